@@ -1,0 +1,40 @@
+# `make bench` and `make test` build .venv from pinned versions. With PYTHON=... they use that
+# environment instead and add only what it lacks, so its torch stays as it is.
+ifeq ($(origin PYTHON),command line)
+READY := build/ready-$(shell $(PYTHON) -c 'import sys, zlib; print(zlib.crc32(sys.prefix.encode()))')
+PINS :=
+else
+PYTHON := .venv/bin/python
+READY := .venv/ready
+PINS := -c .ci/constraints.txt
+endif
+INSTALL = $(PYTHON) -m pip install --quiet $(PINS)
+METRICBENCH = $(PYTHON) -m metricbench
+
+.PHONY: bench test lint types
+
+bench: $(READY)
+	$(METRICBENCH) run $(CONFIG) $(ARGS)
+
+test: lint types
+	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)
+
+lint: $(READY)-dev
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+
+# mypy cannot follow setuptools' package-dir, so it reads a tree of links under the installed names.
+types: $(READY)-dev
+	rm -rf build/types && mkdir -p build/types
+	cp -rs "$(CURDIR)/harness" build/types/metricbench
+	cp -rs "$(CURDIR)/impls" "$(CURDIR)/configs" build/types/metricbench/
+	MYPYPATH=build/types $(PYTHON) -m mypy -p metricbench
+
+$(READY): pyproject.toml .ci/constraints.txt
+	$(if $(PINS),test -x $(PYTHON) || python3 -m venv .venv)
+	$(INSTALL) -e '.[torcheval]'
+	mkdir -p $(@D) && touch $@
+
+$(READY)-dev: $(READY)
+	$(INSTALL) -e '.[torcheval,nvrtc,dev]'
+	touch $@

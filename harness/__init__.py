@@ -1,0 +1,46 @@
+"""Verify, time and profile implementations of PyTorch evaluation metrics.
+
+The names in `__all__` are the whole public interface. They load on first use, so that importing the
+package costs nothing and reading stored results needs no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .building import create
+    from .contract import Context, Unsupported
+    from .errors import UsageError
+    from .registry import implementation, metric, workload
+
+__all__ = [
+    "Context",
+    "Unsupported",
+    "UsageError",
+    "create",
+    "implementation",
+    "metric",
+    "workload",
+]
+
+_HOMES = {
+    "Context": ".contract",
+    "Unsupported": ".contract",
+    "UsageError": ".errors",
+    "create": ".building",
+    "implementation": ".registry",
+    "metric": ".registry",
+    "workload": ".registry",
+}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'metricbench' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

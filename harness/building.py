@@ -1,0 +1,74 @@
+"""From names to a metric object that is ready for its first update."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from .adapters import adapt
+from .contract import Context, Metric, Unsupported
+from .errors import UsageError, suggest
+from .registry import Implementation, find_definition, find_implementation
+
+
+def create(
+    metric: str,
+    impl: str,
+    *,
+    device: torch.device | str | None = None,
+    group: dist.ProcessGroup | None = None,
+    sync: str | None = None,
+    **params: Any,
+) -> Metric:
+    """Build an implementation for your own loop.
+
+    `device` is where the inputs will be: by default the CPU, or the current GPU for an implementation
+    that runs nowhere else.
+    """
+    params = find_definition(metric).resolve(params)
+    entry = find_implementation(metric, impl)
+    if device is None:
+        device = "cpu" if "cpu" in entry.devices else "cuda"
+    device = torch.device(device)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise Unsupported(f"{impl} on {device} needs a GPU, and torch sees none")
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", torch.cuda.current_device())
+    return build(entry, context(device, params, group=group, sync=choose_sync(entry, sync)))
+
+
+def choose_sync(entry: Implementation, sync: str | None) -> str | None:
+    if sync is None:
+        return next(iter(entry.syncs), None)
+    if sync not in entry.syncs:
+        raise UsageError(f'{entry.name} has no sync strategy "{sync}". {suggest(sync, entry.syncs)}')
+    return sync
+
+
+def context(
+    device: torch.device,
+    params: Mapping[str, Any],
+    *,
+    group: dist.ProcessGroup | None = None,
+    sync: str | None = None,
+) -> Context:
+    joined = dist.is_available() and dist.is_initialized()
+    rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if joined else (0, 1)
+    return Context(
+        device=device, rank=rank, world_size=world_size, group=group, params=dict(params), sync=sync
+    )
+
+
+def build(entry: Implementation, ctx: Context) -> Metric:
+    """Raises `Unsupported` rather than run an implementation anywhere it does not claim to run."""
+    # Any other accelerator, such as the stand-in device that predicts synchronisations, counts as a GPU.
+    if ("cpu" if ctx.device.type == "cpu" else "cuda") not in entry.devices:
+        raise Unsupported(wrong_device(entry.devices))
+    if ctx.group is not None and ctx.group is not dist.group.WORLD and not entry.subgroups:
+        raise Unsupported("does not take a process group")
+    return adapt(entry.factory(ctx), ctx)
+
+
+def wrong_device(devices: tuple[str, ...]) -> str:
+    return "needs a GPU" if "cuda" in devices else "takes CPU inputs only"

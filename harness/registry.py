@@ -1,0 +1,170 @@
+"""The metrics, implementations and workloads known to this process, and the decorators that add to them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, TypeVar
+
+from . import catalog
+from .catalog import Definition
+from .contract import Context
+from .errors import UsageError, suggest
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+DEVICES = ("cpu", "cuda")
+SHIPPED = "metricbench.impls"
+
+
+@dataclass(frozen=True)
+class Implementation:
+    metric: str
+    name: str
+    factory: Callable[[Context], Any]
+    devices: tuple[str, ...]
+    subgroups: bool
+    syncs: tuple[str, ...]
+    module: str
+    """The module that registered it."""
+
+    @property
+    def shipped(self) -> bool:
+        return f"{self.module}.".startswith(f"{SHIPPED}.")
+
+
+@dataclass(frozen=True)
+class UserWorkload:
+    name: str
+    inputs: str
+    set_up: Callable[[Context], Callable[[], Iterable[Any]]]
+    module: str
+
+
+@dataclass
+class Registry:
+    """What the decorators have added. The catalogue's own definitions are not copied here."""
+
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    implementations: dict[tuple[str, str], Implementation] = field(default_factory=dict)
+    workloads: dict[str, UserWorkload] = field(default_factory=dict)
+
+
+REGISTRY = Registry()
+
+
+def implementation(
+    metric: str,
+    *,
+    name: str,
+    devices: Iterable[str] = DEVICES,
+    subgroups: bool = False,
+    syncs: Iterable[str] = (),
+) -> Callable[[F], F]:
+    """Register a callable that turns a `Context` into an object with `reset`, `update` and `compute`.
+
+    It may also return a torchmetrics, ignite or torcheval metric. `devices` says where the inputs may be,
+    `subgroups` that it honours `ctx.group`, and `syncs` which values of `ctx.sync` it takes, default first.
+    """
+    _check_name("metric", metric)
+    _check_name("implementation", name)
+    devices, syncs = _as_tuple(devices), _as_tuple(syncs)
+    if not devices or not set(devices) <= set(DEVICES):
+        raise UsageError(f'implementation "{name}": devices must be "cpu", "cuda" or both, not {devices}')
+    module = _calling_module()
+
+    def register(factory: F) -> F:
+        if not callable(factory):
+            raise UsageError(f'implementation "{name}" must be a class or function that takes a Context')
+        entry = Implementation(metric, name, factory, devices, subgroups, syncs, module)
+        if not entry.shipped:
+            import_module(SHIPPED)
+        taken = REGISTRY.implementations.get((metric, name))
+        if taken and not _redefines(taken.module, taken.factory, module, factory):
+            raise UsageError(f'{metric} already has an implementation "{name}". Give this one another name.')
+        REGISTRY.implementations[metric, name] = entry
+        return factory
+
+    return register
+
+
+def metric(name: str, *, inputs: str, params: Mapping[str, Any] | None = None) -> Callable[[F], F]:
+    """Define a metric by its NumPy reference, which gets all ranks' rows, with floats as float64.
+
+    `inputs` names the kind of batch. `params` gives the defaults of the reference's keyword arguments.
+    """
+    _check_name("metric", name)
+    catalog.input_kind(inputs)
+    module = _calling_module()
+
+    def register(reference: F) -> F:
+        taken = REGISTRY.definitions.get(name)
+        if name in catalog.DEFINITIONS or (
+            taken and not _redefines(taken.reference.__module__, taken.reference, module, reference)
+        ):
+            raise UsageError(f'there already is a metric "{name}". Give this one another name.')
+        REGISTRY.definitions[name] = catalog.define(name, inputs, reference, params or {})
+        return reference
+
+    return register
+
+
+def workload(name: str, *, inputs: str) -> Callable[[F], F]:
+    """Register a function that sets up, and returns a function that yields one pass of `update()`'s inputs."""
+    _check_name("workload", name)
+    catalog.input_kind(inputs)
+    module = _calling_module()
+
+    def register(set_up: F) -> F:
+        taken = REGISTRY.workloads.get(name)
+        if taken and not _redefines(taken.module, taken.set_up, module, set_up):
+            raise UsageError(f'there already is a workload "{name}". Give this one another name.')
+        REGISTRY.workloads[name] = UserWorkload(name, inputs, set_up, module)
+        return set_up
+
+    return register
+
+
+def definitions() -> dict[str, Definition]:
+    return {**catalog.DEFINITIONS, **REGISTRY.definitions}
+
+
+def implementations() -> list[Implementation]:
+    import_module(SHIPPED)
+    return list(REGISTRY.implementations.values())
+
+
+def find_definition(name: str) -> Definition:
+    known = definitions()
+    if name not in known:
+        raise UsageError(f'no metric "{name}". {suggest(name, known)}')
+    return known[name]
+
+
+def find_implementation(metric: str, name: str) -> Implementation:
+    known = {entry.name: entry for entry in implementations() if entry.metric == metric}
+    if name not in known:
+        raise UsageError(f'no implementation "{name}" of {metric}. {suggest(name, known)}')
+    return known[name]
+
+
+def _check_name(kind: str, name: object) -> None:
+    if not isinstance(name, str) or not name.strip():
+        raise UsageError(f"the name of a {kind} must be a string that is not empty, not {name!r}")
+
+
+def _as_tuple(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _calling_module() -> str:
+    return str(sys._getframe(2).f_globals.get("__name__", "__main__"))
+
+
+def _redefines(old_module: str, old: object, new_module: str, new: object) -> bool:
+    """A notebook cell run again, or a module reloaded, replaces its own entry; anything else is a clash."""
+    return old_module == new_module and getattr(old, "__qualname__", None) == getattr(
+        new, "__qualname__", None
+    )

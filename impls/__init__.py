@@ -1,0 +1,1 @@
+"""The implementations that ship with metricbench: a plug-in like any user's, on the public API alone."""
