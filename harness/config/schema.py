@@ -1,0 +1,149 @@
+"""The keys of a config, their types and their defaults."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+
+from ..limits import MOST_RANKS
+from ..store import MetricSpec
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _metric(value: Any) -> Any:
+    """`"f1"`, or `{ name = "f1", label = "f1-micro", average = "micro" }`."""
+    if isinstance(value, str):
+        value = {"name": value}
+    if not isinstance(value, dict):
+        return value
+    params = dict(value)
+    if "name" not in params:
+        raise ValueError('a metric needs a name, as in { name = "f1", average = "micro" }')
+    name = params.pop("name")
+    return {"name": name, "label": params.pop("label", name), "params": params}
+
+
+OneOrMore = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
+AnyNumber = Annotated[list[T], BeforeValidator(_listed)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+WorldSize = Annotated[int, Field(strict=True, ge=1, le=MOST_RANKS)]
+Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(strict=True, ge=0, lt=1)]
+Word = Annotated[str, BeforeValidator(_lowered)]
+Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_lowered)]
+Device = Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_lowered)]
+Metrics = OneOrMore[Annotated[MetricSpec, BeforeValidator(_metric)]]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_case(cls, given: Any) -> Any:
+        """`World-Size` is `world_size`."""
+        if not isinstance(given, dict):
+            return given
+        spelled: dict[str, str] = {}
+        for key in given:
+            usual = str(key).strip().lower().replace("-", "_")
+            if usual in spelled:
+                raise ValueError(f'"{spelled[usual]}" and "{key}" are the same key. Keep one')
+            spelled[usual] = key
+        return {usual: given[key] for usual, key in spelled.items()}
+
+
+class Axes(Table):
+    workload: OneOrMore[str] = ["metric-only"]
+    world_size: OneOrMore[WorldSize] = [1, 2]
+    batch_size: OneOrMore[Count] = [512]
+    num_classes: OneOrMore[Annotated[int, Field(strict=True, ge=2)]] = [10]
+    dtype: OneOrMore[Dtype] = ["float32"]
+    sync: OneOrMore[Word] | None = None
+    """None leaves each implementation its own default."""
+    threads: OneOrMore[Annotated[Count, Field(le=1024)]] = [1]
+    model: OneOrMore[Annotated[Literal["auto", "small", "resnet18"], BeforeValidator(_lowered)]] = ["auto"]
+    """`auto` is `resnet18` on a GPU and `small` on a CPU."""
+    autocast: OneOrMore[StrictBool] = [False]
+    loader: OneOrMore[StrictBool] = [False]
+    padding: OneOrMore[StrictBool] = [False]
+
+
+class Timing(Table):
+    launches: Annotated[Count, Field(le=1000)] = 5
+    rounds: Annotated[Count, Field(le=100_000)] = 10
+    batches: Count = 20
+    distinct_batches: Count = 1
+    min_effect: Share = 0.03
+
+
+class Verify(Table):
+    scenarios: AnyNumber[Word] | None = None
+    """Names, `quick` or `all`. None is `quick` for `run` and `all` for `verify`."""
+    world_size: OneOrMore[WorldSize] | None = None
+    """None is the world sizes of the timed cases for `run`, and 1, 2 and 3 for `verify`."""
+    shrink_seconds: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)] = 5.0
+
+
+class Profiling(Table):
+    enabled: StrictBool = True
+    traces: StrictBool = True
+
+
+class Gate(Table):
+    threshold: Share = 0.05
+    budget_seconds: Seconds = 120.0
+    """For the further launches that inconclusive cases get."""
+
+
+class Selection(Table):
+    """What a `[[study]]` may set for itself."""
+
+    metrics: Metrics | None = None
+    """None is those that the plug-ins implement, or else accuracy and MSE."""
+    impls: OneOrMore[str] | None = None
+    baseline: str = "torchmetrics"
+    predictions: Path | None = None
+    axes: Axes = Axes()
+    timing: Timing = Timing()
+
+
+class Study(Selection):
+    name: str = ""
+    only_on: Annotated[Literal["cpu", "cuda"], BeforeValidator(_lowered)] | None = None
+
+
+class Config(Selection):
+    plugins: AnyNumber[Path] = []
+    allow_failures: AnyNumber[str] = []
+    device: Device = "auto"
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
+    timeout: Seconds = 60.0
+    """How long a rank may spend in one step before it counts as hanging."""
+    verify: Verify = Verify()
+    profile: Profiling = Profiling()
+    gate: Gate = Gate()
+    study: AnyNumber[Study] = []
+
+    def studies(self) -> list[Study]:
+        """Each `[[study]]` with what it leaves unset taken from the top level, or else the top level alone."""
+        shared = {name: getattr(self, name) for name in Selection.model_fields}
+        return [
+            study.model_copy(
+                update={
+                    **{name: value for name, value in shared.items() if name not in study.model_fields_set},
+                    "axes": self.axes.model_copy(update=study.axes.model_dump(exclude_unset=True)),
+                    "timing": self.timing.model_copy(update=study.timing.model_dump(exclude_unset=True)),
+                }
+            )
+            for study in self.study or [Study()]
+        ]

@@ -1,0 +1,6 @@
+"""The sizes past which a request is refused. Each is far above real use, and is there to catch a slip."""
+
+MOST_CONFIG_BYTES = 1 << 20
+MOST_CASES = 10_000
+MOST_RANKS = 4096
+MOST_RANKS_A_NODE = 128

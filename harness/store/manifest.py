@@ -1,0 +1,58 @@
+"""`run.json`: what was asked for, on what, and how far it got."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from .case import Case
+from .record import Record
+
+FORMAT_VERSION = 1
+
+State = Literal["running", "finished", "interrupted"]
+
+
+class Environment(Record):
+    """Only what stays the same from one run to the next, so that machines can be compared by it."""
+
+    device: str
+    cpu: str
+    cores: int
+    """The cores that the run may use on one node."""
+    memory_bytes: int
+    gpus: list[str] = []
+    """The visible cards of one node."""
+    nodes: int = 1
+    system: str
+    machine: str
+    versions: dict[str, str]
+    """Python, metricbench, torch, the metric libraries, and CUDA and NCCL where there are any."""
+
+
+class Commit(Record):
+    id: str
+    branch: str = ""
+    dirty: bool = False
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["run", "verify"]
+    name: str
+    """The config's name."""
+    command: list[str] = []
+    """The command line that repeats the run."""
+    config: dict[str, Any]
+    """With flags applied and defaults filled in."""
+    seed: int
+    started: datetime
+    ended: datetime | None = None
+    state: State = "running"
+    """A run that was killed stays `running`."""
+    environment: Environment
+    commit: Commit | None = None
+    sources: dict[str, str] = {}
+    """The SHA-256 of every plug-in, of the neighbours that it imported, and of the shipped implementations."""
+    cases: list[Case] = []
+    """All that were planned."""
+    notes: list[str] = []
+    """Sentences that a reader of the results should see."""

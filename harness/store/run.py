@@ -1,0 +1,151 @@
+"""Reading a stored run."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import ValidationError
+
+from ..errors import UsageError
+from .case import Case
+from .manifest import FORMAT_VERSION, Manifest
+from .profile import Profile
+from .records import MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
+from .timings import Timings
+from .verdict import Verdict
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+R = TypeVar("R", Verdict, Timings, Profile)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run:
+    """A run's results. `path`, `ok` and the three frames are public; the records behind them are not."""
+
+    path: Path
+    manifest: Manifest
+    records: Records
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """A row for each implementation and scenario or timed case."""
+        from .frames import verdicts
+
+        return verdicts(self.records.verdicts, self.cases)
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A row for each round and phase."""
+        from .frames import samples
+
+        return samples(self.records.timings, self.cases)
+
+    @cached_property
+    def profiles(self) -> pd.DataFrame:
+        """A row for each implementation and timed case."""
+        from .frames import profiles
+
+        return profiles(self.records.profiles, self.cases)
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {case.id: case for case in self.manifest.cases}
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run finished, executed something, and had no failure beyond `allow_failures`."""
+        executed = [verdict for verdict in self.records.verdicts if verdict.status != "skipped"]
+        return (
+            self.manifest.state == "finished"
+            and bool(executed)
+            and not any(verdict.failed and not verdict.allowed for verdict in executed)
+        )
+
+    def __repr__(self) -> str:
+        failures = sum(verdict.failed for verdict in self.records.verdicts)
+        return f"<Run {self.path}: {len(self.records.verdicts)} verdicts, {failures} failures>"
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    """Open the run in the folder `path`, finished or not."""
+    folder = Path(path)
+    if folder.name == MANIFEST and folder.is_file():
+        folder = folder.parent
+    manifest = read_manifest(folder)
+    records = Records(
+        verdicts=_read(folder / VERDICTS, Verdict),
+        timings=_read(folder / SAMPLES, Timings),
+        profiles=_read(folder / PROFILES, Profile),
+    )
+    _check_references(folder, manifest, records)
+    return Run(folder, manifest, records)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    file = folder / MANIFEST
+    if not file.is_file():
+        raise UsageError(f"{folder}: holds no run ({MANIFEST} is missing). Give the folder that a run wrote.")
+    try:
+        content = json.loads(_bytes(file))
+    except ValueError as error:
+        raise UsageError(f"{file}: is not JSON: {error}") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise UsageError(f"{file}: has no format_version, so metricbench did not write it.")
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{file}: has format version {version}, and this metricbench reads up to {FORMAT_VERSION}. "
+            "Upgrade metricbench to open it."
+        )
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        raise UsageError(f"{file}: is damaged: {_first_problem(error)}") from None
+
+
+def _read(file: Path, kind: type[R]) -> list[R]:
+    """A resumed run repeats the work that was cut off, so of two records with one key the later counts."""
+    lines = _bytes(file).splitlines(keepends=True) if file.exists() else []
+    found: dict[tuple[object, ...], R] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = kind.model_validate(json.loads(line))
+        except ValueError as error:
+            if not line.endswith(b"\n"):
+                break  # The run was killed, or the disk filled up, in the middle of its last line.
+            problem = _first_problem(error) if isinstance(error, ValidationError) else error
+            raise UsageError(f"{file}: line {number} is damaged: {problem}") from None
+        found[record.key] = record
+    return list(found.values())
+
+
+def _check_references(folder: Path, manifest: Manifest, records: Records) -> None:
+    planned = {(case.id, contender.label) for case in manifest.cases for contender in case.contenders}
+    timed: list[Verdict | Timings | Profile] = [*records.verdicts, *records.timings, *records.profiles]
+    for record in timed:
+        if record.case is not None and (record.case, record.contender) not in planned:
+            raise UsageError(
+                f"{folder}: has records of {record.contender} in {record.case}, which {MANIFEST} does not "
+                "list. Do its files come from different runs?"
+            )
+
+
+def _bytes(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{file}: cannot be read: {error.strerror}") from None
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"

@@ -1,0 +1,28 @@
+"""Raw samples."""
+
+from .record import Record
+
+
+class Timings(Record):
+    """Every round of one contender in one launch. Times are the slowest rank's, in seconds."""
+
+    case: str
+    contender: str
+    launch: int
+    updates: int
+    """The updates in one round."""
+    input_bytes: int | None = None
+    """What one update is given on one rank, on average."""
+    positions: list[int]
+    """The contender's place in each round's order."""
+    update: list[float]
+    """All of a round's updates."""
+    compute: list[float]
+    """Empty for a contender that computes nothing."""
+    device_update: list[float] = []
+    """The same spans by CUDA events."""
+    device_compute: list[float] = []
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.case, self.contender, self.launch

@@ -1,0 +1,129 @@
+"""Writing a run so that, whenever it is cut off, what was finished stays readable."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from ..errors import UsageError
+from .manifest import Manifest, State
+from .record import Record
+from .records import JOURNAL, MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
+
+
+class RunWriter:
+    """Holds the lock on a run's folder until it is closed."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder = folder
+        self.manifest = manifest
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._journal = (folder / JOURNAL).open("a+b", buffering=0)
+        except OSError as error:
+            raise UsageError(
+                f"{folder}: cannot be written: {error.strerror}. Choose another --out."
+            ) from None
+        try:
+            fcntl.flock(self._journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._journal.close()
+            raise UsageError(f"{folder}: another run is writing there. Choose another --out.") from None
+        except OSError:
+            pass  # Some cluster file systems have no locks; the check for run.json still protects the folder.
+
+    @classmethod
+    def create(cls, folder: Path, manifest: Manifest) -> Self:
+        check_free(folder)
+        writer = cls(folder, manifest)
+        try:
+            check_free(folder)  # Again under the lock: a run that started with this one may be over already.
+            writer._save()
+            for name in (VERDICTS, SAMPLES, PROFILES):
+                (folder / name).touch()
+        except BaseException:
+            writer.close()
+            raise
+        return writer
+
+    @classmethod
+    def reopen(cls, folder: Path, manifest: Manifest) -> Self:
+        writer = cls(folder, manifest.model_copy(update={"state": "running", "ended": None}))
+        for name in (VERDICTS, SAMPLES, PROFILES, JOURNAL):
+            _drop_unfinished_line(folder / name)
+        writer._save()
+        return writer
+
+    def done(self) -> set[str]:
+        """The tasks whose records are all stored."""
+        return {json.loads(line) for line in (self.folder / JOURNAL).read_bytes().splitlines()}
+
+    def append(self, records: Records, tasks: Iterable[str] = ()) -> None:
+        """Files first and the journal last, so that nothing refers to what is not there yet."""
+        for name, content in records.files.items():
+            file = self.folder / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        # Verdicts follow samples: only a verdict gets a contender ranked, so half its samples never are.
+        _append(self.folder / SAMPLES, map(_line, records.timings))
+        _append(self.folder / PROFILES, map(_line, records.profiles))
+        _append(self.folder / VERDICTS, map(_line, records.verdicts))
+        _append(self.folder / JOURNAL, (json.dumps(task) for task in tasks))
+
+    def finish(self, state: State, notes: Iterable[str] = ()) -> None:
+        notes = list(dict.fromkeys([*self.manifest.notes, *notes]))
+        changes = {"state": state, "ended": datetime.now(UTC), "notes": notes}
+        self.manifest = self.manifest.model_copy(update=changes)
+        self._save()
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _save(self) -> None:
+        draft = self.folder / f"{MANIFEST}.draft"
+        try:
+            draft.write_text(json.dumps(self.manifest.model_dump(mode="json"), indent=1) + "\n")
+            draft.replace(self.folder / MANIFEST)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a folder in which a new run could overwrite something."""
+    if (folder / MANIFEST).exists():
+        raise UsageError(f"{folder}: already holds a run. Choose another --out, or go on with --resume.")
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder}: is a file. Give a folder as --out.")
+    for name in (VERDICTS, SAMPLES, PROFILES, "report", "traces", "logs", "reproducers"):
+        if (folder / name).exists():
+            raise UsageError(
+                f"{folder}: already holds {name}, which a run would write. Choose another --out."
+            )
+
+
+def _line(record: Record) -> str:
+    content = json.loads(record.model_dump_json(exclude_defaults=True))
+    return json.dumps(content, separators=(",", ":"))
+
+
+def _append(file: Path, lines: Iterable[str]) -> None:
+    if text := "".join(f"{line}\n" for line in lines):
+        with file.open("a") as stream:
+            stream.write(text)
+
+
+def _drop_unfinished_line(file: Path) -> None:
+    with suppress(FileNotFoundError):
+        os.truncate(file, file.read_bytes().rfind(b"\n") + 1)
