@@ -1,6 +1,8 @@
 """What each metric means: its inputs, parameters, NumPy float64 reference and tolerance. No torch here."""
 
-from .definition import Comparison, Definition, Expectation, define
+from .custom import define
+from .definition import Definition
+from .expectation import Comparison, Expectation
 from .inputs import INPUT_KINDS, InputKind, input_kind
 from .metrics import DEFINITIONS
 

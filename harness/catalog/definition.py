@@ -1,35 +1,15 @@
-"""A metric's definition, and the judging of a computed value against it."""
+"""A metric's definition: what it takes, and how its right answer is found."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import UsageError, suggest
+from .expectation import HALF_EPSILON, Expectation
 from .inputs import Params, input_kind
-
-
-@dataclass(frozen=True)
-class Comparison:
-    passed: bool
-    error: float | None
-    """The largest relative error; None where the values cannot be subtracted."""
-    reason: str = ""
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """The right answer for some rows. Small and picklable, so it can be cached and sent between processes."""
-
-    value: Any
-
-    def compare(self, computed: Any) -> Comparison:
-        """Judge one rank's result, given as NumPy arrays or a dictionary of them. Never raises."""
-        if np.shape(computed) != np.shape(self.value):
-            return Comparison(False, None, f"shape {np.shape(computed)}, expected {np.shape(self.value)}")
-        error = float(np.max(np.abs(computed - self.value) / np.maximum(np.abs(self.value), 1e-300)))
-        return Comparison(error <= 1e-4, error, "" if error <= 1e-4 else f"relative error {error:.3g}")
+from .parameters import check_values
 
 
 @dataclass(frozen=True)
@@ -38,24 +18,68 @@ class Definition:
     inputs: str
     summary: str
     reference: Callable[..., Any]
+    """Call it through `expect`."""
     defaults: Params = field(default_factory=dict)
     fixed_size: bool = True
     """Whether a state of constant size is enough, however many rows there are."""
+    counts: bool = False
+    """Whether inputs are only compared and counted, so that half precision excuses no error."""
+    positive: bool = False
+    """Whether it divides by its inputs, and so is meant for values above zero."""
 
     def resolve(self, given: Params) -> dict[str, Any]:
         """The given parameters, checked, with defaults filled in. Raises `UsageError`."""
-        known = {*self.defaults, *(["num_classes"] if input_kind(self.inputs).has_classes else [])}
+        has_classes = input_kind(self.inputs).has_classes
+        known = {*self.defaults, *(["num_classes"] if has_classes else [])}
         for name in given:
             if name not in known:
-                raise UsageError(f'{self.name} has no parameter "{name}". {suggest(name, known)}')
-        return {**self.defaults, **given}
+                advice = suggest(str(name), known) if known else "It takes none."
+                raise UsageError(f'{self.name} has no parameter "{name}". {advice}')
+        params = {**self.defaults, **given}
+        if has_classes and "num_classes" not in params:
+            raise UsageError(f"{self.name} needs num_classes, the number of classes, as in num_classes=10")
+        return self._check(params)
+
+    def min_classes(self, given: Params) -> int:
+        """The fewest classes at which a row can be wrong: with k classes, every label is in the top k."""
+        k = {**self.defaults, **given}.get("k")
+        return max(k + 1, 2) if isinstance(k, int) and input_kind(self.inputs).has_classes else 2
 
     def expect(self, rows: tuple[Any, ...], params: Params, dtype: str) -> Expectation:
-        """Run the reference on all ranks' rows, which the implementation saw as `dtype`."""
-        wide = [column.astype(np.float64) if column.dtype.kind == "f" else column for column in rows]
-        return Expectation(self.reference(*wide, **{name: params[name] for name in self.defaults}))
+        """Run the reference on all ranks' rows, which the implementation saw as `dtype`.
+
+        Raises `UsageError` for rows that are not inputs of this metric.
+        """
+        columns = input_kind(self.inputs).columns
+        if len(rows) != len(columns):
+            raise UsageError(f"{self.name} takes ({', '.join(columns)}), but a batch has {len(rows)} parts")
+        lengths = [count_rows(column) for column in rows]
+        if len(set(lengths)) > 1:
+            found = ", ".join(f"{name} has {length}" for name, length in zip(columns, lengths, strict=True))
+            raise UsageError(f"{self.name} needs as many rows in each input, but {found}")
+        if not lengths[0]:
+            return Expectation(np.nan, undefined="there are no rows")
+        # A workload's settings may hold more than the metric's parameters.
+        names = [*self.defaults, *(["num_classes"] if input_kind(self.inputs).has_classes else [])]
+        arguments = {**self.defaults, **{name: params[name] for name in names if name in params}}
+        with np.errstate(all="ignore"):
+            expectation = self._evaluate(rows, arguments)
+        if dtype in HALF_EPSILON and not self.counts:
+            return replace(expectation, tolerance=2 * HALF_EPSILON[dtype])
+        return expectation
+
+    def _check(self, params: Params) -> dict[str, Any]:
+        return check_values(self.name, params)
+
+    def _evaluate(self, rows: tuple[Any, ...], arguments: Params) -> Expectation:
+        try:
+            expectation: Expectation = self.reference(*rows, **arguments)
+        except UsageError as error:
+            raise UsageError(f"{self.name}: {error}") from None
+        return expectation
 
 
-def define(name: str, inputs: str, reference: Callable[..., Any], defaults: Mapping[str, Any]) -> Definition:
-    """The definition behind `@mb.metric`."""
-    return Definition(name, inputs, (reference.__doc__ or "").strip(), reference, defaults, fixed_size=False)
+def count_rows(column: Any) -> int:
+    if isinstance(column, Mapping):
+        return count_rows(next(iter(column.values()), ()))
+    return len(np.atleast_1d(column))

@@ -1,0 +1,46 @@
+"""Brings the forms that inputs may take to the one form that references read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import UsageError
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.int64]
+
+
+def column(name: str, values: Any) -> NDArray[Any]:
+    """(N,) from (N,) or (N, 1)."""
+    array = np.atleast_1d(values)
+    if array.shape[1:] not in ((), (1,)):
+        raise UsageError(f"{name} must have shape (N,) or (N, 1), not {array.shape}")
+    return array.reshape(-1)
+
+
+def floats(name: str, values: Any) -> Floats:
+    return column(name, values).astype(np.float64, copy=False)
+
+
+def labels(name: str, values: Any, num_classes: int) -> Labels:
+    array = column(name, values)
+    whole = array.astype(np.int64, copy=False)
+    if whole.min() < 0 or whole.max() >= num_classes or (array.dtype.kind == "f" and (whole != array).any()):
+        row = int(np.argmax((whole < 0) | (whole >= num_classes) | (whole != array)))
+        raise UsageError(
+            f"{name}[{row}] is {array[row]}, but labels are whole numbers from 0 to {num_classes - 1}"
+        )
+    return whole
+
+
+def is_matrix(values: Any) -> bool:
+    """Whether `values` has a score for each class, rather than a predicted label."""
+    return np.shape(values)[1:] not in ((), (1,))
+
+
+def matrix(name: str, values: Any, num_classes: int) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.shape[1:] != (num_classes,):
+        raise UsageError(f"{name} must have shape (N, num_classes) = (N, {num_classes}), not {array.shape}")
+    return array

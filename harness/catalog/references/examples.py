@@ -1,0 +1,73 @@
+"""The k rows with the most extreme losses. Nothing is calculated, so rows must come back as they went in."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..columns import floats
+from ..expectation import Comparison, Expectation, form_mismatch
+
+KEYS = ("loss", "image", "reconstruction")
+
+
+@dataclass(frozen=True)
+class AnySelection(Expectation):
+    """The right losses in order, each with the payload of a different input row that has that loss."""
+
+    eligible: Counter[bytes] = field(kw_only=True)
+    """How often each row that may be chosen occurs, by fingerprint."""
+
+    def _judge(self, computed: Any) -> Comparison:
+        if mismatch := form_mismatch(computed, self.value):
+            return Comparison(False, None, mismatch)
+        columns = [_stored(computed[key]) for key in KEYS]
+        losses = Expectation({"loss": _stored(self.value["loss"])}, tolerance=0.0).compare(
+            {"loss": columns[0]}
+        )
+        if not losses.passed:
+            return losses
+        unused = self.eligible.copy()
+        for place, fingerprint in enumerate(_fingerprints(columns)):
+            if fingerprint not in unused:
+                reason = f"the image and reconstruction at [{place}] are not those of a row with that loss"
+                return Comparison(False, None, reason)
+            if not unused[fingerprint]:
+                return Comparison(False, None, f"the example at [{place}] repeats an earlier one")
+            unused[fingerprint] -= 1
+        return losses
+
+
+def worst_examples(loss: Any, image: Any, reconstruction: Any, k: int) -> Expectation:
+    losses = floats("loss", loss)
+    return _select(losses, image, reconstruction, np.argsort(losses)[::-1][:k])
+
+
+def best_examples(loss: Any, image: Any, reconstruction: Any, k: int) -> Expectation:
+    losses = floats("loss", loss)
+    return _select(losses, image, reconstruction, np.argsort(losses)[:k])
+
+
+def _select(losses: NDArray[Any], image: Any, reconstruction: Any, chosen: NDArray[Any]) -> Expectation:
+    columns = (losses, np.asarray(image), np.asarray(reconstruction))
+    last = losses[chosen[-1]]
+    eligible = np.isnan(losses) if np.isnan(last) else losses == last
+    eligible[chosen] = True
+    return AnySelection(
+        {key: column[chosen] for key, column in zip(KEYS, columns, strict=True)},
+        eligible=Counter(_fingerprints([_stored(column[eligible]) for column in columns])),
+    )
+
+
+def _stored(values: Any) -> NDArray[np.float32]:
+    """As a float32 state would hold them, with one bit pattern for NaN and one for zero."""
+    narrow = np.asarray(values).astype(np.float32)
+    return np.where(np.isnan(narrow), np.float32("nan"), narrow + np.float32(0))
+
+
+def _fingerprints(columns: list[NDArray[np.float32]]) -> list[bytes]:
+    rows = np.hstack([column.reshape(len(column), -1) for column in columns])
+    return [blake2b(row.tobytes(), digest_size=12).digest() for row in rows]

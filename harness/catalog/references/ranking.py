@@ -1,0 +1,42 @@
+"""Metrics of the order of binary scores. Tied scores share one threshold."""
+
+from typing import Any
+
+import numpy as np
+
+from ..columns import Floats, floats, labels
+from ..expectation import Expectation
+
+_UNORDERED = Expectation(np.nan, undefined="a score is NaN")
+
+
+def roc_auc(preds: Any, target: Any) -> Expectation:
+    scores = floats("preds", preds)
+    if np.isnan(scores).any():
+        return _UNORDERED
+    positives, negatives = _by_threshold(scores, target)
+    pairs = positives.sum() * negatives.sum()
+    if pairs == 0:
+        return Expectation(np.nan, undefined="all targets are one class")
+    ordered_pairs = (negatives * (np.cumsum(positives) - positives / 2)).sum()
+    return Expectation(ordered_pairs / pairs, scale=1 / len(scores))
+
+
+def average_precision(preds: Any, target: Any) -> Expectation:
+    scores = floats("preds", preds)
+    if np.isnan(scores).any():
+        return _UNORDERED
+    positives, negatives = _by_threshold(scores, target)
+    if not positives.any():
+        return Expectation(0.0, undefined="no target is positive")
+    precision = np.cumsum(positives) / np.cumsum(positives + negatives)
+    return Expectation((precision * positives).sum() / positives.sum())
+
+
+def _by_threshold(scores: Floats, target: Any) -> tuple[Floats, Floats]:
+    """How many positive and negative rows have each distinct score, from the highest down."""
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
+    positives = np.add.reduceat(labels("target", target, 2)[order], starts).astype(np.float64)
+    return positives, np.diff(starts, append=len(scores)) - positives
