@@ -1,0 +1,1 @@
+"""The terminal summary, figures, page and exports, all made from stored records alone."""

@@ -1,0 +1,85 @@
+"""Names and error texts come from users' code. These keep them text in each format that we write.
+
+HTML needs nothing here: Jinja2 escapes it. Rich needs `Text(printable(...))`, since it reads a `str` as markup.
+"""
+
+import re
+import unicodedata
+
+# Control characters, direction overrides and other invisible ones, lone surrogates, line separators.
+_HIDDEN = {"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"}
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "×": r"$\times$",
+    "±": r"$\pm$",
+    "µ": r"\textmu{}",
+    "−": "$-$",
+    "–": "--",
+    "…": r"\dots{}",
+    "·": r"$\cdot$",
+    "†": r"\dag{}",
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # At the start of a row, these would be read as arguments of the `\\` before them.
+    **{character: f"{{{character}}}" for character in "[]*"},
+}
+
+
+def printable(text: str, *, lines: bool = False) -> str:
+    """`text` with what could steer a terminal, or is not allowed in XML, spelled out as Python would.
+
+    Line breaks become spaces unless `lines` is set.
+    """
+    if text.isprintable():
+        return text
+    parts = (part.expandtabs(4) for part in re.split(r"\r?\n", text))
+    return ("\n" if lines else " ").join("".join(map(_visible, part)) for part in parts)
+
+
+def markdown(text: str) -> str:
+    """For a sentence or a table cell of GitHub's Markdown."""
+    # An underscore inside a word is no markup, and names are easier to read without the backslash.
+    text = re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text).strip())
+    text = re.sub(r"^(\d+)([.)])(?=\s|$)", r"\1\\\2", text)
+    text = re.sub(r"^[-+=](?![\d.])", r"\\\g<0>", text)
+    # GitHub finds mentions, links and emoji after it has removed backslashes, so these need a joiner.
+    return re.sub(r"@(?=\w)|:(?=//|[\w+-]+:)|(?<=www)\.|#(?=\d)", r"\g<0>&#8288;", text)
+
+
+def markdown_block(text: str) -> str:
+    """A fenced block that `text` cannot close."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"{fence}text\n{printable(text, lines=True)}\n{fence}"
+
+
+def latex(text: str) -> str:
+    """For any engine, without packages. A letter that pdfLaTeX may lack is given by its code point."""
+    escaped = "".join(_LATEX.get(character) or _latin(character) for character in printable(text))
+    return re.sub(r"(?<=-)(?=-)", "{}", escaped) if "--" in text else escaped
+
+
+def cell(text: str) -> str:
+    """For a CSV field: a spreadsheet runs one that starts like a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def plot_label(text: str) -> str:
+    """For matplotlib, which reads what stands between dollar signs as mathematics."""
+    return printable(text, lines=True).replace("$", r"\$")
+
+
+def _visible(character: str) -> str:
+    return ascii(character)[1:-1] if unicodedata.category(character) in _HIDDEN else character
+
+
+def _latin(character: str) -> str:
+    known = character.isascii() or ("À" <= character <= "ÿ" and character not in "ÐÞðþ")
+    return character if known else f"{{[}}U+{ord(character):04X}{{]}}"

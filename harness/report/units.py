@@ -1,0 +1,99 @@
+"""Numbers as people read them: three significant digits, and always a unit."""
+
+import math
+
+UNKNOWN = "?"
+
+_TIMES = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+_SIZES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
+
+
+def digits(value: float, significant: int = 3) -> str:
+    """`0.0123`, `12.0`, `1230`; an exponent only for the very small and the very large."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    if not 1e-4 <= abs(value) < 1e7:
+        return f"{value:.{significant - 1}e}"
+    return f"{value:.{_decimals(value, significant)}f}"
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    """The seconds in the unit that suits this time, and its name."""
+    return next((unit for unit in _TIMES if abs(seconds) >= unit[0] * 0.9995), _TIMES[-1])
+
+
+def duration(seconds: float | None) -> str:
+    """`12.3 µs`."""
+    if seconds is None or not math.isfinite(seconds):
+        return UNKNOWN
+    if seconds == 0:
+        return "0 s"
+    scale, name = time_unit(seconds)
+    return f"{digits(seconds / scale)} {name}"
+
+
+def mean_and_std(mean: float, std: float | None) -> str:
+    """`12.3 ± 0.4 µs`; the mean alone where there is no deviation, as for one sample."""
+    if std is None or not math.isfinite(std) or not math.isfinite(mean):
+        return duration(mean)
+    scale, name = time_unit(mean)
+    decimals = _decimals(mean / scale, 3)
+    # A deviation that would be rounded to zero gets one digit of its own.
+    finer = max(decimals, min(_decimals(std / scale, 1), decimals + 2)) if std else decimals
+    return f"{mean / scale:.{decimals}f} ± {std / scale:.{finer}f} {name}"
+
+
+def duration_interval(seconds: float, low: float | None, high: float | None) -> str:
+    """`12.3 µs [11.9, 12.8]`, for a difference, which may be negative."""
+    if low is None or high is None or not math.isfinite(low) or not math.isfinite(high):
+        return duration(seconds)
+    largest = max(abs(seconds), abs(low), abs(high))
+    scale, name = time_unit(largest)
+    middle, start, end = (
+        f"{value / scale:.{_decimals(largest / scale, 3)}f}" for value in (seconds, low, high)
+    )
+    return f"{middle} {name} [{start}, {end}]"
+
+
+def ratio(value: float | None, low: float | None = None, high: float | None = None) -> str:
+    """`1.06× [1.05, 1.07]`, or `1.06×` without an interval."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    if low is None or high is None or not math.isfinite(low) or not math.isfinite(high):
+        return f"{digits(value)}×"
+    return f"{digits(value)}× [{digits(low)}, {digits(high)}]"
+
+
+def percent(share: float | None, *, signed: bool = False) -> str:
+    """`0.062` is `6.2%`, or `+6.2%`."""
+    if share is None or not math.isfinite(share):
+        return UNKNOWN
+    return f"{100 * share:{'+' if signed else ''}.{1 if abs(share) >= 0.00995 else 2}f}%"
+
+
+def size(count: float | None) -> str:
+    """Bytes: `48 B`, `1.95 MiB`."""
+    if count is None:
+        return UNKNOWN
+    for scale, name in _SIZES:
+        if abs(count) >= scale:
+            return f"{digits(count / scale)} {name}"
+    return f"{amount(count)} B"
+
+
+def amount(count: float | None) -> str:
+    """A count, which as an average may have a fraction: `2`, `0.25`."""
+    if count is None:
+        return UNKNOWN
+    return f"{count:.0f}" if abs(count) >= 100 else f"{count:.3g}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """`1 rank`, `2 ranks`."""
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def _decimals(value: float, significant: int) -> int:
+    # Rounding first keeps 9.996 at `10.0`.
+    exponent = int(f"{value:.{significant - 1}e}".partition("e")[2])
+    return max(0, significant - 1 - exponent)
