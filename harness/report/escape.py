@@ -1,6 +1,6 @@
 """Names and error texts come from users' code. These keep them text in each format that we write.
 
-HTML needs nothing here: Jinja2 escapes it. Rich needs `Text(printable(...))`, since it reads a `str` as markup.
+HTML needs nothing here: Jinja2 escapes it. Rich reads a `str` as markup, so give it `Text(printable(...))`.
 """
 
 import re
