@@ -11,10 +11,14 @@ if TYPE_CHECKING:
     from .building import create
     from .contract import Context, Unsupported
     from .errors import UsageError
+    from .impls.state import State
+    from .impls.stateful import StatefulMetric
     from .registry import implementation, metric, workload
 
 __all__ = [
     "Context",
+    "State",
+    "StatefulMetric",
     "Unsupported",
     "UsageError",
     "create",
@@ -25,6 +29,8 @@ __all__ = [
 
 _HOMES = {
     "Context": ".contract",
+    "State": ".impls.state",
+    "StatefulMetric": ".impls.stateful",
     "Unsupported": ".contract",
     "UsageError": ".errors",
     "create": ".building",

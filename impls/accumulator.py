@@ -1,0 +1,33 @@
+"""A metric of the catalogue, complete but for `update()`: the base of placements and fused kernels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from metricbench import Context, UsageError
+
+from .recipes import RECIPES
+from .stateful import StatefulMetric
+
+
+class Accumulator(StatefulMetric):
+    """A subclass's `update()` adds to `state`, whose fixed-size tensors never move."""
+
+    def __init__(self, ctx: Context, metric: str, device: torch.device | str) -> None:
+        self.metric = metric
+        self.statistic, self._formula = RECIPES[metric](**ctx.params)
+        super().__init__(ctx, self.statistic.states, device=device)
+
+    def finish(self, state: Mapping[str, Any]) -> Any:
+        # Judged on the merged counts, so that every rank raises or none does.
+        if bad := state.get("bad_labels", 0):
+            raise UsageError(
+                f"{self.metric}: update() was given {int(bad)} labels that are not whole numbers from 0 to "
+                f"{self.statistic.num_classes - 1}. Drop or correct those rows, and call reset()."
+            )
+        if not state["rows"]:
+            raise UsageError(
+                f"{self.metric}: compute() found no rows on any rank. Call update() with some rows first."
+            )
+        return self._formula(state)

@@ -1,0 +1,128 @@
+"""One rank's states by name, and the ways to change them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metricbench import UsageError
+
+from .state import ELEMENTWISE, Merge, State
+from .storage import Block, Pile, Storage, concatenate
+
+
+class Ledger(Mapping[str, Tensor]):
+    """Whatever goes in is copied, so no caller's tensor or autograd graph is ever kept."""
+
+    def __init__(self, states: Mapping[str, State], device: torch.device) -> None:
+        if not isinstance(states, Mapping) or not all(isinstance(one, State) for one in states.values()):
+            raise UsageError(f'declare states by name, as in {{"rows": mb.State(0)}}; got {states!r}')
+        self.states = dict(states)
+        # A tensor made in inference mode could not be updated outside it.
+        with torch.inference_mode(False):
+            self.device = torch.empty(0, device=device).device
+            blocks = _allocate(states, self.device)
+            self._initial = [block.data.clone() if block.data.any() else None for block in blocks]
+            self.views = {name: view for block in blocks for name, view in block.split(block.data).items()}
+        piles = {name: Pile(name, one, self.device) for name, one in states.items() if one.initial is None}
+        self.storage = Storage(blocks, piles)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.states)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, name: str) -> Tensor:
+        # In-place arithmetic with a tensor that requires grad hangs its graph on this short-lived alias.
+        return self.views[name].detach() if name in self.views else self.storage.piles[name].joined()
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        tensor = self._admit(name, value)
+        if name in self.views:
+            self.views[name].copy_(tensor)
+        else:
+            self.storage.piles[name].replace(tensor)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        # Pickle parts views from their block, and torch.multiprocessing would share one among all ranks.
+        vars(self).update(fields)
+        for block in self.storage.blocks:
+            block.data.data = block.data.clone()
+            for name, view in block.split(block.data).items():
+                self.views[name].data = view
+
+    def reset(self) -> None:
+        for block, initial in zip(self.storage.blocks, self._initial, strict=True):
+            if initial is None:
+                block.data.zero_()
+            else:
+                block.data.copy_(initial)
+        for pile in self.storage.piles.values():
+            pile.chunks.clear()
+
+    def add(self, values: Mapping[str, Any]) -> None:
+        admitted = {name: self._admit(name, value) for name, value in values.items()}
+        # All are checked before any is changed, so that a refused batch leaves the states in step.
+        for name in admitted.keys() & self.storage.piles.keys():
+            self.storage.piles[name].check(admitted[name])
+        for name, tensor in admitted.items():
+            self.fold(name)(tensor)
+
+    def fold(self, name: str) -> Callable[[Tensor], object]:
+        """The function that takes a batch's value into this state, with no checks on a fixed-size one."""
+        if name not in self.views:
+            return self.storage.piles[name].add
+        view, reduce = self.views[name], self.states[name].reduce
+        if callable(reduce):
+            return partial(_merge_into, view, reduce)
+        if reduce in ("max", "min"):
+            return partial(torch.maximum if reduce == "max" else torch.minimum, view, out=view)
+        return view.add_
+
+    def _admit(self, name: str, value: Any) -> Tensor:
+        if name not in self.states:
+            raise UsageError(f'no state "{name}". The declared ones are: {", ".join(self.states)}.')
+        if isinstance(value, int | float):
+            # A fill, where torch.tensor() would be a copy that waits for the device.
+            wide = torch.float64 if isinstance(value, float) else None
+            value = torch.full((), value, dtype=wide, device=self.device)
+        tensor = value.detach() if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+        dtype = self.states[name].dtype
+        if dtype is not None and not torch.can_cast(tensor.dtype, dtype):
+            raise UsageError(
+                f'state "{name}" is {dtype} and cannot take {tensor.dtype} without loss. '
+                "Convert the value, or declare the state with another dtype."
+            )
+        if name not in self.views:
+            return tensor
+        if tensor.shape != self.views[name].shape:
+            raise UsageError(
+                f'state "{name}" has shape {tuple(self.views[name].shape)}, but the value has shape '
+                f"{tuple(tensor.shape)}. Reduce the batch to the state's shape first."
+            )
+        return tensor.to(self.device, dtype)
+
+
+def _merge_into(view: Tensor, merge: Merge, value: Tensor) -> None:
+    view.copy_(merge(view, value))
+
+
+def _allocate(states: Mapping[str, State], device: torch.device) -> list[Block]:
+    groups: dict[object, dict[str, Tensor]] = defaultdict(dict)
+    for name, state in states.items():
+        if state.initial is not None:
+            groups[(state.dtype, state.reduce) if state.reduce in ELEMENTWISE else name][name] = state.initial
+    blocks = []
+    for group in groups.values():
+        first = next(iter(group))
+        data = concatenate([initial.reshape(-1) for initial in group.values()]).to(device)
+        shapes = {name: initial.shape for name, initial in group.items()}
+        blocks.append(
+            Block(data.view(shapes[first]) if len(group) == 1 else data, states[first].reduce, shapes)
+        )
+    return blocks

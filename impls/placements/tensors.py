@@ -1,0 +1,59 @@
+"""`cpu-tensor` and `gpu-tensor`: state in tensors, updated in place by torch's own operations."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from metricbench import Context
+
+from ..accumulator import Accumulator
+from ..statistics import Extremes, Tally
+
+
+class TensorMetric(Accumulator):
+    """A batch is measured where it is. With the state there too, `update()` never waits for the device."""
+
+    def __init__(self, ctx: Context, metric: str, device: torch.device | str) -> None:
+        super().__init__(ctx, metric, device)
+        statistic, state = self.statistic, self.state
+        self._rows = state.views["rows"]
+        self._folds: list[Callable[[Any], object]] = [
+            partial(_add_tally, state.views[name]) if name in statistic.tallied else state.fold(name)
+            for name in statistic.measured
+        ]
+        self._extremes = statistic if isinstance(statistic, Extremes) else None
+
+    def update(self, *inputs: Any) -> None:
+        inputs = self.statistic.check(*inputs)
+        rows = inputs[0].shape[0]
+        if not rows:
+            return
+        increments = self.statistic.measure(*inputs)
+        if inputs[0].device != self.state.device:
+            increments = tuple(_move(increment, self.state.device) for increment in increments)
+        if self._extremes:
+            self._keep_extremes(self._extremes, increments)
+        else:
+            for fold, increment in zip(self._folds, increments, strict=True):
+                fold(increment)
+        self._rows.add_(rows)
+
+    def _keep_extremes(self, extremes: Extremes, increments: tuple[Tensor, ...]) -> None:
+        piles = list(self.state.storage.piles.values())
+        # All are joined before any is stored, so that a refused batch leaves the columns in step.
+        candidates = [pile.joined_with(rows) for pile, rows in zip(piles, increments, strict=True)]
+        for pile, rows in zip(piles, extremes.measure(*candidates), strict=True):
+            pile.replace(rows)
+
+
+def _add_tally(counts: Tensor, tally: Tally) -> None:
+    counts.view(-1).scatter_add_(0, tally.places, tally.amounts)
+
+
+def _move(increment: Tensor | Tally, device: torch.device) -> Tensor | Tally:
+    if isinstance(increment, Tally):
+        return Tally(increment.places.to(device), increment.amounts.to(device))
+    return increment.to(device)

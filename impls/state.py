@@ -1,0 +1,83 @@
+"""The declaration of one value of a metric's state."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metricbench import UsageError
+
+Merge = Callable[[Tensor, Tensor], Tensor]
+Reduction = str | Merge
+
+ELEMENTWISE = ("sum", "mean", "max", "min")
+"""The reductions that an all-reduce can do."""
+REDUCTIONS = (*ELEMENTWISE, "concat", "gather")
+
+DTYPES = (
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+    torch.float16,
+    torch.bfloat16,
+    torch.float32,
+    torch.float64,
+)
+"""What a state may hold. Ranks name a dtype to each other by its place here."""
+
+
+class State:
+    """One value that a metric keeps: how it starts, its dtype, and how the ranks' copies become one.
+
+    `initial` is a number, an array or a tensor, whose shape the state keeps; or `[]`, for a ragged state
+    that grows by rows. Without a `dtype`, Python integers become int64 and Python floats float64, and rows
+    keep the dtype that they come in. `reduce` is "sum", "mean" (over ranks), "max", "min", "concat",
+    "gather" (unreduced), or an associative function of two values that the initial value does not change.
+    """
+
+    def __init__(self, initial: Any, *, dtype: torch.dtype | None = None, reduce: Reduction = "sum") -> None:
+        if not callable(reduce) and reduce not in REDUCTIONS:
+            raise UsageError(f"State: no reduction {reduce!r}. Give a function, or one of {REDUCTIONS}.")
+        if dtype is not None and dtype not in DTYPES:
+            raise UsageError(f"State: cannot hold dtype {dtype!r}. Choose from {DTYPES}.")
+        self.reduce = reduce
+        self.initial = None if isinstance(initial, list) and not initial else _as_tensor(initial, dtype)
+        """None for a ragged state."""
+        self.dtype = dtype if self.initial is None else self.initial.dtype
+        if self.initial is None and reduce in ELEMENTWISE:
+            raise UsageError(
+                f'State: rows cannot be reduced by "{reduce}", since each rank has its own number of them. '
+                'Give reduce="concat", or an initial value other than [].'
+            )
+        if self.initial is not None and reduce == "concat":
+            raise UsageError(
+                'State: "concat" would take the initial value for rows of data. '
+                'Start from [], or give reduce="gather" to get one value a rank.'
+            )
+        if reduce == "mean" and self.dtype is not None and not self.dtype.is_floating_point:
+            raise UsageError(
+                f"State: {self.dtype} cannot hold a mean. Start from 0.0, or give a float dtype."
+            )
+        if reduce == "sum" and self.dtype == torch.bool:
+            raise UsageError('State: torch.bool cannot hold a sum. Start from 0, or give reduce="max".')
+
+
+def _as_tensor(initial: Any, dtype: torch.dtype | None) -> Tensor:
+    try:
+        # By way of NumPy, because torch would round a Python float to float32.
+        given = initial.detach() if isinstance(initial, Tensor) else torch.from_numpy(np.array(initial))
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"State: cannot start from {initial!r}. Give a number, an array, a tensor, or [] for rows."
+        ) from None
+    tensor = given.to("cpu", dtype, copy=True)
+    if tensor.dtype not in DTYPES:
+        raise UsageError(f"State: cannot hold dtype {tensor.dtype}. Choose from {DTYPES}.")
+    if not tensor.is_floating_point() and not torch.equal(tensor.to(given.dtype), given.cpu()):
+        raise UsageError(f"State: {tensor.dtype} cannot hold {initial!r}. Give a value that fits it.")
+    return tensor

@@ -1,0 +1,114 @@
+"""The base of every metric that declares its state, the shipped ones and users' alike."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from metricbench import Context, UsageError
+
+from .ledger import Ledger
+from .names import SYNCS
+from .state import State
+from .storage import Storage
+from .sync import Gather, Synchronizer
+
+
+class StatefulMetric:
+    """Declare states and write `update()` and `finish()`; `reset()` and a distributed `compute()` follow.
+
+    The states are on `device`, by default where the inputs are. `ctx.sync` chooses how ranks merge them.
+    """
+
+    syncs = SYNCS
+    """What to pass to `mb.implementation` as `syncs`."""
+
+    gather: Gather | None = None
+    """Set on an instance to replace the collective of "per-state-gather": (tensor, group) -> one a rank."""
+
+    update: Callable[..., object]
+
+    def __init__(
+        self, ctx: Context, states: Mapping[str, State], *, device: torch.device | str | None = None
+    ) -> None:
+        self.ctx = ctx
+        self.state = Ledger(states, torch.device(device or ctx.device))
+        """This rank's states by name. Assigning to one copies the value into it."""
+        self._synchronize = Synchronizer(ctx)
+
+    def add(self, /, **values: Any) -> None:
+        """Take a batch's values into the states so named, each by its reduction."""
+        self.state.add(values)
+
+    def finish(self, state: Mapping[str, Any]) -> Any:
+        """The metric's value, from copies of the states merged over all ranks."""
+        raise NotImplementedError(f"{type(self).__name__} must define finish(state)")
+
+    def reset(self) -> None:
+        self.state.reset()
+
+    def compute(self) -> Any:
+        """The value over all ranks' rows. Every rank of the group must call it. It changes no state."""
+        return self._synchronize(self._storage(), self.finish, self.gather)
+
+    def __mul__(self, other: StatefulMetric) -> StatefulMetric:
+        if not isinstance(other, StatefulMetric):
+            return NotImplemented
+        return Product([*self._factors(), *other._factors()])
+
+    def _storage(self) -> Storage:
+        return self.state.storage
+
+    def _factors(self) -> Sequence[StatefulMetric]:
+        return [self]
+
+
+class Product(StatefulMetric):
+    """Metrics of the same inputs, multiplied. Each keeps its states on its own device; they merge as one."""
+
+    def __init__(self, factors: Sequence[StatefulMetric]) -> None:
+        super().__init__(factors[0].ctx, {})
+        if any(factor.ctx.group is not self.ctx.group for factor in factors):
+            raise UsageError(
+                "cannot multiply metrics of different process groups. Create them with one group."
+            )
+        self.factors = factors
+        # A metric that is a factor twice must still see each batch once.
+        self._parts = {f"{index}.": part for index, part in enumerate(dict.fromkeys(factors))}
+
+    def update(self, *inputs: Any, **named: Any) -> None:
+        for part in self._parts.values():
+            part.update(*inputs, **named)
+
+    def reset(self) -> None:
+        for part in self._parts.values():
+            part.reset()
+
+    def finish(self, state: Mapping[str, Any]) -> Any:
+        values = {
+            part: part.finish({name: state[prefix + name] for name in part.state})
+            for prefix, part in self._parts.items()
+        }
+        device = self.factors[0].state.device
+        ordered = [values[factor] for factor in self.factors]
+        return reduce(operator.mul, [one.to(device) if isinstance(one, Tensor) else one for one in ordered])
+
+    def _storage(self) -> Storage:
+        joint = Storage([], {})
+        for prefix, part in self._parts.items():
+            storage = part._storage()
+            joint.blocks.extend(
+                replace(block, shapes={prefix + name: shape for name, shape in block.shapes.items()})
+                for block in storage.blocks
+            )
+            joint.piles.update({prefix + name: pile for name, pile in storage.piles.items()})
+        return joint
+
+    def _factors(self) -> Sequence[StatefulMetric]:
+        return self.factors

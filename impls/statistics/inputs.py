@@ -1,0 +1,73 @@
+"""Checks on a batch. They read shapes and dtypes alone, so none waits for a device."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from metricbench import UsageError
+
+
+def same_rows(
+    names: Sequence[str], inputs: Sequence[Any], form: Callable[[str, Tensor], Tensor]
+) -> tuple[Tensor, ...]:
+    """The inputs, or the values of one dictionary with these names, each brought into shape by `form`."""
+    if len(inputs) == 1 and isinstance(inputs[0], Mapping) and all(name in inputs[0] for name in names):
+        inputs = [inputs[0][name] for name in names]
+    if len(inputs) != len(names):
+        given = [list(one) if isinstance(one, Mapping) else type(one).__name__ for one in inputs]
+        raise UsageError(f"update() takes ({', '.join(names)}), or a dictionary with those keys; got {given}")
+    tensors = tuple([form(name, _real(name, value)) for name, value in zip(names, inputs, strict=True)])
+    first = tensors[0]
+    for name, tensor in zip(names[1:], tensors[1:], strict=True):
+        if tensor.shape[0] != first.shape[0]:
+            raise UsageError(
+                f"update(): {names[0]} has {len(first)} rows but {name} has {len(tensor)}. "
+                "Give each the same rows."
+            )
+        if tensor.device != first.device:
+            raise UsageError(
+                f"update(): {names[0]} is on {first.device} but {name} is on {tensor.device}. "
+                "Move them to one device."
+            )
+    return tensors
+
+
+def column(name: str, tensor: Tensor) -> Tensor:
+    if tensor.ndim == 1:
+        return tensor
+    if tensor.shape[1:] not in ((), (1,)):
+        raise UsageError(
+            f"update(): {name} must have shape (N,) or (N, 1), not {tuple(tensor.shape)}. "
+            "Give one value a row."
+        )
+    return tensor.reshape(-1)
+
+
+def matrix(name: str, tensor: Tensor, num_classes: int) -> Tensor:
+    if tensor.ndim != 2 or tensor.shape[1] != num_classes:
+        raise UsageError(
+            f"update(): {name} must have shape (N, num_classes) = (N, {num_classes}), not "
+            f"{tuple(tensor.shape)}. Give one column a class, or create the metric with this num_classes."
+        )
+    return tensor
+
+
+def labels(values: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
+    """Labels that are safe to index with, and how many values were not whole numbers in range."""
+    safe = values.long().clamp(0, num_classes - 1)
+    return safe, torch.count_nonzero(safe != values)
+
+
+def _real(name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise UsageError(
+            f"update(): {name} must be a tensor, not a {type(value).__name__}. "
+            "Convert it with torch.as_tensor()."
+        )
+    if value.is_complex() or value.layout != torch.strided:
+        raise UsageError(
+            f"update(): {name} must be a dense tensor of real numbers, not {value.layout} {value.dtype}"
+        )
+    return value.detach() if value.requires_grad else value

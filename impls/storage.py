@@ -1,0 +1,113 @@
+"""The memory behind declared states: blocks for those of fixed size, and piles for those that grow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from metricbench import UsageError
+
+from .state import DTYPES, Reduction, State
+
+MAX_DIMENSIONS = 8
+"""Of a ragged state: ranks tell each other its shape in a header of fixed size."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Fixed-size states of one dtype and reduction, end to end, so that one call resets or sends them all."""
+
+    data: Tensor
+    """Flat, unless it is one state alone. Written in place only: kernels and CUDA graphs hold its address."""
+    reduce: Reduction
+    shapes: dict[str, torch.Size]
+
+    def split(self, data: Tensor) -> dict[str, Tensor]:
+        """Each state's view of `data`, which is this block's or a merge of it."""
+        if len(self.shapes) == 1:
+            return dict.fromkeys(self.shapes, data)
+        if not any(self.shapes.values()):
+            return dict(zip(self.shapes, data.unbind(), strict=True))
+        pieces = data.split_with_sizes([shape.numel() for shape in self.shapes.values()])
+        return {
+            name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
+        }
+
+
+@dataclass
+class Pile:
+    """A ragged state: private copies of the rows that it was given."""
+
+    name: str
+    state: State
+    device: torch.device
+    chunks: list[Tensor] = field(default_factory=list)
+
+    def add(self, rows: Tensor) -> None:
+        self.check(rows)
+        rows = self._copy(rows)
+        if not len(rows):
+            return
+        if self.chunks and callable(self.state.reduce):
+            self.replace(self.state.reduce(self.joined(), rows))
+        else:
+            self.chunks.append(rows)
+
+    def check(self, rows: Tensor) -> None:
+        """Refuses now what could not be joined in `compute()`, where one rank's error hangs the others."""
+        self._check_form(rows)
+        if self.chunks and rows.shape[:1] != (0,):
+            check_row_shape(self.name, rows, self.chunks[0].shape[1:])
+
+    def replace(self, rows: Tensor) -> None:
+        self._check_form(rows)
+        rows = self._copy(rows)
+        self.chunks[:] = [rows] if len(rows) else []
+
+    def joined(self) -> Tensor:
+        """A fresh tensor of all rows. A pile without any does not know their shape, and gives (0,)."""
+        if self.chunks:
+            return concatenate(self.chunks)
+        return torch.empty(0, dtype=self.state.dtype or torch.float64, device=self.device)
+
+    def joined_with(self, rows: Tensor) -> Tensor:
+        self.check(rows)
+        return concatenate([*self.chunks, rows])
+
+    def _check_form(self, rows: Tensor) -> None:
+        if rows.ndim > MAX_DIMENSIONS or rows.dtype not in DTYPES:
+            raise UsageError(
+                f'state "{self.name}": cannot keep {rows.dtype} rows of shape {tuple(rows.shape)}. '
+                f"Give real numbers in at most {MAX_DIMENSIONS} dimensions."
+            )
+
+    def _copy(self, rows: Tensor) -> Tensor:
+        rows = rows.detach().to(
+            self.device, self.state.dtype, copy=True, memory_format=torch.contiguous_format
+        )
+        return rows if rows.ndim else rows.unsqueeze(0)
+
+
+@dataclass(frozen=True)
+class Storage:
+    """All that one rank holds for a metric: what a sync strategy reads."""
+
+    blocks: list[Block]
+    piles: dict[str, Pile]
+
+
+def check_row_shape(name: str, rows: Tensor, held: torch.Size) -> None:
+    if rows.shape[1:] != held:
+        raise UsageError(
+            f'state "{name}": got rows of shape {tuple(rows.shape[1:])} after rows of shape {tuple(held)}. '
+            "Give every batch the same shape apart from its length."
+        )
+
+
+def concatenate(tensors: Sequence[Tensor]) -> Tensor:
+    """`torch.cat`, which under CPU autocast refuses the half type that is not autocast's own."""
+    if not torch.is_autocast_enabled("cpu"):
+        return torch.cat(tuple(tensors))
+    with torch.autocast("cpu", enabled=False):
+        return torch.cat(tuple(tensors))

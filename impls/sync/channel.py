@@ -1,0 +1,101 @@
+"""The collectives of one process group, for tensors on any device and over any backend."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from metricbench import Context
+
+from ..storage import concatenate
+
+Gather = Callable[[Tensor, "dist.ProcessGroup | None"], Sequence[Tensor]]
+
+_REDUCIBLE = (torch.int32, torch.int64, torch.float32, torch.float64)
+"""The dtypes that every backend reduces, and without rounding to half precision at each hop."""
+_ALL_GATHER = "all_gather_single" if hasattr(dist, "all_gather_single") else "all_gather_into_tensor"
+"""torch 2.13 renamed it."""
+
+
+def joined() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+class Channel:
+    """No method changes its argument or returns an alias of it, and results are on the argument's device."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.group = ctx.group
+        self.rank = dist.get_rank(ctx.group)
+        self.size = dist.get_world_size(ctx.group)
+        backends = dict(entry.split(":") for entry in dist.get_backend_config(ctx.group).split(","))
+        # gloo would stage GPU tensors through the host itself, and has only some collectives for them.
+        self._carried = ["cpu"] if "cpu" in backends else list(backends)
+        self._carried += [kind for kind, backend in backends.items() if backend != "gloo"]
+        # A device without an index is the current one.
+        self._fallback = ctx.device if ctx.device.type == self._carried[0] else torch.device(self._carried[0])
+
+    def carrier(self, device: torch.device) -> torch.device:
+        """Where a tensor on `device` must be to be sent: NCCL, for one, takes none from the host."""
+        return device if device.type in self._carried else self._fallback
+
+    def all_gather(self, tensor: Tensor) -> Tensor:
+        """Every rank's tensor, stacked. All must have one shape and dtype."""
+        sent = self._bytes(tensor)
+        received = sent.new_empty(self.size * len(sent))
+        if len(sent):
+            getattr(dist, _ALL_GATHER)(received, sent, self.group)
+        return received.to(tensor.device).view(tensor.dtype).view(self.size, *tensor.shape)
+
+    def gather(self, message: Tensor) -> Tensor:
+        """Every rank's bytes, stacked, on the group's first rank. The others get a stack of none."""
+        sent = self._bytes(message)
+        received = sent.new_empty(self.size if self.rank == 0 else 0, len(sent))
+        if len(sent):
+            dist.gather(sent, list(received) or None, group=self.group, group_dst=0)
+        return received.to(message.device)
+
+    def all_reduce(self, tensor: Tensor, reduce: str) -> Tensor:
+        wide = torch.float64 if tensor.is_floating_point() else torch.int64
+        dtype = tensor.dtype if tensor.dtype in _REDUCIBLE else wide
+        sent = tensor.to(self.carrier(tensor.device), dtype, copy=True)
+        if reduce in ("max", "min"):
+            sent = self._extreme(sent, reduce)
+        else:
+            dist.all_reduce(sent, group=self.group)
+        return (sent / self.size if reduce == "mean" else sent).to(tensor.device, tensor.dtype)
+
+    def broadcast(self, message: bytes) -> bytes:
+        """The message of the group's first rank."""
+        box = [message]
+        dist.broadcast_object_list(box, group=self.group, group_src=0, device=self._fallback)
+        return box[0]
+
+    def _extreme(self, sent: Tensor, reduce: str) -> Tensor:
+        op, sign = (dist.ReduceOp.MAX, 1) if reduce == "max" else (dist.ReduceOp.MIN, -1)
+        if not sent.is_floating_point():
+            dist.all_reduce(sent, op, self.group)
+            return sent
+        # Whether a backend's comparison keeps a NaN depends on the order of ranks, so it travels as a flag.
+        flagged = torch.stack([sent, sent.isnan().to(sent.dtype) * sign])
+        dist.all_reduce(flagged, op, self.group)
+        return flagged[0].masked_fill(flagged[1] != 0, torch.nan)
+
+    def _bytes(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.carrier(tensor.device)).reshape(-1).view(torch.uint8)
+
+
+class ReplacedChannel(Channel):
+    """Gathers by a user's function, which gets tensors of one shape and dtype on all ranks."""
+
+    def __init__(self, ctx: Context, gather: Gather) -> None:
+        self._gather = gather
+        if joined():
+            super().__init__(ctx)
+        else:
+            self.group, self._carried, self._fallback = None, [], ctx.device
+
+    def all_gather(self, tensor: Tensor) -> Tensor:
+        parts = self._gather(tensor.to(self.carrier(tensor.device), copy=True), self.group)
+        return concatenate([part.reshape(1, *tensor.shape) for part in parts]).to(tensor.device)

@@ -1,0 +1,71 @@
+"""`rank-zero`: the first rank alone gathers and computes, then broadcasts its value or its exception."""
+
+import io
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..storage import Storage
+from .channel import Channel
+from .collecting import collect
+from .reductions import Merged
+
+
+def rank_zero(storage: Storage, channel: Channel, finish: Callable[[Merged], Any]) -> Any:
+    collected = collect(storage, channel, channel.gather)
+    if channel.rank != 0:
+        value, error = _Receiver(io.BytesIO(channel.broadcast(b"")), storage).load()
+        if error is not None:
+            raise error
+        return value
+    try:
+        value = finish(collected.merge())
+        message = _encode(value, None)
+    except BaseException as failure:
+        channel.broadcast(_encode(None, _portable(failure)))
+        raise
+    channel.broadcast(message)
+    return value
+
+
+class _Sender(pickle.Pickler):
+    """Pickle would put a GPU tensor on the sender's GPU in every process, so tensors go as host bytes."""
+
+    def persistent_id(self, obj: object) -> object:
+        if not isinstance(obj, Tensor):
+            return None
+        flat = obj.detach().to("cpu", copy=True, memory_format=torch.contiguous_format).view(-1)
+        return flat.view(torch.uint8).numpy(), obj.dtype, tuple(obj.shape), obj.device.type
+
+
+class _Receiver(pickle.Unpickler):
+    def __init__(self, message: io.BytesIO, storage: Storage) -> None:
+        super().__init__(message)
+        devices = [block.data.device for block in storage.blocks]
+        devices += [pile.device for pile in storage.piles.values()]
+        self._devices = {device.type: device for device in devices}
+
+    def persistent_load(self, pid: Any) -> Tensor:
+        data, dtype, shape, kind = pid
+        tensor = torch.empty(shape, dtype=dtype, device="cpu")
+        tensor.view(-1).view(torch.uint8).numpy()[:] = data
+        return tensor.to(self._devices.get(kind, kind))
+
+
+def _encode(value: object, error: BaseException | None) -> bytes:
+    message = io.BytesIO()
+    _Sender(message, pickle.HIGHEST_PROTOCOL).dump((value, error))
+    return message.getvalue()
+
+
+def _portable(error: BaseException) -> BaseException:
+    """The exception itself if it survives pickling, which many do not, or else its text."""
+    try:
+        if str(pickle.loads(pickle.dumps(error))) == str(error):
+            return error
+    except Exception:
+        pass
+    return RuntimeError(f"compute() failed on rank 0 with {type(error).__name__}: {error}")
