@@ -20,6 +20,9 @@ class Profile(Record):
     host_syncs_per_update: float | None = None
     host_syncs_basis: Literal["measured", "predicted", "unknown"] = "unknown"
     sync_sites: list[SyncSite] = []
+    host_reads_per_update: float | None = None
+    """Calls such as `.item()` on the case's own device: known even where synchronisations are not."""
+    read_sites: list[SyncSite] = []
     operators_per_update: float | None = None
     kernel_launches_per_update: float | None = None
     collectives_per_update: float | None = None

@@ -1,0 +1,1 @@
+"""Why an implementation costs what it does: exact counts and traces, from launches that are not timed."""

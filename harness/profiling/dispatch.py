@@ -1,0 +1,44 @@
+"""What the modes that watch torch's operators have in common."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
+
+class OperatorMode(TorchDispatchMode):
+    def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Otherwise the first operator in every fresh rank imports torch._dynamo, which takes seconds.
+        return False
+
+    def __torch_dispatch__(
+        self, func: OpOverload, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        with torch._C.DisableTorchFunction():
+            return self.run(func, args, kwargs or {})
+
+    def decompose(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Run a composite operator's parts under this mode.
+
+        Autograd normally splits it up before a mode sees it, but not under `inference_mode`.
+        """
+        with self:
+            return func._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+@cache
+def is_composite(func: OpOverload) -> bool:
+    """Whether the operator is only a shorthand for others, as `item`, `to` and `reshape` are."""
+    if func.namespace != "aten" or not torch._C._dispatch_has_kernel(func.name()):
+        return False
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    return has_kernel(func.name(), _COMPOSITE) and not has_kernel(func.name(), torch._C.DispatchKey.CPU)

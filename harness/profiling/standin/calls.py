@@ -1,0 +1,118 @@
+"""The stand-in device as Python sees it: its name, and the calls that never reach an operator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from ..syncs import SyncLog
+from .tensor import BACKING, CannotPredict, DeviceTensor
+
+DEVICE = torch.device("cuda", 0)
+
+_FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
+_RAW_MEMORY = {"data_ptr", "const_data_ptr", "untyped_storage", "storage", "__dlpack__"}
+
+
+class Calls(SyncLog):
+    """Renames the device on the way in and out, so that code which asks for `cuda` takes its GPU path."""
+
+    def call(self, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if func in (torch.device, torch._C._nn._parse_to):
+            return func(*args, **kwargs)
+        kwargs = {key: _renamed(value) if key == "device" else value for key, value in kwargs.items()}
+        if kwargs.get("pin_memory"):
+            kwargs["pin_memory"] = False
+        if func in _FROM_DATA:
+            return self._from_data(func, *args, **kwargs)
+        if func is torch.sparse_coo_tensor and isinstance(args[0], DeviceTensor):
+            return self._sparse(*args, **kwargs)
+        if func is Tensor.to:
+            return func(args[0], *map(_renamed, args[1:2]), *args[2:], **kwargs)
+        if func is Tensor.cuda:
+            return args[0].to(BACKING, non_blocking=kwargs.get("non_blocking", False))
+        if func is Tensor.pin_memory:
+            return args[0].clone()
+        if args and isinstance(args[0], DeviceTensor):
+            return self._method(func, args, kwargs)
+        return func(*args, **kwargs)
+
+    def _method(self, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        tensor, name = args[0], getattr(func, "__name__", "")
+        if name in ("__get__", "__set__"):
+            return _attribute(func, *args)
+        if name in _RAW_MEMORY:
+            raise CannotPredict(f"it hands device memory to other code, by {name}()")
+        if name in ("numpy", "__array__") and not kwargs.get("force"):
+            raise TypeError(
+                "can't convert cuda:0 device type tensor to numpy. "
+                "Use Tensor.cpu() to copy the tensor to host memory first."
+            )
+        if name in ("tolist", "numpy", "__format__"):
+            return func(tensor.detach().cpu(), *args[1:], **kwargs)
+        if name == "new_tensor":
+            return self._from_data(
+                torch.tensor, *args[1:], **{"dtype": tensor.dtype, "device": BACKING, **kwargs}
+            )
+        if name == "to_dense" and tensor.held.is_sparse:
+            return DeviceTensor(tensor.held.to_dense())
+        if name in ("__getitem__", "__setitem__"):
+            # For CUDA, torch makes a number that is assigned into a tensor on the host.
+            values = [torch.tensor(one, dtype=tensor.dtype) if np.isscalar(one) else one for one in args[2:]]
+            return func(tensor, _index(args[1]), *values)
+        return func(*args, **kwargs)
+
+    def _from_data(self, func: Callable[..., Tensor], data: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """torch builds these on the host and copies them over where no mode can see it."""
+        if isinstance(data, Tensor):
+            target = kwargs.pop("device", None) or data.device
+            made = data.to(target, kwargs.get("dtype", next(iter(args), None)))
+            return made.detach().clone() if func is torch.tensor or kwargs.get("copy") else made
+        if any(isinstance(leaf, DeviceTensor) for leaf in tree_leaves(data)):
+            data = _read(data)
+        if kwargs.get("device") != BACKING:
+            return func(data, *args, **kwargs)
+        requires_grad = kwargs.pop("requires_grad", False)
+        return func(data, *args, **kwargs | {"device": "cpu"}).to(BACKING).requires_grad_(requires_grad)
+
+    def _sparse(self, indices: DeviceTensor, values: DeviceTensor, size: Any = None, **kwargs: Any) -> Tensor:
+        if size is None:
+            self.waited("sparse_coo_tensor")
+        kwargs.pop("device", None)
+        return DeviceTensor(torch.sparse_coo_tensor(indices.held, values.held, size, **kwargs))
+
+
+def _attribute(access: Any, tensor: DeviceTensor, *value: Any) -> Any:
+    name = getattr(access.__self__, "__name__", "")
+    if name in ("device", "is_cuda"):
+        return DEVICE if name == "device" else True
+    result = access(tensor, *value)
+    if name == "data" and value:
+        tensor.held = value[0].held
+    return result
+
+
+def _renamed(device: Any) -> Any:
+    if isinstance(device, torch.device):
+        return BACKING if device.type == "cuda" else device
+    return (
+        BACKING if type(device) is int or (isinstance(device, str) and device.startswith("cuda")) else device
+    )
+
+
+def _read(data: Any) -> Any:
+    if isinstance(data, list | tuple):
+        return [_read(item) for item in data]
+    return data.detach().cpu() if isinstance(data, Tensor) else data
+
+
+def _index(index: Any, outermost: bool = True) -> Any:
+    """Lists and arrays as host tensors, which the operator then copies to the device."""
+    if isinstance(index, tuple) and outermost:
+        return tuple(_index(part, outermost=False) for part in index)
+    if isinstance(index, list | tuple | range | np.ndarray):
+        return torch.as_tensor(_read(index), dtype=None if len(index) else torch.int64)
+    return index

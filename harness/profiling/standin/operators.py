@@ -1,0 +1,62 @@
+"""Runs the stand-in device's operators on the CPU tensors behind it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ..dispatch import OperatorMode, is_composite
+from . import rules
+from .tensor import BACKING, CannotPredict, DeviceTensor
+
+_COLLECTIVES = ("c10d", "_c10d_functional")
+
+
+class Operators(OperatorMode):
+    def __init__(self, waited: Callable[[str], None]) -> None:
+        super().__init__()
+        self._waited = waited
+
+    def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        given = {id(one.held): one for one in tree_leaves((args, kwargs)) if isinstance(one, DeviceTensor)}
+        target = kwargs.get("device")
+        if not given and (target is None or target.type != BACKING.type) and not is_composite(func):
+            return func(*args, **kwargs)
+        if is_composite(func):
+            return self.decompose(func, args, kwargs)
+        if func.namespace not in ("aten", *_COLLECTIVES):
+            raise CannotPredict(f"{func} is a custom operator")
+
+        arguments = dict(zip((one.name for one in func._schema.arguments), args, strict=False), **kwargs)
+        outputs = [arguments[name] for name in rules.written(func) if name in arguments]
+        on_device = target is None or target.type == BACKING.type
+        if outputs and func.namespace == "aten":
+            on_device = any(isinstance(output, DeviceTensor) for output in tree_leaves(outputs))
+        rules.check_devices(func, arguments)
+        if rules.waits(func, arguments, on_device):
+            self._waited(func.overloadpacket.__name__)
+
+        held_args, held_kwargs = tree_map_only(DeviceTensor, lambda one: one.held, (args, dict(kwargs)))
+        if target is not None:
+            held_kwargs["device"] = torch.device("cpu")
+        result = func(*held_args, **held_kwargs)
+        if not on_device:
+            return result
+        # A view is an inference tensor exactly if its base is one.
+        inference = args[0].is_inference() if func.is_view else torch.is_inference_mode_enabled()
+        with torch.inference_mode(inference):
+            return tree_map_only(Tensor, lambda held: _wrap(held, given), result)
+
+
+def _wrap(held: Tensor, given: Mapping[int, DeviceTensor]) -> DeviceTensor:
+    """An operator that worked in place gives back its argument, whose shape it may have changed."""
+    tensor = given.get(id(held))
+    if tensor is None:
+        return DeviceTensor(held)
+    if held.layout == torch.strided and (tensor.shape, tensor.stride()) != (held.shape, held.stride()):
+        with torch.inference_mode(tensor.is_inference()):
+            tensor.data = DeviceTensor(held)
+    return tensor

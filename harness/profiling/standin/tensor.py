@@ -1,0 +1,54 @@
+"""The tensors of the stand-in device."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+BACKING = torch.device("lazy", 0)
+"""What torch's C++ side takes the device for: one that every build knows, and that needs no driver."""
+
+
+class CannotPredict(RuntimeError):
+    """The code does something on the device that the stand-in cannot see into."""
+
+
+class DeviceTensor(Tensor):
+    """Has the shape of a CPU tensor that it holds, and no memory of its own."""
+
+    held: Tensor
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __new__(cls, held: Tensor) -> "DeviceTensor":
+        strided = held.layout == torch.strided
+        tensor: DeviceTensor = Tensor._make_wrapper_subclass(
+            cls,
+            held.shape,
+            strides=held.stride() if strided else None,
+            storage_offset=held.storage_offset() if strided else None,
+            dtype=held.dtype,
+            device=BACKING,
+        )
+        tensor.held = held
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if func is torch.ops.aten._has_compatible_shallow_copy_type.default:
+            return all(isinstance(tensor, cls) for tensor in args)
+        raise CannotPredict(f"{func} got a tensor of the stand-in device outside its block or thread")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return memo.setdefault(id(self), self.detach().clone().requires_grad_(self.requires_grad))  # type: ignore[no-any-return]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _upload, (self.detach().cpu(),)
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        inside = torch._C._len_torch_dispatch_stack() > 0
+        return f"{(self.cpu() if inside else self.held)!r} on the stand-in device"
+
+
+def _upload(tensor: Tensor) -> Tensor:
+    return tensor.to(BACKING)

@@ -1,0 +1,83 @@
+"""The log of host synchronisations, which the stand-in device and a real GPU fill by the same rule.
+
+A synchronisation is one call into torch that makes the host wait for the device. It counts once however
+often it waits inside, since the first wait has already emptied the device's queue.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from .sites import Site, current_site
+
+_OPERATORS = {"__getitem__": "indexing", "__setitem__": "indexed assignment", "__contains__": "in"}
+_READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__"}
+_CUDA_WARNING = "called a synchronizing CUDA operation"
+
+
+class SyncLog(TorchFunctionMode):
+    """Sees each call into torch, but not the calls that it makes in turn."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.syncs: list[Site] = []
+        self.reads: list[Site] = []
+        """Calls that hand a tensor's values to Python or NumPy, on whatever device."""
+        self._call: str | None = None
+        self._waited = False
+
+    def waited(self, operation: str) -> None:
+        """`operation` names the wait only if no call from Python is under way, as in TorchScript."""
+        if self._call is None or not self._waited:
+            self._waited = True
+            self.syncs.append(current_site(self._call or operation))
+
+    def call(self, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return func(*args, **kwargs)
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        self._call, self._waited = _OPERATORS.get(name, name.strip("_")), False
+        if name in _READS:
+            self.reads.append(current_site(self._call))
+        try:
+            return self.call(func, args, kwargs or {})
+        finally:
+            self._call = None
+
+    def counting(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, which does nothing but wait, with each call of it logged."""
+
+        def wait(*args: Any, **kwargs: Any) -> Any:
+            self.waited("synchronize")
+            return function(*args, **kwargs)
+
+        return wait
+
+
+@contextmanager
+def measured_syncs() -> Iterator[SyncLog]:
+    """Log what CUDA's sync debug mode reports, and the explicit waits that it leaves out."""
+    log = SyncLog()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if _CUDA_WARNING in str(message):
+            log.waited("synchronize")
+
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("always")
+        stack.enter_context(patch.object(warnings, "showwarning", show))
+        for owner in (torch.cuda, torch.accelerator, torch.cuda.Event):
+            stack.enter_context(patch.object(owner, "synchronize", log.counting(owner.synchronize)))
+        stack.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
+        torch.cuda.set_sync_debug_mode("warn")
+        with log:
+            yield log
