@@ -1,0 +1,88 @@
+"""`digits`: small networks, trained on the spot, evaluated on scikit-learn's handwritten digits."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cache
+
+import torch
+from sklearn.datasets import load_digits
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss
+
+from ..arrays import Batch
+from ..contract import Context
+from ..store import Case
+from .loops import Loop, Step
+from .models import seeded
+from .readouts import readout
+from .shards import LabelledImages, shard
+
+_SEED = 0
+_PIXELS, _HIDDEN, _CLASSES = 64, 32, 10
+_STEPS, _MOMENTUM = 60, 0.9
+
+
+def digits(case: Case, kind: str, ctx: Context) -> Loop:
+    images, labels = _split(held_out=True)
+    part = shard(len(labels), ctx, padding=bool(case.padding))
+    data = LabelledImages(images[part.indices], labels[part.indices], part, case, ctx.device)
+    return Loop(data, _reconstruct(ctx.device) if kind == "examples" else _classify(kind, ctx.device))
+
+
+def _classify(kind: str, device: torch.device) -> Step:
+    model, read = deepcopy(_classifier()).to(device), readout(kind, _CLASSES, device)
+    return lambda images, labels: read(model(images), labels)
+
+
+def _reconstruct(device: torch.device) -> Step:
+    model = deepcopy(_autoencoder()).to(device)
+
+    def step(images: Tensor, labels: Tensor) -> Batch:
+        made = model(images).view_as(images)
+        return (made - images).square().mean((1, 2, 3)), images, made
+
+    return step
+
+
+@cache
+def _all_digits() -> tuple[Tensor, Tensor]:
+    pixels, labels = load_digits(return_X_y=True)
+    return torch.tensor(pixels / 16, dtype=torch.float32).view(-1, 1, 8, 8), torch.tensor(labels)
+
+
+def _split(*, held_out: bool) -> tuple[Tensor, Tensor]:
+    """Every third digit is held out. That makes 599, a prime, so shards are always uneven."""
+    images, labels = _all_digits()
+    chosen = (torch.arange(len(labels)) % 3 == 0) == held_out
+    return images[chosen], labels[chosen]
+
+
+@cache
+def _classifier() -> nn.Module:
+    return _train(_CLASSES, 0.3, lambda logits, images, labels: cross_entropy(logits, labels))
+
+
+@cache
+def _autoencoder() -> nn.Module:
+    return _train(_PIXELS, 2.0, lambda made, images, labels: mse_loss(made, images.flatten(1)))
+
+
+def _train(outputs: int, rate: float, loss: Callable[[Tensor, Tensor, Tensor], Tensor]) -> nn.Module:
+    """Full-batch descent on the CPU, so that every rank arrives at the same weights.
+
+    The update is spelled out because the first use of torch.optim imports the compiler, which takes many
+    times as long as this training.
+    """
+    images, labels = _split(held_out=False)
+    with seeded(_SEED):
+        model = nn.Sequential(
+            nn.Flatten(), nn.Linear(_PIXELS, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs)
+        )
+    weights = list(model.parameters())
+    velocities = [torch.zeros_like(weight) for weight in weights]
+    for _ in range(_STEPS):
+        with torch.enable_grad():
+            gradients = torch.autograd.grad(loss(model(images), images, labels), weights)
+        for weight, velocity, gradient in zip(weights, velocities, gradients, strict=True):
+            weight.detach().sub_(velocity.mul_(_MOMENTUM).add_(gradient), alpha=rate)
+    return model.requires_grad_(False)

@@ -1,0 +1,90 @@
+"""`ignite-engine`: the evaluation loop in a real ignite Engine, which resets, updates and computes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import ignite.metrics
+from ignite.engine import Engine, Events
+
+from ..adapters import IgniteAdapter
+from ..arrays import Batch
+from ..contract import Context, Metric
+from ..store import Case
+from .loops import Loop, eval_loops
+from .workload import Watch, Workload
+
+_EPOCHS = 2
+_NAME = "metricbench"
+
+
+class EngineLoop(Workload):
+    """Each epoch has rows of its own, so that a state that outlives its epoch gives a wrong value."""
+
+    def __init__(self, epochs: list[Loop]) -> None:
+        self._epochs = epochs
+        self.padded_rows = epochs[0].padded_rows
+
+    def stream(self) -> Iterable[Batch]:
+        return self._epochs[0].stream()
+
+    def data_only(self) -> "EngineLoop":
+        return EngineLoop([epoch.data_only() for epoch in self._epochs])
+
+    def run(self, metric: Metric | None, watch: Watch) -> None:
+        native = metric.metric if isinstance(metric, IgniteAdapter) else None
+        batches: Iterator[Batch] = iter(())
+
+        def step(engine: Engine, index: int) -> Any:
+            batch = next(batches)
+            return batch[0] if native is not None and len(batch) == 1 else batch
+
+        def begin_updates() -> None:
+            nonlocal batches
+            batches = iter(watch.follow(self._epochs[engine.state.epoch - 1].stream()))
+            watch.start("update")
+
+        def end_updates() -> None:
+            watch.stop("update")
+            if metric is not None:
+                watch.start("compute")
+
+        def end_epoch() -> None:
+            if metric is not None:
+                watch.stop("compute")
+            results, engine.state.metrics = engine.state.metrics, {}
+            # An ignite metric may choose to publish a dictionary under its keys alone.
+            watch.finish(results.get(_NAME, results or None))
+
+        # Handlers run in the order in which they were added, which puts the metric's own inside the spans.
+        engine = Engine(step)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, end_updates)
+        if isinstance(native, ignite.metrics.Metric):
+            native.reset()  # A composed metric refuses to be attached while it holds rows.
+            native.attach(engine, _NAME)
+        elif metric is not None:
+            _attach(metric, engine)
+        engine.add_event_handler(Events.EPOCH_STARTED, begin_updates)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, end_epoch)
+        engine.run(range(len(self._epochs[0].data)), max_epochs=len(self._epochs))
+        if isinstance(native, ignite.metrics.Metric):
+            native.detach(engine)
+
+
+def _attach(metric: Metric, engine: Engine) -> None:
+    """What a user writes to hook a metric of another make into an Engine."""
+    update = metric.update
+
+    def feed(engine: Engine) -> None:
+        batch: Any = engine.state.output
+        update(*batch)
+
+    def publish(engine: Engine) -> None:
+        engine.state.metrics[_NAME] = metric.compute()
+
+    engine.add_event_handler(Events.EPOCH_STARTED, lambda: metric.reset())
+    engine.add_event_handler(Events.ITERATION_COMPLETED, feed)
+    engine.add_event_handler(Events.EPOCH_COMPLETED, publish)
+
+
+def ignite_engine(case: Case, kind: str, ctx: Context) -> EngineLoop:
+    return EngineLoop(eval_loops(case, kind, ctx, _EPOCHS))

@@ -1,0 +1,63 @@
+"""The workloads whose batches exist before a pass: `metric-only` and `predictions`."""
+
+from collections.abc import Iterable
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Batch, leaves, map_leaves, to_tensors
+from ..catalog import input_kind
+from ..contract import Context
+from ..store import Case
+from . import saved
+from .shards import shard
+from .workload import Workload, copy_batch
+
+
+class FixedBatches(Workload):
+    """Cycles through a pool of batches, the same ones in every pass."""
+
+    def __init__(self, pool: list[Batch], updates: int, padded_rows: int = 0) -> None:
+        self.pool = pool
+        self.schedule = list(islice(cycle(pool), updates))
+        self.padded_rows = padded_rows
+
+    def stream(self) -> Iterable[Batch]:
+        return self.schedule
+
+    def rewind(self) -> None:
+        """Read the pool in order: what fits in the cache is then warm, and a larger pool starts cold."""
+        for batch in self.pool:
+            for tensor in leaves(batch):
+                tensor.sum()
+
+
+def metric_only(case: Case, kind: str, ctx: Context) -> FixedBatches:
+    assert case.batch_size is not None and case.batches is not None and case.dtype is not None
+    distinct = case.distinct_batches or 1
+    rng = np.random.default_rng([case.seed, ctx.rank])
+    draw = input_kind(kind).draw
+    pool = [
+        to_tensors(draw(rng, case.batch_size, case.params), case.dtype, ctx.device)
+        for _ in range(min(distinct, case.batches))
+    ]
+    # No round reaches these. They are there to push the others out of the cache.
+    pool += [copy_batch(pool[0]) for _ in range(distinct - len(pool))]
+    return FixedBatches(pool, case.batches)
+
+
+def predictions(case: Case, kind: str, ctx: Context) -> FixedBatches:
+    assert case.batch_size is not None and case.predictions is not None
+    columns = saved.read(Path(case.predictions), kind, case.params)
+    part = shard(len(leaves(columns)[0]), ctx, padding=bool(case.padding))
+    indices = part.indices.numpy()
+
+    def batch(start: int, stop: int) -> Batch:
+        rows: Batch = map_leaves(
+            lambda column: to_tensors(column[indices[start:stop]], column.dtype.name, ctx.device), columns
+        )
+        return rows
+
+    pool = [batch(start, start + case.batch_size) for start in range(0, len(indices), case.batch_size)]
+    return FixedBatches(pool, len(pool), part.padded_rows)

@@ -1,0 +1,58 @@
+"""A seeded synthetic dataset, with labels that make an untrained classifier look like a decent one."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..contract import Context
+from ..store import Case
+from .models import IMAGE_SHAPE, Classifier
+from .shards import LabelledImages, shard
+
+# Rows draw their image from a gallery, so that set-up does not grow with the dataset.
+_GALLERY = 2048
+_AGREEMENT = 0.7
+
+
+class Gallery:
+    """Random images, and the class that the model sees in each.
+
+    An untrained network prefers one class for everything, which would verify little of a metric. So this
+    centres the model's logits on the gallery.
+    """
+
+    def __init__(self, model: Classifier, case: Case, ctx: Context) -> None:
+        assert case.batch_size is not None and case.batches is not None
+        self._case, self._ctx = case, ctx
+        self._rows = ctx.world_size * case.batches * case.batch_size
+        if case.padding:
+            self._rows -= ctx.world_size - 1
+        shape = (min(self._rows, _GALLERY), *IMAGE_SHAPE)
+        self._images = torch.from_numpy(
+            np.random.default_rng(case.seed).integers(256, size=shape, dtype="u1")
+        )
+        self._num_classes = model.head.out_features
+        self._seen = _centre_and_classify(model, self._images.to(ctx.device), case.batch_size)
+
+    def dataset(self, epoch: int = 0) -> LabelledImages:
+        """This rank's shard of rows that are the same on all ranks, and differ between epochs."""
+        rng = np.random.default_rng([self._case.seed, epoch + 1])
+        part = shard(self._rows, self._ctx, padding=bool(self._case.padding))
+        picks, strays, agrees = (
+            torch.from_numpy(drawn)[part.indices]
+            for drawn in (
+                rng.integers(len(self._images), size=self._rows),
+                rng.integers(self._num_classes, size=self._rows),
+                rng.random(self._rows) < _AGREEMENT,
+            )
+        )
+        labels = torch.where(agrees, self._seen[picks], strays)
+        return LabelledImages(self._images[picks], labels, part, self._case, self._ctx.device)
+
+
+def _centre_and_classify(model: Classifier, images: Tensor, batch_size: int) -> Tensor:
+    with torch.no_grad():
+        logits = torch.cat([model(batch) for batch in images.split(batch_size)])
+        centre = logits.mean(0)
+        model.head.bias -= centre
+        return (logits - centre).argmax(1).cpu()

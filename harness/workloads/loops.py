@@ -1,0 +1,100 @@
+"""The loops in which a model makes the metric's inputs: `eval-loop` and `train-loop`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.nn.parallel import DistributedDataParallel
+
+from ..arrays import Batch
+from ..contract import Context
+from ..store import Case
+from .images import Gallery
+from .models import MODELS, Classifier, seeded
+from .readouts import readout
+from .shards import LabelledImages
+from .workload import Workload
+
+Step = Callable[[Tensor, Tensor], Batch]
+"""From images and labels to the arguments of `update()`."""
+
+# For metrics that take no `num_classes`.
+_DEFAULT_CLASSES = 10
+
+
+class Loop(Workload):
+    def __init__(self, data: LabelledImages, step: Step) -> None:
+        self.data = data
+        self.step = step
+        self.padded_rows = data.padded_rows
+
+    def stream(self) -> Iterator[Batch]:
+        step = self.step
+        for images, labels in self.data:
+            yield step(images, labels)
+
+    def data_only(self) -> "Loop":
+        return Loop(self.data, lambda images, labels: (images, labels))
+
+
+class TrainLoop(Loop):
+    def __init__(self, case: Case, kind: str, ctx: Context) -> None:
+        self._model = _classifier(case, ctx).train()
+        super().__init__(Gallery(self._model, case, ctx).dataset(), self._train)
+        parallel = DistributedDataParallel(self._model, [ctx.device] if ctx.device.type == "cuda" else None)
+        self._forward = _forward(parallel, case, ctx)
+        self._read = readout(kind, self._model.head.out_features, ctx.device)
+        self._optimiser = torch.optim.SGD(parallel.parameters(), lr=0.001, momentum=0.9)
+        self._initial = deepcopy(self._model.state_dict())
+
+    def _train(self, images: Tensor, labels: Tensor) -> Batch:
+        logits = self._forward(images)
+        cross_entropy(logits.float(), labels).backward()
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        return self._read(logits.detach(), labels)
+
+    def rewind(self) -> None:
+        self._model.load_state_dict(self._initial)
+        # Zero momentum gives the steps of a new optimiser, without allocating its buffers in a timed span.
+        states: Iterable[dict[str, Tensor]] = self._optimiser.state.values()
+        for state in states:
+            state["momentum_buffer"].zero_()
+
+
+def eval_loops(case: Case, kind: str, ctx: Context, epochs: int) -> list[Loop]:
+    """One model, and a loop over other rows for each epoch."""
+    model = _classifier(case, ctx).eval().requires_grad_(False)
+    gallery = Gallery(model, case, ctx)
+    forward, read = _forward(model, case, ctx), readout(kind, model.head.out_features, ctx.device)
+    return [
+        Loop(gallery.dataset(epoch), lambda images, labels: read(forward(images), labels))
+        for epoch in range(epochs)
+    ]
+
+
+def eval_loop(case: Case, kind: str, ctx: Context) -> Loop:
+    return eval_loops(case, kind, ctx, epochs=1)[0]
+
+
+def _classifier(case: Case, ctx: Context) -> Classifier:
+    assert case.model is not None
+    with seeded(case.seed):
+        return MODELS[case.model](case.num_classes or _DEFAULT_CLASSES).to(ctx.device)
+
+
+def _forward(model: nn.Module, case: Case, ctx: Context) -> Callable[[Tensor], Tensor]:
+    """Autocast covers the model alone, never the metric."""
+    if not case.autocast:
+        return model
+    native = ctx.device.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)
+    dtype = torch.bfloat16 if native else torch.float16
+
+    def forward(images: Tensor) -> Tensor:
+        with torch.autocast(ctx.device.type, dtype):
+            logits: Tensor = model(images)
+        return logits
+
+    return forward

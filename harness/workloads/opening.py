@@ -1,0 +1,41 @@
+"""From a case to the workload and the metrics that one rank runs."""
+
+from collections.abc import Callable
+
+import torch
+
+from .. import building, registry
+from ..contract import Context, Metric
+from ..store import Case, Contender
+from .digits import digits
+from .engine import ignite_engine
+from .fixed import metric_only, predictions
+from .loops import TrainLoop, eval_loop
+from .specs import USER_SPEC
+from .user import UserLoop
+from .workload import Workload
+
+_SHIPPED: dict[str, Callable[[Case, str, Context], Workload]] = {
+    "metric-only": metric_only,
+    "digits": digits,
+    "eval-loop": eval_loop,
+    "train-loop": TrainLoop,
+    "ignite-engine": ignite_engine,
+    "predictions": predictions,
+}
+
+
+def open_workload(case: Case, device: torch.device) -> Workload:
+    """Set up this rank's share. All ranks call it together."""
+    settings = {name: value for name in USER_SPEC.axes if (value := getattr(case, name)) is not None}
+    ctx = building.context(device, {**settings, "seed": case.seed})
+    if case.workload in _SHIPPED:
+        return _SHIPPED[case.workload](case, registry.find_definition(case.metric.name).inputs, ctx)
+    return UserLoop(registry.REGISTRY.workloads[case.workload], ctx)
+
+
+def build_metric(case: Case, contender: Contender, device: torch.device) -> Metric:
+    """Raises `Unsupported` where the implementation cannot run the case."""
+    params = registry.find_definition(case.metric.name).resolve(case.params)
+    entry = registry.find_implementation(case.metric.name, contender.impl)
+    return building.build(entry, building.context(device, params, sync=contender.sync))

@@ -1,0 +1,57 @@
+"""Which rows of a dataset a rank gets, and how they reach the device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+from ..contract import Context
+from ..store import Case
+
+
+@dataclass(frozen=True)
+class Shard:
+    indices: Tensor
+    padded_rows: int
+    """How many of the last indices repeat rows that are already in some shard."""
+
+
+def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
+    """Every `world_size`-th row. With padding, torch's own sampler makes all shards equally long."""
+    own = torch.arange(rows)[ctx.rank :: ctx.world_size]
+    if not padding:
+        return Shard(own, 0)
+    dataset = TensorDataset(torch.arange(rows))
+    padded = list(DistributedSampler[int](dataset, ctx.world_size, ctx.rank, shuffle=False))
+    return Shard(torch.tensor(padded), len(padded) - len(own))
+
+
+class LabelledImages:
+    """A shard in batches: waiting on the device, or copied there from a DataLoader at each step."""
+
+    def __init__(self, images: Tensor, labels: Tensor, part: Shard, case: Case, device: torch.device) -> None:
+        assert case.batch_size is not None
+        self.padded_rows = part.padded_rows
+        self._device = device
+        self._batches: DataLoader[tuple[Tensor, ...]] | list[tuple[Tensor, Tensor]]
+        if case.loader:
+            self._batches = DataLoader(
+                TensorDataset(images, labels), case.batch_size, pin_memory=device.type == "cuda"
+            )
+        else:
+            spans = [
+                slice(start, start + case.batch_size) for start in range(0, len(labels), case.batch_size)
+            ]
+            self._batches = [(images[span].to(device), labels[span].to(device, copy=True)) for span in spans]
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        if isinstance(self._batches, list):
+            yield from self._batches
+            return
+        for images, labels in self._batches:
+            yield images.to(self._device, non_blocking=True), labels.to(self._device, non_blocking=True)

@@ -1,0 +1,80 @@
+"""Runs a function registered with `@mb.workload`, and says what is wrong with one that is misshapen."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from ..arrays import Batch
+from ..catalog import input_kind
+from ..contract import Context
+from ..errors import UsageError
+from ..registry import UserWorkload
+from .workload import Workload
+
+
+class UserLoop(Workload):
+    reuses_buffers = True
+
+    def __init__(self, entry: UserWorkload, ctx: Context) -> None:
+        self._name = f'workload "{entry.name}"'
+        self._columns = input_kind(entry.inputs).columns
+        self._device = ctx.device
+        # Forked ranks would otherwise all draw the same rows, on which a metric that never merges is right.
+        torch.manual_seed(ctx.params["seed"] + ctx.rank)
+        self._one_pass = entry.set_up(ctx)
+        if not callable(self._one_pass):
+            raise UsageError(
+                f"{self._name} returned {_describe(self._one_pass)}. It must set up, and then return a "
+                "function that yields one pass of batches each time it is called."
+            )
+        self._cpu_state = torch.get_rng_state()
+        self._gpu_state = torch.cuda.get_rng_state(ctx.device) if ctx.device.type == "cuda" else None
+
+    def rewind(self) -> None:
+        torch.set_rng_state(self._cpu_state)
+        if self._gpu_state is not None:
+            torch.cuda.set_rng_state(self._gpu_state, self._device)
+
+    def stream(self) -> Iterator[Batch]:
+        batches = self._one_pass()
+        if not isinstance(batches, Iterable) or isinstance(batches, torch.Tensor):
+            raise UsageError(
+                f"{self._name}: its function returned {_describe(batches)}. It must yield {self._form()} "
+                "for each batch."
+            )
+        for index, yielded in enumerate(batches):
+            yield self._checked(yielded, index)
+
+    def _checked(self, yielded: Any, index: int) -> Batch:
+        batch = tuple(yielded) if isinstance(yielded, tuple | list) else (yielded,)
+        if len(batch) != len(self._columns):
+            raise UsageError(f"{self._name}: batch {index} is {_describe(yielded)}. Yield {self._form()}.")
+        for column, part in zip(self._columns, batch, strict=True):
+            self._check_part(part, column, index)
+        return batch
+
+    def _check_part(self, part: Any, column: str, index: int) -> None:
+        if isinstance(part, torch.Tensor):
+            if part.device.type != self._device.type:
+                raise UsageError(
+                    f"{self._name}: {column} of batch {index} is on {part.device}, but the case runs on "
+                    f"{self._device}. Put the model and the data on ctx.device."
+                )
+        elif isinstance(part, Mapping) and part:
+            for key, value in part.items():
+                self._check_part(value, f"{column}[{key!r}]", index)
+        else:
+            raise UsageError(
+                f"{self._name}: {column} of batch {index} is {_describe(part)}. Yield {self._form()} as "
+                "torch tensors."
+            )
+
+    def _form(self) -> str:
+        return f"({', '.join(self._columns)})"
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of length {len(value)}"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
