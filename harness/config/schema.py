@@ -135,7 +135,7 @@ class Config(Selection):
     study: AnyNumber[Study] = []
 
     def studies(self) -> list[Study]:
-        """Each `[[study]]` with what it leaves unset taken from the top level, or else the top level alone."""
+        """Each `[[study]]`, with what it leaves unset taken from the top level; else the top level alone."""
         shared = {name: getattr(self, name) for name in Selection.model_fields}
         return [
             study.model_copy(

@@ -51,7 +51,7 @@ class Manifest(Record):
     environment: Environment
     commit: Commit | None = None
     sources: dict[str, str] = {}
-    """The SHA-256 of every plug-in, of the neighbours that it imported, and of the shipped implementations."""
+    """The SHA-256 of every plug-in, of the modules beside it, and of the shipped implementations."""
     cases: list[Case] = []
     """All that were planned."""
     notes: list[str] = []

@@ -1,0 +1,129 @@
+"""One rank as its warden sees it: a process, its output, its notes and its stack."""
+
+import os
+import select
+import signal
+import socket
+import time
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+from . import kernel, stacks, worker
+from .channel import Channel
+from .messages import Died, Pulse, Sighting, Site, Start
+from .rank import Noticeboard
+
+_KEPT_BYTES = 64_000
+_LOG_CHARACTERS = 4000
+
+
+class Tail:
+    """The end of what comes down a pipe. However much a rank writes, neither memory nor disk fills."""
+
+    def __init__(self) -> None:
+        self._source, self.sink = os.pipe()
+        os.set_blocking(self._source, False)
+        self.content = b""
+        self.open = True
+
+    def fileno(self) -> int:
+        return self._source
+
+    def drain(self) -> None:
+        with suppress(BlockingIOError):
+            received = os.read(self._source, 1 << 20)
+            self.open = bool(received)
+            self.content = (self.content + received)[-_KEPT_BYTES:]
+
+    def text(self) -> str:
+        self.drain()
+        return self.content.decode(errors="replace")
+
+
+class Child:
+    def __init__(self, index: int, start: Start, site: Site, scratch: str, hidden: Iterable[Channel]) -> None:
+        """Forks the rank. It closes the `hidden` channels, or their other ends would never see them close."""
+        self.index = index
+        self.output, self._stacks, self._board = Tail(), Tail(), Noticeboard()
+        self.death: Died | None = None
+        self.connected = True
+        self._out_of_memory = False
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                for channel in (*hidden, self.channel):
+                    channel.close()
+                worker.isolate(site, self.output.sink, self._stacks.sink)
+                worker.serve(Channel(theirs), index, start, site, scratch, self._board)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        theirs.close()
+        os.close(self.output.sink)
+        os.close(self._stacks.sink)
+
+    def newly_dead(self) -> Died | None:
+        if self.death is not None:
+            return None
+        pid, status = os.waitpid(self.pid, os.WNOHANG)
+        if pid:
+            code = os.waitstatus_to_exitcode(status)
+            name = _signal_name(-code) if code < 0 else None
+            self.death = Died(self.index, name, None if name else code, self._out_of_memory)
+        return self.death
+
+    def resident_bytes(self) -> int:
+        with suppress(psutil.Error):
+            return 0 if self.death else psutil.Process(self.pid).memory_info().rss
+        return 0
+
+    def pulse(self) -> Pulse:
+        cpu_seconds = 0.0
+        with suppress(psutil.Error):
+            cpu_seconds = 0.0 if self.death else sum(psutil.Process(self.pid).cpu_times()[:2])
+        return Pulse(self.index, self._board.read()[0], cpu_seconds, kernel.is_runnable(self.pid))
+
+    def request_stack(self) -> None:
+        # Before its first note the rank has no handler, and the signal would kill it.
+        if self.death is None and self._board.read()[0]:
+            self._stacks.drain()
+            self._stacks.content = self._stacks.content if b"Fatal" in self._stacks.content else b""
+            os.kill(self.pid, stacks.STACK_SIGNAL)
+
+    def sighting(self, deadline: float) -> Sighting:
+        """The main thread's outermost frame is the last line of a dump."""
+        while self._stacks.open and "_run_module_as_main" not in self._stacks.text():
+            if not select.select([self._stacks], [], [], max(0, deadline - time.monotonic()))[0]:
+                break
+        frames = stacks.parse(self._stacks.text())
+        return Sighting(
+            rank=self.index,
+            note=self._board.read()[1],
+            stack=stacks.render(frames),
+            collective=stacks.collective(frames),
+            in_harness=stacks.in_harness_collective(frames),
+            log=self.log(),
+        )
+
+    def log(self) -> str:
+        return stacks.shorten(self.output.text()[-_LOG_CHARACTERS:])
+
+    def kill(self, *, out_of_memory: bool = False) -> None:
+        self._out_of_memory = out_of_memory
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+        if self.death is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -1,0 +1,130 @@
+"""Several machines: torchrun starts a supervisor on each, and the first drives wardens on the others.
+
+The nodes find each other through torchrun's store, and trust each other as torch.distributed does.
+"""
+
+import hmac
+import json
+import os
+import secrets
+import select
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+import psutil
+
+from ..errors import UsageError
+from .failure import NodeLost
+from .forks import fork_server
+from .messages import Site
+
+_MEETING = timedelta(minutes=5)
+_CONNECT_SECONDS = 20.0
+_TOKEN_CHARACTERS = 32
+
+
+class Cluster:
+    def __init__(self) -> None:
+        from torch.distributed import PrefixStore, rendezvous
+
+        self._host, self._port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+        store, self.node, self.nodes = next(rendezvous("env://", timeout=_MEETING))
+        self._store = PrefixStore(f"metricbench/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+        self._followers: dict[int, tuple[str, int, str]] = {}
+        self._lifelines: list[socket.socket] = []
+        self._family, self._address = _route_to(self._host, self._port)
+        # Left alone, gloo listens on whatever the host's name resolves to, which is often loopback.
+        interface = os.environ.get("GLOO_SOCKET_IFNAME") or _interface(self._address)
+        self.environment = {"GLOO_SOCKET_IFNAME": interface} if interface else {}
+
+    def lead(self) -> None:
+        """Wait for the other nodes. They serve until this process closes its lifelines or ends."""
+        for node in range(1, self.nodes):
+            try:
+                self._followers[node] = tuple(json.loads(self._store.get(f"node/{node}")))
+            except RuntimeError:
+                raise NodeLost(f"node {node} did not join. Its own output may say why") from None
+            self._lifelines.append(self.connect(node))
+
+    def follow(self, site: Callable[[], Site]) -> None:
+        """Start wardens for the first node until it is done or gone."""
+        token = secrets.token_hex(_TOKEN_CHARACTERS // 2)
+        with socket.create_server((self._address, 0), family=self._family) as listener:
+            self._store.set(
+                f"node/{self.node}", json.dumps([self._address, listener.getsockname()[1], token])
+            )
+            while True:
+                patience = None if self._lifelines else _MEETING.total_seconds()
+                if select.select([listener, *self._lifelines], [], [], patience)[0] != [listener]:
+                    return
+                if (connection := _admit(listener, token)) is None:
+                    continue
+                if self._lifelines:
+                    fork_server().fork_warden(connection, site())
+                else:
+                    self._lifelines.append(connection)
+
+    def connect(self, node: int) -> socket.socket:
+        host, port, token = self._followers[node]
+        try:
+            connection = socket.create_connection((host, port), _CONNECT_SECONDS)
+            connection.sendall(token.encode())
+        except OSError:
+            raise NodeLost(f"contact with node {node} was lost") from None
+        return _tuned(connection)
+
+    def rendezvous(self) -> tuple[str, int, str]:
+        return self._host, self._port, secrets.token_hex(8)
+
+    def close(self) -> None:
+        for lifeline in self._lifelines:
+            lifeline.close()
+
+
+def under_torchrun() -> bool:
+    """Whether this process is one of several that torchrun has started."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return False
+    if os.environ.get("LOCAL_WORLD_SIZE", "1") != "1":
+        raise UsageError(
+            "metricbench starts its own ranks, so torchrun needs --nproc-per-node 1. "
+            "Set the number of ranks with --world-size."
+        )
+    return int(os.environ.get("WORLD_SIZE", "1")) > 1
+
+
+def _admit(listener: socket.socket, token: str) -> socket.socket | None:
+    """Nothing is unpickled from a peer that has not shown the token."""
+    connection, _ = listener.accept()
+    connection.settimeout(5)
+    with suppress(OSError):
+        if hmac.compare_digest(connection.recv(_TOKEN_CHARACTERS, socket.MSG_WAITALL), token.encode()):
+            return _tuned(connection)
+    connection.close()
+    return None
+
+
+def _tuned(connection: socket.socket) -> socket.socket:
+    """A node that loses power closes nothing; keep-alives notice within half a minute."""
+    connection.settimeout(None)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    options = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
+    for name, value in options.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return connection
+
+
+def _route_to(host: str, port: int) -> tuple[socket.AddressFamily, str]:
+    """This node's address on the network that leads to `host`. Connecting a UDP socket sends nothing."""
+    family, kind, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM))
+    with socket.socket(family, kind) as probe:
+        probe.connect(address)
+        return family, probe.getsockname()[0]
+
+
+def _interface(address: str) -> str | None:
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, bound in interfaces if any(one.address == address for one in bound)), None)

@@ -1,0 +1,110 @@
+"""From what each rank was seen doing to one account of a failed job."""
+
+import pickle
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..store import RankState
+from .messages import Died, Outcome, Raised, Returned, Sighting
+
+_LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|remote process exited")
+_MOST_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Literal["hang", "crash", "error"]
+    first_rank: int
+    reason: str
+    ranks: list[RankState]
+    results: dict[int, Any]
+    """Of the ranks that had returned."""
+
+    @property
+    def note(self) -> str:
+        return self.ranks[self.first_rank].note
+
+    def log_text(self) -> str:
+        parts = [f"{self.status}: {self.reason}"]
+        for rank in self.ranks:
+            parts += [f"--- rank {rank.rank} {_doing(rank)}", rank.stack.rstrip()]
+            parts += ["--- the end of its output", rank.log.rstrip()] if rank.log.strip() else []
+        return "\n".join(filter(None, parts)) + "\n"
+
+
+class JobFailed(Exception):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.log_text())
+        self.failure = failure
+
+
+class NodeLost(Exception):
+    """A warden went away. No implementation is to blame, and the run cannot go on."""
+
+
+def diagnose(outcomes: Mapping[int, Outcome], sightings: Sequence[Sighting], waited: float | None) -> Failure:
+    """`outcomes` are in the order of their arrival. `waited` is the deadline, if that is what ran out."""
+    ranks = [_state(outcomes.get(sighting.rank), sighting) for sighting in sightings]
+    results = {rank: pickle.loads(end.payload) for rank, end in outcomes.items() if isinstance(end, Returned)}
+    if failed := [outcome for outcome in outcomes.values() if not isinstance(outcome, Returned)]:
+        # A rank that only lost its connection to another is a witness, even if it was heard first.
+        first = min(
+            failed, key=lambda end: isinstance(end, Raised) and bool(_LOST_PEER.search(end.exception))
+        )
+        status: Literal["crash", "error"] = "crash" if isinstance(first, Died) else "error"
+        return Failure(
+            status, first.rank, _one_line(f"rank {first.rank} {_doing(ranks[first.rank])}"), ranks, results
+        )
+    stuck = min(ranks, key=lambda rank: ("running", "blocked", "returned").index(rank.state))
+    late = f"no progress for {waited:g} s: " if waited else ""
+    return Failure("hang", stuck.rank, _one_line(late + _everyone(ranks)), ranks, results)
+
+
+def _state(outcome: Outcome | None, seen: Sighting) -> RankState:
+    known: dict[str, Any] = {"rank": seen.rank, "note": seen.note, "log": seen.log}
+    match outcome:
+        case Raised():
+            return RankState(**known, state="raised", exception=outcome.exception, stack=outcome.traceback)
+        case Died():
+            cause = "out of memory" if outcome.out_of_memory else None
+            end: dict[str, Any] = {"signal": outcome.signal, "exit_code": outcome.exit_code}
+            return RankState(**known, **end, state="died", exception=cause, stack=seen.stack)
+    if outcome is not None or seen.in_harness:
+        return RankState(**known, state="returned")
+    state: Literal["blocked", "running"] = "blocked" if seen.collective else "running"
+    return RankState(**known, state=state, collective=seen.collective, stack=seen.stack)
+
+
+def _doing(rank: RankState) -> str:
+    step = f" in {rank.note}" if rank.note else ""
+    match rank.state:
+        case "returned":
+            return "had returned"
+        case "raised":
+            return f"raised{step}: {rank.exception}"
+        case "died" if rank.exception:
+            return f"ran {rank.exception}{step}"
+        case "died":
+            return (
+                f"died of {rank.signal}{step}" if rank.signal else f"exited with code {rank.exit_code}{step}"
+            )
+        case "blocked":
+            return f"waited for {rank.collective}{step}"
+    return f"was still running{step}"
+
+
+def _everyone(ranks: Sequence[RankState]) -> str:
+    alike: dict[str, list[str]] = {}
+    for rank in ranks:
+        alike.setdefault(_doing(rank), []).append(str(rank.rank))
+    return "; ".join(
+        f"rank{'s' * (len(names) > 1)} {', '.join(names[:8])}{', ...' * (len(names) > 8)} {doing}"
+        for doing, names in alike.items()
+    )
+
+
+def _one_line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _MOST_CHARACTERS else f"{line[:_MOST_CHARACTERS]}..."

@@ -1,0 +1,88 @@
+"""The supervisor's handle on a fork server. One server an interpreter serves the whole process."""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import closing, suppress
+
+from ..errors import UsageError
+from .channel import Channel
+from .messages import PROTOCOL, Site
+
+_SERVER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Libraries ask torch.cuda.is_available() as they load; this answers them without initialising CUDA.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+}
+
+
+class ForkServer:
+    def __init__(self, python: str) -> None:
+        self.python = python
+        self._owner = os.getpid()
+        self._control, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the server
+        # -P keeps the working folder off sys.path, where a user's torch.py or harness/ could shadow ours.
+        command = [python, "-P", "-m", f"{__package__}.server", str(theirs.fileno()), str(PROTOCOL)]
+        try:
+            with theirs:
+                self._process = subprocess.Popen(
+                    command,
+                    env=os.environ | _SERVER_ENVIRONMENT,
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._output,
+                    stderr=self._output,
+                    start_new_session=True,  # Ctrl-C is for the supervisor, which then closes up in order.
+                )
+        except OSError as error:
+            raise UsageError(f"{python}: cannot be run: {error.strerror}") from None
+        atexit.register(self.close)
+
+    @property
+    def alive(self) -> bool:
+        return self._owner == os.getpid() and self._process.poll() is None
+
+    def fork_warden(self, connection: socket.socket, site: Site) -> None:
+        """Hand `connection` to a new warden. If the server is gone, the other end reads end-of-file."""
+        ours, theirs = socket.socketpair()
+        with closing(Channel(ours)) as channel, suppress(OSError):
+            with connection, theirs:
+                socket.send_fds(self._control, [b"w"], [connection.fileno(), theirs.fileno()])
+            channel.send(site)
+
+    def last_words(self) -> str:
+        descriptor = self._output.fileno()
+        end = os.pread(descriptor, 2000, max(0, os.fstat(descriptor).st_size - 2000))
+        return next(reversed(end.decode(errors="replace").strip().splitlines()), "it ended without a word")
+
+    def close(self) -> None:
+        if self.alive:
+            self._process.kill()
+            self._process.wait()
+        self._control.close()
+        self._output.close()
+
+
+_servers: dict[str, ForkServer] = {}
+_lock = threading.Lock()
+
+
+def fork_server(python: str | None = None) -> ForkServer:
+    """Returns at once; a new server imports its libraries while the caller goes on."""
+    python = python or sys.executable
+    with _lock:
+        if python not in _servers or not _servers[python].alive:
+            _servers[python] = ForkServer(python)
+        return _servers[python]
+
+
+def last_words(python: str | None = None) -> str:
+    """Why the server of this interpreter gave no warden."""
+    return _servers[python or sys.executable].last_words()

@@ -1,0 +1,67 @@
+"""How a freshly forked process becomes a rank of a process group."""
+
+import os
+import sys
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from .messages import Start
+from .rank import Noticeboard, Rank
+
+# The supervisor holds the real deadline; torch's own must never come first.
+_NEVER = timedelta(days=1)
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_INHERITED = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+
+
+def join(index: int, start: Start, scratch: str, board: Noticeboard) -> Rank:
+    local_rank = index - start.ranks.start
+    torch.set_num_threads(start.threads)
+    device = torch.device("cpu")
+    if start.device == "cuda":
+        torch.cuda.init()
+        device = torch.device("cuda", local_rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    for name in _INHERITED:
+        os.environ.pop(name, None)
+    if not start.distributed:
+        return Rank(index, start.world_size, device, None, None, board)
+
+    # ignite reads these to find its local rank, and SLURM's before any other.
+    os.environ.update(
+        RANK=str(index),
+        WORLD_SIZE=str(start.world_size),
+        LOCAL_RANK=str(local_rank),
+        SLURM_LOCALID=str(local_rank),
+        LOCAL_WORLD_SIZE=str(len(start.ranks)),
+    )
+    store = _store(start, scratch)
+    backend = "nccl" if device.type == "cuda" and _one_gpu_each(store, start) else "gloo"
+    dist.init_process_group(
+        backend,
+        store=store,
+        rank=index,
+        world_size=start.world_size,
+        timeout=_NEVER,
+        # Sets NCCL up now, rather than in the first timed collective.
+        device_id=device if backend == "nccl" else None,
+    )
+    side_group = dist.new_group(backend="gloo", timeout=_NEVER) if start.world_size > 1 else None
+    return Rank(index, start.world_size, device, backend, side_group, board)
+
+
+def _store(start: Start, scratch: str) -> dist.Store:
+    if start.rendezvous is None:
+        os.environ.update(GLOO_SOCKET_IFNAME=_LOOPBACK, NCCL_SOCKET_IFNAME=_LOOPBACK)
+        return dist.FileStore(f"{scratch}/store", start.world_size)
+    host, port, prefix = start.rendezvous
+    return dist.PrefixStore(prefix, dist.TCPStore(host, port, timeout=_NEVER))
+
+
+def _one_gpu_each(store: dist.Store, start: Start) -> bool:
+    """NCCL refuses two ranks on one card, and all nodes must choose the same backend."""
+    fits = dist.is_nccl_available() and len(start.ranks) <= torch.cuda.device_count()
+    store.set(f"fits/{start.node}", str(fits))
+    return all(store.get(f"fits/{node}") == b"True" for node in range(len(start.ranks_by_node)))

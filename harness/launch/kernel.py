@@ -1,0 +1,44 @@
+"""What Linux offers for keeping track of processes. Elsewhere, process groups and psutil have to do."""
+
+import ctypes
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """A process that a plug-in detached then stays a descendant, and can be found."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def is_runnable(pid: int) -> bool:
+    """Whether a thread wants a core or the disk: a starved process uses no CPU time, yet is not stuck."""
+    for thread in Path(f"/proc/{pid}/task").glob("*/stat"):
+        with suppress(OSError, IndexError):
+            if thread.read_bytes().rpartition(b")")[2].split()[0] in (b"R", b"D"):
+                return True
+    return False
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or the container's if that is less."""
+    limits = [psutil.virtual_memory().total]
+    for file in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return min(limits)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)

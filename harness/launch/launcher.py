@@ -1,0 +1,111 @@
+"""Starting groups of ranks."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..errors import UsageError
+from .channel import Channel
+from .failure import NodeLost
+from .forks import fork_server, last_words
+from .group import Group
+from .messages import Site, Start
+from .pickling import dumps
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Launcher:
+    """Settings for groups of ranks. It holds no process, and threads may share it."""
+
+    device: str = "cpu"
+    prepare: Callable[[], object] | None = None
+    """Runs in every rank once it has joined its group."""
+    timeout: float = 60.0
+    """The seconds that a call may go without a note or a return from any rank."""
+    python: str | None = None
+    """Another environment's interpreter."""
+    cluster: Cluster | None = None
+    memory_limit: int | None = None
+    """The bytes that one node's ranks may take together; by default most of the machine's."""
+
+    def replace(self, **changes: Any) -> Launcher:
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def nodes(self) -> int:
+        return self.cluster.nodes if self.cluster else 1
+
+    def start(self, world_size: int, *, threads: int = 1, distributed: bool = True) -> Group:
+        """A failure of the ranks while they start comes out of the group's first call."""
+        ranks_by_node = spread(world_size, self.nodes)
+        cluster = self.cluster if len(ranks_by_node) > 1 else None
+        rendezvous = cluster.rendezvous() if cluster else None
+        wardens = []
+        with ExitStack() as opened:
+            for node in range(len(ranks_by_node)):
+                warden = Channel(cluster.connect(node) if cluster and node else self._local_warden())
+                opened.callback(warden.close)
+                start = Start(
+                    self.device, threads, distributed, ranks_by_node, node, rendezvous, self.memory_limit
+                )
+                self._greet(warden, start)
+                wardens.append(warden)
+            opened.pop_all()
+        # A healthy collective can sleep for a while over a network, or as NCCL sets itself up.
+        deadlock = 1.5 if self.device == "cpu" and not cluster else 10.0
+        return Group(wardens, world_size, self.timeout, deadlock)
+
+    def run(
+        self,
+        world_size: int,
+        function: Callable[..., T],
+        *args: Any,
+        threads: int = 1,
+        distributed: bool = True,
+    ) -> list[T]:
+        with self.start(world_size, threads=threads, distributed=distributed) as group:
+            return group.call(function, *args)
+
+    def site(self) -> Site:
+        environment = os.environ | (self.cluster.environment if self.cluster else {})
+        return Site(os.getcwd(), environment, None if self.python else list(sys.path), self._prepare)  # noqa: PTH109
+
+    @cached_property
+    def _prepare(self) -> bytes | None:
+        return dumps(self.prepare) if self.prepare else None
+
+    def _local_warden(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        fork_server(self.python).fork_warden(theirs, self.site())
+        return ours
+
+    def _greet(self, warden: Channel, start: Start) -> None:
+        try:
+            warden.receive()
+            warden.send(start)
+        except (EOFError, OSError):
+            if start.node:
+                raise NodeLost(f"contact with node {start.node} was lost") from None
+            raise UsageError(
+                f"{self.python or sys.executable} cannot start ranks: {last_words(self.python)}"
+            ) from None
+
+
+def spread(world_size: int, nodes: int) -> tuple[range, ...]:
+    """Consecutive ranks for each node that gets any, as evenly as they go."""
+    used = min(nodes, world_size)
+    edges = [-(-world_size * node // used) for node in range(used + 1)]
+    return tuple(range(first, last) for first, last in pairwise(edges))

@@ -1,0 +1,105 @@
+"""What supervisor, warden and rank say to each other."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+PROTOCOL = 1
+"""Raise this with any change to these messages, or to a function that ranks are sent by name."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a node's own supervisor gives the ranks on that node."""
+
+    folder: str
+    environment: dict[str, str]
+    sys_path: list[str] | None
+    prepare: bytes | None
+
+
+@dataclass(frozen=True)
+class Start:
+    device: str
+    threads: int
+    distributed: bool
+    ranks_by_node: tuple[range, ...]
+    node: int
+    rendezvous: tuple[str, int, str] | None
+    """The host, port and key prefix of a store that all nodes reach; None on one node."""
+    memory_limit: int | None
+
+    @property
+    def ranks(self) -> range:
+        return self.ranks_by_node[self.node]
+
+    @property
+    def world_size(self) -> int:
+        return self.ranks_by_node[-1].stop
+
+
+@dataclass(frozen=True)
+class Call:
+    payload: bytes
+
+
+class Ask(Enum):
+    PULSES = auto()
+    SIGHTINGS = auto()
+    """Interrupts the ranks for their stacks."""
+    LOGS = auto()
+    STOP = auto()
+
+
+@dataclass(frozen=True)
+class Started:
+    """The warden exists, so the fork server has finished its imports."""
+
+
+@dataclass(frozen=True)
+class Returned:
+    rank: int
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class Raised:
+    rank: int
+    exception: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Died:
+    rank: int
+    signal: str | None
+    exit_code: int | None
+    out_of_memory: bool
+
+
+Outcome = Returned | Raised | Died
+
+
+@dataclass(frozen=True)
+class Pulse:
+    rank: int
+    notes: int
+    cpu_seconds: float
+    runnable: bool
+
+
+@dataclass(frozen=True)
+class Sighting:
+    rank: int
+    note: str
+    stack: str
+    collective: str | None
+    in_harness: bool
+    """It waits in one of the harness's own collectives, so the code under test has returned."""
+    log: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One item for each of the warden's ranks."""
+
+    items: list[Pulse] | list[Sighting] | list[str]

@@ -1,0 +1,75 @@
+"""Reading a rank's Python stack: where it is, and whether that is a collective."""
+
+import linecache
+import os
+import re
+import signal
+import sysconfig
+from pathlib import Path
+from traceback import FrameSummary, StackSummary, TracebackException
+
+STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
+
+_HERE = Path(__file__).parent
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+_C10D = "torch/distributed/distributed_c10d.py"
+_WAIT = re.compile(r"\.wait\(\s*\)|wait_tensor")
+_MOST_CHARACTERS = 8000
+
+
+def parse(dump: str) -> list[FrameSummary]:
+    """The main thread's frames, outermost first, from faulthandler's output, which lists that thread last."""
+    main_thread = dump.rpartition("(most recent call first):")[2]
+    frames = [FrameSummary(file, int(line), name) for file, line, name in _FRAME.findall(main_thread)]
+    return _without_launch(frames[::-1])
+
+
+def collective(frames: list[FrameSummary]) -> str | None:
+    """The torch.distributed function that the rank waits in, as its caller named it."""
+    if not frames:
+        return None
+    if frames[-1].filename.endswith(_C10D):
+        inside = [frame.name for frame in frames if frame.filename.endswith(_C10D)]
+        return next((name for name in inside if not name.startswith("_") and name != "wrapper"), inside[0])
+    # An asynchronous collective is awaited in C++, straight from the caller's line.
+    line = linecache.getline(frames[-1].filename, frames[-1].lineno or 0)
+    return "Work.wait" if _WAIT.search(line) and not _in_standard_library(frames[-1]) else None
+
+
+def in_harness_collective(frames: list[FrameSummary]) -> bool:
+    return any(frame.filename == str(_HERE / "rank.py") for frame in frames)
+
+
+def render(frames: list[FrameSummary]) -> str:
+    return shorten("".join(StackSummary.from_list(frames).format()))
+
+
+def describe_exception(error: TracebackException) -> tuple[str, str]:
+    """The exception as its type and message, and its traceback."""
+    error.stack = StackSummary.from_list(_without_launch(list(error.stack)))
+    return shorten("".join(error.format_exception_only()).strip()), shorten("".join(error.format()))
+
+
+def shorten(text: str) -> str:
+    """Fit for a record that may be published: valid Unicode, bounded, and without this machine's folders."""
+    folders = {
+        sysconfig.get_path("purelib"): "",
+        sysconfig.get_path("stdlib"): "",
+        str(_HERE.parent): "metricbench/",
+        os.getcwd(): "",  # noqa: PTH109 - wanted as text
+    }
+    for folder in sorted(folders, key=len, reverse=True):
+        if folder != os.sep:
+            text = re.sub(rf"(?<![\w/.-]){re.escape(folder)}/", folders[folder], text)
+    if len(text) > _MOST_CHARACTERS:
+        text = f"{text[: _MOST_CHARACTERS // 2]}\n[...]\n{text[-_MOST_CHARACTERS // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _in_standard_library(frame: FrameSummary) -> bool:
+    return frame.filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in frame.filename
+
+
+def _without_launch(frames: list[FrameSummary]) -> list[FrameSummary]:
+    ours = [index for index, frame in enumerate(frames) if frame.filename == str(_HERE / "worker.py")]
+    return frames[ours[-1] + 1 :] if ours else frames

@@ -1,0 +1,129 @@
+"""The warden: parent of one group's ranks on one node. It runs no user code, so it can always clean up."""
+
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+import psutil
+
+from . import kernel
+from .channel import Channel
+from .child import Child, Tail
+from .messages import Answer, Ask, Call, Site, Start, Started
+
+_TICK_SECONDS = 0.25
+_STACK_SECONDS = 1.0
+_MEMORY_SHARE = 0.85
+
+
+def guard(connection: socket.socket, site_connection: socket.socket, server: int) -> None:
+    """Serve one group until told to stop, or until the supervisor or the fork server is gone."""
+    supervisor = Channel(connection)
+    children: list[Child] = []
+    scratch = tempfile.mkdtemp(prefix="metricbench-")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    kernel.adopt_orphans()
+    try:
+        with suppress(EOFError, ConnectionError, SystemExit):
+            with closing(Channel(site_connection)) as channel:
+                site: Site = channel.receive()
+            os.chdir(site.folder)
+            supervisor.send(Started())
+            start: Start = supervisor.receive()
+            for index in start.ranks:
+                hidden = [supervisor, *(child.channel for child in children)]
+                children.append(Child(index, start, site, scratch, hidden))
+            Warden(supervisor, children, start.memory_limit).watch(server)
+    finally:
+        _end(children)
+        shutil.rmtree(scratch, ignore_errors=True)
+        supervisor.close()
+
+
+class Warden:
+    def __init__(self, supervisor: Channel, children: list[Child], memory_limit: int | None) -> None:
+        self._supervisor = supervisor
+        self._children = children
+        self._memory_limit = memory_limit or int(_MEMORY_SHARE * kernel.memory_bytes())
+        self._inherited_bytes = psutil.Process().memory_info().rss
+
+    def watch(self, server: int) -> None:
+        next_tick = time.monotonic() + _TICK_SECONDS
+        while os.getppid() == server:
+            channels = {child.channel: child for child in self._children if child.connected}
+            outputs = [child.output for child in self._children if child.output.open]
+            sources: list[Any] = [self._supervisor, *channels, *outputs]
+            # A closed channel means that a death is about to show, and the order of deaths matters.
+            dying = any(not child.connected and not child.death for child in self._children)
+            for source in select.select(sources, [], [], 0.002 if dying else _TICK_SECONDS)[0]:
+                if isinstance(source, Tail):
+                    source.drain()
+                elif source in channels:
+                    self._relay(channels[source])
+                else:
+                    for message in self._supervisor.read():
+                        self._obey(message)
+            for child in self._children:
+                if death := child.newly_dead():
+                    self._supervisor.send(death)
+            if time.monotonic() > next_tick:
+                self._limit_memory()
+                next_tick = time.monotonic() + _TICK_SECONDS
+
+    def _relay(self, child: Child) -> None:
+        try:
+            for outcome in child.channel.read():
+                self._supervisor.send(outcome)
+        except EOFError:
+            child.connected = False
+
+    def _obey(self, message: Call | Ask) -> None:
+        if isinstance(message, Call):
+            # A rank that does not read must not hold up the one process that can kill it.
+            threading.Thread(target=self._forward, args=(message,), daemon=True).start()
+        elif message is Ask.PULSES:
+            self._supervisor.send(Answer([child.pulse() for child in self._children]))
+        elif message is Ask.LOGS:
+            self._supervisor.send(Answer([child.log() for child in self._children]))
+        elif message is Ask.SIGHTINGS:
+            for child in self._children:
+                child.request_stack()
+            deadline = time.monotonic() + _STACK_SECONDS
+            self._supervisor.send(Answer([child.sighting(deadline) for child in self._children]))
+        else:
+            sys.exit()
+
+    def _forward(self, call: Call) -> None:
+        for child in self._children:
+            with suppress(OSError):
+                child.channel.send(call)
+
+    def _limit_memory(self) -> None:
+        """Act before the machine swaps, or the kernel picks a victim of its own."""
+        grown = {child: max(0, child.resident_bytes() - self._inherited_bytes) for child in self._children}
+        if sum(grown.values()) > self._memory_limit:
+            max(grown, key=grown.__getitem__).kill(out_of_memory=True)
+
+
+def _end(children: list[Child]) -> None:
+    for child in children:
+        child.kill()
+    for child in children:
+        if child.death is None:
+            os.waitpid(child.pid, 0)
+    with suppress(ChildProcessError):
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            for orphan in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    orphan.kill()
+            time.sleep(0.01)

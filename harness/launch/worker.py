@@ -1,0 +1,68 @@
+"""The life of a rank's process: join the group, then answer calls until it is killed."""
+
+import faulthandler
+import importlib
+import os
+import pickle
+import resource
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from . import kernel
+from .channel import Channel
+from .joining import join
+from .messages import Raised, Returned, Site, Start
+from .pickling import dumps
+from .rank import Noticeboard
+from .stacks import STACK_SIGNAL, describe_exception
+
+
+def isolate(site: Site, output: int, stacks: int) -> None:
+    """Take on the supervisor's surroundings, and make sure that this process can be watched and ended."""
+    os.setpgid(0, 0)
+    kernel.die_with_parent()
+    for descriptor in (1, 2):
+        os.dup2(output, descriptor)
+    sys.stdout, sys.stderr = (
+        open(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+        for descriptor in (1, 2)
+    )
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    faulthandler.enable(stacks, all_threads=False)
+    faulthandler.register(STACK_SIGNAL, stacks, all_threads=True)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # Short of memory, the kernel takes a rank first.
+    os.environ.clear()
+    os.environ.update(site.environment)
+    os.chdir(site.folder)
+    if site.sys_path is not None:
+        sys.path[:] = site.sys_path
+    importlib.invalidate_caches()
+
+
+def serve(channel: Channel, index: int, start: Start, site: Site, scratch: str, board: Noticeboard) -> None:
+    try:
+        board.write("joining the process group")
+        rank = join(index, start, scratch, board)
+        if site.prepare is not None:
+            board.write("loading the plug-ins")
+            pickle.loads(site.prepare)()
+        result = None
+        while True:
+            channel.send(Returned(index, dumps(result)))
+            payload = channel.receive().payload
+            board.write("")
+            function, args, kwargs = pickle.loads(payload)
+            result = function(rank, *args, **kwargs)
+    except BaseException as error:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        channel.send(Raised(index, *describe_exception(traceback.TracebackException.from_exception(error))))
+        # Leaving now would break the others' connections, and they would seem to have failed too.
+        with suppress(EOFError):
+            channel.receive()

@@ -1,0 +1,35 @@
+import pytest
+
+from metricbench.launch import Launcher
+from metricbench.registry import REGISTRY
+from metricbench.sources import Sources
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.device_count():
+            pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def launcher_with():
+    """Makes a launcher whose ranks have the shipped implementations and the given plug-in files."""
+    return lambda *plugins: Launcher(prepare=Sources(tuple(plugins)).load, timeout=120)
+
+
+@pytest.fixture(scope="session")
+def launcher(launcher_with):
+    return launcher_with()
+
+
+@pytest.fixture(autouse=True)
+def _forget_what_a_test_registered():
+    tables = (REGISTRY.definitions, REGISTRY.implementations, REGISTRY.workloads)
+    before = [set(table) for table in tables]
+    yield
+    for table, known in zip(tables, before, strict=True):
+        for key in set(table) - known:
+            if not getattr(table[key], "shipped", False):
+                del table[key]

@@ -1,0 +1,49 @@
+"""Records with plausible defaults, for tests that care about a few fields."""
+
+from datetime import UTC, datetime
+
+from metricbench.store import Case, Contender, Environment, Manifest, MetricSpec, file_name
+
+
+def make_case(metric="accuracy", impls=("python-float", "torchmetrics"), **fields):
+    spec = metric if isinstance(metric, MetricSpec) else MetricSpec(name=metric, label=metric)
+    defaults = {
+        "device": "cpu",
+        "workload": "metric-only",
+        "world_size": 2,
+        "batch_size": 64,
+        "num_classes": 10 if spec.name == "accuracy" else None,
+        "dtype": "float32",
+        "batches": 4,
+        "distinct_batches": 1,
+        "contenders": tuple(Contender(label=impl, impl=impl) for impl in impls),
+        "baseline": "torchmetrics",
+        "launches": 2,
+        "rounds": 3,
+    }
+    fields = defaults | fields
+    name = file_name(f"{spec.label}-{fields['workload']}-w{fields['world_size']}")
+    return Case(**{"id": name, "metric": spec, **fields})
+
+
+def make_manifest(cases=(), **fields):
+    environment = Environment(
+        device="cpu",
+        cpu="Test CPU",
+        cores=4,
+        memory_bytes=16 << 30,
+        system="Linux",
+        machine="x86_64",
+        versions={"python": "3.11.7", "metricbench": "0.1.0", "torch": "2.13.0"},
+    )
+    defaults = {
+        "kind": "run",
+        "name": "test",
+        "command": ["metricbench", "run", "test.toml"],
+        "config": {},
+        "seed": 0,
+        "started": datetime(2026, 1, 1, tzinfo=UTC),
+        "state": "finished",
+        "environment": environment,
+    }
+    return Manifest(cases=list(cases), **defaults | fields)
