@@ -1,0 +1,30 @@
+"""Runs one adapter on given shards, in this process or in a rank."""
+
+import torch
+
+import metricbench as mb
+from metricbench import registry
+from metricbench.arrays import to_numpy, to_tensors
+
+LIBRARIES = ("torchmetrics", "ignite", "torcheval")
+CPU = torch.device("cpu")
+
+
+def adapters():
+    return [entry for entry in registry.implementations() if entry.name.split("-")[0] in LIBRARIES]
+
+
+def halves(rows):
+    middle = len(rows[0]) // 2
+    return [tuple(column[:middle] for column in rows), tuple(column[middle:] for column in rows)]
+
+
+def feed(metric, batches, dtype="float32"):
+    for batch in batches:
+        metric.update(*to_tensors(batch, dtype, CPU))
+    return to_numpy(metric.compute())
+
+
+def on_rank(rank, name, impl, params, shards):
+    """`shards` has a list of batches for each rank."""
+    return feed(mb.create(name, impl, **params), shards[rank.index])
