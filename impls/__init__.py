@@ -25,4 +25,4 @@ for _metric in METRICS:
         _register(partial(_build, _metric, _name))
 
 # Last, so that the own implementations come first in every list.
-from . import libraries  # noqa: E402, F401
+from . import kernels, libraries  # noqa: E402, F401

@@ -1,12 +1,12 @@
 """A metric of the catalogue, complete but for `update()`: the base of placements and fused kernels."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from metricbench import Context, UsageError
 
+from .merged import Merged
 from .recipes import RECIPES
 from .stateful import StatefulMetric
 
@@ -19,14 +19,14 @@ class Accumulator(StatefulMetric):
         self.statistic, self._formula = RECIPES[metric](**ctx.params)
         super().__init__(ctx, self.statistic.states, device=device)
 
-    def finish(self, state: Mapping[str, Any]) -> Any:
+    def finish(self, state: Merged) -> Any:
         # Judged on the merged counts, so that every rank raises or none does.
-        if bad := state.get("bad_labels", 0):
+        if bad := state.numbers.get("bad_labels"):
             raise UsageError(
-                f"{self.metric}: update() was given {int(bad)} labels that are not whole numbers from 0 to "
+                f"{self.metric}: update() was given {bad} labels that are not whole numbers from 0 to "
                 f"{self.statistic.num_classes - 1}. Drop or correct those rows, and call reset()."
             )
-        if not state["rows"]:
+        if not state.numbers["rows"]:
             raise UsageError(
                 f"{self.metric}: compute() found no rows on any rank. Call update() with some rows first."
             )

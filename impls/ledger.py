@@ -27,7 +27,7 @@ class Ledger(Mapping[str, Tensor]):
             self.device = torch.empty(0, device=device).device
             blocks = _allocate(states, self.device)
             self._initial = [block.data.clone() if block.data.any() else None for block in blocks]
-            self.views = {name: view for block in blocks for name, view in block.split(block.data).items()}
+            self.views = {name: view for block in blocks for name, view in block.views().items()}
         piles = {name: Pile(name, one, self.device) for name, one in states.items() if one.initial is None}
         self.storage = Storage(blocks, piles)
 
@@ -53,7 +53,7 @@ class Ledger(Mapping[str, Tensor]):
         vars(self).update(fields)
         for block in self.storage.blocks:
             block.data.data = block.data.clone()
-            for name, view in block.split(block.data).items():
+            for name, view in block.views().items():
                 self.views[name].data = view
 
     def reset(self) -> None:

@@ -5,20 +5,21 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from . import statistics as stats
-from .formulas import States, classification, other, ranking, regression
+from .formulas import classification, other, ranking, regression
+from .merged import Merged
 
 
 class Recipe(NamedTuple):
     statistic: stats.Statistic
-    formula: Callable[[States], Any]
+    formula: Callable[[Merged], Any]
 
 
-def _of(statistic: Callable[..., stats.Statistic], formula: Callable[[States], Any]) -> Callable[..., Recipe]:
+def _of(statistic: Callable[..., stats.Statistic], formula: Callable[[Merged], Any]) -> Callable[..., Recipe]:
     """For a metric whose parameters are all its statistic's."""
     return lambda **params: Recipe(statistic(**params), formula)
 
 
-def _errors(term: str, formula: Callable[[States], Any]) -> Callable[..., Recipe]:
+def _errors(term: str, formula: Callable[[Merged], Any]) -> Callable[..., Recipe]:
     return _of(partial(stats.ErrorSum, term), formula)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -14,6 +13,7 @@ from torch import Tensor
 from metricbench import Context, UsageError
 
 from .ledger import Ledger
+from .merged import Merged
 from .names import SYNCS
 from .state import State
 from .storage import Storage
@@ -40,13 +40,13 @@ class StatefulMetric:
         self.ctx = ctx
         self.state = Ledger(states, torch.device(device or ctx.device))
         """This rank's states by name. Assigning to one copies the value into it."""
-        self._synchronize = Synchronizer(ctx)
+        self._synchronizer = Synchronizer(ctx, self.state.storage)
 
     def add(self, /, **values: Any) -> None:
         """Take a batch's values into the states so named, each by its reduction."""
         self.state.add(values)
 
-    def finish(self, state: Mapping[str, Any]) -> Any:
+    def finish(self, state: Merged) -> Any:
         """The metric's value, from copies of the states merged over all ranks."""
         raise NotImplementedError(f"{type(self).__name__} must define finish(state)")
 
@@ -55,15 +55,16 @@ class StatefulMetric:
 
     def compute(self) -> Any:
         """The value over all ranks' rows. Every rank of the group must call it. It changes no state."""
-        return self._synchronize(self._storage(), self.finish, self.gather)
+        self._publish()
+        return self._synchronizer.run(self.finish, self.gather)
 
     def __mul__(self, other: StatefulMetric) -> StatefulMetric:
         if not isinstance(other, StatefulMetric):
             return NotImplemented
         return Product([*self._factors(), *other._factors()])
 
-    def _storage(self) -> Storage:
-        return self.state.storage
+    def _publish(self) -> None:
+        """Bring `state` up to date, where a subclass accumulates elsewhere."""
 
     def _factors(self) -> Sequence[StatefulMetric]:
         return [self]
@@ -81,6 +82,14 @@ class Product(StatefulMetric):
         self.factors = factors
         # A metric that is a factor twice must still see each batch once.
         self._parts = {f"{index}.": part for index, part in enumerate(dict.fromkeys(factors))}
+        joint = Storage([], {})
+        for prefix, part in self._parts.items():
+            blocks, piles = part.state.storage
+            for block in blocks:
+                shapes = {prefix + name: shape for name, shape in block.shapes.items()}
+                joint.blocks.append(block._replace(shapes=shapes))
+            joint.piles.update({prefix + name: pile for name, pile in piles.items()})
+        self._synchronizer = Synchronizer(self.ctx, joint)
 
     def update(self, *inputs: Any, **named: Any) -> None:
         for part in self._parts.values():
@@ -90,25 +99,15 @@ class Product(StatefulMetric):
         for part in self._parts.values():
             part.reset()
 
-    def finish(self, state: Mapping[str, Any]) -> Any:
-        values = {
-            part: part.finish({name: state[prefix + name] for name in part.state})
-            for prefix, part in self._parts.items()
-        }
+    def finish(self, state: Merged) -> Any:
+        values = {part: part.finish(state.within(prefix)) for prefix, part in self._parts.items()}
         device = self.factors[0].state.device
         ordered = [values[factor] for factor in self.factors]
         return reduce(operator.mul, [one.to(device) if isinstance(one, Tensor) else one for one in ordered])
 
-    def _storage(self) -> Storage:
-        joint = Storage([], {})
-        for prefix, part in self._parts.items():
-            storage = part._storage()
-            joint.blocks.extend(
-                replace(block, shapes={prefix + name: shape for name, shape in block.shapes.items()})
-                for block in storage.blocks
-            )
-            joint.piles.update({prefix + name: pile for name, pile in storage.piles.items()})
-        return joint
+    def _publish(self) -> None:
+        for part in self._parts.values():
+            part._publish()
 
     def _factors(self) -> Sequence[StatefulMetric]:
         return self.factors

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,8 +15,7 @@ MAX_DIMENSIONS = 8
 """Of a ragged state: ranks tell each other its shape in a header of fixed size."""
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """Fixed-size states of one dtype and reduction, end to end, so that one call resets or sends them all."""
 
     data: Tensor
@@ -23,16 +23,19 @@ class Block:
     reduce: Reduction
     shapes: dict[str, torch.Size]
 
-    def split(self, data: Tensor) -> dict[str, Tensor]:
-        """Each state's view of `data`, which is this block's or a merge of it."""
+    def holding(self, data: Tensor) -> "Block":
+        return Block(data, self.reduce, self.shapes)
+
+    def views(self) -> dict[str, Tensor]:
         if len(self.shapes) == 1:
-            return dict.fromkeys(self.shapes, data)
-        if not any(self.shapes.values()):
-            return dict(zip(self.shapes, data.unbind(), strict=True))
-        pieces = data.split_with_sizes([shape.numel() for shape in self.shapes.values()])
+            return dict.fromkeys(self.shapes, self.data)
+        pieces = self.data.split_with_sizes([shape.numel() for shape in self.shapes.values()])
         return {
             name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
         }
+
+    def singles(self) -> list["Block"]:
+        return [Block(view, self.reduce, {name: self.shapes[name]}) for name, view in self.views().items()]
 
 
 @dataclass
@@ -89,8 +92,7 @@ class Pile:
         return rows if rows.ndim else rows.unsqueeze(0)
 
 
-@dataclass(frozen=True)
-class Storage:
+class Storage(NamedTuple):
     """All that one rank holds for a metric: what a sync strategy reads."""
 
     blocks: list[Block]

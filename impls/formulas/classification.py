@@ -2,41 +2,41 @@
 
 from torch import Tensor
 
-from . import States
+from ..merged import Merged
 
 
-def hit_rate(state: States) -> Tensor:
-    return state["hits"].double() / state["rows"]
+def hit_rate(state: Merged) -> Tensor:
+    return state.scalar(state.numbers["hits"] / state.numbers["rows"])
 
 
-def confusion_matrix(state: States) -> Tensor:
+def confusion_matrix(state: Merged) -> Tensor:
     return state["matrix"]
 
 
-def precision(state: States, average: str = "macro") -> Tensor:
+def precision(state: Merged, average: str = "macro") -> Tensor:
     return _hits_among(state["predicted"].double(), state, average)
 
 
-def recall(state: States, average: str = "macro") -> Tensor:
+def recall(state: Merged, average: str = "macro") -> Tensor:
     return _hits_among(state["actual"].double(), state, average)
 
 
-def f1(state: States, average: str = "macro") -> Tensor:
+def f1(state: Merged, average: str = "macro") -> Tensor:
     return _hits_among((state["predicted"] + state["actual"]).double() / 2, state, average)
 
 
-def precision_times_recall(state: States) -> Tensor:
+def precision_times_recall(state: Merged) -> Tensor:
     return precision(state) * recall(state)
 
 
-def cohen_kappa(state: States) -> Tensor:
-    rows = state["rows"]
+def cohen_kappa(state: Merged) -> Tensor:
+    rows = state.numbers["rows"]
     # In disagreements, since one minus an agreement near one would cancel.
     expected = (state["actual"].double() * (rows - state["predicted"])).sum() / rows
     return 1 - (rows - state["hits"].sum()) / expected
 
 
-def collection(state: States) -> dict[str, Tensor]:
+def collection(state: Merged) -> dict[str, Tensor]:
     return {
         "accuracy": recall(state, "micro"),
         "precision": precision(state),
@@ -46,13 +46,13 @@ def collection(state: States) -> dict[str, Tensor]:
     }
 
 
-def _hits_among(candidates: Tensor, state: States, average: str) -> Tensor:
+def _hits_among(candidates: Tensor, state: Merged, average: str) -> Tensor:
     if average == "micro":
-        return state["hits"].sum().double() / state["rows"]
+        return state["hits"].sum().double() / state.numbers["rows"]
     # A class without candidates has no hits either, and any other has at least half of one.
     by_class = state["hits"] / candidates.clamp(min=0.5)
     if average == "none":
         return by_class
     if average == "weighted":
-        return (by_class * state["actual"]).sum() / state["rows"]
+        return (by_class * state["actual"]).sum() / state.numbers["rows"]
     return by_class.sum() / (state["predicted"] + state["actual"]).count_nonzero()

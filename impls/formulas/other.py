@@ -3,19 +3,20 @@
 import torch
 from torch import Tensor
 
+from ..merged import Merged
 from ..statistics import Extremes
-from . import States
 
 
-def weighted_mean(state: States) -> Tensor:
-    return (state["total"] / state["weight"]).masked_fill(state["weight"] == 0, torch.nan)
+def weighted_mean(state: Merged) -> Tensor:
+    total, weight = state.numbers["total"], state.numbers["weight"]
+    return state.scalar(total / weight if weight else torch.nan)
 
 
-def inception_score(state: States) -> Tensor:
-    marginal = state["marginal"] / state["rows"]
-    return (state["negative_entropy"] / state["rows"] - torch.xlogy(marginal, marginal).sum()).exp()
+def inception_score(state: Merged) -> Tensor:
+    marginal = state["marginal"] / state.numbers["rows"]
+    return (state["negative_entropy"] / state.numbers["rows"] - torch.xlogy(marginal, marginal).sum()).exp()
 
 
-def examples(state: States, extremes: Extremes) -> dict[str, Tensor]:
+def examples(state: Merged, extremes: Extremes) -> dict[str, Tensor]:
     kept = extremes.select(state["loss"])
     return {name: state[name].index_select(0, kept) for name in extremes.columns}

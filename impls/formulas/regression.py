@@ -1,40 +1,43 @@
 """Formulas over errors and moments."""
 
-import torch
+import math
+
 from torch import Tensor
 
-from . import States
+from ..merged import Merged
 
 
-def error_sum(state: States) -> Tensor:
+def error_sum(state: Merged) -> Tensor:
     return state["total"]
 
 
-def error_mean(state: States) -> Tensor:
-    return state["total"] / state["rows"]
+def error_mean(state: Merged) -> Tensor:
+    return state.scalar(state.numbers["total"] / state.numbers["rows"])
 
 
-def root_error_mean(state: States) -> Tensor:
+def root_error_mean(state: Merged) -> Tensor:
     return error_mean(state).sqrt()
 
 
-def largest_error(state: States) -> Tensor:
+def largest_error(state: Merged) -> Tensor:
     return state["largest"]
 
 
-def r2(state: States) -> Tensor:
-    residual, spread = state["squared_error"], state["moments"][2]
+def r2(state: Merged) -> Tensor:
+    residual, spread = state.numbers["squared_error"], state["moments"].tolist()[2]
+    if state.numbers["rows"] < 2 or math.isnan(residual):
+        return state.scalar(math.nan)
     # Constant targets leave nothing to explain: a perfect fit scores 1, and any other 0.
-    unexplained = torch.where((spread == 0) & (residual >= 0), residual.sign(), residual / spread)
-    return (1 - unexplained).masked_fill(state["rows"] < 2, torch.nan)
+    return state.scalar(1 - residual / spread if spread else float(residual == 0))
 
 
-def pearson(state: States) -> Tensor:
-    preds, target, product = state["moments"][3:].unbind()
-    return (product / preds.sqrt() / target.sqrt()).clamp(-1, 1)
+def pearson(state: Merged) -> Tensor:
+    preds, target, product = state["moments"].tolist()[3:]
+    spread = math.sqrt(preds) * math.sqrt(target)
+    return state.scalar(product / spread if spread else math.nan).clamp_(-1, 1)
 
 
-def gmrae(state: States) -> Tensor:
+def gmrae(state: Merged) -> Tensor:
     target = state["target"].double()
     # Measured from a value of the data, constant targets have deviations of exactly zero.
     shifted = target - target[0]

@@ -12,8 +12,10 @@ from ..storage import concatenate
 
 Gather = Callable[[Tensor, "dist.ProcessGroup | None"], Sequence[Tensor]]
 
-_REDUCIBLE = (torch.int32, torch.int64, torch.float32, torch.float64)
-"""The dtypes that every backend reduces, and without rounding to half precision at each hop."""
+_NATIVE = (torch.int64, torch.float64, torch.uint8, torch.int32, torch.float32)
+"""The dtypes that every backend takes. Half precision is left out, since it would round at each hop."""
+_ONE_STEP = 64 * 1024
+"""The most bytes worth copying once for each rank, to save steps."""
 _ALL_GATHER = "all_gather_single" if hasattr(dist, "all_gather_single") else "all_gather_into_tensor"
 """torch 2.13 renamed it."""
 
@@ -33,6 +35,7 @@ class Channel:
         # gloo would stage GPU tensors through the host itself, and has only some collectives for them.
         self._carried = ["cpu"] if "cpu" in backends else list(backends)
         self._carried += [kind for kind, backend in backends.items() if backend != "gloo"]
+        self._gloo = backends.get("cpu") == "gloo"
         # A device without an index is the current one.
         self._fallback = ctx.device if ctx.device.type == self._carried[0] else torch.device(self._carried[0])
 
@@ -40,8 +43,17 @@ class Channel:
         """Where a tensor on `device` must be to be sent: NCCL, for one, takes none from the host."""
         return device if device.type in self._carried else self._fallback
 
+    def in_one_step(self, tensor: Tensor) -> bool:
+        """Whether to gather by an all-to-all of copies. gloo's all-gather and all-reduce go round a ring."""
+        return self._gloo and tensor.is_cpu and tensor.dtype in _NATIVE and 0 < tensor.nbytes <= _ONE_STEP
+
     def all_gather(self, tensor: Tensor) -> Tensor:
         """Every rank's tensor, stacked. All must have one shape and dtype."""
+        if self.in_one_step(tensor):
+            sent = tensor.expand(self.size, *tensor.shape).contiguous()
+            received = torch.empty_like(sent)
+            dist.all_to_all_single(received, sent, group=self.group)
+            return received
         sent = self._bytes(tensor)
         received = sent.new_empty(self.size * len(sent))
         if len(sent):
@@ -58,7 +70,7 @@ class Channel:
 
     def all_reduce(self, tensor: Tensor, reduce: str) -> Tensor:
         wide = torch.float64 if tensor.is_floating_point() else torch.int64
-        dtype = tensor.dtype if tensor.dtype in _REDUCIBLE else wide
+        dtype = tensor.dtype if tensor.dtype in _NATIVE else wide
         sent = tensor.to(self.carrier(tensor.device), dtype, copy=True)
         if reduce in ("max", "min"):
             sent = self._extreme(sent, reduce)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from ..merged import Merged
 from ..storage import Storage
 from . import wire
 from .channel import Channel
-from .reductions import Merged, reduce_rows, reduce_stacked
+from .reductions import reduce_rows, reduce_stacked
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,15 @@ class Collected:
     """For each rank, the piles' rows."""
 
     def merge(self) -> Merged:
-        merged: Merged = {}
-        for block, stacked in zip(self.storage.blocks, self.stacked, strict=True):
-            merged |= block.split(reduce_stacked(stacked.to(block.data.device), block.reduce))
-        for index, (name, pile) in enumerate(self.storage.piles.items()):
-            merged[name] = reduce_rows([rank[index] for rank in self.rows], pile)
-        return merged
+        blocks = [
+            reduce_stacked(stacked.to(block.data.device), block)
+            for block, stacked in zip(self.storage.blocks, self.stacked, strict=True)
+        ]
+        rows = {
+            name: reduce_rows([rank[index] for rank in self.rows], pile)
+            for index, (name, pile) in enumerate(self.storage.piles.items())
+        }
+        return Merged(blocks, rows)
 
 
 def collect(storage: Storage, channel: Channel, gather: Callable[[Tensor], Tensor]) -> Collected:
@@ -48,7 +52,4 @@ def collect(storage: Storage, channel: Channel, gather: Callable[[Tensor], Tenso
 
 
 def gather_everywhere(storage: Storage, channel: Channel) -> Merged:
-    if len(storage.blocks) == 1 and not storage.piles:
-        (block,) = storage.blocks
-        return block.split(reduce_stacked(channel.all_gather(block.data), block.reduce))
     return collect(storage, channel, channel.all_gather).merge()

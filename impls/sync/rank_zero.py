@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..merged import Merged
 from ..storage import Storage
 from .channel import Channel
 from .collecting import collect
-from .reductions import Merged
 
 
 def rank_zero(storage: Storage, channel: Channel, finish: Callable[[Merged], Any]) -> Any:

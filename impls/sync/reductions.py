@@ -1,31 +1,35 @@
 """From every rank's value of a state to the one that the formula gets."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from metricbench import UsageError
 
-from ..state import Reduction
-from ..storage import Pile, Storage, concatenate
-
-Merged = dict[str, Any]
+from ..merged import Merged
+from ..storage import Block, Pile, Storage, concatenate
 
 
-def reduce_stacked(stacked: Tensor, reduce: Reduction) -> Tensor:
+def _sum(stacked: Tensor) -> Tensor:
+    return stacked.sum(0, dtype=stacked.dtype)
+
+
+OVER_RANKS: dict[str, Callable[[Tensor], Tensor]] = {
+    "sum": _sum,
+    "mean": functools.partial(torch.mean, dim=0),
+    "max": functools.partial(torch.amax, dim=0),
+    "min": functools.partial(torch.amin, dim=0),
+    "gather": torch.clone,
+}
+
+
+def reduce_stacked(stacked: Tensor, block: Block) -> Block:
     """`stacked` has one value a rank, and is no rank's own memory."""
-    if reduce == "sum":
-        return stacked.sum(0, dtype=stacked.dtype)
-    if reduce == "mean":
-        return stacked.mean(0)
-    if reduce == "max":
-        return stacked.amax(0)
-    if reduce == "min":
-        return stacked.amin(0)
-    return functools.reduce(reduce, stacked.unbind()) if callable(reduce) else stacked
+    if callable(block.reduce):
+        return block.holding(functools.reduce(block.reduce, stacked.unbind()))
+    return block.holding(OVER_RANKS[block.reduce](stacked))
 
 
 def reduce_rows(parts: Sequence[Tensor], pile: Pile) -> Tensor | list[Tensor]:
@@ -49,10 +53,8 @@ def reduce_rows(parts: Sequence[Tensor], pile: Pile) -> Tensor | list[Tensor]:
 
 def merge_alone(storage: Storage) -> Merged:
     """What every strategy comes to in a group of one."""
-    merged: Merged = {}
-    for block in storage.blocks:
-        copy = block.data.clone()
-        merged |= block.split(copy.unsqueeze(0) if block.reduce == "gather" else copy)
-    for name, pile in storage.piles.items():
-        merged[name] = reduce_rows([pile.joined()], pile)
-    return merged
+    blocks = [
+        block.holding(block.data.unsqueeze(0).clone() if block.reduce == "gather" else block.data.clone())
+        for block in storage.blocks
+    ]
+    return Merged(blocks, {name: reduce_rows([pile.joined()], pile) for name, pile in storage.piles.items()})

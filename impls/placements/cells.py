@@ -1,0 +1,97 @@
+"""One state held in Python numbers: a class for each way in which a batch adds to it."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from ..state import Merge
+from ..statistics import Tally
+from ..storage import Pile, check_row_shape
+
+
+class Cell(Protocol):
+    def add(self, increment: Any, /) -> None: ...
+
+    def publish(self) -> None:
+        """Write the value to the state's tensor."""
+
+
+class Sum:
+    def __init__(self, view: Tensor) -> None:
+        self.view = view
+        self.value: Any = view.tolist()
+
+    def add(self, increment: Tensor) -> None:
+        self.value += increment.item()
+
+    def publish(self) -> None:
+        self.view.fill_(self.value)
+
+
+class Largest(Sum):
+    def add(self, increment: Tensor) -> None:
+        candidate = increment.item()
+        # A NaN, once in, stays: nothing compares greater.
+        if candidate > self.value or candidate != candidate:
+            self.value = candidate
+
+
+class Sums(Sum):
+    def add(self, increment: Tensor) -> None:
+        self.value = [held + more for held, more in zip(self.value, increment.tolist(), strict=True)]
+
+    def publish(self) -> None:
+        self.view.copy_(self.view.new_tensor(self.value))
+
+
+class Merging(Sums):
+    def __init__(self, view: Tensor, merge: Merge) -> None:
+        super().__init__(view)
+        self.merge = merge
+
+    def add(self, increment: Tensor) -> None:
+        self.value = self.merge(self.view.new_tensor(self.value), increment.cpu()).tolist()
+
+
+class Counts:
+    """By place, without the zeros: a confusion matrix of 1000 classes would be a list of a million."""
+
+    def __init__(self, view: Tensor) -> None:
+        self.view = view
+        self.value: dict[int, int] = {}
+
+    def add(self, tally: Tally) -> None:
+        counts = self.value
+        for place, amount in zip(tally.places.tolist(), tally.amounts.tolist(), strict=True):
+            counts[place] = counts.get(place, 0) + amount
+
+    def publish(self) -> None:
+        self.view.view(-1).numpy()[list(self.value)] = list(self.value.values())
+
+
+class Rows:
+    def __init__(self, pile: Pile) -> None:
+        self.pile = pile
+        self.value: list[Any] = []
+        # Every dtype is at least as wide as bool.
+        self.dtype, self.shape = torch.bool, torch.Size()
+
+    def check(self, rows: Tensor) -> None:
+        self.pile.check(rows)
+        if self.value:
+            check_row_shape(self.pile.name, rows, self.shape)
+
+    def add(self, rows: Tensor) -> None:
+        self.value += rows.tolist()
+        self.dtype, self.shape = torch.promote_types(self.dtype, rows.dtype), rows.shape[1:]
+
+    def keep(self, places: Iterable[int]) -> None:
+        self.value = [self.value[place] for place in places]
+
+    def tensor(self) -> Tensor:
+        return torch.tensor(self.value, dtype=self.dtype, device="cpu").view(len(self.value), *self.shape)
+
+    def publish(self) -> None:
+        self.pile.replace(self.tensor())
