@@ -1,0 +1,72 @@
+"""Where two stored runs differ in more than the code under test."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..store import Case, Contender, Manifest
+
+_HARDWARE = ("device", "cpu", "cores", "gpus", "nodes", "machine")
+# Every implementation runs on these, the baseline included, so a change moves the yardstick itself.
+_FOUNDATIONS = ("python", "torch", "cuda", "nccl")
+
+
+@dataclass(frozen=True)
+class Difference:
+    text: str
+    blocks_times: bool
+
+
+def differences(base: Manifest, new: Manifest) -> list[Difference]:
+    """In hardware, versions and config."""
+    old, now = base.environment, new.environment
+    hardware = [{name: getattr(environment, name) for name in _HARDWARE} for environment in (old, now)]
+    found = [Difference(f"Hardware differs: {text}.", True) for _, text in _changes(*hardware)]
+    found += [
+        Difference(f"Versions differ: {text}.", name.lower() in _FOUNDATIONS and not _patch(name, base, new))
+        for name, text in _changes(old.versions, now.versions)
+    ]
+    configs = [{"command": manifest.kind, **_flat(manifest.config)} for manifest in (base, new)]
+    # Paths differ between any two checkouts, and the plug-ins are the code under test.
+    changes = (text for name, text in _changes(*configs) if name != "plugins")
+    return found + [Difference(f"Configs differ: {text}.", False) for text in changes]
+
+
+def obstacle(base: Manifest, new: Manifest, before: Case, after: Case, anchor: Contender) -> str | None:
+    """Why a case's ratios to the anchor cannot be compared between the runs, if there is a reason."""
+    if any(difference.blocks_times for difference in differences(base, new)):
+        return "the runs differ in hardware, or in the versions that the baseline runs on"
+    library = anchor.impl.partition("-")[0]
+    for name, text in _changes(base.environment.versions, new.environment.versions):
+        if name.removeprefix("pytorch-") == library:
+            return f"the baseline itself has changed: {text}"
+    return unlike(before, after)
+
+
+def unlike(before: Case, after: Case) -> str | None:
+    """Why two cases with one id are not the same work, if they are not."""
+    settings = [
+        {"metric": case.metric.name, **case.params, **case.axes, "predictions": None}
+        for case in (before, after)
+    ]
+    changes = [text for _, text in _changes(*settings)]
+    return f"the case itself has changed: {'; '.join(changes)}" if changes else None
+
+
+def _patch(name: str, base: Manifest, new: Manifest) -> bool:
+    """Hosted runners take Python's bug-fix releases unasked, and those leave its speed alone."""
+    old, now = (manifest.environment.versions.get(name, "").split(".")[:2] for manifest in (base, new))
+    return name.lower() == "python" and old == now
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name):
+            yield name, f"{name} was {old.get(name, 'absent')} and is {new.get(name, 'absent')}"
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in table.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

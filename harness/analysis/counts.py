@@ -1,0 +1,78 @@
+"""The gate's rule for counts. They are exact, so they need no statistics and noise cannot blur them."""
+
+from collections.abc import Iterator, Sequence
+
+from ..store import Profile, Run, SyncSite
+from .judgement import Check, Outcome
+
+_Found = tuple[str, Outcome, str]
+
+
+def compare(base: Run, new: Run) -> list[Check]:
+    before = {profile.key: profile for profile in base.records.profiles}
+    return [
+        Check("counts", new.cases[now.case].metric.label, now.contender, now.case, *found)
+        for now in new.records.profiles
+        if (old := before.get(now.key))
+        for found in _changes(old, now)
+    ]
+
+
+def lost(base: Run, new: Run) -> list[Check]:
+    """Contenders that still pass, but whose counts the new side did not take."""
+    taken = {profile.key for profile in new.records.profiles}
+    passed = {(v.case, v.contender) for v in new.records.verdicts if v.status == "pass"}
+    reason = "the base was profiled and the new side was not"
+    return [
+        Check("counts", new.cases[old.case].metric.label, old.contender, old.case, "", "inconclusive", reason)
+        for old in base.records.profiles
+        if old.key in passed and old.key not in taken
+    ]
+
+
+def _changes(old: Profile, new: Profile) -> Iterator[_Found]:
+    why = new.note or "the profile does not say why"
+    yield from _waits(old, new, why)
+    yield from _count("collectives an update", old.collectives_per_update, new.collectives_per_update, why)
+    yield from _count("collectives a compute", old.collectives_per_compute, new.collectives_per_compute, why)
+    was, now = old.state_bytes_per_row, new.state_bytes_per_row
+    if was and now:
+        # A state that must keep its rows grows in steps that depend on its buffers: not an exact count.
+        was = now
+    yield from _count("state bytes a row", was, now, why)
+
+
+def _waits(old: Profile, new: Profile, why: str) -> Iterator[_Found]:
+    was, now = old.host_syncs_per_update, new.host_syncs_per_update
+    if old.host_syncs_basis != new.host_syncs_basis and was is not None and now is not None:
+        now, why = None, f"{old.host_syncs_basis} on the base and {new.host_syncs_basis} now"
+    what = "host synchronisations an update"
+    what = f"predicted {what}" if old.host_syncs_basis == "predicted" else what
+    yield from _count(what, was, now, why, _added(old.sync_sites, new.sync_sites))
+    if was is None or now is None:
+        # Reads such as .item() are what would synchronise, and can be counted where nothing can be predicted.
+        reads = old.host_reads_per_update, new.host_reads_per_update
+        yield from _count("host reads an update", *reads, why, _added(old.read_sites, new.read_sites))
+
+
+def _count(what: str, was: float | None, now: float | None, why: str, sites: str = "") -> Iterator[_Found]:
+    if was is None:
+        return
+    if now is None:
+        yield what, "inconclusive", f"was {was:g} and cannot be compared now: {why}"
+    elif now > was:
+        yield what, "increased", f"from {was:g} to {now:g}{sites}"
+    elif now < was:
+        yield what, "decreased", f"from {was:g} to {now:g}"
+    else:
+        yield what, "same", ""
+
+
+def _added(old: Sequence[SyncSite], new: Sequence[SyncSite]) -> str:
+    """Lines are matched by their text, since paths differ between the sides and line numbers shift."""
+
+    def count(sites: Sequence[SyncSite], source: str) -> float:
+        return sum(site.per_update for site in sites if site.source == source)
+
+    added = [site for site in new if count(new, site.source) > count(old, site.source)]
+    return "".join(dict.fromkeys(f"; at {site.where}: {site.source or site.operation}" for site in added))

@@ -1,0 +1,79 @@
+"""What the gate concludes: one check for each scenario, count and timing."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from .estimates import Estimate
+from .series import Phase
+
+Rule = Literal["correctness", "counts", "time"]
+Outcome = Literal[
+    "broken",
+    "stopped",
+    "new failure",
+    "increased",
+    "slower",
+    "inconclusive",
+    "allowed",
+    "known failure",
+    "new",
+    "fixed",
+    "decreased",
+    "faster",
+    "same",
+]
+REGRESSIONS: tuple[Outcome, ...] = ("broken", "stopped", "new failure", "increased", "slower")
+
+
+@dataclass(frozen=True)
+class Timing:
+    phase: Phase
+    ratio: Estimate
+    """The new time over the base's."""
+    launches: int
+    threshold: float
+    """The slowdown that counts here, as a share."""
+    detectable: float | None
+    """The slowdown that these launches would have caught four times in five."""
+    base_seconds: float
+    """The median of a call."""
+    new_seconds: float
+
+
+@dataclass(frozen=True)
+class Check:
+    rule: Rule
+    metric: str
+    contender: str
+    where: str
+    """A timed case's id, or a scenario with its world size."""
+    what: str
+    """The phase or the count; empty for correctness."""
+    outcome: Outcome
+    detail: str = ""
+    timing: Timing | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    checks: tuple[Check, ...]
+    notes: tuple[str, ...]
+    problems: tuple[str, ...]
+    """Reasons to fail that belong to no single check."""
+    strict: bool
+
+    def fails(self, check: Check) -> bool:
+        return check.outcome in REGRESSIONS or (self.strict and check.outcome == "inconclusive")
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if self.fails(check)]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems and not self.failures
+
+    @property
+    def tally(self) -> Counter[Outcome]:
+        return Counter(check.outcome for check in self.checks)

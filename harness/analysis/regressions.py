@@ -1,0 +1,51 @@
+"""All the gate's rules together, for two sides that took turns or for two stored runs."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from ..store import Run
+from . import comparability, correctness, counts, slowdowns
+from .judgement import Check, Judgement
+
+_DEFAULT_THRESHOLD = 0.05
+
+
+def judge_live(
+    base: Run, new: Run, *, strict: bool, bias: float = 0.0, notes: Iterable[str] = ()
+) -> Judgement:
+    return _judge(base, new, slowdowns.paired(base, new, _threshold(new), bias=bias), notes, strict)
+
+
+def judge_stored(base: Run, new: Run, *, strict: bool) -> Judgement:
+    obstacle = partial(comparability.obstacle, base.manifest, new.manifest)
+    times, anchors = slowdowns.anchored(base, new, _threshold(new), obstacle)
+    notes = [difference.text for difference in comparability.differences(base.manifest, new.manifest)]
+    if anchors:
+        notes.append(
+            f"Times are judged as ratios to a baseline within each run ({', '.join(anchors)}). A baseline "
+            "cannot show its own slowdown, nor one that all implementations share, and if it became faster "
+            "the others look slower. `metricbench check` has no such blind spot."
+        )
+    if base.manifest.state != "finished":
+        notes.append("The base run did not finish, so what it never reached counts as new.")
+    return _judge(base, new, times, notes, strict)
+
+
+def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict: bool) -> Judgement:
+    verdicts = correctness.compare(base, new, new.manifest.config.get("allow_failures", []))
+    checks = (*verdicts, *counts.compare(base, new), *counts.lost(base, new), *times)
+    notes, problems = list(notes), []
+    if all(verdict.status == "skipped" for verdict in new.records.verdicts):
+        reasons = dict.fromkeys(verdict.reason for verdict in new.records.verdicts)
+        problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")
+    elif not any(verdict.status == "pass" for verdict in new.records.verdicts):
+        problems.append("Nothing passed, so nothing could be compared.")
+    elif not times:
+        notes.append("No time was compared: no timed case passes on both sides.")
+    if new.manifest.state != "finished":
+        problems.append("The new run did not finish.")
+    return Judgement(checks, tuple(notes), tuple(problems), strict)
+
+
+def _threshold(run: Run) -> float:
+    return float(run.manifest.config.get("gate", {}).get("threshold", _DEFAULT_THRESHOLD))

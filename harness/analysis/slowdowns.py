@@ -1,0 +1,152 @@
+"""The gate's rule for times: a slowdown must be both significant and beyond the threshold.
+
+`update` and `compute` are judged apart, since either can hide in the total behind the other. The total needs
+no test of its own: it cannot grow by more than both of its parts.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..store import Case, Contender, Run
+from .estimates import ALPHA, Estimate, Mean
+from .history import common_anchor, over_anchor
+from .judgement import Check, Outcome, Timing
+from .ranking import Entry, Ranking, rank
+from .series import Phase, log_ratios
+
+JUDGED: tuple[Phase, ...] = ("update", "compute")
+
+Obstacle = Callable[[Case, Case, Contender], str | None]
+"""Why the times of a case in two runs cannot be compared through an anchor, if there is a reason."""
+
+LOOKS = 7
+"""How often a live check may judge a timing. Each look gets an equal share of the error rate."""
+
+INTERPRETER_BIAS = 0.03
+"""Two interpreters differ in hash seed and memory layout, and so in speed, however often they are forked."""
+
+# compute() is one call a round, just after a barrier. Less than this is a cold cache or, with several ranks,
+# how soon the scheduler woke the last of them.
+_COMPUTE_FLOOR_SECONDS = 5e-6
+_COLLECTIVE_FLOOR_SECONDS = 50e-6
+_POWER = 0.8
+
+
+@dataclass(frozen=True)
+class Standard:
+    """How much evidence a verdict takes."""
+
+    threshold: float
+    timings: int
+    """How many are judged: any of them could raise a false alarm."""
+    looks: int = 1
+    bias: float = 0.0
+    """A difference that more launches would not average out."""
+
+    def judge(self, change: Mean, threshold: float) -> Outcome:
+        """`change` is the logarithm of the new time over the base's."""
+        limit = math.log1p(threshold)
+        if abs(change.value) > max(limit, self._margin(change)):
+            return "slower" if change.value > 0 else "faster"
+        # A slowdown is missed only by its own timing, so the other timings need no share of this error.
+        if -limit <= change.value < limit - change.margin(ALPHA / self.looks):
+            return "same"
+        return "inconclusive"
+
+    def ratio(self, change: Mean) -> Estimate:
+        margin = self._margin(change)
+        interval = (change.value - margin, change.value + margin) if change.freedom else None
+        return Estimate(change.value, interval).exp()
+
+    def detectable(self, change: Mean, threshold: float) -> float | None:
+        if not change.freedom:
+            return None
+        logarithm = max(math.log1p(threshold), self._margin(change)) + change.margin(1 - _POWER)
+        return Estimate(logarithm, None).exp().value - 1
+
+    def _margin(self, change: Mean) -> float:
+        return change.margin(ALPHA / 2 / max(self.timings, 1) / self.looks) + math.log1p(self.bias)
+
+
+def launches_at(look: int, first: int) -> int:
+    """The launches behind a look, counted from 0. Each adds half again, so few looks cover a long budget."""
+    return math.ceil(max(first, 3) * 1.5**look)
+
+
+def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[Check]:
+    """For two sides that took turns, so that their rounds pair up."""
+    pairs = [
+        (after.case, old, entry, phase)
+        for before, after in _shared_cases(base, new)
+        for old, entry in _shared_entries(before, after)
+        for phase in JUDGED
+        if phase in old.phases and phase in entry.phases
+    ]
+    standard = Standard(threshold, len(pairs), LOOKS, bias)
+    checks = []
+    for case, old, entry, phase in pairs:
+        assert old.timed
+        assert entry.timed
+        launches = log_ratios(entry.timed.phases[phase], old.timed.phases[phase])
+        if launches and old.timed.updates == entry.timed.updates:
+            checks.append(_judged(case, old, entry, phase, Mean.of(launches), len(launches), standard))
+        else:
+            checks.append(_unjudged(case, entry, phase, "the two sides did not time the same updates"))
+    return checks
+
+
+def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple[list[Check], list[str]]:
+    """For stored runs, by each contender's ratio to an anchor within its own run. Also gives the anchors."""
+    cases = list(_shared_cases(base, new))
+    count = sum(len(_shared_entries(before, after)[1:]) for before, after in cases) * len(JUDGED)
+    standard = Standard(threshold, count, bias=INTERPRETER_BIAS)
+    checks, anchors = [], {}
+    for before, after in cases:
+        entries = _shared_entries(before, after)
+        if (anchor := common_anchor([before, after])) is None:
+            continue
+        reason = obstacle(before.case, after.case, anchor)
+        if len(entries) == 1:
+            reason = "no other implementation is correct in both runs, so there is no baseline to judge it by"
+        if reason:
+            checks += [_unjudged(after.case, e, phase, reason) for _, e in entries for phase in JUDGED]
+            continue
+        anchors[anchor.label] = None
+        for old, entry in entries:
+            for phase in JUDGED:
+                was, now = (
+                    over_anchor(r, entry.contender.label, anchor.label, phase) for r in (before, after)
+                )
+                if was and now:
+                    launches = int(min(was.freedom, now.freedom)) + 1
+                    checks.append(_judged(after.case, old, entry, phase, was.minus(now), launches, standard))
+    return checks, list(anchors)
+
+
+def _shared_cases(base: Run, new: Run) -> Iterator[tuple[Ranking, Ranking]]:
+    before = {ranking.case.id: ranking for ranking in rank(base)}
+    return ((before[after.case.id], after) for after in rank(new) if after.case.id in before)
+
+
+def _shared_entries(before: Ranking, after: Ranking) -> list[tuple[Entry, Entry]]:
+    pairs = ((before.entry(entry.contender.label), entry) for entry in after.entries if entry.ranked)
+    return [(old, entry) for old, entry in pairs if old and old.ranked]
+
+
+def _judged(
+    case: Case, old: Entry, new: Entry, phase: Phase, change: Mean, launches: int, standard: Standard
+) -> Check:
+    was, now = old.phases[phase].call.median, new.phases[phase].call.median
+    threshold = standard.threshold
+    if phase == "compute" and was > 0:
+        floor = _COLLECTIVE_FLOOR_SECONDS if case.world_size > 1 else _COMPUTE_FLOOR_SECONDS
+        threshold = max(threshold, floor / was)
+    detectable = standard.detectable(change, threshold)
+    timing = Timing(phase, standard.ratio(change), launches, threshold, detectable, was, now)
+    outcome = standard.judge(change, threshold)
+    return Check("time", case.metric.label, new.contender.label, case.id, phase, outcome, timing=timing)
+
+
+def _unjudged(case: Case, entry: Entry, phase: Phase, reason: str) -> Check:
+    return Check("time", case.metric.label, entry.contender.label, case.id, phase, "inconclusive", reason)

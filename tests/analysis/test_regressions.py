@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+
+from metricbench.analysis.regressions import judge_live, judge_stored
+from metricbench.store import Profile, SyncSite
+from tests.analysis.runs import make_run, simulate, steady, timed_run, verdict
+from tests.records import make_case, make_manifest
+
+CASE = make_case(impls=["mine"])
+OTHER = verdict("other")
+
+
+def with_status(status, **manifest):
+    return make_run(verdicts=[OTHER, *([verdict("mine", status)] if status else [])], **manifest)
+
+
+def with_counts(**counts):
+    profile = Profile(case=CASE.id, contender="mine", **counts)
+    return make_run([CASE], [verdict(case=CASE)], profiles=[profile])
+
+
+def with_times(environment=None, **seconds):
+    environment = make_manifest().environment.model_copy(update=environment or {})
+    return timed_run({label: steady(value) for label, value in seconds.items()}, environment=environment)
+
+
+def outcomes(judgement, rule):
+    return [check.outcome for check in judgement.checks if check.rule == rule and check.contender == "mine"]
+
+
+@pytest.mark.parametrize("judge", [judge_live, judge_stored])
+@pytest.mark.parametrize(
+    ("before", "after", "outcome", "ok"),
+    [
+        ("pass", "pass", "same", True),
+        *(("pass", failure, "broken", False) for failure in ("wrong", "hang", "crash", "error")),
+        ("pass", "skipped", "stopped", False),
+        ("pass", None, "stopped", False),
+        (None, "pass", "new", True),
+        ("skipped", "pass", "new", True),
+        (None, "wrong", "new failure", False),
+        ("wrong", "hang", "known failure", True),
+        ("wrong", "skipped", "known failure", True),
+        ("wrong", "pass", "fixed", True),
+    ],
+)
+def test_each_change_of_status_has_its_outcome(judge, before, after, outcome, ok):
+    judgement = judge(with_status(before), with_status(after), strict=True)
+    assert (outcomes(judgement, "correctness"), judgement.ok) == ([outcome], ok)
+
+
+@pytest.mark.parametrize("after", ["wrong", None])
+@pytest.mark.parametrize(("pattern", "ok"), [("mine/accuracy/even", True), ("mine/mse", False)])
+def test_the_config_can_allow_a_failure_or_a_removal(after, pattern, ok):
+    new = with_status(after, config={"allow_failures": [pattern]})
+    assert judge_live(with_status("pass"), new, strict=False).ok is ok
+
+
+@pytest.mark.parametrize("status", ["skipped", "error"])
+def test_a_check_in_which_nothing_passes_fails(status):
+    run = make_run(verdicts=[verdict("mine", status)])
+    assert not judge_live(run, run, strict=False).ok
+
+
+def test_an_unfinished_run_cannot_pass():
+    assert not judge_stored(with_status("pass"), with_status("pass", state="running"), strict=False).ok
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        "host_syncs_per_update",
+        "host_reads_per_update",
+        "collectives_per_update",
+        "collectives_per_compute",
+        "state_bytes_per_row",
+    ],
+)
+def test_a_count_may_fall_but_not_rise_and_an_unknown_one_is_not_zero(count):
+    none, one, unknown = (with_counts(**{count: value}) for value in (0, 1, None))
+    assert not judge_live(none, one, strict=False).ok
+    assert outcomes(judge_live(one, none, strict=True), "counts") == ["decreased"]
+    assert outcomes(judge_live(one, unknown, strict=False), "counts") == ["inconclusive"]
+    assert [judge_live(one, unknown, strict=strict).ok for strict in (False, True)] == [True, False]
+    assert outcomes(judge_live(unknown, one, strict=True), "counts") == []
+
+
+def test_an_added_synchronisation_is_shown_by_its_line_although_the_others_moved():
+    def site(line, source):
+        return SyncSite(where=f"mine.py:{line}", source=source, operation="item", per_update=1)
+
+    base = with_counts(host_syncs_per_update=1, sync_sites=[site(5, "a.item()")])
+    new = with_counts(host_syncs_per_update=2, sync_sites=[site(5, "b.item()"), site(6, "a.item()")])
+    (failure,) = judge_live(base, new, strict=False).failures
+    assert failure.detail == "from 1 to 2; at mine.py:5: b.item()"
+
+
+def test_stored_runs_are_judged_by_ratios_and_the_blind_spot_is_named():
+    base = with_times(mine=1, torchmetrics=2)
+    slower_machine = judge_stored(base, with_times(mine=3, torchmetrics=6), strict=True)
+    assert slower_machine.ok
+    assert "cannot show its own slowdown" in slower_machine.notes[0]
+    slower_code = judge_stored(base, with_times(mine=0.6, torchmetrics=1), strict=False)
+    assert outcomes(slower_code, "time") == ["slower", "slower"]
+    assert slower_code.failures[0].timing.ratio.value == pytest.approx(1.2)
+
+
+def test_stored_runs_of_identical_code_rarely_raise_an_alarm():
+    rng, seconds = np.random.default_rng(0), dict.fromkeys(["a", "b", "torchmetrics"], 1.0)
+    pairs = ([timed_run(simulate(rng, seconds, launch_effect=0.05)) for _ in range(2)] for _ in range(80))
+    assert sum(not judge_stored(*pair, strict=False).ok for pair in pairs) <= 2
+
+
+def test_a_lone_implementation_has_nothing_to_be_judged_by():
+    judgement = judge_stored(with_times(mine=1), with_times(mine=9), strict=False)
+    assert outcomes(judgement, "time") == ["inconclusive", "inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome", "note"),
+    [
+        ({"cpu": "Other CPU"}, "inconclusive", "Hardware differs: cpu was Test CPU and is Other CPU."),
+        ({"versions": {"torch": "2.11.0"}}, "inconclusive", "torch was 2.13.0 and is 2.11.0"),
+        ({"versions": {"torchmetrics": "2.0"}}, "inconclusive", "torchmetrics was absent and is 2.0"),
+        ({"versions": {"python": "3.12.1"}}, "inconclusive", "python was 3.11.7 and is 3.12.1"),
+        ({"versions": {"python": "3.11.9"}}, "slower", "python was 3.11.7 and is 3.11.9"),
+        ({"versions": {"ignite": "0.6"}}, "slower", "ignite was absent and is 0.6"),
+    ],
+)
+def test_differences_are_named_and_those_that_move_the_baseline_stop_a_verdict(change, outcome, note):
+    versions = make_manifest().environment.versions | change.get("versions", {})
+    new = with_times(change | {"versions": versions}, mine=2, torchmetrics=1)
+    judgement = judge_stored(with_times(mine=1, torchmetrics=1), new, strict=False)
+    assert set(outcomes(judgement, "time")) == {outcome}
+    assert note in judgement.notes[0]
+
+
+def test_a_case_whose_work_has_changed_is_not_compared():
+    def run(batches):
+        case = make_case(impls=["mine", "torchmetrics"], batches=batches)
+        times = {"mine": steady(batches), "torchmetrics": steady(1)}
+        return timed_run(times, case=case, config={"timing": {"batches": batches}})
+
+    judgement = judge_stored(run(4), run(8), strict=False)
+    assert judgement.ok
+    assert judgement.notes[0] == "Configs differ: timing.batches was 4 and is 8."
+    assert judgement.checks[-1].detail == "the case itself has changed: batches was 4 and is 8"

@@ -1,0 +1,92 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from metricbench.analysis import slowdowns
+from metricbench.analysis.estimates import Mean
+from metricbench.analysis.series import log_ratios
+from metricbench.analysis.slowdowns import LOOKS, Standard, launches_at
+from tests.analysis.runs import simulate, steady, timed_run
+from tests.records import make_case
+
+TRIALS = 200
+
+
+def outcomes(base, new, **options):
+    return {check.what: check.outcome for check in slowdowns.paired(base, new, 0.05, **options)}
+
+
+def side(update, compute=1e-3, launches=5, world_size=1):
+    case = make_case(impls=["mine"], world_size=world_size)
+    return timed_run({"mine": steady(update, launches)}, {"mine": steady(compute, launches)}, case=case)
+
+
+def sequence(rng, ratio, standard, launch_effect):
+    """The outcome of one timing that gets more launches while it is inconclusive."""
+    times = simulate(rng, {"base": 1, "new": ratio}, launches_at(LOOKS - 1, 5), 12, launch_effect)
+    launches = log_ratios(dict(enumerate(times["new"])), dict(enumerate(times["base"])))
+    looks = (Mean.of(launches[: launches_at(look, 5)]) for look in range(LOOKS))
+    verdicts = (standard.judge(look, standard.threshold) for look in looks)
+    return next((verdict for verdict in verdicts if verdict != "inconclusive"), "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "outcome"), [(1.06, "slower"), (1.04, "same"), (0.97, "same"), (0.9, "faster")]
+)
+def test_a_significant_change_counts_only_beyond_the_threshold(seconds, outcome):
+    assert outcomes(side(1), side(seconds)) == {"update": outcome, "compute": "same"}
+
+
+def test_a_slower_compute_cannot_hide_behind_the_updates():
+    assert outcomes(side(10, 1e-4), side(10, 2e-4)) == {"update": "same", "compute": "slower"}
+
+
+@pytest.mark.parametrize(
+    ("world_size", "seconds", "outcome"),
+    [(1, 5e-6, "same"), (1, 20e-6, "slower"), (2, 20e-6, "same"), (2, 100e-6, "slower")],
+)
+def test_a_compute_must_also_slow_by_more_than_the_floor(world_size, seconds, outcome):
+    sides = (side(1, compute, world_size=world_size) for compute in (2e-6, seconds))
+    assert outcomes(*sides)["compute"] == outcome
+
+
+def test_one_launch_is_inconclusive():
+    assert set(outcomes(side(1, launches=1), side(9, launches=1)).values()) == {"inconclusive"}
+
+
+def test_the_bias_between_interpreters_is_no_slowdown():
+    change = Mean(math.log(1.026), 0.001, 15)
+    assert Standard(0.01, 1).judge(change, 0.01) == "slower"
+    assert Standard(0.01, 1, bias=slowdowns.INTERPRETER_BIAS).judge(change, 0.01) == "inconclusive"
+
+
+def test_more_timings_or_looks_take_more_evidence():
+    change = Mean(math.log(1.1), 0.03, 9)
+    standards = (Standard(0.05, 1), Standard(0.05, 20), Standard(0.05, 1, LOOKS))
+    assert [standard.judge(change, 0.05) for standard in standards] == [
+        "slower",
+        "inconclusive",
+        "inconclusive",
+    ]
+
+
+def test_what_is_called_detectable_is_detected_about_four_times_in_five():
+    rng, standard = np.random.default_rng(0), Standard(0.05, 4, LOOKS)
+    detectable = standard.detectable(Mean(0, 0.2 / math.sqrt(12), 11), 0.05)
+    trials = [Mean.of(rng.normal(math.log1p(detectable), 0.2, 12)) for _ in range(500)]
+    assert 0.7 < np.mean([standard.judge(trial, 0.05) == "slower" for trial in trials]) < 0.9
+
+
+def test_false_alarms_stay_rare_over_all_looks_and_timings_even_without_a_threshold():
+    rng, standard = np.random.default_rng(1), Standard(0.0, 3, LOOKS)
+    alarms = sum("slower" in [sequence(rng, 1, standard, 0.05) for _ in range(3)] for _ in range(TRIALS))
+    assert alarms <= TRIALS / 40
+
+
+@pytest.mark.parametrize(("ratio", "outcome"), [(1.0, "same"), (1.1, "slower")])
+def test_further_launches_settle_a_timing_through_drift_outliers_and_launch_effects(ratio, outcome):
+    rng, standard = np.random.default_rng(2), Standard(0.05, 4, LOOKS)
+    found = Counter(sequence(rng, ratio, standard, 0.03) for _ in range(TRIALS))
+    assert found[outcome] >= 0.95 * TRIALS
