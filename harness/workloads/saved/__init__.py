@@ -1,0 +1,38 @@
+"""Reads a user's saved predictions and targets, without running code from the file."""
+
+from pathlib import Path
+
+from ...catalog import input_kind
+from ...catalog.inputs import Arrays, InputKind, Params
+from ...errors import UsageError
+from .archives import read_npz, read_pt
+from .checks import check
+from .table import read_table
+
+__all__ = ["describe", "read"]
+
+READERS = {".npz": read_npz, ".pt": read_pt, ".pth": read_pt} | dict.fromkeys(
+    (".csv", ".tsv", ".txt"), read_table
+)
+
+
+def read(path: Path, kind: str | InputKind, params: Params) -> Arrays:
+    """The arguments of one `update()` with all the rows. Raises `UsageError` with the file, row and cause."""
+    path, kind = Path(path), input_kind(kind) if isinstance(kind, str) else kind
+    try:
+        if not path.is_file():
+            raise UsageError("this is not a file" if path.exists() else "there is no such file")
+        if path.suffix.lower() not in READERS:
+            raise UsageError(f"predictions must be saved as one of {', '.join(READERS)}")
+        return check(READERS[path.suffix.lower()](path, kind), kind, params.get("num_classes"))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror or error}") from None
+
+
+def describe(path: Path, kind: str | InputKind, params: Params) -> int | None:
+    """Check the whole file, and give its number of classes if its kind has any."""
+    kind = input_kind(kind) if isinstance(kind, str) else kind
+    first = read(path, kind, params)[0]
+    return int(first.shape[1]) if kind.has_classes else None

@@ -1,0 +1,86 @@
+"""Numbers from the cells of a table, whose decimal mark is told from the cells themselves."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+_TRUTH = {"true": "1", "false": "0"}
+# The minus sign and the full-width forms. NFKC would also turn a superscript 2 into a further digit.
+_TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(\D|$))")
+
+
+class BadCell(Exception):
+    """Says what is wrong with a cell, in words that follow its column's name."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(cause)
+        self.index = index
+
+
+def parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
+    # Semicolons come from the locales in which 1.234 is over a thousand, so those files take the long way.
+    if delimiter != ";":
+        with suppress(ValueError):
+            return np.fromiter(map(float, cells), np.float64, len(cells))
+    texts = [_tidy(cell) for cell in cells]
+    mark = _decimal_mark(texts, delimiter)
+    numbers = np.empty(len(cells))
+    for index, text in enumerate(texts):
+        try:
+            numbers[index] = _number(text, mark)
+        except ValueError:
+            if not text:
+                raise BadCell(index, "is empty. Fill it in or drop the row.") from None
+            known = f' with "{mark}" as the decimal mark' if re.fullmatch(r"[\d.,+-]+", text) else ""
+            raise BadCell(index, f"is {cells[index].strip()[:40]!r}, which is not a number{known}") from None
+    return numbers
+
+
+def _tidy(cell: str) -> str:
+    text = _SPACED_THOUSANDS.sub("", cell.strip().translate(_TO_ASCII))
+    return _TRUTH.get(text.lower(), text)
+
+
+def _decimal_mark(texts: Sequence[str], delimiter: str) -> str:
+    """The mark of the first cell that can be read one way only. Cells that disagree then fail to parse."""
+    doubtful = None
+    for index, text in enumerate(texts):
+        marks = re.findall(r"[.,]", text)
+        if not marks:
+            continue
+        if _EITHER_WAY.fullmatch(text):
+            doubtful = index if doubtful is None else doubtful
+        elif len(marks) > 1 and len(set(marks)) == 1:
+            return "," if marks[0] == "." else "."
+        else:
+            return str(marks[-1])
+    usual = "," if delimiter == ";" else "."
+    if doubtful is not None:
+        for index, text in enumerate(texts):
+            if _EITHER_WAY.fullmatch(text) and usual not in text:
+                raise BadCell(
+                    index,
+                    f"is {text!r}, and no cell shows whether that is a decimal mark or separates thousands. "
+                    "Save the file with commas between cells, decimal points and no thousands separators.",
+                )
+    return usual
+
+
+def _number(text: str, mark: str) -> float:
+    thousands = "." if mark == "," else ","
+    if thousands in text and not _grouped(mark, thousands).fullmatch(text):
+        raise ValueError(text)
+    digits = text.replace(thousands, "").replace(mark, ".")
+    # By exponent, so that 12.3% is the very float that 0.123 is.
+    return float(digits.removesuffix("%").rstrip() + "e-2" if digits.endswith("%") else digits)
+
+
+@cache
+def _grouped(mark: str, thousands: str) -> re.Pattern[str]:
+    return re.compile(rf"[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{mark}]\d*)?%?")
