@@ -1,0 +1,44 @@
+"""`custom-cpu`."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import metricbench as mb
+
+from .cxx import library
+from .fused import FusedMetric
+
+
+def instruction_set() -> str:
+    """The one that torch uses, so ATEN_CPU_CAPABILITY lowers both."""
+    return {"AVX512": "avx512", "AVX2": "avx2"}.get(torch.backends.cpu.get_cpu_capability(), "portable")
+
+
+class CpuMetric(FusedMetric):
+    _bound: Callable[..., bool]
+    """The kernel. It checks its inputs itself, and answers False to any that it cannot take as they are."""
+
+    def update(self, *inputs: Any) -> None:
+        if not self._bound(*inputs):
+            tensors = self._prepare(inputs)
+            if len(tensors[0]) and not self._bound(*tensors):
+                given = ", ".join(f"{one.dtype} {tuple(one.shape)}" for one in tensors)
+                raise mb.UsageError(
+                    f"update(): custom-cpu cannot read these inputs: {given}. Use cpu-tensor."
+                )
+
+    def _bind(self) -> None:
+        bind = library(instruction_set()).metricbench_bind
+        bind.restype = ctypes.py_object
+        exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        from_torch = map(ctypes.py_object, (exchange, torch.Tensor, torch.get_num_threads))
+        bound = exchange and bind(self.kernel.name.encode(), ctypes.byref(self._blank_batch()), *from_torch)
+        if not bound:
+            raise mb.Unsupported(
+                f"needs DLPack 1's C exchange interface, which torch {torch.__version__} lacks. "
+                "Use torch 2.11 or later."
+            )
+        self._bound = bound

@@ -1,0 +1,75 @@
+"""What `custom-cpu` and `custom-cuda` share: pointing a kernel at the state, and preparing unusual inputs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import metricbench as mb
+
+from ..accumulator import Accumulator
+from .batch import FLOATS, TYPES, Batch
+from .table import kernel_of
+
+MAX_CLASSES = 2**30
+
+
+class FusedMetric(Accumulator):
+    def __init__(self, ctx: mb.Context, metric: str) -> None:
+        if ctx.params.get("num_classes", 0) > MAX_CLASSES:
+            raise mb.Unsupported(f"takes at most {MAX_CLASSES} classes")
+        super().__init__(ctx, metric, ctx.device)
+        self.kernel = kernel_of(self.statistic)
+        self._bind()
+
+    def _bind(self) -> None:
+        """Set `_bound` to whatever holds the addresses of this object's states."""
+        raise NotImplementedError
+
+    # A copy has states of its own, and must not go on writing to the original's.
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_bound"}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._bind()
+
+    def _blank_batch(self) -> Batch:
+        """A batch with everything but the inputs."""
+        classes = getattr(self.statistic, "num_classes", 0)
+        return Batch(
+            classes=classes,
+            k=min(getattr(self.statistic, "k", 1), classes),
+            rows_seen=self.state["rows"].data_ptr(),
+            bad_labels=self.state["bad_labels"].data_ptr() if "bad_labels" in self.statistic.states else None,
+            state=tuple(self.state[name].data_ptr() for name in self.kernel.states),
+        )
+
+    def _prepare(self, inputs: tuple[Any, ...]) -> list[Tensor]:
+        """The inputs as tensors that the kernels can read. Raises `UsageError`."""
+        tensors = self.statistic.check(*inputs)
+        if tensors[0].device != self.ctx.device and not (tensors[0].is_cpu and self.ctx.device.type == "cpu"):
+            raise mb.UsageError(
+                f"update(): the inputs are on {tensors[0].device} but this {self.metric} is on "
+                f"{self.ctx.device}. Move them there, or create a metric for their device."
+            )
+        return [_readable(name, tensor) for name, tensor in zip(self.statistic.columns, tensors, strict=True)]
+
+
+def _readable(name: str, tensor: Tensor) -> Tensor:
+    if not _has_memory(tensor):
+        raise mb.UsageError(
+            f"update(): {name} is a {type(tensor).__name__} without plain memory for a fused kernel to read. "
+            "Give an ordinary tensor, or use cpu-tensor or gpu-tensor."
+        )
+    tensor = tensor.as_subclass(Tensor).resolve_neg()
+    return tensor if tensor.dtype in (FLOATS if tensor.ndim == 2 else TYPES) else tensor.to(torch.float64)
+
+
+def _has_memory(tensor: Tensor) -> bool:
+    if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.is_quantized:
+        return False
+    try:
+        return bool(tensor.data_ptr()) or not tensor.numel()
+    except RuntimeError:
+        return False

@@ -1,0 +1,122 @@
+"""`custom-cuda`."""
+
+from collections.abc import Sequence
+from ctypes import addressof, c_void_p
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import metricbench as mb
+
+from . import driver, plans
+from .batch import TYPES, Batch, Column, Launch
+from .fused import FusedMetric
+from .table import Family, Kernel
+
+MAX_LAYOUTS = 1024
+
+
+class GpuMetric(FusedMetric):
+    _bound: "Launcher"
+
+    def __init__(self, ctx: mb.Context, metric: str) -> None:
+        if ctx.device == torch.device("cuda") and torch.cuda.is_available():
+            ctx = replace(ctx, device=torch.device("cuda", torch.cuda.current_device()))
+        driver.find_gpu(ctx.device)  # Refuses before the state is allocated.
+        super().__init__(ctx, metric)
+
+    def update(self, *inputs: Any) -> None:
+        # Checks and plans depend on the layout alone, so a layout seen before goes straight to its launch.
+        try:
+            first, second = inputs[0], inputs[-1]
+            addresses = first.data_ptr(), second.data_ptr()
+            layout = (len(inputs), _layout(first, addresses[0]), _layout(second, addresses[1]))
+        except (AttributeError, IndexError, RuntimeError):
+            layout = None
+        if ready := self._bound.known.get(layout):
+            return ready.launch(*addresses)
+
+        tensors = self._prepare(inputs)
+        if not len(tensors[0]):
+            return None
+        ready = self._bound.prepare(tensors)
+        prepared = tensors[0].data_ptr(), tensors[-1].data_ptr()
+        # Inputs that had to be converted must be converted every time.
+        if layout and prepared == addresses:
+            self._bound.remember(layout, ready)
+        return ready.launch(*prepared)
+
+    def _bind(self) -> None:
+        counters = sum(self.state[name].numel() for name in self.kernel.states)
+        self._bound = Launcher(self.kernel, self._blank_batch(), counters, self.ctx.device)
+
+
+def _layout(tensor: Tensor, address: int) -> tuple[object, ...]:
+    alignment = address % plans.PACK_BYTES if address else None
+    return (
+        type(tensor),
+        tensor.dtype,
+        tensor.shape,
+        tensor.stride(),
+        tensor.device,
+        tensor.is_neg(),
+        alignment,
+    )
+
+
+class ReadyLaunch:
+    """A launch with everything but the inputs' addresses. The driver copies the argument, so it is reused."""
+
+    def __init__(
+        self, gpu: driver.Gpu, function: Any, blocks: int, shared_bytes: int, argument: Launch
+    ) -> None:
+        self._first, self._second = argument.batch.first, argument.batch.second
+        self._argument, self._pointer = argument, c_void_p(addressof(argument))
+        self._launch, self._settings = gpu.launch, (function, blocks, shared_bytes, addressof(self._pointer))
+
+    def launch(self, first: int, second: int) -> None:
+        self._first.data, self._second.data = first, second
+        self._launch(*self._settings)
+
+
+class Launcher:
+    """Turns layouts of inputs into launches of one kernel on one metric's states."""
+
+    def __init__(self, kernel: Kernel, blank: Batch, counters: int, device: torch.device) -> None:
+        self.known: dict[object, ReadyLaunch] = {}
+        self._kernel, self._blank, self._counters = kernel, blank, counters
+        self._gpu = driver.find_gpu(device)
+        self._functions = self._gpu.load(kernel)
+        blocks = driver.MAX_BLOCKS_PER_MULTIPROCESSOR * self._gpu.multiprocessors
+        sums = plans.MAX_SUMS if kernel.family is Family.PAIRS else 0
+        self.partials = torch.empty(blocks * sums, dtype=torch.float64, device=device)
+        self.ticket = torch.zeros(1, dtype=torch.int32, device=device)
+
+    def remember(self, layout: object, ready: ReadyLaunch) -> None:
+        if len(self.known) >= MAX_LAYOUTS:
+            self.known.clear()
+        self.known[layout] = ready
+
+    def prepare(self, tensors: Sequence[Tensor]) -> ReadyLaunch:
+        plan, first = plans.plan(self._kernel, tensors), tensors[0]
+        function = self._functions[plan.entry]
+        blocks, histogram = self._blocks(plan, 0), 0
+        if self._kernel.family is Family.CLASSES:
+            histogram = plans.histogram_bytes(self._counters, len(first), blocks)
+            blocks = self._blocks(plan, histogram)
+
+        argument = Launch(
+            self._blank, plan.lanes, histogram, self.partials.data_ptr(), self.ticket.data_ptr()
+        )
+        batch = argument.batch
+        batch.first, batch.second = (
+            Column(None, TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
+        )
+        batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
+        return ReadyLaunch(self._gpu, function, blocks, histogram + plan.shared_bytes, argument)
+
+    def _blocks(self, plan: plans.Plan, histogram_bytes: int) -> int:
+        resident = self._gpu.resident_blocks(self._functions[plan.entry], histogram_bytes + plan.shared_bytes)
+        return min(plan.blocks, max(1, resident // plan.strips) * plan.strips)
