@@ -4,12 +4,14 @@ import linecache
 import sys
 import sysconfig
 from pathlib import Path
+from traceback import walk_tb
 from types import FrameType
 from typing import NamedTuple
 
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _INSTALLED = ("site-packages", "dist-packages")
+_MOST_CHARACTERS = 200
 
 
 class Site(NamedTuple):
@@ -24,10 +26,19 @@ def current_site(operation: str) -> Site:
     frame: FrameType = sys._getframe()
     while frame.f_back is not None and _is_plumbing(frame):
         frame = frame.f_back
-    return site_at(frame, frame.f_lineno, operation)
+    return _site(frame, frame.f_lineno, operation)
 
 
-def site_at(frame: FrameType, line: int, operation: str) -> Site:
+def explain(error: BaseException) -> str:
+    """The first cause of an error in one line, with the line of code that met it."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not _is_plumbing(frame)]
+    place = f" at {_site(*frames[-1], '').where}" if frames else ""
+    return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:_MOST_CHARACTERS]}"
+
+
+def _site(frame: FrameType, line: int, operation: str) -> Site:
     file = frame.f_code.co_filename
     source = linecache.getline(file, line, frame.f_globals).strip()
     return Site(f"{short_path(file, _module(frame))}:{line}", source, operation)

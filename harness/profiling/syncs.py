@@ -44,11 +44,17 @@ class SyncLog(TorchFunctionMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         name = getattr(func, "__name__", "")
-        self._call, self._waited = _OPERATORS.get(name, name.strip("_")), False
+        operation = _OPERATORS.get(name, name.strip("_"))
         if name in _READS:
-            self.reads.append(current_site(self._call))
-        try:
+            self.reads.append(current_site(operation))
+        with self._calling(operation):
             return self.call(func, args, kwargs or {})
+
+    @contextmanager
+    def _calling(self, operation: str) -> Iterator[None]:
+        self._call, self._waited = operation, False
+        try:
+            yield
         finally:
             self._call = None
 
@@ -56,8 +62,9 @@ class SyncLog(TorchFunctionMode):
         """`function`, which does nothing but wait, with each call of it logged."""
 
         def wait(*args: Any, **kwargs: Any) -> Any:
-            self.waited("synchronize")
-            return function(*args, **kwargs)
+            with self._calling("synchronize"):
+                self.waited("synchronize")
+                return function(*args, **kwargs)
 
         return wait
 

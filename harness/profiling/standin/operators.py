@@ -8,11 +8,9 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ..dispatch import OperatorMode, is_composite
+from ..dispatch import COLLECTIVE_NAMESPACES, OperatorMode, is_composite, named_arguments
 from . import rules
 from .tensor import BACKING, CannotPredict, DeviceTensor
-
-_COLLECTIVES = ("c10d", "_c10d_functional")
 
 
 class Operators(OperatorMode):
@@ -21,16 +19,16 @@ class Operators(OperatorMode):
         self._waited = waited
 
     def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        given = {id(one.held): one for one in tree_leaves((args, kwargs)) if isinstance(one, DeviceTensor)}
-        target = kwargs.get("device")
-        if not given and (target is None or target.type != BACKING.type) and not is_composite(func):
-            return func(*args, **kwargs)
         if is_composite(func):
             return self.decompose(func, args, kwargs)
-        if func.namespace not in ("aten", *_COLLECTIVES):
+        given = {id(one.held): one for one in tree_leaves((args, kwargs)) if isinstance(one, DeviceTensor)}
+        target = kwargs.get("device")
+        if not given and (target is None or target.type != BACKING.type):
+            return func(*args, **kwargs)
+        if func.namespace not in ("aten", *COLLECTIVE_NAMESPACES):
             raise CannotPredict(f"{func} is a custom operator")
 
-        arguments = dict(zip((one.name for one in func._schema.arguments), args, strict=False), **kwargs)
+        arguments = named_arguments(func, args, kwargs)
         outputs = [arguments[name] for name in rules.written(func) if name in arguments]
         on_device = target is None or target.type == BACKING.type
         if outputs and func.namespace == "aten":

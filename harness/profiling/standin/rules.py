@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_leaves
 from .tensor import DeviceTensor
 
 Arguments = Mapping[str, Any]
-"""An operator's arguments by the names in its schema. Those left at their defaults are missing."""
 
 _COPIES = {"_to_copy", "copy"}
 _INDEXING = {"index", "_unsafe_index", "index_put", "_index_put_impl", "_unsafe_index_put"}

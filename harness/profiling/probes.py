@@ -1,0 +1,204 @@
+"""What a rank measures. Each probe is a call of its own, so that one that fails costs no other's result."""
+
+import sys
+import tracemalloc
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch.autograd.profiler import record_function
+
+from .. import registry
+from ..contract import Metric, Unsupported
+from ..launch import Rank
+from ..store import Case, Contender, SyncSite
+from ..workloads.opening import build_metric, open_workload
+from ..workloads.workload import Workload
+from .collectives import CollectiveLog
+from .recording import Tracer, profiler, read
+from .replay import Replay
+from .sites import Site, explain
+from .standin import DEVICE, stand_in
+from .state import growth, state_bytes
+from .syncs import SyncLog, measured_syncs
+from .trace import LOOP, UPDATE
+
+Reading = dict[str, Any]
+"""Fields of a Profile as one rank sees them."""
+
+
+@dataclass
+class _Target:
+    case: Case
+    contender: Contender
+    workload: Workload
+    replay: Replay
+    metric: Metric | None = None
+
+
+def gpu_only(rank: Rank) -> set[tuple[str, str]]:
+    """The metric and name of each implementation that a machine without a GPU skips."""
+    return {(one.metric, one.name) for one in registry.implementations() if "cpu" not in one.devices}
+
+
+def set_up(rank: Rank, case: Case, contender: Contender) -> None:
+    rank.state.pop(__name__, None)
+    rank.note("the workload's set-up")
+    workload = open_workload(case, rank.device)
+    rank.state[__name__] = _Target(case, contender, workload, Replay.capture(workload, rank))
+
+
+def host_syncs(rank: Rank) -> Reading:
+    """Measured on a GPU. Elsewhere only the reads can be counted on the real device."""
+    metric, replay = _warmed(rank)
+    if not replay.batches:
+        return {}
+    on_gpu = rank.device.type == "cuda"
+    with _eager():
+        replay.lead_in(metric)
+        with measured_syncs() if on_gpu else SyncLog() as log:
+            replay.feed(metric, replay.counted)
+    reads = {
+        "host_reads_per_update": len(log.reads) / len(replay.counted),
+        "read_sites": _tally(log.reads, replay),
+    }
+    return {**_syncs(log.syncs, replay, "measured"), **reads} if on_gpu else reads
+
+
+def predicted_syncs(rank: Rank) -> Reading:
+    target: _Target = rank.state[__name__]
+    try:
+        with _eager(), stand_in() as gpu:
+            metric, replay = build_metric(target.case, target.contender, DEVICE), target.replay.to(DEVICE)
+            replay.lead_in(metric)
+            gpu.syncs.clear()
+            replay.feed(metric, replay.counted)
+    except Unsupported as reason:
+        return {"note": f"on a stand-in GPU it is skipped: {reason}"}
+    except Exception as error:
+        return {"note": f"on a stand-in GPU it stops with {explain(error)}"}
+    return _syncs(gpu.syncs, replay, "predicted") if replay.batches else {}
+
+
+def operators_and_memory(rank: Rank) -> Reading:
+    metric, replay = _warmed(rank)
+    metric.reset()
+    with profiler(rank.device, memory=rank.device.type == "cpu") as profile:
+        replay.feed(metric, range(replay.counted.start))
+        with record_function(UPDATE):
+            replay.feed(metric, replay.counted)
+        _compute(rank, metric)
+    trace = read(profile)
+    launches = trace.kernel_launches(UPDATE)
+    return {
+        "operators_per_update": trace.operators(UPDATE) / len(replay.counted),
+        "kernel_launches_per_update": None if launches is None else launches / len(replay.counted),
+        # On a CPU, torch's allocator and Python's are watched apart.
+        "peak_memory_bytes": trace.peak_bytes() + _allocator_peak(rank, metric, replay),
+    }
+
+
+def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int:
+    """Of the device's allocator on a GPU, and otherwise of Python's and NumPy's."""
+
+    def epoch() -> None:
+        replay.feed(metric, range(replay.updates))
+        _compute(rank, metric)
+
+    metric.reset()
+    if rank.device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(rank.device)
+        held = torch.cuda.memory_allocated(rank.device)
+        epoch()
+        return torch.cuda.max_memory_allocated(rank.device) - held
+    tracemalloc.start()
+    epoch()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def collectives(rank: Rank) -> Reading:
+    metric, replay = _warmed(rank)
+    with _eager():
+        replay.lead_in(metric)
+        with CollectiveLog() as in_updates:
+            replay.feed(metric, replay.counted)
+        with CollectiveLog() as in_compute:
+            _compute(rank, metric)
+    return {
+        "collectives_per_compute": in_compute.kinds.total(),
+        "collectives": dict(sorted(in_compute.kinds.items())),
+        "bytes_per_compute": in_compute.bytes,
+        "collectives_per_update": in_updates.kinds.total() / len(replay.counted),
+    }
+
+
+def state(rank: Rank) -> Reading:
+    metric, replay = _warmed(rank)
+    if not replay.batches:
+        return {}
+    marks = (replay.stream // 4, replay.stream // 2, replay.stream)
+    sizes = {}
+    metric.reset()
+    for start, stop in pairwise(sorted({0, replay.updates, *marks})):
+        replay.feed(metric, range(start, stop), fresh=True)
+        sizes[stop] = state_bytes(metric)
+    gained = growth(*(sizes[mark] for mark in marks))
+    return {
+        "state_bytes": sizes[replay.updates],
+        "state_bytes_per_row": gained / max(1, replay.rows(range(*marks[1:]))),
+    }
+
+
+def traced_pass(rank: Rank) -> Reading:
+    """`trace` is this rank's file."""
+    metric, replay = _warmed(rank)
+    workload: Workload = rank.state[__name__].workload
+    tracer = Tracer(rank, replay.steps)
+    workload.rewind()
+    rank.barrier()
+    workload.run(metric, tracer)
+    trace = read(tracer.profile)
+    stored = trace.stored(rank=rank.index, world_size=rank.world_size, backend=rank.backend or "none")
+    return {"device_idle_share": trace.idle_share(LOOP), "trace": stored}
+
+
+def _warmed(rank: Rank) -> tuple[Metric, Replay]:
+    """The metric after an epoch that has loaded, compiled and connected whatever it does on first use."""
+    target: _Target = rank.state[__name__]
+    if target.metric is None:
+        rank.note("the constructor")
+        target.metric = build_metric(target.case, target.contender, rank.device)
+        target.replay.lead_in(target.metric)
+        _compute(rank, target.metric)
+    return target.metric, target.replay
+
+
+def _compute(rank: Rank, metric: Metric) -> None:
+    rank.note("compute()")
+    metric.compute()
+
+
+def _eager() -> AbstractContextManager[Any]:
+    """Under a mode, torch.compile would compile anew, or give up on the function for good."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+
+
+def _syncs(sites: list[Site], replay: Replay, basis: str) -> Reading:
+    return {
+        "host_syncs_per_update": len(sites) / len(replay.counted),
+        "host_syncs_basis": basis,
+        "sync_sites": _tally(sites, replay),
+    }
+
+
+def _tally(sites: Iterable[Site], replay: Replay) -> list[SyncSite]:
+    return [
+        SyncSite(**site._asdict(), per_update=calls / len(replay.counted))
+        for site, calls in Counter(sites).most_common()
+    ]

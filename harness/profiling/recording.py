@@ -1,0 +1,99 @@
+"""Runs torch's profiler, over a block of code or over the end of a real pass of a workload."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch.autograd.profiler import profile, record_function
+
+from ..arrays import Batch
+from ..launch import Rank
+from ..workloads.workload import Phase, Watch
+from .trace import COMPUTE, LOOP, UPDATE, Trace
+
+TRACED_UPDATES = 5
+
+
+def profiler(device: torch.device, *, memory: bool = False) -> profile:
+    return profile(
+        use_kineto=True, use_device="cuda" if device.type == "cuda" else None, profile_memory=memory
+    )
+
+
+def read(finished: profile) -> Trace:
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "trace.json")
+        finished.export_chrome_trace(str(file))
+        return Trace(json.loads(file.read_text(errors="replace")))
+
+
+class Tracer(Watch):
+    """Records the last few steps of a pass's first epoch, and the compute that follows them."""
+
+    def __init__(self, rank: Rank, steps: int) -> None:
+        self.profile = profiler(rank.device)
+        self._rank = rank
+        self._steps = steps
+        self._numbers = count()
+        self._started = self._finished = False
+        # Each closes spans that a hook has opened, and each lies within the one before.
+        self._recording, self._phase, self._step = ExitStack(), ExitStack(), ExitStack()
+
+    def follow(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        remaining = iter(batches)
+        for index in count():
+            self._rank.note("the traced pass")
+            traced = not self._finished and self._steps - TRACED_UPDATES <= index < self._steps
+            if traced:
+                self._begin()
+                self._open_step(self._step)
+            batch = next(remaining, None)
+            if batch is None:
+                return
+            if traced:
+                self._step.enter_context(record_function(UPDATE))
+            yield batch
+            self._step.close()
+
+    def start(self, phase: Phase) -> None:
+        if phase == "compute" and not self._finished:
+            self._meet()
+            self._open_step(self._phase)
+            self._phase.enter_context(record_function(COMPUTE))
+
+    def stop(self, phase: Phase) -> None:
+        if not self._finished:
+            self._begin()
+            self._step.close()
+            self._rank.synchronize()
+            self._phase.close()
+
+    def finish(self, value: Any) -> None:
+        if not self._finished:
+            # HolisticTraceAnalysis drops the last step.
+            self._open_step(self._recording)
+            self._recording.close()
+            self._finished = True
+
+    def _begin(self) -> None:
+        if not self._started:
+            self._started = True
+            self._rank.synchronize()
+            self._recording.enter_context(self.profile)
+            self._phase.enter_context(record_function(LOOP))
+
+    def _open_step(self, within: ExitStack) -> None:
+        within.enter_context(record_function(f"ProfilerStep#{next(self._numbers)}"))
+
+    def _meet(self) -> None:
+        """Ranks start compute together, as when they are timed. The trace does not show this barrier."""
+        torch.autograd._enable_record_function(False)
+        try:
+            self._rank.barrier()
+        finally:
+            torch.autograd._enable_record_function(True)

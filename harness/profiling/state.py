@@ -1,0 +1,71 @@
+"""How much a metric holds, and whether that grows."""
+
+import ctypes
+import gc
+from array import array
+from collections.abc import Iterable
+from logging import Logger
+from numbers import Number
+from threading import Thread
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
+
+import numpy as np
+import torch
+
+from ..contract import Context
+
+_NUMBER_BYTES = 8
+"""For a Python number of any size, so that a counter that gains a digit has not grown."""
+_SHARED = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, str, bool)
+"""What is no state of a metric, or leads on to the rest of the process."""
+
+
+def state_bytes(metric: object) -> int:
+    """The bytes of all tensors, arrays and numbers that can be reached from `metric`, shared ones once."""
+    total = 0
+    seen: dict[int, object] = {}  # keeps what it has seen alive, so that no id is used twice
+    pending = [metric]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, _SHARED) or id(item) in seen:
+            continue
+        if type(item) in (float, int) or isinstance(item, Number):
+            total += _NUMBER_BYTES
+            continue
+        seen[id(item)] = item
+        size, parts = _open(item)
+        total += size
+        pending += parts
+    return total
+
+
+def growth(quarter: int, half: int, whole: int) -> int:
+    """The bytes gained in the second half of a stream, from the sizes after a quarter, a half and all of it.
+
+    A bounded state has filled up by then, and one that shrank on the way is a buffer that gets emptied.
+    """
+    return max(whole - half, 0) if half >= quarter else 0
+
+
+def _open(item: object) -> tuple[int, Iterable[object]]:
+    """An object's own bytes, and what it refers to."""
+    if isinstance(item, torch.Tensor):
+        # A view keeps the whole of its storage alive.
+        return 0, [item._indices(), item._values()] if item.is_sparse else [_storage(item)]
+    if isinstance(item, torch.UntypedStorage):
+        return item.nbytes(), []
+    if isinstance(item, np.ndarray):
+        if item.base is not None:
+            return 0, [item.base]
+        return item.nbytes, item.flat if item.dtype == object else []
+    if isinstance(item, bytes | bytearray | array | ctypes.Array | ctypes.Structure):
+        return memoryview(item).nbytes, []
+    if isinstance(item, FunctionType):
+        return 0, item.__closure__ or []
+    if isinstance(item, BuiltinFunctionType):
+        return 0, [item.__self__]
+    return 0, gc.get_referents(item)
+
+
+def _storage(tensor: torch.Tensor) -> object:
+    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor.values()

@@ -1,0 +1,82 @@
+"""A torch.profiler trace as plain data: what can be read from one, and the form in which it is stored."""
+
+import gzip
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+Event = dict[str, Any]
+
+UPDATE, COMPUTE, LOOP = "metric.update", "metric.compute", "workload.loop"
+
+_DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
+_DEVICE_CALLS = ("cuda_runtime", "cuda_driver")
+_PRIVATE = ("host_name", "traceName", "trace_id")
+
+
+@dataclass(frozen=True)
+class Trace:
+    document: dict[str, Any]
+    """In Chrome's trace format."""
+
+    def events(self, *categories: str) -> list[Event]:
+        """In order of time, each before those nested in it."""
+        found = [event for event in self.document["traceEvents"] if event.get("cat") in categories]
+        return sorted(found, key=lambda event: (event["ts"], -event.get("dur", 0)))
+
+    def spans(self, name: str) -> list[Event]:
+        return [event for event in self.events("user_annotation") if event["name"] == name]
+
+    def operators(self, name: str) -> int:
+        """Those called within the spans of this name, without those that they call in turn."""
+        spans = self.spans(name)
+        count, busy_until = 0, float("-inf")
+        for event in _within(self.events("cpu_op"), spans):
+            if "::" in event["name"] and event["tid"] == spans[0]["tid"] and event["ts"] >= busy_until:
+                count, busy_until = count + 1, _end(event)
+        return count
+
+    def kernel_launches(self, name: str) -> int | None:
+        """The kernels that were launched within the spans of this name, whenever they ran."""
+        calls = self.events(*_DEVICE_CALLS)
+        if not calls:
+            return None
+        launches = {call["args"]["correlation"] for call in _within(calls, self.spans(name))}
+        return sum(kernel["args"]["correlation"] in launches for kernel in self.events("kernel"))
+
+    def idle_share(self, name: str) -> float | None:
+        """The share of the first span of this name in which no stream of the device was at work."""
+        work = self.events(*_DEVICE_WORK)
+        if not work:
+            return None
+        span = self.spans(name)[0]
+        busy, reached = 0.0, span["ts"]
+        for event in work:
+            start, end = max(event["ts"], reached), min(_end(event), _end(span))
+            if end > start:
+                busy, reached = busy + end - start, end
+        return max(0.0, float(1 - busy / span["dur"]))
+
+    def peak_bytes(self) -> int:
+        """The most that torch's CPU allocator had handed out at once, beyond what it had at the start."""
+        memory = [event["args"] for event in self.events("cpu_instant_event") if event["name"] == "[memory]"]
+        return int(max(accumulate((one["Bytes"] for one in memory if one["Device Type"] == 0), initial=0)))
+
+    def stored(self, *, rank: int, world_size: int, backend: str) -> bytes:
+        """Compressed, and without the machine's name or paths."""
+        rest = {
+            key: value for key, value in self.document.items() if key not in (*_PRIVATE, "distributedInfo")
+        }
+        # HolisticTraceAnalysis finds the rank by the text `"rank": N`, space included.
+        document = {"distributedInfo": {"backend": backend, "rank": rank, "world_size": world_size}, **rest}
+        return gzip.compress(json.dumps(document).encode(), compresslevel=6, mtime=0)
+
+
+def _end(event: Event) -> float:
+    return float(event["ts"] + event["dur"])
+
+
+def _within(events: Iterable[Event], spans: list[Event]) -> list[Event]:
+    return [event for event in events if any(span["ts"] <= event["ts"] <= _end(span) for span in spans)]
