@@ -69,7 +69,7 @@ def mae_on_device(ctx: mb.Context) -> Any:
 
 @ignite("r2")
 def r2(ctx: mb.Context, device: Any = "cpu") -> Any:
-    from ignite.metrics.regression import R2Score
+    from ignite.metrics.regression.r2_score import R2Score
 
     return R2Score(device=device)
 
@@ -81,7 +81,7 @@ def r2_on_device(ctx: mb.Context) -> Any:
 
 @ignite("pearson")
 def pearson(ctx: mb.Context, device: Any = "cpu") -> Any:
-    from ignite.metrics.regression import PearsonCorrelation
+    from ignite.metrics.regression.pearson_correlation import PearsonCorrelation
 
     return PearsonCorrelation(device=device)
 
@@ -93,7 +93,7 @@ def pearson_on_device(ctx: mb.Context) -> Any:
 
 @ignite("manhattan_distance")
 def manhattan_distance(ctx: mb.Context, device: Any = "cpu") -> Any:
-    from ignite.metrics.regression import ManhattanDistance
+    from ignite.metrics.regression.manhattan_distance import ManhattanDistance
 
     return ManhattanDistance(device=device)
 
@@ -105,7 +105,7 @@ def manhattan_distance_on_device(ctx: mb.Context) -> Any:
 
 @ignite("mean_normalized_bias")
 def mean_normalized_bias(ctx: mb.Context, device: Any = "cpu") -> Any:
-    from ignite.metrics.regression import MeanNormalizedBias
+    from ignite.metrics.regression.mean_normalized_bias import MeanNormalizedBias
 
     return MeanNormalizedBias(device=device)
 
@@ -117,7 +117,7 @@ def mean_normalized_bias_on_device(ctx: mb.Context) -> Any:
 
 @ignite("fractional_bias")
 def fractional_bias(ctx: mb.Context, device: Any = "cpu") -> Any:
-    from ignite.metrics.regression import FractionalBias
+    from ignite.metrics.regression.fractional_bias import FractionalBias
 
     return FractionalBias(device=device)
 
@@ -129,7 +129,7 @@ def fractional_bias_on_device(ctx: mb.Context) -> Any:
 
 @ignite("wave_hedges_distance")
 def wave_hedges_distance(ctx: mb.Context, device: Any = "cpu") -> Any:
-    from ignite.metrics.regression import WaveHedgesDistance
+    from ignite.metrics.regression.wave_hedges_distance import WaveHedgesDistance
 
     return WaveHedgesDistance(device=device)
 
@@ -141,7 +141,9 @@ def wave_hedges_distance_on_device(ctx: mb.Context) -> Any:
 
 @ignite("gmrae")
 def gmrae(ctx: mb.Context, device: Any = "cpu") -> Any:
-    from ignite.metrics.regression import GeometricMeanRelativeAbsoluteError
+    from ignite.metrics.regression.geometric_mean_relative_absolute_error import (
+        GeometricMeanRelativeAbsoluteError,
+    )
 
     return GeometricMeanRelativeAbsoluteError(device=device)
 
@@ -154,7 +156,7 @@ def gmrae_on_device(ctx: mb.Context) -> Any:
 @ignite("max_absolute_error")
 def max_absolute_error(ctx: mb.Context) -> Any:
     """Its state is a Python number whatever the device, so there is no variant."""
-    from ignite.metrics.regression import MaximumAbsoluteError
+    from ignite.metrics.regression.maximum_absolute_error import MaximumAbsoluteError
 
     return MaximumAbsoluteError()
 

@@ -22,7 +22,7 @@ def read_npz(path: Path, kind: InputKind) -> list[Column]:
     if not zipfile.is_zipfile(path):
         raise UsageError(f"this is not an .npz archive, or it is cut short. {advice}")
     columns = []
-    with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         unnamed = [f"arr_{place}" for place in range(len(kind.columns))]
         for key in unnamed if archive.files == unnamed else _choose(archive.files, kind):
             try:

@@ -32,7 +32,7 @@ class Column:
         shown = f"{value:.10g}" if value.ndim == 0 else f"a row that sums to {value.sum():.4g}"
         if self.lines is None:
             raise UsageError(f"{self.name}[{', '.join(map(str, index))}] is {shown}, but {rule}")
-        raise UsageError(f"line {self.lines[index[0]]}: {self.name} is {shown}, but {rule}")
+        raise UsageError(f"line {self.lines[int(index[0])]}: {self.name} is {shown}, but {rule}")
 
     def flat(self) -> "Column":
         if self.values.shape[1:] not in ((), (1,)):
