@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from metricbench import UsageError
 
-from .state import ELEMENTWISE, Merge, State
+from .state import ELEMENTWISE, Merge, State, as_tensor
 from .storage import Block, Pile, Storage, concatenate
 
 
@@ -82,7 +81,8 @@ class Ledger(Mapping[str, Tensor]):
             return partial(_merge_into, view, reduce)
         if reduce in ("max", "min"):
             return partial(torch.maximum if reduce == "max" else torch.minimum, view, out=view)
-        return view.add_
+        # Not the bound method, which a deep copy of the metric would share with the original.
+        return partial(Tensor.add_, view)
 
     def _admit(self, name: str, value: Any) -> Tensor:
         if name not in self.states:
@@ -91,7 +91,9 @@ class Ledger(Mapping[str, Tensor]):
             # A fill, where torch.tensor() would be a copy that waits for the device.
             wide = torch.float64 if isinstance(value, float) else None
             value = torch.full((), value, dtype=wide, device=self.device)
-        tensor = value.detach() if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+        tensor = as_tensor(value)
+        if tensor is None:
+            raise UsageError(f'state "{name}" cannot take {value!r}. Give a number, an array or a tensor.')
         dtype = self.states[name].dtype
         if dtype is not None and not torch.can_cast(tensor.dtype, dtype):
             raise UsageError(

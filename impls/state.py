@@ -46,7 +46,7 @@ class State:
         if dtype is not None and dtype not in DTYPES:
             raise UsageError(f"State: cannot hold dtype {dtype!r}. Choose from {DTYPES}.")
         self.reduce = reduce
-        self.initial = None if isinstance(initial, list) and not initial else _as_tensor(initial, dtype)
+        self.initial = None if isinstance(initial, list) and not initial else _initial(initial, dtype)
         """None for a ragged state."""
         self.dtype = dtype if self.initial is None else self.initial.dtype
         if self.initial is None and reduce in ELEMENTWISE:
@@ -67,14 +67,23 @@ class State:
             raise UsageError('State: torch.bool cannot hold a sum. Start from 0, or give reduce="max".')
 
 
-def _as_tensor(initial: Any, dtype: torch.dtype | None) -> Tensor:
+def as_tensor(value: Any) -> Tensor | None:
+    """None for anything but numbers."""
+    if isinstance(value, Tensor):
+        return value.detach()
     try:
         # By way of NumPy, because torch would round a Python float to float32.
-        given = initial.detach() if isinstance(initial, Tensor) else torch.from_numpy(np.array(initial))
+        return torch.from_numpy(np.array(value))
     except (TypeError, ValueError):
+        return None
+
+
+def _initial(initial: Any, dtype: torch.dtype | None) -> Tensor:
+    given = as_tensor(initial)
+    if given is None:
         raise UsageError(
             f"State: cannot start from {initial!r}. Give a number, an array, a tensor, or [] for rows."
-        ) from None
+        )
     tensor = given.to("cpu", dtype, copy=True)
     if tensor.dtype not in DTYPES:
         raise UsageError(f"State: cannot hold dtype {tensor.dtype}. Choose from {DTYPES}.")

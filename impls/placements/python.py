@@ -24,8 +24,8 @@ class PythonMetric(Accumulator):
         self._rows = 0
         self._cells = [self._cell(name) for name in self.statistic.measured]
 
-    def update(self, *inputs: Any) -> None:
-        inputs = self.statistic.check(*inputs)
+    def update(self, *inputs: Any, **named: Any) -> None:
+        inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
         rows = inputs[0].shape[0]
         if not rows:
             return

@@ -26,8 +26,8 @@ class TensorMetric(Accumulator):
         ]
         self._extremes = statistic if isinstance(statistic, Extremes) else None
 
-    def update(self, *inputs: Any) -> None:
-        inputs = self.statistic.check(*inputs)
+    def update(self, *inputs: Any, **named: Any) -> None:
+        inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
         rows = inputs[0].shape[0]
         if not rows:
             return

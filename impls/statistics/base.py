@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from metricbench import UsageError
+
 from ..state import State
 from .inputs import column, same_rows
 
@@ -39,6 +41,15 @@ class Statistic:
     def check(self, *inputs: Any) -> tuple[Tensor, ...]:
         """The inputs, detached and in the shapes that `measure` reads. Raises `UsageError`."""
         return same_rows(self.columns, inputs, column)
+
+    def in_order(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
+        """The arguments of an `update()` that was given some by keyword."""
+        rest = self.columns[len(inputs) :]
+        if named.keys() != set(rest):
+            raise UsageError(
+                f"update() takes ({', '.join(self.columns)}); got {len(inputs)} by position, and {list(named)}"
+            )
+        return (*inputs, *(named[name] for name in rest))
 
 
 def count(*shape: int) -> State:

@@ -1,0 +1,83 @@
+"""Device handling, on the stand-in GPU: it refuses mixed devices and records every wait for the device."""
+
+import pytest
+import torch
+
+from metricbench.catalog import DEFINITIONS
+from metricbench.impls.names import SYNCS
+from metricbench.profiling.standin import DEVICE, stand_in
+from tests.impls.shards import PLACEMENTS, build, draw, feed, mismatch
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_only_gpu_tensor_updates_and_resets_without_waiting(name):
+    rows = draw(name, 30)
+    with stand_in() as gpu:
+        on_device = [column.to(DEVICE) for column in rows]
+        for placement in PLACEMENTS:
+            metric = build(name, placement, device=DEVICE)
+            gpu.syncs.clear()
+            metric.reset()
+            feed(metric, on_device, [0, 3, 3, 30], DEVICE)
+            assert bool(gpu.syncs) == (placement != "gpu-tensor"), gpu.syncs
+            assert not mismatch(name, metric.compute(), rows)
+
+
+def test_predicted_labels_need_no_wait_either():
+    with stand_in() as gpu:
+        labels = torch.arange(7).to(DEVICE)
+        metric = build("confusion_matrix", "gpu-tensor", device=DEVICE)
+        gpu.syncs.clear()
+        metric.update(labels.float(), labels)
+        assert gpu.syncs == []
+        assert torch.equal(metric.compute().cpu(), torch.eye(7, dtype=torch.int64))
+
+
+def merge_on_the_device(rank):
+    wrong = []
+    with stand_in():
+        for name in ("accuracy", "collection", "r2", "max_absolute_error", "roc_auc", "best_examples"):
+            rows = draw(name, 30)
+            for sync in SYNCS:
+                metric = build(name, "gpu-tensor", device=DEVICE, sync=sync)
+                value = feed(metric, rows, [[0, 11, 30], []][rank.index], DEVICE).compute()
+                tensors = value.values() if isinstance(value, dict) else [value]
+                if mismatch(name, value, rows) or any(tensor.device != DEVICE for tensor in tensors):
+                    wrong.append((name, sync))
+    return wrong
+
+
+def test_states_on_a_gpu_merge_over_gloo_and_results_stay_there(launcher):
+    assert launcher.run(2, merge_on_the_device) == [[], []]
+
+
+def multiply_across_devices(rank):
+    rows, reasons = draw("precision", 40), []
+    with stand_in():
+        for sync in SYNCS:
+            for placements in (("cpu-tensor", "gpu-tensor"), ("gpu-tensor", "python-float")):
+                precision, recall = (
+                    build(name, placement, device=DEVICE, sync=sync)
+                    for name, placement in zip(("precision", "recall"), placements, strict=True)
+                )
+                product = feed(precision * recall, rows, [[0, 9], [9, 40]][rank.index], DEVICE)
+                reasons.append(mismatch("precision_times_recall", product.compute(), rows))
+    return reasons
+
+
+def test_a_product_takes_factors_whose_states_are_on_different_devices(launcher):
+    assert launcher.run(2, multiply_across_devices) == [[""] * 10] * 2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_gpu_tensor_never_waits_for_a_real_gpu(name):
+    device = torch.device("cuda", 0)
+    rows = draw(name, 300)
+    on_device, metric = [column.to(device) for column in rows], build(name, "gpu-tensor", device=device)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        feed(metric, on_device, [0, 3, 300], device)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert not mismatch(name, metric.compute(), rows)
