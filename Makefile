@@ -11,10 +11,18 @@ endif
 INSTALL = $(PYTHON) -m pip install --quiet $(PINS)
 METRICBENCH = $(PYTHON) -m metricbench
 
-.PHONY: bench test lint types
+BASE ?= HEAD
+
+.PHONY: bench check calibrate test lint types
 
 bench: $(READY)
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
+
+check: $(READY)
+	$(METRICBENCH) check $(CONFIG) --base "$(BASE)" $(ARGS)
+
+calibrate: $(READY)
+	$(PYTHON) -m metricbench.gate.calibration $(ARGS)
 
 test: lint types
 	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)

@@ -8,34 +8,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .api import run, verify
     from .building import create
     from .contract import Context, Unsupported
     from .errors import UsageError
     from .impls.state import State
     from .impls.stateful import StatefulMetric
     from .registry import implementation, metric, workload
+    from .store import Run, load
 
 __all__ = [
     "Context",
+    "Run",
     "State",
     "StatefulMetric",
     "Unsupported",
     "UsageError",
     "create",
     "implementation",
+    "load",
     "metric",
+    "run",
+    "verify",
     "workload",
 ]
 
 _HOMES = {
     "Context": ".contract",
+    "Run": ".store",
     "State": ".impls.state",
     "StatefulMetric": ".impls.stateful",
     "Unsupported": ".contract",
     "UsageError": ".errors",
     "create": ".building",
     "implementation": ".registry",
+    "load": ".store",
     "metric": ".registry",
+    "run": ".api",
+    "verify": ".api",
     "workload": ".registry",
 }
 

@@ -4,3 +4,5 @@ MOST_CONFIG_BYTES = 1 << 20
 MOST_CASES = 10_000
 MOST_RANKS = 4096
 MOST_RANKS_A_NODE = 128
+MOST_ROUNDS = 5_000_000
+"""Over all cases, implementations and launches; a report holds every sample in memory."""

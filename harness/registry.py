@@ -112,7 +112,7 @@ def metric(name: str, *, inputs: str, params: Mapping[str, Any] | None = None) -
 
 
 def workload(name: str, *, inputs: str) -> Callable[[F], F]:
-    """Register a function that sets up, and returns a function that yields one pass of `update()`'s inputs."""
+    """Register a function that sets up, and returns one that yields a pass of `update()`'s inputs."""
     _check_name("workload", name)
     catalog.input_kind(inputs)
     module = _calling_module()

@@ -3,8 +3,10 @@
 import pickle
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from multiprocessing.connection import wait
+from threading import Event
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from .channel import Channel
@@ -24,12 +26,15 @@ _SILENCE_SECONDS = 60.0
 
 
 class Group:
-    def __init__(self, wardens: Sequence[Channel], world_size: int, timeout: float, deadlock: float) -> None:
+    def __init__(
+        self, wardens: Sequence[Channel], world_size: int, timeout: float, deadlock: float, cancelled: Event
+    ) -> None:
         """`deadlock` is how long all ranks must sleep in collectives for that to count as a hang."""
         self.world_size = world_size
         self._wardens = list(wardens)
         self._timeout = timeout
         self._deadlock = deadlock
+        self._cancelled = cancelled
         self._joined = False
         self._outcomes: dict[int, Outcome] = {}
         self._answers: dict[Channel, Answer] = {}
@@ -139,6 +144,8 @@ class Group:
         deadline = time.monotonic() + seconds
         nodes = {warden.fileno(): node for node, warden in enumerate(self._wardens)}
         while not satisfied():
+            if self._cancelled.is_set():
+                raise CancelledError
             ready = wait(list(nodes), max(0.0, deadline - time.monotonic()))
             if not ready:
                 return False

@@ -6,6 +6,7 @@ import dataclasses
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
@@ -40,6 +41,8 @@ class Launcher:
     cluster: Cluster | None = None
     memory_limit: int | None = None
     """The bytes that one node's ranks may take together; by default most of the machine's."""
+    cancelled: threading.Event = dataclasses.field(default_factory=threading.Event)
+    """Setting it ends the calls that other threads are waiting in."""
 
     def replace(self, **changes: Any) -> Launcher:
         return dataclasses.replace(self, **changes)
@@ -66,7 +69,7 @@ class Launcher:
             opened.pop_all()
         # A healthy collective can sleep for a while over a network, or as NCCL sets itself up.
         deadlock = 1.5 if self.device == "cpu" and not cluster else 10.0
-        return Group(wardens, world_size, self.timeout, deadlock)
+        return Group(wardens, world_size, self.timeout, deadlock, self.cancelled)
 
     def run(
         self,

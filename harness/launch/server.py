@@ -28,7 +28,16 @@ _LIBRARIES = (
     "sklearn.datasets",
     "sklearn.metrics",
 )
-_RANK_SIDE = ("building", "sources", "study.inventory", "verification", "timing", "workloads", "profiling")
+_RANK_SIDE = (
+    "building",
+    "sources",
+    "study.inventory",
+    "study.trial",
+    "verification",
+    "timing",
+    "workloads",
+    "profiling",
+)
 
 
 def main(descriptor: int, protocol: int) -> None:

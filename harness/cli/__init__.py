@@ -1,0 +1,24 @@
+"""The command line. Commands import their machinery when they run, so that `--help` is instant."""
+
+import signal
+import sys
+from types import FrameType
+
+from ..errors import UsageError
+from .commands import app
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        app(prog_name="metricbench")
+    except UsageError as error:
+        from ..report.escape import printable
+
+        print(f"error: {printable(str(error), lines=True)}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    """SIGTERM closes up as Ctrl-C does."""
+    raise KeyboardInterrupt

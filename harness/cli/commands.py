@@ -1,0 +1,172 @@
+"""Each command turns its flags into one call, and that call's answer into an exit code."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+from typer import Argument, Exit, Option, Typer
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..config import Request
+
+app = Typer(
+    help="Is a PyTorch metric right on every rank, and what does it cost?",
+    epilog="Exit codes: 0 fine; 1 a failure or regression; 2 bad usage or input; 130 interrupted.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"metricbench {version('metricbench')}")
+        raise Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    config: options.Config = None,
+    plugins: options.Plugins = None,
+    metrics: options.Metrics = None,
+    impls: options.Impls = None,
+    world_sizes: options.WorldSizes = None,
+    workloads: options.Workloads = None,
+    predictions: options.Predictions = None,
+    device: options.Device = None,
+    out: options.Out = None,
+    resume: options.Resume = False,
+) -> None:
+    """Verify, time, profile and report."""
+    request = _request(locals())
+    from .nodes import conduct_on_all_nodes
+
+    _exit(conduct_on_all_nodes(request, "run", out, resume))
+
+
+@app.command()
+def verify(
+    config: options.Config = None,
+    plugins: options.Plugins = None,
+    metrics: options.Metrics = None,
+    impls: options.Impls = None,
+    world_sizes: options.WorldSizes = None,
+    workloads: options.Workloads = None,
+    scenarios: options.Scenarios = None,
+    predictions: options.Predictions = None,
+    device: options.Device = None,
+    out: options.Out = None,
+    resume: options.Resume = False,
+) -> None:
+    """Check correctness alone, in every scenario at 1, 2 and 3 ranks."""
+    request = _request(locals(), fallback=None)
+    from .nodes import conduct_on_all_nodes
+
+    _exit(conduct_on_all_nodes(request, "verify", out, resume))
+
+
+@app.command()
+def check(
+    base: Annotated[str, Option(metavar="REF_OR_DIR", help="A git ref or a folder to compare with.")],
+    config: options.Config = None,
+    plugins: options.Plugins = None,
+    metrics: options.Metrics = None,
+    impls: options.Impls = None,
+    world_sizes: options.WorldSizes = None,
+    workloads: options.Workloads = None,
+    predictions: options.Predictions = None,
+    device: options.Device = None,
+    base_python: Annotated[
+        str | None, Option(metavar="EXE", help="Run the base with another environment's Python.")
+    ] = None,
+    strict: options.Strict = False,
+    out: options.Out = None,
+) -> None:
+    """Fail if the working tree is worse than a base."""
+    request = _request(locals())
+    from rich.console import Console
+
+    from ..launch.forks import fork_server
+
+    fork_server()
+    from .. import gate
+
+    _exit(gate.check(request, base=base, base_python=base_python, strict=strict, out=out, console=Console()))
+
+
+@app.command()
+def compare(
+    base_run: Annotated[Path, Argument(help="The folder of the earlier run.")],
+    new_run: Annotated[Path, Argument(help="The folder of the run to judge.")],
+    strict: options.Strict = False,
+    out: options.Out = None,
+) -> None:
+    """Apply the rules of check to two stored runs."""
+    from rich.console import Console
+
+    from .. import gate
+    from ..store import load
+
+    _exit(gate.compare(load(base_run), load(new_run), strict=strict, out=out, console=Console()))
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Stored runs, oldest first.")],
+    out: options.Out = None,
+) -> None:
+    """Redraw the report from stored records."""
+    from rich.console import Console
+
+    from ..report import terminal, write
+    from ..report.escape import printable
+    from ..store import load
+
+    stored = [load(folder) for folder in runs]
+    terminal.show(stored[-1], Console())
+    print(printable(f"Report:  {write(stored, out)}"))
+
+
+@app.command("list")
+def list_(plugins: options.Plugins = None) -> None:
+    """Show the metrics, implementations and all other names."""
+    request = _request({"plugins": plugins, "device": "cpu"}, fallback=None)
+    from .listing import show
+
+    show(request)
+
+
+@app.command()
+def doctor(plugins: options.Plugins = None, device: options.Device = None) -> None:
+    """Say what this machine will skip, and how to enable it."""
+    request = _request(locals(), fallback=None)
+    from .doctor import examine
+
+    _exit(examine(request))
+
+
+def _request(arguments: Mapping[str, Any], fallback: str | None = "default") -> "Request":
+    from ..config import Overrides, read
+    from ..config.request import FLAGS
+
+    given = {name: arguments[name] for name in FLAGS if arguments.get(name) is not None}
+    return read(arguments.get("config"), Overrides(**given), fallback=fallback)
+
+
+def _exit(fine: bool) -> NoReturn:
+    raise Exit(0 if fine else 1)

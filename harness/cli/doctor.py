@@ -1,0 +1,57 @@
+"""`metricbench doctor`: tries each implementation for real, and says what stands in its way."""
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..config import Request
+from ..launch import JobFailed, Launcher
+from ..report import units
+from ..report.escape import printable
+from ..store import Environment
+from ..study.inventory import Offer
+from ..study.setup import take_stock
+from ..study.trial import meet, try_out
+
+_STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
+
+
+def examine(request: Request) -> bool:
+    """Whether nothing is broken. What is merely skipped does not count."""
+    launcher, inventory = take_stock(request)
+    first_offers = {offer.name: offer for offer in reversed(inventory.implementations)}
+    names = dict.fromkeys(offer.name for offer in inventory.implementations)
+    rows = [("two ranks", *_two_ranks(launcher))]
+    rows += [(name, *_implementation(launcher, first_offers[name])) for name in names]
+    table = Table.grid(padding=(0, 2))
+    for name, state, detail in rows:
+        table.add_row(Text(printable(name)), Text(state, _STYLES[state]), Text(printable(detail)))
+    Console().print(Text(printable(_describe(inventory.environment), lines=True)), table, sep="\n")
+    return all(state != "broken" for _, state, _ in rows)
+
+
+def _describe(machine: Environment) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
+    return (
+        f"CPU: {machine.cpu}, {units.counted(machine.cores, 'core')}, {units.size(machine.memory_bytes)}\n"
+        f"GPU: {', '.join(machine.gpus) or 'none in use, so ranks run on the CPU'}\n{versions}\n"
+    )
+
+
+def _two_ranks(launcher: Launcher) -> tuple[str, str]:
+    try:
+        return "ready", f"over {launcher.run(2, meet)[0]}"
+    except JobFailed as failed:
+        return "broken", failed.failure.reason
+
+
+def _implementation(launcher: Launcher, offer: Offer) -> tuple[str, str]:
+    if launcher.device not in offer.devices:
+        if launcher.device == "cuda":
+            return "skipped", "takes CPU inputs only. Run with --device cpu to include it."
+        return "skipped", "needs an NVIDIA GPU and a CUDA build of torch."
+    try:
+        (obstacle,) = launcher.run(1, try_out, offer.metric, offer.name)
+    except JobFailed as failed:
+        return "broken", failed.failure.reason
+    return ("skipped", obstacle) if obstacle else ("ready", "")

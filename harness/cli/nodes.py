@@ -1,0 +1,29 @@
+"""`run` and `verify` on one machine, or on each of the nodes that torchrun has started."""
+
+import sys
+from pathlib import Path
+
+from ..config import Request
+from ..launch import Launcher, NodeLost
+from ..launch.cluster import Cluster, under_torchrun
+from ..launch.forks import fork_server
+from ..sources import Sources
+from ..study.conduct import conduct
+from ..study.plan import Kind
+
+
+def conduct_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: bool) -> bool:
+    if not under_torchrun():
+        return conduct(request, kind, out=out, resume=resume).ok
+    fork_server()
+    cluster = Cluster()
+    if cluster.node:
+        cluster.follow(Launcher(prepare=Sources.of(request.config).load, cluster=cluster).site)
+        # Only the first node gives the verdict: a failure here would keep it in torchrun's exit barrier.
+        return True
+    try:
+        cluster.lead()
+        return conduct(request, kind, out=out, resume=resume, cluster=cluster).ok
+    except NodeLost as lost:
+        print(f"error: {lost}.", file=sys.stderr)
+        return False

@@ -1,0 +1,33 @@
+"""The arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def _selection(flag: str, metavar: str, text: str) -> object:
+    return Option(flag, metavar=metavar, help=text, show_default=False)
+
+
+Config = Annotated[
+    str | None,
+    Argument(metavar="[CONFIG]", help="A TOML file, or the name of a shipped config.", show_default=False),
+]
+Plugins = Annotated[
+    list[str] | None, _selection("--plugin", "FILE", "A Python file that registers your code. Repeatable.")
+]
+Metrics = Annotated[list[str] | None, _selection("--metric", "NAME", "A metric, or all. Repeatable.")]
+Impls = Annotated[list[str] | None, _selection("--impl", "NAME", "An implementation. Repeatable.")]
+WorldSizes = Annotated[list[int] | None, _selection("--world-size", "N", "A number of ranks. Repeatable.")]
+Workloads = Annotated[list[str] | None, _selection("--workload", "NAME", "A workload. Repeatable.")]
+Scenarios = Annotated[
+    list[str] | None, _selection("--scenario", "NAME", "A scenario, or quick, or all. Repeatable.")
+]
+Predictions = Annotated[
+    str | None, _selection("--predictions", "FILE", "Saved predictions (.npz, .pt or .csv) as the workload.")
+]
+Device = Annotated[str | None, _selection("--device", "auto|cpu|cuda", "Where the inputs are.")]
+Out = Annotated[Path | None, _selection("--out", "DIR", "The folder to write to.")]
+Resume = Annotated[bool, Option("--resume", help="Finish the run in --out, or the config's latest.")]
+Strict = Annotated[bool, Option("--strict", help="Fail on an inconclusive timing too.")]

@@ -1,0 +1,82 @@
+"""Finding a config and reading it, however it was saved."""
+
+import codecs
+import os
+import re
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError, suggest
+from ..limits import MOST_CONFIG_BYTES
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SLIPS = (
+    (r"[\u2018\u2019\u201c\u201d]", 'Use straight quotes ("), not curly ones.'),
+    (r"[\u00a0\u2007\u202f\u200b\u3000\ufeff]", "The line holds an invisible or no-break space."),
+    (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
+    (r'"[^"]*\\', "Write a path with / or in single quotes, since \\ starts an escape."),
+    (r"^\s*[\w-]+\s*:", "Write key = value."),
+    (r"=\s*\d+,\d", "Write a decimal point, and a list in [brackets]."),
+    (r"=\s*\[?\s*(?!true|false)[A-Za-z]", "Put text in double quotes."),
+)
+
+
+def shipped() -> dict[str, Path]:
+    folder = Path(str(resources.files("metricbench.configs")))
+    return {file.stem: file for file in sorted(folder.glob("*.toml"))}
+
+
+def locate(config: str | os.PathLike[str]) -> Path:
+    """A file if there is one by that name, and otherwise a shipped config."""
+    path, known = Path(config), shipped()
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path.exists raises on a very long name
+        return path
+    if str(config).lower() in known:
+        return known[str(config).lower()]
+    if os.path.isdir(path):  # noqa: PTH112
+        raise UsageError(f"{config}: is a folder. Give a TOML file, or one of: {', '.join(known)}.")
+    if path.suffix or len(path.parts) > 1:
+        raise UsageError(f"{config}: no such file.")
+    raise UsageError(f'no file or shipped config "{config}". {suggest(str(config), known)}')
+
+
+def parse(path: Path) -> dict[str, Any]:
+    text = _text(path)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: is not valid TOML: {error}. {_advice(text, str(error))}".strip()) from None
+    except (RecursionError, ValueError):
+        raise UsageError(f"{path}: holds a value that is too long or too deeply nested.") from None
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MOST_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(content) > MOST_CONFIG_BYTES:
+        raise UsageError(f"{path}: is over {MOST_CONFIG_BYTES >> 20} MiB, the most that a config may be.")
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise UsageError(f"{path}: holds zero bytes, as UTF-16 does. Save the file as UTF-8.")
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def _advice(text: str, problem: str) -> str:
+    place = re.search(r"at line (\d+)", problem)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    return next((advice for pattern, advice in _SLIPS if re.search(pattern, line[:1000])), "")

@@ -1,0 +1,172 @@
+"""A config with the flags applied, which still knows where each value came from."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..store import MetricSpec
+from . import files
+from .problems import dotted, validate
+from .schema import Config, Study
+
+T = TypeVar("T")
+
+FLAGS = {
+    "plugins": "--plugin",
+    "metrics": "--metric",
+    "impls": "--impl",
+    "world_sizes": "--world-size",
+    "workloads": "--workload",
+    "scenarios": "--scenario",
+    "predictions": "--predictions",
+    "device": "--device",
+}
+_KEYS = {"world_size": "world_sizes", "workload": "workloads"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overrides:
+    plugins: Sequence[str | os.PathLike[str]] = ()
+    """Loaded beside the config's own."""
+    metrics: Sequence[str | dict[str, Any]] = ()
+    impls: Sequence[str] = ()
+    world_sizes: Sequence[int] = ()
+    workloads: Sequence[str] = ()
+    scenarios: Sequence[str] = ()
+    predictions: str | os.PathLike[str] | None = None
+    device: str | None = None
+
+    def flags(self) -> list[str]:
+        words = []
+        for name, flag in FLAGS.items():
+            given = getattr(self, name)
+            for value in given if isinstance(given, list | tuple) else [given] * (given is not None):
+                words += [flag, str(value["name"] if isinstance(value, dict) else value)]
+        return words
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Config
+    """Its studies are complete in themselves, and its paths are absolute."""
+    name: str
+    path: Path | None
+    given: str | None
+    """The config as the user named it."""
+    overrides: Overrides
+    written: Config
+    """The file alone."""
+
+    def place(self, *location: str | int, study: int | None = None) -> str:
+        """Where a value was set: the flag, or the file and key."""
+        keys = [part for part in location if isinstance(part, str)]
+        name = _KEYS.get(keys[-1], keys[-1])
+        if name in FLAGS and name != "plugins" and getattr(self.overrides, name):
+            return FLAGS[name]
+        if study is not None and self.written.study and _sets(self.written.study[study], keys):
+            location = ("study", study, *location)
+        return f"{self.given or self.name}: {dotted(location)}"
+
+
+def read(
+    config: str | os.PathLike[str] | None,
+    overrides: Overrides | None = None,
+    *,
+    fallback: str | None = "default",
+) -> Request:
+    """Without `config`, the shipped one named `fallback`; without that too, every key's default."""
+    overrides = overrides or Overrides()
+    given = None if config is None else os.fspath(config)
+    path = files.shipped().get(fallback or "") if given is None else files.locate(given)
+    content = files.parse(path) if path else {}
+    written = validate(content, lambda location: f"{path}: {dotted(location)}".removesuffix(": "))
+    flags = _validate_flags(overrides)
+    folder = path.resolve().parent if path else Path.cwd()
+    studies = [_anchor(study, folder) for study in written.studies()]
+    if given is None and (flags.plugins or flags.metrics or flags.impls):
+        # Someone who asks about their own code does not want the default's long study of a GPU as well.
+        studies = [study.model_copy(update={"metrics": []}) if study.only_on else study for study in studies]
+    plugins = [*(folder / file.expanduser() for file in written.plugins), *flags.plugins]
+    changes = {
+        "plugins": list(dict.fromkeys(file.expanduser().resolve() for file in plugins)),
+        "device": flags.device if overrides.device else written.device,
+        "verify": written.verify.model_copy(update=flags.verify.model_dump(exclude_unset=True)),
+        "study": _override(studies, flags),
+    }
+    name = path.stem if path else "verify"
+    return Request(written.model_copy(update=changes), name, path, given, overrides, written)
+
+
+def _validate_flags(overrides: Overrides) -> Config:
+    """Flags go through the config's own checks."""
+
+    def present(**values: Any) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if value}
+
+    def flag(location: Sequence[str | int]) -> str:
+        return next(FLAGS[name] for part in location if (name := _KEYS.get(str(part), str(part))) in FLAGS)
+
+    workloads = overrides.workloads or (["predictions"] if overrides.predictions else [])
+    content = present(
+        plugins=overrides.plugins,
+        metrics=overrides.metrics,
+        impls=overrides.impls,
+        predictions=overrides.predictions,
+        device=overrides.device,
+        axes=present(world_size=overrides.world_sizes, workload=workloads),
+        verify=present(world_size=overrides.world_sizes, scenarios=overrides.scenarios),
+    )
+    return validate(content, flag)
+
+
+def _anchor(study: Study, folder: Path) -> Study:
+    if study.predictions is None:
+        return study
+    return study.model_copy(update={"predictions": (folder / study.predictions.expanduser()).resolve()})
+
+
+def _override(studies: list[Study], flags: Config) -> list[Study]:
+    axes = flags.axes.model_dump(exclude_unset=True)
+    workloads = _share_out(axes.get("workload"), [study.axes.workload for study in studies], _same_name)
+    metrics = _share_out(flags.metrics, [study.metrics for study in studies], _same_metric)
+    common = flags.model_dump(include={"impls", "predictions"}, exclude_unset=True)
+    changed = []
+    for study, its_workloads, its_metrics in zip(studies, workloads, metrics, strict=True):
+        its_axes = study.axes.model_copy(update=axes | {"workload": its_workloads})
+        changes = common | {"axes": its_axes, "metrics": its_metrics}
+        changed.append(_anchor(study.model_copy(update=changes), Path.cwd()))
+    return changed
+
+
+def _share_out(
+    wanted: list[T] | None, lists: Sequence[list[T] | None], matches: Callable[[T, T], bool]
+) -> list[list[T] | None]:
+    """A flag's value picks the studies that name it, as they name it; one that none names goes to all."""
+    if wanted is None:
+        return list(lists)
+    shared: list[list[T] | None] = []
+    for own in lists:
+        picked = []
+        for value in wanted:
+            named = own is not None and any(matches(value, item) for other in lists for item in other or ())
+            picked += [item for item in own or () if matches(value, item)] if named else [value]
+        shared.append([] if own == [] else picked)
+    return shared
+
+
+def _same_name(wanted: str, listed: str) -> bool:
+    return wanted.lower() == listed.lower()
+
+
+def _same_metric(wanted: MetricSpec, listed: MetricSpec) -> bool:
+    return not wanted.params and wanted.name.lower() in (listed.name.lower(), listed.label.lower())
+
+
+def _sets(table: Any, keys: Sequence[str]) -> bool:
+    for key in keys:
+        if key not in table.model_fields_set:
+            return False
+        table = getattr(table, key)
+    return True

@@ -1,0 +1,99 @@
+"""Carrying what a script or a notebook has registered over to the ranks.
+
+It goes by value: a rank cannot import a notebook, and importing an unguarded script would run it again.
+"""
+
+from __future__ import annotations
+
+import linecache
+import pickle
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+import cloudpickle
+
+from .errors import UsageError
+from .launch.pickling import dumps
+from .registry import REGISTRY, Registry
+
+
+@dataclass(frozen=True)
+class Registered:
+    payload: bytes
+    hashes: dict[str, str]
+    """Of the files that registered something; for a notebook, of the payload."""
+
+    @classmethod
+    def collect(cls, plugins: Iterable[Path]) -> Registered | None:
+        """Leaves out what comes from `plugins`, since the ranks run those files themselves."""
+        files = {plugin.resolve() for plugin in plugins}
+        every = REGISTRY
+        added = Registry(
+            {
+                key: one
+                for key, one in every.definitions.items()
+                if file_of(one.reference.__module__) not in files
+            },
+            {
+                key: one
+                for key, one in every.implementations.items()
+                if not (one.shipped or file_of(one.module) in files)
+            },
+            {key: one for key, one in every.workloads.items() if file_of(one.module) not in files},
+        )
+        homes = {
+            *(one.reference.__module__ for one in added.definitions.values()),
+            *(one.module for one in added.implementations.values()),
+            *(one.module for one in added.workloads.values()),
+        }
+        if not homes:
+            return None
+        payload = _by_value(added, homes)
+        hashes = {}
+        for home in sorted(homes):
+            file = file_of(home)
+            content = file.read_bytes() if file and file.is_file() else payload
+            hashes[str(file or home)] = sha256(content).hexdigest()
+        return cls(payload, hashes)
+
+    def restore(self) -> None:
+        added, cells = pickle.loads(self.payload)
+        linecache.cache.update(cells)
+        REGISTRY.definitions.update(added.definitions)
+        REGISTRY.workloads.update(added.workloads)
+        for key, entry in added.implementations.items():
+            # Unpickling may import the module that registered it, which then registers it once more.
+            if REGISTRY.implementations.setdefault(key, entry).module != entry.module:
+                raise UsageError(f'{key[0]} has two implementations "{key[1]}". Give one another name.')
+
+
+def file_of(module: str) -> Path | None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return Path(file).resolve() if file else None
+
+
+def _by_value(added: Registry, homes: set[str]) -> bytes:
+    # A notebook keeps its source here, without a modification time.
+    cells = {name: entry for name, entry in linecache.cache.items() if entry[1:2] == (None,)}
+    copied = homes - cloudpickle.list_registry_pickle_by_value()
+    modules = [sys.modules[name] for name in copied if name in sys.modules and not _installed(name)]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return dumps((added, cells))
+    except Exception as error:
+        raise UsageError(
+            f"what this process has registered cannot be sent to the ranks: {error}. "
+            "Create such objects inside the implementation, or move it to a plug-in file."
+        ) from error
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _installed(module: str) -> bool:
+    file = file_of(module)
+    return file is not None and not {"site-packages", "dist-packages"}.isdisjoint(file.parts)

@@ -1,0 +1,71 @@
+"""A whole `run` or `verify`, from the request to the report."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from ..config import Request
+from ..launch.forks import fork_server
+from ..report.escape import printable
+from ..store import Run, RunWriter, load
+from ..store.writer import check_free
+from . import folders
+from .plan import Kind
+from .setup import set_up
+
+if TYPE_CHECKING:
+    from ..launch.cluster import Cluster
+
+
+def conduct(
+    request: Request,
+    kind: Kind,
+    *,
+    out: Path | None = None,
+    resume: bool = False,
+    quiet: bool = False,
+    cluster: Cluster | None = None,
+) -> Run:
+    """After Ctrl-C what was finished is still summed up and drawn, and then the interrupt goes on."""
+    if resume:
+        out = folders.folder_to_resume(out, request.name)
+    elif out is not None:
+        check_free(out)
+    fork_server()
+    from .runner import execute  # Imports torch, while the fork server does the same.
+
+    setup = set_up(request, kind, cluster=cluster)
+    folder = out or folders.new_folder(request.name)
+    console, status = Console(quiet=quiet), Console(stderr=True, quiet=quiet)
+    try:
+        with (folders.resume if resume else RunWriter.create)(folder, setup.manifest) as writer:
+            trouble = execute(setup, writer, status)
+    except KeyboardInterrupt:
+        _conclude(folder, console, "it was interrupted")
+        raise
+    finally:
+        if cluster:
+            cluster.close()
+    return _conclude(folder, console, trouble)
+
+
+def _conclude(folder: Path, console: Console, trouble: str | None) -> Run:
+    from .. import report
+    from ..report import terminal
+
+    run = load(folder)
+    terminal.show(run, console)
+    lines = [f"Results: {folder}"]
+    if trouble:
+        lines.insert(0, f"The run stopped early: {trouble}. To finish it, repeat the command with --resume.")
+    for line in lines:
+        console.print(Text(printable(line)), soft_wrap=True)
+    # A full disk must not hide the message above behind a second error.
+    with suppress(*([OSError] if trouble else [])):
+        console.print(Text(printable(f"Report:  {report.write([run])}")), soft_wrap=True)
+    return run

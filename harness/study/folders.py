@@ -1,0 +1,63 @@
+"""Where a run is stored: a new folder, or the one that `--resume` goes on in."""
+
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from ..errors import UsageError
+from ..store import Manifest, RunWriter, file_name
+from ..store.run import read_manifest
+from .inventory import changed_files
+
+RESULTS = Path("results")
+
+
+def new_folder(name: str) -> Path:
+    """Made here, so that two runs that start in one second get one each."""
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        folder = RESULTS / f"{stem}{f'.{attempt}' * (attempt > 1)}-{file_name(name)}"
+        try:
+            folder.mkdir(parents=True)
+            break
+        except OSError as error:
+            if not folder.is_dir():
+                raise UsageError(
+                    f"{folder}: cannot be made: {error.strerror}. Choose one with --out."
+                ) from None
+    return folder
+
+
+def folder_to_resume(out: Path | None, name: str) -> Path:
+    """`out`, or else the config's latest run."""
+    if out is None:
+        runs = sorted(RESULTS.glob(f"*[0-9]-{file_name(name)}/run.json"))
+        if not runs:
+            raise UsageError(f'--resume: {RESULTS}/ has no run of "{name}". Name its folder with --out.')
+        out = runs[-1].parent
+    read_manifest(out)
+    return out
+
+
+def resume(folder: Path, asked: Manifest) -> RunWriter:
+    """Refuses to mix records that were not made by the same config, code and machine."""
+    stored = read_manifest(folder)
+    config = [key for key in stored.config | asked.config if stored.config.get(key) != asked.config.get(key)]
+    before, now = (
+        {**one.model_dump(exclude={"versions", "memory_bytes"}), **one.versions}
+        for one in (stored.environment, asked.environment)
+    )
+    changes = {
+        "the command": [stored.kind] if stored.kind != asked.kind else [],
+        "the config or its flags": config,
+        "the code or data under test": changed_files(stored.sources, asked.sources),
+        "the machine": [key for key in before | now if before.get(key) != now.get(key)],
+        "the plan": ["cases"] if stored.cases != asked.cases else [],
+    }
+    for what, parts in changes.items():
+        if parts:
+            raise UsageError(
+                f"{folder}: cannot be resumed, because {what} changed since it started ({', '.join(parts)}). "
+                "Undo the change, or start a new run."
+            )
+    return RunWriter.reopen(folder, stored)

@@ -1,0 +1,136 @@
+"""What the plug-ins offer and what the machine has. A rank finds out, and reports plain data."""
+
+import sys
+import sysconfig
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from hashlib import file_digest
+from pathlib import Path
+from typing import NoReturn
+
+from .. import catalog, registry
+from ..catalog import Definition
+from ..errors import UsageError, suggest
+from ..launch import Failure, JobFailed, Launcher, Rank
+from ..sources import Sources
+from ..store import Environment
+from .machine import describe_machine
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An implementation, without its code."""
+
+    metric: str
+    name: str
+    devices: tuple[str, ...]
+    syncs: tuple[str, ...]
+    shipped: bool
+
+
+@dataclass(frozen=True)
+class Inventory:
+    definitions: dict[str, Definition]
+    """A user's reference stays in the ranks, and cannot be called here."""
+    implementations: list[Offer]
+    workloads: dict[str, str]
+    """Users' workloads, and the kind of inputs that each yields."""
+    environment: Environment
+    sources: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of the code under test, by absolute path."""
+
+
+def take_inventory(launcher: Launcher, sources: Sources, device: str) -> Inventory:
+    """`launcher` loads `sources`. Raises `UsageError` for a bad plug-in, or a device that cannot be had."""
+    for plugin in sources.plugins:
+        if not plugin.is_file():
+            raise UsageError(
+                f"{plugin}: {'is a folder, not a' if plugin.is_dir() else 'no such'} plug-in file."
+            )
+    try:
+        found = launcher.replace(device="cpu").run(launcher.nodes, _look, device, distributed=False)
+    except JobFailed as failed:
+        _refuse(failed.failure, sources)
+    first = found[0]
+    for node, other in enumerate(found[1:], 1):
+        _check_alike(first, other, node)
+    definitions = catalog.DEFINITIONS | first.definitions
+    for offer in first.implementations:
+        if offer.metric not in definitions:
+            raise UsageError(
+                f'implementation "{offer.name}" is registered for "{offer.metric}", which is no metric. '
+                f"{suggest(offer.metric, definitions)} A new one is defined with @mb.metric."
+            )
+    return replace(
+        first,
+        definitions=definitions,
+        environment=first.environment.model_copy(update={"nodes": launcher.nodes}),
+        sources=first.sources
+        | hash_files(sources.plugins)
+        | (sources.registered.hashes if sources.registered else {}),
+    )
+
+
+def hash_files(files: Iterable[Path]) -> dict[str, str]:
+    hashes = {}
+    for file in files:
+        with file.open("rb") as stream:
+            hashes[str(file)] = file_digest(stream, "sha256").hexdigest()
+    return hashes
+
+
+def changed_files(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    """By name and content, since one copy of the code may lie in another folder than the other."""
+    before, after = ({(Path(file).name, digest) for file, digest in side.items()} for side in (old, new))
+    return sorted({name for name, _ in before ^ after})
+
+
+def _look(rank: Rank, device: str) -> Inventory:
+    added = registry.REGISTRY
+    offers = [
+        Offer(entry.metric, entry.name, entry.devices, entry.syncs, entry.shipped)
+        for entry in registry.implementations()
+    ]
+    return Inventory(
+        {name: replace(one, reference=_out_of_reach) for name, one in added.definitions.items()},
+        offers,
+        {name: workload.inputs for name, workload in added.workloads.items()},
+        describe_machine(device),
+        hash_files(_code_under_test()),
+    )
+
+
+def _out_of_reach(*_: object, **__: object) -> NoReturn:
+    raise RuntimeError("a plug-in's reference exists only in the ranks")
+
+
+def _code_under_test() -> list[Path]:
+    """Every file of the shipped implementations, and each loaded module that is not installed or ours."""
+    shipped = Path(sys.modules[registry.SHIPPED].__path__[0])
+    found = {file for file in shipped.rglob("*") if "__pycache__" not in file.parts}
+    elsewhere = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + "/")
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and file.startswith("/") and not file.startswith(elsewhere):
+            found |= set() if "-packages/" in file or "_remote_module_" in file else {Path(file)}
+    return sorted(file.resolve() for file in found if file.is_file())
+
+
+def _check_alike(first: Inventory, other: Inventory, node: int) -> None:
+    if changed := changed_files(first.sources, other.sources):
+        raise UsageError(f"node {node} has other code than node 0: {', '.join(changed)}. Copy it over.")
+    ours, theirs = ({"device": one.device, **one.versions} for one in (first.environment, other.environment))
+    for name in ours | theirs:
+        if ours.get(name) != theirs.get(name):
+            raise UsageError(f"{name} is {ours.get(name)} on node 0 but {theirs.get(name)} on node {node}.")
+
+
+def _refuse(failure: Failure, sources: Sources) -> NoReturn:
+    rank = failure.ranks[failure.first_rank]
+    node = f"node {rank.rank}: " if rank.rank else ""
+    _, ours, message = (rank.exception or "").partition("errors.UsageError: ")
+    if ours:
+        raise UsageError(node + message) from None
+    suspects = [plugin for plugin in sources.plugins if plugin.name in rank.stack] or sources.plugins
+    what = ", ".join(map(str, suspects)) or "the implementations"
+    raise UsageError(f"{node}{what}: cannot be loaded: {failure.reason}") from None

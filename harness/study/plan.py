@@ -1,0 +1,191 @@
+"""Expanding the axes into cases, and refusing a plan that is past the limits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal
+
+from .. import limits
+from ..catalog import input_kind
+from ..config import Request
+from ..errors import UsageError
+from ..store import Case, Contender, Subject, file_name
+from ..workloads.specs import WorkloadSpec, estimated_bytes
+from .inventory import Inventory
+from .selection import Selected, scenarios, select
+
+Kind = Literal["run", "verify"]
+
+_RANK_BYTES = 64 << 20
+"""What a rank holds beyond the pages that it shares with the fork server."""
+_PREFIXES = {"world_size": "w", "batch_size": "b", "num_classes": "c", "batches": "n"}
+_USUAL = {"threads": 1, "distinct_batches": 1, "autocast": False, "loader": False, "padding": False}
+
+
+@dataclass(frozen=True)
+class Plan:
+    cases: list[Case]
+    subjects: list[Subject]
+    scenarios: list[str]
+    world_sizes: list[int]
+    """For the scenarios."""
+    notes: list[str] = field(default_factory=list)
+
+
+def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
+    selected = select(request, inventory, only_plugins=kind == "verify" and request.given is None)
+    notes: list[str] = []
+    # `verify` checks the data of a workload only where one is named.
+    timed = kind == "run" or _names_a_workload(request)
+    cases = _cases(request, inventory, selected, kind, notes) if timed else []
+    chosen = scenarios(request, "quick" if kind == "run" else "all")
+    device = inventory.environment.device
+    subjects = {
+        (one.metric.label, contender.label): Subject(metric=one.metric, contender=contender, device=device)
+        for one in selected
+        for contender in one.contenders
+    }
+    usual_sizes = [case.world_size for case in cases] if kind == "run" else [1, 2, 3]
+    world_sizes = sorted(set(request.config.verify.world_size or usual_sizes))
+    if not cases and (timed or not (subjects and chosen)):
+        reason = notes[0] if notes else f"No study, implementation or scenario applies on {device}."
+        raise UsageError(f"{request.given or request.name}: there is nothing to run. {reason}")
+    plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes)
+    _check_limits(request, inventory, plan)
+    return plan
+
+
+def shown_path(path: str | Path) -> str:
+    """Relative to the working folder if it is inside it, so that records say nothing of this machine."""
+    return str(Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else path)
+
+
+def _names_a_workload(request: Request) -> bool:
+    written = [request.written, *request.written.study]
+    flags = request.overrides
+    return bool(flags.workloads or flags.predictions) or any(
+        "workload" in one.axes.model_fields_set for one in written
+    )
+
+
+def _cases(
+    request: Request, inventory: Inventory, selected: list[Selected], kind: Kind, notes: list[str]
+) -> list[Case]:
+    cases: dict[str, Case] = {}
+    for one in selected:
+        definition = inventory.definitions[one.metric.name]
+        for workload, spec in one.workloads.items():
+            if definition.inputs not in spec.inputs:
+                notes.append(
+                    f"{workload} has no {definition.inputs} inputs, so {one.metric.label} is not run on it."
+                )
+                continue
+            for axes in _points(request, inventory, one, spec):
+                case = _case(request, inventory, one, {"workload": workload, **axes}, kind)
+                # Two studies that meet in one case share its launches.
+                earlier = cases.get(case.id, case)
+                contenders = {each.label: each for each in (*earlier.contenders, *case.contenders)}
+                cases[case.id] = earlier.model_copy(update={"contenders": tuple(contenders.values())})
+                if len(cases) > limits.MOST_CASES:
+                    raise UsageError(
+                        f"{request.place('axes')}: these make over {limits.MOST_CASES:,} cases, the most "
+                        "that a run takes. Split the config, or list what you need as [[study]] tables."
+                    )
+    return list(cases.values())
+
+
+def _points(
+    request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec
+) -> Iterator[dict[str, Any]]:
+    study = one.study
+    usual_model = "resnet18" if inventory.environment.device == "cuda" else "small"
+    values: dict[str, list[Any]] = {
+        **study.axes.model_dump(),
+        "model": [usual_model if model == "auto" else model for model in study.axes.model],
+        "batches": [study.timing.batches],
+        "distinct_batches": [study.timing.distinct_batches],
+        "predictions": [study.predictions and shown_path(study.predictions)],
+    }
+    axes = {name: values[name] for name in ("world_size", "threads", *spec.axes)}
+    axes["num_classes"] = _classes(request, inventory, one, spec)
+    for point in product(*map(dict.fromkeys, axes.values())):
+        yield dict(zip(axes, point, strict=True))
+
+
+def _classes(request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec) -> list[int | None]:
+    inputs = inventory.definitions[one.metric.name].inputs
+    given, fixed = one.metric.params.get("num_classes"), spec.num_classes
+    if "predictions" in spec.axes:
+        from ..workloads import saved
+
+        if one.study.predictions is None:
+            place = request.place("axes", "workload", study=one.study_index)
+            raise UsageError(
+                f'{place}: name the saved predictions, with predictions = "FILE" or --predictions.'
+            )
+        fixed = saved.describe(one.study.predictions, inputs, one.metric.params)
+    if not input_kind(inputs).has_classes:
+        return [None]
+    if given and fixed and given != fixed:
+        raise UsageError(f"{one.place}: num_classes is {given}, but the workload's data has {fixed} classes.")
+    return [given or fixed] if given or fixed else list(one.study.axes.num_classes)
+
+
+def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str, Any], kind: Kind) -> Case:
+    roles = one.workloads[axes["workload"]].baselines if kind == "run" else ()
+    if clash := [contender.label for contender in one.contenders if contender.label in roles]:
+        raise UsageError(f'"{clash[0]}" names one of the baselines. Give your implementation another name.')
+    case = Case(
+        id=_case_id(one.metric.label, axes),
+        study=one.study.name,
+        metric=one.metric,
+        device=inventory.environment.device,
+        contenders=(*one.contenders, *(Contender(label=role, impl=role, role=role) for role in roles)),
+        baseline=one.baseline,
+        seed=request.config.seed,
+        **one.study.timing.model_dump(include={"launches", "rounds", "min_effect"}),
+        **axes,
+    )
+    try:
+        inventory.definitions[one.metric.name].resolve(case.params)
+    except UsageError as error:
+        raise UsageError(f"{one.place}: {error}") from None
+    return case
+
+
+def _case_id(label: str, axes: dict[str, Any]) -> str:
+    parts = [file_name(label)]
+    for name, value in axes.items():
+        if value is None or value == _USUAL.get(name):
+            continue
+        if isinstance(value, str):
+            parts.append(file_name(value))
+        else:
+            parts.append(name if value is True else f"{_PREFIXES.get(name, name[0])}{value}")
+    return file_name("-".join(parts))
+
+
+def _check_limits(request: Request, inventory: Inventory, plan: Plan) -> None:
+    machine = inventory.environment
+    largest = max([*plan.world_sizes, *(case.world_size for case in plan.cases)])
+    if -(-largest // machine.nodes) > limits.MOST_RANKS_A_NODE:
+        raise UsageError(
+            f"{request.place('axes', 'world_size')}: {largest} ranks on {machine.nodes} node(s) is more than "
+            f"{limits.MOST_RANKS_A_NODE} a node. Ask for fewer, or start more nodes with torchrun."
+        )
+    rounds = sum(len(case.contenders) * case.launches * case.rounds for case in plan.cases)
+    if rounds > limits.MOST_ROUNDS:
+        raise UsageError(
+            f"{request.place('timing')}: the cases have {rounds:,} timed rounds, and a run takes at most "
+            f"{limits.MOST_ROUNDS:,}. Lower launches or rounds, or split the config."
+        )
+    for case in plan.cases:
+        a_rank = _RANK_BYTES + estimated_bytes(case, inventory.definitions[case.metric.name].inputs)
+        needed = a_rank * -(-case.world_size // machine.nodes)
+        if needed > machine.memory_bytes:
+            raise UsageError(
+                f"{request.place('axes')}: {case.id} needs about {needed / 2**30:,.0f} GiB of memory, "
+                f"and the machine has {machine.memory_bytes / 2**30:,.0f}. Lower batch_size, num_classes, "
+                "batches or world_size."
+            )

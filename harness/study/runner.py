@@ -1,0 +1,90 @@
+"""Working through a plan, storing each task as it ends."""
+
+import threading
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+
+from rich.console import Console
+
+from ..analysis import allowances
+from ..launch import NodeLost
+from ..store import Records, RunWriter, load
+from .progress import Progress
+from .setup import Setup
+from .tasks import Passed, Task, stages
+
+
+def execute(setup: Setup, writer: RunWriter, console: Console) -> str | None:
+    """Returns why the run had to stop early, if it did. An exception also leaves it marked as interrupted."""
+    try:
+        _work(setup, writer, console)
+        verdicts = load(writer.folder).records.verdicts
+        writer.finish("finished", allowances.stale(setup.request.config.allow_failures, verdicts))
+    except BaseException as error:
+        with suppress(OSError):
+            writer.finish("interrupted")
+        if isinstance(error, NodeLost | OSError):
+            return str(error)
+        raise
+    return None
+
+
+def mark_allowed(records: Records, patterns: list[str]) -> Records:
+    verdicts = [
+        one.model_copy(update={"allowed": allowances.is_allowed(patterns, one)}) for one in records.verdicts
+    ]
+    return replace(records, verdicts=verdicts)
+
+
+def _work(setup: Setup, writer: RunWriter, console: Console) -> None:
+    cancelled = threading.Event()
+    setup = replace(setup, launcher=setup.launcher.replace(cancelled=cancelled))
+    passed = _passed(load(writer.folder).records)
+    pending = stages(setup, writer.done(), passed)
+    with Progress([task for stage in pending for task in stage], console) as progress:
+        for stage in filter(None, pending):
+            if stage[0].stage == "verifying":
+                ended = _side_by_side(stage, progress, _verifiers(setup), cancelled)
+            else:
+                ended = ((task, _start(task, progress)) for task in stage)
+            with closing(ended):
+                for task, records in ended:
+                    writer.append(mark_allowed(records, setup.request.config.allow_failures), task.keys)
+                    passed |= _passed(records)
+                    progress.finish(task)
+
+
+def _start(task: Task, progress: Progress) -> Records:
+    progress.show(task)
+    return task.run(partial(progress.show, task))
+
+
+def _side_by_side(
+    tasks: list[Task], progress: Progress, at_once: int, cancelled: threading.Event
+) -> Generator[tuple[Task, Records], None, None]:
+    """Only for what is not timed. A hang costs waiting and no CPU, so this pays even on two cores."""
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        futures = {pool.submit(_start, task, progress): task for task in tasks}
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()
+    except BaseException:
+        cancelled.set()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _verifiers(setup: Setup) -> int:
+    machine = setup.inventory.environment
+    ranks = max(setup.plan.world_sizes)
+    if machine.device == "cuda" or machine.nodes > 1 or ranks > 2 * machine.cores:
+        return 1
+    return max(1, min(8, max(3, machine.cores // ranks), machine.memory_bytes >> 31))
+
+
+def _passed(records: Records) -> Passed:
+    return {(one.case, one.contender) for one in records.verdicts if one.case and one.status == "pass"}

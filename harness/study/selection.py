@@ -1,0 +1,178 @@
+"""From the names in a request to the metrics, contenders, workloads and scenarios that they mean."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+from ..catalog import DEFINITIONS, input_kind
+from ..config import Request, Study
+from ..errors import UsageError, suggest
+from ..store import Contender, MetricSpec
+from ..verification.scenarios import NAMES, QUICK
+from ..workloads.specs import SPECS, USER_SPEC, WorkloadSpec
+from .inventory import Inventory
+
+_USUAL_METRICS = ("accuracy", "mse")
+
+
+@dataclass(frozen=True)
+class Selected:
+    """One metric of one study, with every name checked."""
+
+    study: Study
+    study_index: int
+    metric: MetricSpec
+    place: str
+    contenders: tuple[Contender, ...]
+    baseline: str
+    workloads: dict[str, WorkloadSpec]
+
+
+def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> list[Selected]:
+    """`only_plugins` leaves the shipped implementations out where a study names none."""
+    if taken := sorted(set(inventory.workloads) & set(SPECS)):
+        raise UsageError(f'there already is a workload "{taken[0]}". Give yours another name.')
+    studies = {
+        index: study
+        for index, study in enumerate(request.config.studies())
+        if study.only_on in (None, inventory.environment.device)
+    }
+    selected = [
+        Selected(
+            study,
+            index,
+            metric,
+            place,
+            _contenders(request, inventory, index, metric.name, only_plugins),
+            _match(
+                study.baseline,
+                _impl_names(inventory),
+                "implementation",
+                request.place("baseline", study=index),
+            ),
+            _workloads(request, inventory, index),
+        )
+        for index, study in studies.items()
+        if study.axes.workload
+        for metric, place in _metrics(request, inventory, index)
+    ]
+    _check_labels(selected)
+    _check_impls_take_part(request, inventory, selected)
+    return [one for one in selected if one.contenders]
+
+
+def scenarios(request: Request, usual: str) -> list[str]:
+    asked = request.config.verify.scenarios
+    sets = {"quick": QUICK, "all": NAMES}
+    chosen: set[str] = set()
+    for index, name in enumerate([usual] if asked is None else asked):
+        name = _match(name, [*NAMES, *sets], "scenario", request.place("verify", "scenarios", index))
+        chosen.update(sets.get(name, [name]))
+    return [name for name in NAMES if name in chosen]
+
+
+def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
+    """Letter case, spaces around it, and `_` for `-` do not matter, unless they tell two names apart."""
+
+    def loosely(text: str) -> str:
+        return text.strip().lower().replace("_", "-")
+
+    if name in known:
+        return name
+    if len(alike := [other for other in known if loosely(other) == loosely(name)]) == 1:
+        return alike[0]
+    raise UsageError(f'{place}: no {kind} "{name}". {suggest(name, known)}')
+
+
+def _impl_names(inventory: Inventory) -> set[str]:
+    return {offer.name for offer in inventory.implementations}
+
+
+def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tuple[MetricSpec, str]]:
+    asked = request.config.study[study].metrics
+    if asked is None:
+        users = [offer.metric for offer in inventory.implementations if not offer.shipped]
+        asked = [MetricSpec(name=name, label=name) for name in dict.fromkeys(users or _USUAL_METRICS)]
+    for index, spec in enumerate(asked):
+        place = request.place("metrics", index, study=study)
+        name = _match(spec.name, [*inventory.definitions, "all"], "metric", place)
+        if name not in inventory.definitions:
+            yield from ((MetricSpec(name=each, label=each), place) for each in inventory.definitions)
+            continue
+        definition = inventory.definitions[name]
+        classes = {"num_classes": definition.min_classes(spec.params)}
+        try:
+            definition.resolve((classes if input_kind(definition.inputs).has_classes else {}) | spec.params)
+        except UsageError as error:
+            raise UsageError(f"{place}: {error}") from None
+        if not spec.label.strip():
+            raise UsageError(f"{place}: the label is empty.")
+        if name not in DEFINITIONS and not any(offer.metric == name for offer in inventory.implementations):
+            raise UsageError(f"{place}: {name} has no implementation. Add one with @mb.implementation.")
+        yield (
+            spec.model_copy(update={"name": name, "label": name if spec.label == spec.name else spec.label}),
+            place,
+        )
+
+
+def _impls(request: Request, inventory: Inventory, study: int) -> dict[str, str]:
+    """The names that a study lists, each with its place."""
+    asked = request.config.study[study].impls or []
+    places = [request.place("impls", index, study=study) for index in range(len(asked))]
+    known = _impl_names(inventory)
+    return {_match(name, known, "implementation", at): at for name, at in zip(asked, places, strict=True)}
+
+
+def _contenders(
+    request: Request, inventory: Inventory, study: int, metric: str, only_plugins: bool
+) -> tuple[Contender, ...]:
+    offers = {offer.name: offer for offer in inventory.implementations if offer.metric == metric}
+    users = [name for name, offer in offers.items() if not offer.shipped]
+    names = _impls(request, inventory, study) or (users if only_plugins and users else offers)
+    strategies = {sync for offer in inventory.implementations for sync in offer.syncs}
+    asked = [
+        _match(sync, strategies, "sync strategy", request.place("axes", "sync", index, study=study))
+        for index, sync in enumerate(request.config.study[study].axes.sync or ())
+    ]
+    contenders = []
+    for offer in (offers[name] for name in names if name in offers):
+        usual = list(offer.syncs[:1])
+        syncs = [sync for sync in dict.fromkeys(asked) if sync in offer.syncs] or usual
+        if syncs == usual:
+            contenders.append(Contender(label=offer.name, impl=offer.name, sync=next(iter(usual), None)))
+        else:
+            contenders += [
+                Contender(label=f"{offer.name} ({sync})", impl=offer.name, sync=sync) for sync in syncs
+            ]
+    return tuple(contenders)
+
+
+def _workloads(request: Request, inventory: Inventory, study: int) -> dict[str, WorkloadSpec]:
+    known = SPECS | {name: replace(USER_SPEC, inputs=(kind,)) for name, kind in inventory.workloads.items()}
+    names = (
+        _match(name, known, "workload", request.place("axes", "workload", index, study=study))
+        for index, name in enumerate(request.config.study[study].axes.workload)
+    )
+    return {name: known[name] for name in names}
+
+
+def _check_labels(selected: list[Selected]) -> None:
+    seen: dict[str, MetricSpec] = {}
+    for one in selected:
+        if seen.setdefault(one.metric.label, one.metric) != one.metric:
+            raise UsageError(f'{one.place}: another metric is called "{one.metric.label}" too. Set a label.')
+
+
+def _check_impls_take_part(request: Request, inventory: Inventory, selected: list[Selected]) -> None:
+    """A listed implementation that silently ran nothing would look as if it had passed."""
+    if request.overrides.metrics and not request.overrides.impls:
+        return
+    running = {contender.impl for one in selected for contender in one.contenders}
+    metrics = list(dict.fromkeys(one.metric.name for one in selected))
+    for study in dict.fromkeys(one.study_index for one in selected):
+        for name, place in _impls(request, inventory, study).items():
+            if name not in running:
+                offered = sorted(offer.metric for offer in inventory.implementations if offer.name == name)
+                raise UsageError(
+                    f'{place}: no implementation "{name}" of {" or ".join(metrics)}. '
+                    f"It implements: {', '.join(offered)}."
+                )

@@ -1,0 +1,101 @@
+"""Everything that comes before the first job, and so everything that can find the input bad."""
+
+from __future__ import annotations
+
+import subprocess
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..analysis import allowances
+from ..config import Request
+from ..config.schema import Selection
+from ..errors import UsageError
+from ..launch import Launcher
+from ..sources import Sources
+from ..store import Commit, Manifest
+from .inventory import Inventory, hash_files, take_inventory
+from .plan import Kind, Plan, make_plan, shown_path
+
+if TYPE_CHECKING:
+    from ..launch.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Setup:
+    request: Request
+    launcher: Launcher
+    inventory: Inventory
+    plan: Plan
+    manifest: Manifest
+
+
+def set_up(
+    request: Request,
+    kind: Kind = "run",
+    sources: Sources | None = None,
+    python: str | None = None,
+    cluster: Cluster | None = None,
+) -> Setup:
+    launcher, inventory = take_stock(request, sources, python, cluster)
+    plan = make_plan(request, inventory, kind)
+    return Setup(request, launcher, inventory, plan, make_manifest(request, inventory, plan, kind))
+
+
+def take_stock(
+    request: Request,
+    sources: Sources | None = None,
+    python: str | None = None,
+    cluster: Cluster | None = None,
+) -> tuple[Launcher, Inventory]:
+    """A launcher whose ranks load the code under test on the chosen device, and what they find."""
+    config = request.config
+    try:
+        allowances.check(config.allow_failures)
+    except UsageError as error:
+        raise UsageError(f"{request.given or request.name}: {error}") from None
+    sources = sources or Sources.of(config)
+    launcher = Launcher(prepare=sources.load, timeout=config.timeout, python=python, cluster=cluster)
+    inventory = take_inventory(launcher, sources, config.device)
+    return launcher.replace(device=inventory.environment.device), inventory
+
+
+def make_manifest(request: Request, inventory: Inventory, plan: Plan, kind: Kind) -> Manifest:
+    data = hash_files({Path(case.predictions).resolve() for case in plan.cases if case.predictions})
+    return Manifest(
+        kind=kind,
+        name=request.name,
+        command=["metricbench", kind, *filter(None, [request.given]), *request.overrides.flags()],
+        config=_as_stored(request),
+        seed=request.config.seed,
+        started=datetime.now(UTC),
+        environment=inventory.environment,
+        commit=_commit(),
+        sources={shown_path(file): digest for file, digest in (inventory.sources | data).items()},
+        cases=plan.cases,
+        notes=list(dict.fromkeys(plan.notes)),
+    )
+
+
+def _as_stored(request: Request) -> dict[str, Any]:
+    """The studies are complete, so the top level's copy of their keys would only mislead."""
+    stored = request.config.model_dump(mode="json", exclude=set(Selection.model_fields))
+    stored["plugins"] = [shown_path(plugin) for plugin in stored["plugins"]]
+    for study in stored["study"]:
+        study["predictions"] = study["predictions"] and shown_path(study["predictions"])
+    return stored
+
+
+def _commit() -> Commit | None:
+    def git(*words: str) -> str:
+        command = ["git", "--no-optional-locks", *words]
+        return subprocess.run(command, capture_output=True, check=True, timeout=20).stdout.decode(
+            errors="replace"
+        )
+
+    try:
+        identifier, branch = git("rev-parse", "HEAD", "--abbrev-ref", "HEAD").split()
+        return Commit(id=identifier, branch=branch, dirty=bool(git("status", "--porcelain", "-uno")))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None

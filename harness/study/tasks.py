@@ -1,0 +1,109 @@
+"""A plan cut into tasks. A task's records are stored together, and a resumed run skips the stored ones."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+from .. import profiling, timing, verification
+from ..store import Case, Records, Subject
+from .setup import Setup
+
+Passed = set[tuple[str, str]]
+"""Pairs of a case and a contender that was right in it."""
+
+_CASES_A_GPU_LAUNCH = 8
+
+
+@dataclass(frozen=True)
+class Task:
+    stage: str
+    title: str
+    keys: tuple[str, ...]
+    """What the journal says once the task is stored."""
+    cost: float
+    """A guess at its seconds, which the estimate corrects by those of the stage's finished tasks."""
+    run: Callable[[Callable[[str], None]], Records]
+
+
+def stages(setup: Setup, done: set[str], passed: Passed) -> list[list[Task]]:
+    """`passed` is read when a profile starts, by which time the caller has added the timed cases to it."""
+
+    def batches(stage: str) -> list[list[Case]]:
+        return _batches([case for case in setup.plan.cases if f"{stage} {case.id}" not in done])
+
+    scenarios = [_verify(setup, subject) for subject in setup.plan.subjects]
+    scenarios = [task for task in scenarios if not done.issuperset(task.keys)]
+    if setup.manifest.kind == "verify":
+        return [[_check(setup, cases) for cases in batches("checking")], scenarios]
+    profiles = [_profile(setup, cases, passed) for cases in batches("profiling")]
+    timed = [_time(setup, cases) for cases in batches("timing")]
+    return [timed, profiles if setup.request.config.profile.enabled else [], scenarios]
+
+
+def _batches(cases: list[Case]) -> list[list[Case]]:
+    """Starting ranks on a GPU takes seconds, so there several cases share each launch."""
+    if not cases or cases[0].device == "cpu":
+        return [[case] for case in cases]
+
+    def shape(case: Case) -> tuple[int, int, bool]:
+        return case.world_size, case.threads, case.workload != "metric-only"
+
+    batches = []
+    for _, group in groupby(sorted(cases, key=shape), shape):
+        alike = list(group)
+        batches += [alike[at : at + _CASES_A_GPU_LAUNCH] for at in range(0, len(alike), _CASES_A_GPU_LAUNCH)]
+    return batches
+
+
+def _case_task(stage: str, cases: Sequence[Case], cost: float, run: Callable[..., Records]) -> Task:
+    title = cases[0].id + (f" and {len(cases) - 1} more" if len(cases) > 1 else "")
+    return Task(stage, title, tuple(f"{stage} {case.id}" for case in cases), cost, run)
+
+
+def _launch_cost(cases: Sequence[Case]) -> float:
+    return sum(0.3 * len(case.contenders) * case.world_size**0.5 for case in cases)
+
+
+def _time(setup: Setup, cases: list[Case]) -> Task:
+    turns = sum(len(case.contenders) * case.launches * case.rounds for case in cases)
+    run = partial(timing.time_cases, setup.launcher, cases)
+    return _case_task("timing", cases, _launch_cost(cases) + 0.01 * turns, run)
+
+
+def _check(setup: Setup, cases: list[Case]) -> Task:
+    def run(on_progress: Callable[[str], None]) -> Records:
+        records = Records()
+        for contender in dict.fromkeys(contender for case in cases for contender in case.contenders):
+            on_progress(contender.label)
+            records.extend(timing.admit(setup.launcher, cases, contender))
+        return records
+
+    return _case_task("checking", cases, _launch_cost(cases), run)
+
+
+def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
+    def run(_: object) -> Records:
+        traces = setup.request.config.profile.traces
+        return profiling.profile_cases(setup.launcher, cases, passed, traces=traces)
+
+    return _case_task("profiling", cases, _launch_cost(cases), run)
+
+
+def _verify(setup: Setup, subject: Subject) -> Task:
+    plan, config = setup.plan, setup.request.config
+
+    def run(_: object) -> Records:
+        return verification.verify_subject(
+            setup.launcher,
+            subject,
+            setup.inventory.definitions[subject.metric.name],
+            scenarios=plan.scenarios,
+            world_sizes=plan.world_sizes,
+            seed=config.seed,
+            shrink_seconds=config.verify.shrink_seconds,
+        )
+
+    key = f"verifying {(subject.metric.label, subject.contender.label)}"
+    cost = 0.015 * len(plan.scenarios) * sum(plan.world_sizes)
+    return Task("verifying", f"{subject.contender.label} {subject.metric.label}", (key,), cost, run)

@@ -1,0 +1,34 @@
+"""The smallest real use of a process group and of an implementation, on a rank."""
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from ..arrays import to_tensors
+from ..building import build, choose_sync, context
+from ..catalog import input_kind
+from ..contract import Unsupported
+from ..launch import Rank
+from ..registry import find_definition, find_implementation
+
+
+def meet(rank: Rank) -> str | None:
+    """The backend over which a collective has just worked."""
+    dist.all_reduce(torch.ones(1, device=rank.device))
+    rank.synchronize()
+    return rank.backend
+
+
+def try_out(rank: Rank, metric: str, impl: str) -> str | None:
+    """Why the implementation would be skipped, or None once it has computed something."""
+    definition, entry = find_definition(metric), find_implementation(metric, impl)
+    kind = input_kind(definition.inputs)
+    params = definition.resolve({"num_classes": 10} if kind.has_classes else {})
+    try:
+        made = build(entry, context(rank.device, params, sync=choose_sync(entry, None)))
+        made.reset()
+        made.update(*to_tensors(kind.draw(np.random.default_rng(0), 64, params), "float32", rank.device))
+        made.compute()
+    except Unsupported as reason:
+        return str(reason)
+    return None
