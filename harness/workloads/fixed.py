@@ -34,7 +34,9 @@ class FixedBatches(Workload):
 
 
 def metric_only(case: Case, kind: str, ctx: Context) -> FixedBatches:
-    assert case.batch_size is not None and case.batches is not None and case.dtype is not None
+    assert case.batch_size is not None
+    assert case.batches is not None
+    assert case.dtype is not None
     distinct = case.distinct_batches or 1
     rng = np.random.default_rng([case.seed, ctx.rank])
     draw = input_kind(kind).draw
@@ -48,7 +50,8 @@ def metric_only(case: Case, kind: str, ctx: Context) -> FixedBatches:
 
 
 def predictions(case: Case, kind: str, ctx: Context) -> FixedBatches:
-    assert case.batch_size is not None and case.predictions is not None
+    assert case.batch_size is not None
+    assert case.predictions is not None
     columns = saved.read(Path(case.predictions), kind, case.params)
     part = shard(len(leaves(columns)[0]), ctx, padding=bool(case.padding))
     indices = part.indices.numpy()

@@ -10,7 +10,7 @@ from .models import IMAGE_SHAPE, Classifier
 from .shards import LabelledImages, shard
 
 # Rows draw their image from a gallery, so that set-up does not grow with the dataset.
-_GALLERY = 2048
+_GALLERY = 1024
 _AGREEMENT = 0.7
 
 
@@ -22,7 +22,8 @@ class Gallery:
     """
 
     def __init__(self, model: Classifier, case: Case, ctx: Context) -> None:
-        assert case.batch_size is not None and case.batches is not None
+        assert case.batch_size is not None
+        assert case.batches is not None
         self._case, self._ctx = case, ctx
         self._rows = ctx.world_size * case.batches * case.batch_size
         if case.padding:

@@ -58,6 +58,9 @@ USER_SPEC = WorkloadSpec(
     ("no-metric",),
 )
 
+VARIED_BATCHES = 3
+"""A case that repeats one batch is first verified on this many distinct ones."""
+
 _FLOAT_BYTES = {"float64": 8, "float16": 2, "bfloat16": 2}
 _IMAGE_BYTES = 3 * 32 * 32
 _EXAMPLE_FLOATS = 1 + 2 * 8 * 8
@@ -75,7 +78,7 @@ def estimated_bytes(case: Case, kind: str) -> int:
     joined = case.world_size * batches * batch_floats * (max(float_bytes, 4) + 8)
     if case.workload == "metric-only":
         # Each distinct batch is held twice, so that damage shows.
-        return joined + 2 * (case.distinct_batches or 1) * batch_floats * float_bytes
+        return joined + 2 * max(case.distinct_batches or 1, VARIED_BATCHES) * batch_floats * float_bytes
     if case.model is None:
         return 0
     activations = batch_size * _ACTIVATION_BYTES[case.model] * (4 if case.workload == "train-loop" else 1)

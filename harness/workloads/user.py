@@ -13,6 +13,9 @@ from ..registry import UserWorkload
 from .workload import Workload
 
 
+_MOST_BATCHES = 100_000
+
+
 class UserLoop(Workload):
     reuses_buffers = True
 
@@ -44,6 +47,11 @@ class UserLoop(Workload):
                 "for each batch."
             )
         for index, yielded in enumerate(batches):
+            if index == _MOST_BATCHES:
+                raise UsageError(
+                    f"{self._name} has yielded {_MOST_BATCHES:,} batches and goes on. A pass must end, as "
+                    'after ctx.params["batches"].'
+                )
             yield self._checked(yielded, index)
 
     def _checked(self, yielded: Any, index: int) -> Batch:

@@ -1,0 +1,72 @@
+"""The `plain-read` baseline: the least that any metric must do, which is to read its inputs once."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Batch, leaves
+
+Read = Callable[[], object]
+
+_WIDTHS = (torch.int64, torch.int32, torch.int16, torch.uint8)
+_TRIALS = 5
+
+
+class PlainRead:
+    """Reads each argument in whichever way is fastest here.
+
+    No one way will do: summing float16 on a CPU is bound by arithmetic, not memory, and on small inputs the
+    call itself is the cost. A slow floor would flatter every implementation that is held to it.
+    """
+
+    def __init__(self, pool: Sequence[Batch], synchronize: Callable[[], None]) -> None:
+        columns = zip(*map(leaves, pool), strict=True)
+        chosen = [_fastest([ways_to_read(tensor) for tensor in column], synchronize) for column in columns]
+        self._reads = {id(batch[0]): reads for batch, *reads in zip(pool, *chosen, strict=True)}
+
+    def reset(self) -> None:
+        pass
+
+    def update(self, first: Any, *others: Any) -> None:
+        for read in self._reads[id(first)]:
+            read()
+
+    def compute(self) -> None:
+        pass
+
+
+def ways_to_read(tensor: Tensor) -> list[Read]:
+    """Reductions that each load every byte of a contiguous tensor and write next to nothing."""
+    flat = tensor.view(-1)
+    ways: list[Read] = [flat.sum, flat.max]
+    raw = flat.view(torch.uint8)
+    for integers in (raw.view(width) for width in _WIDTHS if len(raw) % width.itemsize == 0):
+        ways += [partial(integers.sum, dtype=integers.dtype), integers.max]
+        if integers.dtype == torch.int32:
+            ways += [integers.view(torch.float32).sum]
+        if integers.is_cpu:
+            array = integers.numpy()
+            ways += [array.argmax, partial(np.maximum.reduce, array), partial(np.bitwise_or.reduce, array)]
+    return ways
+
+
+def _fastest(ways_by_batch: list[list[Read]], synchronize: Callable[[], None]) -> Sequence[Read]:
+    """Tries each way on the whole pool, so that it meets the cache as the timed loop will."""
+    ways = list(zip(*ways_by_batch, strict=True))
+
+    def seconds(reads: Sequence[Read]) -> float:
+        synchronize()
+        started = perf_counter()
+        for read in reads:
+            read()
+        synchronize()
+        return perf_counter() - started
+
+    finalists = sorted(ways, key=lambda reads: min(seconds(reads), seconds(reads)))[: len(ways) // 3 + 1]
+    trials = [[seconds(reads) for reads in finalists] for _ in range(_TRIALS)]
+    return finalists[int(np.min(trials, axis=0).argmin())]

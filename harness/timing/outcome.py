@@ -1,0 +1,87 @@
+"""What a rank reports of a turn, and how a bench reports a failure."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..store import Case, Contender, Records, Status, Verdict, file_name
+
+
+@dataclass(frozen=True)
+class Times:
+    """The seconds of one turn. A span that was not taken is None."""
+
+    update: float
+    compute: float | None = None
+    device_update: float | None = None
+    device_compute: float | None = None
+
+    @property
+    def total(self) -> float:
+        return self.update + (self.compute or 0.0)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """One rank's value at the end of one epoch. Values are as `plain` gives them."""
+
+    status: Status
+    reason: str = ""
+    error: float | None = None
+    value: Any = None
+    expected: Any = None
+    unpadded: Any = None
+    padding_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    times: Times
+    updates: int
+    input_bytes: int | None
+    """Of all the updates together; None where the inputs were not looked at."""
+    judgements: list[Judgement]
+
+
+@dataclass(frozen=True)
+class Declined:
+    """The implementation raised `Unsupported`."""
+
+    reason: str
+
+
+@dataclass(eq=False)
+class BenchFailed(Exception):
+    """A turn ended in anything but a right value. The group's ranks are not to be trusted afterwards."""
+
+    status: Status
+    reason: str
+    label: str | None
+    """Whose turn it was, or None during the workload's set-up."""
+    passes: int
+    """How many passes over the workload the bench had begun."""
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the verdict."""
+    log: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.reason}"
+
+    def records(self, case: Case, contender: Contender) -> Records:
+        verdict = make_verdict(case, contender, self.status, reason=self.reason, **self.evidence)
+        name = file_name(f"{case.id}-{contender.label}")
+        files = {f"logs/{name}.log": self.log.encode(errors="replace")} if self.log else {}
+        return Records(verdicts=[verdict], files=files)
+
+
+def make_verdict(case: Case, contender: Contender, status: Status, **evidence: Any) -> Verdict:
+    return Verdict(
+        metric=case.metric.label,
+        impl=contender.impl,
+        sync=contender.sync,
+        contender=contender.label,
+        world_size=case.world_size,
+        scenario=case.workload,
+        case=case.id,
+        status=status,
+        **evidence,
+    )

@@ -1,0 +1,133 @@
+"""A rank's side of a bench. It decides nothing: the supervisor names each turn, so ranks cannot disagree."""
+
+import gc
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import registry
+from ..arrays import leaves, to_numpy
+from ..catalog import input_kind
+from ..contract import Metric, Unsupported
+from ..launch import Rank
+from ..store import Case, Contender
+from ..workloads.fixed import FixedBatches
+from ..workloads.opening import build_metric, open_workload
+from ..workloads.workload import Workload
+from .floor import PlainRead
+from .outcome import Declined, Judgement, Turn
+from .referee import Answers, Referee
+from .stopwatch import Stopwatch
+from .tape import tape_for
+
+_STATION, _METRICS = "timing.station", "timing.metrics"
+
+
+def clear(rank: Rank) -> None:
+    """Drop the last case's data before the next one's is made."""
+    rank.state.pop(_STATION, None)
+    rank.state[_METRICS] = {}
+    gc.collect()
+    # glibc maps and unmaps each large block until it has freed a larger one, of up to 32 MiB. A training
+    # process is long past that point; before it, temporaries cost page faults that depend on who ran first.
+    np.empty(31 << 20, np.uint8)
+
+
+def build(rank: Rank, case: Case, contender: Contender) -> Declined | None:
+    rank.note("the constructor")
+    try:
+        rank.state[_METRICS][contender.label] = build_metric(case, contender, rank.device)
+    except Unsupported as reason:
+        return Declined(str(reason))
+    return None
+
+
+def set_up(rank: Rank, case: Case, known: Answers) -> None:
+    rank.note("the workload's set-up")
+    rank.state[_STATION] = Station(rank, case, rank.state[_METRICS], known)
+
+
+def take_turn(rank: Rank, contender: Contender) -> Turn | Declined:
+    station: Station = rank.state[_STATION]
+    # A collection would charge one contender for the garbage of all.
+    gc.disable()
+    try:
+        return station.turn(contender)
+    except Unsupported as reason:
+        return Declined(str(reason))
+    finally:
+        gc.enable()
+
+
+def answers(rank: Rank) -> Answers:
+    station: Station = rank.state[_STATION]
+    return station.referee.answers if rank.index == 0 else {}
+
+
+class Station:
+    def __init__(self, rank: Rank, case: Case, metrics: dict[str, Metric], known: Answers) -> None:
+        self.referee = Referee(rank, case, known)
+        self._rank = rank
+        self._threads = case.threads
+        self._metrics = metrics
+        self._columns = input_kind(registry.find_definition(case.metric.name).inputs).columns
+        self._workload = open_workload(case, rank.device)
+        self._tape = tape_for(self._workload, rank.note)
+
+    def turn(self, contender: Contender) -> Turn:
+        if torch.get_num_threads() != self._threads:  # Another contender has set it.
+            torch.set_num_threads(self._threads)
+        if contender.role == "data-only":
+            return self._data_turn()
+        judgements: list[Judgement] = []
+        updates = input_bytes = 0
+
+        def check(value: Any) -> None:
+            nonlocal updates, input_bytes
+            updates += len(self._tape.inputs)
+            input_bytes += sum(leaf.nbytes for leaf in leaves(tuple(self._tape.inputs)))
+            judgements.append(self._judge(value, contender))
+
+        watch = Stopwatch(self._rank, self._tape, check)
+        self._run(self._workload, self._metric(contender), watch)
+        times = watch.times()
+        if contender.role != "metric":
+            times = replace(times, compute=None, device_compute=None)
+        return Turn(times, updates, input_bytes, judgements)
+
+    def _data_turn(self) -> Turn:
+        """No predictions are made, so there is nothing to copy or judge."""
+        watch = Stopwatch(self._rank, None, lambda value: None)
+        self._run(self._workload.data_only(), None, watch)
+        return Turn(watch.times(), 0, None, [])
+
+    def _metric(self, contender: Contender) -> Metric | None:
+        if contender.role == "plain-read" and contender.label not in self._metrics:
+            assert isinstance(self._workload, FixedBatches)
+            self._metrics[contender.label] = PlainRead(self._workload.pool, self._rank.synchronize)
+        return self._metrics.get(contender.label)
+
+    def _run(self, workload: Workload, metric: Metric | None, watch: Stopwatch) -> None:
+        if metric is not None and (spare := self._tape.spare()) is not None:
+            # Without this, code that the last contender shares would start warmer than code it does not.
+            self._rank.note("reset()")
+            metric.reset()
+            self._rank.note("update()")
+            metric.update(*spare)
+        self._rank.note("the workload")
+        workload.rewind()
+        self._rank.note("reset()")
+        workload.run(metric, watch)
+
+    def _judge(self, value: Any, contender: Contender) -> Judgement:
+        self._rank.note("reading the result of compute()")
+        value = to_numpy(value)
+        answer = self.referee.answer(self._tape.inputs, self._workload.padded_rows)
+        judgement = answer.judge(value if contender.role == "metric" else answer.expectation.value)
+        if change := self._tape.changed():
+            batch, argument = change
+            reason = f"changed its input: {self._columns[argument]} of batch {batch}"
+            return replace(judgement, status="wrong", reason=reason)
+        return judgement

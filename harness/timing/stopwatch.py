@@ -1,0 +1,66 @@
+"""The timed spans of one turn."""
+
+from collections.abc import Callable, Iterable
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from ..arrays import Batch
+from ..launch import Rank
+from ..workloads.workload import Phase, Watch
+from .outcome import Times
+from .tape import Tape
+
+
+class Stopwatch(Watch):
+    """A span starts with all ranks together and the device idle, and ends when the device is idle again."""
+
+    def __init__(self, rank: Rank, tape: Tape | None, on_value: Callable[[Any], None]) -> None:
+        self._rank = rank
+        self._tape = tape
+        self._on_value = on_value
+        self._wall: dict[Phase, float] = {}
+        self._device: dict[Phase, float] = {}
+        self._started = 0.0
+        self._events = None
+        if rank.device.type == "cuda":
+            self._events = (torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True))
+            for event in self._events:
+                event.record()  # CUDA creates an event when it is first recorded.
+
+    def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
+        return self._tape.follow(batches) if self._tape else batches
+
+    def start(self, phase: Phase) -> None:
+        self._rank.note(f"{phase}()")
+        # Waiting for the device first keeps one rank's queued work from delaying it past the barrier.
+        self._rank.synchronize()
+        self._rank.barrier()
+        if self._events:
+            self._events[0].record()
+        self._started = perf_counter()
+
+    def stop(self, phase: Phase) -> None:
+        if self._events:
+            self._events[1].record()
+            self._rank.synchronize()
+        seconds = perf_counter() - self._started
+        self._wall[phase] = self._wall.get(phase, 0.0) + seconds
+        if self._events:
+            self._device[phase] = (
+                self._device.get(phase, 0.0) + self._events[0].elapsed_time(self._events[1]) / 1e3
+            )
+        if self._tape and phase == "update":
+            self._tape.updates_done()
+
+    def finish(self, value: Any) -> None:
+        # A quick rank's checking would otherwise compete with a slow rank that is still being timed.
+        self._rank.barrier()
+        self._on_value(value)
+        self._rank.note("reset()")  # What follows, if the pass has another epoch.
+
+    def times(self) -> Times:
+        """Summed over the epochs."""
+        wall, device = self._wall, self._device
+        return Times(wall["update"], wall.get("compute"), device.get("update"), device.get("compute"))

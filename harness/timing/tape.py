@@ -1,0 +1,144 @@
+"""Keeps what a metric was given where the metric cannot reach it, and notices if the originals change."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import cycle, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Batch, leaves, map_leaves
+from ..workloads.fixed import FixedBatches
+from ..workloads.workload import Workload, copy_batch
+
+Note = Callable[[str], None]
+
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+class Tape(ABC):
+    inputs: list[Batch]
+    """Copies of the last epoch's batches, as they were before the metric saw them."""
+
+    @abstractmethod
+    def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
+        """Begin an epoch."""
+
+    @abstractmethod
+    def spare(self) -> Batch | None:
+        """A batch for an update whose result is thrown away."""
+
+    @abstractmethod
+    def changed(self) -> tuple[int, int] | None:
+        """The index of the first batch that differs from its copy, and of the argument that does."""
+
+    def updates_done(self) -> None:  # noqa: B027 - only reused buffers need it
+        """Called between the two spans."""
+
+
+class FixedTape(Tape):
+    """The copies are made once, so a timed loop runs over the workload's own list with nothing between."""
+
+    def __init__(self, workload: FixedBatches) -> None:
+        self._given = workload.pool[: len(workload.schedule)]
+        self.inputs = list(islice(cycle(map(copy_batch, self._given)), len(workload.schedule)))
+
+    def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
+        return batches
+
+    def spare(self) -> Batch | None:
+        return self._given[0] if self._given else None
+
+    def changed(self) -> tuple[int, int] | None:
+        return _first_change(self._given, self.inputs)
+
+
+class LiveTape(Tape):
+    """Copies each batch as it is made. That is inside the span, and the same for every contender."""
+
+    def __init__(self, note: Note) -> None:
+        self._note = note
+        self._given: list[Batch] = []
+        self.inputs = []
+
+    def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
+        self._given, self.inputs = [], []
+        return self._record(batches)
+
+    def _record(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        note = self._note
+        note("the workload")
+        for batch in batches:
+            self.inputs.append(tuple(map(Tensor.clone, batch)))
+            self._given.append(batch)
+            note("update()")
+            yield batch
+            note("the workload")
+
+    def spare(self) -> Batch | None:
+        return copy_batch(self.inputs[0]) if self.inputs else None
+
+    def changed(self) -> tuple[int, int] | None:
+        return _first_change(self._given, self.inputs)
+
+
+class ReusedTape(LiveTape):
+    """For a workload that may overwrite a batch to make the next, so that the originals prove nothing later.
+
+    A second copy, taken as `update()` returns, shows what the update did; comparing there and then would
+    stall a GPU. A third, taken once the workload has stopped writing, shows what `compute()` did.
+    """
+
+    def __init__(self, note: Note) -> None:
+        super().__init__(note)
+        self._after_update: list[Batch] = []
+        self._before_compute: list[Batch] = []
+
+    def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
+        self._after_update, self._before_compute = [], []
+        return super().follow(batches)
+
+    def _record(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        self._note("the workload")
+        for batch in batches:
+            self.inputs.append(copy_batch(batch))
+            self._note("update()")
+            yield batch
+            self._after_update.append(copy_batch(batch))
+            # Detached, or each step's autograd graph would stay alive to the end of the pass.
+            self._given.append(map_leaves(Tensor.detach, batch))
+            self._note("the workload")
+
+    def updates_done(self) -> None:
+        self._before_compute = [copy_batch(batch) for batch in self._given]
+
+    def changed(self) -> tuple[int, int] | None:
+        return _first_change(self._after_update, self.inputs) or _first_change(
+            self._given, self._before_compute
+        )
+
+
+def tape_for(workload: Workload, note: Note) -> Tape:
+    if isinstance(workload, FixedBatches):
+        return FixedTape(workload)
+    return ReusedTape(note) if workload.reuses_buffers else LiveTape(note)
+
+
+def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[int, int] | None:
+    for index, (batch, copy) in enumerate(zip(batches, copies, strict=False)):
+        for argument, parts in enumerate(zip(batch, copy, strict=True)):
+            now, before = map(leaves, parts)
+            if len(now) != len(before) or not all(map(_identical, now, before)):
+                return index, argument
+    return None
+
+
+def _identical(tensor: Tensor, copy: Tensor) -> bool:
+    """Bit for bit, so that NaN equals NaN."""
+    if (tensor.shape, tensor.dtype) != (copy.shape, copy.dtype):
+        return False
+    integers = _INTEGERS[tensor.element_size()]
+    now, before = tensor.detach().view(integers), copy.view(integers)
+    # NumPy compares several times as fast as torch does on a CPU.
+    return np.array_equal(now.numpy(), before.numpy()) if now.is_cpu else torch.equal(now, before)
