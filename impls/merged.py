@@ -10,8 +10,8 @@ from torch import Tensor
 from .storage import Block
 
 
-class Merged(Mapping[str, Any]):
-    """Tensors by name, none of which is any rank's own state.
+class Merged(Mapping[str, Tensor]):
+    """Tensors by name, none of which is any rank's own state. A ragged "gather" state is a list of them.
 
     After a collective the caches are cold, and each torch call costs a good part of what the collective did.
     So views are made only if asked for, and formulas of a few scalars can do without them.
@@ -20,9 +20,9 @@ class Merged(Mapping[str, Any]):
     def __init__(self, blocks: list[Block], rows: dict[str, Any]) -> None:
         self.blocks = blocks
         self.rows = rows
-        self._numbers: dict[str, Any] | None = None
+        self._numbers: dict[str, float] | None = None
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Tensor:
         return self._tensors[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -32,15 +32,15 @@ class Merged(Mapping[str, Any]):
         return len(self._tensors)
 
     @property
-    def numbers(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, float]:
         """The scalar states as Python numbers."""
         if self._numbers is None:
             self._numbers = {}
-            for data, _, shapes in self.blocks:
+            for data, reduce, shapes in self.blocks:
                 if len(shapes) > 1 and not any(shapes.values()):
                     self._numbers.update(zip(shapes, data.tolist(), strict=True))
-                else:
-                    self._numbers.update({name: self[name].tolist() for name in shapes if not shapes[name]})
+                elif reduce != "gather":
+                    self._numbers.update({name: self[name].item() for name in shapes if not shapes[name]})
         return self._numbers
 
     def scalar(self, value: float) -> Tensor:
@@ -57,5 +57,5 @@ class Merged(Mapping[str, Any]):
         return Merged(blocks, part(self.rows))
 
     @cached_property
-    def _tensors(self) -> dict[str, Any]:
+    def _tensors(self) -> dict[str, Tensor]:
         return {name: view for block in self.blocks for name, view in block.views().items()} | self.rows

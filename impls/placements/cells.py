@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -91,7 +92,8 @@ class Rows:
         self.value = [self.value[place] for place in places]
 
     def tensor(self) -> Tensor:
-        return torch.tensor(self.value, dtype=self.dtype, device="cpu").view(len(self.value), *self.shape)
+        # NumPy reads a long list several times as fast as torch does.
+        return torch.from_numpy(np.array(self.value)).to(self.dtype).view(len(self.value), *self.shape)
 
     def publish(self) -> None:
         self.pile.replace(self.tensor())

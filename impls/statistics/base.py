@@ -47,7 +47,7 @@ class Statistic:
         rest = self.columns[len(inputs) :]
         if named.keys() != set(rest):
             raise UsageError(
-                f"update() takes ({', '.join(self.columns)}); got {len(inputs)} by position, and {list(named)}"
+                f"update() takes ({', '.join(self.columns)}); got {len(inputs)} inputs and {list(named)}"
             )
         return (*inputs, *(named[name] for name in rest))
 
