@@ -52,14 +52,11 @@ class Examiner:
         self._launcher = launcher
         self._sound_for: dict[str, int] = defaultdict(int)
 
-    def examine(self, cases: Sequence[Case], contender: Contender, rounds: int = 0) -> Records:
-        """One verdict for each case that lists the contender, after the warm-up and `rounds` rounds."""
-        records = Records()
+    def examine(self, cases: Sequence[Case], contender: Contender, rounds: int = 0) -> dict[str, Records]:
+        """The verdict in each case that lists the contender, after the warm-up and `rounds` rounds."""
         with Ranks(self._launcher) as ranks:
-            for case in cases:
-                if contender in case.contenders:
-                    records.extend(self._examine(ranks, case, contender, rounds))
-        return records
+            entered = (case for case in cases if contender in case.contenders)
+            return {case.id: self._examine(ranks, case, contender, rounds) for case in entered}
 
     def workload_fails(self, case: Case, passes: int) -> bool:
         """Whether fresh ranks fail to make that many passes, and find their right answers, with no metric."""
@@ -107,7 +104,10 @@ class Examiner:
 
 def admit(launcher: Launcher, cases: Sequence[Case], contender: Contender, rounds: int = 0) -> Records:
     """Verify a contender alone on each case's data. After a failure in company, pass the case's `rounds`."""
-    return Examiner(launcher).examine(cases, contender, rounds)
+    records = Records()
+    for found in Examiner(launcher).examine(cases, contender, rounds).values():
+        records.extend(found)
+    return records
 
 
 def _of_the_workload(failure: BenchFailed) -> BenchFailed:

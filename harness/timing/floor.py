@@ -14,7 +14,7 @@ from ..arrays import Batch, leaves
 Read = Callable[[], object]
 
 _WIDTHS = (torch.int64, torch.int32, torch.int16, torch.uint8)
-_TRIALS = 5
+_FEWEST_READS = 8
 
 
 class PlainRead:
@@ -42,22 +42,20 @@ class PlainRead:
 
 def ways_to_read(tensor: Tensor) -> list[Read]:
     """Reductions that each load every byte of a contiguous tensor and write next to nothing."""
-    flat = tensor.view(-1)
-    ways: list[Read] = [flat.sum, flat.max]
-    raw = flat.view(torch.uint8)
-    for integers in (raw.view(width) for width in _WIDTHS if len(raw) % width.itemsize == 0):
-        ways += [partial(integers.sum, dtype=integers.dtype), integers.max]
-        if integers.dtype == torch.int32:
-            ways += [integers.view(torch.float32).sum]
-        if integers.is_cpu:
-            array = integers.numpy()
-            ways += [array.argmax, partial(np.maximum.reduce, array), partial(np.bitwise_or.reduce, array)]
+    raw = tensor.view(-1).view(torch.uint8)
+    words = raw.view(next(width for width in _WIDTHS if len(raw) % width.itemsize == 0))
+    ways: list[Read] = [tensor.sum, partial(words.sum, dtype=words.dtype), words.max]
+    if len(raw) % 4 == 0 and tensor.dtype != torch.float32:
+        ways.append(raw.view(torch.float32).sum)
+    if tensor.is_cpu:
+        ways += [words.numpy().argmax, partial(np.maximum.reduce, words.numpy())]
     return ways
 
 
 def _fastest(ways_by_batch: list[list[Read]], synchronize: Callable[[], None]) -> Sequence[Read]:
     """Tries each way on the whole pool, so that it meets the cache as the timed loop will."""
     ways = list(zip(*ways_by_batch, strict=True))
+    repeats = -(-_FEWEST_READS // len(ways_by_batch))
 
     def seconds(reads: Sequence[Read]) -> float:
         synchronize()
@@ -67,6 +65,5 @@ def _fastest(ways_by_batch: list[list[Read]], synchronize: Callable[[], None]) -
         synchronize()
         return perf_counter() - started
 
-    finalists = sorted(ways, key=lambda reads: min(seconds(reads), seconds(reads)))[: len(ways) // 3 + 1]
-    trials = [[seconds(reads) for reads in finalists] for _ in range(_TRIALS)]
-    return finalists[int(np.min(trials, axis=0).argmin())]
+    trials = [[seconds(reads) for reads in ways] for _ in range(max(repeats, 2))]
+    return ways[int(np.min(trials, axis=0).argmin())]

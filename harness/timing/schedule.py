@@ -11,7 +11,7 @@ from .outcome import BenchFailed
 
 
 @dataclass
-class _Standing:
+class Standing:
     """Where one case stands."""
 
     case: Case
@@ -37,48 +37,50 @@ class _Standing:
             error = max(earlier.error or 0.0, verdict.error or 0.0)
             self.verdicts[contender.label] = verdict.model_copy(update={"error": error})
 
-    def expel(self, records: Records) -> None:
-        """Times taken in the company of a faulty contender are suspect, so the case starts again."""
+    def restart(self, records: Records) -> None:
+        """Take new verdicts. Times taken in the company of a faulty contender are suspect, so all go."""
         self.verdicts |= {verdict.contender: verdict for verdict in records.verdicts}
         self.files |= records.files
         self.timings, self.launches = [], 0
 
     def abandon(self, failure: BenchFailed) -> None:
         for contender in self.admitted:
-            self.expel(failure.records(self.case, contender))
+            self.restart(failure.records(self.case, contender))
 
 
 def time_cases(launcher: Launcher, cases: Sequence[Case], on_progress: Callable[[str], None]) -> Records:
     """A verdict for each implementation in each case, and timings for those that passed."""
     examiner = Examiner(launcher)
-    standings = {case.id: _Standing(case) for case in cases}
-    records = Records()
-    for contender in dict.fromkeys(
-        entry for case in cases for entry in case.contenders if entry.role == "metric"
-    ):
-        on_progress(f"verifying {contender.label}")
-        found = examiner.examine(cases, contender)
-        records.files |= found.files
-        for verdict in found.verdicts:
-            standings[str(verdict.case)].verdicts[contender.label] = verdict
-    for case_id, failure in examiner.broken.items():
-        standings[case_id].abandon(failure)
-
-    while pending := [standing for standing in standings.values() if standing.pending]:
+    standings = admit_all(examiner, cases, on_progress).values()
+    while pending := [standing for standing in standings if standing.pending]:
         furthest_behind = max(pending, key=lambda standing: standing.case.launches - standing.launches)
         on_progress(f"timing, launch {furthest_behind.launches + 1} of {furthest_behind.case.launches}")
         _launch(launcher, examiner, pending)
-
-    for standing in standings.values():
+    records = Records()
+    for standing in standings:
         records.extend(Records(list(standing.verdicts.values()), standing.timings, files=standing.files))
     return records
 
 
-def _launch(launcher: Launcher, examiner: Examiner, standings: Sequence[_Standing]) -> None:
-    together: list[_Standing] = []
+def admit_all(
+    examiner: Examiner, cases: Sequence[Case], on_progress: Callable[[str], None]
+) -> dict[str, Standing]:
+    """Verify each implementation alone on the data of each case that lists it."""
+    standings = {case.id: Standing(case) for case in cases}
+    entries = (contender for case in cases for contender in case.contenders if contender.role == "metric")
+    for contender in dict.fromkeys(entries):
+        on_progress(f"verifying {contender.label}")
+        for case_id, records in examiner.examine(cases, contender).items():
+            standings[case_id].restart(records)
+    for case_id, failure in examiner.broken.items():
+        standings[case_id].abandon(failure)
+    return standings
+
+
+def _launch(launcher: Launcher, examiner: Examiner, standings: Sequence[Standing]) -> None:
+    earlier: list[Standing] = []
     with Ranks(launcher) as ranks:
         for standing in standings:
-            together.append(standing)
             case = standing.case
             contenders = standing.admitted + [entry for entry in case.contenders if entry.role != "metric"]
             try:
@@ -87,40 +89,41 @@ def _launch(launcher: Launcher, examiner: Examiner, standings: Sequence[_Standin
                     bench.round()
             except BenchFailed as failure:
                 ranks.close()
-                _investigate(examiner, together, failure)
-                together = []
+                investigate(examiner, standing, failure, earlier)
+                earlier = []
             else:
                 standing.keep(bench)
+                earlier.append(standing)
 
 
-def _investigate(examiner: Examiner, together: Sequence[_Standing], failure: BenchFailed) -> None:
-    """`together` are the cases that the failed ranks had run, the last of them the one that failed.
+def investigate(
+    examiner: Examiner, standing: Standing, failure: BenchFailed, earlier: Sequence[Standing] = ()
+) -> None:
+    """Settle a failure in a shared launch, whose ranks had run the `earlier` cases before this one.
 
     Always leaves fewer contenders, so that timing again comes to an end.
     """
-    standing = together[-1]
     if _expel_culprit(examiner, [standing], failure):
         return
     if examiner.workload_fails(standing.case, failure.passes):
         standing.abandon(examiner.broken[standing.case.id])
     # A fault can build up over the cases, as a leak does.
-    elif len(together) == 1 or not _expel_culprit(examiner, together, failure):
+    elif not earlier or not _expel_culprit(examiner, [*earlier, standing], failure):
         standing.abandon(_of_nobody(failure))
 
 
-def _expel_culprit(examiner: Examiner, standings: Sequence[_Standing], failure: BenchFailed) -> bool:
+def _expel_culprit(examiner: Examiner, standings: Sequence[Standing], failure: BenchFailed) -> bool:
     """Rerun the last case's contenders alone, first the one whose turn it was, until one of them fails."""
     rounds = max(standing.case.rounds for standing in standings)
     for suspect in sorted(standings[-1].admitted, key=lambda contender: contender.label != failure.label):
         entered = {standing.case.id: standing for standing in standings if suspect in standing.admitted}
         found = examiner.examine([standing.case for standing in entered.values()], suspect, rounds)
-        faults = [verdict for verdict in found.verdicts if verdict.status != "pass"]
-        for verdict in faults:
-            standing = entered[str(verdict.case)]
-            if standing.case.id in examiner.broken:
-                standing.abandon(examiner.broken[standing.case.id])
+        faults = {key: records for key, records in found.items() if records.verdicts[0].status != "pass"}
+        for case_id, records in faults.items():
+            if case_id in examiner.broken:
+                entered[case_id].abandon(examiner.broken[case_id])
             else:
-                standing.expel(Records([verdict], files=found.files))
+                entered[case_id].restart(records)
         if faults:
             return True
     return False

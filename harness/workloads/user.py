@@ -12,7 +12,6 @@ from ..errors import UsageError
 from ..registry import UserWorkload
 from .workload import Workload
 
-
 _MOST_BATCHES = 100_000
 
 
