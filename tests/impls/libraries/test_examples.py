@@ -52,10 +52,29 @@ def test_the_sound_metric_keeps_k_rows():
     assert [len(part) for part in metric.image] == [2]
 
 
-@pytest.mark.parametrize(("name", "losses"), zip(NAMES, ([[5, 3], [6, 4]], [[0, 0], [0, 0]]), strict=True))
+@pytest.mark.parametrize(
+    ("name", "losses"), [("worst_examples", [[5, 3], [6, 4]]), ("best_examples", [[0, 0], [0, 0]])]
+)
 def test_what_the_tempting_metric_computes_is_rejected(launcher_with, name, losses):
     shards = [[batch(1, 5, 3)], [batch(2, 6, 4, tag=1)]]
     expectation = expect(name, *concatenate([*shards[0], *shards[1]]), k=2)
     for result in launcher_with(TEMPTING).run(2, on_rank, name, "zeros-and-cat", {"k": 2}, shards):
         assert result["loss"].tolist() == losses
         assert expectation.compare(result).reason == "loss: shape (2, 2), expected (2,)"
+
+
+def test_the_verifier_rejects_the_tempting_metric_and_passes_the_sound_one(tmp_path):
+    run = mb.verify(
+        plugins=TEMPTING,
+        metrics=NAMES,
+        impls=["zeros-and-cat", "torchmetrics"],
+        world_sizes=2,
+        scenarios="even",
+        device="cpu",
+        out=tmp_path / "run",
+    )
+    assert set(run.verdicts[["metric", "impl", "status"]].itertuples(index=False, name=None)) == {
+        (name, *outcome)
+        for name in NAMES
+        for outcome in [("zeros-and-cat", "wrong"), ("torchmetrics", "pass")]
+    }
