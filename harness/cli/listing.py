@@ -33,7 +33,7 @@ def _matrix(console: Console, inventory: Inventory) -> None:
     devices = {offer.name: offer.devices for offer in inventory.implementations}
     offered = {(offer.metric, offer.name) for offer in inventory.implementations}
     numbers = {name: str(number) for number, name in enumerate(devices, 1)}
-    only = {("cpu",): " (CPU only)", ("cuda",): " (GPU only)"}
+    only: dict[tuple[str, ...], str] = {("cpu",): " (CPU only)", ("cuda",): " (GPU only)"}
     _pairs(
         console, "Implementations", ((numbers[name], name + only.get(devices[name], "")) for name in devices)
     )

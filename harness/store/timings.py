@@ -1,5 +1,9 @@
 """Raw samples."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from .record import Record
 
 
@@ -22,6 +26,13 @@ class Timings(Record):
     device_update: list[float] = []
     """The same spans by CUDA events."""
     device_compute: list[float] = []
+
+    @model_validator(mode="after")
+    def _check_rounds(self) -> Self:
+        optional = filter(None, (self.compute, self.device_update, self.device_compute))
+        if any(len(times) != len(self.positions) for times in (self.update, *optional)):
+            raise ValueError("its lists hold different numbers of rounds")
+        return self
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -47,7 +47,7 @@ def resume(folder: Path, asked: Manifest) -> RunWriter:
         {**one.model_dump(exclude={"versions", "memory_bytes"}), **one.versions}
         for one in (stored.environment, asked.environment)
     )
-    changes = {
+    changes: dict[str, list[str]] = {
         "the command": [stored.kind] if stored.kind != asked.kind else [],
         "the config or its flags": config,
         "the code or data under test": changed_files(stored.sources, asked.sources),

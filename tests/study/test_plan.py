@@ -1,0 +1,133 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from metricbench import UsageError
+from metricbench.config import Overrides, read, shipped
+from metricbench.study import set_up
+from metricbench.study.inventory import Offer
+from metricbench.study.plan import make_plan
+from metricbench.study.setup import take_stock
+from metricbench.verification.scenarios import NAMES, QUICK
+
+
+@pytest.fixture(scope="module")
+def inventory():
+    found = take_stock(read(None, Overrides(device="cpu")))[1]
+    machine = found.environment.model_copy(update={"memory_bytes": 16 << 30})
+    return replace(found, environment=machine)
+
+
+@pytest.fixture
+def plan(inventory, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def plan(text="", kind="run", **flags):
+        Path("c.toml").write_text(text)
+        return make_plan(read("c.toml", Overrides(**flags)), inventory, kind)
+
+    return plan
+
+
+def labels(case):
+    return [contender.label for contender in case.contenders]
+
+
+def test_an_axis_multiplies_only_the_cases_that_it_applies_to(plan):
+    text = """[axes]
+    workload = ["metric-only", "digits"]
+    world_size = 2
+    num_classes = [3, 5, 5]
+    padding = [false, true]"""
+    assert [case.id for case in plan(text).cases] == [
+        "accuracy-metric-only-w2-b512-c3-float32-n20",
+        "accuracy-metric-only-w2-b512-c5-float32-n20",
+        "accuracy-digits-w2-b512-c10",
+        "accuracy-digits-w2-b512-padding-c10",
+        "mse-metric-only-w2-b512-float32-n20",
+        "mse-digits-w2-b512",
+        "mse-digits-w2-b512-padding",
+    ]
+
+
+def test_the_sync_axis_multiplies_only_the_implementations_that_have_strategies(plan):
+    text = 'impls = ["cpu-tensor", "ignite"]\naxes.sync = ["packed", "rank-zero"]'
+    assert labels(plan(text).cases[0]) == [
+        "cpu-tensor (packed)",
+        "cpu-tensor (rank-zero)",
+        "ignite",
+        "plain-read",
+    ]
+
+
+def test_names_are_found_in_any_letter_case(plan):
+    (case,) = plan('metrics = "MSE"\nimpls = "CPU_Tensor"\naxes.workload = "Digits"', world_sizes=[1]).cases
+    assert (case.metric.label, labels(case)[0], case.workload) == ("mse", "cpu-tensor", "digits")
+
+
+def test_studies_that_meet_in_a_case_share_it(plan):
+    text = '[[study]]\nimpls = "ignite"\n[[study]]\nimpls = "cpu-tensor"\n[[study]]\nonly_on = "cuda"'
+    (case,) = plan(text, metrics=["mse"], world_sizes=[1]).cases
+    assert set(labels(case)) == {"ignite", "cpu-tensor", "plain-read"}
+
+
+def test_run_takes_the_quick_scenarios_and_verify_all_of_them_at_three_world_sizes(plan):
+    run, verify = plan(), plan(kind="verify")
+    assert (set(run.scenarios), run.world_sizes) == (set(QUICK), [1, 2])
+    assert (verify.scenarios, verify.world_sizes, verify.cases) == (list(NAMES), [1, 2, 3], [])
+    assert plan(kind="verify", workloads=["digits"]).cases
+
+
+def test_without_a_config_a_plug_in_chooses_the_metrics_and_verify_keeps_to_it(inventory):
+    mine = Offer("r2", "mine", ("cpu",), (), shipped=False)
+    inventory = replace(inventory, implementations=[*inventory.implementations, mine])
+    verify = make_plan(read(None, fallback=None), inventory, "verify")
+    assert [(one.metric.name, one.contender.label) for one in verify.subjects] == [("r2", "mine")]
+    run = make_plan(read(None), inventory, "run")
+    assert {case.metric.name for case in run.cases} == {"r2"}
+    assert {"mine", "torchmetrics"} <= set(labels(run.cases[0]))
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        (
+            'impls = ["ignite", "gpu_tensr"]',
+            {},
+            'impls[1]: no implementation "gpu_tensr". Did you mean "gpu-tensor"?',
+        ),
+        ('[[study]]\nmetrics = "acuracy"', {}, 'c.toml: study[0].metrics[0]: no metric "acuracy".'),
+        ("", {"workloads": ["digit"]}, '--workload: no workload "digit". Did you mean "digits"?'),
+        ('baseline = "tm"', {}, 'baseline: no implementation "tm".'),
+        ('axes.sync = "pakced"', {}, 'axes.sync[0]: no sync strategy "pakced".'),
+        ('verify.scenarios = "tie"', {}, 'verify.scenarios[0]: no scenario "tie".'),
+        ('metrics = "gmrae"\nimpls = ["ignite", "torcheval"]', {}, 'no implementation "torcheval" of gmrae.'),
+        ('metrics = [{ name = "f1", averge = "micro" }]', {}, 'metrics[0]: f1 has no parameter "averge".'),
+        ('metrics = ["f1", { name = "f1", average = "micro" }]', {}, "Set a label."),
+        ('metrics = "top_k_accuracy"\naxes.num_classes = 3', {}, "c.toml: metrics[0]: "),
+        ('metrics = [{ name = "f1", num_classes = 4 }]', {"workloads": ["digits"]}, "data has 10 classes"),
+        ("", {"workloads": ["predictions"]}, "name the saved predictions"),
+        ("", {"metrics": ["worst_examples"], "workloads": ["eval-loop"]}, "there is nothing to run"),
+        ("axes.world_size = 200", {}, "more than 128 a node"),
+        ("axes.batch_size = 2_000_000_000", {}, "GiB of memory"),
+        ("timing = { launches = 1000, rounds = 1000 }", {}, "timed rounds"),
+        pytest.param(
+            "[axes]\n"
+            + "".join(f"{axis} = {list(range(2, 1000))}\n" for axis in ("batch_size", "num_classes")),
+            {},
+            "over 10,000 cases",
+            id="a million cases",
+        ),
+    ],
+)
+def test_a_bad_plan_is_refused_with_its_place(plan, text, flags, message):
+    with pytest.raises(UsageError) as caught:
+        plan(text, **flags)
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_every_shipped_config_plans(name):
+    plan = set_up(read(name, Overrides(device="cpu")), "verify" if name == "survey" else "run").plan
+    assert plan.cases or plan.subjects
