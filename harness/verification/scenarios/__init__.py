@@ -1,57 +1,93 @@
-"""The scenarios, by name. No torch here."""
+"""The scenarios. Each is a function that yields the programs it wants played, and its docstring sums it up.
 
-NAMES = (
-    "even",
-    "no-group",
-    "subgroup",
-    "uneven-rows",
-    "uneven-batches",
-    "empty-rank",
-    "empty-batch",
-    "single-row",
-    "sorted-rows",
-    "compute-twice",
-    "update-after-compute",
-    "one-rank-updates",
-    "reset",
-    "two-instances",
-    "back-to-back",
-    "ties",
-    "absent-class",
-    "perfect",
-    "zeros",
-    "negative",
-    "offset",
-    "tiny-scale",
-    "large-scale",
-    "nan",
-    "two-classes",
-    "many-classes",
-    "odd-sizes",
-    "large-batch",
-    "many-batches",
-    "long-stream",
-    "float16",
-    "bfloat16",
-    "float64",
-    "reused-buffer",
-    "strided",
-    "requires-grad",
-    "inference-mode",
-    "autocast",
-    "random",
-)
+No torch here.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from ...catalog import Definition
+from ..program import Program
+from . import lifecycle, shards, sizes, tensors, values
+from .draft import Drafts, Setting
+
+# From the mildest on: of several scenarios that fail for one cause, the first gives the cause its name.
+_SCENARIOS: dict[str, Callable[[Setting], Drafts]] = {
+    scenario.__name__.replace("_", "-"): scenario
+    for scenario in (
+        shards.even,
+        shards.no_group,
+        shards.subgroup,
+        lifecycle.compute_twice,
+        lifecycle.update_after_compute,
+        lifecycle.reset,
+        lifecycle.two_instances,
+        lifecycle.back_to_back,
+        values.ties,
+        values.absent_class,
+        shards.uneven_rows,
+        shards.uneven_batches,
+        shards.empty_rank,
+        shards.empty_batch,
+        shards.single_row,
+        shards.sorted_rows,
+        lifecycle.one_rank_updates,
+        values.perfect,
+        values.zeros,
+        values.negative,
+        values.offset,
+        values.tiny_scale,
+        values.large_scale,
+        values.nan,
+        tensors.float16,
+        tensors.bfloat16,
+        tensors.float64,
+        tensors.reused_buffer,
+        tensors.strided,
+        tensors.requires_grad,
+        tensors.inference_mode,
+        tensors.autocast,
+        sizes.two_classes,
+        sizes.many_classes,
+        sizes.odd_sizes,
+        sizes.large_batch,
+        sizes.many_batches,
+        sizes.long_stream,
+        lifecycle.random,
+    )
+}
+
+NAMES = tuple(_SCENARIOS)
+SUMMARIES = {name: scenario.__doc__ or "" for name, scenario in _SCENARIOS.items()}
 QUICK = (
     "even",
     "no-group",
+    "compute-twice",
+    "update-after-compute",
+    "reset",
+    "ties",
     "uneven-rows",
     "uneven-batches",
     "empty-rank",
-    "compute-twice",
-    "update-after-compute",
     "one-rank-updates",
-    "reset",
-    "ties",
     "offset",
     "float16",
 )
+
+
+def programs(
+    name: str,
+    definition: Definition,
+    params: Mapping[str, Any],
+    world_size: int,
+    *,
+    smallest: bool,
+    seed: int,
+) -> list[Program]:
+    """The same for every implementation of a metric. Empty where the scenario does not apply."""
+    rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
+    setting = Setting(definition, params, world_size, smallest, rng)
+    return [draft.program() for draft in _SCENARIOS[name](setting)]

@@ -1,0 +1,103 @@
+"""What lies behind a failure: whether it is distributed, which others share its cause, its smallest form."""
+
+import time
+from dataclasses import dataclass, field
+
+from .outcome import Outcome
+from .program import Program
+from .referee import Referee
+from .shrinking import shrink
+from .stage import Stage
+from .traits import traits
+
+_AMBIGUOUS = ("value", "form", "hang", "crash")
+"""The kinds of failure that many causes have in common. Any other symptom names its cause."""
+_NEVER_GAINED = {"empty-rank", "one-rank-updates"}
+_CLEAR_ERROR = 0.01
+
+
+@dataclass
+class Cause:
+    name: str
+    scenario: str
+    """The first that showed it."""
+    symptom: str
+    distributed: bool | None
+    seconds_left: float
+    """For shrinking."""
+    reproducers: dict[str, str] = field(default_factory=dict)
+    """By scenario."""
+
+
+class Diagnosis:
+    def __init__(self, stage: Stage, referee: Referee, failed: set[str], shrink_seconds: float) -> None:
+        self._stage = stage
+        self._referee = referee
+        # Where even shards fail, every hardship does, and none of them is the reason.
+        self._hardships = _NEVER_GAINED | (set() if "even" in failed else failed)
+        self._shrink_seconds = shrink_seconds
+        self._causes: list[Cause] = []
+
+    def in_one_process(self, outcome: Outcome) -> Outcome | None:
+        """How the same batches fare on a single rank; None if that cannot be told."""
+        if outcome.program.world_size == 1:
+            return outcome
+        program = self._referee.brief(outcome.program.in_one_process())
+        if program is None:
+            return None
+        used = self._stage.fits(program)
+        alone = self._stage.play(program)
+        if alone.failed and used:
+            alone = self._stage.play(program, fresh=True)
+        if alone.failed:
+            self._stage.close()
+        return None if alone.status == "skipped" else alone
+
+    def cause(self, metric: str, scenario: str, outcome: Outcome, distributed: bool | None) -> Cause:
+        held = {"even", scenario, *self._traits(outcome.program)}
+        for cause in self._causes:
+            # A fault in one process is there in many as well, whatever else may fail in the merging.
+            alike = cause.symptom == outcome.symptom and not (cause.distributed and distributed is False)
+            if alike and (outcome.kind not in _AMBIGUOUS or cause.scenario in held):
+                return cause
+        # A line of code is the same in every metric that goes through it, so such a cause can span metrics.
+        where = outcome.site or metric
+        name = (
+            f"{scenario}: {outcome.kind} in {where}"
+            if outcome.kind in _AMBIGUOUS
+            else f"{outcome.kind} in {where}"
+        )
+        self._causes.append(Cause(name, scenario, outcome.symptom, distributed, self._shrink_seconds))
+        return self._causes[-1]
+
+    def smallest(self, outcome: Outcome, cause: Cause) -> Outcome:
+        """Shrunk in what time the cause has left, and seen to fail in fresh ranks."""
+        # Each attempt at these takes seconds, and the scenarios make them small to begin with.
+        if outcome.status == "hang" or outcome.program.heavy or cause.seconds_left <= 0:
+            return outcome
+        deadline = time.monotonic() + cause.seconds_left
+        small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=False), deadline)
+        if small is not outcome and not self._attempt(outcome, small.program, fresh=True):
+            small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=True), deadline)
+        self._stage.close()
+        cause.seconds_left = deadline - time.monotonic()
+        return small
+
+    def _attempt(self, original: Outcome, candidate: Program, *, fresh: bool) -> Outcome | None:
+        if (self._traits(candidate) - self._traits(original.program)) & self._hardships:
+            return None
+        program = self._referee.brief(candidate)
+        if program is None:
+            return None
+        outcome = self._stage.play(program, fresh=fresh)
+        return outcome if outcome.symptom == original.symptom and _as_clear(outcome, original) else None
+
+    def _traits(self, program: Program) -> set[str]:
+        return traits(program, self._referee.definition.inputs)
+
+
+def _as_clear(outcome: Outcome, original: Outcome) -> bool:
+    """Left alone, a shrinker ends at the very edge of the tolerance, where nobody would believe it."""
+    if outcome.kind != "value" or outcome.error is None:
+        return True
+    return outcome.error >= min(_CLEAR_ERROR, _CLEAR_ERROR if original.error is None else original.error / 2)

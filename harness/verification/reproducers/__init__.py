@@ -1,0 +1,90 @@
+"""A failure as a script that starts its own ranks, and exits with 1 for as long as the fault is there."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from ...launch import Launcher
+from ...store import Subject
+from .. import manners, watches
+from ..outcome import Outcome
+from ..program import Build
+from . import runtime
+from .inlining import Inliner
+from .origin import Origin, find_origin
+from .steps import statements
+
+_WIDTH = 110
+_DEADLOCK_SECONDS = 10
+_BETWEEN_NUMBERS = re.compile(r"(?<=[\d\])],) (?=[-\d\[]|torch\.|filled\()")
+
+_CREATE = """\
+def create(device, params, group=None):
+    rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
+    ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync={sync!r})
+    return {making}"""
+
+
+class Reproducers:
+    def __init__(self, launcher: Launcher, subject: Subject) -> None:
+        self._launcher = launcher
+        self._subject = subject
+        self._origin: Origin | None = None
+
+    def write(self, scenario: str, outcome: Outcome) -> str:
+        program, device = outcome.program, self._launcher.device
+        params = next(dict(step.params) for step in program.steps if isinstance(step, Build))
+        origin = self._origin = self._origin or find_origin(self._launcher, self._subject, params)
+        play = "def play(rank, device):\n" + _indented(origin.preparation, statements(outcome, device))
+        joined = "" if program.joined else ", joined=False"
+        start = f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined})"
+        support = Inliner()
+        support.add_named_in(f"{play}\n{start}", [manners.__name__, watches.__name__, runtime.__name__])
+        imports = {"import torch", "import torch.distributed as dist", *origin.imports, *support.imports}
+        parts = [
+            self._header(scenario, outcome)
+            + "\n\n"
+            + "\n".join(sorted(imports, key=lambda one: (one[0] == "f", one))),
+            play,
+            _CREATE.format(sync=origin.sync, making=origin.making),
+            *origin.definitions,
+            *support.definitions,
+            f'if __name__ == "__main__":\n    {start}',
+        ]
+        return "\n\n\n".join(parts) + "\n"
+
+    def _seconds(self, outcome: Outcome) -> float:
+        """Ranks that all wait will wait for ever; one that still runs gets as long as it had."""
+        states = {rank.state for rank in outcome.failure.ranks} if outcome.failure else set()
+        deadlock = "blocked" in states and states <= {"blocked", "returned"}
+        return _DEADLOCK_SECONDS if deadlock else self._launcher.timeout
+
+    def _header(self, scenario: str, outcome: Outcome) -> str:
+        """Users' names and messages, kept to comments that they cannot break out of."""
+        subject = self._subject
+        paragraphs = [
+            f"{subject.contender.label}, {subject.metric.label}, scenario {scenario}: {outcome.status}",
+            "",
+            outcome.reason,
+            "",
+            "Run this file with python. It starts its own ranks and exits with 1 while the fault is there. "
+            "A step that hangs ends with each rank's stack; an argument sets the seconds to wait for that.",
+        ]
+        printable = ("".join(one if one.isprintable() else " " for one in text) for text in paragraphs)
+        lines = (line for text in printable for line in textwrap.wrap(text, _WIDTH - 2) or [""])
+        # Python reads the file's encoding from a comment in the first two lines, so those are ours.
+        return "\n".join(f"# {line}".rstrip() for line in ("Shows a fault in a metric.", "", *lines))
+
+
+def _indented(preparation: Iterable[str], steps: Iterable[str]) -> str:
+    lines = [f"    {line}" for line in preparation]
+    for step in steps:
+        # Only lists of numbers are folded. A line with quotes may hold a user's text, and stays whole.
+        pieces = [step] if re.search("['\"]", step) else _BETWEEN_NUMBERS.split(step)
+        lines.append(f"    {pieces[0]}")
+        for piece in pieces[1:]:
+            if len(lines[-1]) + len(piece) < _WIDTH:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(" " * (8 + len(step) - len(step.lstrip())) + piece)
+    return "\n".join(lines)

@@ -1,0 +1,96 @@
+"""The source of a function or class, with all that it names, as text that needs nothing of this package."""
+
+import ast
+import sys
+from functools import cache
+from importlib.util import resolve_name
+from pathlib import Path
+from symtable import symtable
+
+_STAND_INS = {"Unsupported": "NotImplementedError"}
+
+
+class Inliner:
+    """Collects statements from modules that are loaded already, each after the ones that it needs."""
+
+    def __init__(self) -> None:
+        self.imports: set[str] = set()
+        self.definitions: list[str] = []
+        self._taken: set[tuple[str, str]] = set()
+
+    def add(self, module: str, name: str) -> None:
+        statement = _statements(module).get(name)
+        if statement is None or (module, name) in self._taken:
+            return
+        self._taken.add((module, name))
+        if isinstance(statement, ast.ImportFrom) and statement.level:
+            home = resolve_name(
+                "." * statement.level + (statement.module or ""), sys.modules[module].__package__
+            )
+            self.add(home, statement.names[0].name)
+            if statement.names[0].asname:
+                self.definitions.append(f"{name} = {statement.names[0].name}")
+        elif isinstance(statement, ast.Import | ast.ImportFrom):
+            self.imports.add(ast.unparse(statement))
+        else:
+            for needed in _global_names(statement):
+                self.add(module, needed)
+            self.definitions.append(ast.unparse(statement))
+
+    def add_named_in(self, source: str, modules: list[str]) -> None:
+        """Whatever `source` names of the things that `modules` define."""
+        for name in _global_names(ast.parse(source)):
+            for module in modules:
+                if not isinstance(_statements(module).get(name), ast.Import | ast.ImportFrom):
+                    self.add(module, name)
+
+
+class _Stripper(ast.NodeTransformer):
+    """Takes out annotations, and what is named of this package."""
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
+        if node.value is None:
+            return None
+        return ast.Assign([node.target], self.visit(node.value), lineno=node.lineno)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.value, ast.Name) and node.value.id == "mb" and node.attr in _STAND_INS:
+            return ast.Name(_STAND_INS[node.attr], ast.Load())
+        return self.generic_visit(node)
+
+
+@cache
+def _statements(module: str) -> dict[str, ast.stmt]:
+    """The statement that binds each of a module's names."""
+    bound: dict[str, ast.stmt] = {}
+    for statement in _Stripper().visit(ast.parse(Path(sys.modules[module].__file__ or "").read_bytes())).body:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            # At the top of a module that is inlined, a decorator only registers.
+            statement.decorator_list = []
+            bound[statement.name] = statement
+        elif isinstance(statement, ast.Assign):
+            bound |= {target.id: statement for target in statement.targets if isinstance(target, ast.Name)}
+        elif isinstance(statement, ast.Import):
+            bound |= {
+                (one.asname or one.name).partition(".")[0]: ast.Import([one]) for one in statement.names
+            }
+        elif isinstance(statement, ast.ImportFrom):
+            for one in statement.names:
+                bound[one.asname or one.name] = ast.ImportFrom(statement.module, [one], statement.level)
+    return bound
+
+
+def _global_names(tree: ast.AST) -> list[str]:
+    """By Python's own scoping, so that a local variable does not pull in a function of its name."""
+    tables, names = [symtable(ast.unparse(tree), "<inlined>", "exec")], []
+    for table in tables:
+        tables += table.get_children()
+        names += [one.get_name() for one in table.get_symbols() if one.is_global() and one.is_referenced()]
+    return names

@@ -1,0 +1,113 @@
+"""What reproducers run on. They embed it, so it uses torch alone."""
+
+import faulthandler
+import multiprocessing
+import os
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+Play = Callable[[int, torch.device], Iterable[str | None]]
+
+
+def run(play: Play, world_size: int, device: str, seconds: float, joined: bool = True) -> None:
+    """Fork the ranks. They meet at each `yield` of `play`, which gives a fault, "" or None for no check."""
+    seconds = float(sys.argv[1]) if sys.argv[1:] else seconds
+    meeting = multiprocessing.get_context("fork").Barrier(world_size)
+
+    def main(rank: int, folder: str) -> None:
+        faulthandler.enable()
+        faulthandler.dump_traceback_later(max(seconds, 120), exit=True)
+        failed = False
+        try:
+            for fault in play(rank, join(rank, world_size, device, folder if joined else None)):
+                if fault is not None:
+                    print(f"rank {rank}: {fault or 'as expected'}\n", end="", flush=True)
+                failed = failed or bool(fault)
+                faulthandler.dump_traceback_later(2 * seconds, exit=True)
+                meeting.wait()
+                faulthandler.dump_traceback_later(seconds, exit=True)
+        except BaseException:
+            traceback.print_exc()
+            failed = True
+        os._exit(failed)
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            torch.multiprocessing.start_processes(main, (folder,), world_size, start_method="fork")
+        except torch.multiprocessing.ProcessExitedException as error:
+            sys.exit(f"FAILED: {error}")
+    print("passed")
+
+
+def join(rank: int, world_size: int, kind: str, folder: str | None) -> torch.device:
+    torch.set_num_threads(1)
+    device = torch.device(kind)
+    if kind == "cuda":
+        device = torch.device(kind, rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    if folder:
+        os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world_size))
+        loopback = "lo0" if sys.platform == "darwin" else "lo"
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        backend = "nccl" if kind == "cuda" and world_size <= torch.cuda.device_count() else "gloo"
+        dist.init_process_group(backend, f"file://{folder}/store", rank=rank, world_size=world_size)
+    return device
+
+
+def own_group(*groups: list[int]) -> Any:
+    """Every rank creates every group."""
+    made = [(ranks, dist.new_group(ranks)) for ranks in groups]
+    return next((group for ranks, group in made if dist.get_rank() in ranks), None)
+
+
+def runs(copies: list[int], *inputs: torch.Tensor) -> list[torch.Tensor]:
+    """Each row, so many times over."""
+    return [x.repeat_interleave(torch.tensor(copies, device=x.device), dim=0) for x in inputs]
+
+
+def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype: torch.dtype) -> torch.Tensor:
+    """`fill` everywhere but at the flat indices in `others`."""
+    x = torch.full(shape, fill, dtype=dtype)
+    x.view(-1)[list(others)] = torch.tensor(list(others.values()), dtype=dtype)
+    return x
+
+
+def mismatch(got: Any, expected: Any, rtol: float = 0.0, atol: Any = 0.0) -> str:
+    x, y, atol = (
+        torch.as_tensor(v, dtype=torch.float64, device="cpu").detach() for v in (got, expected, atol)
+    )
+    if x.shape == y.shape:
+        near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
+        if (near | (x == y) | (x.isnan() & y.isnan())).all():
+            return ""
+    return f"got {x.tolist() if x.numel() < 100 else x}, expected {y.tolist() if y.numel() < 100 else y}"
+
+
+def keyed(got: Any, checks: dict[Any, Callable[[Any], str]]) -> str:
+    if not isinstance(got, Mapping) or set(got) != set(checks):
+        return f"got {got}, expected the keys {list(checks)}"
+    return "; ".join(f"{key}: {fault}" for key, check in checks.items() if (fault := check(got[key])))
+
+
+def not_a_share(got: Any, least: int, most: int, rows: int, rtol: float) -> str:
+    """Tied scores may be broken either way."""
+    hits = min(max(float(torch.as_tensor(got).nan_to_num().sum().mul(rows).round()), least), most)
+    return mismatch(got, hits / rows, rtol, rtol / rows)
+
+
+def not_examples(got: Any, losses: list[float], image: tuple[int, ...], eligible: list[list[float]]) -> str:
+    """The right losses, each with the image and reconstruction of another eligible row."""
+    shapes = {"loss": (len(losses),), "image": (len(losses), *image), "reconstruction": (len(losses), *image)}
+    if not isinstance(got, Mapping) or {key: torch.as_tensor(x).shape for key, x in got.items()} != shapes:
+        return f"got {got}, expected the shapes {shapes}"
+    rows = torch.cat([torch.as_tensor(got[key]).cpu().float().reshape(len(losses), -1) for key in shapes], 1)
+    strangers = Counter(map(tuple, rows.tolist())) - Counter(map(tuple, torch.tensor(eligible).tolist()))
+    wrong_rows = f"these are not examples that went in: {list(strangers)}" if strangers else ""
+    return mismatch(rows[:, 0], torch.tensor(losses)) or wrong_rows

@@ -1,0 +1,72 @@
+"""A failing program as the body of a reproducer's `play()`."""
+
+from collections.abc import Iterator
+
+from ..outcome import Outcome
+from ..program import Build, Compute, Program, Reset, Tally, Update
+from .literals import arguments, check
+
+_WATCHES = {"input": "InputWatch", "graph": "GraphWatch", "alias": "ResultWatch"}
+
+
+def statements(outcome: Outcome, device: str) -> Iterator[str]:
+    """Lines, indented as they nest. Only the kind of fault that was found is watched for."""
+    program, kind = outcome.program, outcome.kind
+    tallies = {tally.position: tally for tally in program.tallies()}
+    if kind in _WATCHES:
+        yield f"watch = {_WATCHES[kind]}()"
+    for position, step in enumerate(program.steps):
+        metric = f"metric_{step.instance + 1}" if step.instance else "metric"
+        match step:
+            case Build():
+                yield from _build(metric, step)
+            case Update():
+                yield from _update(metric, step, program, device, watched=kind in ("input", "graph"))
+            case Reset():
+                yield f"{metric}.reset()"
+            case Compute():
+                if kind == "graph":
+                    yield "yield watch.fault()"
+                result = f"watch.keep({metric}.compute())" if kind == "alias" else f"{metric}.compute()"
+                yield from _compute(result, step, tallies[position])
+    if kind in ("input", "alias"):
+        yield "yield watch.fault()"
+    if kind == "unfinished":
+        yield "yield unfinished_collective(device)"
+        if any(tally.build.groups for tally in tallies.values()):
+            yield "yield group and unfinished_collective(device, group)"
+
+
+def _build(metric: str, step: Build) -> Iterator[str]:
+    if step.groups:
+        yield f"group = own_group({', '.join(str(list(ranks)) for ranks in step.groups)})"
+        yield f"{metric} = group and create(device, {dict(step.params)!r}, group)"
+    else:
+        yield f"{metric} = create(device, {dict(step.params)!r})"
+    yield "yield None"
+
+
+def _update(metric: str, step: Update, program: Program, device: str, *, watched: bool) -> Iterator[str]:
+    heads = [f"if rank == {step.rank}:"] if program.world_size > 1 else []
+    update = f"watch.around({metric}.update)" if watched and step.manner != "reused" else f"{metric}.update"
+    call = f"{update}(" if step.manner == "plain" else f"{step.manner}({update}, "
+    indent = "    " * len(heads)
+    yield from heads
+    if step.times == 1:
+        yield f"{indent}{call}{arguments(step, device)})"
+    else:
+        yield f"{indent}batch = [{arguments(step, device)}]"
+        yield f"{indent}for _ in range({step.times}):"
+        yield f"{indent}    {call}*batch)"
+
+
+def _compute(result: str, step: Compute, tally: Tally) -> Iterator[str]:
+    for index, group in enumerate(tally.groups):
+        expectation, rows = step.expected[group[0]], tally.rows(group)
+        assert expectation is not None
+        assert rows is not None
+        if tally.build.groups:
+            yield f"{'elif' if index else 'if'} rank in {list(group)}:"
+        yield f"{'    ' * bool(tally.build.groups)}yield {check(result, expectation, rows)}"
+    if None in step.expected:
+        yield from ("else:", "    yield None")

@@ -1,0 +1,137 @@
+"""From a failing program to one with the fewest ranks, batches and rows that still fails."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .outcome import Outcome
+from .program import Build, Program, Rows, Step, Update
+
+Attempt = Callable[[Program], Outcome | None]
+"""Plays a candidate; None unless it shows the same fault."""
+
+
+def shrink(outcome: Outcome, attempt: Attempt, deadline: float) -> Outcome:
+    """Every candidate is smaller than the program it comes from, so this ends even without the deadline."""
+    while True:
+        before = outcome
+        for reduction in (_fewer_ranks, _fewer_rounds, _all_shorter, _fewer_steps, _one_shorter):
+            while smaller := _first(reduction(outcome.program), attempt, deadline):
+                outcome = smaller
+        if outcome is before:
+            return outcome
+
+
+def _first(candidates: Iterator[Program], attempt: Attempt, deadline: float) -> Outcome | None:
+    for candidate in candidates:
+        if time.monotonic() > deadline:
+            break
+        if outcome := attempt(candidate):
+            return outcome
+    return None
+
+
+def _fewer_ranks(program: Program) -> Iterator[Program]:
+    if program.world_size == 1 or any(isinstance(step, Build) and step.groups for step in program.steps):
+        return
+    for gone in reversed(range(program.world_size)):
+        steps = (
+            replace(step, rank=step.rank - (step.rank > gone)) if isinstance(step, Update) else step
+            for step in program.steps
+            if not (isinstance(step, Update) and step.rank == gone)
+        )
+        yield replace(program.with_steps(steps), world_size=program.world_size - 1)
+
+
+def _fewer_rounds(program: Program) -> Iterator[Program]:
+    """Without every rank's n-th update, which keeps even shards even."""
+    counts: Counter[int] = Counter()
+    rounds = []
+    for step in program.steps:
+        counts.update([step.rank] if isinstance(step, Update) else [])
+        rounds.append(counts[step.rank] if isinstance(step, Update) else 0)
+    for gone in range(max(rounds), 0, -1):
+        yield program.with_steps(step for step, n in zip(program.steps, rounds, strict=True) if n != gone)
+
+
+def _fewer_steps(program: Program) -> Iterator[Program]:
+    for part in _parts(len(program.steps) - 1):
+        steps = [step for position, step in enumerate(program.steps) if position not in part]
+        if _builds_come_first(steps):
+            yield program.with_steps(steps)
+
+
+def _builds_come_first(steps: list[Step]) -> bool:
+    """Whether each step has its instance, and each batch the one that it was drawn for."""
+    builds: dict[int, Build] = {}
+    for step in steps:
+        if isinstance(step, Build):
+            builds[step.instance] = step
+        elif step.instance not in builds or (
+            isinstance(step, Update) and not _suits(step, builds[step.instance])
+        ):
+            return False
+    return True
+
+
+def _suits(update: Update, build: Build) -> bool:
+    scores = update.rows.columns[0]
+    in_a_group = not build.groups or any(update.rank in group for group in build.groups)
+    return in_a_group and (scores.ndim != 2 or scores.shape[1] == build.params.get("num_classes"))
+
+
+def _all_shorter(program: Program) -> Iterator[Program]:
+    """The same cut in every batch."""
+    longest = max(len(update.rows.copies) for update in program.updates)
+    for cut in _cuts(longest):
+        steps = [cut(step) if isinstance(step, Update) else step for step in program.steps]
+        if any(new is not old for new, old in zip(steps, program.steps, strict=True)):
+            yield program.with_steps(steps)
+
+
+def _one_shorter(program: Program) -> Iterator[Program]:
+    for position, step in enumerate(program.steps):
+        if isinstance(step, Update):
+            for cut in _cuts(len(step.rows.copies)):
+                if (shorter := cut(step)) is not step:
+                    yield program.with_steps(
+                        (*program.steps[:position], shorter, *program.steps[position + 1 :])
+                    )
+
+
+def _cuts(listed: int) -> Iterator[Callable[[Update], Update]]:
+    """Each gives back the very update that it cannot shorten. None leaves a batch empty."""
+    for divisor in (1 << 30, 2):
+        yield partial(_fewer_times, divisor=divisor)
+        yield partial(_shorter_runs, divisor=divisor)
+    for part in _parts(listed):
+        yield partial(_without, gone=part)
+
+
+def _fewer_times(update: Update, divisor: int) -> Update:
+    return replace(update, times=max(1, update.times // divisor)) if update.times > 1 else update
+
+
+def _shorter_runs(update: Update, divisor: int) -> Update:
+    if (update.rows.copies == 1).all():
+        return update
+    return replace(update, rows=Rows(update.rows.columns, np.maximum(1, update.rows.copies // divisor)))
+
+
+def _without(update: Update, gone: range) -> Update:
+    kept = np.array([index not in gone for index in range(len(update.rows.copies))], dtype=bool)
+    return replace(update, rows=update.rows.take(kept)) if kept.any() and not kept.all() else update
+
+
+def _parts(length: int) -> Iterator[range]:
+    """Halves, then quarters, and so on down to single places; each from the end backwards."""
+    size = length
+    while size > 0:
+        size = (size + 1) // 2
+        yield from (range(start, min(start + size, length)) for start in reversed(range(0, length, size)))
+        if size == 1:
+            return

@@ -1,0 +1,100 @@
+"""One implementation of one metric through the scenarios, from programs to records."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+from ..catalog import Definition
+from ..launch import Launcher
+from ..store import Records, Subject, Verdict, file_name, plain
+from .diagnosis import Diagnosis
+from .outcome import Outcome
+from .referee import Referee
+from .reproducers import Reproducers
+from .scenarios import NAMES, programs
+from .stage import Stage
+from .trials import Trials
+
+
+def verify_subject(
+    launcher: Launcher,
+    subject: Subject,
+    definition: Definition,
+    *,
+    scenarios: Sequence[str],
+    world_sizes: Sequence[int],
+    seed: int,
+    shrink_seconds: float,
+) -> Records:
+    """A verdict for each scenario and world size that applies, and a reproducer for each failure."""
+    # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
+    names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
+    with closing(Stage(launcher, subject)) as stage, closing(Referee(launcher, definition)) as referee:
+        trials = Trials(stage, referee)
+        for size in sorted(set(world_sizes)):
+            for name in names:
+                smallest = size == min(world_sizes)
+                trials.hold(
+                    name,
+                    programs(name, definition, subject.metric.params, size, smallest=smallest, seed=seed),
+                )
+        stage.close()
+
+        records = Records()
+        diagnosis = Diagnosis(stage, referee, trials.failed, shrink_seconds)
+        reproducers = Reproducers(launcher, subject)
+        for name, size in sorted(trials.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
+            outcome = trials.outcomes[name, size]
+            found = (
+                _findings(subject, name, outcome, diagnosis, reproducers, records) if outcome.failed else {}
+            )
+            records.verdicts.append(_verdict(subject, name, outcome, found))
+    return records
+
+
+def _findings(
+    subject: Subject,
+    scenario: str,
+    outcome: Outcome,
+    diagnosis: Diagnosis,
+    reproducers: Reproducers,
+    records: Records,
+) -> dict[str, Any]:
+    """The fields that only a failure's verdict has. Its reproducer and its log go into `records`."""
+    alone = diagnosis.in_one_process(outcome)
+    distributed = None if alone is None else alone.kind != outcome.kind
+    cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed)
+    name = f"{subject.contender.label}-{subject.metric.label}-{scenario}"
+    sized = f"{name}-{outcome.program.world_size}-ranks"
+    if scenario not in cause.reproducers:
+        path = f"reproducers/{file_name(name)}.py"
+        path = f"reproducers/{file_name(sized)}.py" if path in records.files else path
+        start = alone if alone and alone.symptom == outcome.symptom else outcome
+        records.files[path] = reproducers.write(scenario, diagnosis.smallest(start, cause)).encode()
+        cause.reproducers[scenario] = path
+    if outcome.failure:
+        records.files[f"logs/{file_name(sized)}.log"] = outcome.failure.log_text().encode(errors="replace")
+    return {
+        "rank_values": [plain(value) for value in outcome.values],
+        "expected": plain(outcome.expectation.value) if outcome.expectation and outcome.values else None,
+        "first_rank": outcome.rank,
+        "ranks": outcome.failure.ranks if outcome.failure else [],
+        "distributed": distributed,
+        "cause": cause.name,
+        "reproducer": cause.reproducers[scenario],
+    }
+
+
+def _verdict(subject: Subject, scenario: str, outcome: Outcome, findings: dict[str, Any]) -> Verdict:
+    return Verdict(
+        metric=subject.metric.label,
+        impl=subject.contender.impl,
+        sync=subject.contender.sync,
+        contender=subject.contender.label,
+        world_size=outcome.program.world_size,
+        scenario=scenario,
+        status=outcome.status,
+        reason=outcome.reason,
+        error=outcome.error,
+        **findings,
+    )

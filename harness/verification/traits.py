@@ -1,0 +1,64 @@
+"""Which scenarios' hardships a program holds, whatever it was made for.
+
+Two failures that look alike have one cause if the second's program holds the hardship of the first. And a
+shrinker that brings in a hardship known to fail has swapped one fault for another.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from .program import Compute, Program, Reset, Rows, Tally, Update
+
+
+def traits(program: Program, inputs: str) -> set[str]:
+    """Names of scenarios. `inputs` is the metric's kind of inputs."""
+    tallies = list(program.tallies())
+    found = {"reset"} if any(isinstance(step, Reset) for step in program.steps) else set()
+    for tally in tallies:
+        for group in tally.groups:
+            found.update(_of_shards(tally, group))
+            if (rows := tally.rows(group)) is not None:
+                found.update(_of_rows(rows, inputs))
+    for earlier, later in pairwise(tallies):
+        if earlier.build is later.build:
+            found.update(_between(program, earlier, later))
+    return found
+
+
+def _of_shards(tally: Tally, group: tuple[int, ...]) -> Iterator[str]:
+    shards = [[update for update in tally.updates if update.rank == rank] for rank in group]
+    sizes = {len(update.rows) for shard in shards for update in shard}
+    totals = {sum(len(update.rows) * update.times for update in shard) for shard in shards}
+    held = {
+        "uneven-rows": len(totals) > 1 or len(sizes) > 1,
+        "uneven-batches": len({sum(update.times for update in shard) for shard in shards}) > 1,
+        "empty-rank": not all(shards),
+        "empty-batch": 0 in sizes,
+        "single-row": 1 in sizes,
+    }
+    return (name for name, holds in held.items() if holds)
+
+
+def _of_rows(rows: Rows, inputs: str) -> Iterator[str]:
+    scores = rows.columns[0]
+    if inputs == "classification":
+        seen = min(len(np.unique(rows.columns[1])), len(np.unique(scores.argmax(axis=1))))
+        if seen < scores.shape[1]:
+            yield "absent-class"
+    elif inputs in ("ranking", "examples") and len(np.unique(scores)) < len(rows):
+        yield "ties"
+
+
+def _between(program: Program, earlier: Tally, later: Tally) -> Iterator[str]:
+    steps = [
+        step for step in program.steps[earlier.position : later.position] if not isinstance(step, Compute)
+    ]
+    updating = {step.rank for step in steps if isinstance(step, Update)}
+    if not steps:
+        yield "compute-twice"
+    elif not any(isinstance(step, Reset) for step in steps):
+        yield "update-after-compute"
+        if len(updating) < program.world_size:
+            yield "one-rank-updates"
