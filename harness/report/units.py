@@ -38,12 +38,12 @@ def mean_and_std(mean: float, std: float | None) -> str:
         return duration(mean)
     scale, name = time_unit(mean)
     decimals = _decimals(mean / scale, 3)
-    # A deviation that would be rounded to zero gets one digit of its own.
-    finer = max(decimals, min(_decimals(std / scale, 1), decimals + 2)) if std else decimals
-    return f"{mean / scale:.{decimals}f} ± {std / scale:.{finer}f} {name}"
+    if std and _decimals(std / scale, 1) > decimals:
+        decimals += 1  # So that a small deviation is not shown as none.
+    return f"{mean / scale:.{decimals}f} ± {std / scale:.{decimals}f} {name}"
 
 
-def duration_interval(seconds: float, low: float | None, high: float | None) -> str:
+def duration_interval(seconds: float, low: float | None = None, high: float | None = None) -> str:
     """`12.3 µs [11.9, 12.8]`, for a difference, which may be negative."""
     if low is None or high is None or not math.isfinite(low) or not math.isfinite(high):
         return duration(seconds)
@@ -69,6 +69,14 @@ def percent(share: float | None, *, signed: bool = False) -> str:
     if share is None or not math.isfinite(share):
         return UNKNOWN
     return f"{100 * share:{'+' if signed else ''}.{1 if abs(share) >= 0.00995 else 2}f}%"
+
+
+def percent_interval(share: float, low: float | None = None, high: float | None = None) -> str:
+    """`+6.2% [+5.7, +6.8]`."""
+    if low is None or high is None:
+        return percent(share, signed=True)
+    start, end = (f"{100 * end:+.1f}" if abs(end) < 1e4 else f"{100 * end:+.0e}" for end in (low, high))
+    return f"{100 * share:+.1f}% [{start}, {end}]"
 
 
 def size(count: float | None) -> str:

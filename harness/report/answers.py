@@ -1,0 +1,142 @@
+"""The results in plain sentences: who is fastest, what is wrong, and whether the run passed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from ..analysis.estimates import Estimate
+from ..analysis.ranking import Entry, Ranking
+from . import units
+from .digest import Digest, culprit
+from .units import counted
+from .wording import listed, ranks
+
+_VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "raises an error"}
+
+
+def fastest(digest: Digest) -> dict[str, list[str]]:
+    """For each metric, a paragraph for each way in which its cases came out."""
+    answers = {}
+    for metric, rankings in digest.metrics.items():
+        outcomes = defaultdict(list)
+        for ranking in rankings:
+            outcomes[_outcome(ranking)].append(ranking)
+        ordered = sorted(outcomes.items(), key=lambda outcome: -len(outcome[1]))
+        answers[metric] = [_answer(digest, *outcome, cases, len(rankings)) for outcome, cases in ordered]
+    return answers
+
+
+def faults(digest: Digest) -> list[str]:
+    """A sentence for each implementation that failed anywhere."""
+    failed = defaultdict(list)
+    for verdict in digest.run.records.verdicts:
+        if verdict.failed:
+            failed[culprit(verdict)].append(verdict)
+    sentences = []
+    for name, verdicts in sorted(failed.items(), key=lambda item: all(each.allowed for each in item[1])):
+        clauses = [
+            f"{verb} in {listed((each.metric for each in some), 3)} "
+            f"({listed((each.scenario for each in some), 3)}; {ranks(each.world_size for each in some)})"
+            for status, verb in _VERBS.items()
+            if (some := [each for each in verdicts if each.status == status])
+        ]
+        allowed = " The config allows this." if all(each.allowed for each in verdicts) else ""
+        sentences.append(f"{name} {'; '.join(clauses)}.{allowed}")
+    return sentences
+
+
+def outcome(digest: Digest) -> tuple[str, str]:
+    """`Passed`, `Failed` or `Incomplete`, and why."""
+    run = digest.run
+    executed = [verdict for verdict in run.records.verdicts if verdict.status != "skipped"]
+    failed = [verdict for verdict in executed if verdict.failed]
+    allowed = sum(verdict.allowed for verdict in failed)
+    tally = f"{len(executed) - len(failed)} of {counted(len(executed), 'check')} passed"
+    if len(failed) > allowed:
+        tally += f"; {len(failed) - allowed} failed"
+    if allowed:
+        tally += f"; {counted(allowed, 'failure is', 'failures are')} allowed by the config"
+    if run.manifest.state != "finished":
+        return (
+            "Incomplete",
+            f"The run did not finish. So far, {tally if executed else 'nothing was checked'}.",
+        )
+    if not executed:
+        return "Failed", "Nothing could be executed."
+    return "Passed" if run.ok else "Failed", f"{tally}."
+
+
+def _outcome(ranking: Ranking) -> tuple[str, tuple[str, ...]]:
+    best = ranking.fastest.get("total")
+    if best is None:
+        return "nobody", ()
+    if best.runner_up is None:
+        return "alone", (best.label,)
+    if best.lead is None or best.lead.interval is None:
+        return "unsure", (best.label,)
+    return ("tie", tuple(sorted((best.label, *best.ties)))) if best.ties else ("winner", (best.label,))
+
+
+def _answer(digest: Digest, kind: str, names: tuple[str, ...], cases: list[Ranking], total: int) -> str:
+    where = _where(digest, cases, total)
+    if kind == "nobody":
+        return f"No implementation was both correct and timed{where}, so none is ranked."
+    entries = [entry for ranking in cases for entry in ranking.ranked() if entry.contender.label in names]
+    who = listed(names)
+    if kind == "alone":
+        times = _span([entry.phases["total"].round.median for entry in entries], units.duration)
+        text = f"{who} is the only correct implementation timed{where}: {times} a round."
+    elif kind == "unsure":
+        text = f"{who} had the lowest time{where}, but one launch cannot tell a difference from noise."
+    elif kind == "tie":
+        text = f"{who} tie for first{where}: no detectable difference."
+        text += "".join(f" They are {gain}." for gain in _over_baseline(cases, names))
+    else:
+        text = f"{who} is the fastest correct implementation{where}: {_lead(cases)}."
+        if any(ranking.fastest["total"].runner_up != ranking.baseline for ranking in cases):
+            text += "".join(f" It is {gain}." for gain in _over_baseline(cases, names))
+    return text + _warning(entries)
+
+
+def _where(digest: Digest, cases: Sequence[Ranking], total: int) -> str:
+    if len(cases) == total:
+        return {1: "", 2: " in both cases"}.get(total, f" in all {total} cases")
+    names = f" ({'; '.join(digest.short_titles[each.case.id] for each in cases)})" if len(cases) < 3 else ""
+    return f" in {len(cases)} of {total} cases{names}"
+
+
+def _lead(cases: Sequence[Ranking]) -> str:
+    leads = [(best.lead, best.runner_up) for case in cases if (best := case.fastest["total"]).lead]
+    lead, runner_up = min(leads, key=lambda pair: pair[0].value)
+    narrowest = f"{units.ratio(lead.value)} as fast as {runner_up}{_interval(lead)}"
+    if len(cases) == 1:
+        return narrowest
+    widest = units.ratio(max(each.value for each, _ in leads))
+    return f"from {narrowest} to {widest} as fast as the runner-up"
+
+
+def _over_baseline(cases: Sequence[Ranking], names: Sequence[str]) -> list[str]:
+    """Said only if it holds for each of the names in each of the cases."""
+    totals = [e.phases["total"] for case in cases for e in case.ranked() if e.contender.label in names]
+    baselines = {case.baseline for case in cases}
+    if len(baselines) > 1 or any(total.claim != "faster" for total in totals):
+        return []
+    gains = _span([total.speedup.value for total in totals if total.speedup], units.ratio)
+    return [f"{gains} as fast as the baseline, {baselines.pop()}"]
+
+
+def _warning(entries: Sequence[Entry]) -> str:
+    failing = {entry.contender.label: entry.scenario_failures for entry in entries if entry.scenario_failures}
+    return "".join(
+        f" But {name} fails {listed((failure.scenario for failure in failures), 3)}."
+        for name, failures in failing.items()
+    )
+
+
+def _interval(estimate: Estimate) -> str:
+    return (
+        " (95% interval {} to {})".format(*map(units.digits, estimate.interval)) if estimate.interval else ""
+    )
+
+
+def _span(values: Sequence[float], spell: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys(map(spell, (min(values), max(values)))))

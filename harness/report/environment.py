@@ -1,0 +1,50 @@
+"""Where and how a run was made."""
+
+import shlex
+
+from ..store import Manifest
+from . import units
+from .wording import listed
+
+
+def machine(manifest: Manifest) -> str:
+    """The hardware and torch, in one line."""
+    environment = manifest.environment
+    nodes = f"{environment.nodes} nodes, each " if environment.nodes > 1 else ""
+    hardware = f"{environment.cpu}, {units.counted(environment.cores, 'core')}"
+    if environment.device != "cpu":
+        hardware = f"{_gpus(environment.gpus)}, {hardware}"
+    torch = f", torch {version}" if (version := environment.versions.get("torch")) else ""
+    return nodes + hardware + torch
+
+
+def started(manifest: Manifest) -> str:
+    return f"{manifest.started:%Y-%m-%d %H:%M %Z}".strip()
+
+
+def command(manifest: Manifest) -> str:
+    return shlex.join(manifest.command)
+
+
+def facts(manifest: Manifest) -> dict[str, str]:
+    environment, commit = manifest.environment, manifest.commit
+    found = {
+        "Started": started(manifest),
+        "Took": f"{(manifest.ended - manifest.started).total_seconds():.0f} s" if manifest.ended else "",
+        "State": manifest.state,
+        "Device": environment.device,
+        "GPUs": _gpus(environment.gpus),
+        "CPU": f"{environment.cpu}, {units.counted(environment.cores, 'core')}",
+        "Memory": units.size(environment.memory_bytes),
+        "Nodes": str(environment.nodes),
+        "System": f"{environment.system}, {environment.machine}",
+        "Seed": str(manifest.seed),
+    }
+    if commit:
+        branch = f" on {commit.branch}" if commit.branch else ""
+        found["Commit"] = commit.id[:12] + branch + ", with uncommitted changes" * commit.dirty
+    return {name: text for name, text in (found | environment.versions).items() if text}
+
+
+def _gpus(names: list[str]) -> str:
+    return listed(f"{names.count(name)} × {name}" for name in names)

@@ -1,0 +1,86 @@
+"""Spreadsheets. Times are in seconds, unrounded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ...analysis.estimates import Estimate
+from ...analysis.ranking import Entry, Measurement, Ranking
+from ..digest import Digest
+from ..escape import cell
+
+_ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read")
+_NESTED = [
+    "ranks",
+    "rank_values",
+    "expected",
+    "unpadded",
+    "sync_sites",
+    "read_sites",
+    "collectives",
+    "traces",
+]
+
+
+def sheets(digest: Digest) -> dict[str, str]:
+    """By file name; one that would have no rows is left out."""
+    run = digest.run
+    rows = [row for ranking in digest.rankings for row in _summary(digest, ranking)]
+    frames = {
+        # As objects, since a missing value would turn a column of counts into floats.
+        "summary.csv": pd.DataFrame(rows, dtype=object),
+        "samples.csv": run.samples,
+        "verdicts.csv": run.verdicts,
+        "profiles.csv": run.profiles,
+    }
+    return {name: _text(frame) for name, frame in frames.items() if not frame.empty}
+
+
+def _text(frame: pd.DataFrame) -> str:
+    frame = frame.drop(columns=_NESTED, errors="ignore")
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        texts = (value for value in frame[name].unique() if isinstance(value, str))
+        if unsafe := {text: safe for text in texts if (safe := cell(text)) != text}:
+            frame[name] = frame[name].replace(unsafe)
+    return frame.to_csv(index=False, lineterminator="\n")
+
+
+def _summary(digest: Digest, ranking: Ranking) -> Iterator[dict[str, Any]]:
+    """A row for each contender and phase; one without a phase for a contender that has no times."""
+    for entry in ranking.entries:
+        place = _place(digest, ranking, entry)
+        yield from ({**place, "phase": phase, **_times(each)} for phase, each in entry.phases.items())
+        if not entry.phases:
+            yield place
+
+
+def _place(digest: Digest, ranking: Ranking, entry: Entry) -> dict[str, Any]:
+    case, contender = ranking.case, entry.contender
+    return {
+        "case": case.id,
+        "metric": case.metric.label,
+        "device": case.device,
+        **case.axes,
+        "oversubscribed": bool(digest.crowding(case)),
+        "contender": contender.label,
+        "impl": contender.impl,
+        "sync": contender.sync,
+        "role": contender.role,
+        "status": entry.verdict.status if entry.verdict else None,
+        "reason": entry.verdict.reason if entry.verdict else None,
+        "scenario_failures": len(entry.scenario_failures),
+        "baseline": ranking.baseline,
+        "updates": entry.timed.updates if entry.timed else None,
+    }
+
+
+def _times(measured: Measurement) -> dict[str, Any]:
+    call = measured.call
+    row: dict[str, Any] = {"n": call.n, "mean": call.mean, "std": call.std, "median": call.median}
+    row["verdict"] = measured.claim
+    for name in _ESTIMATES:
+        estimate: Estimate | None = getattr(measured, name)
+        low, high = estimate.interval if estimate and estimate.interval else (None, None)
+        row |= {name: estimate.value if estimate else None, f"{name}_low": low, f"{name}_high": high}
+    return row

@@ -1,0 +1,47 @@
+"""Tables to paste into a paper."""
+
+from collections.abc import Iterator, Sequence
+
+from ..escape import latex
+from ..tables.contents import Section
+from ..tables.model import Cell, Table
+
+_PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
+# As wide as it is by nature, but no wider than the line.
+_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_MOST_ROWS = 40
+_LONGEST_CELL = 48
+
+
+def tables(sections: Sequence[Section]) -> str:
+    floats = [
+        "\n".join(_float(section.title, table, start))
+        for section in sections
+        for table in section.tables
+        for start in range(0, len(table.rows), _MOST_ROWS)
+    ]
+    # LaTeX gives up when too many floats wait for a place.
+    spaced = [text + "\n\\clearpage" * (number % 12 == 0) for number, text in enumerate(floats, 1)]
+    return "\n\n".join([_PREAMBLE, *spaced]) + "\n"
+
+
+def _float(section: str, table: Table, start: int) -> Iterator[str]:
+    count = len(table.columns)
+    title = ". ".join(filter(None, [section, table.title + ", continued" * bool(start)]))
+    caption = " ".join([f"{title}.", *table.notes])
+    alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
+    yield from (r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{latex(caption)}}}", _FIT)
+    yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule")
+    yield from (" & ".join(map(latex, table.columns)) + r" \\", r"\midrule")
+    for row in table.rows[start : start + _MOST_ROWS]:
+        cells = list(map(_cell, row))
+        if len(row) < count:
+            cells[-1] = rf"\multicolumn{{{count - len(row) + 1}}}{{l}}{{{cells[-1]}}}"
+        yield " & ".join(cells) + r" \\"
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
+
+
+def _cell(cell: Cell) -> str:
+    if len(cell.text) <= _LONGEST_CELL:
+        return latex(cell.text)
+    return rf"\parbox[t]{{22em}}{{\raggedright {latex(cell.text)}\strut}}"

@@ -1,0 +1,115 @@
+"""All figures of a report, by topic. A topic that the data cannot support is left out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...analysis.ranking import Ranking
+from ...store import Run, file_name
+from ..digest import Digest
+from ..tables.history import changes
+from . import comparisons, correctness, history, samples, scaling, timeline
+from .palette import Palette
+from .panel import Panel
+from .sheet import FORMATS, MOST_PANELS, Sheet, house_style, render
+
+_TOPICS = {
+    "before-after": (
+        "Before and after",
+        "Times from different moments cannot be compared, so each run is measured by an implementation that "
+        "was timed in the same rounds.",
+    ),
+    "overview": ("At a glance", "Every case of each metric. Further right is faster."),
+    "times": ("Times", "Every raw sample, on a logarithmic scale. A sample is the slowest rank's wall time."),
+    "speedup": (
+        "Speed-up",
+        "Ratios are paired round by round. The intervals are across launches, and hold together for all "
+        "comparisons of a case. A tie is no detectable difference.",
+    ),
+    "phases": (
+        "Update against compute",
+        "An epoch has many updates and one compute(), which syncs the ranks.",
+    ),
+    "added": (
+        "What the metric adds to a loop",
+        "Against the same loop without a metric, in the same rounds.",
+    ),
+    "scaling": ("Scaling", "Cases that differ in one axis alone, on logarithmic scales."),
+    "drift": ("Drift", "What moves all rows together is the machine, and cancels in the paired ratios."),
+    "correctness": (
+        "Correctness",
+        "Implementation by scenario. The last columns are the timed workloads, if any.",
+    ),
+    "error": ("Error against speed", "The largest error on any rank. All of these are within the tolerance."),
+    "timeline": (
+        "Timelines",
+        "From a launch that was not timed, since the profiler slows every call. Between the marks, the "
+        "workload runs or the rank waits.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    title: str
+    caption: str
+    sheets: list[Sheet]
+
+
+def draw(digest: Digest, runs: Sequence[Run], *, lean: bool = False) -> list[Topic]:
+    """A lean report keeps the file of only its first figure, as PNG."""
+    topics: list[Topic] = []
+    with house_style():
+        for name, by_metric in panels(digest, runs).items():
+            sheets: list[Sheet] = []
+            for stem, group in _sheets(name, by_metric):
+                formats = FORMATS if not lean else () if topics or sheets else ("png",)
+                sheets.append(render(stem, group, formats))
+            if sheets:
+                topics.append(Topic(name, *_TOPICS[name], sheets))
+    return topics
+
+
+def panels(digest: Digest, runs: Sequence[Run]) -> dict[str, Mapping[str, Iterable[Panel]]]:
+    """By topic, and then by metric; by the empty name where metrics share a sheet."""
+    palette = Palette(each for run in runs for case in run.manifest.cases for each in case.contenders)
+
+    def each_case(panel: Callable[[str, Ranking, Palette], Panel | None]) -> dict[str, Iterable[Panel]]:
+        return {
+            metric: filter(None, [panel(digest.heading(each.case), each, palette) for each in rankings])
+            for metric, rankings in digest.metrics.items()
+        }
+
+    changed = defaultdict(list)
+    for past, unjudged in changes(runs):
+        changed[past.case.metric.label].append(
+            history.change(digest.heading(past.case), past, unjudged, palette)
+        )
+    metrics = digest.metrics.items()
+    return {
+        "before-after": changed,
+        "overview": {"": comparisons.overview(digest, palette)},
+        "times": each_case(samples.spread),
+        "speedup": each_case(comparisons.speedup),
+        "phases": each_case(comparisons.phases),
+        "added": each_case(comparisons.added),
+        "scaling": {metric: scaling.scaling(rankings, digest, palette) for metric, rankings in metrics},
+        "drift": each_case(samples.drift),
+        "correctness": {"": correctness.matrices(digest)},
+        "error": {"": correctness.errors(digest, palette)},
+        "timeline": {metric: timeline.timelines(rankings, digest, palette) for metric, rankings in metrics},
+    }
+
+
+def _sheets(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tuple[str, list[Panel]]]:
+    """`figures/times.accuracy`, then `figures/times-2.accuracy`; the panels are shared out evenly."""
+    for metric, found in by_metric.items():
+        group = list(found)
+        count = -(-len(group) // MOST_PANELS)
+        size = min(MOST_PANELS, 2 * -(-len(group) // (2 * count))) if count else 1
+        for number, start in enumerate(range(0, len(group), size), 1):
+            stem = (
+                f"figures/{topic}" + f"-{number}" * (number > 1) + (f".{file_name(metric)}" if metric else "")
+            )
+            yield stem, group[start : start + size]

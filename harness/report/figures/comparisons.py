@@ -1,0 +1,162 @@
+"""Implementations held against the baseline, against a loop without a metric, and phase against phase."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from matplotlib.axes import Axes
+
+from ...analysis.estimates import Estimate
+from ...analysis.ranking import Entry, Ranking
+from .. import units
+from ..digest import Digest
+from ..tables.model import brief_claim
+from ..tables.timings import is_loop, marked, span
+from ..wording import listed
+from . import marks
+from .palette import INK, MUTED, Look, Palette
+from .panel import Panel
+from .samples import footnote
+
+_MOST_CASES = 16
+_SAME = Estimate(1.0, None)
+_COMPUTE = Look(INK, "|", size=8)
+
+
+def overview(digest: Digest, palette: Palette) -> Iterator[Panel]:
+    """All cases of a metric at a glance."""
+    for metric, rankings in digest.metrics.items():
+        compared = [ranking for ranking in rankings if len(ranking.ranked()) > 1]
+        for start in range(0, len(compared), _MOST_CASES):
+            yield _overview(metric, compared[start : start + _MOST_CASES], digest, palette)
+
+
+def speedup(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    entries = ranking.ranked()
+    if len(entries) < 2:
+        return None
+    estimates = [_speedup(entry) for entry in entries]
+
+    def draw(axes: Axes) -> None:
+        limits = marks.log_scale(axes, "x", marks.reach(estimates), marks.ratio_tick)
+        _one_a_row(axes, entries, estimates, palette, limits)
+        marks.reference_line(axes, 1)
+
+    def note(entry: Entry) -> str:
+        if entry.contender.label == ranking.baseline:
+            return "baseline"
+        claim = entry.phases["total"].claim
+        return f"{brief_claim(claim)}: {units.ratio(_speedup(entry).value)}"
+
+    subtitle = f"Over {ranking.baseline}, for {span(ranking, 'total')}.{footnote(ranking)}"
+    names, notes = list(map(marked, entries)), list(map(note, entries))
+    return Panel(title, subtitle, draw, "speed-up, with its 95% interval", rows=names, notes=notes)
+
+
+def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    entries = [entry for entry in ranking.ranked() if "compute" in entry.phases]
+    if not entries:
+        return None
+    pairs = [
+        (
+            max(entry.phases["update"].call.median, marks.TICK),
+            max(entry.phases["compute"].call.median, marks.TICK),
+        )
+        for entry in entries
+    ]
+
+    def draw(axes: Axes) -> None:
+        updates, computes = zip(*pairs, strict=True)
+        limits = marks.log_scale(axes, "x", updates + computes, marks.time_tick)
+        axes.hlines(range(len(pairs)), updates, computes, MUTED, linewidth=0.5)
+        _one_a_row(axes, entries, [Estimate(update, None) for update in updates], palette, limits)
+        axes.plot(computes, range(len(pairs)), zorder=5, **_COMPUTE.points)
+
+    return Panel(
+        title,
+        f"Medians of {span(ranking, 'update')} / one compute().{footnote(ranking)}",
+        draw,
+        xlabel="time of one call",
+        rows=list(map(marked, entries)),
+        notes=[" / ".join(map(units.duration, pair)) for pair in pairs],
+        legend=[("step" if is_loop(ranking) else "update()", Look(MUTED)), ("compute()", _COMPUTE)],
+    )
+
+
+def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    entries = [entry for entry in ranking.ranked("update") if entry.phases["update"].added_share]
+    measured = [entry.phases["update"] for entry in entries]
+    shares = [each.added_share for each in measured if each.added_share]
+    if not shares:
+        return None
+
+    def draw(axes: Axes) -> None:
+        ends = [0, *(ratio - 1 for ratio in marks.reach(share.map(lambda x: x + 1) for share in shares))]
+        margin = max(max(ends) - min(ends), 0.001) * 0.06
+        limits = min(ends) - margin, max(ends) + margin
+        marks.linear_ticks(axes, limits, lambda tick: f"{100 * tick:g}%")
+        _one_a_row(axes, entries, shares, palette, limits)
+        marks.reference_line(axes, 0)
+
+    bare = next(entry for entry in ranking.entries if entry.contender.role == "no-metric")
+    step = units.duration(bare.phases["update"].call.median)
+    notes = [
+        f"{units.percent(each.added_share.value, signed=True)}, {units.duration(each.added_seconds.value)}"
+        for each in measured
+        if each.added_share and each.added_seconds
+    ]
+    subtitle = f"Without a metric a step takes {step}.{footnote(ranking)}"
+    xlabel = "added to a step, with its 95% interval"
+    return Panel(title, subtitle, draw, xlabel, rows=list(map(marked, entries)), notes=notes)
+
+
+def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> Panel:
+    found: dict[str, list[tuple[int, Estimate]]] = defaultdict(list)
+    names = {}
+    for row, ranking in enumerate(rankings):
+        for entry in ranking.ranked():
+            found[entry.contender.label].append((row, _speedup(entry)))
+            names[entry.contender.label] = marked(entry)
+
+    def draw(axes: Axes) -> None:
+        estimates = (estimate for points in found.values() for _, estimate in points)
+        limits = marks.log_scale(axes, "x", marks.reach(estimates), marks.ratio_tick)
+        marks.stripes(axes, len(rankings))
+        marks.reference_line(axes, 1)
+        for number, (label, points) in enumerate(found.items()):
+            shift = 0.7 * (number / (len(found) - 1) - 0.5)
+            marks.whiskers(axes, [(row + shift, each) for row, each in points], palette[label], limits)
+
+    crowding = [digest.crowding(ranking.case) for ranking in rankings]
+    subtitle = (
+        f"Over {listed(ranking.baseline or '' for ranking in rankings)}, for updates and compute() together."
+    )
+    subtitle += " † Fails other scenarios." * any(name != label for label, name in names.items())
+    subtitle += f" * Has {listed(filter(None, crowding))}." * any(crowding)
+    return Panel(
+        metric,
+        subtitle,
+        draw,
+        xlabel="speed-up, with its 95% interval",
+        rows=[
+            digest.short_titles[r.case.id] + " *" * bool(mark)
+            for r, mark in zip(rankings, crowding, strict=True)
+        ],
+        legend=[(name, palette[label]) for label, name in names.items()],
+        row_height=min(max(0.055 * len(found), 0.25), 0.7),
+    )
+
+
+def _speedup(entry: Entry) -> Estimate:
+    return entry.phases["total"].speedup or _SAME
+
+
+def _one_a_row(
+    axes: Axes,
+    entries: Sequence[Entry],
+    estimates: Sequence[Estimate],
+    palette: Palette,
+    limits: marks.Limits,
+) -> None:
+    marks.stripes(axes, len(entries))
+    for row, (entry, estimate) in enumerate(zip(entries, estimates, strict=True)):
+        marks.whiskers(axes, [(row, estimate)], palette[entry.contender.label], limits)

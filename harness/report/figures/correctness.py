@@ -1,0 +1,132 @@
+"""Who is right in which scenario, and how exact the fast ones are."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from ...analysis.ranking import Ranking
+from ...store import FAILURES, Status, Verdict
+from ..digest import Digest
+from ..tables.timings import marked, span
+from ..wording import ranks
+from . import marks
+from .palette import MUTED, Look, Palette
+from .panel import Panel
+
+# The worst first. Failures are dark and lettered, so that the matrix also reads in grey.
+_STATUSES: dict[Status, tuple[str, str]] = {
+    "wrong": ("#B2182B", "W"),
+    "crash": ("#1f2328", "C"),
+    "hang": ("#542788", "H"),
+    "error": ("#B35806", "E"),
+    "pass": ("#b7dbe8", ""),
+    "skipped": ("#f0f0f0", "–"),
+}
+_FEW_METRICS = 4
+
+
+def matrices(digest: Digest) -> Iterator[Panel]:
+    """One for all metrics, then one for each; of many metrics, only for those with a failure."""
+    verdicts = digest.run.records.verdicts
+    by_metric = defaultdict(list)
+    for verdict in verdicts:
+        by_metric[verdict.metric].append(verdict)
+    # The same columns in each, with the timed cases' workloads last.
+    columns = list(
+        dict.fromkeys(each.scenario for each in sorted(verdicts, key=lambda each: bool(each.case)))
+    )
+    if len(by_metric) > _FEW_METRICS:
+        yield _matrix(f"All {len(by_metric)} metrics", verdicts, columns)
+    for metric, own in by_metric.items():
+        if len(by_metric) <= _FEW_METRICS or any(verdict.failed for verdict in own):
+            present = {verdict.scenario for verdict in own}
+            yield _matrix(metric, own, [column for column in columns if column in present])
+
+
+def errors(digest: Digest, palette: Palette) -> Iterator[Panel]:
+    """For each metric and input type, the case with the most data among those where anyone is inexact."""
+    largest: dict[tuple[str, str | None], Ranking] = {}
+    for ranking in sorted(digest.rankings, key=_rows):
+        known = [
+            error
+            for entry in ranking.ranked()
+            if entry.verdict and (error := entry.verdict.error) is not None
+        ]
+        if len(known) > 1 and any(known):
+            largest[ranking.case.metric.label, ranking.case.dtype] = ranking
+    for ranking in digest.rankings:
+        if largest.get((ranking.case.metric.label, ranking.case.dtype)) is ranking:
+            yield _errors(digest.heading(ranking.case), ranking, palette)
+
+
+def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> Panel:
+    rows = list(dict.fromkeys(verdict.contender for verdict in verdicts))
+    seen: dict[tuple[str, str], set[Status]] = defaultdict(set)
+    for verdict in verdicts:
+        seen[verdict.scenario, verdict.contender].add(verdict.status)
+    cells = {
+        (columns.index(scenario), rows.index(name)): next(
+            status for status in _STATUSES if status in statuses
+        )
+        for (scenario, name), statuses in seen.items()
+    }
+
+    def draw(axes: Axes) -> None:
+        corners = ((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))
+        for status, (colour, letter) in _STATUSES.items():
+            places = [place for place, own in cells.items() if own == status]
+            squares = [[(x + dx, y + dy) for dx, dy in corners] for x, y in places]
+            axes.add_collection(
+                PolyCollection(squares, facecolor=colour, edgecolor="white", linewidth=0.8), autolim=False
+            )
+            if status in FAILURES:
+                for x, y in places:
+                    axes.text(x, y, letter, color="white", fontsize=6, ha="center", va="center_baseline")
+            elif letter and places:
+                axes.plot(*zip(*places, strict=True), "_", color=MUTED, markersize=3, markeredgewidth=0.6)
+
+    legend = [
+        (f"{letter} {status}".strip(), Look(colour, "s", size=7))
+        for status, (colour, letter) in _STATUSES.items()
+        if status in cells.values()
+    ]
+    sizes = {verdict.world_size for verdict in verdicts}
+    subtitle = f"The worst outcome at {ranks(sizes)}." if len(sizes) > 1 else f"At {ranks(sizes)}."
+    subtitle += " White: not run." * (len(cells) < len(rows) * len(columns))
+    return Panel(title, subtitle, draw, rows=rows, columns=columns, legend=legend, row_height=0.16)
+
+
+def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
+    points = [
+        (entry, max(entry.phases["total"].round.median, marks.TICK), entry.verdict.error)
+        for entry in ranking.ranked()
+        if entry.verdict and entry.verdict.error is not None
+    ]
+    inexact = [error for _, _, error in points if error]
+    # Zero has no place on a logarithmic scale, so it gets a line of its own below the rest.
+    zero = min(inexact) / max(10.0, (max(inexact) / min(inexact)) ** 0.25)
+
+    def draw(axes: Axes) -> None:
+        marks.log_scale(axes, "x", (time for _, time, _ in points), marks.time_tick)
+        exact = len(inexact) < len(points)
+        heights = [min(inexact) / 2, max(inexact) * 2, *[zero] * exact]
+        marks.log_scale(axes, "y", heights, "{:.0e}".format)
+        if exact:
+            ticks = [tick for tick in axes.get_yticks() if tick > (zero * min(inexact)) ** 0.5]
+            axes.set_yticks([zero, *ticks], ["exact", *map("{:.0e}".format, ticks)])
+        for entry, time, error in points:
+            axes.plot(time, error or zero, **palette[entry.contender.label].points)
+
+    subtitle = "Against the float64 reference, on the timed data. Lower left is better."
+    subtitle += " † Fails other scenarios." * any(entry.scenario_failures for entry, _, _ in points)
+    legend = [(marked(entry), palette[entry.contender.label]) for entry, _, _ in points]
+    return Panel(
+        title, subtitle, draw, f"median time of {span(ranking, 'total')}", "relative error", legend=legend
+    )
+
+
+def _rows(ranking: Ranking) -> int:
+    case = ranking.case
+    return case.world_size * (case.batch_size or 1) * (case.batches or 1)

@@ -1,0 +1,76 @@
+"""Before and after."""
+
+from dataclasses import replace
+
+from matplotlib.axes import Axes
+
+from ...analysis.estimates import Estimate
+from ...analysis.history import History, Point
+from .. import units
+from ..tables.model import brief_claim
+from . import marks
+from .palette import MUTED, Look, Palette
+from .panel import Panel
+
+_EARLIER = ("o", "s", "^", "D", "v", "P", "X")
+
+
+def change(title: str, history: History, unjudged: str | None, palette: Palette) -> Panel:
+    """By speed-ups over the anchor; by absolute times if there is nobody to hold against it."""
+    relative = any(point and point.speedup for points in history.points.values() for point in points)
+    runs = len(next(iter(history.points.values())))
+    earlier = [Look("#8c959f", _EARLIER[run % len(_EARLIER)], hollow=True, size=4) for run in range(runs - 1)]
+
+    def estimate(point: Point) -> Estimate:
+        if relative:
+            return point.speedup or Estimate(1.0, None)
+        return Estimate(max(point.call.median, marks.TICK), None)
+
+    def draw(axes: Axes) -> None:
+        estimates = (estimate(point) for points in history.points.values() for point in points if point)
+        limits = marks.log_scale(
+            axes, "x", marks.reach(estimates), marks.ratio_tick if relative else marks.time_tick
+        )
+        marks.stripes(axes, len(history.points))
+        if relative:
+            marks.reference_line(axes, 1)
+        for row, (name, points) in enumerate(history.points.items()):
+            looks = [*earlier, replace(palette[name], size=4.5)]
+            for run, (point, look) in enumerate(zip(points, looks, strict=True)):
+                if point:
+                    marks.whiskers(
+                        axes, [(row - 0.25 + 0.5 * run / (runs - 1), estimate(point))], look, limits
+                    )
+
+    if unjudged:
+        subtitle = f"No verdicts: {unjudged}."
+    elif relative:
+        subtitle = f"Over {history.anchor} in the same run. On the right, the last run against the first."
+    else:
+        subtitle = "With no second implementation as a yardstick, a change may be the machine's."
+    return Panel(
+        title,
+        subtitle,
+        draw,
+        xlabel="speed-up, with its 95% interval" if relative else "median time of a round",
+        rows=list(history.points),
+        notes=[_note(history, name, relative=relative, judged=not unjudged) for name in history.points],
+        legend=[
+            *((f"run {run}", look) for run, look in enumerate(earlier, 1)),
+            (f"run {runs}, in colour", Look(MUTED)),
+        ],
+        row_height=min(0.08 + 0.09 * runs, 0.8),
+    )
+
+
+def _note(history: History, name: str, *, relative: bool, judged: bool) -> str:
+    last = history.points[name][-1]
+    if last is None:
+        return "not ranked now"
+    if not relative:
+        return units.duration(last.call.median)
+    if name == history.anchor:
+        return "yardstick"
+    if last.gain is None:
+        return "new"
+    return f"{brief_claim(last.claim)}: {units.ratio(last.gain.value)}" if judged else "not comparable"

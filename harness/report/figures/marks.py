@@ -1,0 +1,108 @@
+"""Scales with readable ticks, and the marks that several figures share."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
+
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from ...analysis.estimates import Estimate
+from .. import units
+from .palette import INK, Look
+
+Limits = tuple[float, float]
+
+# The clock's resolution. It stands in for zero, which a logarithmic scale cannot show.
+TICK = 1e-9
+
+_MARGIN = 0.06
+_LEAST_SPAN = 0.08
+_MOST_TICKS = 5
+
+
+def log_scale(
+    axes: Axes, which: Literal["x", "y"], values: Iterable[float], spell: Callable[[float], str]
+) -> Limits:
+    """A logarithmic scale that holds the values."""
+    exponents = [math.log10(value) for value in values if 0 < value < math.inf] or [math.log10(TICK)]
+    low, high = min(exponents), max(exponents)
+    margin = max((high - low) * _MARGIN, (_LEAST_SPAN - (high - low)) / 2)
+    limits = 10 ** (low - margin), 10 ** (high + margin)
+    axes.set(**{f"{which}scale": "log", f"{which}lim": limits})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_minor_locator(NullLocator())
+    ticks = _log_ticks(*limits)
+    axis.set_ticks(ticks, [spell(tick) for tick in ticks])
+    return limits
+
+
+def linear_ticks(axes: Axes, limits: Limits, spell: Callable[[float], str]) -> None:
+    axes.set_xlim(limits)
+    ticks = _even_ticks(*limits)
+    axes.set_xticks(ticks, [spell(tick) for tick in ticks])
+
+
+def time_tick(seconds: float) -> str:
+    scale, name = units.time_unit(seconds)
+    return f"{seconds / scale:.4g} {name}" if seconds else "0"
+
+
+def ratio_tick(ratio: float) -> str:
+    return f"{ratio:g}×"
+
+
+def reach(estimates: Iterable[Estimate]) -> list[float]:
+    """The values that a scale of ratios must hold. Two launches give bounds that would dwarf the rest."""
+    return [
+        min(max(end, each.value / 3), each.value * 3)
+        for each in estimates
+        for end in (each.value, *(each.interval or ()))
+    ]
+
+
+def whiskers(axes: Axes, points: Sequence[tuple[float, Estimate]], look: Look, limits: Limits) -> None:
+    """A marker at each height, on a line over its interval. One that leaves the plot ends in an arrow."""
+    xs: list[float] = []
+    ys: list[float] = []
+    for y, estimate in points:
+        if estimate.interval is None:
+            continue
+        low, high = estimate.interval
+        xs += [max(low, limits[0]), min(high, limits[1]), math.nan]
+        ys += [y, y, math.nan]
+        for beyond, edge, arrow in ((low < limits[0], limits[0], 4), (high > limits[1], limits[1], 5)):
+            if beyond:
+                axes.plot(edge, y, marker=arrow, markersize=3, color=look.colour, clip_on=False)
+    if xs:
+        axes.plot(xs, ys, color=look.colour, solid_capstyle="butt", zorder=3)
+    axes.plot([estimate.value for _, estimate in points], [y for y, _ in points], zorder=4, **look.points)
+
+
+def reference_line(axes: Axes, x: float) -> None:
+    axes.axvline(x, color=INK, linewidth=0.7, zorder=2)
+
+
+def stripes(axes: Axes, rows: int) -> None:
+    """Every other row shaded, to lead the eye from a name to its mark."""
+    bands = [[(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)] for y in range(0, rows, 2)]
+    shading = PolyCollection(bands, transform=axes.get_yaxis_transform(), facecolor="#f4f6f8", zorder=0)
+    axes.add_collection(shading, autolim=False)
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    if high / low < 4:
+        return _even_ticks(low, high)
+    for steps in ((1, 2, 5), (1, 3), (1,)):
+        ticks = [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]
+        if len(ticks) <= _MOST_TICKS:
+            return ticks
+    stride = math.ceil(len(ticks) / _MOST_TICKS)
+    return [tick for tick in ticks if round(math.log10(tick)) % stride == 0]
+
+
+def _even_ticks(low: float, high: float) -> list[float]:
+    ticks = MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [float(tick) for tick in ticks if low <= tick <= high]

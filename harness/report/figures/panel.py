@@ -1,0 +1,150 @@
+"""A panel is one plot with everything that it takes to read it, so that it can also be shown alone.
+
+Its margins follow from the measured text. matplotlib's layout engines would draw each figure twice more,
+which is most of the time that a report takes.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from .lettering import SIZE, SMALL, inches, labels, wrapped
+from .palette import INK, MUTED, Look
+
+# All in inches.
+_PAD = 0.1
+_GAP = 0.07
+_LINE = 0.15
+_TICKS = 0.52
+_AXIS = 0.36
+_SWATCH = 0.2
+_TITLE_SIZE = 9.0
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    subtitle: str
+    draw: Callable[[Axes], None]
+    xlabel: str = ""
+    ylabel: str = ""
+    rows: Sequence[str] = ()
+    """Names on the left. Row i lies at y = i, from the top down."""
+    notes: Sequence[str] = ()
+    """To the right of each row."""
+    columns: Sequence[str] = ()
+    """Upright names below the plot, instead of an x axis. Column i lies at x = i."""
+    legend: Sequence[tuple[str, Look]] = ()
+    row_height: float = 0.19
+
+    @property
+    def left(self) -> float:
+        return _PAD + (_widest(self.rows, SIZE) + _GAP if self.rows else _TICKS + _LINE)
+
+    @property
+    def right(self) -> float:
+        return _PAD + (_widest(self.notes, SMALL) + _GAP if self.notes else 0.15)
+
+    @property
+    def least_width(self) -> float:
+        plot = len(self.columns) * 0.125 if self.columns else 1.9
+        words = (word for text in (self.title, self.subtitle) for word in text.split())
+        return max(self.left + plot + self.right, _widest(list(words), _TITLE_SIZE) + 2 * _PAD, 4.2)
+
+
+class Frame:
+    """A panel at a given width."""
+
+    def __init__(self, panel: Panel, width: float) -> None:
+        self.panel, self.width = panel, width
+        room = width - 2 * _PAD
+        self._heading = [(line, _TITLE_SIZE, INK) for line in wrapped(panel.title, room, _TITLE_SIZE)]
+        self._heading += [(line, SMALL, MUTED) for line in wrapped(panel.subtitle, room, SMALL)]
+        self._names = labels([name for name, _ in panel.legend])
+        self._places = _flow([_SWATCH + inches(name, SMALL) + 2 * _GAP for name in self._names], room)
+        self._top = _PAD + len(self._heading) * _LINE + _GAP
+        self._plot = len(panel.rows) * panel.row_height if panel.rows else 1.7
+        self._axis = _widest(panel.columns, SMALL) + 2 * _GAP if panel.columns else _AXIS
+        legend = (self._places[-1][1] + 1) * _LINE + _GAP if self._places else 0
+        self.height = self._top + self._plot + self._axis + legend + _PAD
+
+    def draw(self, figure: Figure, x: float, y: float) -> None:
+        """With its top left corner at `x`, `y` inches from that of the figure."""
+        panel, (across, down) = self.panel, figure.get_size_inches()
+        plot_width, bottom = self.width - panel.left - panel.right, self._top + self._plot
+
+        def at(right: float, below: float) -> tuple[float, float]:
+            return (x + right) / across, 1 - (y + below) / down
+
+        def write(right: float, below: float, text: str, size: float, colour: str, **style: Any) -> None:
+            style = {"va": "center_baseline"} | style
+            figure.text(*at(right, below), text, fontsize=size, color=colour, **style)
+
+        axes = figure.add_axes((*at(panel.left, bottom), plot_width / across, self._plot / down))
+        self._prepare(axes)
+        panel.draw(axes)
+        for number, (line, size, colour) in enumerate(self._heading):
+            write(_PAD, _PAD + (number + 0.5) * _LINE, line, size, colour)
+        for number, name in enumerate(labels(panel.rows)):
+            write(panel.left - _GAP, self._row(number), name, SIZE, INK, ha="right")
+        for number, note in enumerate(labels(panel.notes)):
+            write(self.width - _PAD, self._row(number), note, SMALL, MUTED, ha="right")
+        for number, name in enumerate(labels(panel.columns)):
+            centre = panel.left + (number + 0.5) * plot_width / len(panel.columns)
+            write(centre, bottom + _GAP, name, SMALL, INK, ha="right", rotation=90, rotation_mode="anchor")
+        if panel.xlabel:
+            write(panel.left + plot_width / 2, bottom + _AXIS - _GAP, panel.xlabel, SMALL, MUTED, ha="center")
+        if panel.ylabel:
+            middle = self._top + self._plot / 2
+            write(
+                _PAD + _GAP,
+                middle,
+                panel.ylabel,
+                SMALL,
+                MUTED,
+                ha="center",
+                rotation=90,
+                rotation_mode="anchor",
+            )
+        for name, (_, look), (offset, line_number) in zip(
+            self._names, panel.legend, self._places, strict=True
+        ):
+            below = bottom + self._axis + _GAP + (line_number + 0.5) * _LINE
+            (start, height), (end, _) = at(_PAD + offset, below), at(_PAD + offset + 0.16, below)
+            swatch = Line2D([start, (start + end) / 2, end], [height] * 3, markevery=[1], **look.points)
+            figure.add_artist(swatch)
+            write(_PAD + offset + _SWATCH, below, name, SMALL, INK)
+
+    def _row(self, number: int) -> float:
+        return self._top + (number + 0.5) * self.panel.row_height
+
+    def _prepare(self, axes: Axes) -> None:
+        if self.panel.rows:
+            axes.set_ylim(len(self.panel.rows) - 0.5, -0.5)
+            axes.yaxis.set_visible(False)
+            axes.spines["left"].set_visible(False)
+        if self.panel.columns:
+            axes.set_xlim(-0.5, len(self.panel.columns) - 0.5)
+            axes.set_axis_off()
+
+
+def _widest(texts: Sequence[str], size: float) -> float:
+    return max((inches(text, size) for text in labels(texts)), default=0.0)
+
+
+def _flow(widths: Sequence[float], room: float) -> list[tuple[float, int]]:
+    """The offset and line of each entry of a legend: in one line if they fit, else in even columns."""
+    if sum(widths) <= room:
+        return [(math.fsum(widths[:number]), 0) for number in range(len(widths))]
+    for count in range(len(widths) - 1, 0, -1):
+        columns = [max(widths[column::count]) for column in range(count)]
+        if sum(columns) <= room:
+            break
+    else:
+        count, columns = 1, [room]
+    return [(math.fsum(columns[: number % count]), number // count) for number in range(len(widths))]

@@ -1,0 +1,114 @@
+"""The raw rounds of a case: how they spread, and how they drift."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ...analysis.estimates import Estimate, Floats
+from ...analysis.ranking import Entry, Ranking
+from .. import units
+from ..tables.timings import marked, span, timed_entries
+from ..wording import listed
+from . import marks
+from .palette import MUTED, Palette
+from .panel import Panel
+
+_MOST_POINTS = 500
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    if not ranking.baseline:
+        return None
+    entries = timed_entries(ranking, "total")
+    summaries = [entry.phases["total"].round for entry in entries]
+    rounds = [_thinned(_rounds(entry)) for entry in entries]
+
+    def draw(axes: Axes) -> None:
+        ends = [end for seconds in rounds for end in (seconds.min(), seconds.max())]
+        ends += [summary.mean + (summary.std or 0) for summary in summaries]
+        limits = marks.log_scale(axes, "x", ends, marks.time_tick)
+        marks.stripes(axes, len(entries))
+        for row, (entry, summary, seconds) in enumerate(zip(entries, summaries, rounds, strict=True)):
+            look = palette[entry.contender.label]
+            # Evenly scattered without chance, in a band below the mean so that neither hides the other.
+            heights = row + 0.08 + 0.3 * (np.arange(len(seconds)) * _GOLDEN % 1)
+            dots = np.repeat(np.column_stack([seconds, heights]), 3, axis=0)
+            dots[1::3, 1] += 0.02
+            dots[2::3] = math.nan
+            # One path of short strokes, which takes a fraction of the bytes of as many markers.
+            axes.plot(
+                *dots.T, color=look.colour, alpha=0.55, linewidth=1.2, solid_capstyle="round", snap=False
+            )
+            deviation = (
+                None if summary.std is None else (summary.mean - summary.std, summary.mean + summary.std)
+            )
+            marks.whiskers(
+                axes, [(row - 0.18, Estimate(max(summary.mean, marks.TICK), deviation))], look, limits
+            )
+
+    count = max(summary.n for summary in summaries)
+    shown = f"{_MOST_POINTS} of {count} rounds" if count > _MOST_POINTS else units.counted(count, "round")
+    return Panel(
+        title,
+        f"Mean ± std, above {shown}.{footnote(ranking)}",
+        draw,
+        xlabel=f"time of {span(ranking, 'total')}",
+        rows=[marked(entry) for entry in entries],
+        notes=[units.mean_and_std(summary.mean, summary.std) for summary in summaries],
+        row_height=0.23,
+    )
+
+
+def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    entries = timed_entries(ranking, "total")
+    series = [entry.timed.phases["total"] for entry in entries if entry.timed]
+    lengths = {launch: len(seconds) for each in series for launch, seconds in each.items()}
+    if not ranking.baseline or sum(lengths.values()) < 3:
+        return None
+    launches = sorted(lengths)
+    starts = dict(zip(launches, np.cumsum([0, *(lengths[launch] for launch in launches)]), strict=False))
+    medians = [max(entry.phases["total"].round.median, marks.TICK) for entry in entries]
+
+    def draw(axes: Axes) -> None:
+        total = sum(lengths.values())
+        marks.linear_ticks(axes, (0, total + 1), lambda tick: f"{tick:g}" if tick % 1 == 0 else "")
+        axes.grid(visible=False)
+        marks.stripes(axes, len(entries))
+        if len(launches) <= 50:
+            borders = [starts[launch] + 0.5 for launch in launches[1:]]
+            axes.vlines(borders, -0.5, len(entries) - 0.5, MUTED, "dotted", linewidth=0.5)
+        for row, (entry, own, median) in enumerate(zip(entries, series, medians, strict=True)):
+            places = np.concatenate(
+                [starts[launch] + 1 + np.arange(len(own[launch])) for launch in sorted(own)]
+            )
+            doublings = np.clip(np.log2(_rounds(entry) / median), -1, 1)
+            colour = palette[entry.contender.label].colour
+            axes.plot(_thinned(places), _thinned(row - 0.48 * doublings), color=colour, linewidth=0.8)
+
+    return Panel(
+        title,
+        "A row spans half to twice its median, given on the right. Dots part the launches.",
+        draw,
+        xlabel="round, in the order taken",
+        rows=[entry.contender.label for entry in entries],
+        notes=[units.duration(median) for median in medians],
+        row_height=0.23,
+    )
+
+
+def footnote(ranking: Ranking) -> str:
+    """What a figure that is shown alone must still say of its case."""
+    failed = [entry.contender.label for entry in ranking.entries if entry.verdict and entry.verdict.failed]
+    text = f" Failed, and not ranked: {listed(failed, 4)}." if failed else ""
+    return text + " † Fails other scenarios." * any(entry.scenario_failures for entry in ranking.ranked())
+
+
+def _rounds(entry: Entry) -> Floats:
+    series = entry.timed.phases["total"] if entry.timed else {}
+    return np.maximum(np.concatenate([series[launch] for launch in sorted(series)]), marks.TICK)
+
+
+def _thinned(values: Floats) -> Floats:
+    return values[np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS)).round().astype(int)]

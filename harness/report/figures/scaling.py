@@ -1,0 +1,104 @@
+"""Cost along one axis, from the cases that differ in that axis alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from ...analysis.ranking import Ranking
+from ...analysis.series import Phase
+from ..digest import Digest
+from ..tables.timings import is_loop, marked
+from ..wording import case_title, listed
+from . import marks
+from .palette import MUTED, Look, Palette
+from .panel import Panel
+
+_AXES = {
+    "world_size": "world size (ranks)",
+    "batch_size": "batch size (rows a rank)",
+    "num_classes": "classes",
+}
+_FLOOR = "memory floor (a plain read)"
+_MOST_TICKS = 7
+
+
+def scaling(rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> Iterator[Panel]:
+    """Of one metric."""
+    for axis in _AXES:
+        # The time of one update does not depend on how many a round has, and large batches get fewer.
+        free = {axis} if axis == "world_size" else {axis, "batches"}
+        lines: dict[tuple[object, ...], dict[int, Ranking]] = defaultdict(dict)
+        for ranking in rankings:
+            if ranking.baseline and (place := ranking.case.axes[axis]):
+                others = tuple(value for name, value in ranking.case.axes.items() if name not in free)
+                lines[others].setdefault(place, ranking)
+        for line in lines.values():
+            if len(line) > 1:
+                yield _panel(axis, dict(sorted(line.items())), digest, palette)
+
+
+def _panel(axis: str, line: dict[int, Ranking], digest: Digest, palette: Palette) -> Panel:
+    first = next(iter(line.values()))
+    phase, ylabel = _phase(axis, first)
+    curves: dict[tuple[str, Look], dict[int, float]] = defaultdict(dict)
+    for place, ranking in line.items():
+        for entry in ranking.entries:
+            if phase not in entry.phases:
+                continue
+            if entry.ranked:
+                key = marked(entry), replace(palette[entry.contender.label], line="-", size=4.5)
+            elif entry.contender.role == "plain-read":
+                key = _FLOOR, Look(MUTED, "", line="--")
+            else:
+                key = (
+                    entry.contender.label,
+                    Look(MUTED, "", line=":" if entry.contender.role == "no-metric" else "-."),
+                )
+            curves[key][place] = max(entry.phases[phase].call.median, marks.TICK)
+    crowding = {place: text for place, ranking in line.items() if (text := digest.crowding(ranking.case))}
+
+    def draw(axes: Axes) -> None:
+        marks.log_scale(
+            axes, "y", (time for curve in curves.values() for time in curve.values()), marks.time_tick
+        )
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+        ticks = _apart(list(line))
+        axes.set_xticks(ticks, [_count(tick) + "*" * (tick in crowding) for tick in ticks])
+        for (_, look), curve in curves.items():
+            axes.plot(list(curve), list(curve.values()), **look.points)
+
+    title = case_title(first.case, without=axis)
+    subtitle = f"Medians over {_AXES[axis].partition(' (')[0]}."
+    subtitle += " † Fails other scenarios." * any(name.endswith(" †") for name, _ in curves)
+    subtitle += f" * Has {listed(crowding.values())}: no measure of scaling." * bool(crowding)
+    return Panel(title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves))
+
+
+def _phase(axis: str, ranking: Ranking) -> tuple[Phase, str]:
+    """The part of a round that the axis bears on."""
+    if is_loop(ranking):
+        return ("total", "time of a round") if axis == "world_size" else ("update", "time of one step")
+    return (
+        ("compute", "time of one compute()") if axis == "world_size" else ("update", "time of one update()")
+    )
+
+
+def _apart(places: list[int]) -> list[int]:
+    """Those of the places whose labels have room on a logarithmic axis."""
+    least = (places[-1] / places[0]) ** (1 / (_MOST_TICKS + 1))
+    kept = places[:1]
+    for place in places[1:]:
+        if place / kept[-1] >= least:
+            kept.append(place)
+    return kept
+
+
+def _count(count: int) -> str:
+    for scale, suffix in ((10**6, "M"), (2**20, "Mi")):
+        if count % scale == 0:
+            return f"{count // scale}{suffix}"
+    return str(count)

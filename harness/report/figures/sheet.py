@@ -1,0 +1,105 @@
+"""A sheet is one figure of up to six panels, in each of the formats."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from .lettering import FONT, SMALL
+from .palette import MUTED, RULE
+from .panel import Frame, Panel
+
+MOST_PANELS = 6
+FORMATS = ("png", "svg", "pdf")
+
+_WIDEST_PAIR = 11.0
+_STYLE = {
+    "font.family": [FONT],
+    "font.size": SMALL,
+    "text.parse_math": False,  # Names may hold dollar signs.
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": RULE,
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.1,
+    "savefig.dpi": 200,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "metricbench",  # Else the ids within the file are random.
+    "pdf.fonttype": 42,  # Many publishers refuse Type 3.
+    **{
+        f"{axis}tick.{key}": value
+        for axis in "xy"
+        for key, value in {"color": MUTED, "major.size": 2.5, "major.width": 0.6, "major.pad": 2}.items()
+    },
+}
+# Without dates, the same records give the same bytes.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "png": {},
+    "svg": {"metadata": dict.fromkeys(("Date", "Creator", "Format", "Type"))},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a panel lies on its sheet, in points from the top left."""
+
+    description: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Sheet:
+    stem: str
+    """The path of its files within the report, without the suffix."""
+    size: tuple[float, float]
+    places: list[Place]
+    svg: bytes
+    files: dict[str, bytes]
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """The caller's own settings neither reach the figures nor are changed. No pyplot, so no backend."""
+    with style.context(["default", _STYLE]):
+        yield
+
+
+def render(stem: str, panels: Sequence[Panel], formats: Collection[str]) -> Sheet:
+    figure, places = compose(panels)
+    contents = {}
+    for suffix in dict.fromkeys(("svg", *formats)):
+        buffer = BytesIO()
+        figure.savefig(buffer, format=suffix, **_OPTIONS[suffix])
+        contents[suffix] = buffer.getvalue()
+    across, down = figure.get_size_inches() * 72
+    files = {f"{stem}.{suffix}": contents[suffix] for suffix in formats}
+    return Sheet(stem, (across, down), places, contents["svg"], files)
+
+
+def compose(panels: Sequence[Panel]) -> tuple[Figure, list[Place]]:
+    width = max(panel.least_width for panel in panels)
+    columns = min(len(panels), 2 if 2 * width <= _WIDEST_PAIR else 1)
+    frames = [Frame(panel, width) for panel in panels]
+    rows = [frames[start : start + columns] for start in range(0, len(frames), columns)]
+    heights = [max(frame.height for frame in row) for row in rows]
+    figure = Figure((columns * width, sum(heights)))
+    places = []
+    for number, row in enumerate(rows):
+        for column, frame in enumerate(row):
+            x, y = column * width, sum(heights[:number])
+            frame.draw(figure, x, y)
+            description = f"{frame.panel.title}. {frame.panel.subtitle}"
+            places.append(Place(description, x * 72, y * 72, width * 72, frame.height * 72))
+    return figure, places

@@ -1,0 +1,137 @@
+"""What each rank and device stream was doing, from the traces."""
+
+from collections.abc import Iterator, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
+
+from ...analysis.ranking import Ranking
+from ...store import Profile
+from ..digest import Digest
+from ..tables.timings import is_loop
+from . import marks, traces
+from .palette import INK, Look, Palette
+from .panel import Panel
+from .traces import Kind, Lane
+
+_MOST_RANKS = 8
+_NAMES: dict[Kind, str] = {
+    "update": "update()",
+    "compute": "compute()",
+    "kernel": "kernel or copy",
+    "collective": "collective",
+    "blocking": "blocking call",
+    "read": "read (blocks on a GPU)",
+}
+# The top of a bar and its height, as parts of a lane. Collectives run beside compute(), so they go below it.
+_BARS: dict[Kind, tuple[float, float]] = {
+    "update": (-0.2, 0.4),
+    "compute": (-0.2, 0.4),
+    "kernel": (-0.2, 0.4),
+    "collective": (0.25, 0.15),
+}
+
+
+def timelines(rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> Iterator[Panel]:
+    """For each implementation in one case of a metric: a real loop if there is one, with the most ranks."""
+    traced = [
+        ranking
+        for ranking in rankings
+        if any(digest.file(each) for p in digest.profiles.get(ranking.case.id, []) for each in p.traces[:1])
+    ]
+    if not traced:
+        return
+    case = max(
+        traced, key=lambda r: (is_loop(r), not digest.crowding(r.case), r.case.world_size, _size(r))
+    ).case
+    for profile in digest.profiles[case.id]:
+        if lanes := _lanes(profile, digest):
+            some = f" The first {_MOST_RANKS} ranks." * (len(profile.traces) > _MOST_RANKS)
+            yield _panel(
+                profile.contender, f"{digest.heading(case)}.{some}", lanes, palette[profile.contender]
+            )
+
+
+def _size(ranking: Ranking) -> int:
+    return (ranking.case.batch_size or 1) * (ranking.case.num_classes or 1)
+
+
+def _lanes(profile: Profile, digest: Digest) -> dict[str, Lane]:
+    """With time counted from the first update."""
+    by_rank = {
+        rank: lanes
+        for rank, stored in enumerate(profile.traces[:_MOST_RANKS])
+        if (file := digest.file(stored)) and _marked(lanes := traces.lanes(file))
+    }
+    starts = {rank: min(start for start, _ in _marked(lanes)) for rank, lanes in by_rank.items()}
+    if digest.run.manifest.environment.nodes == 1:  # Only the ranks of one node share a clock.
+        starts = dict.fromkeys(starts, min(starts.values(), default=0))
+    return {
+        f"rank {rank} {name}".strip(): {
+            kind: [(start - starts[rank], length) for start, length in spans] for kind, spans in lane.items()
+        }
+        for rank, lanes in by_rank.items()
+        for name, lane in lanes.items()
+    }
+
+
+def _marked(lanes: dict[str, Lane]) -> list[traces.Span]:
+    host = lanes.get("", {})
+    return [*host.get("update", []), *host.get("compute", [])]
+
+
+def _panel(title: str, subtitle: str, lanes: dict[str, Lane], look: Look) -> Panel:
+    end = (
+        max(start + length for lane in lanes.values() for start, length in _marked({"": lane})) or marks.TICK
+    )
+    shown = [
+        {
+            kind: within
+            for kind, spans in lane.items()
+            if (within := [s for s in spans if -s[1] <= s[0] <= end])
+        }
+        for lane in lanes.values()
+    ]
+    pale = to_hex(tuple(0.65 + 0.35 * channel for channel in to_rgb(look.colour)))
+    looks: dict[Kind, Look] = {
+        "update": Look(look.colour, "s", size=7),
+        "compute": Look(pale, "s", size=7),
+        "kernel": Look("#8c959f", "s", size=7),
+        "collective": Look(INK, "_", size=8),
+        "blocking": Look(INK, "v", size=3),
+        "read": Look(INK, "v", hollow=True, size=3),
+    }
+
+    def draw(axes: Axes) -> None:
+        marks.linear_ticks(axes, (-0.02 * end, 1.02 * end), marks.time_tick)
+        marks.stripes(axes, len(shown))
+        for row, lane in enumerate(shown):
+            for kind, spans in lane.items():
+                if kind in _BARS:
+                    top, height = _BARS[kind]
+                    bars = _visible(spans, end / 400)
+                    axes.broken_barh(
+                        bars, (row + top, height), facecolor=looks[kind].colour, linewidth=0, zorder=2
+                    )
+                else:
+                    starts = sorted({round(start / end * 200) * end / 200 for start, _ in spans})
+                    axes.plot(
+                        starts, [row - 0.34] * len(starts), **looks[kind].points | {"markeredgewidth": 0.6}
+                    )
+
+    legend = [(name, looks[kind]) for kind, name in _NAMES.items() if any(kind in lane for lane in shown)]
+    return Panel(
+        title, subtitle, draw, "time under the profiler", rows=list(lanes), legend=legend, row_height=0.32
+    )
+
+
+def _visible(spans: Sequence[traces.Span], finest: float) -> list[traces.Span]:
+    """The briefest are widened until they show, and those that then touch are joined."""
+    joined: list[traces.Span] = []
+    for start, length in sorted(spans):
+        stop = start + max(length, finest)
+        if joined and start <= sum(joined[-1]):
+            earlier = joined.pop()
+            start, stop = earlier[0], max(stop, sum(earlier))
+        joined.append((start, stop - start))
+    return joined

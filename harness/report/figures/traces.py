@@ -1,0 +1,45 @@
+"""Reads from a profiler's trace what a timeline shows."""
+
+import gzip
+import json
+import zlib
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, Literal
+
+Kind = Literal["update", "compute", "collective", "blocking", "read", "kernel"]
+Span = tuple[float, float]
+"""Start and length in seconds."""
+Lane = dict[Kind, list[Span]]
+
+_ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
+_PHASES: dict[str, Kind] = {"metric.update": "update", "metric.compute": "compute"}
+
+
+def lanes(file: Path) -> dict[str, Lane]:
+    """The host's lane under the empty name, then one for each stream. Nothing for a damaged file."""
+    found: dict[str, Lane] = defaultdict(lambda: defaultdict(list))
+    try:
+        content = file.read_bytes()
+        events = json.loads(gzip.decompress(content) if file.suffix == ".gz" else content)["traceEvents"]
+        for event in events:
+            if event.get("ph") == "X" and (kind := _kind(event)):
+                stream = event.get("args", {}).get("stream", event.get("tid"))
+                lane = f"stream {stream}" if event["cat"] in _ON_DEVICE else ""
+                found[lane][kind].append((float(event["ts"]) / 1e6, float(event["dur"]) / 1e6))
+    except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    if len(found) > 1:
+        found[""].pop("read", None)  # With a device, the waits themselves are in the trace.
+    return {name: dict(found[name]) for name in sorted(found)}
+
+
+def _kind(event: dict[str, Any]) -> Kind | None:
+    category, name = event.get("cat"), event.get("name", "")
+    if category in _ON_DEVICE:
+        return "collective" if "nccl" in name.lower() else "kernel"
+    if category == "user_annotation":
+        return "collective" if name.startswith(("gloo:", "nccl:")) else _PHASES.get(name)
+    if category in ("cuda_runtime", "cuda_driver"):
+        return "blocking" if "Synchronize" in name else None
+    return "read" if name == "aten::item" else None

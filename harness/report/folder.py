@@ -1,0 +1,82 @@
+"""Puts a report's files in place of the last one's, and touches nothing else."""
+
+import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import UsageError
+
+CONTENTS = "contents.txt"
+
+_HEADER = "# The files of this report. `metricbench report` replaces these, and no others."
+
+
+class ReportFolder:
+    def __init__(self, out: Path | None, run: Path) -> None:
+        self.path = out or run / "report"
+        self._belongs_to_run = self.path.resolve() == run.resolve() / "report"
+        if out is None and not self._belongs_to_run:
+            raise UsageError(
+                f"{self.path}: is a link that leaves the run's folder. Choose a folder with --out."
+            )
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"{self.path}: is a file. Give a folder as --out.")
+
+    def replace(self, files: Mapping[str, bytes]) -> None:
+        try:
+            earlier = self._listed()
+            self._check(files, earlier or set())
+            if earlier is None:
+                self._check([CONTENTS], set())
+            # Listed before they are written, so that a redraw also clears up after one that was cut off.
+            self._list({*(earlier or ()), *files})
+            for name, content in files.items():
+                self._write(name, content)
+            for name in (earlier or set()) - files.keys():
+                self._remove(name)
+            self._list(files)
+        except OSError as error:
+            raise UsageError(
+                f"{self.path}: cannot be written: {error.strerror}. Choose another folder with --out."
+            ) from None
+
+    def _listed(self) -> set[str] | None:
+        """None if no report has been here."""
+        with suppress(FileNotFoundError, ValueError):
+            header, *names = (self.path / CONTENTS).read_text("utf-8").splitlines()
+            if header == _HEADER:
+                return set(filter(self._inside, names))
+        return None
+
+    def _check(self, names: Collection[str], ours: Collection[str]) -> None:
+        for name in names:
+            file = self.path / name
+            if not self._inside(name):
+                raise UsageError(f"{file.parent}: is a link that leaves the report's folder. Remove it.")
+            if os.path.lexists(file) and name not in ours and not self._belongs_to_run:
+                raise UsageError(f"{file}: exists, and no report wrote it. Choose another folder with --out.")
+
+    def _inside(self, name: str) -> bool:
+        """A link as the last part is harmless: it is replaced or removed, never followed."""
+        file = self.path / name
+        return file.name != ".." and file.parent.resolve().is_relative_to(self.path.resolve())
+
+    def _list(self, names: Collection[str]) -> None:
+        self._write(CONTENTS, "".join(f"{line}\n" for line in (_HEADER, *sorted(names))).encode())
+
+    def _write(self, name: str, content: bytes) -> None:
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(f".{file.name}.{os.getpid()}.draft")
+        try:
+            with draft.open("xb") as stream:
+                stream.write(content)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _remove(self, name: str) -> None:
+        file = self.path / name
+        if not file.is_dir():
+            file.unlink(missing_ok=True)

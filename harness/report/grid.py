@@ -1,0 +1,100 @@
+"""Lays out text for a terminal so that no name, number or path is ever cut, however narrow it is.
+
+Rich's own tables and wrapping shorten or fold what does not fit; a folded path cannot be copied.
+"""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from .escape import printable
+from .tables.model import Cell, Table
+
+STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
+
+_GAP = 2
+_NARROWEST_NAMES = 14
+
+
+def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: int = 0) -> list[Text]:
+    lines = textwrap.wrap(
+        printable(text),
+        max(width, indent + hang + 20),
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hang),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [Text(line, style) for line in lines]
+
+
+def table(source: Table, width: int) -> Iterator[Text]:
+    """If it is too wide: short forms, then long names on lines of their own, then the columns in parts."""
+    rows = [[_text(cell, short=False) for cell in row] for row in source.rows]
+    widths = _widths(source, rows)
+    if sum(widths) + _GAP * (len(widths) - 1) > width:
+        rows = [[_text(cell, short=True) for cell in row] for row in source.rows]
+        widths = _widths(source, rows)
+    room = width - sum(widths[1:]) - _GAP * (len(widths) - 1)
+    widths[0] = min(widths[0], room if room >= _NARROWEST_NAMES else width // 3)
+    for number, part in enumerate(_parts(widths, width)):
+        layout = [(widths[index], source.numeric[index]) for index in part]
+        headings = [textwrap.wrap(source.columns[index], max(widths[index], 1))[::-1] for index in part]
+        for words in reversed(list(zip_longest(*headings, fillvalue=""))):
+            yield _line([Text(word, "dim") for word in words], layout)
+        for row in rows:
+            if len(row) == len(widths):
+                yield from _row([row[index] for index in part], layout)
+            elif number == 0:
+                yield from _remark(row[0], row[-1], widths[0], width)
+    for note in source.notes:
+        yield from paragraph(note, width, "dim", hang=2)
+
+
+def _text(cell: Cell, *, short: bool) -> Text:
+    return Text(printable(cell.short if short and cell.short else cell.text), STYLES[cell.tone])
+
+
+def _widths(source: Table, rows: Sequence[Sequence[Text]]) -> list[int]:
+    """A heading wraps at its spaces."""
+    widths = [max(map(len, column.split())) for column in source.columns]
+    for row in rows:
+        for index, text in enumerate(row if len(row) == len(widths) else row[:1]):
+            widths[index] = max(widths[index], text.cell_len)
+    return widths
+
+
+def _parts(widths: Sequence[int], width: int) -> list[list[int]]:
+    """The columns in groups that fit, each led by the names."""
+    parts = [[0]]
+    for index in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[each] + _GAP for each in parts[-1]) + widths[index] > width:
+            parts.append([0])
+        parts[-1].append(index)
+    return parts
+
+
+def _row(texts: list[Text], layout: Sequence[tuple[int, bool]]) -> Iterator[Text]:
+    if texts[0].cell_len > layout[0][0]:
+        yield texts[0]
+        texts = [Text(), *texts[1:]]
+    yield _line(texts, layout)
+
+
+def _remark(name: Text, remark: Text, names: int, width: int) -> Iterator[Text]:
+    first, *rest = paragraph(remark.plain, width, str(remark.style), indent=names + _GAP)
+    yield from _row([name, first[names + _GAP :]], [(names, False), (0, False)])
+    yield from rest
+
+
+def _line(texts: Sequence[Text], layout: Sequence[tuple[int, bool]]) -> Text:
+    line = Text()
+    for text, (width, right) in zip(texts, layout, strict=True):
+        padding = " " * (width - cell_len(text.plain))
+        line.append_text(Text.assemble(padding, text) if right else Text.assemble(text, padding))
+        line.append(" " * _GAP)
+    line.rstrip()
+    return line

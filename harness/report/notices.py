@@ -1,0 +1,92 @@
+"""What a reader must know before trusting the numbers."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from .digest import Digest
+from .units import counted
+from .wording import listed, ranks
+
+_PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
+
+
+def notices(digest: Digest) -> list[str]:
+    sources = (_unfinished, _crowded, _placement, _single_launch, _predicted, _missing_files)
+    found = [notice for source in sources for notice in source(digest)]
+    return list(dict.fromkeys([*found, *digest.run.manifest.notes]))
+
+
+def _unfinished(digest: Digest) -> Iterator[str]:
+    manifest = digest.run.manifest
+    if manifest.state == "finished":
+        return
+    reached = {ranking.case.id for ranking in digest.rankings}
+    absent = [digest.titles[case.id] for case in manifest.cases if case.id not in reached]
+    lacks = []
+    if absent:
+        examples = "; ".join(absent[:2]) + ("; …" if len(absent) > 2 else "")
+        lacks.append(f"{len(absent)} of {counted(len(manifest.cases), 'timed case')} ({examples})")
+    if partial := sum(
+        any(entry.contender.role == "metric" and not entry.verdict for entry in ranking.entries)
+        for ranking in digest.rankings
+    ):
+        lacks.append(f"some implementations in {counted(partial, 'case')}")
+    timed = {ranking.case.id for ranking in digest.rankings if ranking.baseline}
+    if manifest.config.get("profile", {}).get("enabled", True) and (bare := timed - digest.profiles.keys()):
+        lacks.append(f"the profiles of {counted(len(bare), 'case')}")
+    state = "was interrupted" if manifest.state == "interrupted" else "is still running, or was killed"
+    lacking = f" It lacks {listed(lacks)}." if lacks else ""
+    resume = " `metricbench run` goes on from here with --resume." if manifest.kind == "run" else ""
+    yield f"This run {state}.{lacking} Scenarios that it had not reached are missing.{resume}"
+
+
+def _crowded(digest: Digest) -> Iterator[str]:
+    machine = digest.run.manifest.environment
+    timed = [ranking.case for ranking in digest.rankings if ranking.baseline]
+    for crowding, count in Counter(filter(None, map(digest.crowding, timed))).items():
+        sizes = ranks(case.world_size for case in timed if digest.crowding(case) == crowding)
+        unit, each = ("GPU", len(machine.gpus)) if crowding.endswith("GPUs") else ("core", machine.cores)
+        yield (
+            f"{counted(count, 'case')} had {crowding} ({sizes} on {counted(each * machine.nodes, unit)}). "
+            "Those times include waiting for a turn, so they say nothing of scaling."
+        )
+
+
+def _placement(digest: Digest) -> Iterator[str]:
+    if any(
+        ranking.case.device == "cpu"
+        and any(entry.contender.role == "no-metric" for entry in ranking.entries)
+        and len({entry.contender.impl for entry in ranking.entries} & _PLACEMENTS) > 1
+        for ranking in digest.rankings
+    ):
+        yield (
+            "These loops ran on a CPU, where state placement cannot matter: there is no device to wait for "
+            "or to copy from. Differences between placements here are the cost of their Python and tensor "
+            "operations, and say nothing of a GPU."
+        )
+
+
+def _single_launch(digest: Digest) -> Iterator[str]:
+    leads = (ranking.fastest["total"].lead for ranking in digest.rankings if ranking.fastest)
+    if count := sum(lead is not None and lead.interval is None for lead in leads):
+        yield (
+            f"{counted(count, 'case')} had a single launch, which gives no interval and so no verdict. "
+            "Set timing.launches to 5 or more."
+        )
+
+
+def _predicted(digest: Digest) -> Iterator[str]:
+    if any(profile.host_syncs_basis == "predicted" for profile in digest.run.records.profiles):
+        yield "Host synchronisations are predicted with a stand-in device, not measured on a GPU."
+
+
+def _missing_files(digest: Digest) -> Iterator[str]:
+    records = digest.run.records
+    named = {
+        "trace": {trace for profile in records.profiles for trace in profile.traces},
+        "reproducer": {verdict.reproducer for verdict in records.verdicts if verdict.reproducer},
+    }
+    for kind, paths in named.items():
+        if missing := sum(digest.file(path) is None for path in paths):
+            verb = "is" if missing == 1 else "are"
+            yield f"{missing} of {counted(len(paths), kind)} {verb} missing from the run's folder."

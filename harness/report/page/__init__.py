@@ -1,0 +1,94 @@
+"""`index.html`: one file that needs no other, and no network."""
+
+import json
+import os
+from base64 import b64encode
+from collections.abc import Sequence
+from hashlib import sha256
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ...store import Run
+from .. import answers, environment
+from ..digest import Digest
+from ..escape import printable
+from ..failures import failures, reproduce
+from ..figures import Topic
+from ..notices import notices
+from ..tables import contents, history, profiles, timings, verdicts
+from ..units import counted
+from .svg import data_url
+
+_LONGEST_SCRIPT = 8000
+
+
+def render(
+    digest: Digest,
+    runs: Sequence[Run],
+    topics: Sequence[Topic],
+    folder: Path,
+    *,
+    exports: Sequence[str],
+    link_figures: bool,
+) -> str:
+    """For a page that will lie in `folder`."""
+    style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "sort.js"))
+    templates = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_as_text,
+    )
+    templates.filters |= {
+        "link": lambda file: quote(os.fsencode(os.path.relpath(file.resolve(), folder.resolve()))),
+        "command": lambda file: reproduce(file.relative_to(digest.run.path)),
+        "stored": digest.file,
+        "source": _source,
+        "data_url": lambda svg: Markup(data_url(svg)),
+        "counted": counted,
+    }
+    manifest = digest.run.manifest
+    return templates.get_template("page.html.jinja").render(
+        digest=digest,
+        manifest=manifest,
+        runs=runs,
+        environment=environment,
+        outcome=answers.outcome(digest),
+        fastest=answers.fastest(digest),
+        faults=answers.faults(digest),
+        notices=[*notices(digest), *history.caveats(runs)],
+        topics=topics,
+        winners=timings.winners(digest),
+        changes=history.before_and_after(digest, runs),
+        cases=contents.cases(digest),
+        sites=profiles.sites,
+        tally=verdicts.tally(digest),
+        skipped=verdicts.skipped(digest),
+        failures=failures(digest),
+        config=json.dumps(manifest.config, indent=2, ensure_ascii=False),
+        exports=exports,
+        link_figures=link_figures,
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _as_text(value: object) -> object:
+    """Jinja2 escapes markup; this spells out what would be invisible, or could not be encoded."""
+    return printable(value, lines=True) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _source(file: Path) -> str:
+    try:
+        with file.open(encoding="utf-8", errors="replace") as stream:
+            text = stream.read(_LONGEST_SCRIPT + 1)
+    except OSError as error:
+        return f"It cannot be read: {error.strerror}."
+    return text if len(text) <= _LONGEST_SCRIPT else f"{text[:_LONGEST_SCRIPT]}\n… The rest is in the file."

@@ -1,0 +1,69 @@
+"""A table, before any format. Nothing in it is escaped yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from ...analysis.estimates import Estimate
+from ...analysis.ranking import Claim
+from .. import units
+
+Tone = Literal["", "good", "bad", "warn", "quiet"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    order: float | None = None
+    """The number to sort by."""
+    tone: Tone = ""
+    short: str | None = None
+    """What a narrow terminal shows instead."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    """A row with fewer cells than there are columns ends in a remark, which spans the rest."""
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def numeric(self) -> list[bool]:
+        """For each column."""
+        full = [row for row in self.rows if len(row) == len(self.columns)]
+        return [any(row[index].order is not None for row in full) for index in range(len(self.columns))]
+
+    def without_empty_columns(self) -> "Table":
+        full = [row for row in self.rows if len(row) == len(self.columns)]
+        kept = [index for index in range(len(self.columns)) if any(row[index].text for row in full)]
+        if len(kept) < 3 and len(full) < len(self.rows):
+            return self  # A remark needs two columns to span.
+        rows = [[row[index] for index in kept] if len(row) == len(self.columns) else row for row in self.rows]
+        return Table(self.title, [self.columns[index] for index in kept], rows, self.notes)
+
+
+def time_cell(seconds: float) -> Cell:
+    return Cell(units.duration(seconds), seconds)
+
+
+def ratio_cell(estimate: Estimate | None, *, shortens: bool = False) -> Cell:
+    if estimate is None:
+        return Cell()
+    short = units.ratio(estimate.value) if shortens else None
+    return Cell(units.ratio(estimate.value, *estimate.interval or ()), estimate.value, short=short)
+
+
+def claim_cell(claim: Claim | None) -> Cell:
+    if claim is None:
+        return Cell("no interval", tone="quiet")
+    if claim == "no detectable difference":
+        return Cell(claim, short="tie")
+    return Cell(claim, tone="good" if claim == "faster" else "warn")
+
+
+def brief_claim(claim: Claim | None) -> str:
+    cell = claim_cell(claim)
+    return cell.short or cell.text

@@ -1,0 +1,169 @@
+"""What each case's implementations cost."""
+
+from collections.abc import Iterator
+
+from ...analysis.findings import shown
+from ...analysis.ranking import Entry, Measurement, Ranking
+from ...analysis.series import Phase
+from .. import units
+from ..digest import BLAMELESS, Digest
+from ..wording import listed
+from .model import Cell, Table, claim_cell, ratio_cell, time_cell
+
+_LOOPS = {
+    "no-metric": "the loop without a metric",
+    "data-only": "the data flow alone",
+    "plain-read": "only reading the inputs",
+}
+
+
+def span(ranking: Ranking, phase: Phase) -> str:
+    """What a time in this phase is the time of."""
+    if phase != "total":
+        return "one step" if phase == "update" and is_loop(ranking) else f"one {phase}()"
+    updates = next((entry.timed.updates for entry in ranking.entries if entry.timed), None)
+    work = units.counted(updates, "step" if is_loop(ranking) else "update") if updates else "updates"
+    return f"a round of {work} and compute()"
+
+
+def is_loop(ranking: Ranking) -> bool:
+    """Whether the updates were timed together with a model's work."""
+    return any(entry.contender.role == "no-metric" for entry in ranking.entries)
+
+
+def timed_entries(ranking: Ranking, phase: Phase) -> list[Entry]:
+    """The fastest first, and the loops that were timed for scale last."""
+    loops = [entry for entry in ranking.entries if not entry.ranked and phase in entry.phases]
+    return [*ranking.ranked(phase), *loops]
+
+
+def marked(entry: Entry) -> str:
+    return f"{entry.contender.label} †" if entry.scenario_failures else entry.contender.label
+
+
+def times(ranking: Ranking, phase: Phase = "total") -> Table:
+    rows = [_timed_row(ranking, entry, phase) for entry in timed_entries(ranking, phase)]
+    if phase == "total":
+        rows += [row for entry in ranking.entries if (row := _unranked_row(entry))]
+    columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
+    title = span(ranking, phase).replace("a round", "A round").replace("one", "One")
+    return Table(title, columns, rows, list(_notes(ranking, phase))).without_empty_columns()
+
+
+def phases(ranking: Ranking) -> Table:
+    """Both parts of a round side by side, in brief."""
+    rows = [
+        [Cell(marked(entry)), *_brief(ranking, entry, "update"), *_brief(ranking, entry, "compute")]
+        for entry in ranking.ranked()
+    ]
+    first = "step" if is_loop(ranking) else "update()"
+    columns = ("implementation", first, "speed-up", "verdict", "compute()", "speed-up", "verdict")
+    return Table("Median of one call", columns, rows).without_empty_columns()
+
+
+def added(ranking: Ranking) -> Table:
+    rows = []
+    for entry in ranking.ranked("update"):
+        seconds, share = entry.phases["update"].added_seconds, entry.phases["update"].added_share
+        if seconds and share:
+            time = units.duration_interval(seconds.value, *seconds.interval or ())
+            percent = units.percent_interval(share.value, *share.interval or ())
+            rows.append([Cell(marked(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
+    columns = ("implementation", "time a step [95%]", "share of a step [95%]")
+    return Table("What update() adds to the loop without a metric", columns, rows)
+
+
+def floor(ranking: Ranking) -> Table:
+    rows = [
+        [Cell(marked(entry)), ratio_cell(ratio)]
+        for entry in ranking.ranked("update")
+        if (ratio := entry.phases["update"].over_plain_read)
+    ]
+    return Table("One update() against the memory floor", ("implementation", "over a plain read [95%]"), rows)
+
+
+def winners(digest: Digest) -> Table:
+    rows = []
+    for ranking in digest.rankings:
+        case = Cell(digest.heading(ranking.case))
+        if not (best := ranking.fastest.get("total")):
+            rows.append([case, Cell("none is correct and timed", tone="bad")])
+            continue
+        first = ranking.ranked()[0]
+        unsure = best.lead is not None and best.lead.interval is None
+        ties = "unknown from one launch" if unsure else listed(best.ties)
+        median = time_cell(first.phases["total"].round.median)
+        rows.append(
+            [case, Cell(marked(first)), median, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)]
+        )
+    columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
+    return Table("The fastest correct implementation of each case", columns, rows).without_empty_columns()
+
+
+def _timed_row(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
+    call = entry.phases[phase].call
+    mean = Cell(units.mean_and_std(call.mean, call.std), call.mean)
+    name = Cell(marked(entry), tone="" if entry.ranked else "quiet")
+    comparison = _comparison(ranking, entry, entry.phases[phase], shortens=False)
+    return [name, mean, time_cell(call.median), Cell(str(call.n), call.n), *comparison]
+
+
+def _brief(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
+    if not (measured := entry.phases.get(phase)):
+        return [Cell()] * 3
+    return [time_cell(measured.call.median), *_comparison(ranking, entry, measured, shortens=True)]
+
+
+def _comparison(ranking: Ranking, entry: Entry, measured: Measurement, *, shortens: bool) -> list[Cell]:
+    if entry.contender.label == ranking.baseline:
+        return [Cell("baseline", 1.0, "quiet"), Cell()]
+    if not measured.speedup:
+        return [Cell(), Cell()]
+    return [ratio_cell(measured.speedup, shortens=shortens), claim_cell(measured.claim)]
+
+
+def _unranked_row(entry: Entry) -> list[Cell] | None:
+    """Skipped ones are left to the list of what was skipped."""
+    if entry.ranked or entry.contender.role != "metric":
+        return None
+    name, verdict = Cell(entry.contender.label), entry.verdict
+    if verdict is None:
+        return [name, Cell("not reached", tone="quiet")]
+    if verdict.cause in BLAMELESS:
+        return [name, Cell("not ranked: the case itself failed", tone="bad")]
+    if verdict.failed:
+        allowed = " (allowed)" if verdict.allowed else ""
+        return [name, Cell(f"{verdict.status}{allowed}, not ranked: {verdict.reason}", tone="bad")]
+    return [name, Cell("correct, but not timed", tone="quiet")] if verdict.status == "pass" else None
+
+
+def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
+    asked = ranking.case.baseline
+    used = ranking.entry(ranking.baseline) if ranking.baseline else None
+    compared = len(ranking.ranked()) > 1
+    if compared and used and asked and asked not in (used.contender.label, used.contender.impl):
+        yield f"{asked} is not ranked here, so {used.contender.label} is the baseline."
+    if phase != "total":
+        return
+    for entry in ranking.ranked():
+        if entry.scenario_failures:
+            scenarios = listed((failure.scenario for failure in entry.scenario_failures), 4)
+            yield f"† {entry.contender.label} is right here, but fails {scenarios}."
+    loops = [entry.contender for entry in ranking.entries if entry.timed and not entry.ranked]
+    if loops:
+        yield f"For scale: {'; '.join(f'{loop.label} is {_LOOPS[loop.role]}' for loop in loops)}."
+    yield from _padding(ranking)
+
+
+def _padding(ranking: Ranking) -> Iterator[str]:
+    padded = [e.verdict for e in ranking.entries if e.verdict and e.verdict.padding_error is not None]
+    if not padded:
+        return
+    verdict = max(padded, key=lambda each: each.padding_error or 0)
+    if not verdict.padding_error:
+        yield "The sampler's padding leaves the result unchanged here."
+        return
+    yield (
+        f"The sampler's padding moves the result by {units.percent(verdict.padding_error)}: "
+        f"{shown(verdict.expected)} with the repeated rows, {shown(verdict.unpadded)} on the dataset."
+    )

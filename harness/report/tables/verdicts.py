@@ -1,0 +1,44 @@
+"""Who passed, who failed, and what was skipped."""
+
+from collections import Counter, defaultdict
+from typing import get_args
+
+from ...store import FAILURES, Status, Verdict
+from ..digest import Digest
+from ..wording import listed
+from .model import Cell, Table
+
+
+def tally(digest: Digest) -> Table:
+    verdicts = digest.run.records.verdicts
+    counts = Counter((verdict.contender, verdict.status) for verdict in verdicts)
+    statuses = [status for status in get_args(Status) if any(each == status for _, each in counts)]
+
+    def cell(count: int, status: Status) -> Cell:
+        return Cell(str(count), count, "quiet" if not count else "bad" if status in FAILURES else "")
+
+    rows = [
+        [Cell(name), *(cell(counts[name, status], status) for status in statuses)]
+        for name in dict.fromkeys(verdict.contender for verdict in verdicts)
+    ]
+    note = "A check is one metric in one scenario or timed case, at one world size."
+    return Table("Checks against the reference", ["implementation", *statuses], rows, [note])
+
+
+def skipped(digest: Digest) -> Table:
+    """Each reason once, the most frequent first."""
+    by_reason: dict[str, list[Verdict]] = defaultdict(list)
+    for verdict in digest.run.records.verdicts:
+        if verdict.status == "skipped":
+            by_reason[verdict.reason].append(verdict)
+    rows = [
+        [
+            Cell(listed((verdict.contender for verdict in verdicts), 8)),
+            Cell(listed((verdict.metric for verdict in verdicts), 2)),
+            Cell(listed((verdict.scenario for verdict in verdicts), 2)),
+            Cell(str(len(verdicts)), len(verdicts)),
+            Cell(reason),
+        ]
+        for reason, verdicts in sorted(by_reason.items(), key=lambda item: -len(item[1]))
+    ]
+    return Table("Skipped", ("implementation", "metric", "where", "checks", "reason"), rows)

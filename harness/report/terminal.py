@@ -1,0 +1,149 @@
+"""The summary that ends a run. What matters most comes last, where a terminal leaves it in sight."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from ..store import Run
+from . import answers, grid
+from .digest import Digest
+from .escape import printable
+from .failures import Failure, failures, reproduce
+from .notices import notices
+from .tables import profiles, timings, verdicts
+from .tables.model import Table
+from .units import counted
+
+_WIDEST = 120
+_MOST_SKIPS = 12
+_MOST_IN_FULL = 40
+_LONGEST_DETAIL = 400
+_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "~", "†": "*", "…": "...", "─": "-"})
+
+
+def show(run: Run, console: Console) -> None:
+    digest, width = Digest(run), min(console.width, _WIDEST)
+    sections = (_cases, _profiles, _checks, _skipped, _findings, _notices, _answers)
+    for section in sections:
+        for line in section(digest, width):
+            console.print(_encodable(line, console.encoding), soft_wrap=True)
+
+
+def _cases(digest: Digest, width: int) -> Iterator[Text]:
+    for ranking in digest.rankings:
+        rounds = timings.times(ranking)
+        if not rounds.rows:
+            continue
+        yield from _heading(digest.heading(ranking.case), width)
+        for number, table in enumerate((rounds, timings.phases(ranking), timings.added(ranking))):
+            yield from _table(table, width, apart=number > 0)
+    if any(len(ranking.ranked()) > 1 for ranking in digest.rankings):
+        legend = (
+            "A speed-up is the baseline's time over the implementation's, paired round by round, with its "
+            "95% interval across launches. A tie is no detectable difference."
+        )
+        yield from [Text(), *grid.paragraph(legend, width, "dim")]
+
+
+def _profiles(digest: Digest, width: int) -> Iterator[Text]:
+    for metric, rankings in digest.metrics.items():
+        cases = [found for ranking in rankings if (found := digest.profiles.get(ranking.case.id))]
+        if not cases:
+            continue
+        records = [profile for case in cases for profile in case]
+        largest = f", the most in any of {len(cases)} cases" if len(cases) > 1 else ""
+        yield from _heading(f"Profiles of {metric}{largest}", width)
+        yield from grid.table(profiles.counts("", records), width)
+        for site in profiles.sites(records):
+            yield from grid.paragraph(site.summary, width, hang=2)
+            yield Text(f"    {printable(site.where)}", "cyan")
+            if site.source:
+                yield Text(f"      {printable(site.source.strip())}", "dim")
+
+
+def _checks(digest: Digest, width: int) -> Iterator[Text]:
+    if (table := verdicts.tally(digest)).rows:
+        yield from _heading(table.title, width)
+        yield from grid.table(table, width)
+
+
+def _skipped(digest: Digest, width: int) -> Iterator[Text]:
+    rows = verdicts.skipped(digest).rows
+    if rows:
+        yield from _heading("Skipped", width)
+    for who, metrics, _, count, reason in rows[:_MOST_SKIPS]:
+        checks = counted(int(count.text), "check")
+        yield from grid.paragraph(f"{who.text} ({checks} of {metrics.text}): {reason.text}", width, hang=2)
+    if len(rows) > _MOST_SKIPS:
+        yield Text(f"The report lists {counted(len(rows) - _MOST_SKIPS, 'more reason')}.", "dim")
+
+
+def _findings(digest: Digest, width: int) -> Iterator[Text]:
+    found = failures(digest)
+    allowed = [failure for failure in found if failure.allowed]
+    serious = [failure for failure in found if not failure.allowed]
+    if allowed:
+        yield from _heading("Failures that the config allows (the report has the details)", width)
+        yield from _briefly(allowed, width, "yellow")
+    if serious:
+        yield from _heading("Failures", width)
+    for failure in serious[:_MOST_IN_FULL]:
+        yield from _in_full(failure, width)
+    yield from _briefly(serious[_MOST_IN_FULL:], width, grid.STYLES["bad"])
+
+
+def _briefly(found: Iterable[Failure], width: int, style: str) -> Iterator[Text]:
+    for failure in found:
+        first, *rest = grid.paragraph(failure.brief, width, hang=7)
+        first.stylize(style, 0, len(failure.status))
+        yield from (first, *rest)
+
+
+def _in_full(failure: Failure, width: int) -> Iterator[Text]:
+    yield from grid.paragraph(failure.headline, width, grid.STYLES["bad"], hang=9)
+    for line in (*failure.details, failure.also):
+        shortened = (
+            line if len(line) <= _LONGEST_DETAIL else f"{line[:_LONGEST_DETAIL]} … (more in the report)"
+        )
+        yield from grid.paragraph(shortened, width, indent=7, hang=2)
+    if failure.reproducer:
+        yield Text.assemble("       reproduce: ", (printable(reproduce(failure.reproducer)), "cyan"))
+    elif failure.reproducer_lost:
+        yield Text("       its reproducer is missing from the run's folder", "dim")
+
+
+def _notices(digest: Digest, width: int) -> Iterator[Text]:
+    if found := notices(digest):
+        yield from _heading("Notes", width)
+    for notice in found:
+        yield from grid.paragraph(notice, width, "yellow", hang=2)
+
+
+def _answers(digest: Digest, width: int) -> Iterator[Text]:
+    yield from _heading("Summary", width)
+    for metric, paragraphs in answers.fastest(digest).items():
+        for paragraph in paragraphs:
+            yield from grid.paragraph(f"{metric}: {paragraph}", width, hang=2)
+    word, why = answers.outcome(digest)
+    yield from grid.paragraph(f"{word}. {why}", width, "bold green" if digest.run.ok else "bold red", hang=2)
+
+
+def _heading(title: str, width: int) -> list[Text]:
+    return [Text(), *grid.paragraph(title, width, "bold", hang=2), Text("─" * width, "dim")]
+
+
+def _table(table: Table, width: int, *, apart: bool) -> Iterator[Text]:
+    if table.rows:
+        yield from [Text()] * apart
+        yield from grid.paragraph(table.title, width, "italic")
+        yield from grid.table(table, width)
+
+
+def _encodable(line: Text, encoding: str) -> Text:
+    """A log that cannot hold a character gets a near one, not a crash at the end of a long run."""
+    try:
+        line.plain.encode(encoding)
+    except UnicodeEncodeError:
+        return Text(line.plain.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding))
+    return line

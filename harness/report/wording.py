@@ -1,0 +1,83 @@
+"""What cases are called, and the turns of phrase that all outputs share."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+from ..store import Case
+from .units import counted
+
+
+def case_title(case: Case, without: str = "") -> str:
+    """`accuracy, metric-only, 2 ranks, 512×1000, float32`, leaving out one axis if asked to."""
+    if without in ("batch_size", "num_classes"):  # These two share a facet.
+        case = case.model_copy(update={without: None})
+    return ", ".join(text for axis, text in facets(case).items() if text and axis not in ("batches", without))
+
+
+def distinguish(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dict[str, str]:
+    """For each case's id, a name made of what sets it apart from the others, and of the facets `always`."""
+    described = {case.id: facets(case) for case in cases}
+    varying = {
+        axis
+        for axis in next(iter(described.values()), {})
+        if len({each[axis] for each in described.values()} - ({""} if axis in _OPTIONAL else set())) > 1
+    }
+    names: dict[str, str] = {}
+    for shown in ({*always, *varying} - {"batches"}, {*always, *varying}):
+        names = {
+            key: ", ".join(text for axis, text in each.items() if text and axis in shown)
+            for key, each in described.items()
+        }
+        if len(set(names.values())) == len(names):
+            break
+    uses = Counter(names.values())
+    return {
+        case.id: (names[case.id] or case.workload) if uses[names[case.id]] == 1 else case.id for case in cases
+    }
+
+
+# Their absence follows from the workload, so it tells a reader nothing more.
+_OPTIONAL = ("dtype", "model", "predictions")
+
+
+def facets(case: Case) -> dict[str, str]:
+    """Each axis in words; empty where it does not apply, or goes without saying."""
+    pool = case.distinct_batches or 1
+    return {
+        "metric": case.metric.label,
+        "workload": case.workload,
+        "predictions": PurePath(case.predictions or "").name,
+        "model": f"{case.model} model" if case.model else "",
+        "world_size": counted(case.world_size, "rank"),
+        "threads": counted(case.threads, "thread") if case.threads > 1 else "",
+        "shape": _shape(case),
+        "dtype": case.dtype or "",
+        "autocast": "autocast" if case.autocast else "",
+        "loader": "DataLoader" if case.loader else "",
+        "padding": "padded" if case.padding else "",
+        "distinct_batches": f"{pool} distinct batches" if pool > 1 else "",
+        "batches": counted(case.batches, "batch", "batches") if case.batches else "",
+    }
+
+
+def listed(names: Iterable[str], most: int | None = None) -> str:
+    """`a, b and c`, or with `most=2`, `a, b and 5 more`. Each name stands once."""
+    items = list(dict.fromkeys(names))
+    if most is not None and len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def ranks(world_sizes: Iterable[int]) -> str:
+    """`1 rank`, `2 and 3 ranks`."""
+    sizes = sorted(set(world_sizes))
+    return f"{listed(map(str, sizes))} {'rank' if sizes == [1] else 'ranks'}"
+
+
+def _shape(case: Case) -> str:
+    if case.batch_size and case.num_classes:
+        return f"{case.batch_size}×{case.num_classes}"
+    if case.batch_size:
+        return counted(case.batch_size, "row")
+    return f"{case.num_classes} classes" if case.num_classes else ""
