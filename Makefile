@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench check calibrate test lint types
+.PHONY: bench check calibrate microbench install-check scale-check test lint types
 
 bench: $(READY)
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -23,6 +23,15 @@ check: $(READY)
 
 calibrate: $(READY)
 	$(PYTHON) -m metricbench.gate.calibration $(ARGS)
+
+microbench: $(READY)-dev
+	$(PYTHON) -m pytest tests/benchmarks --benchmark-only -q $(ARGS)
+
+install-check: $(READY)
+	$(PYTHON) tests/checks/install.py $(ARGS)
+
+scale-check: $(READY)
+	$(PYTHON) tests/checks/scale.py
 
 test: lint types
 	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)

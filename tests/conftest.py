@@ -33,3 +33,9 @@ def _forget_what_a_test_registered():
         for key in set(table) - known:
             if not getattr(table[key], "shipped", False):
                 del table[key]
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

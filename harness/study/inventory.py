@@ -96,7 +96,7 @@ def _look(rank: Rank, device: str) -> Inventory:
         offers,
         {name: workload.inputs for name, workload in added.workloads.items()},
         describe_machine(device),
-        hash_files(_code_under_test()),
+        hash_files(code_under_test()),
     )
 
 
@@ -104,7 +104,7 @@ def _out_of_reach(*_: object, **__: object) -> NoReturn:
     raise RuntimeError("a plug-in's reference exists only in the ranks")
 
 
-def _code_under_test() -> list[Path]:
+def code_under_test() -> list[Path]:
     """Every file of the shipped implementations, and each loaded module that is not installed or ours."""
     shipped = Path(sys.modules[registry.SHIPPED].__path__[0])
     found = {file for file in shipped.rglob("*") if "__pycache__" not in file.parts}

@@ -27,9 +27,7 @@ axes = { workload = "digits", world_size = 3 }
 
 
 @pytest.fixture
-def write(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
+def write(in_tmp_path):
     def write(content):
         Path("mine.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
         return "mine.toml"

@@ -9,10 +9,7 @@ from metricbench.study.setup import take_stock
 
 REGISTERS = 'import metricbench as mb\nmb.implementation("{metric}", name="{name}")(lambda ctx: None)\n'
 
-
-@pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def stock(*plugins, device="cpu"):

@@ -20,9 +20,7 @@ def inventory():
 
 
 @pytest.fixture
-def plan(inventory, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
+def plan(inventory, in_tmp_path):
     def plan(text="", kind="run", **flags):
         Path("c.toml").write_text(text)
         return make_plan(read("c.toml", Overrides(**flags)), inventory, kind)

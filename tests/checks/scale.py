@@ -1,0 +1,74 @@
+"""`make scale-check`: what a job costs to start, and how a run grows with ranks, rows and cases."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from metricbench.launch import Launcher
+from metricbench.sources import Sources
+
+CONFIG = """
+metrics = "accuracy"
+impls = ["custom-cpu", "cpu-tensor", "torchmetrics"]
+device = "cpu"
+verify = {{ scenarios = [] }}
+axes = {{ world_size = {ranks}, batch_size = {batch_sizes}, num_classes = 100 }}
+"""
+USUAL = {"ranks": 2, "batch_sizes": [512]}
+GROWN = {
+    "16 ranks": (8, {"ranks": 16}),
+    "10 times the rows": (10, {"batch_sizes": [5120]}),
+    "10 times the cases": (10, {"batch_sizes": list(range(508, 518))}),
+}
+
+
+def seconds_to_start():
+    """From nothing to two ranks that have loaded the implementations and met, and back to nothing."""
+    launcher = Launcher(prepare=Sources().load)
+    times = []
+    for _ in range(21):
+        started = time.perf_counter()
+        launcher.run(2, lambda rank: rank.barrier())
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[1:])
+
+
+def measure(settings):
+    """The wall time of the whole command, and the peak memory of all its processes together."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "c.toml").write_text(CONFIG.format(**settings))
+        command = [sys.executable, "-m", "metricbench", "run", "c.toml"]
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+            time.sleep(0.5)
+        if process.returncode:
+            sys.exit(f"the run with {settings} failed")
+        return time.perf_counter() - started, peak
+
+
+def main():
+    start = seconds_to_start()
+    print(f"a further 2-rank job: {start:.3f} s (target: under 0.3)")
+    usual_seconds, usual_bytes = measure(USUAL)
+    print(f"one case at 2 ranks: {usual_seconds:.0f} s, {usual_bytes / 2**20:.0f} MiB")
+    fine = start < 0.3
+    for name, (work, changes) in GROWN.items():
+        seconds, peak = measure(USUAL | changes)
+        slower, larger = seconds / usual_seconds, peak / usual_bytes
+        print(f"{name}: {seconds:.0f} s ({slower:.1f}×), {peak / 2**20:.0f} MiB ({larger:.1f}×)")
+        fine &= max(slower, larger) <= work
+    sys.exit(0 if fine else "a target was missed")
+
+
+if __name__ == "__main__":
+    main()
