@@ -37,22 +37,22 @@ def profile_cases(
         for contender in case.contenders:
             ran = contender.role == "metric" and (case.id, contender.label) in passed
             if ran or (case.metric.name, contender.impl) in skipped:
-                wanted = chosen if ran else [probes.predicted_syncs]
+                wanted: list[Probe] = chosen if ran else [probes.predicted_syncs]
                 work[contender, case.world_size, case.threads].append((case, wanted))
 
     records = Records()
     for (contender, _, _), jobs in work.items():
         with ExitStack() as groups:
             session = _Session(launcher, contender, groups)
-            for case, wanted in jobs:
-                records.extend(session.profile(case, wanted, traces))
+            for case, its_probes in jobs:
+                records.extend(session.profile(case, its_probes, traces))
     return records
 
 
 def _choose_probes(device: str, traces: bool) -> list[Probe]:
     on_gpu = device == "cuda"
     # A GPU's idle share is read from the trace, whether or not that is kept.
-    left_out = {probes.predicted_syncs: on_gpu, probes.traced_pass: not (traces or on_gpu)}
+    left_out: dict[Probe, bool] = {probes.predicted_syncs: on_gpu, probes.traced_pass: not (traces or on_gpu)}
     return [probe for probe in _SUBJECTS if not left_out.get(probe)]
 
 

@@ -92,8 +92,8 @@ class Tracer(Watch):
 
     def _meet(self) -> None:
         """Ranks start compute together, as when they are timed. The trace does not show this barrier."""
-        torch.autograd._enable_record_function(False)
+        torch._C._autograd._enable_record_function(False)
         try:
             self._rank.barrier()
         finally:
-            torch.autograd._enable_record_function(True)
+            torch._C._autograd._enable_record_function(True)

@@ -33,6 +33,10 @@ def collectives_in_compute(trace):
     return sum(span["ts"] <= event["ts"] <= span["ts"] + span["dur"] for event in events)
 
 
+def lines(profile):
+    return sorted((site.where, site.per_update) for site in profile.sync_sites)
+
+
 @pytest.fixture(scope="module")
 def accuracies(launcher):
     return profile(launcher, make_case("accuracy", (*ACCURACIES, "custom-cuda"), batches=8))
@@ -185,12 +189,12 @@ def test_what_failed_verification_is_not_profiled(launcher):
 @pytest.mark.gpu
 @pytest.mark.parametrize("metric", ["accuracy", "confusion_matrix", "mse"])
 def test_a_gpu_measures_what_the_stand_in_predicts(launcher, metric):
-    impls = [name for name in ACCURACIES if metric == "accuracy" or name != "ignite-device"]
+    impls = (*ACCURACIES, "torcheval")
     case = make_case(metric, impls, world_size=1, num_classes=None if metric == "mse" else 10)
     predicted, _ = profile(launcher, case)
     measured, _ = profile(launcher.replace(device="cuda"), case.model_copy(update={"device": "cuda"}))
     for name in impls:
         assert measured[name].host_syncs_basis == "measured", measured[name].note
-        assert measured[name].sync_sites == predicted[name].sync_sites
+        assert lines(measured[name]) == lines(predicted[name]), name
         assert measured[name].kernel_launches_per_update >= 1
         assert 0 < measured[name].device_idle_share < 1

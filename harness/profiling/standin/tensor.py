@@ -40,12 +40,12 @@ class DeviceTensor(Tensor):
         raise CannotPredict(f"{func} got a tensor of the stand-in device outside its block or thread")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        return memo.setdefault(id(self), self.detach().clone().requires_grad_(self.requires_grad))  # type: ignore[no-any-return]
+        return self.detach().clone().requires_grad_(self.requires_grad)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _upload, (self.detach().cpu(),)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         inside = torch._C._len_torch_dispatch_stack() > 0
         return f"{(self.cpu() if inside else self.held)!r} on the stand-in device"
 

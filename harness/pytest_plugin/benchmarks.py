@@ -1,0 +1,126 @@
+"""Hands samples that were taken on the ranks to pytest-benchmark's own fixture, unchanged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import cycle
+from typing import Any
+
+import pytest
+
+from ..analysis import findings
+from ..analysis.series import PHASES, Phase, collect
+from ..config.problems import validate
+from ..config.schema import Axes, Timing
+from ..errors import UsageError, suggest
+from ..report.escape import printable
+from ..store import Case, Records
+from .setups import make_request, plain_errors, set_up_for
+
+_AXES = tuple(Axes.model_fields)
+_TIMING = tuple(name for name in Timing.model_fields if name != "min_effect")
+_SELECTION = ("plugins", "predictions", "device")
+
+
+class _Clock:
+    """Stands at 0 when pytest-benchmark starts a round, and at the next sample when it ends it."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+
+    def slowest_rank(self) -> float:
+        return self.now
+
+
+_CLOCK = pytest.StashKey[_Clock]()
+_TIMED = pytest.StashKey[dict[str, tuple[Case, Records]]]()
+
+
+def lend_clock(test: pytest.Item) -> None:
+    """The marker is pytest-benchmark's public way to take another timer."""
+    clock = test.stash[_CLOCK] = _Clock()
+    options = marker.kwargs if (marker := test.get_closest_marker("benchmark")) else {}
+    test.add_marker(pytest.mark.benchmark(**{**options, "timer": clock.slowest_rank}), append=False)
+
+
+@dataclass(frozen=True)
+class MetricBenchmark:
+    test: pytest.Item
+    benchmark: Any
+
+    def __call__(
+        self, metric: str | dict[str, Any], impl: str, *, phase: Phase = "update", **settings: Any
+    ) -> None:
+        """Time one `update()`, one `compute()` or a round's `total`.
+
+        `settings` are `plugins`, `predictions`, `device`, and one value for any key of a config's
+        `[axes]` or `[timing]`. Tests that differ only in `phase` share their launches.
+        """
+        # Disabled, as under xdist, a benchmark is run once as a test.
+        settings |= {"launches": 1, "rounds": 1} if self.benchmark.disabled else {}
+        timed = self.test.session.stash.setdefault(_TIMED, {})
+        key = repr((self.test.path, metric, impl, sorted(settings.items())))
+        with plain_errors():
+            if _CLOCK not in self.test.stash:
+                raise UsageError("metric_benchmark must be an argument of the test or of its fixtures.")
+            if phase not in PHASES:
+                raise UsageError(f'no phase "{phase}". {suggest(str(phase), PHASES)}')
+            if key not in timed:
+                timed[key] = self._time(metric, impl, settings)
+        self._report(*timed[key], phase)
+
+    def _time(self, metric: Any, impl: str, settings: Mapping[str, Any]) -> tuple[Case, Records]:
+        known = (*_SELECTION, *_AXES, *_TIMING)
+        if unknown := [name for name in settings if name not in known]:
+            raise UsageError(f'no setting "{unknown[0]}". {suggest(unknown[0], known)}')
+
+        def picked(names: tuple[str, ...]) -> dict[str, Any]:
+            return {name: settings[name] for name in names if name in settings}
+
+        usual = {"world_size": 1, "workload": "predictions" if "predictions" in settings else "metric-only"}
+        tables = {"axes": usual | picked(_AXES), "timing": picked(_TIMING)}
+        chosen = validate(tables, lambda location: str(location[1]))
+        request = make_request(self.test, metrics=[metric], impls=[impl], **picked(_SELECTION))
+        study = request.config.study[0].model_copy(update={"axes": chosen.axes, "timing": chosen.timing})
+        config = request.config.model_copy(update={"study": [study]})
+        setup = set_up_for(self.test, replace(request, config=config, name="metric_benchmark"), "run")
+
+        case, *others = setup.plan.cases
+        contenders = tuple(one for one in case.contenders if one.role == "metric")
+        if others or len(contenders) > 1:
+            raise UsageError("a benchmark times one case. Give each setting one value, or parametrize.")
+        case = case.model_copy(update={"contenders": contenders})
+        from ..timing import time_cases  # Imports torch.
+
+        return case, time_cases(setup.launcher, [case], lambda _: None)
+
+    def _report(self, case: Case, records: Records, phase: Phase) -> None:
+        (verdict,) = records.verdicts
+        if verdict.status == "skipped":
+            pytest.skip(printable(verdict.reason))
+        if verdict.status != "pass":
+            for name, log in records.files.items():
+                self.test.add_report_section("call", name, log.decode(errors="replace"))
+            lines = [f"{verdict.status}  {verdict.contender}  {case.id}", *findings.details(verdict)]
+            pytest.fail("\n  ".join(map(printable, lines)), pytrace=False)
+
+        timed = collect(records.timings)[case.id, verdict.contender]
+        calls = max(timed.updates, 1) if phase == "update" else 1
+        samples = [float(seconds) / calls for launch in timed.phases[phase].values() for seconds in launch]
+        self.benchmark.group = self.benchmark.group or f"{case.id} {phase}"
+        self.benchmark.extra_info |= {
+            "metric": verdict.metric,
+            "impl": verdict.contender,
+            "phase": phase,
+            "device": case.device,
+            "launches": case.launches,
+            **{name: value for name, value in case.axes.items() if value is not None},
+        }
+        clock, upcoming = self.test.stash[_CLOCK], cycle(samples)
+
+        def rewind() -> None:
+            clock.now = 0.0
+
+        def advance() -> None:
+            clock.now = next(upcoming)
+
+        self.benchmark.pedantic(advance, setup=rewind, rounds=len(samples))

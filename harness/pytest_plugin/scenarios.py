@@ -1,0 +1,144 @@
+"""One test a scenario. The tests of one marker share a run, which the first of them makes."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pytest
+from rich.console import Console
+
+from ..analysis import allowances, findings
+from ..config import Request
+from ..config.problems import dotted, validate
+from ..errors import UsageError, suggest
+from ..report.escape import printable
+from ..report.units import counted
+from ..store import Run, RunWriter, Verdict, load
+from ..study import Setup
+from ..study.selection import scenarios as choose_scenarios
+from .setups import make_request, plain_errors, set_up_for
+
+_FIXTURE = "metric_verdicts"
+_ARGUMENTS = ("config", "plugins", "metrics", "impls", "world_sizes", "scenarios", "device", "allow_failures")
+
+_RUNS = pytest.StashKey[dict[str, Run | UsageError]]()
+
+
+def names(test: pytest.Item) -> list[str]:
+    """The scenarios that a test asks for. No process starts for this, so collecting stays quick."""
+    with plain_errors():
+        return choose_scenarios(_request(test), "all")
+
+
+def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict]:
+    runs = test.session.stash.setdefault(_RUNS, {})
+    with plain_errors():
+        if _scenario(test) is None:
+            raise UsageError(f"{_FIXTURE} must be an argument of the test, to give it its scenarios.")
+        if _key(test) not in runs:
+            try:
+                runs[_key(test)] = _verify(test, folders)
+            except UsageError as error:
+                runs[_key(test)] = error
+        if isinstance(run := runs[_key(test)], UsageError):
+            raise run
+    # A failure can be filed under a scenario that no test has asked for. The last test answers for it.
+    selected = _selected(test)
+    return [
+        verdict
+        for verdict in run.records.verdicts
+        if verdict.scenario == _scenario(test)
+        or (verdict.failed and verdict.scenario not in selected and _scenario(test) == selected[-1])
+    ]
+
+
+def judge(test: Any) -> None:
+    """Returns only if something passed and nothing failed."""
+    run = test.session.stash[_RUNS][_key(test)]
+    found: list[Verdict] = test.funcargs[_FIXTURE]
+    grouped = findings.group(found)
+    if failures := [finding for finding in grouped if not finding.allowed]:
+        lines = [line for finding in failures for line in _tell(finding, run, test)]
+        pytest.fail("\n".join(map(printable, lines)), pytrace=False)
+    if grouped:
+        pytest.xfail(printable("; ".join(f"{_headline(one)}: {one.first.reason}" for one in grouped)))
+    if not any(verdict.status == "pass" for verdict in found):
+        reasons = "; ".join(dict.fromkeys(verdict.reason for verdict in found))
+        pytest.skip(printable(reasons) or "the scenario does not apply to this metric at these world sizes")
+    for sentence in allowances.stale(run.manifest.config["allow_failures"], found):
+        test.warn(pytest.PytestWarning(sentence))
+
+
+def _request(test: pytest.Item) -> Request:
+    marker = test.get_closest_marker("metricbench") or pytest.mark.metricbench.mark
+    if unknown := [name for name in marker.kwargs if name not in _ARGUMENTS]:
+        raise UsageError(f'the marker has no argument "{unknown[0]}". {suggest(unknown[0], _ARGUMENTS)}')
+    if len(marker.args) + ("config" in marker.kwargs) > 1:
+        raise UsageError('the marker takes one config, and the rest by name, as in plugins="my_metrics.py".')
+    arguments = dict(marker.kwargs)
+    allowed = validate({"allow_failures": arguments.pop("allow_failures", [])}, dotted).allow_failures
+    request = make_request(test, *marker.args, **arguments)
+    allowed = [*allowed, *request.config.allow_failures]
+    allowances.check(allowed)
+    return replace(request, config=request.config.model_copy(update={"allow_failures": allowed}))
+
+
+def _verify(test: pytest.Item, folders: pytest.TempPathFactory) -> Run:
+    setup = set_up_for(test, _request(test), "verify")
+    _check_subjects(setup)
+    from ..study.runner import execute  # Imports torch.
+
+    wanted = [name for name in setup.plan.scenarios if name in _selected(test)]
+    setup = replace(setup, plan=replace(setup.plan, scenarios=wanted))
+    with RunWriter.create(folders.mktemp("metricbench"), setup.manifest) as writer:
+        if trouble := execute(setup, writer, Console(quiet=True)):
+            raise UsageError(f"the run stopped early: {trouble}")
+    return load(writer.folder)
+
+
+def _check_subjects(setup: Setup) -> None:
+    """A test that fell back on the shipped implementations would pass, and say nothing of the user's."""
+    if setup.request.given or setup.request.overrides.impls:
+        return
+    users = {(offer.metric, offer.name) for offer in setup.inventory.implementations if not offer.shipped}
+    for subject in setup.plan.subjects:
+        if (subject.metric.name, subject.contender.impl) not in users:
+            which = f" of {subject.metric.name}" if users else ""
+            raise UsageError(
+                f"no implementation{which} of yours is registered. Name its file with plugins=, register it "
+                "in the test module with @mb.implementation, or name a shipped one with impls=."
+            )
+
+
+def _key(test: pytest.Item) -> str:
+    return repr((test.path, test.get_closest_marker("metricbench")))
+
+
+def _scenario(test: pytest.Item) -> str | None:
+    return test.callspec.params.get(_FIXTURE) if hasattr(test, "callspec") else None
+
+
+def _selected(test: pytest.Item) -> list[str]:
+    """The scenarios of this marker that are left after `-k` and the like."""
+    key = _key(test)
+    return [name for other in test.session.items if (name := _scenario(other)) and _key(other) == key]
+
+
+def _headline(finding: findings.Finding) -> str:
+    first, sizes = finding.first, finding.world_sizes
+    ranks = ", ".join([*map(str, sizes[:-1]), counted(sizes[-1], "rank")])
+    return f"{first.status}  {first.contender}  {first.metric}  {ranks}, {first.scenario}"
+
+
+def _tell(finding: findings.Finding, run: Run, test: pytest.Item) -> Iterator[str]:
+    first = finding.first
+    yield _headline(finding)
+    yield from (f"  {line}" for line in findings.details(first))
+    if first.first_rank is not None and first.ranks:
+        yield from (f"  {line}" for line in first.ranks[first.first_rank].stack.splitlines())
+    if first.reproducer:
+        script = run.path / first.reproducer
+        yield f"  reproduce: python {shlex.quote(str(script))}"
+        # In CI the temporary folder is gone by the time that anyone reads the log.
+        test.add_report_section("call", script.name, script.read_text())

@@ -1,0 +1,72 @@
+"""From a test's arguments to a study that is ready to run."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import pytest
+
+from ..config import Overrides, Request, read, shipped
+from ..config.request import FLAGS
+from ..errors import UsageError
+from ..launch.forks import fork_server
+from ..registry import REGISTRY, Implementation
+from ..sources import Sources
+from ..study import Setup, set_up
+from ..study.plan import Kind
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Bad input ends the test with its message alone, in the words of the arguments and not of the flags."""
+    try:
+        yield
+    except UsageError as error:
+        message = str(error)
+        for argument, flag in FLAGS.items():
+            message = message.replace(f"{flag}:", f"{argument}:")
+        raise pytest.fail.Exception(f"metricbench: {message}", pytrace=False) from None
+
+
+def make_request(test: pytest.Item, config: Any = None, **selection: Any) -> Request:
+    """Paths are relative to the test's file, so that it does not matter where pytest was started."""
+
+    def anchored(name: str, path: Any) -> Path:
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"{name} must be a path, not {path!r}.")
+        return test.path.parent / Path(path).expanduser()
+
+    given = {name: value for name, value in selection.items() if value is not None}
+    if empty := [name for name, value in given.items() if not value]:
+        raise UsageError(f"{empty[0]} is {given[empty[0]]!r}. Give it a value, or leave it out.")
+    plugins = given.get("plugins", [])
+    listed = plugins if isinstance(plugins, list | tuple) else [plugins]
+    given["plugins"] = [anchored("plugins", plugin) for plugin in listed]
+    if "predictions" in given:
+        given["predictions"] = anchored("predictions", given["predictions"])
+    if config is not None and str(config) not in shipped():
+        config = anchored("config", config)
+    return read(config, Overrides(**given), fallback=None)
+
+
+def set_up_for(test: pytest.Item, request: Request, kind: Kind) -> Setup:
+    fork_server()
+    with patch.dict(REGISTRY.implementations, _in_scope(test, request), clear=True):
+        sources = Sources.of(request.config)
+    return set_up(request, kind, sources)
+
+
+def _in_scope(test: pytest.Item, request: Request) -> dict[tuple[str, str], Implementation]:
+    """What other test modules have registered takes part only where a test could mean nothing else."""
+
+    def is_own(entry: Implementation) -> bool:
+        file = getattr(sys.modules.get(entry.module), "__file__", None)
+        return file is not None and Path(file).resolve() == test.path.resolve()
+
+    registered = dict(REGISTRY.implementations)
+    own = {key: entry for key, entry in registered.items() if is_own(entry)}
+    return own if request.config.plugins or (own and not request.overrides.impls) else registered
