@@ -45,9 +45,8 @@ class Diagnosis:
         program = self._referee.brief(outcome.program.in_one_process())
         if program is None:
             return None
-        used = self._stage.fits(program)
         alone = self._stage.play(program)
-        if alone.failed and used:
+        if alone.failed and not alone.fresh:
             alone = self._stage.play(program, fresh=True)
         if alone.failed:
             self._stage.close()
@@ -72,12 +71,11 @@ class Diagnosis:
 
     def smallest(self, outcome: Outcome, cause: Cause) -> Outcome:
         """Shrunk in what time the cause has left, and seen to fail in fresh ranks."""
-        # Each attempt at these takes seconds, and the scenarios make them small to begin with.
-        if outcome.status == "hang" or outcome.program.heavy or cause.seconds_left <= 0:
+        if outcome.program.heavy or cause.seconds_left <= 0:
             return outcome
         deadline = time.monotonic() + cause.seconds_left
         small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=False), deadline)
-        if small is not outcome and not self._attempt(outcome, small.program, fresh=True):
+        if not small.fresh and not self._attempt(outcome, small.program, fresh=True):
             small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=True), deadline)
         self._stage.close()
         cause.seconds_left = deadline - time.monotonic()

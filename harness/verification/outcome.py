@@ -33,6 +33,8 @@ class Outcome:
     values: Sequence[Any] = ()
     failure: Failure | None = None
     """Set if the ranks did not survive."""
+    fresh: bool = False
+    """Whether the ranks had played nothing before."""
 
     @property
     def failed(self) -> bool:

@@ -19,7 +19,7 @@ def shrink(outcome: Outcome, attempt: Attempt, deadline: float) -> Outcome:
     """Every candidate is smaller than the program it comes from, so this ends even without the deadline."""
     while True:
         before = outcome
-        for reduction in (_fewer_ranks, _fewer_rounds, _all_shorter, _fewer_steps, _one_shorter):
+        for reduction in (_few_rows, _fewer_ranks, _fewer_rounds, _all_shorter, _fewer_steps, _one_shorter):
             while smaller := _first(reduction(outcome.program), attempt, deadline):
                 outcome = smaller
         if outcome is before:
@@ -33,6 +33,21 @@ def _first(candidates: Iterator[Program], attempt: Attempt, deadline: float) -> 
         if outcome := attempt(candidate):
             return outcome
     return None
+
+
+def _few_rows(program: Program) -> Iterator[Program]:
+    """A leap, first: where each attempt is a hang, there is time for little else."""
+    for count in (1, 2, 4):
+        if any(len(update.rows) > count for update in program.updates):
+            yield program.with_steps(
+                replace(step, rows=_first_rows(step.rows, count)) if isinstance(step, Update) else step
+                for step in program.steps
+            )
+
+
+def _first_rows(rows: Rows, count: int) -> Rows:
+    first = rows.take(slice(count))
+    return Rows(first.columns, np.ones_like(first.copies))
 
 
 def _fewer_ranks(program: Program) -> Iterator[Program]:

@@ -21,26 +21,25 @@ class Stage:
 
     def play(self, program: Program, *, fresh: bool = False) -> Outcome:
         """Play a program that the referee has seen, up to its first failure."""
-        if fresh or not self.fits(program):
+        if fresh or not self._fits(program):
             self.close()
         if self._group is None:
             self._group = self._launcher.start(program.world_size, distributed=program.joined)
-        outcome = self._play(self._group, program)
+        outcome = replace(self._play(self._group, program), fresh=not self.history)
         self.history.append(outcome.program)
         if outcome.failure or outcome.kind in ("refusal", "unfinished"):
             self.close()
         return outcome
 
-    def fits(self, program: Program) -> bool:
-        """Whether the present ranks would play it."""
-        return any(
-            (one.world_size, one.joined) == (program.world_size, program.joined) for one in self.history
-        )
-
     def close(self) -> None:
         if self._group:
             self._group.close()
         self._group, self.history = None, []
+
+    def _fits(self, program: Program) -> bool:
+        return any(
+            (one.world_size, one.joined) == (program.world_size, program.joined) for one in self.history
+        )
 
     def _play(self, group: Group, program: Program) -> Outcome:
         start = 0

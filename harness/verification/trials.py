@@ -46,10 +46,9 @@ class Trials:
             return Outcome("skipped", program, reason="not tried, since even shards hang already")
         # Where a failure is likely, starting afresh saves meeting it twice.
         likely = self.failed & {name, "even", *traits(program, self._referee.definition.inputs)}
-        fresh = bool(likely) or program.heavy or not self._stage.fits(program)
-        history = [] if fresh else list(self._stage.history)
-        outcome = first = self._stage.play(program, fresh=fresh)
-        if history and first.failed:
+        history = list(self._stage.history)
+        outcome = first = self._stage.play(program, fresh=bool(likely) or program.heavy)
+        if first.failed and not first.fresh:
             outcome = self._stage.play(program, fresh=True)
             if not outcome.failed:
                 self._explain(name, first, history, program)

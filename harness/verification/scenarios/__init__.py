@@ -15,6 +15,7 @@ from . import lifecycle, shards, sizes, tensors, values
 from .draft import Drafts, Setting
 
 # From the mildest on: of several scenarios that fail for one cause, the first gives the cause its name.
+# Those most likely to take their ranks down come last, where nothing needs the ranks any more.
 _SCENARIOS: dict[str, Callable[[Setting], Drafts]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
@@ -30,11 +31,8 @@ _SCENARIOS: dict[str, Callable[[Setting], Drafts]] = {
         values.absent_class,
         shards.uneven_rows,
         shards.uneven_batches,
-        shards.empty_rank,
-        shards.empty_batch,
         shards.single_row,
         shards.sorted_rows,
-        lifecycle.one_rank_updates,
         values.perfect,
         values.zeros,
         values.negative,
@@ -56,6 +54,9 @@ _SCENARIOS: dict[str, Callable[[Setting], Drafts]] = {
         sizes.large_batch,
         sizes.many_batches,
         sizes.long_stream,
+        shards.empty_rank,
+        shards.empty_batch,
+        lifecycle.one_rank_updates,
         lifecycle.random,
     )
 }
@@ -71,10 +72,10 @@ QUICK = (
     "ties",
     "uneven-rows",
     "uneven-batches",
-    "empty-rank",
-    "one-rank-updates",
     "offset",
     "float16",
+    "empty-rank",
+    "one-rank-updates",
 )
 
 
