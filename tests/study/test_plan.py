@@ -129,3 +129,22 @@ def test_a_bad_plan_is_refused_with_its_place(plan, text, flags, message):
 def test_every_shipped_config_plans(name):
     plan = set_up(read(name, Overrides(device="cpu")), "verify" if name == "survey" else "run").plan
     assert plan.cases or plan.subjects
+
+
+def test_on_a_gpu_the_default_holds_the_accumulators_study_unless_other_code_is_asked_about(inventory):
+    on_gpu = replace(inventory, environment=inventory.environment.model_copy(update={"device": "cuda"}))
+
+    def cases(*arguments):
+        return [
+            case.model_copy(update={"study": ""}) for case in make_plan(read(*arguments), on_gpu, "run").cases
+        ]
+
+    study = cases("accumulators")
+    assert {case.model for case in study} == {"resnet18"}
+    assert cases(None)[-2:] == study
+    assert {case.model for case in cases(None, Overrides(metrics=["accuracy"]))} == {None}
+
+
+def test_the_default_allows_the_failures_of_every_library_and_of_nothing_else(inventory):
+    libraries = {one.name for one in inventory.implementations if one.name.startswith(("torch", "ignite"))}
+    assert set(read(None).config.allow_failures) == {f"{name}/*" for name in libraries}
