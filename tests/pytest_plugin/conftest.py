@@ -1,9 +1,7 @@
-import pytest
+import sys
 
-# pytester unloads whatever a run in this process has imported, and torch cannot be imported twice.
-import metricbench.pytest_plugin.benchmarks
-import metricbench.pytest_plugin.scenarios
-import metricbench.study.runner  # noqa: F401
+import pytest
+from _pytest.pytester import SysModulesSnapshot
 
 SOUND = """
 import torch
@@ -36,9 +34,17 @@ UNMERGED = SOUND.replace('"sound"', '"unmerged"').replace("dist.all_reduce(sums)
 
 
 @pytest.fixture
-def project(pytester):
+def project(pytester, monkeypatch):
     """A user's folder with three plug-ins, and a function that runs one test module in it."""
     pytester.makepyfile(sound=SOUND, mean_of_means=MEAN_OF_MEANS, unmerged=UNMERGED)
+
+    def forget_the_users_modules(_):
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(pytester.path)):
+                del sys.modules[name]
+
+    # pytester would unload all that a run in this process has imported, and torch cannot be imported twice.
+    monkeypatch.setattr(SysModulesSnapshot, "restore", forget_the_users_modules)
 
     def run(source, *options):
         pytester.makepyfile(test_mine=f"import pytest\n{source}")
