@@ -163,15 +163,20 @@ def max_absolute_error(ctx: mb.Context) -> Any:
 
 @ignite("mean")
 def mean(ctx: mb.Context, device: Any = "cpu") -> Any:
-    """Average takes no weights, so this is the ratio of two averages, kept in one state."""
-    import torch
-    from ignite.metrics import Average, MetricsLambda
+    """Average takes no weights, so this is the ratio of two averages over batches, whose counts cancel.
 
-    def terms(output: Any) -> Any:
-        values, weights = (column.detach().reshape(-1).double() for column in output)
-        return torch.stack((values * weights, weights), dim=1)
+    One Average of both sums would be cheaper, but its state would have another shape on a rank without rows.
+    """
+    from ignite.metrics import Average
 
-    return MetricsLambda(lambda both: both[0] / both[1], Average(output_transform=terms, device=device))
+    def weighted_sum(output: Any) -> Any:
+        values, weights = output
+        return values.reshape(-1).double() @ weights.reshape(-1).double()
+
+    def total_weight(output: Any) -> Any:
+        return output[1].double().sum()
+
+    return Average(weighted_sum, device=device) / Average(total_weight, device=device)
 
 
 @ignite_device("mean")

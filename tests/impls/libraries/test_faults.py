@@ -68,3 +68,8 @@ def test_torchmetrics_mean_without_its_nan_check_loses_the_weights():
     metric = MeanMetric(nan_strategy="disable")
     metric.update(torch.tensor([0.0, 4.0]), torch.tensor([3.0, 1.0]))
     assert metric.compute() == 2
+
+
+def test_the_weighted_mean_adds_no_fault_of_its_own_to_ignite(launcher):
+    shards = [[(np.array([0.0, 4.0]), np.array([3.0, 1.0]))], []]
+    assert launcher.run(2, on_rank, "mean", "ignite", {}, shards) == [1, 1]
