@@ -14,13 +14,20 @@ def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
     for key, verdict in (before | after).items():
         if found := _change(before.get(key), after.get(key)):
             outcome, detail = found
-            # A pattern also accepts a deliberate removal, which has no failed verdict of its own.
-            as_failure = verdict.model_copy(update={"status": "error"})
-            if outcome not in ("same", "new", "fixed") and is_allowed(allow_failures, as_failure):
+            if _allowed(allow_failures, verdict, outcome):
                 outcome = "allowed"
             where = verdict.case or f"{verdict.scenario}, world size {verdict.world_size}"
             checks.append(Check("correctness", verdict.metric, verdict.contender, where, "", outcome, detail))
     return checks
+
+
+def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: Outcome) -> bool:
+    if outcome in ("broken", "stopped"):
+        # "torchmetrics*" excuses the faults that a library has, and not an upgrade that adds one.
+        patterns = [pattern for pattern in patterns if "*" not in pattern.partition("/")[0]]
+    # A deliberate removal has no failed verdict of its own for a pattern to match.
+    as_failure = verdict.model_copy(update={"status": "error"})
+    return outcome not in ("same", "new", "fixed") and is_allowed(patterns, as_failure)
 
 
 def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | None:

@@ -5,7 +5,7 @@ no test of its own: it cannot grow by more than both of its parts.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..store import Case, Contender, Run
@@ -49,13 +49,13 @@ class Standard:
         limit = math.log1p(threshold)
         if abs(change.value) > max(limit, self._margin(change)):
             return "slower" if change.value > 0 else "faster"
-        # A slowdown is missed only by its own timing, so the other timings need no share of this error.
-        if -limit <= change.value < limit - change.margin(ALPHA / self.looks):
+        if -limit <= change.value < limit - self._margin_for_same(change):
             return "same"
         return "inconclusive"
 
-    def ratio(self, change: Mean) -> Estimate:
-        margin = self._margin(change)
+    def ratio(self, change: Mean, outcome: Outcome) -> Estimate:
+        """With the interval on which the outcome rests."""
+        margin = self._margin_for_same(change) if outcome == "same" else self._margin(change)
         interval = (change.value - margin, change.value + margin) if change.freedom else None
         return Estimate(change.value, interval).exp()
 
@@ -68,10 +68,25 @@ class Standard:
     def _margin(self, change: Mean) -> float:
         return change.margin(ALPHA / 2 / max(self.timings, 1) / self.looks) + math.log1p(self.bias)
 
+    def _margin_for_same(self, change: Mean) -> float:
+        # A slowdown is missed only by its own timing, so the other timings need no share of this error.
+        return change.margin(ALPHA / self.looks)
+
 
 def launches_at(look: int, first: int) -> int:
     """The launches behind a look, counted from 0. Each adds half again, so few looks cover a long budget."""
     return math.ceil(max(first, 3) * 1.5**look)
+
+
+def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
+    """The cases and contenders that more launches could settle. One that is slower in a phase is settled."""
+
+    def having(outcome: Outcome) -> set[tuple[str, str]]:
+        return {
+            (check.where, check.contender) for check in checks if check.timing and check.outcome == outcome
+        }
+
+    return having("inconclusive") - having("slower")
 
 
 def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[Check]:
@@ -143,8 +158,8 @@ def _judged(
         floor = _COLLECTIVE_FLOOR_SECONDS if case.world_size > 1 else _COMPUTE_FLOOR_SECONDS
         threshold = max(threshold, floor / was)
     detectable = standard.detectable(change, threshold)
-    timing = Timing(phase, standard.ratio(change), launches, threshold, detectable, was, now)
     outcome = standard.judge(change, threshold)
+    timing = Timing(phase, standard.ratio(change, outcome), launches, threshold, detectable, was, now)
     return Check("time", case.metric.label, new.contender.label, case.id, phase, outcome, timing=timing)
 
 

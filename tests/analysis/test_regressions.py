@@ -50,7 +50,9 @@ def test_each_change_of_status_has_its_outcome(judge, before, after, outcome, ok
 
 
 @pytest.mark.parametrize("after", ["wrong", None])
-@pytest.mark.parametrize(("pattern", "ok"), [("mine/accuracy/even", True), ("mine/mse", False)])
+@pytest.mark.parametrize(
+    ("pattern", "ok"), [("mine/accuracy/even", True), ("mine/*", True), ("mine/mse", False), ("mine*", False)]
+)
 def test_the_config_can_allow_a_failure_or_a_removal(after, pattern, ok):
     new = with_status(after, config={"allow_failures": [pattern]})
     assert judge_live(with_status("pass"), new, strict=False).ok is ok

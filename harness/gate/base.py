@@ -1,0 +1,67 @@
+"""From `--base` to a folder that mirrors the working tree."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UsageError
+from ..store import Commit
+from . import export
+from .mirror import Mirror
+
+
+@dataclass(frozen=True)
+class Base:
+    name: str
+    mirror: Mirror
+    commit: Commit | None = None
+    notes: tuple[str, ...] = ()
+
+
+@contextmanager
+def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
+    """`under_test` are the plug-ins, or else the shipped implementations: they say which tree is meant."""
+    root = export.repository(under_test[0].parent) or export.repository(Path.cwd())
+    commit = export.resolve(root, given) if root else None
+    folder = Path(given).expanduser()
+    if given and folder.is_dir():
+        if commit:
+            raise UsageError(
+                f'--base: "{given}" is both a folder and a git ref. '
+                f'Write "./{given}" for the folder, or "{given}^0" for the ref.'
+            )
+        yield Base(given, _mirror(folder.resolve(), under_test, root or Path.cwd().resolve()))
+        return
+    if root is None:
+        raise UsageError(
+            f'--base: "{given}" is not a folder, and {under_test[0]} is in no repository that git can read. '
+            "Give a folder with the base's files, or run the check in a git checkout."
+        )
+    if commit is None:
+        raise UsageError(
+            f'--base: "{given}" is neither a folder nor a commit of {root}. Check the name, or fetch it: '
+            "a shallow clone, as CI makes by default, has no other branch and no history."
+        )
+    with tempfile.TemporaryDirectory(prefix="metricbench-base-") as scratch:
+        # Under the same name, for projects that are imported by the name of their top folder.
+        copy = Path(scratch).resolve() / (root.name or "base")
+        missing = export.export(root, commit, copy)
+        notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
+        yield Base(f"{given} ({commit[:12]})", Mirror(root, copy), Commit(id=commit), notes)
+
+
+def _mirror(folder: Path, under_test: Sequence[Path], project: Path) -> Mirror:
+    """The folder stands for the outermost folder of the working tree whose layout it shares."""
+    for path in under_test:
+        roots = reversed(path.resolve().parents)
+        mirrors = [m for root in roots if (m := Mirror(root, folder)).counterpart(path).exists()]
+        if mirrors:
+            return mirrors[0]
+    if not {entry.name for entry in folder.iterdir()} & {entry.name for entry in project.iterdir()}:
+        raise UsageError(
+            f"--base: {folder} has no copy of {under_test[0]}, nor anything else that {project} has. "
+            "Give the folder that holds the base's copy of the project."
+        )
+    return Mirror(project, folder)

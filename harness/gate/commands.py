@@ -1,0 +1,41 @@
+"""`metricbench check` and `metricbench compare`. Each returns whether the gate passed."""
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from ..analysis.regressions import judge_stored
+from ..config import Request
+from ..errors import UsageError
+from ..report.escape import printable
+from ..store import Run
+from . import outputs
+from .wording import Result
+
+
+def check(
+    request: Request, *, base: str, base_python: str | None, strict: bool, out: Path | None, console: Console
+) -> bool:
+    from .live import run_check  # Imports torch, which `compare` does without.
+
+    progress = Console(stderr=True, quiet=console.quiet)
+    result = run_check(request, base=base, base_python=base_python, strict=strict, out=out, progress=progress)
+    return _conclude(result, result.new.path.parent, console)
+
+
+def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, console: Console) -> bool:
+    if base_run.path.resolve() == new_run.path.resolve():
+        raise UsageError(f"{new_run.path}: is given as both runs, which could only pass. Give two runs.")
+    if out is not None:
+        outputs.check_free(out)
+    judgement = judge_stored(base_run, new_run, strict=strict)
+    return _conclude(Result(judgement, str(base_run.path), base_run, new_run), out, console)
+
+
+def _conclude(result: Result, out: Path | None, console: Console) -> bool:
+    outputs.show(result, console)
+    if out is not None:
+        outputs.write(result, out)
+        console.print(Text(printable(f"Summary: {out / outputs.MARKDOWN}")), soft_wrap=True)
+    return result.judgement.ok

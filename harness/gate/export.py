@@ -1,0 +1,76 @@
+"""A commit's files in a folder of our own. The checkout and its .git are only read."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ..errors import UsageError
+
+# Whatever would make git write beside the index that we give it, leave files out, or run the user's hooks.
+_SETTINGS = (
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+)
+_SUBMODULE = "160000"
+
+
+def repository(folder: Path) -> Path | None:
+    """The top of the git working tree that holds `folder`."""
+    existing = next(path for path in (folder, *folder.parents) if path.is_dir())
+    top = _ask(existing, "rev-parse", "--show-toplevel")
+    return Path(top).resolve() if top else None
+
+
+def resolve(root: Path, ref: str) -> str | None:
+    """The commit that `ref` names."""
+    return _ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def export(root: Path, commit: str, target: Path) -> list[str]:
+    """Write the commit's files, with those of its submodules. Gives the submodules that are not to be had.
+
+    `git archive` would leave out submodules and whatever is marked `export-ignore`.
+    """
+    target.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        index = Path(scratch, "index")
+        try:
+            _git(root, "read-tree", commit, index=index)
+            _git(root, f"--work-tree={target}", "checkout-index", "--all", "--force", index=index)
+            listing = _git(root, "ls-files", "--stage", "-z", index=index)
+        except subprocess.CalledProcessError as error:
+            raise UsageError(
+                f"--base: git could not export {commit[:12]}: {os.fsdecode(error.stderr).strip()}. "
+                "Fetch that commit in full, or give a folder as the base."
+            ) from None
+    missing = []
+    for entry in listing.split("\0"):
+        fields, _, name = entry.partition("\t")
+        if fields.startswith(_SUBMODULE):
+            inner, pinned = root / name, fields.split()[1]
+            if (inner / ".git").exists() and resolve(inner, pinned):
+                missing += [f"{name}/{nested}" for nested in export(inner, pinned, target / name)]
+            else:
+                missing.append(name)
+    return missing
+
+
+def _ask(folder: Path, *arguments: str) -> str | None:
+    try:
+        return _git(folder, *arguments).removesuffix("\n")
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        return None
+
+
+def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
+    # Inside a git hook these name the hook's repository, whichever folder we ask about.
+    inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    if index:
+        environment["GIT_INDEX_FILE"] = str(index)
+    command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+    return os.fsdecode(done.stdout)

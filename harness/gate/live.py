@@ -1,0 +1,75 @@
+"""A live check from start to end: both sides timed in turns, then profiled and verified as any run is."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from ..analysis.regressions import judge_live
+from ..analysis.slowdowns import INTERPRETER_BIAS
+from ..config import Request
+from ..errors import UsageError
+from ..store import Records, Run, RunWriter, load
+from ..study import Setup, folders, runner, tasks
+from . import outputs, sides, turns
+from .base import open_base
+from .redirect import NotInBase
+from .wording import Result
+
+_FOLDERS = ("base", "new")
+_IMPORT_FAILURES = tuple(error.__name__ for error in (ImportError, ModuleNotFoundError, NotInBase))
+
+
+def run_check(
+    request: Request, *, base: str, base_python: str | None, strict: bool, out: Path | None, progress: Console
+) -> Result:
+    if out is not None:
+        outputs.check_free(out, *_FOLDERS)
+    bias = INTERPRETER_BIAS if base_python else 0.0
+    with ExitStack() as stack:
+        found = stack.enter_context(open_base(base, request.config.plugins or [sides.SHIPPED_FILE]))
+        setups, notes = sides.set_up(request, found, base_python)
+        out = out or folders.new_folder("check")
+        writers = [
+            stack.enter_context(RunWriter.create(out / name, setup.manifest))
+            for name, setup in zip(_FOLDERS, setups, strict=True)
+        ]
+        timed = turns.take_turns(*setups, bias, lambda text: progress.print(Text(text)))
+        runs = []
+        for name, setup, writer, side in zip(_FOLDERS, setups, writers, timed, strict=True):
+            progress.print(f"counts and scenarios: {name}")
+            runs.append(_complete(setup, writer, side, progress))
+    before, after = runs
+    if base_python is None:  # Another environment may rightly lack what an upgrade has brought.
+        _require_importable(before, after)
+    notes += sides.describe_changes(before.manifest, after.manifest)
+    if not request.config.profile.enabled:
+        notes.append("The config switches profiling off, so no counts were compared.")
+    return Result(judge_live(before, after, strict=strict, bias=bias, notes=notes), found.name, before, after)
+
+
+def _complete(setup: Setup, writer: RunWriter, side: turns.Side, progress: Console) -> Run:
+    """Store the timing stage as done, so that the runner goes on from there."""
+    timing_stage, *_ = tasks.stages(setup, set(), set())
+    records: Records = runner.mark_allowed(side.records(), setup.request.config.allow_failures)
+    writer.append(records, [key for task in timing_stage for key in task.keys])
+    writer.manifest = writer.manifest.model_copy(update={"sources": side.sources | writer.manifest.sources})
+    if trouble := runner.execute(setup, writer, progress):
+        writer.finish("interrupted", [f"It stopped early: {trouble}."])
+    return load(writer.folder)
+
+
+def _require_importable(base: Run, new: Run) -> None:
+    """A base that fails for want of a module would make every case look mended, and nothing be compared."""
+    passed = {verdict.key for verdict in new.records.verdicts if verdict.status == "pass"}
+    for verdict in base.records.verdicts:
+        if (
+            verdict.failed
+            and verdict.key in passed
+            and any(name in verdict.reason for name in _IMPORT_FAILURES)
+        ):
+            raise UsageError(
+                f"--base: the base's {verdict.contender} cannot be imported: {verdict.reason}. "
+                "Install what it needs, or build the base in a folder and give that."
+            )

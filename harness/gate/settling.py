@@ -1,0 +1,35 @@
+"""Giving the ranks of both sides the same cores.
+
+The scheduler would keep each side on a core of its own for a whole launch, and the cores of a shared machine
+differ in speed.
+"""
+
+import os
+from contextlib import suppress
+
+from ..launch import Rank
+from ..store import Case
+from ..study.inventory import code_under_test, hash_files
+from ..workloads.specs import SPECS
+
+
+def cores_for(case: Case, launch: int) -> list[set[int]]:
+    """One set a rank. Ranks that may start threads or workers stay free, since those would be tied too."""
+    if not hasattr(os, "sched_getaffinity"):
+        return []
+    cores = sorted(os.sched_getaffinity(0))
+    alone = case.device == "cpu" and case.threads == 1 and case.workload in SPECS and not case.loader
+    if not alone or case.world_size > len(cores):
+        return [set(cores)] * case.world_size
+    return [{cores[(launch + rank) % len(cores)]} for rank in range(case.world_size)]
+
+
+def settle(rank: Rank, cores: list[set[int]]) -> None:
+    if cores:
+        with suppress(OSError):  # Some containers forbid it, which only costs precision.
+            os.sched_setaffinity(0, cores[rank.index])
+
+
+def loaded(rank: Rank) -> dict[str, str]:
+    """The hashes of the code that this rank has run, including what was imported only on first use."""
+    return hash_files(code_under_test()) if rank.index == 0 else {}

@@ -1,0 +1,181 @@
+"""The two sides of a check: the code that each loads, and one plan for both."""
+
+import os
+import shutil
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..config import Request
+from ..errors import UsageError
+from ..launch import JobFailed, Launcher
+from ..registry import SHIPPED
+from ..sources import Sources
+from ..store import Case, Contender, Manifest
+from ..study import Setup
+from ..study.inventory import Inventory, changed_files
+from ..study.plan import Plan, make_plan, shown_path
+from ..study.setup import make_manifest, take_stock
+from ..workloads.specs import SPECS
+from .base import Base
+from .mirror import Mirror
+from .redirect import BaseSources, installed_copies, load_watched
+
+SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
+
+_NAMES_SHOWN = 8
+
+
+def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setup, Setup], list[str]]:
+    """The base's set-up and the working tree's, with what a reader should know of them."""
+    notes = list(base.notes)
+    python = python and _interpreter(python)
+    plugins, old = tuple(request.config.plugins), _base_sources(request, base, python, notes)
+    # A plug-in that only the base has is a regression to report. One that neither has is a mistake.
+    lost = [
+        one for one in plugins if not one.exists() and Path(base.mirror.translate(str(one))) in old.plugins
+    ]
+    kept = tuple(one for one in plugins if one not in lost)
+    new_launcher, new = take_stock(request, Sources(kept, SHIPPED_FILE.parent))
+    request = _configured(request, device=new.environment.device)
+    try:
+        old_launcher, before = take_stock(request, old, python)
+        if isinstance(old, BaseSources):
+            _require_separation(old_launcher, old)
+    except UsageError as error:
+        raise UsageError(f"the base {base.name} cannot be used: {error}") from None
+    plan = make_plan(request, _union(before, new), "run")
+    # Nobody reads the base's reproducers, and the counts need no traces.
+    request = _configured(request, profile=request.config.profile.model_copy(update={"traces": False}))
+    hasty = _configured(request, verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0}))
+    base_setup = _setup(hasty, old_launcher, before, plan)
+    base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
+    return (base_setup, _setup(request, new_launcher, new, plan)), notes
+
+
+def describe_changes(base: Manifest, new: Manifest) -> list[str]:
+    old, now = base.environment.versions, new.environment.versions
+    notes = [
+        f"{name} is {old.get(name, 'absent')} on the base and {now.get(name, 'absent')} here."
+        for name in old | now
+        if old.get(name) != now.get(name)
+    ]
+    if not (changed := changed_files(base.sources, new.sources)):
+        return [*notes, "The code under test is identical in content on both sides."]
+    rest = len(changed) - _NAMES_SHOWN
+    return [
+        *notes,
+        f"Files that differ: {', '.join(changed[:_NAMES_SHOWN])}{f' and {rest} more' * (rest > 0)}.",
+    ]
+
+
+def _interpreter(given: str) -> str:
+    found = shutil.which(Path(given).expanduser())
+    if found is None:
+        raise UsageError(f'--base-python: "{given}" is no program. Name an environment\'s python.')
+    # Not resolved: a virtual environment's python is a link, and its environment goes by the link's place.
+    return os.path.abspath(found)  # noqa: PTH100
+
+
+def _base_sources(request: Request, base: Base, python: str | None, notes: list[str]) -> Sources:
+    mirror, plugins = base.mirror, request.config.plugins
+    if mirror.base == mirror.root:
+        if python:
+            return Sources(tuple(plugins))
+        raise UsageError(
+            f"--base: {base.name} is the working tree itself, so the check could only pass. Give a git ref or "
+            "another folder; or, to judge this code in another environment, add --base-python."
+        )
+    copies = [copy for plugin in plugins if (copy := _copy(plugin, mirror, python)).exists()]
+    impls = None
+    if mirror.holds(SHIPPED_FILE) and (copy := _copy(SHIPPED_FILE, mirror, python)).exists():
+        impls = copy.parent
+    elif not plugins and not python:
+        raise UsageError(
+            f"--base: {base.name} has no implementations of its own, so the check could only pass. "
+            "Name your code with --plugin or in the config, or another environment with --base-python."
+        )
+    elif mirror.holds(SHIPPED_FILE):
+        impls = SHIPPED_FILE.parent
+        mirror = replace(mirror, shared=(*mirror.shared, impls))
+        notes.append(f"The base has no {shown_path(impls)}/, so both sides use the working tree's.")
+    installed = frozenset() if python else installed_copies(mirror.root)
+    return BaseSources(tuple(copies), impls, mirror=mirror, installed=installed)
+
+
+def _copy(file: Path, mirror: Mirror, python: str | None) -> Path:
+    if not mirror.holds(file):
+        if python:
+            return file
+        raise UsageError(
+            f"{file}: is not part of the working tree {mirror.root}, so the base would run this very file. "
+            "Move it there, or give --base a folder that holds the base's copy."
+        )
+    copy = mirror.counterpart(file)
+    if mirror.holds(copy):
+        raise UsageError(
+            f"--base: {copy} leads to the working tree's {copy.resolve()}, so the check could only pass. "
+            "Give the base a copy of its own."
+        )
+    return copy
+
+
+def _require_separation(launcher: Launcher, sources: BaseSources) -> None:
+    """Imports are redirected, but there are other ways to run a file."""
+    try:
+        (strays,) = launcher.replace(prepare=None, device="cpu").run(
+            1, load_watched, sources, distributed=False
+        )
+    except JobFailed as failed:
+        raise UsageError(failed.failure.reason) from None
+    if strays:
+        raise UsageError(
+            f"it runs {strays[0]}, a file of the working tree. If a plug-in names that path, import the file "
+            "or find it from `__file__`. If it is part of torch or a metric library, give --base-python."
+        )
+
+
+def _union(base: Inventory, new: Inventory) -> Inventory:
+    """What only one side has is planned too: it is either new or has stopped running."""
+    offers = {(offer.metric, offer.name): offer for offer in new.implementations}
+    for old in base.implementations:
+        offer = offers.setdefault((old.metric, old.name), old)
+        offers[old.metric, old.name] = replace(offer, syncs=tuple(dict.fromkeys(offer.syncs + old.syncs)))
+    return replace(
+        new,
+        definitions=base.definitions | new.definitions,
+        implementations=list(offers.values()),
+        workloads=base.workloads | new.workloads,
+    )
+
+
+def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Plan) -> Setup:
+    """With the part of the plan that this side has the code for."""
+    offers = {(offer.metric, offer.name): offer for offer in inventory.implementations}
+
+    def own(metric: str, contender: Contender) -> Contender | None:
+        offer = offers.get((metric, contender.impl))
+        if offer is None:
+            return None
+        if contender.label == contender.impl:
+            # No strategy was asked for, so each side runs its own default, which may be what changed.
+            return contender.model_copy(update={"sync": next(iter(offer.syncs), None)})
+        return contender if contender.sync in offer.syncs else None
+
+    def narrowed(case: Case) -> Case:
+        known = case.workload in SPECS or case.workload in inventory.workloads
+        contenders = (own(case.metric.name, contender) for contender in case.contenders if known)
+        return case.model_copy(update={"contenders": tuple(filter(None, contenders))})
+
+    cases = [case for case in map(narrowed, plan.cases) if case.contenders]
+    subjects = [
+        subject.model_copy(update={"contender": contender})
+        for subject in plan.subjects
+        if (contender := own(subject.metric.name, subject.contender))
+    ]
+    plan = replace(plan, cases=cases, subjects=subjects)
+    return Setup(request, launcher, inventory, plan, make_manifest(request, inventory, plan, "run"))
+
+
+def _configured(request: Request, **changes: object) -> Request:
+    return replace(request, config=request.config.model_copy(update=changes))

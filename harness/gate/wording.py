@@ -1,0 +1,99 @@
+"""What every output of the gate says, as plain text."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import get_args
+
+from ..analysis.judgement import Check, Judgement, Outcome, Timing
+from ..report import units
+from ..store import Run
+
+TIME_COLUMNS = ("Verdict", "Implementation", "Case", "Phase", "Base", "New", "New / base", "Launches")
+
+_ORDER = get_args(Outcome)
+_PLACES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Result:
+    judgement: Judgement
+    base_name: str
+    base: Run
+    new: Run
+
+    @property
+    def headline(self) -> str:
+        return f"{'Passed' if self.judgement.ok else 'Failed'} against {self.base_name}"
+
+    @property
+    def tally(self) -> str:
+        tally = self.judgement.tally
+        parts = ", ".join(f"{tally[outcome]} {outcome}" for outcome in _ORDER if tally[outcome])
+        return f"{units.counted(tally.total(), 'check')}{parts and ': '}{parts}."
+
+
+def sections(judgement: Judgement) -> list[tuple[str, list[str]]]:
+    """Headings with their lines. Checks that say the same of one implementation share a line."""
+    others = [check for check in judgement.checks if not judgement.fails(check)]
+    changed = ("allowed", "known failure", "fixed", "decreased", "faster")
+    found = [
+        ("Why it fails", [*judgement.problems, *_lines(judgement.failures)]),
+        ("Inconclusive", _lines([check for check in others if check.outcome == "inconclusive"])),
+        ("New cases", _lines([check for check in others if check.outcome == "new"])),
+        ("Other findings", _lines([check for check in others if check.outcome in changed])),
+        ("Notes", list(judgement.notes)),
+    ]
+    return [(heading, lines) for heading, lines in found if lines]
+
+
+def time_rows(judgement: Judgement) -> list[tuple[str, ...]]:
+    return [
+        (
+            check.outcome,
+            check.contender,
+            check.where,
+            timing.phase,
+            units.duration(timing.base_seconds),
+            units.duration(timing.new_seconds),
+            _ratio(timing),
+            str(timing.launches),
+        )
+        for check in _worst_first(judgement.checks)
+        if (timing := check.timing)
+    ]
+
+
+def explain(check: Check) -> str:
+    if (timing := check.timing) is None:
+        return check.detail
+    measured = (
+        f"{_ratio(timing)} the base's time, from {units.counted(timing.launches, 'launch', 'launches')}"
+    )
+    if check.outcome != "inconclusive":
+        return f"{measured}; the threshold is {units.percent(timing.threshold)}"
+    if timing.detectable is None:
+        return f"{measured}, which can detect nothing"
+    return (
+        f"{measured}; only a slowdown of {units.percent(timing.detectable)} or more could have been detected"
+    )
+
+
+def _lines(checks: list[Check]) -> list[str]:
+    places = defaultdict(list)
+    for check in _worst_first(checks):
+        subject = f"{check.outcome}: {check.contender} {check.metric}"
+        places[subject, ": ".join(filter(None, (check.what, explain(check))))].append(check.where)
+    return [f"{subject} ({_some(where)}){text and ': '}{text}" for (subject, text), where in places.items()]
+
+
+def _some(places: list[str]) -> str:
+    rest = len(places) - _PLACES_SHOWN
+    return "; ".join(places[:_PLACES_SHOWN]) + (f"; and {rest} more" if rest > 0 else "")
+
+
+def _worst_first(checks: list[Check] | tuple[Check, ...]) -> list[Check]:
+    return sorted(checks, key=lambda check: _ORDER.index(check.outcome))
+
+
+def _ratio(timing: Timing) -> str:
+    return units.ratio(timing.ratio.value, *(timing.ratio.interval or ()))

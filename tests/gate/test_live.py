@@ -1,0 +1,121 @@
+import itertools
+
+import pytest
+
+import metricbench as mb
+from metricbench.store import load
+from tests.gate.project import failures, plugin
+
+
+def kinds(result):
+    return {(check["contender"], check["what"], check["outcome"]) for check in failures(result)}
+
+
+def timing(result, phase):
+    (check,) = (check for check in result["checks"] if check["what"] == phase)
+    return check
+
+
+def test_identical_code_passes_in_strict_turns_and_leaves_two_ordinary_runs(project, tmp_path):
+    log = tmp_path / "turns"
+    project.commit({"mine.py": plugin(compute=f"print(__file__, file=open({str(log)!r}, 'a'))")})
+    result = project.check(strict=True)
+    assert result["passed"]
+    assert {check["outcome"] for check in result["checks"]} == {"same"}
+    assert {check["rule"] for check in result["checks"]} == {"correctness", "counts", "time"}
+    assert "The code under test is identical in content on both sides." in result["notes"]
+    (old,) = (file for file in result["base"]["sources"] if file.endswith("/mine.py"))
+    assert not old.startswith(str(project.root))
+    assert result["base"]["sources"][old] == result["new"]["sources"]["mine.py"]
+    base, new = (load(project.out / side) for side in ("base", "new"))
+    assert base.ok
+    assert new.ok
+    rounds = (new.samples.phase == "update").sum()
+    assert rounds == (base.samples.phase == "update").sum() >= 6
+    assert len(list(itertools.groupby(log.read_text().splitlines()))) >= 2 * rounds
+    with pytest.raises(mb.UsageError, match="already holds results"):
+        project.check()
+
+
+def test_a_slowdown_in_a_neighbour_of_the_plugin_fails(project):
+    project.commit({"mine.py": plugin(top="import cost", seconds="cost.SECONDS"), "cost.py": "SECONDS = 1"})
+    project.write({"cost.py": "SECONDS = 1.1"})
+    result = project.check()
+    assert kinds(result) == {("mine", "update", "slower")}
+    assert timing(result, "update")["timing"]["ratio"]["value"] == pytest.approx(1.1)
+    assert "Files that differ: cost.py." in result["notes"]
+
+
+def noisy(counter, swing):
+    """Each timed group of ranks is slower or faster than the last."""
+    count = f"open({str(counter)!r}, 'a').write('.'); self.odd = len(open({str(counter)!r}).read()) % 2"
+    return plugin(init=count, seconds=f"1 + {swing} if self.odd else 1 / (1 + {swing})")
+
+
+def test_an_inconclusive_case_gets_more_launches_until_it_is_settled(project, tmp_path):
+    project.configure("budget_seconds = 0.001", "budget_seconds = 3600")
+    project.commit({"mine.py": plugin()})
+    project.write({"mine.py": noisy(tmp_path / "counter", 0.015)})
+    update = timing(project.check(strict=True), "update")
+    assert (update["outcome"], update["timing"]["launches"]) == ("same", 5)
+
+
+def test_a_case_that_stays_inconclusive_says_what_could_be_detected_and_fails_when_strict(project, tmp_path):
+    project.commit({"mine.py": plugin()})
+    project.write({"mine.py": noisy(tmp_path / "counter", 0.02)})
+    result = project.check(strict=True)
+    assert kinds(result) == {("mine", "update", "inconclusive")}
+    assert "could have been detected" in timing(result, "update")["detail"]
+
+
+def test_one_added_item_fails_without_a_gpu_and_its_line_is_shown(project):
+    project.commit({"mine.py": plugin()})
+    project.write({"mine.py": plugin(update="self.sums[0].item()")})
+    (failure,) = failures(project.check())
+    assert failure["what"] == "predicted host synchronisations an update"
+    assert failure["detail"].startswith("from 0 to 1; at ")
+    assert failure["detail"].endswith("self.sums[0].item()")
+
+
+def test_a_further_collective_and_a_growing_state_fail_at_two_ranks(project):
+    project.commit({"mine.py": plugin()})
+    project.write({"mine.py": plugin(update="self.kept.append(errors)", compute="dist.barrier()")})
+    assert kinds(project.check(world_sizes=[2])) == {
+        ("mine", "collectives a compute", "increased"),
+        ("mine", "state bytes a row", "increased"),
+    }
+
+
+def test_a_value_that_turns_wrong_only_in_the_timed_rounds_fails(project):
+    project.configure("rounds = 2", "rounds = 6")
+    project.commit({"mine.py": plugin()})
+    late = "self.computes += 1; sums[0] += self.computes > 5"
+    project.write({"mine.py": plugin(init="self.computes = 0", compute=late)})
+    (failure,) = failures(project.check())
+    assert (failure["outcome"], failure["where"][:15]) == ("broken", "mse-metric-only")
+
+
+def test_what_only_one_side_has_is_new_or_has_stopped(project):
+    project.commit({"mine.py": plugin(), "lost.py": plugin("lost")})
+    skipping = plugin(init="raise mb.Unsupported('not today')")
+    project.write({"mine.py": skipping, "lost.py": None, "added.py": plugin("added")})
+    result = project.check(plugins=["lost.py", "added.py"], impls=["mine", "lost", "added"])
+    assert {(check["contender"], check["outcome"]) for check in result["checks"]} == {
+        ("mine", "stopped"),
+        ("lost", "stopped"),
+        ("added", "new"),
+    }
+
+
+def test_a_check_that_executes_nothing_fails(project):
+    project.commit({"mine.py": plugin(init="raise mb.Unsupported('not today')")})
+    result = project.check()
+    assert not result["passed"]
+    assert result["problems"] == ["Nothing could be executed: not today."]
+
+
+def test_a_base_that_lacks_a_module_which_it_imports_on_first_use_is_bad_input(project):
+    project.commit({"mine.py": plugin(init="import built"), ".gitignore": "built.py"})
+    project.write({"built.py": ""})
+    with pytest.raises(mb.UsageError, match=r"mine cannot be imported.*built"):
+        project.check()
