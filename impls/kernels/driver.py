@@ -104,7 +104,7 @@ def find_gpu(device: torch.device) -> Gpu:
         raise mb.Unsupported("needs a GPU. Use custom-cpu for inputs on the CPU.")
     if torch.version.hip:
         raise mb.Unsupported("needs an NVIDIA GPU, and this torch is built for ROCm. Use gpu-tensor.")
-    return _gpu(device.index)
+    return open_gpu(device.index)
 
 
 def current_stream(index: int) -> int:
@@ -112,7 +112,7 @@ def current_stream(index: int) -> int:
     return torch._C._cuda_getCurrentRawStream(index)
 
 
-_gpu = cache(Gpu)
+open_gpu = cache(Gpu)
 
 
 def _load_api() -> Any:

@@ -81,7 +81,9 @@ def compile_program(source: str, target: str) -> Compiled:
 
 
 def _options(target: str) -> list[bytes]:
-    return [f"--gpu-architecture={target}".encode(), b"--std=c++17", b"--ptxas-options=--verbose"]
+    options = [f"--gpu-architecture={target}".encode(), b"--std=c++17", b"--ptxas-options=--verbose"]
+    # From 12.9 on, NVRTC would call into the driver for a second cache beside ours.
+    return [*options, b"--no-cache"] if _api().nvrtcVersion()[1:] >= (12, 9) else options
 
 
 def _api() -> Any:

@@ -3,6 +3,9 @@
 //
 // A statistic keeps `kSums` partial results, which start at 0. `add` takes in a pair, `merge` combines two
 // partial results, and `commit` moves those of `rows` pairs into the state.
+//
+// The `origin` is one of those pairs. Moments are summed about it, which keeps a large offset from cancelling
+// their digits and gives a constant column a variance of exactly 0.
 #pragma once
 #include "batch.h"
 
@@ -19,13 +22,11 @@ INLINE V ratio(V error, V size) {
   return error == 0 ? V{} : error / size;
 }
 
-// One of the pairs. Moments are summed about it: that keeps a large offset from cancelling their digits, and
-// gives a constant column a variance of exactly 0.
-struct Origin {
+struct Pair {
   double first, second;
 };
 
-INLINE Origin origin_at(const Batch& batch, Index row) {
+INLINE Pair pair_at(const Batch& batch, Index row) {
   return {value_at(batch.first, row), value_at(batch.second, row)};
 }
 
@@ -38,49 +39,49 @@ struct Sums {
   static INLINE V merge(V a, V b) {
     return a + b;
   }
-  static INLINE void commit(const Batch& batch, const double* sums, Origin, double) {
+  static INLINE void commit(const Batch& batch, const double* sums, Pair, double) {
     for (int i = 0; i < N; ++i) *sums_of(batch, i) += sums[i];
   }
 };
 
 struct SquaredError : Sums<1> {
   template <class V>
-  static INLINE void add(V* sums, V pred, V target, Origin) {
+  static INLINE void add(V* sums, V pred, V target, Pair) {
     sums[0] += (pred - target) * (pred - target);
   }
 };
 
 struct AbsoluteError : Sums<1> {
   template <class V>
-  static INLINE void add(V* sums, V pred, V target, Origin) {
+  static INLINE void add(V* sums, V pred, V target, Pair) {
     sums[0] += magnitude(pred - target);
   }
 };
 
 struct NormalizedBias : Sums<1> {
   template <class V>
-  static INLINE void add(V* sums, V pred, V target, Origin) {
+  static INLINE void add(V* sums, V pred, V target, Pair) {
     sums[0] += (target - pred) / target;
   }
 };
 
 struct FractionalBias : Sums<1> {
   template <class V>
-  static INLINE void add(V* sums, V pred, V target, Origin) {
+  static INLINE void add(V* sums, V pred, V target, Pair) {
     sums[0] += ratio(2 * (target - pred), pred + target);
   }
 };
 
 struct WaveHedges : Sums<1> {
   template <class V>
-  static INLINE void add(V* sums, V pred, V target, Origin) {
+  static INLINE void add(V* sums, V pred, V target, Pair) {
     sums[0] += ratio(magnitude(target - pred), larger(pred, target));
   }
 };
 
 struct WeightedSum : Sums<2> {  // total, weight
   template <class V>
-  static INLINE void add(V* sums, V value, V weight, Origin) {
+  static INLINE void add(V* sums, V value, V weight, Pair) {
     sums[0] += value * weight;
     sums[1] += weight;
   }
@@ -94,10 +95,10 @@ struct LargestError {
     return bit_cast<V>(larger(bits_of(a), bits_of(b)));
   }
   template <class V>
-  static INLINE void add(V* largest, V pred, V target, Origin) {
+  static INLINE void add(V* largest, V pred, V target, Pair) {
     largest[0] = merge(largest[0], magnitude(pred - target));
   }
-  static INLINE void commit(const Batch& batch, const double* largest, Origin, double) {
+  static INLINE void commit(const Batch& batch, const double* largest, Pair, double) {
     *sums_of(batch, 0) = merge(magnitude(*sums_of(batch, 0)), largest[0]);
   }
 };
@@ -128,13 +129,13 @@ struct Merger {
 
 struct Residuals : Sums<3> {  // squared error; [n, mean, M2] of the targets
   template <class V>
-  static INLINE void add(V* sums, V pred, V target, Origin origin) {
+  static INLINE void add(V* sums, V pred, V target, Pair origin) {
     const V t = target - origin.second;
     SquaredError::add(sums, pred, target, origin);
     sums[1] += t;
     sums[2] += t * t;
   }
-  static INLINE void commit(const Batch& batch, const double* sums, Origin origin, double rows) {
+  static INLINE void commit(const Batch& batch, const double* sums, Pair origin, double rows) {
     SquaredError::commit(batch, sums, origin, rows);
     double* moments = sums_of(batch, 1);
     const auto merger = Merger::count(moments[0], rows);
@@ -145,7 +146,7 @@ struct Residuals : Sums<3> {  // squared error; [n, mean, M2] of the targets
 
 struct Comoments : Sums<5> {  // [n, both means, both M2, the co-moment]
   template <class V>
-  static INLINE void add(V* sums, V pred, V target, Origin origin) {
+  static INLINE void add(V* sums, V pred, V target, Pair origin) {
     const V p = pred - origin.first, t = target - origin.second;
     sums[0] += p;
     sums[1] += t;
@@ -153,7 +154,7 @@ struct Comoments : Sums<5> {  // [n, both means, both M2, the co-moment]
     sums[3] += t * t;
     sums[4] += p * t;
   }
-  static INLINE void commit(const Batch& batch, const double* sums, Origin origin, double rows) {
+  static INLINE void commit(const Batch& batch, const double* sums, Pair origin, double rows) {
     double* moments = sums_of(batch, 0);
     const auto merger = Merger::count(moments[0], rows);
     const auto p = merger.move(moments[1], origin.first, sums[0]), t = merger.move(moments[2], origin.second, sums[1]);

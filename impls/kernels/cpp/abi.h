@@ -30,6 +30,7 @@ PyObject* PyObject_CallMethod(PyObject*, const char* name, const char* format, .
 PyObject* PyObject_CallNoArgs(PyObject*);
 PyObject* PyObject_Type(PyObject*);
 void Py_DecRef(PyObject*);
+void Py_IncRef(PyObject*);
 
 enum : int32_t { kDLCPU = 1 };
 enum : uint8_t { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 };

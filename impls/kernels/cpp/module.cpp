@@ -11,7 +11,7 @@ struct Binding {
   Batch batch;  // with everything but the inputs filled in
   const Kernel* kernel;
   const DLPackExchangeAPI* exchange;
-  PyObject *tensor_type, *get_num_threads;  // borrowed from torch, which is never unloaded
+  PyObject *tensor_type, *get_num_threads;  // kept for good, as torch itself is
 };
 
 // A tensor as a matrix, of which (N,) is one column.
@@ -107,6 +107,8 @@ extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(con
   while (exchange && exchange->major != 1) exchange = exchange->older;
   const Binding binding{read<Batch>(batch), find_kernel(name), exchange, tensor_type, get_num_threads};
   if (!binding.kernel || !exchange || !exchange->describe) return PyBool_FromLong(false);
+  Py_IncRef(tensor_type);
+  Py_IncRef(get_num_threads);
   PyObject* self = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);
   PyObject* function = self ? PyCFunction_NewEx(&update_method, self, nullptr) : nullptr;
   Py_DecRef(self);

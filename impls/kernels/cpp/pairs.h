@@ -14,7 +14,7 @@ struct Partial {
 
 template <class Statistic, class T>
 __attribute__((noinline)) void add_pairs(Partial<Statistic>& partial, const T* first, const T* second, Index rows,
-                                         Origin origin) {
+                                         Pair origin) {
   // An addition takes several cycles to finish, so a statistic with few sums keeps more copies of them.
   constexpr int kSums = Statistic::kSums, kLoads = kSums <= 2 ? 2 : 1, kStep = kLoads * kLanes<float>;
   Doubles low[kLoads][kSums] = {}, high[kLoads][kSums] = {};
@@ -66,7 +66,7 @@ __attribute__((noinline)) inline const double* doubles(const Column& column, Ind
 template <class Statistic>
 Partial<Statistic> sum_rows(const Batch& batch, Index begin, Index end) {
   const Column &first = batch.first, &second = batch.second;
-  const Origin origin = origin_at(batch, begin);
+  const Pair origin = pair_at(batch, begin);
   Partial<Statistic> partial{};
   if (first.type == second.type && is_float(first.type) && first.stride == 1 && second.stride == 1) {
     with_float_type(first.type, [&](auto value) {
@@ -92,6 +92,6 @@ void sum_pairs(const Batch& batch, int threads) {
             [&](Index task) { partials[task] = sum_rows<Statistic>(batch, tasks.begin(task), tasks.end(task)); });
   for (Index task = 0; task < tasks.count; ++task) {
     const Index begin = tasks.begin(task);
-    Statistic::commit(batch, partials[task].sums, origin_at(batch, begin), double(tasks.end(task) - begin));
+    Statistic::commit(batch, partials[task].sums, pair_at(batch, begin), double(tasks.end(task) - begin));
   }
 }

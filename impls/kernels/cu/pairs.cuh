@@ -4,15 +4,11 @@
 #include "../common/pairs.h"
 #include "device.cuh"
 
-// Takes in the rows from `begin` on one at a time, whatever their types and strides, and ends the launch.
+// Every thread of the grid must call it, with its own sums.
 template <class Statistic>
-INLINE void finish_pairs(const Launch& launch, double (&sums)[Statistic::kSums], Origin origin, Index begin) {
+INLINE void finish_pairs(const Launch& launch, double (&sums)[Statistic::kSums], Pair origin) {
   constexpr int kSums = Statistic::kSums;
   const Batch& batch = launch.batch;
-  stream<2>(
-      begin + thread_in_grid(), batch.rows, threads_in_grid(), [&](Index row) { return origin_at(batch, row); },
-      [&](Origin pair, Index) { Statistic::add(sums, pair.first, pair.second, origin); });
-
   const auto merge = [](double a, double b) { return Statistic::merge(a, b); };
   double* scratch = reinterpret_cast<double*>(shared_memory());
   merge_block(sums, scratch, merge);
@@ -43,10 +39,16 @@ INLINE void finish_pairs(const Launch& launch, double (&sums)[Statistic::kSums],
   }
 }
 
+// For any types, strides and addresses.
 template <class Statistic>
 INLINE void sum_any_pairs(const Launch& launch) {
+  const Batch& batch = launch.batch;
+  const Pair origin = pair_at(batch, 0);
   double sums[Statistic::kSums] = {};
-  finish_pairs<Statistic>(launch, sums, origin_at(launch.batch, 0), 0);
+  stream<2>(
+      thread_in_grid(), batch.rows, threads_in_grid(), [&](Index row) { return pair_at(batch, row); },
+      [&](Pair pair, Index) { Statistic::add(sums, pair.first, pair.second, origin); });
+  finish_pairs<Statistic>(launch, sums, origin);
 }
 
 // For adjacent values at aligned addresses. `First` is no wider than `Second`.
@@ -60,7 +62,7 @@ INLINE void sum_packed_pairs(const Launch& launch) {
   const Batch& batch = launch.batch;
   const auto* first = static_cast<const First*>(batch.first.data);
   const auto* second = static_cast<const Second*>(batch.second.data);
-  const Origin origin{double(real(first[0])), double(real(second[0]))};
+  const Pair origin{double(real(first[0])), double(real(second[0]))};
   const Index packs = batch.rows / kPack;
   double sums[Statistic::kSums] = {};
   stream<2>(
@@ -71,5 +73,7 @@ INLINE void sum_packed_pairs(const Launch& launch) {
         for (int i = 0; i < kPack; ++i)
           Statistic::add(sums, double(real(loaded.first.values[i])), double(real(loaded.second.values[i])), origin);
       });
-  finish_pairs<Statistic>(launch, sums, origin, packs * kPack);
+  if (const Index row = packs * kPack + thread_in_grid(); row < batch.rows)
+    Statistic::add(sums, double(real(first[row])), double(real(second[row])), origin);
+  finish_pairs<Statistic>(launch, sums, origin);
 }

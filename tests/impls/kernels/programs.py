@@ -1,0 +1,96 @@
+"""Builds the kernels into programs and libraries for the tests, through the product's own cache."""
+
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import metricbench as mb
+from metricbench.impls.kernels import cache, cpu, cxx, nvrtc, plans, table
+
+NATIVE = Path(__file__).with_name("native")
+SANITIZERS = {
+    "address": ("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+    "thread": ("-fsanitize=thread",),
+}
+ALL_ENTRIES = [entry for kernel in table.KERNELS.values() for entry in plans.entries(kernel)]
+
+
+def compiler():
+    try:
+        return cxx.find_compiler()
+    except mb.Unsupported as reason:
+        pytest.skip(str(reason))
+
+
+def build(name, source, *flags, using=None):
+    command = [*(using or compiler()), "-std=c++17", f"-I{NATIVE}", f"-I{cache.SOURCES}", "-x", "c++", "-", *flags]
+
+    def compile_to(output):
+        done = subprocess.run([*command, "-o", output], input=source, text=True, capture_output=True)
+        assert done.returncode == 0, done.stderr
+
+    headers = [path.read_text() for path in sorted(NATIVE.iterdir())]
+    return cache.cached(name, (source, command, headers, cache.read_sources("cpp")), compile_to, _existing)
+
+
+def _existing(path):
+    return path.resolve(strict=True)
+
+
+def emulated_source(entries, ending):
+    # Left to the compiler, inlining takes seconds off an unoptimised build.
+    program = nvrtc.program(plans.declarations(entries)).replace("__attribute__((always_inline))", "")
+    return f'#include "emulator.h"\n{program}\n#include "{ending}"\n'
+
+
+def emulator(sanitizer, entries=ALL_ENTRIES, edit=lambda source: source):
+    source = edit(emulated_source(entries, "replay_cuda.h"))
+    return _sanitized(sanitizer, build("emulator", source, *_flags(sanitizer), "-rdynamic", "-ldl"))
+
+
+def sanitized_cpp(sanitizer):
+    # Only bounds depend on the width of the vectors, and the portable code is the quickest to compile.
+    vectors = cxx.INSTRUCTION_SETS[cpu.instruction_set() if sanitizer == "address" else "portable"]
+    program = build("cpp", '#include "replay_cpp.h"', *_flags(sanitizer), *vectors, "-pthread")
+    return _sanitized(sanitizer, program)
+
+
+def cpp_on_arm():
+    cross, qemu = shutil.which("aarch64-linux-gnu-g++"), shutil.which("qemu-aarch64")
+    if not (cross and qemu):
+        pytest.skip("needs aarch64-linux-gnu-g++ and qemu-aarch64")
+    return [qemu, build("arm", '#include "replay_cpp.h"', *cxx.FLAGS, "-static", using=[cross])]
+
+
+def _flags(sanitizer):
+    probe = [*compiler(), *SANITIZERS[sanitizer], "-x", "c++", "-", "-o", "/dev/null"]
+    if subprocess.run(probe, input=b"int main() {}", capture_output=True).returncode:
+        pytest.skip(f"the compiler has no {sanitizer} sanitizer")
+    return ("-O0", "-fno-exceptions", *SANITIZERS[sanitizer])
+
+
+def _sanitized(sanitizer, program):
+    """Older sanitizers cannot start under the wider address randomisation of newer kernels."""
+    fixed = ["setarch", "--addr-no-randomize"]
+    works = shutil.which("setarch") and not subprocess.run([*fixed, "true"], capture_output=True).returncode
+    options = ["env", f"{sanitizer[0].upper()}SAN_OPTIONS=halt_on_error=1:detect_stack_use_after_return=0"]
+    return [*options, *(fixed if works else []), program]
+
+
+def require_nvrtc():
+    try:
+        nvrtc.image("empty", "", 90)
+    except mb.Unsupported as reason:
+        pytest.skip(str(reason))
+
+
+def stand_in_driver(*kernels):
+    header = Path(sysconfig.get_path("purelib"), "nvidia/cu13/include/cuda.h")
+    if not header.exists():
+        pytest.skip("needs cuda.h, from the nvrtc extra")
+    entries = [entry for name in kernels for entry in plans.entries(table.KERNELS[name])]
+    flags = ("-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f"-I{header.parent}", "-ldl")
+    return build("libcuda.so", emulated_source(entries, "libcuda.h"), *flags)

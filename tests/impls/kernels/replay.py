@@ -1,0 +1,116 @@
+"""Metrics whose kernels run in another program: see native/replay.h. All else about them is the real code."""
+
+import ctypes
+import struct
+import subprocess
+import tempfile
+
+import torch
+
+from metricbench.impls.kernels import driver, plans
+from metricbench.impls.kernels.batch import TYPES, Batch, Column, Launch
+from metricbench.impls.kernels.cpu import CpuMetric
+from metricbench.impls.kernels.gpu import GpuMetric
+
+SIZES = {code: dtype.itemsize for dtype, code in TYPES.items()}
+
+
+class KernelFault(Exception):
+    """The program died, with this report."""
+
+
+class Program:
+    def __init__(self, command):
+        self.command, self.process = command, None
+
+    def run(self, name, workers, shared_bytes, argument, regions):
+        """`regions` gives the size of what each pointer in `argument` points to, by the pointer's offset."""
+        if not self.process:
+            self.log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
+            self.process = subprocess.Popen(self.command, stdin=-1, stdout=-1, stderr=self.log)
+        addresses = {field: ctypes.c_void_p.from_buffer(argument, field).value for field in regions}
+        request = [name.encode(), workers, shared_bytes, ctypes.sizeof(argument), len(regions)]
+        parts = [struct.pack("96s4q", *request), bytes(argument)]
+        for field, size in regions.items():
+            parts += [struct.pack("3q", field, addresses[field] % 16, size), ctypes.string_at(addresses[field], size)]
+        self.process.stdin.write(b"".join(parts))
+        self.process.stdin.flush()
+        for field, size in regions.items():
+            after = self.process.stdout.read(size)
+            if len(after) < size:
+                raise KernelFault(self.close())
+            ctypes.memmove(addresses[field], after, size)
+
+    def close(self):
+        if not self.process:
+            return ""
+        self.process.communicate()
+        self.process = None
+        with self.log:
+            self.log.seek(0)
+            return self.log.read().decode(errors="replace")
+
+
+def regions_of(batch, metric):
+    width = (batch.classes - 1) * batch.class_stride if batch.has_scores else 0
+    regions = {Batch.first.offset: _extent(batch.first, batch.rows, width), Batch.rows_seen.offset: 8}
+    if len(metric.statistic.columns) == 2:
+        regions[Batch.second.offset] = _extent(batch.second, batch.rows, 0)
+    if batch.bad_labels:
+        regions[Batch.bad_labels.offset] = 8
+    for place, name in enumerate(metric.kernel.states):
+        regions[Batch.state.offset + 8 * place] = metric.state[name].nbytes
+    return regions
+
+
+def _extent(column, rows, width):
+    return ((rows - 1) * column.stride + width + 1) * SIZES[column.type]
+
+
+class ReplayedCpuMetric(CpuMetric):
+    def __init__(self, ctx, metric, program):
+        self.program = program
+        super().__init__(ctx, metric)
+
+    def _bind(self):
+        pass
+
+    def update(self, *inputs):
+        tensors = self._prepare(inputs)
+        first, batch = tensors[0], self._blank_batch()
+        if len(first):
+            batch.first, batch.second = (
+                Column(one.data_ptr(), TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
+            )
+            batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
+            self.program.run(self.kernel.name, torch.get_num_threads(), 0, batch, regions_of(batch, self))
+
+
+class EmulatedGpu:
+    """Stands in for `driver.Gpu`. It runs so few blocks at once that small inputs need every loop."""
+
+    multiprocessors = 1
+
+    def __init__(self, program):
+        self.program, self.metric, self.launched = program, None, []
+
+    def load(self, kernel):
+        return {entry: entry for entry in plans.entries(kernel)}
+
+    def resident_blocks(self, function, shared_bytes):
+        return 3
+
+    def launch(self, function, blocks, shared_bytes, parameters):
+        launch = Launch.from_address(ctypes.c_void_p.from_address(parameters).value)
+        regions = regions_of(launch.batch, self.metric) | {Launch.ticket.offset: 4}
+        if launch.partials:
+            regions[Launch.partials.offset] = self.metric._bound.partials.nbytes
+        self.launched.append(function)
+        self.program.run(plans.symbol(function), blocks, shared_bytes, launch, regions)
+
+
+def emulated_metric(ctx, metric, program, monkeypatch):
+    gpu = EmulatedGpu(program)
+    monkeypatch.setattr(driver, "find_gpu", lambda device: gpu)
+    gpu.metric = GpuMetric(ctx, metric)
+    return gpu.metric

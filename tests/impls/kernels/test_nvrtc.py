@@ -1,0 +1,66 @@
+"""The CUDA source compiles for real GPUs, into the code that it was written to give."""
+
+import re
+import sys
+
+import pytest
+
+import metricbench as mb
+from metricbench.impls.kernels import cache, nvrtc, plans, table
+
+from .programs import ALL_ENTRIES, require_nvrtc
+
+# The statistic of each family that needs the most registers.
+HEAVIEST = [entry for name in ("ClassCounts", "Comoments", "InceptionSums") for entry in plans.entries(table.KERNELS[name])]
+
+
+def compile_entries(entries, target):
+    require_nvrtc()
+    return nvrtc.compile_program(nvrtc.program(plans.declarations(entries)), target)
+
+
+@pytest.mark.parametrize(("target", "entries"), [("sm_80", HEAVIEST), ("sm_90", ALL_ENTRIES)], ids=["sm_80", "sm_90"])
+def test_kernels_compile_without_warnings_spills_or_local_memory(target, entries):
+    image, log = compile_entries(entries, target)
+    assert image.startswith(b"\x7fELF")
+    assert "warning" not in log
+    pattern = r"properties for (\w+)\s.*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
+    usage = {name: sizes for name, *sizes in re.findall(pattern, log)}
+    assert {name: usage[name] for name in map(plans.symbol, entries)} == {
+        plans.symbol(entry): ["0", "0", "0"] for entry in entries
+    }
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "count_short_rows<Hits, float>",
+        "count_rows<Hits, Half>",
+        "sum_packed_pairs<SquaredError, BFloat, float>",
+        "sum_probabilities<float, 4>",
+    ],
+)
+def test_the_main_loops_load_sixteen_bytes_at_a_time(entry):
+    assert b"ld.global.nc.v4.u32" in compile_entries([entry], "compute_80").image
+
+
+def test_a_source_that_does_not_compile_is_an_error_that_names_the_line():
+    require_nvrtc()
+    lines = cache.read_sources("cu")["cu/pairs.cuh"].splitlines()
+    number = 1 + next(place for place, line in enumerate(lines) if "INLINE void sum_any_pairs" in line)
+    source = nvrtc.program("").replace("INLINE void sum_any_pairs", "INLINE vodi sum_any_pairs")
+    with pytest.raises(cache.BuildError, match=rf"cu/pairs.cuh\({number}\).*vodi"):
+        nvrtc.compile_program(source, "sm_80")
+
+
+def test_a_gpu_newer_than_nvrtc_gets_ptx_and_an_older_one_is_unsupported():
+    assert nvrtc.choose_target(86, [75, 86, 90]) == "sm_86"
+    assert nvrtc.choose_target(130, [75, 86, 90]) == "compute_90"
+    with pytest.raises(mb.Unsupported, match=r"compute capability 6\.1"):
+        nvrtc.choose_target(61, [75, 86, 90])
+
+
+def test_without_nvrtc_the_reason_and_the_remedy_are_given(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
+    with pytest.raises(mb.Unsupported, match=r"needs NVRTC.*Install"):
+        nvrtc.image("Hits", "", 90)
