@@ -74,8 +74,9 @@ class Examiner:
         if case.id in self.broken:
             return self.broken[case.id].records(case, contender)
         try:
+            verdict = self._run(ranks, case, contender, rounds).verdict(contender.label)
             self._vary(ranks, case, contender)
-            return Records(verdicts=[self._run(ranks, case, contender, rounds).verdict(contender.label)])
+            return Records(verdicts=[verdict])
         except BenchFailed as failure:
             if failure.status != "skipped":
                 ranks.close()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -107,7 +108,7 @@ class ReusedTape(LiveTape):
             yield batch
             self._after_update.append(copy_batch(batch))
             # Detached, or each step's autograd graph would stay alive to the end of the pass.
-            self._given.append(map_leaves(Tensor.detach, batch))
+            self._given.append(tuple(map(_detach, batch)))
             self._note("the workload")
 
     def updates_done(self) -> None:
@@ -123,6 +124,10 @@ def tape_for(workload: Workload, note: Note) -> Tape:
     if isinstance(workload, FixedBatches):
         return FixedTape(workload)
     return ReusedTape(note) if workload.reuses_buffers else LiveTape(note)
+
+
+def _detach(part: Any) -> Any:
+    return part.detach() if isinstance(part, Tensor) else map_leaves(_detach, part)
 
 
 def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[int, int] | None:

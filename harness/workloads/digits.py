@@ -59,7 +59,10 @@ def _split(*, held_out: bool) -> tuple[Tensor, Tensor]:
 
 @cache
 def _classifier() -> nn.Module:
-    return _train(_CLASSES, 0.3, lambda logits, images, labels: cross_entropy(logits, labels))
+    # Unsmoothed, some probabilities round to 1; one error of exactly 0 makes GMRAE 0 whatever the rest are.
+    return _train(
+        _CLASSES, 0.3, lambda logits, _, labels: cross_entropy(logits, labels, label_smoothing=0.02)
+    )
 
 
 @cache

@@ -59,7 +59,7 @@ USER_SPEC = WorkloadSpec(
 )
 
 VARIED_BATCHES = 3
-"""A case that repeats one batch is first verified on this many distinct ones."""
+"""A case that repeats one batch is also verified on this many distinct ones."""
 
 _FLOAT_BYTES = {"float64": 8, "float16": 2, "bfloat16": 2}
 _IMAGE_BYTES = 3 * 32 * 32

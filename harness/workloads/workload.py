@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from torch import Tensor
+
 from ..arrays import Batch, map_leaves
 from ..contract import Metric
 
@@ -74,5 +76,9 @@ class Workload(ABC):
 
 
 def copy_batch(batch: Batch) -> Batch:
-    copy: Batch = map_leaves(lambda tensor: tensor.detach().clone(), batch)
-    return copy
+    return tuple(map(_copy, batch))
+
+
+def _copy(part: Any) -> Any:
+    # Tensors come first because this runs in timed loops, where walking a tree costs more than the copy.
+    return part.detach().clone() if isinstance(part, Tensor) else map_leaves(_copy, part)

@@ -1,0 +1,95 @@
+"""What the harness adds to each timed update, against a bare Python loop over the same batches.
+
+    python tests/benchmarks/harness_cost.py
+
+A metric that does nothing goes through real turns of a bench, and in the same rank, between those turns,
+through a plain `for` loop. Exits with 1 if `metric-only` misses the target.
+"""
+
+import sys
+from statistics import median
+from time import perf_counter
+
+import metricbench as mb
+from metricbench.launch import Launcher
+from metricbench.store import Case, Contender, MetricSpec
+from metricbench.timing import Bench
+from metricbench.timing.tape import LiveTape, ReusedTape
+from metricbench.workloads.opening import open_workload
+
+TARGET_SECONDS = 0.5e-6
+ROUNDS = 300
+IDLE = Contender(label="idle", impl="idle")
+
+
+class Idle:
+    def __init__(self, ctx=None):
+        pass
+
+    def reset(self):
+        pass
+
+    def update(self, preds, target):
+        pass
+
+    def compute(self):
+        return 0.0
+
+
+def register():
+    mb.metric("nothing", inputs="classification")(lambda preds, target: 0.0)
+    mb.implementation("nothing", name="idle")(Idle)
+
+
+def idle_case(batches):
+    return Case(
+        id="harness-cost",
+        metric=MetricSpec(name="nothing", label="nothing"),
+        device="cpu",
+        workload="metric-only",
+        world_size=1,
+        batch_size=512,
+        num_classes=10,
+        dtype="float32",
+        batches=batches,
+        distinct_batches=1,
+        contenders=(IDLE,),
+    )
+
+
+def make_batches(rank, case):
+    rank.state["batches"] = list(open_workload(case, rank.device).stream())
+
+
+def bare_loop(rank, tape=None):
+    """The second of two loops, so that the harness is held to a warm one."""
+    update = Idle().update
+    for _ in range(2):
+        batches = tape(rank.note).follow(rank.state["batches"]) if tape else rank.state["batches"]
+        started = perf_counter()
+        for batch in batches:
+            update(*batch)
+        seconds = perf_counter() - started
+    return seconds
+
+
+def added_seconds(group, case, measure):
+    group.call(make_batches, case)
+    return median(measure() - group.call(bare_loop)[0] for _ in range(ROUNDS)) / case.batches
+
+
+def main():
+    costs = []
+    with Launcher(prepare=register).start(1) as group:
+        for case in map(idle_case, (20, 1000)):
+            bench = Bench(group, case, [IDLE], 0)
+            costs.append(added_seconds(group, case, lambda bench=bench: bench.round()["idle"].update))
+            print(f"metric-only, {case.batches} updates a round: {costs[-1] * 1e6:+.3f} µs an update")
+        for name, tape in (("a shipped loop", LiveTape), ("a user's workload", ReusedTape)):
+            copying = added_seconds(group, idle_case(20), lambda tape=tape: group.call(bare_loop, tape)[0])
+            print(f"copying 512×10 predictions in {name}, baseline included: {copying * 1e6:+.1f} µs a step")
+    return int(max(costs) >= TARGET_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

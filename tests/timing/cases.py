@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from metricbench.store import Contender
+from metricbench.timing import time_cases
+from tests.records import make_case
+
+PLANTED = Path(__file__).with_name("planted.py")
+
+
+def mse_case(*impls, baselines=(), metric="mse", **fields):
+    contenders = [Contender(label=impl, impl=impl) for impl in impls]
+    contenders += [Contender(label=role, impl=role, role=role) for role in baselines]
+    return make_case(metric, contenders=tuple(contenders), **{"launches": 1, "rounds": 2} | fields)
+
+
+def live_case(workload, *impls, **fields):
+    unused = {"distinct_batches": None, "dtype": None}
+    return mse_case(*impls, workload=workload, **unused | {"model": "small", "batch_size": 8} | fields)
+
+
+def timed(launcher, *cases):
+    """The records, and the verdicts by contender."""
+    records = time_cases(launcher, cases, lambda text: None)
+    return records, {verdict.contender: verdict for verdict in records.verdicts}
+
+
+def statuses(verdicts):
+    return {label: verdict.status for label, verdict in verdicts.items()}

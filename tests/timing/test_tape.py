@@ -1,0 +1,58 @@
+import pytest
+import torch
+
+from metricbench.timing.tape import FixedTape, LiveTape, ReusedTape
+from metricbench.workloads.fixed import FixedBatches
+
+
+def batches(dtype=torch.float32):
+    return [
+        (torch.tensor([[index, torch.nan], [0, 1]], dtype=dtype).T, torch.arange(2)) for index in range(3)
+    ]
+
+
+def tape_of(kind, given):
+    return FixedTape(FixedBatches(given, len(given))) if kind is FixedTape else kind(lambda text: None)
+
+
+@pytest.mark.parametrize("kind", [FixedTape, LiveTape, ReusedTape])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_untouched_inputs_are_unchanged_even_with_nan_and_strides(kind, dtype):
+    given = batches(dtype)
+    tape = tape_of(kind, given)
+    assert len(list(tape.follow(given))) == 3
+    tape.updates_done()
+    assert tape.changed() is None
+
+
+@pytest.mark.parametrize("kind", [FixedTape, LiveTape, ReusedTape])
+@pytest.mark.parametrize("damage", [torch.Tensor.neg_, lambda tensor: tensor.unsqueeze_(1)])
+def test_a_changed_value_or_shape_is_located_and_the_copy_is_safe(kind, damage):
+    given = batches()
+    tape = tape_of(kind, given)
+    for index, (_, target) in enumerate(tape.follow(given)):
+        if index == 2:
+            damage(target)
+    tape.updates_done()
+    assert tape.changed() == (2, 1)
+    assert tape.inputs[2][1].tolist() == [0, 1]
+
+
+def test_fixed_batches_reach_the_loop_with_nothing_in_between():
+    workload = FixedBatches(batches(), 7)
+    assert FixedTape(workload).follow(workload.stream()) is workload.schedule
+
+
+def test_a_workload_that_overwrites_its_own_buffer_is_not_damage():
+    buffer = torch.zeros(2)
+
+    def reuse():
+        for value in (1.0, 2.0):
+            yield ({"loss": buffer.fill_(value)},)
+        buffer.zero_()
+
+    tape = ReusedTape(lambda text: None)
+    assert len(list(tape.follow(reuse()))) == 2
+    tape.updates_done()
+    assert tape.changed() is None
+    assert [batch[0]["loss"].tolist() for batch in tape.inputs] == [[1, 1], [2, 2]]

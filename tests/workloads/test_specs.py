@@ -1,0 +1,29 @@
+import tomllib
+from importlib.resources import files
+
+from metricbench.config.schema import Config
+from metricbench.store import Case
+from metricbench.workloads import opening
+from metricbench.workloads.specs import SPECS, USER_SPEC, estimated_bytes
+from tests.records import make_case
+
+
+def test_each_spec_has_a_workload_and_names_real_axes():
+    assert set(SPECS) == set(opening._SHIPPED)
+    for spec in (*SPECS.values(), USER_SPEC):
+        assert set(spec.axes) <= set(Case.model_fields)
+
+
+def test_the_memory_estimate_covers_the_pool_and_the_joined_rows():
+    batch = 4096 * 1000 * 4
+    case = make_case(batch_size=4096, num_classes=1000, batches=20, distinct_batches=50)
+    held = (2 * 50 + 2 * 20) * batch
+    assert held < estimated_bytes(case, "classification") < 2 * held
+
+
+def test_the_accumulators_study_times_fifty_runs_of_both_loops_at_batch_size_512():
+    text = files("metricbench.configs").joinpath("accumulators.toml").read_text()
+    config = Config.model_validate(tomllib.loads(text))
+    assert config.timing.launches * config.timing.rounds == 50
+    assert (config.axes.workload, config.axes.batch_size) == (["eval-loop", "train-loop"], [512])
+    assert config.impls == ["ignite", "python-float", "cpu-tensor", "gpu-tensor", "custom-cuda"]
