@@ -1,6 +1,6 @@
 """The results in plain sentences: who is fastest, what is wrong, and whether the run passed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from ..analysis.estimates import Estimate
@@ -65,36 +65,57 @@ def outcome(digest: Digest) -> tuple[str, str]:
     return "Passed" if run.ok else "Failed", f"{tally}."
 
 
-def _outcome(ranking: Ranking) -> tuple[str, tuple[str, ...]]:
+def _outcome(ranking: Ranking) -> tuple[str, str]:
+    """Its kind, and who is first if it is only one."""
     best = ranking.fastest.get("total")
     if best is None:
-        return "nobody", ()
+        return "nobody", ""
     if best.runner_up is None:
-        return "alone", (best.label,)
+        return "alone", best.label
     if best.lead is None or best.lead.interval is None:
-        return "unsure", (best.label,)
-    return ("tie", tuple(sorted((best.label, *best.ties)))) if best.ties else ("winner", (best.label,))
+        return "unsure", best.label
+    return ("tie", "") if best.ties else ("winner", best.label)
 
 
-def _answer(digest: Digest, kind: str, names: tuple[str, ...], cases: list[Ranking], total: int) -> str:
+def _answer(digest: Digest, kind: str, who: str, cases: list[Ranking], total: int) -> str:
     where = _where(digest, cases, total)
     if kind == "nobody":
         return f"No implementation was both correct and timed{where}, so none is ranked."
-    entries = [entry for ranking in cases for entry in ranking.ranked() if entry.contender.label in names]
-    who = listed(names)
+    firsts = (entry for ranking in cases for entry in _first(ranking))
+    entries = [entry for entry in firsts if kind == "tie" or entry.contender.label == who]
     if kind == "alone":
         times = _span([entry.phases["total"].round.median for entry in entries], units.duration)
         text = f"{who} is the only correct implementation timed{where}: {times} a round."
     elif kind == "unsure":
         text = f"{who} had the lowest time{where}, but one launch cannot tell a difference from noise."
     elif kind == "tie":
-        text = f"{who} tie for first{where}: no detectable difference."
-        text += "".join(f" They are {gain}." for gain in _over_baseline(cases, names))
+        text = _tie(entries, len(cases), where)
+        text += "".join(f" They are {gain}." for gain in _over_baseline(cases, entries))
     else:
         text = f"{who} is the fastest correct implementation{where}: {_lead(cases)}."
         if any(ranking.fastest["total"].runner_up != ranking.baseline for ranking in cases):
-            text += "".join(f" It is {gain}." for gain in _over_baseline(cases, names))
+            text += "".join(f" It is {gain}." for gain in _over_baseline(cases, entries))
     return text + _warning(entries)
+
+
+def _first(ranking: Ranking) -> list[Entry]:
+    best = ranking.fastest["total"]
+    return [entry for entry in ranking.ranked() if entry.contender.label in (best.label, *best.ties)]
+
+
+def _tie(entries: Sequence[Entry], cases: int, where: str) -> str:
+    times = Counter(entry.contender.label for entry in entries)
+    always, sometimes = (
+        [name for name in times if (times[name] == cases) is every] for every in (True, False)
+    )
+    if not sometimes:
+        return f"{listed(always)} tie for first{where}: no detectable difference."
+    who = (
+        f"{listed(always)} in each, and {listed(sometimes)} in some"
+        if always
+        else f"{listed(sometimes)}, by turns"
+    )
+    return f"First place is a tie{where}, with no detectable difference among {who}."
 
 
 def _where(digest: Digest, cases: Sequence[Ranking], total: int) -> str:
@@ -114,9 +135,9 @@ def _lead(cases: Sequence[Ranking]) -> str:
     return f"from {narrowest} to {widest} as fast as the runner-up"
 
 
-def _over_baseline(cases: Sequence[Ranking], names: Sequence[str]) -> list[str]:
-    """Said only if it holds for each of the names in each of the cases."""
-    totals = [e.phases["total"] for case in cases for e in case.ranked() if e.contender.label in names]
+def _over_baseline(cases: Sequence[Ranking], entries: Sequence[Entry]) -> list[str]:
+    """Said only if it holds for each of the entries."""
+    totals = [entry.phases["total"] for entry in entries]
     baselines = {case.baseline for case in cases}
     if len(baselines) > 1 or any(total.claim != "faster" for total in totals):
         return []

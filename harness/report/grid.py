@@ -6,6 +6,7 @@ Rich's own tables and wrapping shorten or fold what does not fit; a folded path 
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -17,6 +18,12 @@ STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet":
 
 _GAP = 2
 _NARROWEST_NAMES = 14
+
+
+class _Column(NamedTuple):
+    width: int
+    right: bool = False
+    gap: int = _GAP
 
 
 def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: int = 0) -> list[Text]:
@@ -32,16 +39,20 @@ def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: 
 
 
 def table(source: Table, width: int) -> Iterator[Text]:
-    """If it is too wide: short forms, then long names on lines of their own, then the columns in parts."""
+    """While it is too wide: short forms, narrower gaps, long names on their own lines, columns in parts."""
     rows = [[_text(cell, short=False) for cell in row] for row in source.rows]
     widths = _widths(source, rows)
     if sum(widths) + _GAP * (len(widths) - 1) > width:
         rows = [[_text(cell, short=True) for cell in row] for row in source.rows]
         widths = _widths(source, rows)
-    room = width - sum(widths[1:]) - _GAP * (len(widths) - 1)
-    widths[0] = min(widths[0], room if room >= _NARROWEST_NAMES else width // 3)
-    for number, part in enumerate(_parts(widths, width)):
-        layout = [(widths[index], source.numeric[index]) for index in part]
+    gaps = [_GAP] * (len(widths) - 1) + [0]
+    room = width - sum(widths[1:]) - sum(gaps)
+    if 0 < (excess := widths[0] - room) < len(widths):
+        gaps[:excess] = [1] * excess
+    else:
+        widths[0] = min(widths[0], room if room >= _NARROWEST_NAMES else width // 3)
+    for number, part in enumerate(_parts(widths, gaps, width)):
+        layout = [_Column(widths[index], source.numeric[index], gaps[index]) for index in part]
         headings = [textwrap.wrap(source.columns[index], max(widths[index], 1))[::-1] for index in part]
         for words in reversed(list(zip_longest(*headings, fillvalue=""))):
             yield _line([Text(word, "dim") for word in words], layout)
@@ -67,18 +78,21 @@ def _widths(source: Table, rows: Sequence[Sequence[Text]]) -> list[int]:
     return widths
 
 
-def _parts(widths: Sequence[int], width: int) -> list[list[int]]:
+def _parts(widths: Sequence[int], gaps: Sequence[int], width: int) -> list[list[int]]:
     """The columns in groups that fit, each led by the names."""
     parts = [[0]]
     for index in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[each] + _GAP for each in parts[-1]) + widths[index] > width:
+        if (
+            len(parts[-1]) > 1
+            and sum(widths[each] + gaps[each] for each in parts[-1]) + widths[index] > width
+        ):
             parts.append([0])
         parts[-1].append(index)
     return parts
 
 
-def _row(texts: list[Text], layout: Sequence[tuple[int, bool]]) -> Iterator[Text]:
-    if texts[0].cell_len > layout[0][0]:
+def _row(texts: list[Text], layout: Sequence[_Column]) -> Iterator[Text]:
+    if texts[0].cell_len > layout[0].width:
         yield texts[0]
         texts = [Text(), *texts[1:]]
     yield _line(texts, layout)
@@ -86,15 +100,15 @@ def _row(texts: list[Text], layout: Sequence[tuple[int, bool]]) -> Iterator[Text
 
 def _remark(name: Text, remark: Text, names: int, width: int) -> Iterator[Text]:
     first, *rest = paragraph(remark.plain, width, str(remark.style), indent=names + _GAP)
-    yield from _row([name, first[names + _GAP :]], [(names, False), (0, False)])
+    yield from _row([name, first[names + _GAP :]], [_Column(names), _Column(0)])
     yield from rest
 
 
-def _line(texts: Sequence[Text], layout: Sequence[tuple[int, bool]]) -> Text:
+def _line(texts: Sequence[Text], layout: Sequence[_Column]) -> Text:
     line = Text()
-    for text, (width, right) in zip(texts, layout, strict=True):
+    for text, (width, right, gap) in zip(texts, layout, strict=True):
         padding = " " * (width - cell_len(text.plain))
         line.append_text(Text.assemble(padding, text) if right else Text.assemble(text, padding))
-        line.append(" " * _GAP)
+        line.append(" " * gap)
     line.rstrip()
     return line

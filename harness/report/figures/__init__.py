@@ -9,9 +9,10 @@ from ...store import Run, file_name
 from ..digest import Digest
 from ..tables.history import changes
 from . import comparisons, correctness, history, samples, scaling, timeline
+from .lettering import slim_font
 from .palette import Palette
 from .panel import Panel
-from .sheet import FORMATS, MOST_PANELS, Sheet, house_style, render
+from .sheet import FORMATS, MOST_PANELS, Sheet, compose, house_style, render
 
 _TOPICS = {
     "before-after": (
@@ -60,12 +61,14 @@ class Topic:
 def draw(digest: Digest, runs: Sequence[Run], *, lean: bool = False) -> list[Topic]:
     """A lean report keeps the file of only its first figure, as PNG."""
     topics: list[Topic] = []
-    with house_style():
+    with house_style(), slim_font() as set_font:
         for name, by_metric in panels(digest, runs).items():
             sheets: list[Sheet] = []
             for stem, group in _sheets(name, by_metric):
                 formats = FORMATS if not lean else () if topics or sheets else ("png",)
-                sheets.append(render(stem, group, formats))
+                figure, places = compose(group)
+                set_font(figure)
+                sheets.append(render(stem, figure, places, formats))
             if sheets:
                 topics.append(Topic(name, *_TOPICS[name], sheets))
     return topics

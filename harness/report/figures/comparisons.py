@@ -116,6 +116,7 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
         for entry in ranking.ranked():
             found[entry.contender.label].append((row, _speedup(entry)))
             names[entry.contender.label] = marked(entry)
+    height = min(max(0.12 + 0.05 * len(found), 0.32), 1.2)
 
     def draw(axes: Axes) -> None:
         estimates = (estimate for points in found.values() for _, estimate in points)
@@ -123,7 +124,7 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
         marks.stripes(axes, len(rankings))
         marks.reference_line(axes, 1)
         for number, (label, points) in enumerate(found.items()):
-            shift = 0.7 * (number / (len(found) - 1) - 0.5)
+            shift = (1 - 0.15 / height) * (number / (len(found) - 1) - 0.5)
             marks.whiskers(axes, [(row + shift, each) for row, each in points], palette[label], limits)
 
     crowding = [digest.crowding(ranking.case) for ranking in rankings]
@@ -142,7 +143,7 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
             for r, mark in zip(rankings, crowding, strict=True)
         ],
         legend=[(name, palette[label]) for label, name in names.items()],
-        row_height=min(max(0.055 * len(found), 0.25), 0.7),
+        row_height=height,
     )
 
 

@@ -1,9 +1,16 @@
 """Measures and fits text, so that a figure can be laid out before it is drawn."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from fontTools import subset
+from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from ..escape import printable
@@ -14,6 +21,7 @@ SIZE = 8.0
 SMALL = 7.0
 
 _LONGEST_LABEL = 44
+_LATIN = frozenset([*map(chr, range(32, 256)), *"†…–"])
 
 
 def drawable(text: str) -> str:
@@ -38,14 +46,49 @@ def labels(texts: Sequence[str]) -> list[str]:
     ]
 
 
+def halves(text: str) -> list[str]:
+    """Two lines, parted at the comma that makes them most even; one if it is short or has none."""
+    parts = [_shortened(part) for part in drawable(text).split(", ")]
+    if len(parts) < 2 or len(text) < 18:
+        return [", ".join(parts)]
+    pairs = ([", ".join(parts[:cut]) + ",", ", ".join(parts[cut:])] for cut in range(1, len(parts)))
+    return min(pairs, key=lambda pair: max(map(len, pair)))
+
+
 def wrapped(text: str, width: float, size: float) -> list[str]:
+    """Broken between sentences or before a bracket where they fit, and else between words."""
     lines: list[str] = []
-    for word in map(_shortened, drawable(text).split()):
-        if lines and inches(f"{lines[-1]} {word}", size) <= width:
-            lines[-1] += f" {word}"
-        else:
-            lines.append(word)
+    for clause in re.split(r"(?<=\.) | (?=\()", " ".join(map(_shortened, drawable(text).split()))):
+        for part in [clause] if inches(clause, size) <= width else clause.split():
+            if lines and inches(f"{lines[-1]} {part}", size) <= width:
+                lines[-1] += f" {part}"
+            else:
+                lines.append(part)
     return lines
+
+
+@contextmanager
+def slim_font() -> Iterator[Callable[[Figure], None]]:
+    """Gives a function that sets a figure's Latin text in a copy of the font with those letters alone.
+
+    Each PDF embeds a subset of its font, and cutting that from the whole font takes longer than the drawing.
+    """
+    options = subset.Options(layout_features=[], legacy_kern=True, glyph_names=True)
+    options.drop_tables += ["GSUB", "GPOS", "GDEF", "MATH", "FFTM"]
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "slim.ttf")
+        with subset.load_font(str(findfont(FontProperties(family=FONT))), options) as font:
+            subsetter = subset.Subsetter(options)
+            subsetter.populate(text="".join(_LATIN))
+            subsetter.subset(font)
+            font.save(file)
+
+        def apply(figure: Figure) -> None:
+            for text in figure.findobj(Text):
+                if _LATIN.issuperset(text.get_text()):
+                    text.get_fontproperties().set_file(file)
+
+        yield apply
 
 
 def _shortened(text: str) -> str:

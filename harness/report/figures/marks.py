@@ -1,7 +1,8 @@
 """Scales with readable ticks, and the marks that several figures share."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from matplotlib.axes import Axes
@@ -10,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from ...analysis.estimates import Estimate
 from .. import units
+from .lettering import SMALL, inches
 from .palette import INK, Look
 
 Limits = tuple[float, float]
@@ -19,7 +21,7 @@ TICK = 1e-9
 
 _MARGIN = 0.06
 _LEAST_SPAN = 0.08
-_MOST_TICKS = 5
+_MOST_TICKS = 6
 
 
 def log_scale(
@@ -33,15 +35,13 @@ def log_scale(
     axes.set(**{f"{which}scale": "log", f"{which}lim": limits})
     axis = axes.xaxis if which == "x" else axes.yaxis
     axis.set_minor_locator(NullLocator())
-    ticks = _log_ticks(*limits)
-    axis.set_ticks(ticks, [spell(tick) for tick in ticks])
+    _set_ticks(axes, which, _log_ticks(*limits), spell)
     return limits
 
 
 def linear_ticks(axes: Axes, limits: Limits, spell: Callable[[float], str]) -> None:
     axes.set_xlim(limits)
-    ticks = _even_ticks(*limits)
-    axes.set_xticks(ticks, [spell(tick) for tick in ticks])
+    _set_ticks(axes, "x", _even_ticks(*limits), spell)
 
 
 def time_tick(seconds: float) -> str:
@@ -91,18 +91,38 @@ def stripes(axes: Axes, rows: int) -> None:
     axes.add_collection(shading, autolim=False)
 
 
-def _log_ticks(low: float, high: float) -> list[float]:
-    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+def _log_ticks(low: float, high: float) -> Iterator[list[float]]:
+    """Choices, from the finest on."""
     if high / low < 4:
-        return _even_ticks(low, high)
-    for steps in ((1, 2, 5), (1, 3), (1,)):
-        ticks = [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]
-        if len(ticks) <= _MOST_TICKS:
-            return ticks
-    stride = math.ceil(len(ticks) / _MOST_TICKS)
-    return [tick for tick in ticks if round(math.log10(tick)) % stride == 0]
+        yield from _even_ticks(low, high)
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps, stride in (
+        ((1, 2, 5), 1),
+        ((1, 3), 1),
+        *(((1,), stride) for stride in range(1, len(decades))),
+    ):
+        ticks = (step * 10.0**decade for decade in decades if decade % stride == 0 for step in steps)
+        yield [tick for tick in ticks if low <= tick <= high]
 
 
-def _even_ticks(low: float, high: float) -> list[float]:
-    ticks = MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10]).tick_values(low, high)
-    return [float(tick) for tick in ticks if low <= tick <= high]
+def _even_ticks(low: float, high: float) -> Iterator[list[float]]:
+    for count in range(_MOST_TICKS, 0, -1):
+        ticks = MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(low, high)
+        yield [float(tick) for tick in ticks if low <= tick <= high]
+
+
+def _set_ticks(
+    axes: Axes, which: Literal["x", "y"], choices: Iterable[list[float]], spell: Callable[[float], str]
+) -> None:
+    """The first choice whose labels keep clear of each other."""
+    index = "xy".index(which)
+    ticks: list[float] = []
+    for ticks in choices:
+        places = [axes.transData.transform((tick, tick))[index] / axes.figure.dpi for tick in ticks]
+        sizes = [inches(spell(tick), SMALL) + 0.1 if which == "x" else 0.2 for tick in ticks]
+        pairs = pairwise(zip(places, sizes, strict=True))
+        if len(ticks) <= _MOST_TICKS and all(
+            b - a >= (first + second) / 2 for (a, first), (b, second) in pairs
+        ):
+            break
+    (axes.xaxis, axes.yaxis)[index].set_ticks(ticks, [spell(tick) for tick in ticks])

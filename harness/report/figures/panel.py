@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from .lettering import SIZE, SMALL, inches, labels, wrapped
+from .lettering import SIZE, SMALL, halves, inches, labels, wrapped
 from .palette import INK, MUTED, Look
 
 # All in inches.
@@ -44,7 +44,15 @@ class Panel:
 
     @property
     def left(self) -> float:
-        return _PAD + (_widest(self.rows, SIZE) + _GAP if self.rows else _TICKS + _LINE)
+        lines = [line for name in self.row_lines for line in name]
+        return _PAD + (max(map(inches, lines)) + _GAP if lines else _TICKS + _LINE)
+
+    @property
+    def row_lines(self) -> list[list[str]]:
+        """Where rows are tall, a name with commas takes two lines and leaves the plot more room."""
+        if self.row_height >= 0.32 and any(", " in name for name in self.rows):
+            return [halves(name) for name in self.rows]
+        return [[name] for name in labels(self.rows)]
 
     @property
     def right(self) -> float:
@@ -58,16 +66,17 @@ class Panel:
 
 
 class Frame:
-    """A panel at a given width."""
+    """A panel at a given width, with room for as long a heading as its neighbours have."""
 
-    def __init__(self, panel: Panel, width: float) -> None:
+    def __init__(self, panel: Panel, width: float, heading_lines: int = 0) -> None:
         self.panel, self.width = panel, width
         room = width - 2 * _PAD
         self._heading = [(line, _TITLE_SIZE, INK) for line in wrapped(panel.title, room, _TITLE_SIZE)]
         self._heading += [(line, SMALL, MUTED) for line in wrapped(panel.subtitle, room, SMALL)]
         self._names = labels([name for name, _ in panel.legend])
         self._places = _flow([_SWATCH + inches(name, SMALL) + 2 * _GAP for name in self._names], room)
-        self._top = _PAD + len(self._heading) * _LINE + _GAP
+        self.heading_lines = max(len(self._heading), heading_lines)
+        self._top = _PAD + self.heading_lines * _LINE + _GAP
         self._plot = len(panel.rows) * panel.row_height if panel.rows else 1.7
         self._axis = _widest(panel.columns, SMALL) + 2 * _GAP if panel.columns else _AXIS
         legend = (self._places[-1][1] + 1) * _LINE + _GAP if self._places else 0
@@ -76,7 +85,10 @@ class Frame:
     def draw(self, figure: Figure, x: float, y: float) -> None:
         """With its top left corner at `x`, `y` inches from that of the figure."""
         panel, (across, down) = self.panel, figure.get_size_inches()
-        plot_width, bottom = self.width - panel.left - panel.right, self._top + self._plot
+        left = panel.left
+        plot_width, bottom = self.width - left - panel.right, self._top + self._plot
+        if panel.columns:
+            plot_width = min(plot_width, 0.3 * len(panel.columns))
 
         def at(right: float, below: float) -> tuple[float, float]:
             return (x + right) / across, 1 - (y + below) / down
@@ -85,20 +97,22 @@ class Frame:
             style = {"va": "center_baseline"} | style
             figure.text(*at(right, below), text, fontsize=size, color=colour, **style)
 
-        axes = figure.add_axes((*at(panel.left, bottom), plot_width / across, self._plot / down))
+        axes = figure.add_axes((*at(left, bottom), plot_width / across, self._plot / down))
         self._prepare(axes)
         panel.draw(axes)
         for number, (line, size, colour) in enumerate(self._heading):
             write(_PAD, _PAD + (number + 0.5) * _LINE, line, size, colour)
-        for number, name in enumerate(labels(panel.rows)):
-            write(panel.left - _GAP, self._row(number), name, SIZE, INK, ha="right")
+        for number, lines in enumerate(panel.row_lines):
+            for place, line in enumerate(lines):
+                below = self._row(number) + (place - (len(lines) - 1) / 2) * 0.135
+                write(left - _GAP, below, line, SIZE, INK, ha="right")
         for number, note in enumerate(labels(panel.notes)):
             write(self.width - _PAD, self._row(number), note, SMALL, MUTED, ha="right")
         for number, name in enumerate(labels(panel.columns)):
-            centre = panel.left + (number + 0.5) * plot_width / len(panel.columns)
+            centre = left + (number + 0.5) * plot_width / len(panel.columns)
             write(centre, bottom + _GAP, name, SMALL, INK, ha="right", rotation=90, rotation_mode="anchor")
         if panel.xlabel:
-            write(panel.left + plot_width / 2, bottom + _AXIS - _GAP, panel.xlabel, SMALL, MUTED, ha="center")
+            write(left + plot_width / 2, bottom + _AXIS - _GAP, panel.xlabel, SMALL, MUTED, ha="center")
         if panel.ylabel:
             middle = self._top + self._plot / 2
             write(

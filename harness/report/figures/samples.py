@@ -49,10 +49,10 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
             )
 
     count = max(summary.n for summary in summaries)
-    shown = f"{_MOST_POINTS} of {count} rounds" if count > _MOST_POINTS else units.counted(count, "round")
+    shown = f"{_MOST_POINTS} of {count} rounds" if count > _MOST_POINTS else f"each round (n = {count})"
     return Panel(
         title,
-        f"Mean ± std, above {shown}.{footnote(ranking)}",
+        f"Mean ± std, and a dot for {shown}.{footnote(ranking)}",
         draw,
         xlabel=f"time of {span(ranking, 'total')}",
         rows=[marked(entry) for entry in entries],

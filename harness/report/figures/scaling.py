@@ -72,7 +72,7 @@ def _panel(axis: str, line: dict[int, Ranking], digest: Digest, palette: Palette
             axes.plot(list(curve), list(curve.values()), **look.points)
 
     title = case_title(first.case, without=axis)
-    subtitle = f"Medians over {_AXES[axis].partition(' (')[0]}."
+    subtitle = f"Medians, by {_AXES[axis].partition(' (')[0]}."
     subtitle += " † Fails other scenarios." * any(name.endswith(" †") for name, _ in curves)
     subtitle += f" * Has {listed(crowding.values())}: no measure of scaling." * bool(crowding)
     return Panel(title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves))

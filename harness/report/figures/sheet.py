@@ -21,6 +21,7 @@ _STYLE = {
     "font.family": [FONT],
     "font.size": SMALL,
     "text.parse_math": False,  # Names may hold dollar signs.
+    "text.hinting": "no_hinting",  # So that text is as wide in each format as it was measured.
     "axes.edgecolor": MUTED,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -76,8 +77,7 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def render(stem: str, panels: Sequence[Panel], formats: Collection[str]) -> Sheet:
-    figure, places = compose(panels)
+def render(stem: str, figure: Figure, places: list[Place], formats: Collection[str]) -> Sheet:
     contents = {}
     for suffix in dict.fromkeys(("svg", *formats)):
         buffer = BytesIO()
@@ -91,7 +91,8 @@ def render(stem: str, panels: Sequence[Panel], formats: Collection[str]) -> Shee
 def compose(panels: Sequence[Panel]) -> tuple[Figure, list[Place]]:
     width = max(panel.least_width for panel in panels)
     columns = min(len(panels), 2 if 2 * width <= _WIDEST_PAIR else 1)
-    frames = [Frame(panel, width) for panel in panels]
+    lines = max(Frame(panel, width).heading_lines for panel in panels)
+    frames = [Frame(panel, width, lines) for panel in panels]
     rows = [frames[start : start + columns] for start in range(0, len(frames), columns)]
     heights = [max(frame.height for frame in row) for row in rows]
     figure = Figure((columns * width, sum(heights)))
