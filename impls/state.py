@@ -89,4 +89,5 @@ def _initial(initial: Any, dtype: torch.dtype | None) -> Tensor:
         raise UsageError(f"State: cannot hold dtype {tensor.dtype}. Choose from {DTYPES}.")
     if not tensor.is_floating_point() and not torch.equal(tensor.to(given.dtype), given.cpu()):
         raise UsageError(f"State: {tensor.dtype} cannot hold {initial!r}. Give a value that fits it.")
-    return tensor
+    # The declaration lives as long as the metric, and must not double the memory of a large state.
+    return tensor if tensor.any() else tensor.new_zeros(()).expand(tensor.shape)

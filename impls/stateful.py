@@ -80,6 +80,7 @@ class Product(StatefulMetric):
                 "cannot multiply metrics of different process groups. Create them with one group."
             )
         self.factors = factors
+        self.gather = factors[0].gather
         # A metric that is a factor twice must still see each batch once.
         self._parts = {f"{index}.": part for index, part in enumerate(dict.fromkeys(factors))}
         joint = Storage([], {})

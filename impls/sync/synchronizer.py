@@ -32,35 +32,33 @@ class Synchronizer:
             raise UsageError(f'no sync strategy "{self._strategy}". Choose from: {", ".join(SYNCS)}.')
         self._channel: Channel | None = None
         self._merge: Callable[[], Merged] | None = None
-        # A metric is often made before init_process_group(), and must not then pass one rank's value for all.
-        self._early = not joined()
-        if ctx.world_size > 1:
+        if _group_size(ctx) > 1:
             self._connect()
 
     def run(self, finish: Callable[[Merged], Any], gather: Gather | None) -> Any:
         """`finish` of the states of all ranks."""
         if gather is not None:
             return finish(self._merge_with(gather))
-        if self._channel is None and not self._connect_late():
+        channel = self._channel or self._connect()
+        if channel is None:
             return finish(merge_alone(self._storage))
-        if self._merge is not None:
-            return finish(self._merge())
-        assert self._channel is not None
-        return rank_zero(self._storage, self._channel, finish)
+        if self._merge is None:
+            return rank_zero(self._storage, channel, finish)
+        return finish(self._merge())
 
-    def _connect(self) -> None:
+    def _connect(self) -> Channel | None:
+        """None in a group of one. Asked anew each time: metrics are often made before the process group."""
+        size = _group_size(self._ctx)
+        if size < 0:
+            raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
+        if size == 1:
+            return None
         self._channel = Channel(self._ctx)
         if self._strategy == "packed":
             self._merge = bind_packed(self._storage, self._channel)
         elif self._strategy in _PER_STATE:
             self._merge = partial(_PER_STATE[self._strategy], self._storage, self._channel)
-
-    def _connect_late(self) -> bool:
-        if self._ctx.rank < 0:
-            raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
-        if self._early and joined() and dist.get_world_size() > 1:
-            self._connect()
-        return self._channel is not None
+        return self._channel
 
     def _merge_with(self, gather: Gather) -> Merged:
         if self._strategy != "per-state-gather":
@@ -69,3 +67,8 @@ class Synchronizer:
                 'Create the metric with sync="per-state-gather".'
             )
         return per_state_gather(self._storage, ReplacedChannel(self._ctx, gather))
+
+
+def _group_size(ctx: Context) -> int:
+    """Not `ctx.world_size`, which a Context made by hand leaves at 1. Negative outside the group."""
+    return dist.get_world_size(ctx.group) if joined() else 1

@@ -12,6 +12,7 @@ from metricbench import registry
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.names import METRICS, SYNCS
 from metricbench.impls.recipes import RECIPES
+from metricbench.profiling.state import state_bytes
 from tests.impls.shards import ON_A_CPU, PLACEMENTS, VARIANTS, build, draw, feed, mismatch
 
 CUTS = {
@@ -123,3 +124,7 @@ def test_extreme_examples_take_no_more_memory_than_k_rows(placement):
 @pytest.mark.parametrize("name", ["f1", "cohen_kappa", "collection"])
 def test_per_class_metrics_keep_no_matrix(name):
     assert sum(state.numel() for state in build(name, num_classes=1000).state.values()) == 3002
+
+
+def test_a_large_state_is_held_once():
+    assert state_bytes(build("confusion_matrix", num_classes=1000)) == pytest.approx(8e6, rel=0.01)

@@ -12,6 +12,7 @@ from torch import tensor
 import metricbench as mb
 from metricbench import building
 from metricbench.impls.names import SYNCS
+from metricbench.impls.placements import place
 from metricbench.impls.sync.channel import Channel
 from metricbench.profiling.standin import DEVICE, stand_in
 from tests.impls.shards import CPU, build, draw, feed, mismatch
@@ -231,12 +232,12 @@ def test_rows_of_different_shapes_are_an_error_on_every_rank(three, sync):
 def made_before_the_group(rank):
     with mock.patch.object(dist, "is_initialized", return_value=False):
         metric = mb.create("manhattan_distance", "cpu-tensor")
-    metric.update(tensor([1.0]), tensor([0.0]))
-    return float(metric.compute())
+    by_hand = place("manhattan_distance", "cpu-tensor", mb.Context(device=CPU))
+    return [float(feed(one, (tensor([1.0]), tensor([0.0])), [0, 1]).compute()) for one in (metric, by_hand)]
 
 
-def test_a_metric_made_before_init_process_group_still_merges(three):
-    assert three.call(made_before_the_group) == [3.0] * 3
+def test_a_metric_made_before_init_process_group_or_from_a_bare_context_still_merges(three):
+    assert three.call(made_before_the_group) == [[3.0, 3.0]] * 3
 
 
 def as_if_over_nccl(rank, sync, placement):
