@@ -12,7 +12,7 @@ def _selection(flag: str, metavar: str, text: str) -> object:
 
 Config = Annotated[
     str | None,
-    Argument(metavar="[CONFIG]", help="A TOML file, or the name of a shipped config.", show_default=False),
+    Argument(help="A TOML file, or the name of a shipped config.", show_default=False),
 ]
 Plugins = Annotated[
     list[str] | None, _selection("--plugin", "FILE", "A Python file that registers your code. Repeatable.")
