@@ -2,11 +2,14 @@
 
 import gzip
 import json
+from io import StringIO
 from zlib import crc32
 
 import numpy as np
+from rich.console import Console
 
 from metricbench import store
+from metricbench.report import terminal
 from metricbench.store import Contender, Profile, Records, RunWriter, SyncSite, Timings, Verdict, file_name
 from tests.records import make_case, make_manifest
 
@@ -182,3 +185,10 @@ def hostile(folder):
         notes=[text],
         command=["metricbench", "run", text],
     )
+
+
+def printed(run, width):
+    """What a terminal of that width shows."""
+    console = Console(file=StringIO(), width=width, color_system=None)
+    terminal.show(run, console)
+    return console.file.getvalue()

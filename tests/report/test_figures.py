@@ -1,0 +1,166 @@
+from io import BytesIO
+from itertools import combinations
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
+
+from metricbench.report import figures
+from metricbench.report.digest import Digest
+from metricbench.report.figures.palette import Palette
+from metricbench.report.figures.sheet import compose, house_style
+from metricbench.store import Contender
+from tests.report.runs import COSTS, case, profiled, simple, stored, timed, verdict
+
+ALWAYS = {"times", "phases", "drift", "correctness"}
+COMPARED = ALWAYS | {"overview", "speedup", "error"}
+
+
+def panels(*runs):
+    """By topic, for the topics that have any."""
+    topics = figures.panels(Digest(runs[-1]), runs)
+    found = {name: [each for group in groups.values() for each in group] for name, groups in topics.items()}
+    return {name: some for name, some in found.items() if some}
+
+
+def plot(panel):
+    with house_style():
+        return compose([panel])[0].axes[0]
+
+
+def markers(axes):
+    """Where each is, by colour."""
+    return {line.get_color(): line.get_xydata() for line in axes.lines if line.get_marker() != "None"}
+
+
+def colour(name):
+    return Palette([Contender(label=name, impl=name)])[name].colour
+
+
+def test_every_figure_comes_in_three_formats(full_report):
+    stems = {file.with_suffix("") for file in (full_report / "figures").iterdir()}
+    assert {stem.name.partition(".")[0] for stem in stems} == COMPARED | {"added", "scaling", "timeline"}
+    for stem in stems:
+        png, svg, pdf = (stem.with_name(f"{stem.name}.{each}").read_bytes() for each in ("png", "svg", "pdf"))
+        assert np.asarray(Image.open(BytesIO(png)).convert("L")).min() < 100
+        assert any(ElementTree.fromstring(svg).itertext())
+        assert pdf.startswith(b"%PDF")
+        assert b"/Type3" not in pdf
+
+
+@pytest.mark.parametrize(
+    ("fields", "topics"),
+    [
+        ({}, COMPARED),
+        ({"impls": ["ignite"]}, ALWAYS),
+        ({"impls": ["ignite"], "launches": 1, "rounds": 1}, ALWAYS - {"drift"}),
+        ({"impls": ["ignite"], "statuses": {"ignite": "crash"}}, {"correctness"}),
+        ({"loops": ["no-metric"]}, COMPARED | {"added"}),
+    ],
+)
+def test_what_the_data_cannot_support_is_left_out(tmp_path, fields, topics):
+    assert panels(simple(tmp_path, **fields)).keys() == topics
+
+
+def test_a_run_without_records_has_no_figures(tmp_path):
+    assert panels(stored(tmp_path, [case()], state="running")) == {}
+
+
+def test_speed_ups_are_drawn_at_their_values_in_their_rows(tmp_path):
+    [panel] = panels(simple(tmp_path))["speedup"]
+    drawn = markers(plot(panel))
+    rounds = {name: 4 * COSTS[name][0] + 2 * COSTS[name][1] for name in panel.rows}
+    assert panel.rows == ["custom-cpu", "ignite", "torchmetrics"]
+    for row, name in enumerate(panel.rows):
+        assert drawn[colour(name)][0] == pytest.approx([rounds["torchmetrics"] / rounds[name], row], rel=0.02)
+
+
+def test_every_raw_sample_is_drawn(tmp_path):
+    run = simple(tmp_path, impls=["ignite"])
+    dots = plot(panels(run)["times"][0]).lines[0].get_xdata()
+    assert set(dots[np.isfinite(dots)]) == set(run.samples.query("phase == 'total'").seconds)
+
+
+def test_a_wrong_implementation_is_in_no_figure_of_speed(full):
+    for topic, some in panels(full).items():
+        names = {name for panel in some for name in (*panel.rows, *dict(panel.legend))}
+        assert ("mine" in names) == (topic == "correctness")
+
+
+def test_scaling_shows_the_memory_floor_and_marks_crowding(full):
+    by_ranks, by_rows = panels(full)["scaling"]
+    assert [tick.get_text() for tick in plot(by_ranks).get_xticklabels()] == ["2", "8*"]
+    floor = next(line for line in plot(by_rows).lines if line.get_linestyle() == "--")
+    assert floor.get_xydata() == pytest.approx(np.array([[64, 1e-6], [4096, 64e-6]]), rel=0.02)
+
+
+def test_the_matrix_shows_the_worst_outcome_of_each_cell(tmp_path):
+    checks = [verdict(), verdict(scenario="reset"), verdict(scenario="reset", status="hang", world_size=3)]
+    [panel] = panels(stored(tmp_path, [], verdict(impl="mine"), *checks))["correctness"]
+    [letter] = plot(panel).texts
+    x, y = letter.get_position()
+    assert (letter.get_text(), panel.rows[y], panel.columns[x]) == ("H", "ignite", "reset")
+
+
+def test_a_timeline_has_a_lane_for_each_rank_and_stream(tmp_path):
+    only = case()
+    [panel] = panels(stored(tmp_path, [only], timed(only), profiled(only, "ignite", gpu=True)))["timeline"]
+    assert panel.rows == [f"rank {r}{lane}" for r in (0, 1) for lane in ("", " stream 7", " stream 20")]
+    assert {"collective", "blocking call"} <= dict(panel.legend).keys()
+
+
+def test_a_damaged_trace_gives_no_timeline(tmp_path):
+    only = case(world_size=1)
+    run = stored(tmp_path, [only], timed(only), profiled(only, "ignite"))
+    [trace] = tmp_path.rglob("*.gz")
+    trace.write_bytes(trace.read_bytes()[:40])
+    assert "timeline" not in panels(run)
+
+
+def test_an_implementation_keeps_its_look_in_every_figure(full):
+    found = panels(full)
+    for topic in ("overview", "times", "speedup", "phases", "scaling", "error"):
+        lines = plot(found[topic][0]).lines
+        assert {line.get_marker() for line in lines if line.get_color() == "#D55E00"} - {"None"} == {"o"}
+
+
+def test_shipped_looks_do_not_depend_on_the_company_and_all_differ():
+    def looks(*names):
+        palette = Palette(Contender(label=name, impl=name) for name in names)
+        return {name: palette[name] for name in names}
+
+    shipped = ("ignite", "ignite-device", "ignite-matrix", "ignite-mixed", "torchmetrics", "custom-cpu")
+    crowd = looks(*(f"mine-{number}" for number in range(40)), *shipped)
+    assert len(set(crowd.values())) == len(crowd)
+    assert all(looks(name)[name].colour == crowd[name].colour for name in shipped)
+    assert len({(crowd[name].marker, crowd[name].hollow) for name in shipped}) == len(shipped)
+
+
+@pytest.mark.parametrize("name", ["full", "hostile"])
+def test_no_text_is_clipped_or_overlaps(request, name):
+    for topic, some in panels(request.getfixturevalue(name)).items():
+        with house_style():
+            figure, _ = compose(some[:2])
+            renderer = FigureCanvasAgg(figure).get_renderer()
+            texts = [text for text in (*figure.texts, *tick_labels(figure)) if text.get_text()]
+            boxes = [(text.get_text(), text.get_window_extent(renderer).padded(-0.5)) for text in texts]
+        for text, box in boxes:
+            assert all(figure.bbox.contains(*corner) for corner in box.corners()), (topic, text)
+        for (first, a), (second, b) in combinations(boxes, 2):
+            assert not a.overlaps(b), (topic, first, second)
+
+
+def tick_labels(figure):
+    shown = (axis for axes in figure.axes if axes.axison for axis in (axes.xaxis, axes.yaxis))
+    return [label for axis in shown if axis.get_visible() for label in axis.get_ticklabels()]
+
+
+def test_the_callers_settings_neither_change_the_figures_nor_are_changed(tmp_path):
+    run = stored(tmp_path, [], verdict())
+    plain = figures.draw(Digest(run), [run])
+    with mpl.rc_context({"text.usetex": True, "font.size": 30}):
+        assert figures.draw(Digest(run), [run]) == plain
+        assert mpl.rcParams["font.size"] == 30

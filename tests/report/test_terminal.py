@@ -1,0 +1,66 @@
+import re
+from io import BytesIO, TextIOWrapper
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console
+
+from metricbench.report import terminal
+from tests.report.runs import case, printed, profiled, simple, stored, timed, verdict
+
+LONG = "torchmetrics-novalidate"
+COSTS = {"torchmetrics": (1e-4, 1e-4), LONG: (1e-4, 1e-4), "ignite": (2e-4, 2e-4), "mine": (1e-5, 1e-5)}
+
+
+@pytest.mark.parametrize("width", [60, 80, 120])
+def test_a_row_has_the_statistics_and_a_plain_verdict(tmp_path, width):
+    text = printed(simple(tmp_path, COSTS, impls=COSTS), width)
+    assert max(map(cell_len, text.splitlines())) <= width
+    for name, verdict_ in {"mine": "faster", "ignite": "slower", LONG: "no detectable difference"}.items():
+        assert re.search(rf"^{name}\s[^a-z]*(.s[^a-z]*)*× \[\S+, \S+\]\s+{verdict_}$", text, re.MULTILINE)
+    assert re.search(r"^mine .* 60\.\d ± \d\.\d µs +(59|60)\.\d µs +30\b", text, re.MULTILINE)
+    assert not re.search(r"\btie\b", text)
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_only_a_command_to_copy_may_be_wider_than_the_terminal(full, width):
+    wide = [line for line in printed(full, width).splitlines() if cell_len(line) > width]
+    assert all(line.endswith(f"reproduce: python {full.path}/reproducers/ignite.py") for line in wide)
+
+
+def test_failures_are_shown_in_the_table_and_in_full(full):
+    text = printed(full, 120)
+    assert re.search(r"^mine +wrong, not ranked", text, re.MULTILINE)
+    assert re.search(r"^ignite † .* faster$", text, re.MULTILINE)
+    assert "wrong  ignite  accuracy  2 ranks, empty-rank\n" in text
+    assert "rank 0: 1.5   rank 1: 4.609e+18   expected: 1.5\n" in text
+    assert re.search(r"custom-cuda .*: it was skipped", text)
+    assert text.splitlines()[-1].startswith("Failed. ")
+
+
+def test_profiles_point_at_the_line_and_keep_unknown_apart_from_zero(tmp_path):
+    only = case()
+    unknown = {"host_syncs_per_update": None, "host_syncs_basis": "unknown", "note": "it cannot be modelled"}
+    parts = [
+        profiled(only, "ignite"),
+        profiled(only, "custom-cpu", **unknown),
+        profiled(only, "torchmetrics", host_syncs_per_update=0, sync_sites=[]),
+    ]
+    text = printed(stored(tmp_path, [only], timed(only), *parts), 120).partition("Profiles")[2]
+    syncs = dict(re.findall(r"^(\S+) +(\w+) +5 +2 +32 B +16 B", text, re.MULTILINE))
+    assert syncs == {"ignite": "1", "custom-cpu": "unknown", "torchmetrics": "0"}
+    assert re.search(r"ignite: 1 predicted sync an update, by item\s+mine.py:12\s+n \+= hits.item\(\)", text)
+    assert "custom-cpu: it cannot be modelled" in text
+
+
+def test_a_log_in_ascii_gets_near_characters(full):
+    log = TextIOWrapper(BytesIO(), "ascii")
+    terminal.show(full, Console(file=log, width=80))
+    log.seek(0)
+    assert re.search(r"\d us .*\dx \[", log.read())
+
+
+def test_a_huge_error_text_is_cut(tmp_path):
+    text = printed(stored(tmp_path, [], verdict(status="error", reason="noise " * 10_000)), 80)
+    assert len(text) < 2000
+    assert "(more in the report)" in " ".join(text.split())
