@@ -25,6 +25,23 @@ def fastest(digest: Digest) -> dict[str, list[str]]:
     return answers
 
 
+def update_cost(ranking: Ranking) -> list[str]:
+    """What a case's updates cost, in a line for where there is no room for their table."""
+    if not (best := ranking.fastest.get("update")):
+        return []
+    entries = ranking.ranked("update")
+    shares = [(share.value, e.contender.label) for e in entries if (share := e.phases["update"].added_share)]
+    if shares:
+        ends = (f"{units.percent(share, signed=True)} ({name})" for share, name in (min(shares), max(shares)))
+        return [f"Added to a step: {' to '.join(dict.fromkeys(ends))}."]
+    text = f"update(): {best.label} takes {units.duration(entries[0].phases['update'].call.median)}"
+    if not best.lead or not best.lead.interval:
+        return [f"{text}."]
+    if best.ties:
+        return [f"{text}; no detectable difference from {listed(best.ties, 2)}."]
+    return [f"{text}, {units.ratio(best.lead.value, *best.lead.interval)} as fast as {best.runner_up}."]
+
+
 def faults(digest: Digest) -> list[str]:
     """A sentence for each implementation that failed anywhere."""
     failed = defaultdict(list)
@@ -91,6 +108,7 @@ def _answer(digest: Digest, kind: str, who: str, cases: list[Ranking], total: in
     elif kind == "tie":
         text = _tie(entries, len(cases), where)
         text += "".join(f" They are {gain}." for gain in _over_baseline(cases, entries))
+        text += _ahead_of_tied_baseline(cases)
     else:
         text = f"{who} is the fastest correct implementation{where}: {_lead(cases)}."
         if any(ranking.fastest["total"].runner_up != ranking.baseline for ranking in cases):
@@ -143,6 +161,19 @@ def _over_baseline(cases: Sequence[Ranking], entries: Sequence[Entry]) -> list[s
         return []
     gains = _span([total.speedup.value for total in totals if total.speedup], units.ratio)
     return [f"{gains} as fast as the baseline, {baselines.pop()}"]
+
+
+def _ahead_of_tied_baseline(cases: Sequence[Ranking]) -> str:
+    """The tables test against the baseline alone, so they can say `faster` where first place is still open."""
+    ahead = [
+        best.label
+        for case in cases
+        if case.baseline in (best := case.fastest["total"]).ties
+        and case.ranked()[0].phases["total"].claim == "faster"
+    ]
+    if not ahead:
+        return ""
+    return f" Where a table has {listed(ahead)} faster than the baseline, first place takes more evidence."
 
 
 def _warning(entries: Sequence[Entry]) -> str:

@@ -71,11 +71,6 @@ def cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def plot_label(text: str) -> str:
-    """For matplotlib, which reads what stands between dollar signs as mathematics."""
-    return printable(text, lines=True).replace("$", r"\$")
-
-
 def _visible(character: str) -> str:
     return ascii(character)[1:-1] if unicodedata.category(character) in _HIDDEN else character
 

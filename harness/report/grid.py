@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from .escape import printable
-from .tables.model import Cell, Table
+from .tables.model import Table
 
 STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
 
@@ -39,12 +39,11 @@ def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: 
 
 
 def table(source: Table, width: int) -> Iterator[Text]:
-    """While it is too wide: short forms, narrower gaps, long names on their own lines, columns in parts."""
-    rows = [[_text(cell, short=False) for cell in row] for row in source.rows]
+    """While it is too wide: long verdicts on their own lines, narrower gaps, long names too, columns in parts."""
+    rows = [[Text(printable(cell.text), STYLES[cell.tone]) for cell in row] for row in source.rows]
     widths = _widths(source, rows)
-    if sum(widths) + _GAP * (len(widths) - 1) > width:
-        rows = [[_text(cell, short=True) for cell in row] for row in source.rows]
-        widths = _widths(source, rows)
+    if sum(widths) + _GAP * (len(widths) - 1) > width and not source.numeric[-1]:
+        widths[-1] = min(widths[-1], len(source.columns[-1]))
     gaps = [_GAP] * (len(widths) - 1) + [0]
     room = width - sum(widths[1:]) - sum(gaps)
     if 0 < (excess := widths[0] - room) < len(widths):
@@ -58,15 +57,11 @@ def table(source: Table, width: int) -> Iterator[Text]:
             yield _line([Text(word, "dim") for word in words], layout)
         for row in rows:
             if len(row) == len(widths):
-                yield from _row([row[index] for index in part], layout)
+                yield from _row([row[index] for index in part], layout, width)
             elif number == 0:
                 yield from _remark(row[0], row[-1], widths[0], width)
     for note in source.notes:
         yield from paragraph(note, width, "dim", hang=2)
-
-
-def _text(cell: Cell, *, short: bool) -> Text:
-    return Text(printable(cell.short if short and cell.short else cell.text), STYLES[cell.tone])
 
 
 def _widths(source: Table, rows: Sequence[Sequence[Text]]) -> list[int]:
@@ -91,16 +86,23 @@ def _parts(widths: Sequence[int], gaps: Sequence[int], width: int) -> list[list[
     return parts
 
 
-def _row(texts: list[Text], layout: Sequence[_Column]) -> Iterator[Text]:
+def _row(texts: list[Text], layout: Sequence[_Column], width: int) -> Iterator[Text]:
     if texts[0].cell_len > layout[0].width:
         yield texts[0]
         texts = [Text(), *texts[1:]]
-    yield _line(texts, layout)
+    line = _line(texts, layout)
+    if line.cell_len <= width or texts[-1].cell_len <= layout[-1].width:
+        yield line
+    else:
+        yield _line([*texts[:-1], Text()], layout)
+        yield _line(texts[-1:], [_Column(sum(column.width + column.gap for column in layout), right=True)])
 
 
 def _remark(name: Text, remark: Text, names: int, width: int) -> Iterator[Text]:
     first, *rest = paragraph(remark.plain, width, str(remark.style), indent=names + _GAP)
-    yield from _row([name, first[names + _GAP :]], [_Column(names), _Column(0)])
+    yield from _row(
+        [name, first[names + _GAP :]], [_Column(names), _Column(len(first))], max(width, len(first))
+    )
     yield from rest
 
 

@@ -16,6 +16,7 @@ from .tables.model import Table
 from .units import counted
 
 _WIDEST = 120
+_MOST_IN_DETAIL = 2
 _MOST_SKIPS = 12
 _MOST_IN_FULL = 40
 _LONGEST_DETAIL = 400
@@ -31,19 +32,29 @@ def show(run: Run, console: Console) -> None:
 
 
 def _cases(digest: Digest, width: int) -> Iterator[Text]:
+    detailed = len(digest.rankings) <= _MOST_IN_DETAIL
     for ranking in digest.rankings:
-        rounds = timings.times(ranking)
+        rounds = timings.times(ranking, explained=False)
         if not rounds.rows:
             continue
         yield from _heading(digest.heading(ranking.case), width)
-        for number, table in enumerate((rounds, timings.phases(ranking), timings.added(ranking))):
-            yield from _table(table, width, apart=number > 0)
+        yield from _table(rounds, width, apart=False)
+        if not detailed:
+            for remark in answers.update_cost(ranking):
+                yield from grid.paragraph(remark, width, hang=2)
+        elif ranking.baseline:
+            parts = (timings.times(ranking, "update"), timings.times(ranking, "compute"))
+            for table in (*parts, timings.added(ranking)):
+                yield from _table(table, width, apart=True)
+    legend = timings.for_scale(digest.rankings)
     if any(len(ranking.ranked()) > 1 for ranking in digest.rankings):
-        legend = (
-            "A speed-up is the baseline's time over the implementation's, paired round by round, with its "
-            "95% interval across launches. A tie is no detectable difference."
+        legend.insert(
+            0, "A speed-up is the baseline's time over the implementation's, paired round by round."
         )
-        yield from [Text(), *grid.paragraph(legend, width, "dim")]
+    if not detailed and any(ranking.baseline for ranking in digest.rankings):
+        legend.append("The report has tables of update() and compute() apart.")
+    if legend:
+        yield from [Text(), *grid.paragraph(" ".join(legend), width, "dim")]
 
 
 def _profiles(digest: Digest, width: int) -> Iterator[Text]:

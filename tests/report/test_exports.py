@@ -8,7 +8,7 @@ import pytest
 
 
 def test_the_samples_are_all_there_unrounded(full, full_report):
-    samples = pd.read_csv(full_report / "samples.csv", float_precision="round_trip")
+    samples = pd.read_csv(full_report / "samples.csv", converters={"seconds": float})
     assert samples.seconds.tolist() == full.samples.seconds.tolist()
     assert samples.contender.tolist() == full.samples.contender.tolist()
 

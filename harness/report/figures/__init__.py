@@ -25,7 +25,7 @@ _TOPICS = {
     "speedup": (
         "Speed-up",
         "Ratios are paired round by round. The intervals are across launches, and hold together for all "
-        "comparisons of a case. A tie is no detectable difference.",
+        "comparisons of a case.",
     ),
     "phases": (
         "Update against compute",

@@ -9,7 +9,6 @@ from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Ranking
 from .. import units
 from ..digest import Digest
-from ..tables.model import brief_claim
 from ..tables.timings import is_loop, marked, span
 from ..wording import listed
 from . import marks
@@ -44,11 +43,12 @@ def speedup(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     def note(entry: Entry) -> str:
         if entry.contender.label == ranking.baseline:
             return "baseline"
-        claim = entry.phases["total"].claim
-        return f"{brief_claim(claim)}: {units.ratio(_speedup(entry).value)}"
+        return marks.claim_note(entry.phases["total"].claim, _speedup(entry).value)
 
-    subtitle = f"Over {ranking.baseline}, for {span(ranking, 'total')}.{footnote(ranking)}"
     names, notes = list(map(marked, entries)), list(map(note, entries))
+    subtitle = (
+        f"Over {ranking.baseline}, for {span(ranking, 'total')}.{marks.tie_key(notes)}{footnote(ranking)}"
+    )
     return Panel(title, subtitle, draw, "speed-up, with its 95% interval", rows=names, notes=notes)
 
 

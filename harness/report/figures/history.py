@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from ...analysis.estimates import Estimate
 from ...analysis.history import History, Point
 from .. import units
-from ..tables.model import brief_claim
 from . import marks
 from .palette import MUTED, Look, Palette
 from .panel import Panel
@@ -48,13 +47,14 @@ def change(title: str, history: History, unjudged: str | None, palette: Palette)
         subtitle = f"Over {history.anchor} in the same run. On the right, the last run against the first."
     else:
         subtitle = "With no second implementation as a yardstick, a change may be the machine's."
+    notes = [_note(history, name, relative=relative, judged=not unjudged) for name in history.points]
     return Panel(
         title,
-        subtitle,
+        subtitle + marks.tie_key(notes),
         draw,
         xlabel="speed-up, with its 95% interval" if relative else "median time of a round",
         rows=list(history.points),
-        notes=[_note(history, name, relative=relative, judged=not unjudged) for name in history.points],
+        notes=notes,
         legend=[
             *((f"run {run}", look) for run, look in enumerate(earlier, 1)),
             (f"run {runs}, in colour", Look(MUTED)),
@@ -73,4 +73,4 @@ def _note(history: History, name: str, *, relative: bool, judged: bool) -> str:
         return "yardstick"
     if last.gain is None:
         return "new"
-    return f"{brief_claim(last.claim)}: {units.ratio(last.gain.value)}" if judged else "not comparable"
+    return marks.claim_note(last.claim, last.gain.value) if judged else "not comparable"

@@ -10,6 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from ...analysis.estimates import Estimate
+from ...analysis.ranking import Claim
 from .. import units
 from .lettering import SMALL, inches
 from .palette import INK, Look
@@ -51,6 +52,16 @@ def time_tick(seconds: float) -> str:
 
 def ratio_tick(ratio: float) -> str:
     return f"{ratio:g}×"
+
+
+def claim_note(claim: Claim | None, ratio: float) -> str:
+    """Beside a row. A panel with a tie explains the word, with `tie_key`."""
+    word = "tie" if claim == "no detectable difference" else claim or "no interval"
+    return f"{word}: {units.ratio(ratio)}"
+
+
+def tie_key(notes: Iterable[str]) -> str:
+    return " Tie: no detectable difference." * any(note.startswith("tie:") for note in notes)
 
 
 def reach(estimates: Iterable[Estimate]) -> list[float]:

@@ -31,7 +31,7 @@ def lanes(file: Path) -> dict[str, Lane]:
         return {}
     if len(found) > 1:
         found[""].pop("read", None)  # With a device, the waits themselves are in the trace.
-    return {name: dict(found[name]) for name in sorted(found)}
+    return {name: dict(found[name]) for name in sorted(found, key=lambda name: (len(name), name))}
 
 
 def _kind(event: dict[str, Any]) -> Kind | None:

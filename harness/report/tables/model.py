@@ -11,6 +11,8 @@ from .. import units
 
 Tone = Literal["", "good", "bad", "warn", "quiet"]
 
+_TONES: dict[Claim, Tone] = {"faster": "good", "slower": "warn"}
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -18,8 +20,6 @@ class Cell:
     order: float | None = None
     """The number to sort by."""
     tone: Tone = ""
-    short: str | None = None
-    """What a narrow terminal shows instead."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +49,13 @@ def time_cell(seconds: float) -> Cell:
     return Cell(units.duration(seconds), seconds)
 
 
-def ratio_cell(estimate: Estimate | None, *, shortens: bool = False) -> Cell:
+def ratio_cell(estimate: Estimate | None) -> Cell:
     if estimate is None:
         return Cell()
-    short = units.ratio(estimate.value) if shortens else None
-    return Cell(units.ratio(estimate.value, *estimate.interval or ()), estimate.value, short=short)
+    return Cell(units.ratio(estimate.value, *estimate.interval or ()), estimate.value)
 
 
 def claim_cell(claim: Claim | None) -> Cell:
     if claim is None:
         return Cell("no interval", tone="quiet")
-    if claim == "no detectable difference":
-        return Cell(claim, short="tie")
-    return Cell(claim, tone="good" if claim == "faster" else "warn")
-
-
-def brief_claim(claim: Claim | None) -> str:
-    cell = claim_cell(claim)
-    return cell.short or cell.text
+    return Cell(claim, tone=_TONES.get(claim, ""))

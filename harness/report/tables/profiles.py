@@ -76,6 +76,6 @@ def sites(profiles: Sequence[Profile]) -> list[Site]:
 def _largest(profiles: Sequence[Profile], field: str, spell: Callable[[float], str]) -> Cell:
     known = [value for profile in profiles if (value := getattr(profile, field)) is not None]
     if not known:
-        return Cell("unknown", tone="quiet", short=units.UNKNOWN)
+        return Cell("unknown", tone="quiet")
     waits = field == "host_syncs_per_update" and max(known) > 0
     return Cell(spell(max(known)), max(known), "warn" if waits else "")

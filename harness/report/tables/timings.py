@@ -1,6 +1,6 @@
 """What each case's implementations cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...analysis.findings import shown
 from ...analysis.ranking import Entry, Measurement, Ranking
@@ -41,24 +41,24 @@ def marked(entry: Entry) -> str:
     return f"{entry.contender.label} †" if entry.scenario_failures else entry.contender.label
 
 
-def times(ranking: Ranking, phase: Phase = "total") -> Table:
+def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> Table:
+    """Unless it is `explained`, the caller says once what the rows for scale are."""
     rows = [_timed_row(ranking, entry, phase) for entry in timed_entries(ranking, phase)]
     if phase == "total":
         rows += [row for entry in ranking.entries if (row := _unranked_row(entry))]
     columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
     title = span(ranking, phase).replace("a round", "A round").replace("one", "One")
-    return Table(title, columns, rows, list(_notes(ranking, phase))).without_empty_columns()
+    notes = [*_notes(ranking, phase), *(for_scale([ranking]) if explained and phase == "total" else [])]
+    return Table(title, columns, rows, notes).without_empty_columns()
 
 
-def phases(ranking: Ranking) -> Table:
-    """Both parts of a round side by side, in brief."""
-    rows = [
-        [Cell(marked(entry)), *_brief(ranking, entry, "update"), *_brief(ranking, entry, "compute")]
-        for entry in ranking.ranked()
-    ]
-    first = "step" if is_loop(ranking) else "update()"
-    columns = ("implementation", first, "speed-up", "verdict", "compute()", "speed-up", "verdict")
-    return Table("Median of one call", columns, rows).without_empty_columns()
+def for_scale(rankings: Iterable[Ranking]) -> list[str]:
+    """A note on the rows that are no implementations, if there are any."""
+    loops = {
+        e.contender.label: e.contender.role for r in rankings for e in r.entries if e.timed and not e.ranked
+    }
+    meanings = "; ".join(f"{label} is {_LOOPS[role]}" for label, role in loops.items())
+    return [f"For scale: {meanings}."] if loops else []
 
 
 def added(ranking: Ranking) -> Table:
@@ -104,22 +104,16 @@ def _timed_row(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
     call = entry.phases[phase].call
     mean = Cell(units.mean_and_std(call.mean, call.std), call.mean)
     name = Cell(marked(entry), tone="" if entry.ranked else "quiet")
-    comparison = _comparison(ranking, entry, entry.phases[phase], shortens=False)
+    comparison = _comparison(ranking, entry, entry.phases[phase])
     return [name, mean, time_cell(call.median), Cell(str(call.n), call.n), *comparison]
 
 
-def _brief(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
-    if not (measured := entry.phases.get(phase)):
-        return [Cell()] * 3
-    return [time_cell(measured.call.median), *_comparison(ranking, entry, measured, shortens=True)]
-
-
-def _comparison(ranking: Ranking, entry: Entry, measured: Measurement, *, shortens: bool) -> list[Cell]:
+def _comparison(ranking: Ranking, entry: Entry, measured: Measurement) -> list[Cell]:
     if entry.contender.label == ranking.baseline:
         return [Cell("baseline", 1.0, "quiet"), Cell()]
     if not measured.speedup:
         return [Cell(), Cell()]
-    return [ratio_cell(measured.speedup, shortens=shortens), claim_cell(measured.claim)]
+    return [ratio_cell(measured.speedup), claim_cell(measured.claim)]
 
 
 def _unranked_row(entry: Entry) -> list[Cell] | None:
@@ -149,9 +143,6 @@ def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
         if entry.scenario_failures:
             scenarios = listed((failure.scenario for failure in entry.scenario_failures), 4)
             yield f"† {entry.contender.label} is right here, but fails {scenarios}."
-    loops = [entry.contender for entry in ranking.entries if entry.timed and not entry.ranked]
-    if loops:
-        yield f"For scale: {'; '.join(f'{loop.label} is {_LOOPS[loop.role]}' for loop in loops)}."
     yield from _padding(ranking)
 
 
