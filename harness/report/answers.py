@@ -30,9 +30,13 @@ def update_cost(ranking: Ranking) -> list[str]:
     if not (best := ranking.fastest.get("update")):
         return []
     entries = ranking.ranked("update")
-    shares = [(share.value, e.contender.label) for e in entries if (share := e.phases["update"].added_share)]
+    shares = {e.contender.label: share for e in entries if (share := e.phases["update"].added_share)}
     if shares:
-        ends = (f"{units.percent(share, signed=True)} ({name})" for share, name in (min(shares), max(shares)))
+        ordered = sorted(shares.items(), key=lambda item: item[1].value)
+        ends = (
+            f"{units.percent_interval(share.value, *share.interval or ())} by {name}"
+            for name, share in (ordered[0], ordered[-1])
+        )
         return [f"Added to a step: {' to '.join(dict.fromkeys(ends))}."]
     text = f"update(): {best.label} takes {units.duration(entries[0].phases['update'].call.median)}"
     if not best.lead or not best.lead.interval:
@@ -128,12 +132,13 @@ def _tie(entries: Sequence[Entry], cases: int, where: str) -> str:
     )
     if not sometimes:
         return f"{listed(always)} tie for first{where}: no detectable difference."
-    who = (
-        f"{listed(always)} in each, and {listed(sometimes)} in some"
-        if always
-        else f"{listed(sometimes)}, by turns"
-    )
-    return f"First place is a tie{where}, with no detectable difference among {who}."
+    if len(always) > 1:
+        who = f"{listed(always)}, joined in some by {listed(sometimes)}"
+    elif always:
+        who = f"{always[0]} and at least one of {listed(sometimes)}"
+    else:
+        who = f"at least two of {listed(sometimes)}"
+    return f"First place is a tie{where}, with no detectable difference between {who}."
 
 
 def _where(digest: Digest, cases: Sequence[Ranking], total: int) -> str:
@@ -146,11 +151,10 @@ def _where(digest: Digest, cases: Sequence[Ranking], total: int) -> str:
 def _lead(cases: Sequence[Ranking]) -> str:
     leads = [(best.lead, best.runner_up) for case in cases if (best := case.fastest["total"]).lead]
     lead, runner_up = min(leads, key=lambda pair: pair[0].value)
-    narrowest = f"{units.ratio(lead.value)} as fast as {runner_up}{_interval(lead)}"
     if len(cases) == 1:
-        return narrowest
-    widest = units.ratio(max(each.value for each, _ in leads))
-    return f"from {narrowest} to {widest} as fast as the runner-up"
+        return f"{units.ratio(lead.value)} as fast as {runner_up}{_interval(lead)}"
+    span = _span([each.value for each, _ in leads], units.ratio)
+    return f"{span} as fast as the runner-up, with its narrowest lead over {runner_up}{_interval(lead)}"
 
 
 def _over_baseline(cases: Sequence[Ranking], entries: Sequence[Entry]) -> list[str]:
@@ -164,7 +168,7 @@ def _over_baseline(cases: Sequence[Ranking], entries: Sequence[Entry]) -> list[s
 
 
 def _ahead_of_tied_baseline(cases: Sequence[Ranking]) -> str:
-    """The tables test against the baseline alone, so they can say `faster` where first place is still open."""
+    """Tables test against the baseline alone, so they can say `faster` while first place is open."""
     ahead = [
         best.label
         for case in cases

@@ -39,7 +39,7 @@ def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: 
 
 
 def table(source: Table, width: int) -> Iterator[Text]:
-    """While it is too wide: long verdicts on their own lines, narrower gaps, long names too, columns in parts."""
+    """Until it fits: long verdicts below their rows, narrow gaps, long names above, columns in parts."""
     rows = [[Text(printable(cell.text), STYLES[cell.tone]) for cell in row] for row in source.rows]
     widths = _widths(source, rows)
     if sum(widths) + _GAP * (len(widths) - 1) > width and not source.numeric[-1]:
@@ -100,9 +100,7 @@ def _row(texts: list[Text], layout: Sequence[_Column], width: int) -> Iterator[T
 
 def _remark(name: Text, remark: Text, names: int, width: int) -> Iterator[Text]:
     first, *rest = paragraph(remark.plain, width, str(remark.style), indent=names + _GAP)
-    yield from _row(
-        [name, first[names + _GAP :]], [_Column(names), _Column(len(first))], max(width, len(first))
-    )
+    yield from _row([name, first[names + _GAP :]], [_Column(names), _Column(first.cell_len)], width)
     yield from rest
 
 

@@ -80,6 +80,19 @@ def test_nobody_is_ranked_where_all_failed(tmp_path):
     assert answer(run) == "No implementation was both correct and timed, so none is ranked."
 
 
+def test_ties_that_differ_from_case_to_case(tmp_path):
+    few, many = case(), case(num_classes=1000)
+    same = (1e-6, 1e-6)
+    parts = (
+        timed(few, {"custom-cpu": same, "ignite": same}),
+        timed(many, {"custom-cpu": same, "torchmetrics": same}),
+    )
+    assert answer(stored(tmp_path, [few, many], *parts)) == (
+        "First place is a tie in both cases, with no detectable difference between custom-cpu and at least "
+        "one of ignite and torchmetrics."
+    )
+
+
 def test_cases_with_different_winners_are_told_apart(tmp_path):
     few, many = case(), case(num_classes=1000)
     run = stored(tmp_path, [few, many], timed(few), timed(many, {"custom-cpu": (1e-2, 1e-2)}))

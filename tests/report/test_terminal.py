@@ -53,6 +53,19 @@ def test_profiles_point_at_the_line_and_keep_unknown_apart_from_zero(tmp_path):
     assert "custom-cpu: it cannot be modelled" in text
 
 
+def test_few_cases_get_a_table_for_each_phase_and_many_a_line(tmp_path, full):
+    assert re.findall(r"^One (\w+)\(\)$", printed(simple(tmp_path), 80), re.MULTILINE) == [
+        "update",
+        "compute",
+    ]
+    text = printed(full, 120)
+    assert "One update()" not in text
+    assert re.search(r"update\(\): custom-cpu takes (1\.9|2\.0)\d µs, (19|20)\.\d× \[.*\] as fast as", text)
+    assert re.search(
+        r"Added to a step: \+[34]\.\d% \[.*\] by \S+ to \+(19|20)\.\d% \[.*\] by torchmetrics", text
+    )
+
+
 def test_a_log_in_ascii_gets_near_characters(full):
     log = TextIOWrapper(BytesIO(), "ascii")
     terminal.show(full, Console(file=log, width=80))
