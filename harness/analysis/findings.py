@@ -70,9 +70,10 @@ def whereabouts(state: RankState) -> str:
     """Where a rank stood, such as `waits in all_gather, during compute()`."""
     if state.state == "returned":
         return f"had returned from {state.note}" if state.note else "had returned"
+    death = f"died of {state.signal}" if state.signal else f"exited with code {state.exit_code}"
     what = {
         "raised": f"raised {state.exception or 'an exception'}".partition("\n")[0],
-        "died": f"died of {state.signal}" if state.signal else f"exited with code {state.exit_code}",
+        "died": f"ran {state.exception}" if state.exception else death,
         "blocked": f"waits in {state.collective or 'a collective'}",
         "running": "was still running",
     }[state.state]

@@ -1,5 +1,6 @@
 """Scenarios on the numbers of classes, rows and batches, where kernels and narrow counters give out."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,12 @@ def many_classes(setting: Setting) -> Drafts:
 def odd_sizes(setting: Setting) -> Drafts:
     """Batches that fill no whole number of vectors, warps or blocks, with the telling rows at the end."""
     for size in (3, 7, 31, 33, 127, 257, 1031) if setting.smallest else (7, 257):
-        yield setting.draft(lambda *columns: _telling_tail(setting, columns)).update(size).compute()
+        yield setting.draft(partial(_telling_tail, setting)).update(size).compute()
 
 
 def large_batch(setting: Setting) -> Drafts:
     """One batch past 16-bit counters and, for states of fixed size, past a million threads."""
-    draft = setting.draft(lambda *columns: _telling_tail(setting, columns))
+    draft = setting.draft(partial(_telling_tail, setting))
     size = 1_200_007 if setting.smallest and setting.definition.fixed_size else 100_003
     width = 9 if setting.inputs == "examples" else draft.params.get("num_classes", 1)
     yield draft.update(min(size if setting.catalogued else 4099, _MOST_ELEMENTS // width | 1)).compute()
@@ -47,7 +48,10 @@ def large_batch(setting: Setting) -> Drafts:
 def many_batches(setting: Setting) -> Drafts:
     """Over a thousand updates, past the size of a window or a buffer, where `long-stream` does not apply."""
     if setting.smallest and not _streams(setting):
-        yield setting.draft().update(4).update(2, times=550).update(2, times=550).update(4).compute()
+        # The first and the last batch weigh enough for the loss of either to show.
+        telling = partial(_telling_tail, setting)
+        draft = setting.draft(telling).update(600).changing(None).update(2, times=550).update(2, times=550)
+        yield draft.changing(telling).update(600).compute()
 
 
 def long_stream(setting: Setting) -> Drafts:
@@ -86,7 +90,7 @@ def _stream(inputs: str, params: dict[str, Any]) -> list[Columns]:
     return [tuple(map(np.array, batch)) for batch in batches]
 
 
-def _telling_tail(setting: Setting, columns: tuple[NDArray[Any], ...]) -> Columns:
+def _telling_tail(setting: Setting, *columns: NDArray[Any]) -> Columns:
     """The extremes come last, so that even a maximum shows whether the last rows were read."""
     first = columns[0]
     if setting.inputs in ("regression", "weighted"):

@@ -1,0 +1,69 @@
+"""What a finding says, and which failures share one."""
+
+import pytest
+
+from metricbench.analysis import findings
+
+
+def test_a_wrong_value_comes_with_each_ranks_value_and_the_expected_one(verify):
+    [verdict] = verify("mse", "rank-zero-only", ["even"], [3]).verdicts
+    right, *wrong = verdict.rank_values
+    assert right == pytest.approx(verdict.expected)
+    assert verdict.first_rank == 1
+    assert verdict.error == pytest.approx(max(abs(value / verdict.expected - 1) for value in wrong))
+    assert verdict.error > 0.1
+
+
+def test_a_fault_that_stays_in_one_process_is_not_called_distributed(verify):
+    [verdict] = verify("mse", "mean-of-batches", ["uneven-rows"], [3]).verdicts
+    assert (verdict.status, verdict.distributed) == ("wrong", False)
+
+
+def test_a_hang_names_each_ranks_collective_and_stack(verify):
+    records = verify("mse", "leaves-early", ["empty-rank"], [3])
+    [verdict] = records.verdicts
+    assert [(rank.state, rank.collective) for rank in verdict.ranks] == [
+        ("blocked", "all_reduce"),
+        ("blocked", "all_reduce"),
+        ("returned", None),
+    ]
+    assert "planted.py" in verdict.ranks[0].stack
+    assert "in merged" in verdict.ranks[0].stack
+    assert verdict.rank_values == [None, None, 0.0]
+    assert b"in merged" in records.files["logs/leaves-early-mse-empty-rank-3-ranks.log"]
+
+
+def test_a_crash_gives_the_signal_and_the_end_of_that_ranks_log(verify):
+    [verdict] = verify("mse", "segfaults", ["even"], [2]).verdicts
+    assert (verdict.status, verdict.first_rank, verdict.distributed) == ("crash", 1, False)
+    assert (verdict.ranks[1].signal, verdict.ranks[1].note) == ("SIGSEGV", "compute()")
+    assert "about to read address zero" in verdict.ranks[1].log
+    assert "address zero" not in verdict.ranks[0].log
+
+
+def test_an_endless_loop_is_waited_for_once(verify):
+    even, reset = verify("mse", "spins", ["even", "reset"], [1], timeout=2).verdicts
+    assert (even.status, even.ranks[0].state) == ("hang", "running")
+    assert (reset.status, reset.reason) == ("skipped", "not tried, since even shards hang already")
+
+
+def test_failures_with_one_cause_are_one_finding(verify):
+    records = verify("mse", "mean-of-ranks", ["even", "uneven-rows", "uneven-batches", "random"], [2, 3])
+    [finding] = findings.group(records.verdicts)
+    assert finding.scenarios == ["uneven-rows", "uneven-batches", "random"]
+    assert finding.world_sizes == [2, 3]
+
+
+def test_failures_with_two_causes_are_two_findings(verify):
+    records = verify("r2", "raw-moments", ["even", "offset", "long-stream"], [1])
+    assert [finding.scenarios for finding in findings.group(records.verdicts)] == [
+        ["offset"],
+        ["long-stream"],
+    ]
+
+
+def test_no_scenario_is_blamed_for_what_an_earlier_one_left_behind(verify):
+    records = verify("accuracy", "remembers-first-width", ["even", "many-classes"], [1])
+    [finding] = findings.group(records.verdicts)
+    assert finding.scenarios == ["back-to-back"]
+    assert finding.first.reason.startswith("many-classes fails only after another instance has run")

@@ -1,0 +1,74 @@
+"""Each planted fault passes the mildest check that it can, and the scenario that is meant for it flags it."""
+
+import pytest
+
+from metricbench.verification.scenarios import NAMES
+
+# metric, implementation, scenario, world size, status, words of the reason, whether it is distributed
+FAULTS = [
+    ("mse", "never-merges", "even", 2, "wrong", "rank 0: relative error", True),
+    ("mse", "rank-zero-only", "even", 2, "wrong", "rank 1: relative error", True),
+    ("mse", "stray-collective", "even", 2, "hang", "a collective was left unfinished", True),
+    ("mse", "subtracts-in-place", "even", 1, "wrong", "changed the caller's tensor, argument 1", False),
+    ("mse", "returns-vector", "even", 1, "wrong", "shape (1,), expected ()", False),
+    ("mse", "returns-nothing", "even", 1, "wrong", "compute() gave None", False),
+    ("mse", "exits", "even", 1, "crash", "exited with code 0 in update()", False),
+    ("mse", "needs-group", "no-group", 1, "error", "has not been initialized", False),
+    ("mse", "ignores-group", "subgroup", 2, "wrong", "relative error", True),
+    ("manhattan_distance", "merges-in-place", "compute-twice", 2, "wrong", "relative error 1,", True),
+    ("mse", "caches-for-ever", "update-after-compute", 1, "wrong", "relative error", False),
+    ("confusion_matrix", "returns-its-state", "update-after-compute", 1, "wrong", "not a copy", False),
+    ("mse", "resets-half", "reset", 1, "wrong", "relative error", False),
+    ("mse", "state-on-class", "two-instances", 1, "wrong", "relative error", False),
+    ("accuracy", "remembers-first-width", "back-to-back", 1, "wrong", "relative error", False),
+    ("roc_auc", "ties-lose", "ties", 1, "wrong", "relative error", False),
+    ("accuracy", "any-maximum-wins", "ties", 1, "wrong", "relative error", False),
+    ("recall", "counts-absent-classes", "absent-class", 1, "wrong", "relative error 0.25", False),
+    ("mse", "mean-of-ranks", "uneven-rows", 2, "wrong", "relative error", True),
+    ("mse", "mean-of-batches", "uneven-rows", 1, "wrong", "relative error", False),
+    ("roc_auc", "unpadded-gather", "uneven-rows", 2, "crash", "SIGABRT in compute()", True),
+    ("mse", "merges-every-update", "uneven-batches", 2, "hang", "all_reduce in update()", True),
+    ("accuracy", "squeezes", "single-row", 1, "error", "IndexError", False),
+    ("confusion_matrix", "sized-by-labels", "sorted-rows", 1, "wrong", "expected exactly", False),
+    ("rmse", "root-of-logarithm", "perfect", 1, "wrong", "relative error", False),
+    ("inception_score", "logarithm-of-zero", "zeros", 1, "wrong", "nan, expected", False),
+    ("worst_examples", "starts-from-zeros", "negative", 1, "wrong", "loss", False),
+    ("r2", "raw-moments", "offset", 1, "wrong", "relative error", False),
+    ("mean_normalized_bias", "epsilon-in-denominator", "tiny-scale", 1, "wrong", "relative error", False),
+    ("accuracy", "finite-sentinel", "large-scale", 1, "wrong", "relative error", False),
+    ("mse", "hides-nan", "nan", 1, "wrong", "expected nan", False),
+    ("mse", "sums-in-input-type", "float16", 1, "wrong", "inf, expected", False),
+    ("mse", "state-in-input-type", "bfloat16", 1, "wrong", "relative error", False),
+    ("mse", "assumes-float32", "float64", 1, "error", "RuntimeError", False),
+    ("roc_auc", "keeps-the-buffer", "reused-buffer", 1, "error", "ZeroDivisionError", False),
+    ("mse", "ignores-strides", "strided", 1, "wrong", "relative error", False),
+    ("mse", "keeps-the-graph", "requires-grad", 1, "wrong", "autograd graph", False),
+    ("mse", "inference-tensor-as-state", "inference-mode", 1, "error", "inference tensor", False),
+    ("confusion_matrix", "counts-by-product", "autocast", 1, "wrong", "expected exactly", False),
+    ("accuracy", "two-columns-are-binary", "two-classes", 1, "wrong", "relative error", False),
+    ("accuracy", "class-in-byte", "many-classes", 1, "wrong", "relative error", False),
+    ("mse", "drops-the-tail", "odd-sizes", 1, "wrong", "relative error", False),
+    ("accuracy", "counts-in-short", "large-batch", 1, "wrong", "relative error", False),
+    ("roc_auc", "keeps-window", "many-batches", 1, "wrong", "relative error", False),
+    ("accuracy", "counts-in-float32", "long-stream", 1, "wrong", "relative error", False),
+    ("mse", "leaves-early", "empty-rank", 2, "hang", "rank 1 had returned", True),
+    ("mse", "refuses-alone", "empty-rank", 2, "error", "rank 1 raised Unsupported and rank 0 did not", True),
+    ("max_absolute_error", "maximum-of-nothing", "empty-batch", 1, "error", "RuntimeError", False),
+    ("mse", "caches-on-each-rank", "one-rank-updates", 2, "hang", "rank 0 waited for all_reduce", True),
+    ("mse", "resets-half", "random", 1, "wrong", "relative error", False),
+]
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=[f"{fault[1]}-{fault[2]}" for fault in FAULTS])
+def test_a_planted_fault_is_flagged(verify, fault):
+    metric, impl, scenario, world_size, status, words, distributed = fault
+    records = verify(metric, impl, ["even", scenario], [world_size])
+    verdicts = {verdict.scenario: verdict for verdict in records.verdicts}
+    assert {name: one.status for name, one in verdicts.items()} == {"even": "pass", scenario: status}
+    assert words in verdicts[scenario].reason
+    assert verdicts[scenario].distributed is distributed
+    compile(records.files[verdicts[scenario].reproducer], "reproducer", "exec")
+
+
+def test_every_scenario_has_a_fault_that_it_catches():
+    assert {fault[2] for fault in FAULTS} == set(NAMES)

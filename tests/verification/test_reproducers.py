@@ -1,0 +1,133 @@
+"""Reproducers are run, and must show the failure, and pass once it is mended."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+
+from metricbench.launch import Launcher
+
+BARRED = "import sys; sys.modules['metricbench'] = None\n"
+
+
+def in_a_fork(rank, script, arguments):
+    """Runs a script as the main program. A rank has the libraries imported, which saves seconds a script."""
+    sys.argv = [str(script), *arguments]
+    try:
+        exec(compile(script.read_bytes(), script, "exec"), {"__name__": "__main__"})
+    except SystemExit as exit:
+        return exit.code
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(text, *arguments):
+        """What it exits with, and its output."""
+        script = tmp_path / "reproducer.py"
+        script.write_text(text)
+        with Launcher(timeout=300).start(1, distributed=False) as group:
+            [code] = group.call(in_a_fork, script, arguments)
+            return code, group.logs()[0]
+
+    return run
+
+
+@pytest.fixture
+def reproducer(verify):
+    def reproducer(metric, impl, scenario, world_size, shrink=0):
+        records = verify(metric, impl, [scenario], [world_size], shrink=shrink)
+        return records.files[records.verdicts[0].reproducer].decode()
+
+    return reproducer
+
+
+def packages(text):
+    nodes = list(ast.walk(ast.parse(text)))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names
+
+
+def test_a_librarys_wrong_value_is_shrunk_and_shown_without_this_package(reproducer, tmp_path):
+    text = reproducer("max_absolute_error", "ignite", "empty-rank", 3, shrink=600)
+    assert packages(text) == {"torch", "ignite"}
+    assert "run(play, 2, 'cpu'" in text
+    assert (
+        len(re.findall(r"metric\.update\(torch\.tensor\(\[[\d.]+\]\), torch\.tensor\(\[[\d.]+\]\)\)", text))
+        == 1
+    )
+    assert text.count("metric.update(") == 1
+
+    (tmp_path / "reproducer.py").write_text(BARRED + text)
+    ended = subprocess.run(
+        [sys.executable, "-I", "reproducer.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ended.returncode == 1
+    assert "rank 0: as expected" in ended.stdout
+    assert re.search(r"rank 1: got 4\.\d+e\+18, expected \d", ended.stdout)
+
+
+def test_a_librarys_hang_ends_with_the_stack(reproducer, run):
+    text = reproducer("accuracy", "torchmetrics", "one-rank-updates", 2)
+    assert packages(text) == {"torch", "torchmetrics"}
+    code, output = run(text, "3")
+    assert code.startswith("FAILED")
+    assert "Timeout (0:00:03)" in output
+    assert "in gather_all_tensors" in output
+
+    mended = text.replace("process_group=ctx.group", "process_group=ctx.group, compute_with_cache=False")
+    assert run(mended)[0] is None
+
+
+def test_a_librarys_crash_names_the_signal(reproducer, run):
+    code, output = run(reproducer("roc_auc", "ignite", "uneven-rows", 2))
+    assert "SIGABRT" in code or "Aborted" in output
+
+
+def test_torcheval_needs_nothing_else_either(reproducer, run):
+    pytest.importorskip("torcheval")
+    text = reproducer("mse", "torcheval", "float16", 2)
+    assert packages(text) == {"torch", "torcheval"}
+    assert "got inf, expected" in run(text)[1]
+
+
+@pytest.mark.parametrize(
+    ("metric", "impl", "scenario", "world_size", "words"),
+    [
+        ("mse", "ignores-group", "subgroup", 3, "got"),
+        ("mse", "needs-group", "no-group", 1, "has not been initialized"),
+        ("mse", "state-on-class", "two-instances", 1, "got"),
+        ("mse", "subtracts-in-place", "even", 1, "changed the caller's tensor"),
+        ("mse", "keeps-the-graph", "requires-grad", 1, "autograd graph"),
+        ("mse", "ignores-strides", "strided", 1, "got"),
+        ("mse", "hides-nan", "nan", 1, "expected nan"),
+        ("mse", "state-in-input-type", "bfloat16", 1, "got"),
+        ("confusion_matrix", "returns-its-state", "update-after-compute", 1, "not a copy"),
+        ("accuracy", "class-in-byte", "many-classes", 1, "got"),
+        ("roc_auc", "keeps-window", "many-batches", 1, "got"),
+        ("worst_examples", "starts-from-zeros", "negative", 1, "got"),
+    ],
+)
+def test_a_script_fails_with_the_fault_and_passes_without(
+    reproducer, run, metric, impl, scenario, world_size, words
+):
+    text = reproducer(metric, impl, scenario, world_size)
+    code, output = run(text)
+    assert code.startswith("FAILED")
+    assert words in output
+
+    mended = text.replace(f"'{impl}')", "'cpu-tensor')")
+    code, output = run(mended)
+    assert code is None, output
+    assert "as expected" in output
+
+
+def test_shrinking_does_not_swap_one_fault_for_another(verify):
+    """Its mean of an empty rank's no rows is NaN, which is the smaller failure, but not this one."""
+    records = verify("mse", "mean-of-ranks", ["uneven-rows"], [3], shrink=600)
+    [text] = (script.decode() for script in records.files.values())
+    assert "run(play, 2, 'cpu'" in text
+    batches = re.findall(r"metric\.update\(torch\.tensor\((\[.*?\])\)", text)
+    assert sorted(len(ast.literal_eval(batch)) for batch in batches) == [1, 2]

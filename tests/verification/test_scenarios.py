@@ -1,0 +1,77 @@
+"""The programs themselves, against the references alone."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from metricbench.arrays import to_numpy, to_tensors
+from metricbench.catalog import DEFINITIONS
+from metricbench.verification.referee import Referee
+from metricbench.verification.scenarios import NAMES, QUICK, programs
+
+ONE_OF_EACH_KIND = ["f1", "roc_auc", "mse", "mean", "inception_score", "worst_examples"]
+
+
+def drawn(scenario, metric, world_size=2, seed=0, **params):
+    return programs(scenario, DEFINITIONS[metric], params, world_size, smallest=False, seed=seed)
+
+
+def answer(program, metric):
+    return Referee(None, DEFINITIONS[metric]).brief(program).steps[-1].expected[0]
+
+
+def test_a_seed_fixes_the_programs():
+    first, again, other = (pickle.dumps(drawn("random", "f1", seed=seed)) for seed in (0, 0, 1))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("metric", DEFINITIONS)
+def test_a_scenario_that_applies_has_an_agreed_answer(metric):
+    """Otherwise it would be left out without a word."""
+    referee = Referee(None, DEFINITIONS[metric])
+    for scenario in set(NAMES) - {"large-batch"}:
+        if found := drawn(scenario, metric):
+            assert any(map(referee.brief, found)), scenario
+
+
+@pytest.mark.parametrize("metric", ONE_OF_EACH_KIND)
+@pytest.mark.parametrize("scenario", ["float16", "bfloat16"])
+def test_the_reference_sees_the_very_numbers_that_the_metric_does(metric, scenario):
+    for update in drawn(scenario, metric)[0].updates:
+        tensors = to_tensors(update.rows.columns, scenario, "cpu")
+        for column, tensor in zip(update.rows.columns, tensors, strict=True):
+            assert (to_numpy(tensor) == column).all()
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "confusion_matrix", "mse", "manhattan_distance"])
+def test_one_lost_row_shows(metric):
+    [program] = drawn("even", metric, 3)
+    *steps, last, compute = program.steps
+    for lost in range(len(last.rows)):
+        kept = [row for row in range(len(last.rows)) if row != lost]
+        short = program.with_steps([*steps, replace(last, rows=last.rows.take(kept)), compute])
+        assert not answer(program, metric).compare(answer(short, metric).value).passed
+
+
+@pytest.mark.parametrize(
+    "metric", ["roc_auc", "average_precision", "gmrae", "worst_examples", "best_examples"]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_window_over_many_batches_shows_at_either_end(metric, seed):
+    [program] = programs("many-batches", DEFINITIONS[metric], {}, 1, smallest=True, seed=seed)
+    for lost in (program.updates[0], program.updates[-1]):
+        short = program.with_steps(step for step in program.steps if step is not lost)
+        assert not answer(program, metric).compare(answer(short, metric).value).passed
+
+
+def test_a_users_number_of_classes_is_kept():
+    for scenario in NAMES:
+        for program in drawn(scenario, "accuracy", num_classes=5):
+            assert {update.rows.columns[0].shape[1] for update in program.updates} == {5}
+
+
+def test_the_manual_lists_every_scenario_and_marks_the_quick_ones():
+    manual = (Path(__file__).parents[2] / "docs/verification.md").read_text()
+    assert [name for name in NAMES if f"| `{name}`{' *' * (name in QUICK)} |" not in manual] == []

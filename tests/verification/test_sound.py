@@ -1,0 +1,45 @@
+"""Never crying wolf. The `survey` config holds every own implementation of every metric to the same."""
+
+import pytest
+
+from metricbench.verification.scenarios import NAMES
+
+
+def not_passed(records):
+    return {(one.scenario, one.status): one.reason for one in records.verdicts if one.status != "pass"}
+
+
+@pytest.mark.parametrize(
+    ("metric", "impl", "world_sizes"),
+    [
+        ("mse", "all-reduce", (1, 2, 3)),
+        ("f1", "gather-objects", (2,)),
+        ("roc_auc", "padded-gather", (3,)),
+        ("accuracy", "custom-cpu", (1, 2)),
+        ("r2", "python-float", (2,)),
+        ("worst_examples", "cpu-tensor", (3,)),
+    ],
+)
+def test_a_correct_metric_passes_everything(verify, metric, impl, world_sizes):
+    records = verify(metric, impl, world_sizes=world_sizes)
+    assert not_passed(records) == {}
+    assert len({verdict.scenario for verdict in records.verdicts}) >= 28
+    assert {verdict.world_size for verdict in records.verdicts} == set(world_sizes)
+    assert all(0 <= verdict.error <= 2**-6 for verdict in records.verdicts)
+    assert not records.files
+
+
+def test_a_float32_maximum_passes_all_that_it_claims(verify):
+    records = verify("max_absolute_error", "reduce-and-broadcast", world_sizes=[2], seed=1)
+    assert not_passed(records) == {("subgroup", "skipped"): "does not take a process group"}
+
+
+def test_stable_float32_moments_are_within_the_tolerance(verify):
+    scenarios = set(NAMES) - {"long-stream", "subgroup"}
+    assert not_passed(verify("pearson", "float32-moments", scenarios, [3], seed=2)) == {}
+
+
+def test_a_refusal_on_every_rank_skips_that_scenario_alone(verify):
+    records = verify("mse", "declines-half", ["even", "float16", "bfloat16"], [2])
+    assert not_passed(records) == {("float16", "skipped"): "no half precision"}
+    assert len(records.verdicts) == 3
