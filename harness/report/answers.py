@@ -181,11 +181,15 @@ def _ahead_of_tied_baseline(cases: Sequence[Ranking]) -> str:
 
 
 def _warning(entries: Sequence[Entry]) -> str:
-    failing = {entry.contender.label: entry.scenario_failures for entry in entries if entry.scenario_failures}
-    return "".join(
-        f" But {name} fails {listed((failure.scenario for failure in failures), 3)}."
-        for name, failures in failing.items()
-    )
+    failing = defaultdict(set)
+    for entry in entries:
+        if scenarios := listed((failure.scenario for failure in entry.scenario_failures), 3):
+            failing[scenarios].add(entry.contender.label)
+    clauses = [
+        f"{listed(sorted(names))} {'fail' if len(names) > 1 else 'fails'} {scenarios}"
+        for scenarios, names in failing.items()
+    ]
+    return f" But {'; '.join(clauses)}." if clauses else ""
 
 
 def _interval(estimate: Estimate) -> str:

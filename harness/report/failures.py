@@ -33,7 +33,7 @@ class Failure:
 
     @property
     def brief(self) -> str:
-        return "  ".join([self.status, self.who, self.everywhere])
+        return f"{self.status:5}  {self.who}: {self.everywhere}"
 
 
 def failures(digest: Digest) -> list[Failure]:
@@ -60,7 +60,7 @@ def _failure(digest: Digest, finding: Finding) -> Failure:
         metric=first.metric,
         where=where,
         also=f"fails {len(places)} checks in this way: {metrics}{extent}" if len(places) > 1 else "",
-        everywhere=f"{listed(finding.metrics, 2)}  {listed(finding.scenarios, 2)}",
+        everywhere=f"{listed(finding.metrics, 2)} ({listed(finding.scenarios, 2)})",
         allowed=finding.allowed,
         details=details(first),
         ranks=first.ranks,

@@ -68,9 +68,10 @@ def _profiles(digest: Digest, width: int) -> Iterator[Text]:
         yield from grid.table(profiles.counts("", records), width)
         for site in profiles.sites(records):
             yield from grid.paragraph(site.summary, width, hang=2)
-            yield Text(f"    {printable(site.where)}", "cyan")
-            if site.source:
-                yield Text(f"      {printable(site.source.strip())}", "dim")
+            where = Text(f"  {printable(site.where)}", "cyan")
+            source = grid.paragraph(site.source.strip(), width, "dim", indent=4, hang=2)
+            together = Text.assemble(where, *(line[2:] for line in source))
+            yield from [together] if together.cell_len <= width else [where, *source]
 
 
 def _checks(digest: Digest, width: int) -> Iterator[Text]:

@@ -49,8 +49,19 @@ def test_profiles_point_at_the_line_and_keep_unknown_apart_from_zero(tmp_path):
     text = printed(stored(tmp_path, [only], timed(only), *parts), 120).partition("Profiles")[2]
     syncs = dict(re.findall(r"^(\S+) +(\w+) +5 +2 +32 B +16 B", text, re.MULTILINE))
     assert syncs == {"ignite": "1", "custom-cpu": "unknown", "torchmetrics": "0"}
-    assert re.search(r"ignite: 1 predicted sync an update, by item\s+mine.py:12\s+n \+= hits.item\(\)", text)
+    assert re.search(r"ignite: 1 predicted sync an update \(item\)\s+mine.py:12\s+n \+= hits.item\(\)", text)
     assert "custom-cpu: it cannot be modelled" in text
+
+
+def test_a_state_that_grows_gets_a_column(tmp_path):
+    only = case()
+    parts = profiled(only, "ignite", state_bytes_per_row=12), profiled(only, "custom-cpu")
+    text = printed(stored(tmp_path, [only], timed(only), *parts), 80)
+    assert re.findall(r"^(\S+) .* 16 B +(.+)$", text, re.MULTILINE) == [
+        ("ignite", "12 B"),
+        ("custom-cpu", "none"),
+    ]
+    assert "(fixed)" not in text
 
 
 def test_few_cases_get_a_table_for_each_phase_and_many_a_line(tmp_path, full):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from matplotlib.axes import Axes
 
@@ -116,7 +117,7 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
         for entry in ranking.ranked():
             found[entry.contender.label].append((row, _speedup(entry)))
             names[entry.contender.label] = marked(entry)
-    height = min(max(0.12 + 0.05 * len(found), 0.32), 1.2)
+    height = min(max(0.09 + 0.068 * len(found), 0.32), 1.4)
 
     def draw(axes: Axes) -> None:
         estimates = (estimate for points in found.values() for _, estimate in points)
@@ -124,13 +125,12 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
         marks.stripes(axes, len(rankings))
         marks.reference_line(axes, 1)
         for number, (label, points) in enumerate(found.items()):
+            look = replace(palette[label], size=4.3)
             shift = (1 - 0.15 / height) * (number / (len(found) - 1) - 0.5)
-            marks.whiskers(axes, [(row + shift, each) for row, each in points], palette[label], limits)
+            marks.whiskers(axes, [(row + shift, each) for row, each in points], look, limits)
 
     crowding = [digest.crowding(ranking.case) for ranking in rankings]
-    subtitle = (
-        f"Over {listed(ranking.baseline or '' for ranking in rankings)}, for updates and compute() together."
-    )
+    subtitle = f"Speed-up over {listed(ranking.baseline or '' for ranking in rankings)}, for updates and compute() together."
     subtitle += " † Fails other scenarios." * any(name != label for label, name in names.items())
     subtitle += f" * Has {listed(filter(None, crowding))}." * any(crowding)
     return Panel(

@@ -112,10 +112,10 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
         marks.log_scale(axes, "x", (time for _, time, _ in points), marks.time_tick)
         exact = len(inexact) < len(points)
         heights = [min(inexact) / 2, max(inexact) * 2, *[zero] * exact]
-        marks.log_scale(axes, "y", heights, "{:.0e}".format)
+        marks.log_scale(axes, "y", heights, marks.power_tick)
         if exact:
             ticks = [tick for tick in axes.get_yticks() if tick > (zero * min(inexact)) ** 0.5]
-            axes.set_yticks([zero, *ticks], ["exact", *map("{:.0e}".format, ticks)])
+            axes.set_yticks([zero, *ticks], ["exact", *map(marks.power_tick, ticks)])
         for entry, time, error in points:
             axes.plot(time, error or zero, **palette[entry.contender.label].points)
 

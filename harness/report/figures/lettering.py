@@ -19,9 +19,10 @@ from ..escape import printable
 FONT = "DejaVu Sans"
 SIZE = 8.0
 SMALL = 7.0
+SUPERSCRIPTS = "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 _LONGEST_LABEL = 44
-_LATIN = frozenset([*map(chr, range(32, 256)), *"†…–"])
+_LATIN = frozenset([*map(chr, range(32, 256)), *"†…–", *SUPERSCRIPTS])
 
 
 def drawable(text: str) -> str:

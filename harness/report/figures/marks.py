@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from ...analysis.estimates import Estimate
 from ...analysis.ranking import Claim
 from .. import units
-from .lettering import SMALL, inches
+from .lettering import SMALL, SUPERSCRIPTS, inches
 from .palette import INK, Look
 
 Limits = tuple[float, float]
@@ -23,6 +23,7 @@ TICK = 1e-9
 _MARGIN = 0.06
 _LEAST_SPAN = 0.08
 _MOST_TICKS = 6
+_RAISED = str.maketrans("-0123456789", SUPERSCRIPTS)
 
 
 def log_scale(
@@ -52,6 +53,11 @@ def time_tick(seconds: float) -> str:
 
 def ratio_tick(ratio: float) -> str:
     return f"{ratio:g}×"
+
+
+def power_tick(value: float) -> str:
+    factor, _, exponent = f"{value:.0e}".partition("e")
+    return f"{factor}×" * (factor != "1") + "10" + str(int(exponent)).translate(_RAISED)
 
 
 def claim_note(claim: Claim | None, ratio: float) -> str:

@@ -89,7 +89,7 @@ def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
     return Panel(
         title,
-        "A row spans half to twice its median, given on the right. Dots part the launches.",
+        "A row is cut at half and twice its median, given on the right. Dotted lines part the launches.",
         draw,
         xlabel="round, in the order taken",
         rows=[entry.contender.label for entry in entries],

@@ -20,6 +20,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "peak_memory_bytes": ("peak memory", units.size),
     "device_idle_share": ("device idle", units.percent),
 }
+_USUALLY_ZERO = ("collectives_per_update", "state_bytes_per_row")
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ def counts(title: str, profiles: Sequence[Profile]) -> Table:
     columns = {"implementation": [Cell(name) for name in by_name]}
     heading = f"host syncs an update ({listed(sorted(bases))})" if bases else "host syncs an update"
     columns[heading] = [_largest(own, "host_syncs_per_update", units.amount) for own in by_name.values()]
+    fixed = all(profile.state_bytes_per_row == 0 for profile in profiles if profile.state_bytes is not None)
     for field, (heading, spell) in _COLUMNS.items():
         cells = [_largest(own, field, spell) for own in by_name.values()]
-        usually_none = field == "collectives_per_update"
-        if any(cell.order if usually_none else cell.order is not None for cell in cells):
-            columns[heading] = cells
+        if any(cell.order if field in _USUALLY_ZERO else cell.order is not None for cell in cells):
+            columns["state (fixed)" if field == "state_bytes" and fixed else heading] = cells
     reasons = defaultdict(list)
     for profile in profiles:
         if profile.note:
@@ -64,7 +65,7 @@ def sites(profiles: Sequence[Profile]) -> list[Site]:
             rates[profile.contender] = max(site.per_update, rates.get(profile.contender, 0))
     return [
         Site(
-            f"{listed(names)}: {units.amount(rate)} {kind}{'s' * (rate != 1)} an update, by {operation}",
+            f"{listed(names)}: {units.amount(rate)} {kind}{'s' * (rate != 1)} an update ({operation})",
             *line,
         )
         for (*line, operation, kind), rates in found.items()
@@ -76,6 +77,6 @@ def sites(profiles: Sequence[Profile]) -> list[Site]:
 def _largest(profiles: Sequence[Profile], field: str, spell: Callable[[float], str]) -> Cell:
     known = [value for profile in profiles if (value := getattr(profile, field)) is not None]
     if not known:
-        return Cell("unknown", tone="quiet")
+        return Cell("unknown" if field == "host_syncs_per_update" else units.UNKNOWN, tone="quiet")
     waits = field == "host_syncs_per_update" and max(known) > 0
     return Cell(spell(max(known)), max(known), "warn" if waits else "")
