@@ -21,7 +21,9 @@ class CpuMetric(FusedMetric):
     _bound: Callable[..., bool]
     """The kernel. It checks its inputs itself, and answers False to any that it cannot take as they are."""
 
-    def update(self, *inputs: Any) -> None:
+    def update(self, *inputs: Any, **named: Any) -> None:
+        if named:
+            inputs = self.statistic.in_order(inputs, named)
         if not self._bound(*inputs):
             tensors = self._prepare(inputs)
             if len(tensors[0]) and not self._bound(*tensors):
@@ -34,8 +36,9 @@ class CpuMetric(FusedMetric):
         bind = library(instruction_set()).metricbench_bind
         bind.restype = ctypes.py_object
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        from_torch = map(ctypes.py_object, (exchange, torch.Tensor, torch.get_num_threads))
-        bound = exchange and bind(self.kernel.name.encode(), ctypes.byref(self._blank_batch()), *from_torch)
+        blank = self._blank_batch()
+        objects = map(ctypes.py_object, (self._states(), exchange, torch.Tensor, torch.get_num_threads))
+        bound = exchange and bind(self.kernel.name.encode(), blank.classes, blank.k, *objects)
         if not bound:
             raise mb.Unsupported(
                 f"needs DLPack 1's C exchange interface, which torch {torch.__version__} lacks. "

@@ -32,18 +32,24 @@ class FusedMetric(Accumulator):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
+        if (device := self.state.views["rows"].device) != self.state.device:
+            raise mb.UsageError(
+                f"this {self.metric} was saved on {self.state.device}, and its kernel cannot reach {device}. "
+                "Load it without map_location, or create a metric there and copy the states into it."
+            )
         self._bind()
+
+    def _states(self) -> tuple[Tensor | None, ...]:
+        """The five that a batch points to, in its order."""
+        own = [self.state.views[name] for name in self.kernel.states]
+        return (self.state.views["rows"], self.state.views.get("bad_labels"), *own, *[None] * (3 - len(own)))
 
     def _blank_batch(self) -> Batch:
         """A batch with everything but the inputs."""
         classes = getattr(self.statistic, "num_classes", 0)
-        return Batch(
-            classes=classes,
-            k=min(getattr(self.statistic, "k", 1), classes),
-            rows_seen=self.state["rows"].data_ptr(),
-            bad_labels=self.state["bad_labels"].data_ptr() if "bad_labels" in self.statistic.states else None,
-            state=tuple(self.state[name].data_ptr() for name in self.kernel.states),
-        )
+        k = min(getattr(self.statistic, "k", 1), classes)
+        rows, bad, *own = (None if state is None else state.data_ptr() for state in self._states())
+        return Batch(classes=classes, k=k, rows_seen=rows, bad_labels=bad, state=tuple(own))
 
     def _prepare(self, inputs: tuple[Any, ...]) -> list[Tensor]:
         """The inputs as tensors that the kernels can read. Raises `UsageError`."""

@@ -27,7 +27,9 @@ class GpuMetric(FusedMetric):
         driver.find_gpu(ctx.device)  # Refuses before the state is allocated.
         super().__init__(ctx, metric)
 
-    def update(self, *inputs: Any) -> None:
+    def update(self, *inputs: Any, **named: Any) -> None:
+        if named:
+            inputs = self.statistic.in_order(inputs, named)
         # Checks and plans depend on the layout alone, so a layout seen before goes straight to its launch.
         try:
             first, second = inputs[0], inputs[-1]

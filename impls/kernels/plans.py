@@ -80,7 +80,8 @@ def histogram_bytes(counters: int, rows: int, blocks: int) -> int:
     """0 where counters do not fit in shared memory, or a block has too few rows to repay clearing them."""
     size = _divide_up(4 * counters, PACK_BYTES) * PACK_BYTES
     rows_each = _divide_up(rows, blocks)
-    return size if size <= HISTOGRAM_BYTES and counters // 8 <= rows_each < 2**31 else 0
+    # The counters have 32 bits, and the histogram itself may leave room for only an eighth of the blocks.
+    return size if size <= HISTOGRAM_BYTES and counters // 8 <= rows_each < 2**28 else 0
 
 
 def _plan_pairs(name: str, first: Tensor, second: Tensor) -> Plan:

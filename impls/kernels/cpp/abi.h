@@ -8,6 +8,7 @@ extern "C" {
 
 struct PyObject;
 struct PyThreadState;
+extern PyObject _Py_NoneStruct;
 
 constexpr int METH_FASTCALL = 0x80;
 struct PyMethodDef {
@@ -29,8 +30,9 @@ long PyLong_AsLong(PyObject*);
 PyObject* PyObject_CallMethod(PyObject*, const char* name, const char* format, ...);
 PyObject* PyObject_CallNoArgs(PyObject*);
 PyObject* PyObject_Type(PyObject*);
+PyObject* PyTuple_GetItem(PyObject*, ssize_t place);
+PyObject* PyTuple_Pack(ssize_t count, ...);
 void Py_DecRef(PyObject*);
-void Py_IncRef(PyObject*);
 
 enum : int32_t { kDLCPU = 1 };
 enum : uint8_t { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 };

@@ -7,11 +7,13 @@ namespace {
 
 constexpr Index kLargeBytes = 2 * kTaskBytes;
 
+// The function's `self` is a tuple of this, as bytes, and of the objects that it points to.
 struct Binding {
-  Batch batch;  // with everything but the inputs filled in
+  Index classes, k;
+  PyObject *rows_seen, *bad_labels, *state[3];  // tensors, or null
   const Kernel* kernel;
   const DLPackExchangeAPI* exchange;
-  PyObject *tensor_type, *get_num_threads;  // kept for good, as torch itself is
+  PyObject *tensor_type, *get_num_threads;
 };
 
 // A tensor as a matrix, of which (N,) is one column.
@@ -59,6 +61,22 @@ bool read_matrix(const Binding& binding, PyObject* object, Matrix& matrix) {
   return tensor.strides[tensor.ndim - 1] == 1 || as_number(PyObject_CallMethod(object, "is_neg", nullptr)) == 0;
 }
 
+// Asked at every update, since torch moves a tensor's memory when it shares it with another process.
+template <class T>
+bool locate(const Binding& binding, PyObject* state, T*& address) {
+  if (!state) return true;
+  DLTensor tensor;
+  if (binding.exchange->describe(state, &tensor) != 0) return PyErr_Clear(), false;
+  address = reinterpret_cast<T*>(tensor.data + tensor.byte_offset);
+  return tensor.device_type == kDLCPU && tensor.data;
+}
+
+bool locate_states(const Binding& binding, Batch& batch) {
+  for (int i = 0; i < 3; ++i)
+    if (!locate(binding, binding.state[i], batch.state[i])) return false;
+  return locate(binding, binding.rows_seen, batch.rows_seen) && locate(binding, binding.bad_labels, batch.bad_labels);
+}
+
 bool accepts(Inputs inputs, Index classes, const Matrix& first, const Matrix& second) {
   const bool scores = first.width > 1 && first.width == classes && is_float(first.column.type);
   if (inputs == Inputs::kProbabilities) return scores;
@@ -69,14 +87,17 @@ bool accepts(Inputs inputs, Index classes, const Matrix& first, const Matrix& se
 
 // False, with nothing changed, for inputs that the kernel cannot take as they are.
 PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
-  const auto binding = read<Binding>(PyBytes_AsString(self));
+  const auto binding = read<Binding>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
   const Inputs inputs = binding.kernel->inputs;
-  Batch batch = binding.batch;
+  Batch batch{};
   Matrix first, second{};
   if (count != (inputs == Inputs::kProbabilities ? 1 : 2) || !read_matrix(binding, arguments[0], first) ||
-      (count == 2 && !read_matrix(binding, arguments[1], second)) || !accepts(inputs, batch.classes, first, second))
+      (count == 2 && !read_matrix(binding, arguments[1], second)) || !accepts(inputs, binding.classes, first, second) ||
+      !locate_states(binding, batch))
     return PyBool_FromLong(false);
 
+  batch.classes = binding.classes;
+  batch.k = binding.k;
   batch.first = first.column;
   batch.second = second.column;
   batch.rows = first.rows;
@@ -99,18 +120,24 @@ PyMethodDef update_method{"update", update, METH_FASTCALL, nullptr};
 }  // namespace
 
 // The kernel `name` as a function of its inputs; False if there is none, or torch does not speak DLPack 1.
-extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(const char* name, const void* batch,
-                                                                             PyObject* capsule, PyObject* tensor_type,
-                                                                             PyObject* get_num_threads) {
+// `states` is a tuple of rows_seen, bad_labels and the statistic's three own, with None for those it lacks.
+extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
+    const char* name, int classes, int k, PyObject* states, PyObject* capsule, PyObject* tensor_type,
+    PyObject* get_num_threads) {
   auto exchange = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
   if (!exchange) return nullptr;
   while (exchange && exchange->major != 1) exchange = exchange->older;
-  const Binding binding{read<Batch>(batch), find_kernel(name), exchange, tensor_type, get_num_threads};
+  const auto state = [&](int place) {
+    PyObject* item = PyTuple_GetItem(states, place);
+    return item == &_Py_NoneStruct ? nullptr : item;
+  };
+  const Binding binding{classes,           k,        state(0),    state(1),       {state(2), state(3), state(4)},
+                        find_kernel(name), exchange, tensor_type, get_num_threads};
   if (!binding.kernel || !exchange || !exchange->describe) return PyBool_FromLong(false);
-  Py_IncRef(tensor_type);
-  Py_IncRef(get_num_threads);
-  PyObject* self = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);
+  PyObject* bytes = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);
+  PyObject* self = bytes ? PyTuple_Pack(4, bytes, states, tensor_type, get_num_threads) : nullptr;
   PyObject* function = self ? PyCFunction_NewEx(&update_method, self, nullptr) : nullptr;
+  Py_DecRef(bytes);
   Py_DecRef(self);
   return function;
 }

@@ -114,22 +114,41 @@ INLINE int rank_in_part(const T* row, int classes, int label) {
   return __builtin_popcountll(~lanes_behind(load(row), splat(own), label) & ((1ull << classes) - 1));
 }
 
-// For rows of a vector or more.
+// How many of the first `count` scores equal `own`, in a row of a vector or more.
+template <class T, class V>
+INLINE int equals_among(const T* row, int count, V own) {
+  constexpr int kStep = kLanes<Real<T>>;
+  Vector<Whole<Real<T>>> equal{};
+  int start = 0;
+  for (; start + kStep <= count; start += kStep) equal -= load(row + start) == own;
+  const int last = larger(count - kStep, 0);
+  const LaneBits rest = equal_lanes(load(row + last), own) >> (start - last) & ((1ull << (count - start)) - 1);
+  return int(sum_of_lanes(equal)) + __builtin_popcountll(rest);
+}
+
+// For rows of a vector or more. Only a row in which the label ties is read twice, to see who comes first.
 template <class T>
 INLINE int rank_in_many(const T* row, int classes, int label) {
   using R = Real<T>;
-  constexpr int kStep = kLanes<R>;
+  constexpr int kStep = kLanes<R>, kWidth = kGroup * kStep;
   if (real(row[label]) != real(row[label])) return kUnsure;
   const auto own = splat(real(row[label]));
-  Vector<Whole<R>> behind{}, position = lane_numbers<Whole<R>>();
+  Vector<Whole<R>> lower{}, equal{};  // a comparison that holds gives -1
   int start = 0;
-  for (; start < classes - kStep; start += kStep, position += kStep) {
-    prefetch_ahead(row + start, 1);
-    const auto scores = load(row + start);
-    const auto before = scores < own ? behind + 1 : behind, after = scores <= own ? behind + 1 : behind;
-    behind = position < label ? before : after;
+  for (; start + kWidth < classes; start += kWidth) {
+    const T* group = row + start;
+    prefetch_ahead(group, kWidth * sizeof(T));
+    const auto a = load(group), b = load(group + kStep), c = load(group + 2 * kStep), d = load(group + 3 * kStep);
+    lower -= ((a < own) + (b < own)) + ((c < own) + (d < own));
+    equal -= ((a == own) + (b == own)) + ((c == own) + (d == own));
+  }
+  for (; start + kStep < classes; start += kStep) {
+    lower -= load(row + start) < own;
+    equal -= load(row + start) == own;
   }
   const int last = classes - kStep;
-  const LaneBits rest = lanes_behind(load(row + last), own, label - last) >> (start - last);
-  return classes - int(sum_of_lanes(behind)) - __builtin_popcountll(rest);
+  const auto rest = load(row + last);
+  const int ties = int(sum_of_lanes(equal)) + __builtin_popcountll(equal_lanes(rest, own) >> (start - last));
+  const int behind = int(sum_of_lanes(lower)) + __builtin_popcountll(lower_lanes(rest, own) >> (start - last));
+  return classes - behind - ties + (ties > 1 ? equals_among(row, label, own) : 0);
 }

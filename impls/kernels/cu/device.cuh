@@ -45,18 +45,19 @@ INLINE Pack<T, N> load_pack(const T* from) {
 }
 
 // Visits begin, begin + step, ... in order. Memory is only kept busy by several loads in flight, so `Depth`
-// of them are issued before the first is used.
+// of them are issued before the first is used: also at the end, which in a row of scores is half of the work.
 template <int Depth, class I, class Load, class Use>
 INLINE void stream(I begin, I end, I step, Load load, Use use) {
-  for (; end - begin > (Depth - 1) * step; begin += Depth * step) {
-    decltype(load(begin)) loaded[Depth];
-#pragma unroll
-    for (int i = 0; i < Depth; ++i) loaded[i] = load(begin + i * step);
-#pragma unroll
-    for (int i = 0; i < Depth; ++i) use(loaded[i], begin + i * step);
-  }
 #pragma unroll 1
-  for (; begin < end; begin += step) use(load(begin), begin);
+  for (; begin < end; begin += Depth * step) {
+    decltype(load(begin)) loaded[Depth] = {};
+#pragma unroll
+    for (int i = 0; i < Depth; ++i)
+      if (begin + i * step < end) loaded[i] = load(begin + i * step);
+#pragma unroll
+    for (int i = 0; i < Depth; ++i)
+      if (begin + i * step < end) use(loaded[i], begin + i * step);
+  }
 }
 
 // Leaves the block's result in thread 0. `scratch` has room for kWarps * N values.

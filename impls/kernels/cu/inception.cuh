@@ -16,7 +16,7 @@ INLINE void sum_probabilities(const Launch& launch) {
   const bool has_column = level < down && column < batch.classes;
 
   double marginal[N] = {}, entropy[1] = {};
-  stream<4>(
+  stream<(N > 4 ? 2 : 4)>(  // more would not fit in registers beside eight sums
       Index(blockIdx.x / strips) * down + level, has_column ? batch.rows : 0, Index(gridDim.x / strips) * down,
       [&](Index row) { return load_pack<N>(row_of<T>(batch.first, row) + column * batch.class_stride); },
       [&](const Pack<T, N>& loaded, Index) {

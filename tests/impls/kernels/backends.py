@@ -54,7 +54,9 @@ class Backend:
         assert made.state["rows"] == len(rows[0]), described
         if "bad_labels" in made.statistic.states:
             for name, counts in _counts(metric, *rows, **params).items():
-                np.testing.assert_array_equal(made.state[name].cpu(), counts, err_msg=f"{name} of {described}")
+                np.testing.assert_array_equal(
+                    made.state[name].cpu(), counts, err_msg=f"{name} of {described}"
+                )
             assert made.state["bad_labels"] == 0, described
         else:
             expected = registry.find_definition(metric).expect(tuple(rows), params, "float64")

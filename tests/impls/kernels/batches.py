@@ -36,6 +36,21 @@ def draw(metric, rows, classes=None, dtype=torch.float32):
     return [column.to(dtype) if column.is_floating_point() else column for column in columns]
 
 
+def for_every_kernel(rows, values):
+    """Metrics, batches and numbers of classes that between them reach every CUDA kernel."""
+    for dtype in FLOATS:
+        for metric in (*OF_CLASSES, "inception_score"):
+            for classes in (8, 67):
+                yield metric, draw(metric, rows, classes, dtype), classes
+        for metric in OF_PAIRS:
+            preds, target = draw(metric, values, dtype=dtype)
+            yield metric, (preds, target), None
+            if dtype != torch.float32:
+                yield metric, (preds, target.float()), None
+    for metric in ("accuracy", "f1", "confusion_matrix"):
+        yield metric, (torch.arange(rows) % 4, torch.arange(rows) % 3), 4
+
+
 def awkward_scores(rows, classes, dtype):
     """Rows that tie at the top, a quarter of them with NaNs or infinities; labels that often join the tie."""
     rng = np.random.default_rng(classes)
@@ -85,7 +100,7 @@ LAYOUTS = (misaligned, every_other_row, every_third_value, padded, transposed, r
 
 
 def far_apart(values):
-    """The rows of `values`, the last more than 2**32 elements from the first, in memory that is never touched."""
+    """The rows of `values`, the last over 2**32 elements from the first, with untouched memory between."""
     stride = 2**32 // (len(values) - 1) + 16
     size = len(values) * stride * values.itemsize
     no_reserve = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)

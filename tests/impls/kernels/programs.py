@@ -26,7 +26,16 @@ def compiler():
 
 
 def build(name, source, *flags, using=None):
-    command = [*(using or compiler()), "-std=c++17", f"-I{NATIVE}", f"-I{cache.SOURCES}", "-x", "c++", "-", *flags]
+    command = [
+        *(using or compiler()),
+        "-std=c++17",
+        f"-I{NATIVE}",
+        f"-I{cache.SOURCES}",
+        "-x",
+        "c++",
+        "-",
+        *flags,
+    ]
 
     def compile_to(output):
         done = subprocess.run([*command, "-o", output], input=source, text=True, capture_output=True)

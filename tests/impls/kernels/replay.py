@@ -32,7 +32,10 @@ class Program:
         request = [name.encode(), workers, shared_bytes, ctypes.sizeof(argument), len(regions)]
         parts = [struct.pack("96s4q", *request), bytes(argument)]
         for field, size in regions.items():
-            parts += [struct.pack("3q", field, addresses[field] % 16, size), ctypes.string_at(addresses[field], size)]
+            parts += [
+                struct.pack("3q", field, addresses[field] % 16, size),
+                ctypes.string_at(addresses[field], size),
+            ]
         self.process.stdin.write(b"".join(parts))
         self.process.stdin.flush()
         for field, size in regions.items():

@@ -25,7 +25,11 @@ def native(monkeypatch):
 
 
 def test_offsets_beyond_32_bits(native):
-    for metric, params in (("f1", {"num_classes": 100}), ("inception_score", {"num_classes": 100}), ("mse", {})):
+    for metric, params in (
+        ("f1", {"num_classes": 100}),
+        ("inception_score", {"num_classes": 100}),
+        ("mse", {}),
+    ):
         first, *others = draw(metric, 20, 100, torch.float16)
         native.check(metric, (far_apart(first), *others), **params)
 
@@ -64,7 +68,15 @@ def test_torchs_thread_count_is_followed_also_after_a_fork(native, launcher):
     assert launcher.run(1, run, threads=3, distributed=False) == [(0, 2, 2)]
 
 
-@pytest.mark.parametrize(("capability", "chosen"), [("AVX512", "avx512"), ("AVX2", "avx2"), ("SVE256", "portable")])
+@pytest.mark.skipif(cpu.instruction_set() != "avx2", reason="only an AVX2 machine builds more than it runs")
+def test_the_avx512_path_compiles_where_it_cannot_run():
+    source, flags = '#include "replay_cpp.h"', cxx.INSTRUCTION_SETS["avx512"]
+    assert b"%zmm" in programs.build("avx512.s", source, *flags, "-S").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("capability", "chosen"), [("AVX512", "avx512"), ("AVX2", "avx2"), ("SVE256", "portable")]
+)
 def test_the_instruction_set_is_torchs(monkeypatch, capability, chosen):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     assert cpu.instruction_set() == chosen

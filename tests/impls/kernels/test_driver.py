@@ -83,7 +83,10 @@ def test_each_gpu_launches_in_its_own_context_from_any_thread_and_leaves_the_cal
 
 def test_a_failure_of_any_driver_call_is_raised_with_its_name(on_stand_in):
     source = (programs.NATIVE / "libcuda.h").read_text()
-    calls = set(re.findall(r"^CUresult (\w+)", source, re.MULTILINE)) - {"cuGetErrorString", "cuGetProcAddress"}
+    calls = set(re.findall(r"^CUresult (\w+)", source, re.MULTILINE)) - {
+        "cuGetErrorString",
+        "cuGetProcAddress",
+    }
 
     def run(cuda):
         messages = {}

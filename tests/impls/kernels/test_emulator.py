@@ -3,11 +3,10 @@
 import re
 
 import pytest
-import torch
 
 from . import programs
 from .backends import Backend
-from .batches import FLOATS, OF_CLASSES, OF_PAIRS, draw, params_of
+from .batches import draw, for_every_kernel, params_of
 from .replay import KernelFault, Program
 
 # The one kernel to build, and a metric, rows and classes that reach it.
@@ -17,8 +16,20 @@ PAIRS = ("sum_packed_pairs<SquaredError, float, float>", "mse", 13_001, None)
 RACE, WRONG = "ThreadSanitizer: data race", "not equal"
 
 BUGS = {
-    "no barrier before the tile is read": (SHORT, "address", "__syncthreads();  // the tile is written", "", WRONG),
-    "no barrier before the tile is reused": (SHORT, "thread", "__syncthreads();  // the tile is read", "", RACE),
+    "no barrier before the tile is read": (
+        SHORT,
+        "address",
+        "__syncthreads();  // the tile is written",
+        "",
+        WRONG,
+    ),
+    "no barrier before the tile is reused": (
+        SHORT,
+        "thread",
+        "__syncthreads();  // the tile is read",
+        "",
+        RACE,
+    ),
     "shared memory never cleared": (SHORT, "address", "histogram[cell] = 0;", ";", WRONG),
     "no atomic between blocks": (
         SHORT,
@@ -28,8 +39,20 @@ BUGS = {
         RACE,
     ),
     "no fence before the ticket": (PAIRS, "thread", "__threadfence();  // whoever", "//", RACE),
-    "a read past the end": (PAIRS, "address", "batch.rows / kPack;", "batch.rows / kPack + 1;", "buffer-overflow"),
-    "a divergent shuffle": (LONG, "address", "    merge_lanes(scan,", "if (has_row) merge_lanes(scan,", "divergent"),
+    "a read past the end": (
+        PAIRS,
+        "address",
+        "batch.rows / kPack;",
+        "batch.rows / kPack + 1;",
+        "buffer-overflow",
+    ),
+    "a divergent shuffle": (
+        LONG,
+        "address",
+        "    merge_lanes(scan,",
+        "if (has_row) merge_lanes(scan,",
+        "divergent",
+    ),
     "a misaligned wide load": (LONG, "address", "smaller(to_aligned, classes)", "0", "misaligned load"),
 }
 
@@ -54,23 +77,11 @@ def test_a_planted_bug_is_caught(bug, monkeypatch, program_for):
 
 
 @pytest.mark.parametrize("sanitizer", programs.SANITIZERS)
-def test_every_kernel_that_is_compiled_is_chosen_for_some_input_and_right(sanitizer, monkeypatch, program_for):
+def test_every_kernel_that_is_compiled_is_chosen_for_some_input_and_right(
+    sanitizer, monkeypatch, program_for
+):
     backend = Backend(f"emulator-{sanitizer}", monkeypatch, program_for(f"emulator-{sanitizer}"))
     launched = set()
-
-    def check(metric, batch, classes=None):
-        made = backend.check(metric, batch, **params_of(metric, classes))
-        launched.update(made._bound._gpu.launched)
-
-    for dtype in FLOATS:
-        for metric in (*OF_CLASSES, "inception_score"):
-            for classes in (8, 67):
-                check(metric, draw(metric, 20, classes, dtype), classes)
-        for metric in OF_PAIRS:
-            preds, target = draw(metric, 20, dtype=dtype)
-            check(metric, (preds, target))
-            if dtype != torch.float32:
-                check(metric, (preds, target.float()))
-    for metric in ("accuracy", "f1", "confusion_matrix"):
-        check(metric, (torch.arange(4), torch.arange(4)), 4)
+    for metric, batch, classes in for_every_kernel(20, 20):
+        launched.update(backend.check(metric, batch, **params_of(metric, classes))._bound._gpu.launched)
     assert launched == set(programs.ALL_ENTRIES)

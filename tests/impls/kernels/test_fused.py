@@ -1,6 +1,7 @@
 """What both implementations promise of their inputs, whichever kernel runs."""
 
 import copy
+import io
 import pickle
 import weakref
 
@@ -13,6 +14,8 @@ from metricbench.impls.kernels import gpu
 
 from .backends import COMMANDS, GPU, Backend
 from .batches import draw
+
+GPU_TO_CPU = pytest.param("gpu", "cpu", marks=pytest.mark.gpu)
 
 
 @pytest.fixture(params=["portable", "emulator-address", GPU])
@@ -37,7 +40,9 @@ class Wrapper(torch.Tensor):
 
 
 def wrapped(tensor):
-    return torch.Tensor._make_wrapper_subclass(Wrapper, tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    return torch.Tensor._make_wrapper_subclass(
+        Wrapper, tensor.shape, dtype=tensor.dtype, device=tensor.device
+    )
 
 
 REFUSED = {
@@ -114,6 +119,34 @@ def test_a_copy_goes_its_own_way(backend, duplicate):
     other.reset()
     other.update(2 * ones, ones)
     assert other.compute() == 1
+
+
+@pytest.mark.parametrize("backend", ["portable"], indirect=True)
+def test_states_are_followed_when_torch_moves_them_to_shared_memory(backend):
+    """As it does to whatever is sent to another process."""
+    metric = backend.create("f1", num_classes=3)
+    before = metric.state["hits"].data_ptr()
+    assert metric.state["hits"].share_memory_().data_ptr() != before
+    metric.update(torch.eye(3), torch.tensor([0, 1, 1]))
+    assert (metric.state["rows"], metric.state["hits"].tolist()) == (3, [1, 1, 0])
+
+
+@pytest.mark.parametrize(("backend", "elsewhere"), [("portable", "meta"), GPU_TO_CPU], indirect=["backend"])
+def test_a_copy_loaded_onto_another_device_is_refused(backend, elsewhere):
+    saved = io.BytesIO()
+    torch.save(backend.create("mae"), saved)
+    with pytest.raises(mb.UsageError, match=f"cannot reach {elsewhere}"):
+        torch.load(io.BytesIO(saved.getvalue()), map_location=elsewhere, weights_only=False)
+
+
+def test_inputs_may_be_given_by_name(backend):
+    ones = torch.ones(4, device=backend.device)
+    metric = backend.create("mean")
+    metric.update(weights=ones, values=3 * ones)
+    metric.update(5 * ones, weights=ones)
+    assert metric.compute() == 4
+    with pytest.raises(mb.UsageError, match=r"takes \(values, weights\)"):
+        metric.update(ones, ones, target=ones)
 
 
 @pytest.mark.parametrize("backend", ["emulator-address", GPU], indirect=True)

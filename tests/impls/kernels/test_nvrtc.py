@@ -11,7 +11,11 @@ from metricbench.impls.kernels import cache, nvrtc, plans, table
 from .programs import ALL_ENTRIES, require_nvrtc
 
 # The statistic of each family that needs the most registers.
-HEAVIEST = [entry for name in ("ClassCounts", "Comoments", "InceptionSums") for entry in plans.entries(table.KERNELS[name])]
+HEAVIEST = [
+    entry
+    for name in ("ClassCounts", "Comoments", "InceptionSums")
+    for entry in plans.entries(table.KERNELS[name])
+]
 
 
 def compile_entries(entries, target):
@@ -19,12 +23,16 @@ def compile_entries(entries, target):
     return nvrtc.compile_program(nvrtc.program(plans.declarations(entries)), target)
 
 
-@pytest.mark.parametrize(("target", "entries"), [("sm_80", HEAVIEST), ("sm_90", ALL_ENTRIES)], ids=["sm_80", "sm_90"])
+@pytest.mark.parametrize(
+    ("target", "entries"), [("sm_80", HEAVIEST), ("sm_90", ALL_ENTRIES)], ids=["sm_80", "sm_90"]
+)
 def test_kernels_compile_without_warnings_spills_or_local_memory(target, entries):
     image, log = compile_entries(entries, target)
     assert image.startswith(b"\x7fELF")
     assert "warning" not in log
-    pattern = r"properties for (\w+)\s.*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
+    pattern = (
+        r"properties for (\w+)\s.*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
+    )
     usage = {name: sizes for name, *sizes in re.findall(pattern, log)}
     assert {name: usage[name] for name in map(plans.symbol, entries)} == {
         plans.symbol(entry): ["0", "0", "0"] for entry in entries
@@ -42,6 +50,14 @@ def test_kernels_compile_without_warnings_spills_or_local_memory(target, entries
 )
 def test_the_main_loops_load_sixteen_bytes_at_a_time(entry):
     assert b"ld.global.nc.v4.u32" in compile_entries([entry], "compute_80").image
+
+
+def test_the_last_block_reads_the_partial_sums_after_the_ticket_and_past_its_own_cache():
+    """The emulator runs the source, so it cannot see what the compiler moves."""
+    ptx = compile_entries(["sum_packed_pairs<SquaredError, float, float>"], "compute_80").image.decode()
+    steps = re.findall(r"membar\.gl|atom\.global\.inc|bar\.sync|ld\.global\.cg", ptx)
+    barrier, fence = "bar.sync", "membar.gl"
+    assert steps[:6] == [barrier, fence, "atom.global.inc", fence, barrier, "ld.global.cg"]
 
 
 def test_a_source_that_does_not_compile_is_an_error_that_names_the_line():

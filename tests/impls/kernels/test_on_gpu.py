@@ -8,7 +8,7 @@ import torch
 import metricbench as mb
 
 from .backends import Backend
-from .batches import OF_CLASSES, OF_PAIRS, draw, params_of
+from .batches import OF_CLASSES, OF_PAIRS, draw, for_every_kernel, params_of
 
 pytestmark = pytest.mark.gpu
 every_kernel = pytest.mark.parametrize("metric", [*OF_CLASSES, *OF_PAIRS, "inception_score"])
@@ -26,6 +26,13 @@ def assert_same(made, metric, *batches):
         other.update(*batch)
     assert made.state["rows"] == other.state["rows"]
     torch.testing.assert_close(made.compute(), other.compute(), rtol=1e-6, atol=0)
+
+
+def test_every_compiled_kernel_is_right_on_several_blocks(monkeypatch):
+    """`make gpu-check` also runs this one under compute-sanitizer."""
+    a_block_a_row = [(metric, draw(metric, 5, 4100), 4100) for metric in ("f1", "top_k_accuracy")]
+    for metric, batch, classes in (*for_every_kernel(601, 9001), *a_block_a_row):
+        Backend("gpu", monkeypatch).check(metric, batch, **params_of(metric, classes))
 
 
 @every_kernel
