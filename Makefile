@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench check calibrate microbench install-check scale-check test lint types
+.PHONY: bench check calibrate microbench gpu-check install-check scale-check test lint types
 
 bench: $(READY)
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -26,6 +26,10 @@ calibrate: $(READY)
 
 microbench: $(READY)-dev
 	$(PYTHON) -m pytest tests/benchmarks --benchmark-only -q $(ARGS)
+
+# Installs nothing, so it also runs where there is no network.
+gpu-check:
+	$(PYTHON) tests/checks/gpu.py $(ARGS)
 
 install-check: $(READY)
 	$(PYTHON) tests/checks/install.py $(ARGS)
