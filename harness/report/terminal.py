@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from ..analysis.series import PHASES
 from ..store import Run
 from . import answers, grid
 from .digest import Digest
@@ -43,18 +44,22 @@ def _cases(digest: Digest, width: int) -> Iterator[Text]:
             for remark in answers.update_cost(ranking):
                 yield from grid.paragraph(remark, width, hang=2)
         elif ranking.baseline:
-            parts = (timings.times(ranking, "update"), timings.times(ranking, "compute"))
+            parts = (timings.times(ranking, phase, explained=False) for phase in PHASES if phase != "total")
             for table in (*parts, timings.added(ranking)):
                 yield from _table(table, width, apart=True)
-    legend = timings.for_scale(digest.rankings)
-    if any(len(ranking.ranked()) > 1 for ranking in digest.rankings):
-        legend.insert(
-            0, "A speed-up is the baseline's time over the implementation's, paired round by round."
-        )
-    if not detailed and any(ranking.baseline for ranking in digest.rankings):
-        legend.append("The report has tables of update() and compute() apart.")
-    if legend:
-        yield from [Text(), *grid.paragraph(" ".join(legend), width, "dim")]
+    if legend := " ".join(_legend(digest, detailed=detailed)):
+        yield from [Text(), *grid.paragraph(legend, width, "dim")]
+
+
+def _legend(digest: Digest, *, detailed: bool) -> Iterator[str]:
+    ranked = [ranking.ranked() for ranking in digest.rankings]
+    if any(len(entries) > 1 for entries in ranked):
+        yield "A speed-up is the baseline's time over the implementation's, paired round by round."
+    if any(entry.scenario_failures for entries in ranked for entry in entries):
+        yield "† Right on the timed data, but fails a scenario: see below."
+    yield from timings.for_scale(each for each in digest.rankings if each.baseline)
+    if any(ranked) and not detailed:
+        yield "The report has tables of update() and compute() apart."
 
 
 def _profiles(digest: Digest, width: int) -> Iterator[Text]:

@@ -10,7 +10,7 @@ from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Ranking
 from .. import units
 from ..digest import Digest
-from ..tables.timings import is_loop, marked, span
+from ..tables.timings import by_added_share, is_loop, marked, span
 from ..wording import listed
 from . import marks
 from .palette import INK, MUTED, Look, Palette
@@ -84,7 +84,7 @@ def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
 
 def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
-    entries = [entry for entry in ranking.ranked("update") if entry.phases["update"].added_share]
+    entries = by_added_share(ranking)
     measured = [entry.phases["update"] for entry in entries]
     shares = [each.added_share for each in measured if each.added_share]
     if not shares:
@@ -130,7 +130,8 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
             marks.whiskers(axes, [(row + shift, each) for row, each in points], look, limits)
 
     crowding = [digest.crowding(ranking.case) for ranking in rankings]
-    subtitle = f"Speed-up over {listed(ranking.baseline or '' for ranking in rankings)}, for updates and compute() together."
+    baselines = listed(ranking.baseline or "" for ranking in rankings)
+    subtitle = f"Speed-up over {baselines}, for updates and compute() together."
     subtitle += " † Fails other scenarios." * any(name != label for label, name in names.items())
     subtitle += f" * Has {listed(filter(None, crowding))}." * any(crowding)
     return Panel(

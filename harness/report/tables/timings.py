@@ -42,13 +42,17 @@ def marked(entry: Entry) -> str:
 
 
 def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> Table:
-    """Unless it is `explained`, the caller says once what the rows for scale are."""
+    """Unless it is `explained`, the caller says once what the marks and the rows for scale mean."""
     rows = [_timed_row(ranking, entry, phase) for entry in timed_entries(ranking, phase)]
     if phase == "total":
         rows += [row for entry in ranking.entries if (row := _unranked_row(entry))]
     columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
     title = span(ranking, phase).replace("a round", "A round").replace("one", "One")
-    notes = [*_notes(ranking, phase), *(for_scale([ranking]) if explained and phase == "total" else [])]
+    notes = list(_notes(ranking, phase))
+    if explained and phase == "total":
+        notes += [*_daggers(ranking), *for_scale([ranking])]
+    elif explained and any(entry.scenario_failures for entry in ranking.ranked()):
+        notes.append("† Fails other scenarios.")
     return Table(title, columns, rows, notes).without_empty_columns()
 
 
@@ -61,9 +65,16 @@ def for_scale(rankings: Iterable[Ranking]) -> list[str]:
     return [f"For scale: {meanings}."] if loops else []
 
 
+def by_added_share(ranking: Ranking) -> list[Entry]:
+    """Those that were timed against a loop without a metric, the lightest first."""
+    entries = ranking.ranked("update")
+    shares = [(share.value, entry) for entry in entries if (share := entry.phases["update"].added_share)]
+    return [entry for _, entry in sorted(shares, key=lambda pair: pair[0])]
+
+
 def added(ranking: Ranking) -> Table:
     rows = []
-    for entry in ranking.ranked("update"):
+    for entry in by_added_share(ranking):
         seconds, share = entry.phases["update"].added_seconds, entry.phases["update"].added_share
         if seconds and share:
             time = units.duration_interval(seconds.value, *seconds.interval or ())
@@ -137,13 +148,14 @@ def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
     compared = len(ranking.ranked()) > 1
     if compared and used and asked and asked not in (used.contender.label, used.contender.impl):
         yield f"{asked} is not ranked here, so {used.contender.label} is the baseline."
-    if phase != "total":
-        return
+    if phase == "total":
+        yield from _padding(ranking)
+
+
+def _daggers(ranking: Ranking) -> Iterator[str]:
     for entry in ranking.ranked():
-        if entry.scenario_failures:
-            scenarios = listed((failure.scenario for failure in entry.scenario_failures), 4)
+        if scenarios := listed((failure.scenario for failure in entry.scenario_failures), 4):
             yield f"† {entry.contender.label} is right here, but fails {scenarios}."
-    yield from _padding(ranking)
 
 
 def _padding(ranking: Ranking) -> Iterator[str]:
