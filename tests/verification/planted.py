@@ -487,3 +487,9 @@ class Spins(Sums):
     def compute(self):
         while True:
             pass
+
+
+@planted("mse")
+class RaisesCode(Sums):
+    def compute(self):
+        raise ValueError('"""\0\rinjected = 1\n# coding: rot13\ninjected = 2')

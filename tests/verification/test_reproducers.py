@@ -7,31 +7,7 @@ import sys
 
 import pytest
 
-from metricbench.launch import Launcher
-
 BARRED = "import sys; sys.modules['metricbench'] = None\n"
-
-
-def in_a_fork(rank, script, arguments):
-    """Runs a script as the main program. A rank has the libraries imported, which saves seconds a script."""
-    sys.argv = [str(script), *arguments]
-    try:
-        exec(compile(script.read_bytes(), script, "exec"), {"__name__": "__main__"})
-    except SystemExit as exit:
-        return exit.code
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(text, *arguments):
-        """What it exits with, and its output."""
-        script = tmp_path / "reproducer.py"
-        script.write_text(text)
-        with Launcher(timeout=300).start(1, distributed=False) as group:
-            [code] = group.call(in_a_fork, script, arguments)
-            return code, group.logs()[0]
-
-    return run
 
 
 @pytest.fixture
@@ -69,28 +45,28 @@ def test_a_librarys_wrong_value_is_shrunk_and_shown_without_this_package(reprodu
     assert re.search(r"rank 1: got 4\.\d+e\+18, expected \d", ended.stdout)
 
 
-def test_a_librarys_hang_ends_with_the_stack(reproducer, run):
+def test_a_librarys_hang_ends_with_the_stack(reproducer, run_script):
     text = reproducer("accuracy", "torchmetrics", "one-rank-updates", 2)
     assert packages(text) == {"torch", "torchmetrics"}
-    code, output = run(text, "3")
+    code, output = run_script(text, "3")
     assert code.startswith("FAILED")
     assert "Timeout (0:00:03)" in output
     assert "in gather_all_tensors" in output
 
     mended = text.replace("process_group=ctx.group", "process_group=ctx.group, compute_with_cache=False")
-    assert run(mended)[0] is None
+    assert run_script(mended)[0] is None
 
 
-def test_a_librarys_crash_names_the_signal(reproducer, run):
-    code, output = run(reproducer("roc_auc", "ignite", "uneven-rows", 2))
+def test_a_librarys_crash_names_the_signal(reproducer, run_script):
+    code, output = run_script(reproducer("roc_auc", "ignite", "uneven-rows", 2))
     assert "SIGABRT" in code or "Aborted" in output
 
 
-def test_torcheval_needs_nothing_else_either(reproducer, run):
+def test_torcheval_needs_nothing_else_either(reproducer, run_script):
     pytest.importorskip("torcheval")
     text = reproducer("mse", "torcheval", "float16", 2)
     assert packages(text) == {"torch", "torcheval"}
-    assert "got inf, expected" in run(text)[1]
+    assert "got inf, expected" in run_script(text)[1]
 
 
 @pytest.mark.parametrize(
@@ -102,6 +78,7 @@ def test_torcheval_needs_nothing_else_either(reproducer, run):
         ("mse", "subtracts-in-place", "even", 1, "changed the caller's tensor"),
         ("mse", "keeps-the-graph", "requires-grad", 1, "autograd graph"),
         ("mse", "ignores-strides", "strided", 1, "got"),
+        ("roc_auc", "keeps-the-buffer", "reused-buffer", 1, "ZeroDivisionError"),
         ("mse", "hides-nan", "nan", 1, "expected nan"),
         ("mse", "state-in-input-type", "bfloat16", 1, "got"),
         ("confusion_matrix", "returns-its-state", "update-after-compute", 1, "not a copy"),
@@ -111,15 +88,15 @@ def test_torcheval_needs_nothing_else_either(reproducer, run):
     ],
 )
 def test_a_script_fails_with_the_fault_and_passes_without(
-    reproducer, run, metric, impl, scenario, world_size, words
+    reproducer, run_script, metric, impl, scenario, world_size, words
 ):
     text = reproducer(metric, impl, scenario, world_size)
-    code, output = run(text)
+    code, output = run_script(text)
     assert code.startswith("FAILED")
     assert words in output
 
     mended = text.replace(f"'{impl}')", "'cpu-tensor')")
-    code, output = run(mended)
+    code, output = run_script(mended)
     assert code is None, output
     assert "as expected" in output
 
@@ -131,3 +108,18 @@ def test_shrinking_does_not_swap_one_fault_for_another(verify):
     assert "run(play, 2, 'cpu'" in text
     batches = re.findall(r"metric\.update\(torch\.tensor\((\[.*?\])\)", text)
     assert sorted(len(ast.literal_eval(batch)) for batch in batches) == [1, 2]
+
+
+def test_a_collective_that_was_left_behind_shows(reproducer, run_script):
+    code, output = run_script(reproducer("mse", "stray-collective", "even", 2), "3")
+    assert code.startswith("FAILED")
+    assert "rank 1: as expected" in output
+    assert "in unfinished_collective" in output or "the next all_reduce gave" in output
+
+
+def test_an_exceptions_text_stays_a_comment(reproducer):
+    text = reproducer("mse", "raises-code", "even", 1)
+    lines = [line for line in text.splitlines() if "injected" in line]
+    assert lines
+    assert all(line.startswith("#") for line in lines)
+    assert "injected" not in ast.unparse(ast.parse(text.encode()))

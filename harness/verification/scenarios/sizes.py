@@ -96,5 +96,5 @@ def _telling_tail(setting: Setting, *columns: NDArray[Any]) -> Columns:
     if setting.inputs in ("regression", "weighted"):
         first[-1] = first.max() + 20
     if setting.inputs == "examples":
-        first[-2:] = first.min() / 2, first.max() * 2
+        first[-2:] = first.min() / 8, first.max() * 2
     return columns
