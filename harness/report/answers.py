@@ -106,7 +106,7 @@ def _answer(digest: Digest, kind: str, who: str, cases: list[Ranking], total: in
     entries = [entry for entry in firsts if kind == "tie" or entry.contender.label == who]
     if kind == "alone":
         times = _span([entry.phases["total"].round.median for entry in entries], units.duration)
-        text = f"{who} is the only correct implementation timed{where}: {times} a round."
+        text = f"{who} is correct, and the only one ranked{where}: {times} a round."
     elif kind == "unsure":
         text = f"{who} had the lowest time{where}, but one launch cannot tell a difference from noise."
     elif kind == "tie":

@@ -37,7 +37,7 @@ class Digest:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """Those that fail the run first."""
+        """Those that fail the run first, and then by name."""
         verdicts = self.run.records.verdicts
         by_reason = defaultdict(list)
         for verdict in verdicts:
@@ -45,7 +45,7 @@ class Digest:
                 by_reason[verdict.reason].append(verdict)
         found = [Finding(tuple(members)) for members in by_reason.values()]
         found += group(verdict for verdict in verdicts if verdict.cause not in BLAMELESS)
-        return sorted(found, key=lambda finding: finding.allowed)
+        return sorted(found, key=lambda finding: (finding.allowed, culprit(finding.first)))
 
     @cached_property
     def profiles(self) -> dict[str, list[Profile]]:

@@ -42,7 +42,10 @@ def table(source: Table, width: int) -> Iterator[Text]:
     """Until it fits: long verdicts below their rows, narrow gaps, long names above, columns in parts."""
     rows = [[Text(printable(cell.text), STYLES[cell.tone]) for cell in row] for row in source.rows]
     widths = _widths(source, rows)
-    if sum(widths) + _GAP * (len(widths) - 1) > width and not source.numeric[-1]:
+    unwrapped = [max(own, len(column)) for own, column in zip(widths, source.columns, strict=True)]
+    if sum(unwrapped) + _GAP * (len(widths) - 1) <= width:
+        widths = unwrapped
+    elif sum(widths) + _GAP * (len(widths) - 1) > width and not source.numeric[-1]:
         widths[-1] = min(widths[-1], len(source.columns[-1]))
     gaps = [_GAP] * (len(widths) - 1) + [0]
     room = width - sum(widths[1:]) - sum(gaps)

@@ -72,7 +72,7 @@ def test_one_launch_gives_no_winner(tmp_path):
 
 
 def test_one_implementation_is_not_called_fastest(tmp_path):
-    assert answer(simple(tmp_path, impls=["ignite"])).startswith("ignite is the only correct implementation")
+    assert answer(simple(tmp_path, impls=["ignite"])).startswith("ignite is correct, and the only one ranked")
 
 
 def test_nobody_is_ranked_where_all_failed(tmp_path):

@@ -105,6 +105,17 @@ def test_the_matrix_shows_the_worst_outcome_of_each_cell(tmp_path):
     assert (letter.get_text(), panel.rows[y], panel.columns[x]) == ("H", "ignite", "reset")
 
 
+def test_many_metrics_get_one_matrix_and_another_for_each_that_fails(tmp_path):
+    checks = [verdict(metric, impl) for metric in "abcde" for impl in ("mine", "ignite")]
+    skipped, wrong = (
+        verdict("a", "gpu-tensor", status="skipped"),
+        verdict("c", scenario="reset", status="wrong"),
+    )
+    whole, failing = panels(stored(tmp_path, [], skipped, *checks, wrong))["correctness"]
+    assert (whole.title, failing.title) == ("All 5 metrics", "c")
+    assert whole.rows == ["ignite", "mine", "gpu-tensor"]
+
+
 def test_a_timeline_has_a_lane_for_each_rank_and_stream(tmp_path):
     only = case()
     [panel] = panels(stored(tmp_path, [only], timed(only), profiled(only, "ignite", gpu=True)))["timeline"]

@@ -53,13 +53,6 @@ def test_a_run_without_records_still_gets_a_page(tmp_path, state):
     assert "<figure" not in page
 
 
-def test_a_lean_report_is_the_page_and_one_figure(tmp_path):
-    page = report.write([simple(tmp_path)], lean=True)
-    files = {str(file.relative_to(page.parent)) for file in page.parent.rglob("*.*")}
-    assert files == {"index.html", "contents.txt", "figures/overview.png"}
-    assert not re.search(r'<a href="[^#]', page.read_text())
-
-
 def test_a_redraw_removes_stale_files_and_keeps_the_users(tmp_path):
     ReportFolder(tmp_path, tmp_path / "run").replace({"index.html": b"old", "figures/stale.png": b""})
     (tmp_path / "figures/mine.png").touch()

@@ -99,7 +99,7 @@ def panels(digest: Digest, runs: Sequence[Run]) -> dict[str, Mapping[str, Iterab
         "added": each_case(comparisons.added),
         "scaling": {metric: scaling.scaling(rankings, digest, palette) for metric, rankings in metrics},
         "drift": each_case(samples.drift),
-        "correctness": {"": correctness.matrices(digest)},
+        "correctness": correctness.matrices(digest),
         "error": {"": correctness.errors(digest, palette)},
         "timeline": {metric: timeline.timelines(rankings, digest, palette) for metric, rankings in metrics},
     }

@@ -10,6 +10,7 @@ from ...analysis.ranking import Ranking
 from ...store import FAILURES, Status, Verdict
 from ..digest import Digest
 from ..tables.timings import marked, span
+from ..tables.verdicts import contenders
 from ..wording import ranks
 from . import marks
 from .palette import MUTED, Look, Palette
@@ -27,8 +28,8 @@ _STATUSES: dict[Status, tuple[str, str]] = {
 _FEW_METRICS = 4
 
 
-def matrices(digest: Digest) -> Iterator[Panel]:
-    """One for all metrics, then one for each; of many metrics, only for those with a failure."""
+def matrices(digest: Digest) -> dict[str, list[Panel]]:
+    """A few metrics share a sheet. Many are summed up in one, and each with a failure gets its own."""
     verdicts = digest.run.records.verdicts
     by_metric = defaultdict(list)
     for verdict in verdicts:
@@ -37,12 +38,15 @@ def matrices(digest: Digest) -> Iterator[Panel]:
     columns = list(
         dict.fromkeys(each.scenario for each in sorted(verdicts, key=lambda each: bool(each.case)))
     )
-    if len(by_metric) > _FEW_METRICS:
-        yield _matrix(f"All {len(by_metric)} metrics", verdicts, columns)
-    for metric, own in by_metric.items():
-        if len(by_metric) <= _FEW_METRICS or any(verdict.failed for verdict in own):
-            present = {verdict.scenario for verdict in own}
-            yield _matrix(metric, own, [column for column in columns if column in present])
+
+    def of(metric: str) -> Panel:
+        present = {verdict.scenario for verdict in by_metric[metric]}
+        return _matrix(metric, by_metric[metric], [column for column in columns if column in present])
+
+    if len(by_metric) <= _FEW_METRICS:
+        return {"": list(map(of, by_metric))}
+    failing = {metric: [of(metric)] for metric, own in by_metric.items() if any(each.failed for each in own)}
+    return {"": [_matrix(f"All {len(by_metric)} metrics", verdicts, columns)], **failing}
 
 
 def errors(digest: Digest, palette: Palette) -> Iterator[Panel]:
@@ -62,7 +66,7 @@ def errors(digest: Digest, palette: Palette) -> Iterator[Panel]:
 
 
 def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> Panel:
-    rows = list(dict.fromkeys(verdict.contender for verdict in verdicts))
+    rows = contenders(verdicts)
     seen: dict[tuple[str, str], set[Status]] = defaultdict(set)
     for verdict in verdicts:
         seen[verdict.scenario, verdict.contender].add(verdict.status)

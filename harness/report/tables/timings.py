@@ -121,7 +121,7 @@ def _timed_row(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
 
 def _comparison(ranking: Ranking, entry: Entry, measured: Measurement) -> list[Cell]:
     if entry.contender.label == ranking.baseline:
-        return [Cell("baseline", 1.0, "quiet"), Cell()]
+        return [Cell("baseline", 1.0, "quiet") if len(ranking.ranked()) > 1 else Cell(), Cell()]
     if not measured.speedup:
         return [Cell(), Cell()]
     return [ratio_cell(measured.speedup), claim_cell(measured.claim)]

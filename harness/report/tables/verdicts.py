@@ -1,12 +1,19 @@
 """Who passed, who failed, and what was skipped."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import get_args
 
 from ...store import FAILURES, Status, Verdict
 from ..digest import Digest
 from ..wording import listed
 from .model import Cell, Table
+
+
+def contenders(verdicts: Sequence[Verdict]) -> list[str]:
+    """By name, since verdicts are stored as they finish; those that never ran come last."""
+    ran = {verdict.contender for verdict in verdicts if verdict.status != "skipped"}
+    return sorted({verdict.contender for verdict in verdicts}, key=lambda name: (name not in ran, name))
 
 
 def tally(digest: Digest) -> Table:
@@ -19,7 +26,7 @@ def tally(digest: Digest) -> Table:
 
     rows = [
         [Cell(name), *(cell(counts[name, status], status) for status in statuses)]
-        for name in dict.fromkeys(verdict.contender for verdict in verdicts)
+        for name in contenders(verdicts)
     ]
     note = "A check is one metric in one scenario or timed case, at one world size."
     return Table("Checks against the reference", ["implementation", *statuses], rows, [note])
