@@ -105,9 +105,14 @@ def _findings(digest: Digest, width: int) -> Iterator[Text]:
         yield from _briefly(allowed, width, "yellow")
     if serious:
         yield from _heading("Failures", width)
-    for failure in serious[:_MOST_IN_FULL]:
-        yield from _in_full(failure, width)
-    yield from _briefly(serious[_MOST_IN_FULL:], width, grid.STYLES["bad"])
+    # A fault that a timed case and a scenario both show is told once, where it has a reproducer.
+    told = {(each.who, each.details[0]) for each in serious if each.reproducer and each.details}
+    own = [each for each in serious if each.reproducer or (each.who, *each.details[:1]) not in told]
+    in_full = own[:_MOST_IN_FULL]
+    for failure in serious:
+        yield from (
+            _in_full(failure, width) if failure in in_full else _briefly([failure], width, grid.STYLES["bad"])
+        )
 
 
 def _briefly(found: Iterable[Failure], width: int, style: str) -> Iterator[Text]:

@@ -6,6 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from metricbench.report import terminal
+from metricbench.store import Records
 from tests.report.runs import case, printed, profiled, simple, stored, timed, verdict
 
 LONG = "torchmetrics-novalidate"
@@ -82,6 +83,15 @@ def test_a_log_in_ascii_gets_near_characters(full):
     terminal.show(full, Console(file=log, width=80))
     log.seek(0)
     assert re.search(r"\d us .*\dx \[", log.read())
+
+
+def test_a_fault_is_told_once_and_no_empty_table_is_shown(tmp_path):
+    only = case(impls=["ignite"])
+    parts = timed(only, statuses={"ignite": "crash"}), verdict(status="crash", reproducer="a.py")
+    text = printed(stored(tmp_path, [only], *parts, Records(files={"a.py": b""})), 80)
+    assert text.count("it was crash") == 1
+    assert "crash  ignite: accuracy (metric-only)" in text
+    assert "median" not in text
 
 
 def test_a_huge_error_text_is_cut(tmp_path):

@@ -46,6 +46,10 @@ def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -
     rows = [_timed_row(ranking, entry, phase) for entry in timed_entries(ranking, phase)]
     if phase == "total":
         rows += [row for entry in ranking.entries if (row := _unranked_row(entry))]
+    if not ranking.baseline:
+        return Table(
+            "Nothing is ranked", ("implementation", "outcome"), [row for row in rows if len(row) == 2]
+        )
     columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
     title = span(ranking, phase).replace("a round", "A round").replace("one", "One")
     notes = list(_notes(ranking, phase))
@@ -138,7 +142,7 @@ def _unranked_row(entry: Entry) -> list[Cell] | None:
         return [name, Cell("not ranked: the case itself failed", tone="bad")]
     if verdict.failed:
         allowed = " (allowed)" if verdict.allowed else ""
-        return [name, Cell(f"{verdict.status}{allowed}, not ranked: {verdict.reason}", tone="bad")]
+        return [name, Cell(f"{verdict.status}{allowed}, not ranked", tone="bad")]
     return [name, Cell("correct, but not timed", tone="quiet")] if verdict.status == "pass" else None
 
 
