@@ -92,6 +92,7 @@ def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
 
 def _verify(setup: Setup, subject: Subject) -> Task:
     plan, config = setup.plan, setup.request.config
+    devices = {(offer.metric, offer.name): offer.devices for offer in setup.inventory.implementations}
 
     def run(_: object) -> Records:
         return verification.verify_subject(
@@ -102,6 +103,7 @@ def _verify(setup: Setup, subject: Subject) -> Task:
             world_sizes=plan.world_sizes,
             seed=config.seed,
             shrink_seconds=config.verify.shrink_seconds,
+            devices=devices[subject.metric.name, subject.contender.impl],
         )
 
     key = f"verifying {(subject.metric.label, subject.contender.label)}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+from ..building import wrong_device
 from ..catalog import Definition
 from ..launch import Launcher
 from ..store import Records, Subject, Verdict, file_name, plain
@@ -25,8 +26,12 @@ def verify_subject(
     world_sizes: Sequence[int],
     seed: int,
     shrink_seconds: float,
+    devices: tuple[str, ...] = ("cpu", "cuda"),
 ) -> Records:
-    """A verdict for each scenario and world size that applies, and a reproducer for each failure."""
+    """A verdict for each scenario and world size that applies, and a reproducer for each failure.
+
+    `devices` are those that the implementation runs on. On any other, no rank is started.
+    """
     # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
     names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
     with closing(Stage(launcher, subject)) as stage, closing(Referee(launcher, definition)) as referee:
@@ -34,10 +39,11 @@ def verify_subject(
         for size in sorted(set(world_sizes)):
             for name in names:
                 smallest = size == min(world_sizes)
-                trials.hold(
-                    name,
-                    programs(name, definition, subject.metric.params, size, smallest=smallest, seed=seed),
-                )
+                drawn = programs(name, definition, subject.metric.params, size, smallest=smallest, seed=seed)
+                if launcher.device in devices:
+                    trials.hold(name, drawn)
+                elif drawn:
+                    trials.outcomes[name, size] = Outcome("skipped", drawn[0], reason=wrong_device(devices))
         stage.close()
 
         records = Records()
@@ -62,14 +68,14 @@ def _findings(
 ) -> dict[str, Any]:
     """The fields that only a failure's verdict has. Its reproducer and its log go into `records`."""
     alone = diagnosis.in_one_process(outcome)
-    distributed = None if alone is None else alone.kind != outcome.kind
+    distributed = None if alone is None else alone.symptom != outcome.symptom
     cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed)
     name = f"{subject.contender.label}-{subject.metric.label}-{scenario}"
     sized = f"{name}-{outcome.program.world_size}-ranks"
     if scenario not in cause.reproducers:
         path = f"reproducers/{file_name(name)}.py"
         path = f"reproducers/{file_name(sized)}.py" if path in records.files else path
-        start = alone if alone and alone.symptom == outcome.symptom else outcome
+        start = alone if alone and not distributed else outcome
         records.files[path] = reproducers.write(scenario, diagnosis.smallest(start, cause)).encode()
         cause.reproducers[scenario] = path
     if outcome.failure:

@@ -2,6 +2,7 @@
 
 import pytest
 
+import metricbench as mb
 from metricbench.verification.scenarios import NAMES
 
 
@@ -43,3 +44,18 @@ def test_a_refusal_on_every_rank_skips_that_scenario_alone(verify):
     records = verify("mse", "declines-half", ["even", "float16", "bfloat16"], [2])
     assert not_passed(records) == {("float16", "skipped"): "no half precision"}
     assert len(records.verdicts) == 3
+
+
+def test_an_implementation_for_another_device_is_skipped_wherever_a_scenario_applies(in_tmp_path):
+    run = mb.verify(
+        metrics="mse",
+        impls="gpu-tensor",
+        scenarios=["no-group", "ties", "empty-rank"],
+        device="cpu",
+        quiet=True,
+    )
+    assert [(one.scenario, one.world_size, one.status, one.reason) for one in run.records.verdicts] == [
+        ("no-group", 1, "skipped", "needs a GPU"),
+        ("empty-rank", 2, "skipped", "needs a GPU"),
+        ("empty-rank", 3, "skipped", "needs a GPU"),
+    ]
