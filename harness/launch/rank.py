@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 import struct
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     import torch
@@ -69,12 +69,12 @@ class Rank:
             self._torch.distributed.all_gather_object(items, item, group=self._group)
         return items
 
-    def broadcast(self, item: T) -> T:
-        """Rank 0's item."""
-        items = [item]
+    def broadcast(self, item: T | None) -> T:
+        """Rank 0's item; the others may give None."""
+        items: list[Any] = [item]
         if self._group is not None:
             self._torch.distributed.broadcast_object_list(items, src=0, group=self._group)
-        return items[0]
+        return cast(T, items[0])
 
     def synchronize(self) -> None:
         if self._on_gpu:

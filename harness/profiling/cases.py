@@ -14,10 +14,10 @@ Probe = Callable[[Rank], Reading]
 
 _SUBJECTS: dict[Probe, str] = {
     probes.host_syncs: "calls that read from the device",
-    probes.operators_and_memory: "operators and memory",
     probes.collectives: "collectives",
     probes.state: "state",
     probes.traced_pass: "trace",
+    probes.operators_and_memory: "operators and memory",
     probes.predicted_syncs: "host synchronisations",
 }
 
@@ -96,6 +96,8 @@ class _Session:
                 if (trace := reading.pop("trace", None)) and keep_traces:
                     files[f"traces/{case.id}/{file_name(label)}/rank-{rank}.json.gz"] = trace
             fields |= _largest(readings)
+        if self._launcher.device == "cpu":
+            self._close()  # See `operators_and_memory`.
         note = " ".join(f"Unknown ({', '.join(what)}): {why.rstrip('.')}." for why, what in unknown.items())
         profile = Profile(case=case.id, contender=label, traces=list(files), note=note, **fields)
         return Records(profiles=[profile], files=files)

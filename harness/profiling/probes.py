@@ -85,6 +85,7 @@ def predicted_syncs(rank: Rank) -> Reading:
 
 
 def operators_and_memory(rank: Rank) -> Reading:
+    """On a CPU this leaves the rank slowed by tracemalloc, so nothing that takes times may follow."""
     metric, replay = _warmed(rank)
     metric.reset()
     with profiler(rank.device, memory=rank.device.type == "cpu") as profile:
@@ -115,11 +116,10 @@ def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int:
         held = torch.cuda.memory_allocated(rank.device)
         epoch()
         return torch.cuda.max_memory_allocated(rank.device) - held
+    # Never stopped: CPython then crashes if a gloo thread is waiting for the GIL to free a tensor.
     tracemalloc.start()
     epoch()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    return tracemalloc.get_traced_memory()[1]
 
 
 def collectives(rank: Rank) -> Reading:

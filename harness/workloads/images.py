@@ -55,5 +55,5 @@ def _centre_and_classify(model: Classifier, images: Tensor, batch_size: int) -> 
     with torch.no_grad():
         logits = torch.cat([model(batch) for batch in images.split(batch_size)])
         centre = logits.mean(0)
-        model.head.bias -= centre
+        model.head.bias.sub_(centre)
         return (logits - centre).argmax(1).cpu()

@@ -1,6 +1,8 @@
 """A plug-in of `mse` implementations, each with one habit that a profile must show."""
 
 import os
+import sys
+import time
 from collections import deque
 
 import numpy as np
@@ -116,6 +118,19 @@ class DiesLate(OnDevice):
     def habit(self, errors):
         if self.updates > 100:
             os._exit(3)
+
+
+@planted("leaves-a-tensor-to-gloo")
+class LeavesATensorToGloo(OnDevice):
+    def compute(self):
+        """Returns while gloo's thread waits for the GIL, to free the tensor."""
+        value = super().compute()
+        sys.setswitchinterval(1)
+        dist.all_reduce(torch.zeros(2), async_op=True)
+        deadline = time.monotonic() + 0.1
+        while time.monotonic() < deadline:
+            pass
+        return value
 
 
 @planted("never-builds")

@@ -174,6 +174,11 @@ def test_a_rank_without_rows_hides_nothing(launcher_with):
     assert [len(opened(files[path]).spans(UPDATE)) for path in profiles["item"].traces] == [3, 0]
 
 
+def test_a_collective_that_ends_late_does_not_crash_the_rank(launcher_with):
+    profiles, _ = profile(launcher_with(PLANTED), make_case("mse", ["leaves-a-tensor-to-gloo"]))
+    assert profiles["leaves-a-tensor-to-gloo"].note == ""
+
+
 def test_counts_repeat_exactly_and_need_no_traces(launcher, accuracies):
     profiles, files = profile(launcher, make_case("accuracy", ["torchmetrics"], batches=8), traces=False)
     varying = {"traces", "peak_memory_bytes"}
