@@ -36,7 +36,7 @@ def _unfinished(digest: Digest) -> Iterator[str]:
         lacks.append(f"the profiles of {counted(len(bare), 'case')}")
     state = "was interrupted" if manifest.state == "interrupted" else "is still running, or was killed"
     lacking = f" It lacks {listed(lacks)}." if lacks else ""
-    resume = " `metricbench run` goes on from here with --resume." if manifest.kind == "run" else ""
+    resume = " The same command with --resume goes on from here."
     yield f"This run {state}.{lacking} Scenarios that it had not reached are missing.{resume}"
 
 

@@ -53,6 +53,16 @@ def test_a_run_without_records_still_gets_a_page(tmp_path, state):
     assert "<figure" not in page
 
 
+def test_a_page_on_which_all_failed_has_no_empty_table(tmp_path):
+    page = report.write([simple(tmp_path, impls=["ignite"], statuses={"ignite": "wrong"})]).read_text()
+    assert re.findall("<button>(.*?)</button>", page) == [
+        "implementation",
+        "outcome",
+        "implementation",
+        "wrong",
+    ]
+
+
 def test_a_redraw_removes_stale_files_and_keeps_the_users(tmp_path):
     ReportFolder(tmp_path, tmp_path / "run").replace({"index.html": b"old", "figures/stale.png": b""})
     (tmp_path / "figures/mine.png").touch()

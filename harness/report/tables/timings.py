@@ -112,6 +112,7 @@ def winners(digest: Digest) -> Table:
             [case, Cell(marked(first)), median, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)]
         )
     columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
+    rows = rows if any(ranking.fastest for ranking in digest.rankings) else []
     return Table("The fastest correct implementation of each case", columns, rows).without_empty_columns()
 
 
