@@ -6,10 +6,11 @@ from ..store import Run, Verdict
 from .allowances import is_allowed
 from .judgement import Check, Outcome
 
+_NOBODYS_FAULT = ("workload", "shared-launch")
+
 
 def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
-    before = {verdict.key: verdict for verdict in base.records.verdicts if verdict.status != "skipped"}
-    after = {verdict.key: verdict for verdict in new.records.verdicts}
+    before, after = ({verdict.key: verdict for verdict in run.records.verdicts} for run in (base, new))
     checks = []
     for key, verdict in (before | after).items():
         if found := _change(before.get(key), after.get(key)):
@@ -23,14 +24,22 @@ def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
 
 def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: Outcome) -> bool:
     if outcome in ("broken", "stopped"):
-        # "torchmetrics*" excuses the faults that a library has, and not an upgrade that adds one.
-        patterns = [pattern for pattern in patterns if "*" not in pattern.partition("/")[0]]
+        # "torchmetrics/*" excuses the faults that a library has, and not an upgrade that adds one.
+        patterns = [pattern for pattern in patterns if _names_the_metric(pattern)]
     # A deliberate removal has no failed verdict of its own for a pattern to match.
     as_failure = verdict.model_copy(update={"status": "error"})
     return outcome not in ("same", "new", "fixed") and is_allowed(patterns, as_failure)
 
 
+def _names_the_metric(pattern: str) -> bool:
+    names = pattern.split("/")[:2]
+    return len(names) == 2 and not any("*" in name for name in names)
+
+
 def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | None:
+    absence = ""
+    if old and old.status == "skipped":
+        old, absence = None, f"was skipped on the base: {old.reason}"
     if new is None or new.status == "skipped":
         if old is None:
             return None
@@ -38,9 +47,11 @@ def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | N
         if old.failed:
             return "known failure", f"failed on the base, and {now}"
         return "stopped", f"passed on the base, and {now}"
+    if old and old.cause in _NOBODYS_FAULT and (not new.failed or new.cause in _NOBODYS_FAULT):
+        return "inconclusive", f"the base could not run this case: {old.reason}"
     if new.failed:
         outcome: Outcome = "new failure" if old is None else "known failure" if old.failed else "broken"
         return outcome, f"{new.status}: {new.reason}"
     if old is None:
-        return "new", ""
+        return "new", absence
     return ("fixed", f"on the base, {old.status}: {old.reason}") if old.failed else ("same", "")

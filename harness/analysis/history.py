@@ -12,6 +12,8 @@ from .estimates import Estimate, Mean
 from .ranking import Claim, Entry, Ranking, choose_baseline, claim, rank
 from .series import Phase, Summary, log_ratios
 
+LIBRARIES = ("torchmetrics", "ignite", "torcheval")
+
 
 @dataclass(frozen=True)
 class Point:
@@ -45,11 +47,11 @@ def histories(runs: Sequence[Run], phase: Phase = "total") -> list[History]:
 
 
 def common_anchor(rankings: Sequence[Ranking]) -> Contender | None:
-    """The baseline that the last run asked for, or else the first contender that is ranked in all."""
+    """Of those ranked in all runs: a library, which no commit changes, and the baseline before any other."""
     labels = [{entry.contender.label for entry in ranking.ranked()} for ranking in rankings]
     last = rankings[-1].case
     shared = [contender for contender in last.contenders if all(contender.label in s for s in labels)]
-    return choose_baseline(last.baseline, shared)
+    return choose_baseline(last.baseline, [one for one in shared if one.impl in LIBRARIES] or shared)
 
 
 def over_anchor(ranking: Ranking, label: str, anchor: str, phase: Phase) -> Mean | None:

@@ -71,6 +71,11 @@ class Judgement:
         return [check for check in self.checks if self.fails(check)]
 
     @property
+    def compared(self) -> bool:
+        """Whether anything passed on the base, without which nothing could have become worse."""
+        return any(check.outcome in ("same", "broken", "stopped") for check in self.checks)
+
+    @property
     def ok(self) -> bool:
         return not self.problems and not self.failures
 

@@ -40,6 +40,8 @@ def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict
         problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")
     elif not any(verdict.status == "pass" for verdict in new.records.verdicts):
         problems.append("Nothing passed, so nothing could be compared.")
+    elif strict and not any(verdict.status == "pass" for verdict in base.records.verdicts):
+        problems.append("Nothing passed on the base, so nothing could be compared.")
     elif not times:
         notes.append("No time was compared: no timed case passes on both sides.")
     if new.manifest.state != "finished":

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..store import Case, Contender, Run
 from .estimates import ALPHA, Estimate, Mean
-from .history import common_anchor, over_anchor
+from .history import LIBRARIES, common_anchor, over_anchor
 from .judgement import Check, Outcome, Timing
 from .ranking import Entry, Ranking, rank
 from .series import Phase, log_ratios
@@ -136,7 +136,19 @@ def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
                     checks.append(_judged(after.case, old, entry, phase, was.minus(now), launches, standard))
+        if anchor.impl not in LIBRARIES:
+            checks += _doubts(after.case, anchor, checks)
     return checks, list(anchors)
+
+
+def _doubts(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:
+    """An anchor that is itself under test and has slowed down shows only as a gain of the others."""
+    gains = [check for check in checks if check.where == case.id and check.outcome == "faster"]
+    reason = "it is the baseline and others gained on it, so it may have become slower"
+    return [
+        Check("time", case.metric.label, anchor.label, case.id, phase, "inconclusive", reason)
+        for phase in dict.fromkeys(check.what for check in gains)
+    ]
 
 
 def _shared_cases(base: Run, new: Run) -> Iterator[tuple[Ranking, Ranking]]:

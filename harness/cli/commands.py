@@ -104,7 +104,7 @@ def check(
     from ..launch.forks import fork_server
 
     fork_server()
-    from .. import gate
+    from ..gate import commands as gate
 
     _exit(gate.check(request, base=base, base_python=base_python, strict=strict, out=out, console=Console()))
 
@@ -119,7 +119,7 @@ def compare(
     """Apply the rules of check to two stored runs."""
     from rich.console import Console
 
-    from .. import gate
+    from ..gate import commands as gate
     from ..store import load
 
     _exit(gate.compare(load(base_run), load(new_run), strict=strict, out=out, console=Console()))

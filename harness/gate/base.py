@@ -16,6 +16,8 @@ from .mirror import Mirror
 class Base:
     name: str
     mirror: Mirror
+    scratch: Path
+    """A folder that lasts as long as the check."""
     commit: Commit | None = None
     notes: tuple[str, ...] = ()
 
@@ -23,6 +25,11 @@ class Base:
 @contextmanager
 def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
     """`under_test` are the plug-ins, or else the shipped implementations: they say which tree is meant."""
+    with tempfile.TemporaryDirectory(prefix="metricbench-base-") as scratch:
+        yield _find(given, under_test, Path(scratch).resolve())
+
+
+def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
     root = export.repository(under_test[0].parent) or export.repository(Path.cwd())
     commit = export.resolve(root, given) if root else None
     folder = Path(given).expanduser()
@@ -32,8 +39,7 @@ def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
                 f'--base: "{given}" is both a folder and a git ref. '
                 f'Write "./{given}" for the folder, or "{given}^0" for the ref.'
             )
-        yield Base(given, _mirror(folder.resolve(), under_test, root or Path.cwd().resolve()))
-        return
+        return Base(given, _mirror(folder.resolve(), under_test, root or Path.cwd().resolve()), scratch)
     if root is None:
         raise UsageError(
             f'--base: "{given}" is not a folder, and {under_test[0]} is in no repository that git can read. '
@@ -44,12 +50,17 @@ def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
             f'--base: "{given}" is neither a folder nor a commit of {root}. Check the name, or fetch it: '
             "a shallow clone, as CI makes by default, has no other branch and no history."
         )
-    with tempfile.TemporaryDirectory(prefix="metricbench-base-") as scratch:
-        # Under the same name, for projects that are imported by the name of their top folder.
-        copy = Path(scratch).resolve() / (root.name or "base")
-        missing = export.export(root, commit, copy)
-        notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
-        yield Base(f"{given} ({commit[:12]})", Mirror(root, copy), Commit(id=commit), notes)
+    for file in under_test:
+        if export.ignores(root, file) and "site-packages" not in file.parts:
+            raise UsageError(
+                f"{file}: git ignores it, so no commit has a copy and the check could only pass. "
+                "Commit it, or give --base a folder that holds the base's copy."
+            )
+    # Under the same name, for projects that are imported by the name of their top folder.
+    copy = scratch / "tree" / (root.name or "base")
+    missing = export.export(root, commit, copy)
+    notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
+    return Base(f"{given} ({commit[:12]})", Mirror(root, copy), scratch, Commit(id=commit), notes)
 
 
 def _mirror(folder: Path, under_test: Sequence[Path], project: Path) -> Mirror:

@@ -1,31 +1,34 @@
 """`make calibrate`: how often the gate and `run`'s intervals are wrong on this machine.
 
-Every trial goes through the code and the default config of the real commands. They share one process, and so
-one fork server, which saves importing torch for each.
+Every trial goes through the code and the default config of the real commands. Most share this process and its
+fork server, which saves importing torch for each; some are the whole command, to show what a user waits for.
 """
 
 import math
+import signal
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import typer
 from rich.console import Console
 
 from .. import config, study, timing
 from ..analysis.estimates import Mean
-from ..analysis.judgement import Check, Judgement
+from ..analysis.judgement import Judgement
 from ..analysis.ranking import rank
+from ..analysis.regressions import judge_live
 from ..analysis.series import PHASES, collect, log_ratios
 from ..report import units
-from ..store import Run
+from ..store import Run, load
 from .live import run_check
-from .wording import Result
 
 _PLUGIN = """
 from time import perf_counter
@@ -50,6 +53,12 @@ for name in ("mine", "twin"):
     mb.implementation("mse", name=name)(SquaredError)
 """
 
+_WHOLE_COMMAND_EVERY = 8
+_TARGET_SECONDS = 45
+
+Finding = tuple[bool, str]
+"""Whether a target was met, and a sentence with the figures."""
+
 
 class Part(StrEnum):
     IDENTICAL = "identical"
@@ -57,107 +66,179 @@ class Part(StrEnum):
     INTERVALS = "intervals"
 
 
+_TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.INTERVALS: 40}
+
+
+class Experiment(Protocol):
+    def run(self, trial: int) -> str:
+        """One trial, told in a line."""
+
+    def findings(self) -> list[Finding]:
+        """From the trials so far."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    judgement: Judgement
+    first_launches: list[float]
+    """Of `update`. Whether more launches follow depends on these, so all would be a biased sample."""
+    seconds: float
+    whole_command: bool
+
+
+class Checks:
+    """Of a plug-in against a base from which it differs by a planted slowdown, which may be none."""
+
+    def __init__(self, folder: Path, slowdown: float) -> None:
+        self.trials: list[Trial] = []
+        self._slowdown = slowdown
+        self._base, self._plugin = _write(folder / "base", 0.0).parent, _write(folder / "work", slowdown)
+
+    def run(self, trial: int) -> str:
+        out, whole = self._base.parent / str(trial), not self._slowdown and trial % _WHOLE_COMMAND_EVERY == 0
+        start = time.monotonic()
+        if whole:
+            self._command(out)
+        else:
+            request = config.read(None, config.Overrides(plugins=[self._plugin], impls=["mine"]))
+            quiet = Console(quiet=True)
+            run_check(request, base=str(self._base), base_python=None, strict=False, out=out, progress=quiet)
+        seconds = time.monotonic() - start
+        base, new = load(out / "base"), load(out / "new")
+        judgement = judge_live(base, new, strict=False)
+        self.trials.append(Trial(judgement, _first_launches(base, new), seconds, whole))
+        shown = [
+            f"{check.what} {check.outcome} {check.timing.ratio.value:.3f} (n={check.timing.launches})"
+            if check.timing
+            else f"{check.outcome} at {check.where}: {check.detail}"
+            for check in judgement.checks
+            if check.timing or check.outcome != "same"
+        ]
+        verdict = f"{'passed' if judgement.ok else 'failed'} in {seconds:.1f} s{' with start-up' * whole}"
+        return f"{verdict}: {', '.join([*shown, *judgement.problems])}"
+
+    def findings(self) -> list[Finding]:
+        if not self.trials:
+            return []
+        return [self._catches()] if self._slowdown else [self._alarms(), self._time()]
+
+    def _command(self, out: Path) -> None:
+        words = ["check", "--plugin", self._plugin, "--impl", "mine", "--base", self._base, "--out", out]
+        command = [sys.executable, "-m", "metricbench", *map(str, words)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if not (out / "gate.json").exists():
+            raise RuntimeError(f"metricbench check ended with {done.returncode}: {done.stderr}")
+
+    def _alarms(self) -> Finding:
+        alarms = sum(not trial.judgement.ok for trial in self.trials)
+        unsettled = sum(bool(trial.judgement.tally["inconclusive"]) for trial in self.trials)
+        return alarms <= len(self.trials) // 40, (
+            f"Identical code: {alarms} false alarms in {len(self.trials)} checks (target: at most 1 in 40); "
+            f"{unsettled} left something inconclusive."
+        )
+
+    def _catches(self) -> Finding:
+        caught = [
+            [check.outcome == "slower" for check in trial.judgement.checks if check.what == "update"]
+            for trial in self.trials
+        ]
+        launches = [ratio for trial in self.trials for ratio in trial.first_launches]
+        size = Mean.of(launches or [math.nan]).estimate().exp()
+        return sum(map(any, caught)) >= 0.9 * len(caught), (
+            f"Planted {self._slowdown:.0%}, measured as {units.ratio(size.value, *size.interval or ())}: "
+            f"caught in {sum(map(any, caught))} of {len(caught)} checks (target: 18 of 20), and in "
+            f"{sum(map(sum, caught))} of their {sum(map(len, caught))} cases."
+        )
+
+    def _time(self) -> Finding:
+        whole = [trial.seconds for trial in self.trials if trial.whole_command]
+        shared = [trial.seconds for trial in self.trials if not trial.whole_command]
+        rest = f" Without start-up: {_spread(shared)}." if shared else ""
+        return statistics.median(whole) < _TARGET_SECONDS, (
+            f"One check of identical code, with start-up: {_spread(whole)} "
+            f"(target: under {_TARGET_SECONDS} s as a rule).{rest}"
+        )
+
+
+class Intervals:
+    """Those that `run` gives for two names of one implementation."""
+
+    def __init__(self, folder: Path) -> None:
+        overrides = config.Overrides(plugins=[_write(folder, 0.0)], impls=["mine", "twin"])
+        self._setup = study.set_up(config.read(None, overrides))
+        self._covered: Counter[str] = Counter()
+        self._trials = 0
+
+    def run(self, trial: int) -> str:
+        setup, cases = self._setup, self._setup.plan.cases
+        case = cases[trial % len(cases)].model_copy(update={"seed": trial})
+        records = timing.time_cases(setup.launcher, [case], lambda text: None)
+        (ranking,) = rank(Run(Path(), setup.manifest.model_copy(update={"cases": [case]}), records))
+        twin = ranking.entry("twin")
+        speedups = {phase: one.speedup for phase, one in twin.phases.items() if one.speedup} if twin else {}
+        hits = [p for p, one in speedups.items() if one.interval and one.interval[0] <= 1 <= one.interval[1]]
+        self._covered.update([*hits, *["all"] * (len(hits) == len(PHASES))])
+        self._trials += 1
+        shown = (f"{phase} {units.ratio(one.value, *one.interval or ())}" for phase, one in speedups.items())
+        return f"{'covered' if len(hits) == len(PHASES) else 'missed'}: {case.id}: {', '.join(shown)}"
+
+    def findings(self) -> list[Finding]:
+        covered, trials = self._covered, self._trials
+        sentence = (
+            f"Identical implementations: the intervals of all phases covered 1.0 in {covered['all']} of "
+            f"{trials} trials (target: 36 of 40); {', '.join(f'{p} in {covered[p]}' for p in PHASES)}."
+        )
+        return [(covered["all"] >= 0.9 * trials, sentence)] if trials else []
+
+
 def main(
     part: Annotated[list[Part] | None, typer.Option(help="Run only this part; repeatable.")] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Of each part. Default: 40, 20 and 40.")] = None,
     slowdown: Annotated[float, typer.Option(min=0.01, help="What is planted, as a share.")] = 0.1,
+    minutes: Annotated[float, typer.Option(min=0, help="Start no trial after this long.")] = 28.0,
 ) -> None:
-    """Measure false alarms, catches and coverage. Exits with 1 if a target is missed."""
+    """Measure false alarms, catches and coverage. Exits with 1 if a target is missed or time runs out."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    counts = {each: trials or _TRIALS[each] for each in part or Part}
+    # The parts advance together, so each meets all the machine's moods and an early end leaves some of each.
+    schedule = sorted(
+        (trial / count, each, trial) for each, count in counts.items() for trial in range(count)
+    )
+    start, done = time.monotonic(), 0
     with tempfile.TemporaryDirectory(prefix="metricbench-calibration-") as scratch:
-        folder = Path(scratch)
-        parts = {
-            Part.IDENTICAL: lambda: _identical(folder / "identical", trials or 40),
-            Part.PLANTED: lambda: _planted(folder / "planted", trials or 20, slowdown),
-            Part.INTERVALS: lambda: _intervals(folder / "intervals", trials or 40),
-        }
-        found = [parts[each]() for each in dict.fromkeys(part or Part)]
-    _say("")
-    for met, sentence in found:
-        _say(f"{'met' if met else 'MISSED':7}{sentence}")
-    sys.exit(0 if all(met for met, _ in found) else 1)
+        experiments = {each: _experiment(each, Path(scratch, each), slowdown) for each in counts}
+        try:
+            for _, each, trial in schedule:
+                if time.monotonic() - start > 60 * minutes:
+                    break
+                line = experiments[each].run(trial)
+                done += 1
+                _say(f"{(time.monotonic() - start) / 60:4.1f} min  {each} {trial + 1}/{counts[each]}: {line}")
+        finally:
+            findings = [finding for one in experiments.values() for finding in one.findings()]
+            _say(f"\n{done} of {len(schedule)} trials in {(time.monotonic() - start) / 60:.1f} minutes")
+            for met, sentence in findings:
+                _say(f"{'met' if met else 'MISSED':7}{sentence}")
+    sys.exit(0 if done == len(schedule) and all(met for met, _ in findings) else 1)
 
 
-def _identical(folder: Path, trials: int) -> tuple[bool, str]:
-    results, seconds = _checks(folder, trials, 0.0)
-    alarms = sum(not result.judgement.ok for result in results)
-    unsettled = sum(bool(result.judgement.tally["inconclusive"]) for result in results)
-    return alarms <= trials // 40, (
-        f"Identical code: {alarms} false alarms in {trials} checks (target: at most 1 in 40); "
-        f"{unsettled} left a timing inconclusive. {seconds}"
-    )
+def _experiment(part: Part, folder: Path, slowdown: float) -> Experiment:
+    if part is Part.INTERVALS:
+        return Intervals(folder)
+    return Checks(folder, slowdown if part is Part.PLANTED else 0.0)
 
 
-def _planted(folder: Path, trials: int, slowdown: float) -> tuple[bool, str]:
-    results, seconds = _checks(folder, trials, slowdown)
-    caught = [[check.outcome == "slower" for check in _updates(result.judgement)] for result in results]
-    size = Mean.of([ratio for result in results for ratio in _first_launches(result)]).estimate().exp()
-    return sum(map(any, caught)) >= math.ceil(0.9 * trials), (
-        f"Planted {slowdown:.0%}, measured as {units.ratio(size.value, *size.interval or ())}: caught in "
-        f"{sum(map(any, caught))} of {trials} checks (target: 18 of 20), and in {sum(map(sum, caught))} of "
-        f"their {sum(map(len, caught))} cases. {seconds}"
-    )
+def _first_launches(base: Run, new: Run) -> list[float]:
+    before, after = (collect(run.records.timings) for run in (base, new))
+    ratios = []
+    for key in before.keys() & after.keys():
+        launches = log_ratios(after[key].phases["update"], before[key].phases["update"])
+        ratios += launches[: new.cases[key[0]].launches]
+    return ratios
 
 
-def _intervals(folder: Path, trials: int) -> tuple[bool, str]:
-    overrides = config.Overrides(plugins=[_write(folder, 0.0)], impls=["mine", "twin"])
-    setup = study.set_up(config.read(None, overrides))
-    covered: Counter[str] = Counter()
-    for trial in range(trials):
-        case = setup.plan.cases[trial % len(setup.plan.cases)].model_copy(update={"seed": trial})
-        records = timing.time_cases(setup.launcher, [case], lambda text: None)
-        (ranking,) = rank(Run(folder, setup.manifest.model_copy(update={"cases": [case]}), records))
-        twin = ranking.entry("twin")
-        speedups = {phase: one.speedup for phase, one in twin.phases.items() if one.speedup} if twin else {}
-        hits = [
-            phase
-            for phase, one in speedups.items()
-            if one.interval and one.interval[0] <= 1 <= one.interval[1]
-        ]
-        covered.update([*hits, *["all"] * (len(hits) == len(PHASES))])
-        shown = (f"{phase} {units.ratio(one.value, *one.interval or ())}" for phase, one in speedups.items())
-        _say(f"intervals {trial + 1}/{trials}: {case.id}: {', '.join(shown)}")
-    return covered["all"] >= math.ceil(0.9 * trials), (
-        f"Identical implementations: the intervals of all phases covered 1.0 in {covered['all']} of {trials} "
-        f"trials (target: 36 of 40); {', '.join(f'{phase} in {covered[phase]}' for phase in PHASES)}."
-    )
-
-
-def _checks(folder: Path, trials: int, slowdown: float) -> tuple[list[Result], str]:
-    base, plugin = _write(folder / "base", 0.0).parent, _write(folder / "work", slowdown)
-    request = config.read(None, config.Overrides(plugins=[plugin], impls=["mine"]))
-    results, seconds = [], []
-    for trial in range(trials):
-        start, out = time.monotonic(), folder / str(trial)
-        quiet = Console(quiet=True)
-        result = run_check(request, base=str(base), base_python=None, strict=False, out=out, progress=quiet)
-        results.append(result)
-        seconds.append(time.monotonic() - start)
-        timings = ((check.outcome, check.timing) for check in result.judgement.checks if check.timing)
-        shown = (
-            f"{one.phase} {outcome} {one.ratio.value:.3f} (n={one.launches})" for outcome, one in timings
-        )
-        verdict = "passed" if result.judgement.ok else "failed"
-        _say(f"{folder.name} {trial + 1}/{trials}: {verdict} in {seconds[-1]:.1f} s: {', '.join(shown)}")
-        for check in result.judgement.failures:
-            if not check.timing:
-                _say(f"  {check.outcome}: {check.where}: {check.detail}")
-    return results, f"A check took {statistics.median(seconds):.1f} s (median), at most {max(seconds):.1f} s."
-
-
-def _updates(judgement: Judgement) -> list[Check]:
-    return [check for check in judgement.checks if check.timing and check.timing.phase == "update"]
-
-
-def _first_launches(result: Result) -> list[float]:
-    """Those that every check makes. Whether more follow depends on these, which would bias the estimate."""
-    base, new = (collect(run.records.timings) for run in (result.base, result.new))
-    return [
-        ratio
-        for key in base.keys() & new.keys()
-        for ratio in log_ratios(new[key].phases["update"], base[key].phases["update"])[
-            : result.new.cases[key[0]].launches
-        ]
-    ]
+def _spread(seconds: list[float]) -> str:
+    return f"median {statistics.median(seconds):.1f} s, at most {max(seconds):.1f} s, of {len(seconds)}"
 
 
 def _write(folder: Path, slowdown: float) -> Path:

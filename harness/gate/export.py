@@ -29,6 +29,10 @@ def resolve(root: Path, ref: str) -> str | None:
     return _ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
+def ignores(root: Path, file: Path) -> bool:
+    return _ask(root, "check-ignore", "--", str(file)) is not None
+
+
 def export(root: Path, commit: str, target: Path) -> list[str]:
     """Write the commit's files, with those of its submodules. Gives the submodules that are not to be had.
 

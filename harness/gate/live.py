@@ -12,13 +12,14 @@ from ..config import Request
 from ..errors import UsageError
 from ..store import Records, Run, RunWriter, load
 from ..study import Setup, folders, runner, tasks
+from ..study.inventory import changed_files
 from . import outputs, sides, turns
 from .base import open_base
 from .redirect import NotInBase
 from .wording import Result
 
 _FOLDERS = ("base", "new")
-_IMPORT_FAILURES = tuple(error.__name__ for error in (ImportError, ModuleNotFoundError, NotInBase))
+_LACKS = tuple(error.__name__ for error in (ImportError, ModuleNotFoundError, NotInBase, FileNotFoundError))
 
 
 def run_check(
@@ -42,11 +43,13 @@ def run_check(
             runs.append(_complete(setup, writer, side, progress))
     before, after = runs
     if base_python is None:  # Another environment may rightly lack what an upgrade has brought.
-        _require_importable(before, after)
+        _require_complete(before, after)
     notes += sides.describe_changes(before.manifest, after.manifest)
     if not request.config.profile.enabled:
         notes.append("The config switches profiling off, so no counts were compared.")
-    return Result(judge_live(before, after, strict=strict, bias=bias, notes=notes), found.name, before, after)
+    judgement = judge_live(before, after, strict=strict, bias=bias, notes=notes)
+    identical = not base_python and not changed_files(before.manifest.sources, after.manifest.sources)
+    return Result(judgement, found.name, before, after, identical)
 
 
 def _complete(setup: Setup, writer: RunWriter, side: turns.Side, progress: Console) -> Run:
@@ -60,16 +63,13 @@ def _complete(setup: Setup, writer: RunWriter, side: turns.Side, progress: Conso
     return load(writer.folder)
 
 
-def _require_importable(base: Run, new: Run) -> None:
-    """A base that fails for want of a module would make every case look mended, and nothing be compared."""
+def _require_complete(base: Run, new: Run) -> None:
+    """A base that fails for want of a file would make its cases look mended, and none be compared."""
     passed = {verdict.key for verdict in new.records.verdicts if verdict.status == "pass"}
     for verdict in base.records.verdicts:
-        if (
-            verdict.failed
-            and verdict.key in passed
-            and any(name in verdict.reason for name in _IMPORT_FAILURES)
-        ):
+        if verdict.failed and verdict.key in passed and any(name in verdict.reason for name in _LACKS):
             raise UsageError(
-                f"--base: the base's {verdict.contender} cannot be imported: {verdict.reason}. "
-                "Install what it needs, or build the base in a folder and give that."
+                f"--base: the base's {verdict.contender} lacks a module or a file: {verdict.reason}. "
+                "Install it, name data that git does not hold by an absolute path, or build the base in a "
+                "folder and give that."
             )

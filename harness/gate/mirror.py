@@ -33,5 +33,8 @@ class Mirror:
         """The base's copy of a path in the working tree, whether or not it exists."""
         return self.base / Path(path).resolve().relative_to(self.root)
 
+    def reversed(self, *shared: Path) -> "Mirror":
+        return Mirror(self.base, self.root, (*self.shared, *shared))
+
     def translate(self, path: str) -> str:
         return str(self.counterpart(path)) if self.holds(path) else path

@@ -1,39 +1,59 @@
-"""Keeping a rank of the base side away from the working tree's code.
+"""Keeping the ranks of each side away from the other side's code.
 
 A plug-in reaches its project through the working folder, through `sys.path` or through an editable install.
 Left alone, each would lead the base to the new code, and the gate would compare that code with itself.
+
+This is written from the base's view. The working tree's ranks get the same with the mirror reversed, since an
+editable install may as well lead to the base, and since loading in another way alone shifts times by 5%.
 """
 
-import json
 import os
 import sys
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import metadata
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from ..launch import Rank
 from ..sources import Sources
+from .installs import Installs
 from .mirror import Mirror
+
+_LIBRARIES = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib"))
 
 
 class NotInBase(ModuleNotFoundError):
     """The base asked for a module of which only the working tree has a copy."""
 
 
+class _Loader(SourceFileLoader):
+    """Keeps bytecode in the check's own folder. That beside the sources can miss a quick edit."""
+
+    def __init__(self, name: str, file: str, bytecode: Path) -> None:
+        super().__init__(name, file)
+        self._bytecode = str(bytecode)
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        usual = sys.pycache_prefix, sys.dont_write_bytecode
+        sys.pycache_prefix, sys.dont_write_bytecode = self._bytecode, False
+        try:
+            return super().get_code(fullname)
+        finally:
+            sys.pycache_prefix, sys.dont_write_bytecode = usual
+
+
 class _Finder:
     """Asks the other finders, and turns whatever they find in the working tree into the base's copy."""
 
-    def __init__(self, mirror: Mirror, installed: frozenset[str]) -> None:
+    def __init__(self, mirror: Mirror, installs: Installs | None, bytecode: Path) -> None:
         self.mirror = mirror
-        self.installed = installed
+        self.installs = installs
+        self.bytecode = bytecode
         self.translate = cache(mirror.translate)
 
     def find_spec(
@@ -46,13 +66,17 @@ class _Finder:
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is None or not spec.has_location or spec.origin is None:
             return spec
-        if spec.origin in self.installed:
+        if self.installs and self.installs.is_copy(name, spec.origin):
             raise NotInBase(
-                f"{name} is a copy of the working tree installed at {spec.origin}, the same for both sides. "
-                "Use `pip install -e`, or give the base an environment of its own with --base-python",
+                f"{name} is a copy of the project installed at {spec.origin}, the same for both sides. Use "
+                "`pip install -e` in this checkout, or give the base an environment with --base-python",
                 name=name,
             )
-        return self._from_base(name, spec.origin) if self.mirror.holds(spec.origin) else spec
+        if self.mirror.holds(spec.origin):
+            spec = self._from_base(name, spec.origin)
+        if spec and type(spec.loader) is SourceFileLoader and not spec.loader.path.startswith(_LIBRARIES):
+            spec.loader = _Loader(name, spec.loader.path, self.bytecode)
+        return spec
 
     def _folder(self, entry: str) -> str:
         return self.translate(entry) if isinstance(entry, str) and Path(entry).is_absolute() else entry
@@ -69,34 +93,44 @@ class _Finder:
             if file.is_file() and not self.mirror.holds(file):
                 return spec_from_file_location(name, file)
         raise NotInBase(
-            f"{name} is at {origin} in the working tree, and the base has no copy of its own. "
+            f"{name} is at {origin}, on the other side, and {self.mirror.base} has no copy of its own. "
             "If it is generated or git ignores it, build the base in a folder and give that as --base",
             name=name,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaseSources(Sources):
+class SideSources(Sources):
+    side: str
     mirror: Mirror
-    installed: frozenset[str]
+    installs: Installs | None
+    """None where the base has an environment of its own."""
+    bytecode: Path
 
     def load(self) -> None:
         """From here on, the base's files are found wherever the working tree's would have been."""
         if self.mirror.holds(Path.cwd()):
             folder = self.mirror.counterpart(Path.cwd())
             os.chdir(next(path for path in (folder, *folder.parents) if path.is_dir()))
+        # torch keeps a compiled extension under its name alone, so each side could load the other's.
+        extensions = os.environ.get("TORCH_EXTENSIONS_DIR") or Path("~/.cache/torch_extensions").expanduser()
+        os.environ["TORCH_EXTENSIONS_DIR"] = str(Path(extensions, f"metricbench-{self.side}"))
         sys.path_importer_cache.clear()
-        sys.meta_path.insert(0, _Finder(self.mirror, self.installed))
+        sys.meta_path.insert(0, _Finder(self.mirror, self.installs, self.bytecode))
         super().load()
 
 
-def load_watched(rank: Rank, sources: BaseSources) -> list[str]:
+def load_watched(rank: Rank, sources: SideSources) -> list[str]:
     """The files of the working tree that the base runs although its imports are redirected.
 
     An audit hook cannot be removed and slows the interpreter, so this is only for a rank that is not timed.
     """
     # The fork server has imported the libraries already, and one of them may be the project itself.
-    seen = [file for file in _imported() if sources.mirror.holds(file) or file in sources.installed]
+    seen = [
+        file
+        for name, file in _imported().items()
+        if sources.mirror.holds(file) or (sources.installs and sources.installs.is_copy(name, file))
+    ]
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec" and isinstance(arguments[0], CodeType):
@@ -113,23 +147,7 @@ def load_watched(rank: Rank, sources: BaseSources) -> list[str]:
     return seen
 
 
-def installed_copies(root: Path) -> frozenset[str]:
-    """The modules that a plain `pip install` has copied out of the working tree."""
-    files: set[str] = set()
-    for distribution in metadata.distributions():
-        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
-        if (
-            "dir_info" not in origin
-            or origin["dir_info"].get("editable")
-            or distribution.name == "metricbench"
-        ):
-            continue
-        if Path(url2pathname(urlparse(origin["url"]).path)).resolve().is_relative_to(root):
-            files |= {str(file.locate()) for file in distribution.files or ()}
-    return frozenset(files)
-
-
-def _imported() -> list[str]:
+def _imported() -> dict[str, str]:
     # By __dict__, because lazy modules answer getattr by importing.
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return [file for file in files if isinstance(file, str) and file.startswith("/")]
+    files = {name: getattr(one, "__dict__", {}).get("__file__") for name, one in list(sys.modules.items())}
+    return {name: file for name, file in files.items() if isinstance(file, str) and file.startswith("/")}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..config import Request
+from ..config import Request, read
 from ..errors import UsageError
 from ..launch import JobFailed, Launcher
 from ..registry import SHIPPED
@@ -17,9 +17,11 @@ from ..study.inventory import Inventory, changed_files
 from ..study.plan import Plan, make_plan, shown_path
 from ..study.setup import make_manifest, take_stock
 from ..workloads.specs import SPECS
+from . import export
 from .base import Base
+from .installs import Installs
 from .mirror import Mirror
-from .redirect import BaseSources, installed_copies, load_watched
+from .redirect import SideSources, load_watched
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
 
@@ -36,11 +38,11 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
         one for one in plugins if not one.exists() and Path(base.mirror.translate(str(one))) in old.plugins
     ]
     kept = tuple(one for one in plugins if one not in lost)
-    new_launcher, new = take_stock(request, Sources(kept, SHIPPED_FILE.parent))
+    new_launcher, new = take_stock(request, _new_sources(kept, old))
     request = _configured(request, device=new.environment.device)
     try:
         old_launcher, before = take_stock(request, old, python)
-        if isinstance(old, BaseSources):
+        if isinstance(old, SideSources):
             _require_separation(old_launcher, old)
     except UsageError as error:
         raise UsageError(f"the base {base.name} cannot be used: {error}") from None
@@ -48,7 +50,7 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
     # Nobody reads the base's reproducers, and the counts need no traces.
     request = _configured(request, profile=request.config.profile.model_copy(update={"traces": False}))
     hasty = _configured(request, verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0}))
-    base_setup = _setup(hasty, old_launcher, before, plan)
+    base_setup = _setup(hasty, old_launcher, before, _with_absolute_data(plan))
     base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
     return (base_setup, _setup(request, new_launcher, new, plan)), notes
 
@@ -83,14 +85,25 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
         if python:
             return Sources(tuple(plugins))
         raise UsageError(
-            f"--base: {base.name} is the working tree itself, so the check could only pass. Give a git ref or "
-            "another folder; or, to judge this code in another environment, add --base-python."
+            f"--base: {base.name} is the working tree itself, so the check could only pass. Give a git ref "
+            "or another folder; or, to judge this code in another environment, add --base-python."
         )
-    copies = [copy for plugin in plugins if (copy := _copy(plugin, mirror, python)).exists()]
-    impls = None
+    if base.commit and not plugins and export.repository(Path.cwd()) not in (mirror.root, None):
+        raise UsageError(
+            f"the shipped implementations are installed from {mirror.root}, so the check would test that "
+            "checkout and not this one. Name your code with --plugin or in the config, or install from here."
+        )
+    copies = []
+    for plugin in _former_plugins(request, mirror, notes):
+        if (copy := _copy(plugin, mirror, python)).exists():
+            copies.append(copy)
+        else:
+            notes.append(f"The base has no {shown_path(plugin)}.")
+    # Named even where both sides share them, so that both load them in the same way.
+    impls = None if python else SHIPPED_FILE.parent
     if mirror.holds(SHIPPED_FILE) and (copy := _copy(SHIPPED_FILE, mirror, python)).exists():
         impls = copy.parent
-    elif not plugins and not python:
+    elif not plugins and not copies and not python:
         raise UsageError(
             f"--base: {base.name} has no implementations of its own, so the check could only pass. "
             "Name your code with --plugin or in the config, or another environment with --base-python."
@@ -99,8 +112,40 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
         impls = SHIPPED_FILE.parent
         mirror = replace(mirror, shared=(*mirror.shared, impls))
         notes.append(f"The base has no {shown_path(impls)}/, so both sides use the working tree's.")
-    installed = frozenset() if python else installed_copies(mirror.root)
-    return BaseSources(tuple(copies), impls, mirror=mirror, installed=installed)
+    installs = None if python else Installs.of(mirror)
+    bytecode = base.scratch / "bytecode"
+    return SideSources(tuple(copies), impls, side="base", mirror=mirror, installs=installs, bytecode=bytecode)
+
+
+def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
+    impls = SHIPPED_FILE.parent
+    if not isinstance(base, SideSources):
+        return Sources(plugins, impls)
+    return replace(base, plugins=plugins, impls_dir=impls, side="work", mirror=base.mirror.reversed(impls))
+
+
+def _former_plugins(request: Request, mirror: Mirror, notes: list[str]) -> list[Path]:
+    """Those that the base's copy of the config lists, so that one which was moved or dropped is compared."""
+    if request.path is None or not mirror.holds(request.path):
+        return request.config.plugins
+    try:
+        former = read(mirror.counterpart(request.path)).written
+    except UsageError:
+        return request.config.plugins
+    if keys := [key for key, value in former if value != getattr(request.written, key) and key != "plugins"]:
+        notes.append(f"The config has changed ({', '.join(keys)}). Both sides ran the working tree's.")
+    listed = (request.path.resolve().parent / file.expanduser() for file in former.plugins)
+    flagged = (Path(file).expanduser() for file in request.overrides.plugins)
+    return list(dict.fromkeys(file.resolve() for file in (*listed, *flagged)))
+
+
+def _with_absolute_data(plan: Plan) -> Plan:
+    """The base works in a folder of its own, and must read the same predictions all the same."""
+    cases = [
+        case.model_copy(update={"predictions": case.predictions and str(Path(case.predictions).resolve())})
+        for case in plan.cases
+    ]
+    return replace(plan, cases=cases)
 
 
 def _copy(file: Path, mirror: Mirror, python: str | None) -> Path:
@@ -120,7 +165,7 @@ def _copy(file: Path, mirror: Mirror, python: str | None) -> Path:
     return copy
 
 
-def _require_separation(launcher: Launcher, sources: BaseSources) -> None:
+def _require_separation(launcher: Launcher, sources: SideSources) -> None:
     """Imports are redirected, but there are other ways to run a file."""
     try:
         (strays,) = launcher.replace(prepare=None, device="cpu").run(

@@ -112,7 +112,8 @@ class _Match:
             for side in order:
                 _call(groups[side], settling.settle, settling.cores_for(case, launch))
                 own = [side.admitted(case.id)[label] for label in labels]
-                benches[side] = Bench(groups[side], case, own, launch, side.examiner.known[case.id])
+                its_case = side.standings[case.id].case
+                benches[side] = Bench(groups[side], its_case, own, launch, side.examiner.known[case.id])
                 if launch == 0:
                     hashes = _call(groups[side], settling.loaded)
                     side.sources |= {shown_path(file): digest for file, digest in hashes.items()}

@@ -20,10 +20,23 @@ class Result:
     base_name: str
     base: Run
     new: Run
+    identical: bool = False
+    """Whether the sides ran the same code in one environment."""
 
     @property
     def headline(self) -> str:
-        return f"{'Passed' if self.judgement.ok else 'Failed'} against {self.base_name}"
+        if not self.judgement.ok:
+            return f"Failed against {self.base_name}"
+        return f"Passed against {self.base_name}{self._reservation}"
+
+    @property
+    def _reservation(self) -> str:
+        """Many read the headline alone, so a pass that shows little must say so there."""
+        if not self.judgement.compared:
+            return ", but nothing was compared"
+        if unsettled := self.judgement.tally["inconclusive"]:
+            return f", with {units.counted(unsettled, 'check')} inconclusive"
+        return ", whose code is identical" if self.identical else ""
 
     @property
     def tally(self) -> str:

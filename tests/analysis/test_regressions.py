@@ -51,11 +51,34 @@ def test_each_change_of_status_has_its_outcome(judge, before, after, outcome, ok
 
 @pytest.mark.parametrize("after", ["wrong", None])
 @pytest.mark.parametrize(
-    ("pattern", "ok"), [("mine/accuracy/even", True), ("mine/*", True), ("mine/mse", False), ("mine*", False)]
+    ("pattern", "ok"),
+    [
+        *((exact, True) for exact in ("mine/accuracy/even", "mine/accuracy", "mine/accuracy/*")),
+        *((broad, False) for broad in ("mine/mse", "mine", "mine/*", "mine/*/even", "*/accuracy")),
+    ],
 )
-def test_the_config_can_allow_a_failure_or_a_removal(after, pattern, ok):
+def test_only_an_entry_that_names_the_metric_allows_a_pass_to_be_lost(after, pattern, ok):
     new = with_status(after, config={"allow_failures": [pattern]})
     assert judge_live(with_status("pass"), new, strict=False).ok is ok
+
+
+@pytest.mark.parametrize("cause", ["workload", "shared-launch"])
+def test_a_case_that_the_base_failed_through_no_fault_of_its_own_is_not_called_fixed(cause):
+    base = make_run(verdicts=[OTHER, verdict("mine", "error", cause=cause)])
+    assert outcomes(judge_live(base, with_status("pass"), strict=False), "correctness") == ["inconclusive"]
+
+
+def test_a_wildcard_allows_a_failure_that_replaces_no_pass():
+    new = with_status("wrong", config={"allow_failures": ["mine/*"]})
+    assert outcomes(judge_live(with_status(None), new, strict=True), "correctness") == ["allowed"]
+
+
+@pytest.mark.parametrize("before", ["skipped", "error"])
+def test_a_base_on_which_nothing_passes_shows_nothing_and_fails_when_strict(before):
+    base, new = (make_run(verdicts=[verdict("mine", status)]) for status in (before, "pass"))
+    lenient, strict = (judge_live(base, new, strict=strict) for strict in (False, True))
+    assert (lenient.ok, lenient.compared, strict.ok) == (True, False, False)
+    assert "for a reason" in lenient.checks[0].detail
 
 
 @pytest.mark.parametrize("status", ["skipped", "error"])
@@ -111,6 +134,16 @@ def test_stored_runs_of_identical_code_rarely_raise_an_alarm():
     rng, seconds = np.random.default_rng(0), dict.fromkeys(["a", "b", "torchmetrics"], 1.0)
     pairs = ([timed_run(simulate(rng, seconds, launch_effect=0.05)) for _ in range(2)] for _ in range(80))
     assert sum(not judge_stored(*pair, strict=False).ok for pair in pairs) <= 2
+
+
+def test_a_library_is_the_anchor_rather_than_the_code_under_test():
+    judgement = judge_stored(with_times(mine=1, ignite=1), with_times(mine=2, ignite=1), strict=False)
+    assert outcomes(judgement, "time") == ["slower", "slower"]
+
+
+def test_an_anchor_under_test_on_which_others_gain_is_in_doubt():
+    judgement = judge_stored(with_times(mine=1, other=1), with_times(mine=2, other=1), strict=True)
+    assert outcomes(judgement, "time") == ["inconclusive", "inconclusive"]
 
 
 def test_a_lone_implementation_has_nothing_to_be_judged_by():

@@ -6,7 +6,8 @@ from io import StringIO
 
 from rich.console import Console
 
-from metricbench import config, gate
+from metricbench import config
+from metricbench.gate import commands as gate
 
 CONFIG = """
 plugins = ["mine.py"]

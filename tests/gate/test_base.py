@@ -38,6 +38,12 @@ def test_an_unknown_ref_is_bad_input(project, ref):
         pass
 
 
+def test_a_plugin_that_git_ignores_is_refused_rather_than_being_new_for_ever(project):
+    project.commit({"mine.py": "", ".gitignore": "mine.py"})
+    with pytest.raises(UsageError, match="git ignores it"), open_base("HEAD", [project.root / "mine.py"]):
+        pass
+
+
 def test_a_name_that_is_both_a_folder_and_a_ref_is_not_guessed(project):
     project.commit({"mine.py": "", "old/mine.py": ""})
     project.git("branch", "old")

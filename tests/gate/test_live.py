@@ -27,6 +27,7 @@ def test_identical_code_passes_in_strict_turns_and_leaves_two_ordinary_runs(proj
     (old,) = (file for file in result["base"]["sources"] if file.endswith("/mine.py"))
     assert not old.startswith(str(project.root))
     assert result["base"]["sources"][old] == result["new"]["sources"]["mine.py"]
+    assert ", whose code is identical" in (project.out / "summary.md").read_text().splitlines()[0]
     base, new = (load(project.out / side) for side in ("base", "new"))
     assert base.ok
     assert new.ok
@@ -44,6 +45,12 @@ def test_a_slowdown_in_a_neighbour_of_the_plugin_fails(project):
     assert kinds(result) == {("mine", "update", "slower")}
     assert timing(result, "update")["timing"]["ratio"]["value"] == pytest.approx(1.1)
     assert "Files that differ: cost.py." in result["notes"]
+
+
+def test_both_sides_read_the_working_trees_predictions(project):
+    project.commit({"mine.py": plugin()})
+    project.write({"saved.csv": "preds,target\n1,2\n3,5\n", "mine.py": plugin(seconds="2.0")})
+    assert kinds(project.check(predictions="saved.csv")) == {("mine", "update", "slower")}
 
 
 def noisy(counter, swing):
@@ -114,8 +121,9 @@ def test_a_check_that_executes_nothing_fails(project):
     assert result["problems"] == ["Nothing could be executed: not today."]
 
 
-def test_a_base_that_lacks_a_module_which_it_imports_on_first_use_is_bad_input(project):
-    project.commit({"mine.py": plugin(init="import built"), ".gitignore": "built.py"})
+@pytest.mark.parametrize("use", ["import built", "open('built.py').close()"])
+def test_a_base_that_lacks_what_it_needs_on_first_use_is_bad_input(project, use):
+    project.commit({"mine.py": plugin(init=use), ".gitignore": "built.py"})
     project.write({"built.py": ""})
-    with pytest.raises(mb.UsageError, match=r"mine cannot be imported.*built"):
+    with pytest.raises(mb.UsageError, match=r"mine lacks a module or a file.*built"):
         project.check()

@@ -6,7 +6,8 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from metricbench import UsageError, gate
+from metricbench import UsageError
+from metricbench.gate import commands as gate
 from metricbench.store import RunWriter, load
 from tests.analysis.runs import make_run, steady, timed_run, verdict
 
@@ -52,6 +53,12 @@ def test_an_inconclusive_timing_is_said_and_fails_only_when_strict(tmp_path, str
     assert passed is not strict
     assert "from 1 launch, which can detect nothing" in files[".md"]
     assert len(ElementTree.fromstring(files[".xml"]).findall(f".//{tag}")) == 2
+
+
+def test_a_pass_that_compared_nothing_says_so_in_its_headline(tmp_path):
+    passed, terminal, _ = compare(tmp_path, make_run(), make_run(verdicts=[verdict()]))
+    assert passed
+    assert "but nothing was compared" in terminal.splitlines()[-2]
 
 
 def test_a_failure_without_a_failing_check_still_shows_in_junit(tmp_path):

@@ -1,5 +1,7 @@
 import importlib
 import json
+import os
+import py_compile
 import sys
 from contextlib import contextmanager
 
@@ -8,7 +10,7 @@ import pytest
 from metricbench import UsageError
 from metricbench.gate import sides
 from metricbench.gate.base import open_base
-from tests.gate.project import plugin
+from tests.gate.project import Project, plugin
 
 EDITABLE = """
 import sys
@@ -73,6 +75,41 @@ def test_a_folder_serves_as_the_base_beside_the_project_within_it_or_with_the_pl
         assert versions(setups, "mine") == ["base", "new"]
 
 
+def test_the_working_tree_imports_its_own_copy_although_the_install_leads_to_the_base(project, monkeypatch):
+    for top, version in (("../main", "base"), (".", "new")):
+        project.write({f"{top}/mine.py": plugin(), f"{top}/src/package.py": f"VERSION = {version!r}"})
+    monkeypatch.syspath_prepend(project.root.parent / "main/src")
+    with both_sides(project, "../main") as setups:
+        assert versions(setups, "package") == ["base", "new"]
+
+
+def test_stale_bytecode_is_not_run_and_none_is_left_in_the_checkout(project):
+    project.commit({"mine.py": plugin(top="import other"), "part.py": "VERSION = 'old'", "other.py": ""})
+    part = project.root / "part.py"
+    before = part.stat()
+    cached = py_compile.compile(part, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    part.write_text("VERSION = 'new'")
+    os.utime(part, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with both_sides(project) as setups:
+        assert versions(setups, "part") == ["old", "new"]
+    assert [str(file) for file in project.root.rglob("*.pyc")] == [str(cached)]
+
+
+def test_each_side_builds_torch_extensions_in_a_folder_of_its_own(project):
+    root = "import os; VERSION = os.environ['TORCH_EXTENSIONS_DIR']"
+    project.commit({"mine.py": plugin(top=root)})
+    with both_sides(project) as setups:
+        assert len(set(versions(setups, "mine"))) == 2
+
+
+def test_a_plugin_that_was_moved_is_compared_with_its_former_self(project):
+    project.commit({"mine.py": plugin()})
+    project.write({"mine.py": None, "metrics/moved.py": plugin()})
+    project.configure('"mine.py"', '"metrics/moved.py"')
+    with both_sides(project) as (base, new):
+        assert base.plan.cases == new.plan.cases != []
+
+
 def test_the_working_tree_is_refused_as_its_own_base(project, tmp_path):
     project.commit({"mine.py": plugin()})
     assert "is the working tree itself" in refusal(project, ".")
@@ -105,7 +142,26 @@ def test_a_plain_install_of_the_working_tree_is_refused(project, tmp_path, monke
     project.write({f"../site/package-1.dist-info/{name}": text for name, text in info.items()})
     project.commit({"mine.py": plugin(top="import package"), "../site/package.py": ""})
     monkeypatch.syspath_prepend(tmp_path / "site")
-    assert "is a copy of the working tree installed at" in refusal(project)
+    assert "is a copy of the project installed at" in refusal(project)
+
+
+def test_another_copy_of_the_project_is_refused_but_not_a_library_of_the_same_name(project, monkeypatch):
+    package = {"package/__init__.py": "VERSION = 1", "package/part.py": ""}
+    project.write({f"../site/{name}": text for name, text in package.items()})
+    project.commit({"mine.py": plugin(top="import package"), **{f"src/{n}": t for n, t in package.items()}})
+    monkeypatch.syspath_prepend(project.root.parent / "site")
+    assert "is a copy of the project installed at" in refusal(project)
+    project.write({"../site/package/part.py": None, "../site/package/unrelated.py": ""})
+    with both_sides(project) as setups:
+        assert versions(setups, "package") == [1, 1]
+
+
+def test_another_checkouts_implementations_are_not_checked_in_place_of_this_one(project, monkeypatch):
+    other = Project(project.root.parent / "other")
+    other.commit({"impls/__init__.py": ""})
+    monkeypatch.setattr(sides, "SHIPPED_FILE", other.root / "impls/__init__.py")
+    project.configure('plugins = ["mine.py"]', "")
+    assert "would test that checkout and not this one" in refusal(project)
 
 
 def test_a_base_that_cannot_be_imported_is_named_with_the_cause(project):

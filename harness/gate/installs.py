@@ -1,0 +1,51 @@
+"""Recognising a copy of the project that belongs to neither side, and that both would import."""
+
+import json
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from .mirror import Mirror
+
+_LAYOUTS = ("", "src")
+
+
+@dataclass(frozen=True)
+class Installs:
+    mirror: Mirror
+    files: frozenset[str]
+    """What pip says that it has copied out of the working tree."""
+
+    @classmethod
+    def of(cls, mirror: Mirror) -> Self:
+        files: set[str] = set()
+        for distribution in metadata.distributions():
+            origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+            if "dir_info" not in origin or origin["dir_info"].get("editable"):
+                continue
+            source = Path(url2pathname(urlparse(origin["url"]).path)).resolve()
+            if distribution.name != "metricbench" and source.is_relative_to(mirror.root):
+                files |= {str(file.locate()) for file in distribution.files or ()}
+        return cls(mirror, frozenset(files))
+
+    def is_copy(self, module: str, file: str) -> bool:
+        if file in self.files:
+            return True
+        # A wheel, or an editable install of another checkout, can be told only by its likeness.
+        if "." in module or module == "metricbench" or not file.endswith("/__init__.py"):
+            return False
+        package = Path(file).resolve().parent
+        if self.mirror.holds(package) or package.is_relative_to(self.mirror.base):
+            return False
+        return any(_alike(package, self.mirror.root / layout / module) for layout in _LAYOUTS)
+
+
+def _alike(package: Path, folder: Path) -> bool:
+    """A shared name is not enough: many projects have a `datasets` folder and import the library too."""
+    if not (folder / "__init__.py").is_file() or folder.resolve() == package:
+        return False
+    first, second = ({file.relative_to(top) for file in top.rglob("*.py")} for top in (package, folder))
+    return 2 * len(first & second) > len(first | second)
