@@ -89,10 +89,11 @@ class Trial:
 class Checks:
     """Of a plug-in against a base from which it differs by a planted slowdown, which may be none."""
 
-    def __init__(self, folder: Path, slowdown: float) -> None:
+    def __init__(self, folder: Path, slowdown: float, workloads: list[str]) -> None:
         self.trials: list[Trial] = []
         self._slowdown = slowdown
         self._base, self._plugin = _write(folder / "base", 0.0).parent, _write(folder / "work", slowdown)
+        self._request = _request(self._plugin, ["mine"], workloads)
 
     def run(self, trial: int) -> str:
         out, whole = self._base.parent / str(trial), not self._slowdown and trial % _WHOLE_COMMAND_EVERY == 0
@@ -100,9 +101,8 @@ class Checks:
         if whole:
             self._command(out)
         else:
-            request = config.read(None, config.Overrides(plugins=[self._plugin], impls=["mine"]))
-            quiet = Console(quiet=True)
-            run_check(request, base=str(self._base), base_python=None, strict=False, out=out, progress=quiet)
+            folder, quiet = str(self._base), Console(quiet=True)
+            run_check(self._request, base=folder, base_python=None, strict=False, out=out, progress=quiet)
         seconds = time.monotonic() - start
         base, new = load(out / "base"), load(out / "new")
         judgement = judge_live(base, new, strict=False)
@@ -139,15 +139,14 @@ class Checks:
 
     def _catches(self) -> Finding:
         caught = [
-            [check.outcome == "slower" for check in trial.judgement.checks if check.what == "update"]
+            any(check.outcome == "slower" and check.what == "update" for check in trial.judgement.checks)
             for trial in self.trials
         ]
         launches = [ratio for trial in self.trials for ratio in trial.first_launches]
         size = Mean.of(launches or [math.nan]).estimate().exp()
-        return sum(map(any, caught)) >= 0.9 * len(caught), (
+        return sum(caught) >= 0.9 * len(caught), (
             f"Planted {self._slowdown:.0%}, measured as {units.ratio(size.value, *size.interval or ())}: "
-            f"caught in {sum(map(any, caught))} of {len(caught)} checks (target: 18 of 20), and in "
-            f"{sum(map(sum, caught))} of their {sum(map(len, caught))} cases."
+            f"caught in {sum(caught)} of {len(caught)} checks (target: 18 of 20)."
         )
 
     def _time(self) -> Finding:
@@ -163,9 +162,8 @@ class Checks:
 class Intervals:
     """Those that `run` gives for two names of one implementation."""
 
-    def __init__(self, folder: Path) -> None:
-        overrides = config.Overrides(plugins=[_write(folder, 0.0)], impls=["mine", "twin"])
-        self._setup = study.set_up(config.read(None, overrides))
+    def __init__(self, folder: Path, workloads: list[str]) -> None:
+        self._setup = study.set_up(_request(_write(folder, 0.0), ["mine", "twin"], workloads))
         self._covered: Counter[str] = Counter()
         self._trials = 0
 
@@ -195,6 +193,7 @@ def main(
     part: Annotated[list[Part] | None, typer.Option(help="Run only this part; repeatable.")] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Of each part. Default: 40, 20 and 40.")] = None,
     slowdown: Annotated[float, typer.Option(min=0.01, help="What is planted, as a share.")] = 0.1,
+    workload: Annotated[list[str] | None, typer.Option(help="Except in whole commands; repeatable.")] = None,
     minutes: Annotated[float, typer.Option(min=0, help="Start no trial after this long.")] = 28.0,
 ) -> None:
     """Measure false alarms, catches and coverage. Exits with 1 if a target is missed or time runs out."""
@@ -206,7 +205,9 @@ def main(
     )
     start, done = time.monotonic(), 0
     with tempfile.TemporaryDirectory(prefix="metricbench-calibration-") as scratch:
-        experiments = {each: _experiment(each, Path(scratch, each), slowdown) for each in counts}
+        experiments = {
+            each: _experiment(each, Path(scratch, each), slowdown, workload or []) for each in counts
+        }
         try:
             for _, each, trial in schedule:
                 if time.monotonic() - start > 60 * minutes:
@@ -222,18 +223,23 @@ def main(
     sys.exit(0 if done == len(schedule) and all(met for met, _ in findings) else 1)
 
 
-def _experiment(part: Part, folder: Path, slowdown: float) -> Experiment:
+def _experiment(part: Part, folder: Path, slowdown: float, workloads: list[str]) -> Experiment:
     if part is Part.INTERVALS:
-        return Intervals(folder)
-    return Checks(folder, slowdown if part is Part.PLANTED else 0.0)
+        return Intervals(folder, workloads)
+    return Checks(folder, slowdown if part is Part.PLANTED else 0.0, workloads)
+
+
+def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Request:
+    return config.read(None, config.Overrides(plugins=[plugin], impls=impls, workloads=workloads))
 
 
 def _first_launches(base: Run, new: Run) -> list[float]:
+    """In `metric-only`, where no model dilutes the plant."""
     before, after = (collect(run.records.timings) for run in (base, new))
     ratios = []
     for key in before.keys() & after.keys():
-        launches = log_ratios(after[key].phases["update"], before[key].phases["update"])
-        ratios += launches[: new.cases[key[0]].launches]
+        if (case := new.cases[key[0]]).workload == "metric-only":
+            ratios += log_ratios(after[key].phases["update"], before[key].phases["update"])[: case.launches]
     return ratios
 
 
