@@ -19,7 +19,7 @@ VISIBLE = [*HOSTILE[:4], r"\x1b[2J\u202eevil name 日本語", HOSTILE[5]]
 COMMANDS = {
     *("begin", "end", "centering", "small", "caption", "resizebox", "ifdim", "width", "linewidth", "else"),
     *("fi", "toprule", "midrule", "bottomrule", "multicolumn", "parbox", "raggedright", "strut", "clearpage"),
-    *("times", "pm", "dag", "dots"),
+    *("times", "pm", "dag", "dots", "smallskip"),
 }
 
 

@@ -12,7 +12,7 @@ from tests.report.runs import HOSTILE
 
 # Whatever sticks out of the window without a scrolling box around it.
 OVERFLOWING = """() => [...document.querySelectorAll("body *")]
-    .filter((each) => !each.parentElement.closest(".scroll, .store"))
+    .filter((each) => !each.parentElement.closest(".scroll, svg"))
     .filter((each) => each.getBoundingClientRect().right > innerWidth)
     .map((each) => each.outerHTML.slice(0, 80))"""
 DECODED = """async (image) => {

@@ -10,7 +10,7 @@ _PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
 # As wide as it is by nature, but no wider than the line.
 _FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _MOST_ROWS = 40
-_LONGEST_CELL = 48
+_LONGEST_CELL = 28
 
 
 def tables(sections: Sequence[Section]) -> str:
@@ -30,7 +30,7 @@ def _float(section: str, table: Table, start: int) -> Iterator[str]:
     title = ". ".join(filter(None, [section, table.title + ", continued" * bool(start)]))
     caption = " ".join([f"{title}.", *table.notes])
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
-    yield from (r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{latex(caption)}}}", _FIT)
+    yield from (r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{latex(caption)}}}\smallskip", _FIT)
     yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule")
     yield from (" & ".join(map(latex, table.columns)) + r" \\", r"\midrule")
     for row in table.rows[start : start + _MOST_ROWS]:
@@ -42,6 +42,6 @@ def _float(section: str, table: Table, start: int) -> Iterator[str]:
 
 
 def _cell(cell: Cell) -> str:
-    if len(cell.text) <= _LONGEST_CELL:
+    if len(cell.text) <= _LONGEST_CELL or max(map(len, cell.text.split()), default=0) > _LONGEST_CELL:
         return latex(cell.text)
-    return rf"\parbox[t]{{22em}}{{\raggedright {latex(cell.text)}\strut}}"
+    return rf"\parbox[t]{{13em}}{{\raggedright {latex(cell.text)}\strut}}"

@@ -107,8 +107,10 @@ def footnote(ranking: Ranking) -> str:
 
 def _rounds(entry: Entry) -> Floats:
     series = entry.timed.phases["total"] if entry.timed else {}
-    return np.maximum(np.concatenate([series[launch] for launch in sorted(series)]), marks.TICK)
+    return np.concatenate([series[launch] for launch in sorted(series)]).clip(marks.TICK)
 
 
 def _thinned(values: Floats) -> Floats:
-    return values[np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS)).round().astype(int)]
+    return values.take(
+        np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS)).round().astype(np.intp)
+    )

@@ -92,10 +92,10 @@ def _panel(title: str, subtitle: str, lanes: dict[str, Lane], look: Look) -> Pan
         }
         for lane in lanes.values()
     ]
-    pale = to_hex(tuple(0.65 + 0.35 * channel for channel in to_rgb(look.colour)))
+    red, green, blue = (0.65 + 0.35 * channel for channel in to_rgb(look.colour))
     looks: dict[Kind, Look] = {
         "update": Look(look.colour, "s", size=7),
-        "compute": Look(pale, "s", size=7),
+        "compute": Look(to_hex((red, green, blue)), "s", size=7),
         "kernel": Look("#8c959f", "s", size=7),
         "collective": Look(INK, "_", size=8),
         "blocking": Look(INK, "v", size=3),
@@ -115,9 +115,8 @@ def _panel(title: str, subtitle: str, lanes: dict[str, Lane], look: Look) -> Pan
                     )
                 else:
                     starts = sorted({round(start / end * 200) * end / 200 for start, _ in spans})
-                    axes.plot(
-                        starts, [row - 0.34] * len(starts), **looks[kind].points | {"markeredgewidth": 0.6}
-                    )
+                    [points] = axes.plot(starts, [row - 0.34] * len(starts), **looks[kind].points)
+                    points.set_markeredgewidth(0.6)
 
     legend = [(name, looks[kind]) for kind, name in _NAMES.items() if any(kind in lane for lane in shown)]
     return Panel(
