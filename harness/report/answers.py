@@ -193,9 +193,9 @@ def _warning(entries: Sequence[Entry]) -> str:
 
 
 def _interval(estimate: Estimate) -> str:
-    return (
-        " (95% interval {} to {})".format(*map(units.digits, estimate.interval)) if estimate.interval else ""
-    )
+    if not estimate.interval:
+        return ""
+    return " (95% interval {} to {})".format(*units.bounds(estimate.value, *estimate.interval))
 
 
 def _span(values: Sequence[float], spell: Callable[[float], str]) -> str:

@@ -59,9 +59,15 @@ def ratio(value: float | None, low: float | None = None, high: float | None = No
     """`1.06× [1.05, 1.07]`, or `1.06×` without an interval."""
     if value is None or not math.isfinite(value):
         return UNKNOWN
-    if low is None or high is None or not math.isfinite(low) or not math.isfinite(high):
+    if low is None or high is None:
         return f"{digits(value)}×"
-    return f"{digits(value)}× [{digits(low)}, {digits(high)}]"
+    return "{}× [{}, {}]".format(digits(value), *bounds(value, low, high))
+
+
+def bounds(value: float, low: float, high: float) -> tuple[str, str]:
+    """Of a ratio. Two noisy launches give absurd ones, which are cut to `<0.001` and `>1000`."""
+    floor, ceiling = 1 / _far_above(1 / value if value else 1), _far_above(value)
+    return f"<{floor:g}" if low < floor else digits(low), f">{ceiling:g}" if high > ceiling else digits(high)
 
 
 def percent(share: float | None, *, signed: bool = False) -> str:
@@ -75,7 +81,8 @@ def percent_interval(share: float, low: float | None = None, high: float | None 
     """`+6.2% [+5.7, +6.8]`."""
     if low is None or high is None:
         return percent(share, signed=True)
-    start, end = (f"{100 * end:+.1f}" if abs(end) < 1e4 else f"{100 * end:+.0e}" for end in (low, high))
+    ceiling = _far_above(100 * share)
+    start, end = f"{100 * low:+.1f}", f">{ceiling:g}" if 100 * high > ceiling else f"{100 * high:+.1f}"
     return f"{100 * share:+.1f}% [{start}, {end}]"
 
 
@@ -99,6 +106,11 @@ def amount(count: float | None) -> str:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """`1 rank`, `2 ranks`."""
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def _far_above(value: float) -> float:
+    """A power of ten that is at least 1000, and ten times the value."""
+    return 10.0 ** math.ceil(math.log10(max(value, 100)) + 1)
 
 
 def _decimals(value: float, significant: int) -> int:

@@ -1,12 +1,15 @@
 """Before and after, for several runs."""
 
 from collections.abc import Sequence
+from textwrap import shorten
 
 from ...analysis.comparability import differences, obstacle
 from ...analysis.history import History, histories
 from ...store import Run
 from ..digest import Digest
 from .model import Cell, Table, claim_cell, ratio_cell, time_cell
+
+_LONGEST_CAVEAT = 160
 
 
 def changes(runs: Sequence[Run]) -> list[tuple[History, str | None]]:
@@ -17,7 +20,7 @@ def changes(runs: Sequence[Run]) -> list[tuple[History, str | None]]:
 def caveats(runs: Sequence[Run]) -> list[str]:
     """How each later run differs from the first in more than its code."""
     return [
-        f"Run {number} against run 1. {difference.text}"
+        f"Run {number} against run 1. {shorten(difference.text, _LONGEST_CAVEAT, placeholder=' …')}"
         for number, run in enumerate(runs[1:], 2)
         for difference in differences(runs[0].manifest, run.manifest)
     ]
