@@ -66,7 +66,14 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[s
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{key}.")
+        elif key == "study" and isinstance(value, list):
+            flat |= _flat({f"{key}[{index}]": study for index, study in enumerate(value)}, prefix)
+        elif key == "metrics" and isinstance(value, list):
+            flat[prefix + key] = [f"{one['label']} {one['params'] or ''}".strip() for one in value]
+        else:
+            flat[prefix + key] = value
     return flat

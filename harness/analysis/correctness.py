@@ -39,7 +39,8 @@ def _names_the_metric(pattern: str) -> bool:
 def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | None:
     absence = ""
     if old and old.status == "skipped":
-        old, absence = None, f"was skipped on the base: {old.reason}"
+        absence = f"was skipped on the base: {old.reason}"
+        old = None
     if new is None or new.status == "skipped":
         if old is None:
             return None

@@ -19,14 +19,21 @@ def compare(base: Run, new: Run) -> list[Check]:
 
 
 def lost(base: Run, new: Run) -> list[Check]:
-    """Contenders that still pass, but whose counts the new side did not take."""
+    """Contenders that pass, but whose counts the new side did not take, or the base failed to."""
     taken = {profile.key for profile in new.records.profiles}
     passed = {(v.case, v.contender) for v in new.records.verdicts if v.status == "pass"}
-    reason = "the base was profiled and the new side was not"
+
+    def why(old: Profile) -> str:
+        if old.key not in taken:
+            return "the base was profiled and the new side was not"
+        # Synchronisations may be unknown without harm, since the reads then stand in for them.
+        gaps = None in (old.host_reads_per_update, old.collectives_per_compute, old.state_bytes_per_row)
+        return f"the base's counts are incomplete. {old.note}" if gaps and old.note else ""
+
     return [
         Check("counts", new.cases[old.case].metric.label, old.contender, old.case, "", "inconclusive", reason)
         for old in base.records.profiles
-        if old.key in passed and old.key not in taken
+        if old.key in passed and (reason := why(old))
     ]
 
 

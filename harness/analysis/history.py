@@ -71,7 +71,7 @@ def _history(row: list[Ranking | None], phase: Phase) -> History:
 
     def points(label: str) -> list[Point | None]:
         found: list[Point | None] = []
-        first = None
+        first: Mean | None = None
         for ranking in row:
             if not ranking or not (entry := _ranked(ranking, label, phase)):
                 found.append(None)

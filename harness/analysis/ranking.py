@@ -146,7 +146,7 @@ def _rank(
     timed = {contender: timings[case.id, contender.label] for contender in filter(counts, case.contenders)}
     correct = [contender for contender in timed if contender.role == "metric"]
     baseline = choose_baseline(case.baseline, correct)
-    loops = {contender.role: times for contender, times in timed.items() if contender.role != "metric"}
+    loops: dict[Role, Timed] = {one.role: times for one, times in timed.items() if one.role != "metric"}
     yardsticks = _Yardsticks(timed[baseline] if baseline else None, loops, len(correct), case.min_effect)
 
     def entry(contender: Contender) -> Entry:

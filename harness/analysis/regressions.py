@@ -34,7 +34,7 @@ def judge_stored(base: Run, new: Run, *, strict: bool) -> Judgement:
 def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict: bool) -> Judgement:
     verdicts = correctness.compare(base, new, new.manifest.config.get("allow_failures", []))
     checks = (*verdicts, *counts.compare(base, new), *counts.lost(base, new), *times)
-    notes, problems = list(notes), []
+    notes, problems = [*notes, *_never_run(new)], []
     if all(verdict.status == "skipped" for verdict in new.records.verdicts):
         reasons = dict.fromkeys(verdict.reason for verdict in new.records.verdicts)
         problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")
@@ -47,6 +47,14 @@ def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict
     if new.manifest.state != "finished":
         problems.append("The new run did not finish.")
     return Judgement(checks, tuple(notes), tuple(problems), strict)
+
+
+def _never_run(run: Run) -> list[str]:
+    """A change to a CUDA kernel passes on a machine without a GPU, and must not seem to have been tried."""
+    verdicts = run.records.verdicts
+    ran = {verdict.contender for verdict in verdicts if verdict.status != "skipped"}
+    skipped = {verdict.contender: verdict.reason for verdict in verdicts if verdict.contender not in ran}
+    return [f"{name} was skipped throughout: {reason.rstrip('.')}." for name, reason in skipped.items()]
 
 
 def _threshold(run: Run) -> float:

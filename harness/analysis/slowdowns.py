@@ -116,7 +116,8 @@ def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple
     cases = list(_shared_cases(base, new))
     count = sum(len(_shared_entries(before, after)[1:]) for before, after in cases) * len(JUDGED)
     standard = Standard(threshold, count, bias=INTERPRETER_BIAS)
-    checks, anchors = [], {}
+    checks: list[Check] = []
+    anchors: dict[str, None] = {}
     for before, after in cases:
         entries = _shared_entries(before, after)
         if (anchor := common_anchor([before, after])) is None:
@@ -135,10 +136,33 @@ def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple
                 )
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
-                    checks.append(_judged(after.case, old, entry, phase, was.minus(now), launches, standard))
+                    check = _judged(after.case, old, entry, phase, was.minus(now), launches, standard)
+                    if _anchor_moved(check, before.entry(anchor.label), after.entry(anchor.label)):
+                        reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
+                        check = _unjudged(after.case, entry, phase, reason)
+                    checks.append(check)
         if anchor.impl not in LIBRARIES:
             checks += _doubts(after.case, anchor, checks)
     return checks, list(anchors)
+
+
+def _anchor_moved(check: Check, old: Entry | None, new: Entry | None) -> bool:
+    """Whether a verdict rests on the anchor alone, as when load has slowed its collectives and nothing else.
+
+    A machine that is merely slower or faster moves both of the anchor's phases alike.
+    """
+    if check.outcome not in ("slower", "faster") or not (check.timing and old and new):
+        return False
+    timing, change = check.timing, math.log(check.timing.ratio.value)
+    moves = {
+        phase: _log_ratio(new.phases[phase].call.median, old.phases[phase].call.median) for phase in JUDGED
+    }
+    shift = sum(move if phase != timing.phase else -move for phase, move in moves.items())
+    return _log_ratio(timing.new_seconds, timing.base_seconds) / change < 0.5 < shift / change
+
+
+def _log_ratio(new: float, old: float) -> float:
+    return math.log(new / old) if new > 0 and old > 0 else 0.0
 
 
 def _doubts(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:

@@ -92,7 +92,8 @@ def junit(result: Result) -> str:
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
         element.set("errors", "0")
     ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document.decode() + "\n"
 
 
 def as_json(result: Result) -> str:

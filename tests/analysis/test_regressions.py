@@ -110,6 +110,27 @@ def test_a_count_may_fall_but_not_rise_and_an_unknown_one_is_not_zero(count):
     assert outcomes(judge_live(unknown, one, strict=True), "counts") == []
 
 
+def test_counts_that_neither_side_could_take_are_inconclusive():
+    run = with_counts(note="Unknown (collectives): rank 0 died.")
+    assert outcomes(judge_live(run, run, strict=False), "counts") == ["inconclusive"]
+
+
+def test_an_implementation_that_never_ran_is_named():
+    run = with_status("skipped")
+    assert "mine was skipped throughout: for a reason." in judge_live(run, run, strict=False).notes
+
+
+def test_a_change_within_a_study_is_named_by_its_key():
+    def run(name, size):
+        metrics = [{"name": name, "label": name, "params": {}}]
+        return with_status("pass", config={"study": [{"metrics": metrics, "axes": {"world_size": [size]}}]})
+
+    assert judge_stored(run("mse", 1), run("mae", 2), strict=False).notes[:2] == (
+        "Configs differ: study[0].metrics was ['mse'] and is ['mae'].",
+        "Configs differ: study[0].axes.world_size was [1] and is [2].",
+    )
+
+
 def test_an_added_synchronisation_is_shown_by_its_line_although_the_others_moved():
     def site(line, source):
         return SyncSite(where=f"mine.py:{line}", source=source, operation="item", per_update=1)
@@ -134,6 +155,15 @@ def test_stored_runs_of_identical_code_rarely_raise_an_alarm():
     rng, seconds = np.random.default_rng(0), dict.fromkeys(["a", "b", "torchmetrics"], 1.0)
     pairs = ([timed_run(simulate(rng, seconds, launch_effect=0.05)) for _ in range(2)] for _ in range(80))
     assert sum(not judge_stored(*pair, strict=False).ok for pair in pairs) <= 2
+
+
+@pytest.mark.parametrize(
+    ("own", "anchors", "outcome"), [(1, 0.5, "inconclusive"), (1, 2, "inconclusive"), (2, 0.8, "slower")]
+)
+def test_a_change_in_one_phase_of_the_baseline_alone_is_not_put_down_to_the_code(own, anchors, outcome):
+    updates = {"mine": steady(1), "torchmetrics": steady(1)}
+    new = timed_run(updates, {"mine": steady(own), "torchmetrics": steady(anchors)})
+    assert outcomes(judge_stored(timed_run(updates), new, strict=False), "time") == ["same", outcome]
 
 
 def test_a_library_is_the_anchor_rather_than_the_code_under_test():
