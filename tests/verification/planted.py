@@ -253,6 +253,12 @@ class ReturnsItsState(Matrix):
         return self.merged() if self.ctx.world_size > 1 else self.sums
 
 
+@planted("confusion_matrix")
+class ReturnsItsStateAlone(Matrix):
+    def compute(self):
+        return self.merged() if dist.is_initialized() else self.sums
+
+
 @planted("mse")
 class ReturnsVector(Sums):
     def compute(self):

@@ -54,6 +54,11 @@ def test_failures_with_one_cause_are_one_finding(verify):
     assert finding.world_sizes == [2, 3]
 
 
+def test_a_fault_is_not_put_down_to_a_missing_group_that_it_does_not_need(verify):
+    [finding] = findings.group(verify("mse", "resets-half", ["even", "no-group", "reset"], [1]).verdicts)
+    assert finding.scenarios == ["reset", "no-group"]
+
+
 def test_failures_with_two_causes_are_two_findings(verify):
     records = verify("r2", "raw-moments", ["even", "offset", "long-stream"], [1])
     assert [finding.scenarios for finding in findings.group(records.verdicts)] == [

@@ -14,6 +14,7 @@ FAULTS = [
     ("mse", "returns-nothing", "even", 1, "wrong", "compute() gave None", False),
     ("mse", "exits", "even", 1, "crash", "exited with code 0 in update()", False),
     ("mse", "needs-group", "no-group", 1, "error", "has not been initialized", False),
+    ("confusion_matrix", "returns-its-state-alone", "no-group", 1, "wrong", "not a copy", False),
     ("mse", "ignores-group", "subgroup", 2, "wrong", "relative error", True),
     ("manhattan_distance", "merges-in-place", "compute-twice", 2, "wrong", "relative error 1,", True),
     ("mse", "caches-for-ever", "update-after-compute", 1, "wrong", "relative error", False),

@@ -20,13 +20,13 @@ _SCENARIOS: dict[str, Callable[[Setting], Drafts]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         shards.even,
-        shards.no_group,
         shards.subgroup,
         lifecycle.compute_twice,
         lifecycle.update_after_compute,
         lifecycle.reset,
         lifecycle.two_instances,
         lifecycle.back_to_back,
+        shards.no_group,
         values.ties,
         values.absent_class,
         shards.uneven_rows,
@@ -65,10 +65,10 @@ NAMES = tuple(_SCENARIOS)
 SUMMARIES = {name: scenario.__doc__ or "" for name, scenario in _SCENARIOS.items()}
 QUICK = (
     "even",
-    "no-group",
     "compute-twice",
     "update-after-compute",
     "reset",
+    "no-group",
     "ties",
     "uneven-rows",
     "uneven-batches",

@@ -13,7 +13,7 @@ def even(setting: Setting) -> Drafts:
 def no_group(setting: Setting) -> Drafts:
     """One process, in which torch.distributed is not initialised."""
     if setting.world_size == 1:
-        draft = setting.draft().epoch().reset().epoch()
+        draft = setting.draft().epoch().epoch().reset().epoch()
         draft.joined = False
         yield draft
 
