@@ -65,6 +65,10 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[s
             yield name, f"{name} was {old.get(name, 'absent')} and is {new.get(name, 'absent')}"
 
 
+def _metric(spec: Mapping[str, Any]) -> str:
+    return f"{spec.get('label')} {spec.get('params') or ''}".strip()
+
+
 def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
@@ -73,7 +77,7 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         elif key == "study" and isinstance(value, list):
             flat |= _flat({f"{key}[{index}]": study for index, study in enumerate(value)}, prefix)
         elif key == "metrics" and isinstance(value, list):
-            flat[prefix + key] = [f"{one['label']} {one['params'] or ''}".strip() for one in value]
+            flat[prefix + key] = [_metric(one) if isinstance(one, dict) else one for one in value]
         else:
             flat[prefix + key] = value
     return flat
