@@ -5,6 +5,7 @@
 
 constexpr int kBlockRows = 512;
 constexpr int kFewClasses = 32;
+constexpr int kManyClasses = 192;  // from here on, stopping early saves more than its mispredicted branches cost
 
 template <class Scan, class T>
 __attribute__((noinline)) int scan_by_score(const Batch& batch, const T* row, int label) {
@@ -26,6 +27,7 @@ __attribute__((noinline)) void rank_labels(const Batch& batch, Index begin, int 
                                            Index* __restrict ranks) {
   const Index stride = batch.first.stride, vectors = vector_rows<T>(batch, begin);
   const int classes = int(batch.classes);
+  const bool only_first = batch.k == 1 && classes >= kManyClasses;
   const T* const rows = row_of<T>(batch.first, begin);
   for (int i = 0; i < count; ++i) {
     const T* row = rows + i * stride;
@@ -34,7 +36,9 @@ __attribute__((noinline)) void rank_labels(const Batch& batch, Index begin, int 
     int rank = kUnsure;
     prefetch_ahead(row, 1);
     if (i < vectors)
-      rank = classes < kLanes<Real<T>> ? rank_in_part(row, classes, label) : rank_in_many(row, classes, label);
+      rank = classes < kLanes<Real<T>> ? rank_in_part(row, classes, label)
+             : only_first              ? rank_if_first(row, classes, label)
+                                       : rank_in_many(row, classes, label);
     ranks[i] = __builtin_expect(rank == kUnsure, 0) ? scan_by_score<RankOfLabel<Real<T>>>(batch, row, label) : rank;
   }
 }
@@ -149,6 +153,10 @@ void count_task(const Batch& batch, Index begin, Index end, Lock& lock) {
 
 template <class Statistic>
 void count_classes(const Batch& batch, int threads) {
+  // Except in short rows, ranking the label is quicker than finding the highest score. Hits has a k of 1.
+  if constexpr (std::is_same_v<Statistic, Hits>)
+    if (batch.has_scores && batch.classes > kGroup * kLanes<float>)
+      return count_classes<TopKHits>(batch, threads);
   const Index width = batch.has_scores ? batch.classes : 1;
   const Tasks tasks(batch.rows, width * size_of(batch.first.type) + size_of(batch.second.type));
   Lock lock;

@@ -152,3 +152,37 @@ INLINE int rank_in_many(const T* row, int classes, int label) {
   const int behind = int(sum_of_lanes(lower)) + __builtin_popcountll(lower_lanes(rest, own) >> (start - last));
   return classes - behind - ties + (ties > 1 ? equals_among(row, label, own) : 0);
 }
+
+// The label's rank if that is 0, and else some higher number: all that accuracy needs. It stops at the first
+// score that beats the label's. For rows of a vector or more.
+template <class T>
+INLINE int rank_if_first(const T* row, int classes, int label) {
+  using R = Real<T>;
+  constexpr int kStep = kLanes<R>, kWidth = 2 * kGroup * kStep;
+  const auto own = splat(real(row[label]));
+  Vector<Whole<R>> lower{};
+  Vector<R> top = own;
+  int start = 0;
+  for (; start + kWidth < classes; start += kWidth) {
+    prefetch_ahead(row + start, kWidth * sizeof(T));
+    top = own;  // anew, so that no round waits for the one before
+#pragma GCC unroll 4
+    for (int i = 0; i < kWidth; i += 2 * kStep) {
+      const auto a = load(row + start + i), b = load(row + start + i + kStep);
+      top = larger(top, larger(a, b));
+      lower -= (a < own) + (b < own);
+    }
+    if (lower_lanes(own, top)) return 1;
+  }
+  prefetch_ahead(row + start, kWidth * sizeof(T));
+  for (; start + kStep < classes; start += kStep) {
+    top = larger(top, load(row + start));
+    lower -= load(row + start) < own;
+  }
+  const int last = classes - kStep;
+  const auto rest = load(row + last);
+  const int behind = int(sum_of_lanes(lower)) + __builtin_popcountll(lower_lanes(rest, own) >> (start - last));
+  const bool beaten = lower_lanes(own, larger(top, rest));
+  // Neither beaten nor alone at the top: there is a tie or a NaN.
+  return beaten | (behind == classes - 1) ? beaten : rank_in_many(row, classes, label);
+}

@@ -20,6 +20,24 @@ def test_ties_nans_and_infinities_follow_argmax_at_every_width(backend, metric, 
         backend.check(metric, awkward_scores(70, classes, dtype), **params_of(metric, classes))
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_accuracy_follows_argmax_where_it_ranks_the_label_and_stops_early(backend, dtype):
+    for classes in (33, 191, 192, 257, 1000):
+        batches = awkward_scores(40, classes, dtype), draw("accuracy", 20, classes, dtype)
+        backend.check("accuracy", *batches, num_classes=classes)
+
+
+@pytest.mark.parametrize("rival", [2.0, 1.0, float("nan")], ids=["higher", "equal", "nan"])
+@pytest.mark.parametrize("metric", ["accuracy", "top_k_accuracy"])
+def test_one_rival_is_seen_in_every_place(backend, metric, rival):
+    classes = 203
+    scores = torch.zeros(classes, classes).fill_diagonal_(rival)
+    scores[:, 100] = 1
+    scores[:, 7] += 5 * (metric == "top_k_accuracy")
+    params = {"num_classes": classes, **({"k": 2} if metric == "top_k_accuracy" else {})}
+    backend.check(metric, (scores, torch.full((classes,), 100)), **params)
+
+
 @pytest.mark.parametrize("metric", OF_CLASSES)
 def test_batches_of_any_size_add_up(backend, metric):
     for dtype in FLOATS:
@@ -60,7 +78,7 @@ def test_labels_and_predicted_labels_may_have_any_type(backend, metric):
 
 @pytest.mark.parametrize("metric", OF_CLASSES)
 def test_a_bad_label_touches_no_other_memory_and_is_reported(backend, metric):
-    for classes in (5, 100):
+    for classes in (5, 200):
         scores, target = draw(metric, 64, classes)
         target[:6] = torch.tensor([-1, classes, -100, 2**32, 2**63 - 1, -(2**63)])
         fractions = torch.tensor([0.5, float("nan"), float("inf"), -1e30, 1.0])
