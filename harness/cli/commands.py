@@ -138,8 +138,9 @@ def report(
     from ..store import load
 
     stored = [load(folder) for folder in runs]
+    page = write(stored, out)
     terminal.show(stored[-1], Console())
-    print(printable(f"Report:  {write(stored, out)}"))
+    print(printable(f"Report:  {page}"))
 
 
 @app.command("list")

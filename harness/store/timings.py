@@ -1,10 +1,12 @@
 """Raw samples."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from .record import Record
+
+Spans = list[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 
 
 class Timings(Record):
@@ -19,13 +21,13 @@ class Timings(Record):
     """What one update is given on one rank, on average."""
     positions: list[int]
     """The contender's place in each round's order."""
-    update: list[float]
+    update: Spans
     """All of a round's updates."""
-    compute: list[float]
+    compute: Spans
     """Empty for a contender that computes nothing."""
-    device_update: list[float] = []
+    device_update: Spans = []
     """The same spans by CUDA events."""
-    device_compute: list[float] = []
+    device_compute: Spans = []
 
     @model_validator(mode="after")
     def _check_rounds(self) -> Self:

@@ -59,13 +59,15 @@ def _conclude(folder: Path, console: Console, trouble: str | None) -> Run:
     from ..report import terminal
 
     run = load(folder)
-    terminal.show(run, console)
     lines = [f"Results: {folder}"]
     if trouble:
         lines.insert(0, f"The run stopped early: {trouble}. To finish it, repeat the command with --resume.")
-    for line in lines:
-        console.print(Text(printable(line)), soft_wrap=True)
-    # A full disk must not hide the message above behind a second error.
-    with suppress(*([OSError] if trouble else [])):
-        console.print(Text(printable(f"Report:  {report.write([run])}")), soft_wrap=True)
+    try:
+        terminal.show(run, console)
+        for line in lines:
+            console.print(Text(printable(line)), soft_wrap=True)
+    finally:
+        # Drawn also when the output's reader has gone. A full disk must not hide the lines above.
+        with suppress(*([OSError] if trouble else [])):
+            console.print(Text(printable(f"Report:  {report.write([run])}")), soft_wrap=True)
     return run

@@ -89,10 +89,11 @@ def test_damage_elsewhere_is_named_by_file_and_line(tmp_path):
         mb.load(tmp_path)
 
 
-def test_samples_that_lack_rounds_are_damage(tmp_path):
+@pytest.mark.parametrize("spans", ["[2.0]", "[2.0,NaN]", "[Infinity,1.0]", "[2.0,-1.0]"])
+def test_samples_that_lack_rounds_or_are_no_times_are_damage(tmp_path, spans):
     store(tmp_path, Records(timings=[timings()]))
     file = tmp_path / "samples.jsonl"
-    file.write_text(file.read_text().replace("[2.0,1.0]", "[2.0]"))
+    file.write_text(file.read_text().replace("[2.0,1.0]", spans))
     with pytest.raises(mb.UsageError, match="line 1 is damaged"):
         mb.load(tmp_path)
 

@@ -1,0 +1,167 @@
+"""What users' programs and stored runs rely on. Add to these lists; never take from them or change them."""
+
+import inspect
+import shutil
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import metricbench as mb
+from metricbench import registry
+from metricbench.catalog import DEFINITIONS
+from metricbench.cli.commands import app
+from metricbench.config import schema, shipped
+from metricbench.sources import Sources
+from metricbench.store.manifest import FORMAT_VERSION
+from metricbench.verification import scenarios
+from metricbench.workloads.specs import SPECS
+from tests.program import metricbench
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+_SELECTION = "plugins=None, metrics=None, impls=None, world_sizes=None, workloads=None"
+_PLACE = "predictions=None, device=None, out=None, resume=False, quiet=False"
+SIGNATURES = {
+    "Context": "(*, device, rank=0, world_size=1, group=None, params=<factory>, sync=None)",
+    "State": "(initial, *, dtype=None, reduce='sum')",
+    "StatefulMetric": "(ctx, states, *, device=None)",
+    "create": "(metric, impl, *, device=None, group=None, sync=None, **params)",
+    "implementation": "(metric, *, name, devices=('cpu', 'cuda'), subgroups=False, syncs=())",
+    "load": "(path)",
+    "metric": "(name, *, inputs, params=None)",
+    "run": f"(config=None, *, {_SELECTION}, {_PLACE})",
+    "verify": f"(config=None, *, {_SELECTION}, scenarios=None, {_PLACE})",
+    "workload": "(name, *, inputs)",
+}
+
+_SHARED = "config --plugin --metric --impl --world-size --workload --predictions --device --out"
+FLAGS = {
+    "run": f"{_SHARED} --resume",
+    "verify": f"{_SHARED} --resume --scenario",
+    "check": f"{_SHARED} --base --base-python --strict",
+    "compare": "base_run new_run --strict --out",
+    "report": "runs --out",
+    "list": "--plugin",
+    "doctor": "--plugin --device",
+}
+
+_STUDY = "metrics impls baseline predictions axes timing"
+KEYS = {
+    schema.Config: f"{_STUDY} plugins allow_failures device seed timeout verify profile gate study",
+    schema.Study: f"{_STUDY} name only_on",
+    schema.Axes: "workload world_size batch_size num_classes dtype sync threads model autocast loader padding",
+    schema.Timing: "launches rounds batches distinct_batches min_effect",
+    schema.Verify: "scenarios world_size shrink_seconds",
+    schema.Profiling: "enabled traces",
+    schema.Gate: "threshold budget_seconds",
+}
+
+METRICS = """
+    accuracy top_k_accuracy precision recall f1 confusion_matrix cohen_kappa precision_times_recall roc_auc
+    average_precision mse rmse mae r2 pearson max_absolute_error manhattan_distance mean_normalized_bias
+    fractional_bias wave_hedges_distance gmrae mean inception_score worst_examples best_examples collection
+"""
+IMPLS = """
+    python-float cpu-tensor gpu-tensor custom-cpu custom-cuda torchmetrics torchmetrics-novalidate ignite
+    ignite-device ignite-matrix ignite-mixed torcheval
+"""
+SCENARIO_NAMES = """
+    even no-group subgroup uneven-rows uneven-batches empty-rank empty-batch single-row sorted-rows
+    compute-twice update-after-compute one-rank-updates reset two-instances back-to-back random ties
+    absent-class perfect zeros negative offset tiny-scale large-scale nan float16 bfloat16 float64
+    reused-buffer strided requires-grad inference-mode autocast two-classes many-classes odd-sizes large-batch
+    many-batches long-stream
+"""
+
+_CASE = """
+    metric impl sync contender case workload world_size threads batch_size num_classes dtype model autocast
+    loader padding
+"""
+COLUMNS = {
+    "verdicts": f"""{_CASE} scenario status reason allowed error rank_values expected distributed first_rank
+        ranks cause reproducer unpadded padding_error""",
+    "samples": f"{_CASE} launch round position phase seconds device_seconds updates input_bytes role",
+    "profiles": f"""{_CASE} host_syncs_per_update host_syncs_basis sync_sites host_reads_per_update read_sites
+        operators_per_update kernel_launches_per_update collectives_per_compute collectives
+        collectives_per_update bytes_per_compute state_bytes state_bytes_per_row peak_memory_bytes
+        device_idle_share note""",
+}
+
+
+def missing(names, present):
+    return set(names.split()) - set(present)
+
+
+def test_the_public_names_are_these_and_no_others():
+    assert set(mb.__all__) == {*SIGNATURES, "Run", "Unsupported", "UsageError"}
+    assert issubclass(mb.UsageError, ValueError)
+    assert issubclass(mb.Unsupported, Exception)
+    assert not missing("add finish compute reset gather syncs __mul__", dir(mb.StatefulMetric))
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_arguments_and_their_defaults(name):
+    arguments = inspect.signature(getattr(mb, name)).parameters.values()
+    bare = inspect.Signature([argument.replace(annotation=argument.empty) for argument in arguments])
+    assert str(bare) == SIGNATURES[name]
+
+
+def test_commands_and_their_flags():
+    commands = get_command(app).commands
+    found = {name: {flag for one in commands[name].params for flag in one.opts} for name in commands}
+    assert found == {name: set(flags.split()) for name, flags in FLAGS.items()}
+
+
+def test_config_keys():
+    assert {table: set(table.model_fields) for table in KEYS} == {
+        table: set(keys.split()) for table, keys in KEYS.items()
+    }
+
+
+def test_the_names_that_configs_use():
+    Sources().load_shipped()
+    assert not missing(METRICS, DEFINITIONS)
+    assert not missing(IMPLS, (one.name for one in registry.implementations()))
+    assert not missing(SCENARIO_NAMES, scenarios.NAMES)
+    assert not missing("metric-only digits eval-loop train-loop ignite-engine predictions", SPECS)
+    assert not missing(
+        "packed per-state-gather per-state-reduce coalesced rank-zero", mb.StatefulMetric.syncs
+    )
+    assert not missing("default accumulators kernels survey sync", shipped())
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_exit_codes():
+    """tests/study/test_signals.py has 130."""
+    words = ["verify", "--metric", "mse", "--scenario", "even", "--world-size", "1", "--device", "cpu"]
+    codes = [metricbench(*words, "--impl", impl) for impl in ("cpu-tensor", "gpu-tensor", "no-such-one")]
+    assert codes == [0, 1, 2]
+
+
+def test_every_format_version_has_a_stored_run():
+    assert {folder.name for folder in FIXTURES.iterdir()} == {
+        f"format-{version}" for version in range(1, FORMAT_VERSION + 1)
+    }
+
+
+def test_a_run_of_format_1_opens_whole():
+    run = mb.load(FIXTURES / "format-1")
+    for frame, columns in COLUMNS.items():
+        assert not missing(columns, getattr(run, frame))
+    assert (run.path, run.ok) == (FIXTURES / "format-1", False)
+    statuses = {"pass": 9, "wrong": 3, "hang": 3, "crash": 3, "error": 3, "skipped": 3}
+    assert run.verdicts.status.value_counts().to_dict() == statuses
+    verdicts = run.verdicts.set_index(["impl", "scenario"])
+    assert verdicts.ranks["aborts", "even"][1]["signal"] == "SIGABRT"
+    assert verdicts.padding_error["sound", "digits"] == 0.0016666561125154415
+    assert (len(run.samples), run.samples.seconds.sum()) == (144, pytest.approx(0.9732078040005945))
+    assert run.profiles.host_syncs_per_update.tolist() == [1, 0, 1, 0] * 2
+
+
+def test_a_run_of_format_1_can_be_drawn_and_compared(tmp_path):
+    stored = str(FIXTURES / "format-1")
+    assert metricbench("report", stored, "--out", str(tmp_path / "report")) == 0
+    assert "aborts" in (tmp_path / "report/index.html").read_text()
+    again = str(shutil.copytree(stored, tmp_path / "again"))
+    assert metricbench("compare", stored, again, "--out", str(tmp_path / "compared")) == 0
