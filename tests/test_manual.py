@@ -32,14 +32,11 @@ def plan(request, kind, *_):
     return bool(set_up(request, kind).plan.world_sizes)
 
 
-def stored(folder):
-    return str(shutil.copytree(ROOT / "tests/fixtures/format-1", folder))
-
-
 def run_command(words):
     """What tries a reader's plug-in runs, with few rounds. The long studies are planned, and no more."""
-    if words[0] in ("compare", "report"):
-        words = [word if not word.startswith("results/") else stored(word) for word in words]
+    if words[0] == "compare":
+        for folder in words[1:3]:
+            shutil.copytree(ROOT / "tests/fixtures/format-1", folder)
     if words[0] in ("run", "verify") and "--plugin" in words:
         Path("brief.toml").write_text(BRIEF)
         return metricbench(*words, *["brief.toml", "--world-size", "2"] * (words[0] == "run"))
