@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..config import Request
+from ..errors import UsageError
 from ..launch.forks import fork_server
 from ..report.escape import printable
 from ..store import Run, RunWriter, load
@@ -67,7 +68,7 @@ def _conclude(folder: Path, console: Console, trouble: str | None) -> Run:
         for line in lines:
             console.print(Text(printable(line)), soft_wrap=True)
     finally:
-        # Drawn also when the output's reader has gone. A full disk must not hide the lines above.
-        with suppress(*([OSError] if trouble else [])):
+        # Drawn also when the output's reader has gone. A full disk must not hide why the run stopped.
+        with suppress(*([OSError, UsageError] if trouble else [])):
             console.print(Text(printable(f"Report:  {report.write([run])}")), soft_wrap=True)
     return run

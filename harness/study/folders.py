@@ -1,11 +1,13 @@
 """Where a run is stored: a new folder, or the one that `--resume` goes on in."""
 
+import re
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 from ..errors import UsageError
 from ..store import Manifest, RunWriter, file_name
+from ..store.records import MANIFEST
 from ..store.run import read_manifest
 from .inventory import changed_files
 
@@ -31,12 +33,21 @@ def new_folder(name: str) -> Path:
 def folder_to_resume(out: Path | None, name: str) -> Path:
     """`out`, or else the config's latest run."""
     if out is None:
-        runs = sorted(RESULTS.glob(f"*[0-9]-{file_name(name)}/run.json"))
-        if not runs:
-            raise UsageError(f'--resume: {RESULTS}/ has no run of "{name}". Name its folder with --out.')
-        out = runs[-1].parent
+        out = _latest(name)
     read_manifest(out)
     return out
+
+
+def _latest(name: str) -> Path:
+    pattern = re.compile(rf"(\d{{8}}-\d{{6}})(?:\.(\d+))?-{re.escape(file_name(name))}")
+    runs = {
+        (made[1], int(made[2] or 1)): file.parent
+        for file in RESULTS.glob(f"*/{MANIFEST}")
+        if (made := pattern.fullmatch(file.parent.name))
+    }
+    if not runs:
+        raise UsageError(f'--resume: {RESULTS}/ has no run of "{name}". Name its folder with --out.')
+    return runs[max(runs)]
 
 
 def resume(folder: Path, asked: Manifest) -> RunWriter:
