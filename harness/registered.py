@@ -17,6 +17,7 @@ import cloudpickle
 
 from .errors import UsageError
 from .launch.pickling import dumps
+from .origins import file_of, is_installed
 from .registry import REGISTRY, Registry
 
 
@@ -30,19 +31,18 @@ class Registered:
     def collect(cls, plugins: Iterable[Path]) -> Registered | None:
         """Leaves out what comes from `plugins`, since the ranks run those files themselves."""
         files = {plugin.resolve() for plugin in plugins}
-        every = REGISTRY
         added = Registry(
             {
                 key: one
-                for key, one in every.definitions.items()
+                for key, one in REGISTRY.definitions.items()
                 if file_of(one.reference.__module__) not in files
             },
             {
                 key: one
-                for key, one in every.implementations.items()
+                for key, one in REGISTRY.implementations.items()
                 if not (one.shipped or file_of(one.module) in files)
             },
-            {key: one for key, one in every.workloads.items() if file_of(one.module) not in files},
+            {key: one for key, one in REGISTRY.workloads.items() if file_of(one.module) not in files},
         )
         homes = {
             *(one.reference.__module__ for one in added.definitions.values()),
@@ -70,11 +70,6 @@ class Registered:
                 raise UsageError(f'{key[0]} has two implementations "{key[1]}". Give one another name.')
 
 
-def file_of(module: str) -> Path | None:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return Path(file).resolve() if file else None
-
-
 def _by_value(added: Registry, homes: set[str]) -> bytes:
     # A notebook keeps its source here, without a modification time.
     cells = {name: entry for name, entry in linecache.cache.items() if entry[1:2] == (None,)}
@@ -96,4 +91,4 @@ def _by_value(added: Registry, homes: set[str]) -> bytes:
 
 def _installed(module: str) -> bool:
     file = file_of(module)
-    return file is not None and not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return file is not None and is_installed(file)

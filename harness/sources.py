@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .errors import UsageError
-from .registered import Registered, file_of
+from .origins import file_of
+from .registered import Registered
 from .registry import SHIPPED
 
 if TYPE_CHECKING:

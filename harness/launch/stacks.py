@@ -8,6 +8,8 @@ import sysconfig
 from pathlib import Path
 from traceback import FrameSummary, StackSummary, TracebackException
 
+from ..origins import in_standard_library
+
 STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
 
 _HERE = Path(__file__).parent
@@ -33,7 +35,7 @@ def collective(frames: list[FrameSummary]) -> str | None:
         return next((name for name in inside if not name.startswith("_") and name != "wrapper"), inside[0])
     # An asynchronous collective is awaited in C++, straight from the caller's line.
     line = linecache.getline(frames[-1].filename, frames[-1].lineno or 0)
-    return "Work.wait" if _WAIT.search(line) and not _in_standard_library(frames[-1]) else None
+    return "Work.wait" if _WAIT.search(line) and not in_standard_library(frames[-1].filename) else None
 
 
 def in_harness_collective(frames: list[FrameSummary]) -> bool:
@@ -64,10 +66,6 @@ def shorten(text: str) -> str:
     if len(text) > _MOST_CHARACTERS:
         text = f"{text[: _MOST_CHARACTERS // 2]}\n[...]\n{text[-_MOST_CHARACTERS // 2 :]}"
     return text.encode(errors="backslashreplace").decode()
-
-
-def _in_standard_library(frame: FrameSummary) -> bool:
-    return frame.filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in frame.filename
 
 
 def _without_launch(frames: list[FrameSummary]) -> list[FrameSummary]:

@@ -2,15 +2,14 @@
 
 import linecache
 import sys
-import sysconfig
 from pathlib import Path
 from traceback import walk_tb
 from types import FrameType
 from typing import NamedTuple
 
+from ..origins import in_standard_library, installed_name
+
 _PACKAGE = __name__.partition(".")[0]
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_INSTALLED = ("site-packages", "dist-packages")
 _MOST_CHARACTERS = 200
 
 
@@ -41,14 +40,14 @@ def explain(error: BaseException) -> str:
 def _site(frame: FrameType, line: int, operation: str) -> Site:
     file = frame.f_code.co_filename
     source = linecache.getline(file, line, frame.f_globals).strip()
-    return Site(f"{short_path(file, _module(frame))}:{line}", source, operation)
+    return Site(f"{_short_path(file, _module(frame))}:{line}", source, operation)
 
 
-def short_path(file: str, module: str = "") -> str:
+def _short_path(file: str, module: str) -> str:
     """A path that means the same on another machine, and gives away nothing of this one."""
+    if name := installed_name(file):
+        return name
     path = Path(file)
-    if installed := [index for index, part in enumerate(path.parts) if part in _INSTALLED]:
-        return "/".join(path.parts[installed[-1] + 1 :])
     if path.is_relative_to(Path.cwd()):
         return path.relative_to(Path.cwd()).as_posix()
     if module.startswith(f"{_PACKAGE}."):
@@ -61,7 +60,6 @@ def _module(frame: FrameType) -> str:
 
 
 def _is_plumbing(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
-    if file.startswith(_STANDARD_LIBRARY) and not any(folder in file for folder in _INSTALLED):
+    if in_standard_library(frame.f_code.co_filename):
         return True
     return f"{_module(frame)}.".startswith(("torch.", "numpy.", f"{__package__}."))

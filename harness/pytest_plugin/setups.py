@@ -1,7 +1,6 @@
 """From a test's arguments to a study that is ready to run."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from ..config import Overrides, Request, read, shipped
 from ..config.request import FLAGS
 from ..errors import UsageError
 from ..launch.forks import fork_server
+from ..origins import file_of
 from ..registry import REGISTRY, Implementation
 from ..sources import Sources
 from ..study import Setup, set_up
@@ -63,10 +63,6 @@ def set_up_for(test: pytest.Item, request: Request, kind: Kind) -> Setup:
 def _in_scope(test: pytest.Item, request: Request) -> dict[tuple[str, str], Implementation]:
     """What other test modules have registered takes part only where a test could mean nothing else."""
 
-    def is_own(entry: Implementation) -> bool:
-        file = getattr(sys.modules.get(entry.module), "__file__", None)
-        return file is not None and Path(file).resolve() == test.path.resolve()
-
     registered = dict(REGISTRY.implementations)
-    own = {key: entry for key, entry in registered.items() if is_own(entry)}
+    own = {key: entry for key, entry in registered.items() if file_of(entry.module) == test.path.resolve()}
     return own if request.config.plugins or (own and not request.overrides.impls) else registered

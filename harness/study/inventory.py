@@ -1,7 +1,6 @@
 """What the plug-ins offer and what the machine has. A rank finds out, and reports plain data."""
 
 import sys
-import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from hashlib import file_digest
@@ -12,6 +11,7 @@ from .. import catalog, registry
 from ..catalog import Definition
 from ..errors import UsageError, suggest
 from ..launch import Failure, JobFailed, Launcher, Rank
+from ..origins import in_standard_library, is_installed, module_files
 from ..sources import Sources
 from ..store import Environment
 from .machine import describe_machine
@@ -108,11 +108,12 @@ def code_under_test() -> list[Path]:
     """Every file of the shipped implementations, and each loaded module that is not installed or ours."""
     shipped = Path(sys.modules[registry.SHIPPED].__path__[0])
     found = {file for file in shipped.rglob("*") if "__pycache__" not in file.parts}
-    elsewhere = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + "/")
-    for module in list(sys.modules.values()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and file.startswith("/") and not file.startswith(elsewhere):
-            found |= set() if "-packages/" in file or "_remote_module_" in file else {Path(file)}
+    harness = f"{Path(__file__).parents[1]}/"
+    for file in module_files().values():
+        elsewhere = file.startswith(harness) or in_standard_library(file) or is_installed(file)
+        # torch generates the latter as it loads, in a temporary folder.
+        if not elsewhere and "_remote_module_" not in file:
+            found.add(Path(file))
     return sorted(file.resolve() for file in found if file.is_file())
 
 
