@@ -34,7 +34,7 @@ def run(
 
     Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
     """
-    overrides = _overrides(plugins, metrics, impls, world_sizes, workloads, None, predictions, device)
+    overrides = _overrides(locals())
     return conduct(read(config, overrides), "run", out=_folder(out), resume=resume, quiet=quiet)
 
 
@@ -54,18 +54,16 @@ def verify(
     quiet: bool = False,
 ) -> Run:
     """Correctness alone: every scenario at 1, 2 and 3 ranks, by default for your own implementations."""
-    overrides = _overrides(plugins, metrics, impls, world_sizes, workloads, scenarios, predictions, device)
+    overrides = _overrides(locals())
     request = read(config, overrides, fallback=None)
     return conduct(request, "verify", out=_folder(out), resume=resume, quiet=quiet)
 
 
-def _overrides(*values: Any) -> Overrides:
-    *selections, predictions, device = values
+def _overrides(arguments: Mapping[str, Any]) -> Overrides:
     names = ("plugins", "metrics", "impls", "world_sizes", "workloads", "scenarios")
-    lists: dict[str, Any] = {
-        name: _listed(name, value) for name, value in zip(names, selections, strict=True)
-    }
-    return Overrides(**lists, predictions=predictions, device=device and str(device))
+    lists: dict[str, Any] = {name: _listed(name, arguments.get(name)) for name in names}
+    device = arguments["device"]
+    return Overrides(**lists, predictions=arguments["predictions"], device=device and str(device))
 
 
 def _listed(name: str, value: Any) -> list[Any]:

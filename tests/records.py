@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from metricbench.store import Case, Contender, Environment, Manifest, MetricSpec, file_name
 
 
-def make_case(metric="accuracy", impls=("python-float", "torchmetrics"), **fields):
+def make_case(metric="accuracy", impls=("python-float", "torchmetrics"), baselines=(), **fields):
     spec = metric if isinstance(metric, MetricSpec) else MetricSpec(name=metric, label=metric)
     defaults = {
         "device": "cpu",
@@ -16,7 +16,10 @@ def make_case(metric="accuracy", impls=("python-float", "torchmetrics"), **field
         "dtype": "float32",
         "batches": 4,
         "distinct_batches": 1,
-        "contenders": tuple(Contender(label=impl, impl=impl) for impl in impls),
+        "contenders": (
+            *(Contender(label=impl, impl=impl) for impl in impls),
+            *(Contender(label=role, impl=role, role=role) for role in baselines),
+        ),
         "baseline": "torchmetrics",
         "launches": 2,
         "rounds": 3,

@@ -29,14 +29,13 @@ class Definition:
 
     def resolve(self, given: Params) -> dict[str, Any]:
         """The given parameters, checked, with defaults filled in. Raises `UsageError`."""
-        has_classes = input_kind(self.inputs).has_classes
-        known = {*self.defaults, *(["num_classes"] if has_classes else [])}
+        known = self._parameters
         for name in given:
             if name not in known:
                 advice = suggest(str(name), known) if known else "It takes none."
                 raise UsageError(f'{self.name} has no parameter "{name}". {advice}')
         params = {**self.defaults, **given}
-        if has_classes and "num_classes" not in params:
+        if "num_classes" in known and "num_classes" not in params:
             raise UsageError(f"{self.name} needs num_classes, the number of classes, as in num_classes=10")
         return self._check(params)
 
@@ -60,13 +59,16 @@ class Definition:
         if not lengths[0]:
             return Expectation(np.nan, undefined="there are no rows")
         # A workload's settings may hold more than the metric's parameters.
-        names = [*self.defaults, *(["num_classes"] if input_kind(self.inputs).has_classes else [])]
-        arguments = {**self.defaults, **{name: params[name] for name in names if name in params}}
+        arguments = {**self.defaults, **{name: params[name] for name in self._parameters if name in params}}
         with np.errstate(all="ignore"):
             expectation = self._evaluate(rows, arguments)
         if dtype in HALF_EPSILON and not self.counts:
             return replace(expectation, tolerance=2 * HALF_EPSILON[dtype])
         return expectation
+
+    @property
+    def _parameters(self) -> list[str]:
+        return [*self.defaults, *(["num_classes"] if input_kind(self.inputs).has_classes else [])]
 
     def _check(self, params: Params) -> dict[str, Any]:
         return check_values(self.name, params)

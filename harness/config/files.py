@@ -1,6 +1,5 @@
 """Finding a config and reading it, however it was saved."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -8,15 +7,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from ..encoding import encoding_of
 from ..errors import UsageError, suggest
 from ..limits import MOST_CONFIG_BYTES
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SLIPS = (
     (r"[\u2018\u2019\u201c\u201d]", 'Use straight quotes ("), not curly ones.'),
     (r"[\u00a0\u2007\u202f\u200b\u3000\ufeff]", "The line holds an invisible or no-break space."),
@@ -65,9 +59,8 @@ def _text(path: Path) -> str:
         raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
     if len(content) > MOST_CONFIG_BYTES:
         raise UsageError(f"{path}: is over {MOST_CONFIG_BYTES >> 20} MiB, the most that a config may be.")
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None

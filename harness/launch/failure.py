@@ -22,10 +22,6 @@ class Failure:
     results: dict[int, Any]
     """Of the ranks that had returned."""
 
-    @property
-    def note(self) -> str:
-        return self.ranks[self.first_rank].note
-
     def log_text(self) -> str:
         parts = [f"{self.status}: {self.reason}"]
         for rank in self.ranks:

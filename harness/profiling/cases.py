@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from ..launch import Group, JobFailed, Launcher, Rank
@@ -42,8 +42,7 @@ def profile_cases(
 
     records = Records()
     for (contender, _, _), jobs in work.items():
-        with ExitStack() as groups:
-            session = _Session(launcher, contender, groups)
+        with closing(_Session(launcher, contender)) as session:
             for case, its_probes in jobs:
                 records.extend(session.profile(case, its_probes, traces))
     return records
@@ -69,10 +68,9 @@ def _gpu_only(
 class _Session:
     """One contender's ranks, started afresh after a failure."""
 
-    def __init__(self, launcher: Launcher, contender: Contender, groups: ExitStack) -> None:
+    def __init__(self, launcher: Launcher, contender: Contender) -> None:
         self._launcher = launcher
         self._contender = contender
-        self._groups = groups
         self._group: Group | None = None
         self._case: Case | None = None
         """What the group is set up for."""
@@ -90,14 +88,14 @@ class _Session:
                 unknown[notes[0]].append(_SUBJECTS[probe])
                 # Ranks that stopped at different points may have left a collective half done.
                 if len(notes) < len(readings):
-                    self._close()
+                    self.close()
                 continue
             for rank, reading in enumerate(readings):
                 if (trace := reading.pop("trace", None)) and keep_traces:
                     files[f"traces/{case.id}/{file_name(label)}/rank-{rank}.json.gz"] = trace
             fields |= _largest(readings)
         if self._launcher.device == "cpu":
-            self._close()  # See `operators_and_memory`.
+            self.close()  # See `operators_and_memory`.
         note = " ".join(f"Unknown ({', '.join(what)}): {why.rstrip('.')}." for why, what in unknown.items())
         profile = Profile(case=case.id, contender=label, traces=list(files), note=note, **fields)
         return Records(profiles=[profile], files=files)
@@ -107,8 +105,7 @@ class _Session:
             return [{"note": self._unusable[case.id]}]
         try:
             if self._group is None:
-                group = self._launcher.start(case.world_size, threads=case.threads)
-                self._group = self._groups.enter_context(group)
+                self._group = self._launcher.start(case.world_size, threads=case.threads)
             if self._case is not case:
                 self._group.call(probes.set_up, case, self._contender)
                 self._case = case
@@ -116,11 +113,12 @@ class _Session:
         except JobFailed as failed:
             if self._case is not case:
                 self._unusable[case.id] = failed.failure.reason
-            self._close()
+            self.close()
             return [{"note": failed.failure.reason}]
 
-    def _close(self) -> None:
-        self._groups.close()
+    def close(self) -> None:
+        if self._group is not None:
+            self._group.close()
         self._group = self._case = None
 
 

@@ -16,6 +16,7 @@ from .. import registry
 from ..contract import Metric, Unsupported
 from ..launch import Rank
 from ..store import Case, Contender, SyncSite
+from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
 from .collectives import CollectiveLog
@@ -25,7 +26,6 @@ from .sites import Site, explain
 from .standin import DEVICE, stand_in
 from .state import growth, state_bytes
 from .syncs import SyncLog, measured_syncs
-from .trace import LOOP, UPDATE
 
 Reading = dict[str, Any]
 """Fields of a Profile as one rank sees them."""

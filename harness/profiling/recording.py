@@ -13,8 +13,9 @@ from torch.autograd.profiler import profile, record_function
 
 from ..arrays import Batch
 from ..launch import Rank
+from ..store.traces import COMPUTE, LOOP, UPDATE
 from ..workloads.workload import Phase, Watch
-from .trace import COMPUTE, LOOP, UPDATE, Trace
+from .trace import Trace
 
 TRACED_UPDATES = 5
 

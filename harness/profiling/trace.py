@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from ..store.traces import DEVICE_CALLS, DEVICE_WORK
+
 Event = dict[str, Any]
 
-UPDATE, COMPUTE, LOOP = "metric.update", "metric.compute", "workload.loop"
-
-_DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
-_DEVICE_CALLS = ("cuda_runtime", "cuda_driver")
 _PRIVATE = ("host_name", "traceName", "trace_id")
 
 
@@ -40,7 +38,7 @@ class Trace:
 
     def kernel_launches(self, name: str) -> int | None:
         """The kernels that were launched within the spans of this name, whenever they ran."""
-        calls = self.events(*_DEVICE_CALLS)
+        calls = self.events(*DEVICE_CALLS)
         if not calls:
             return None
         launches = {call["args"]["correlation"] for call in _within(calls, self.spans(name))}
@@ -48,7 +46,7 @@ class Trace:
 
     def idle_share(self, name: str) -> float | None:
         """The share of the first span of this name in which no stream of the device was at work."""
-        work = self.events(*_DEVICE_WORK)
+        work = self.events(*DEVICE_WORK)
         if not work:
             return None
         span = self.spans(name)[0]

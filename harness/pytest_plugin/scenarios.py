@@ -1,6 +1,5 @@
 """One test a scenario. The tests of one marker share a run, which the first of them makes."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from ..config import Request
 from ..config.problems import dotted, validate
 from ..errors import UsageError, suggest
 from ..report.escape import printable
+from ..report.failures import reproduce
 from ..report.units import counted
 from ..store import Run, RunWriter, Verdict, load
 from ..study import Setup
@@ -139,6 +139,6 @@ def _tell(finding: findings.Finding, run: Run, test: pytest.Item) -> Iterator[st
         yield from (f"  {line}" for line in first.ranks[first.first_rank].stack.splitlines())
     if first.reproducer:
         script = run.path / first.reproducer
-        yield f"  reproduce: python {shlex.quote(str(script))}"
+        yield f"  reproduce: {reproduce(script)}"
         # In CI the temporary folder is gone by the time that anyone reads the log.
         test.add_report_section("call", script.name, script.read_text())

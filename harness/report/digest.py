@@ -8,10 +8,10 @@ from pathlib import Path
 from ..analysis.findings import Finding, group
 from ..analysis.ranking import Ranking, rank
 from ..store import Case, Profile, Run, Verdict
+from ..store.verdict import SHARED_LAUNCH, WORKLOAD
 from .wording import case_title, distinguish, facets
 
-# The causes of a timed case's failure for which no single implementation is at fault.
-BLAMELESS = {"workload": "the workload", "shared-launch": "the shared launch"}
+BLAMELESS = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch"}
 
 
 def culprit(verdict: Verdict) -> str:

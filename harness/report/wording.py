@@ -7,6 +7,9 @@ from pathlib import PurePath
 from ..store import Case
 from .units import counted
 
+# The absence of these facets follows from the workload, so it tells a reader nothing more.
+_OPTIONAL = ("dtype", "model", "predictions")
+
 
 def case_title(case: Case, without: str = "") -> str:
     """`accuracy, metric-only, 2 ranks, 512×1000, float32`, leaving out one axis if asked to."""
@@ -35,10 +38,6 @@ def distinguish(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dict[st
     return {
         case.id: (names[case.id] or case.workload) if uses[names[case.id]] == 1 else case.id for case in cases
     }
-
-
-# Their absence follows from the workload, so it tells a reader nothing more.
-_OPTIONAL = ("dtype", "model", "predictions")
 
 
 def facets(case: Case) -> dict[str, str]:

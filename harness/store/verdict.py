@@ -11,6 +11,9 @@ from .record import Record
 Status = Literal["pass", "wrong", "hang", "crash", "error", "skipped"]
 FAILURES = ("wrong", "hang", "crash", "error")
 
+# The causes of a timed case's failure for which no single implementation is at fault.
+WORKLOAD, SHARED_LAUNCH = "workload", "shared-launch"
+
 _MOST_ELEMENTS = 32
 
 

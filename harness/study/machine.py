@@ -13,6 +13,7 @@ from ..launch.kernel import memory_bytes
 from ..store import Environment
 
 _PACKAGES = ("metricbench", "torchmetrics", "pytorch-ignite", "torcheval", "numpy", "cuda-bindings")
+_WAY_OUT = "Install a CUDA build of torch that suits the driver, or pass --device cpu."
 
 
 def describe_machine(device: str) -> Environment:
@@ -31,7 +32,7 @@ def describe_machine(device: str) -> Environment:
     return Environment(
         device="cuda" if gpus else "cpu",
         cpu=_cpu_name(),
-        cores=usable_cores(),
+        cores=_usable_cores(),
         memory_bytes=memory_bytes(),
         gpus=gpus,
         system=platform.system(),
@@ -40,7 +41,7 @@ def describe_machine(device: str) -> Environment:
     )
 
 
-def usable_cores() -> int:
+def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -65,9 +66,6 @@ def _usable_gpus(*, required: bool) -> list[str]:
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(f"torch {torch.__version__} cannot run on the GPU: {cause}. {_WAY_OUT}") from None
-
-
-_WAY_OUT = "Install a CUDA build of torch that suits the driver, or pass --device cpu."
 
 
 def _listed_gpus() -> list[str]:

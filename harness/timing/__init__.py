@@ -7,7 +7,7 @@ the `tape` keeps the inputs, and the `referee` holds the value to the reference.
 
 from .alone import admit
 from .bench import Bench
-from .outcome import BenchFailed, Times
+from .outcome import BenchFailed
 from .schedule import time_cases
 
-__all__ = ["Bench", "BenchFailed", "Times", "admit", "time_cases"]
+__all__ = ["Bench", "BenchFailed", "admit", "time_cases"]

@@ -7,6 +7,7 @@ from typing import Self
 
 from ..launch import Group, Launcher
 from ..store import Case, Contender, Records
+from ..store.verdict import WORKLOAD
 from ..workloads.specs import VARIED_BATCHES
 from .bench import WARM_UP_ROUNDS, Bench
 from .outcome import BenchFailed
@@ -115,4 +116,4 @@ def _of_the_workload(failure: BenchFailed) -> BenchFailed:
     if failure.status == "skipped":
         return failure
     reason = f"not the implementation's fault, as the workload fails with no metric too: {failure.reason}"
-    return replace(failure, status="error", reason=reason, evidence=failure.evidence | {"cause": "workload"})
+    return replace(failure, status="error", reason=reason, evidence=failure.evidence | {"cause": WORKLOAD})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ..launch import Launcher
 from ..store import Case, Contender, Records, Timings, Verdict
+from ..store.verdict import SHARED_LAUNCH
 from .alone import Examiner, Ranks
 from .bench import Bench
 from .outcome import BenchFailed
@@ -28,6 +29,9 @@ class Standing:
     @property
     def pending(self) -> bool:
         return bool(self.admitted) and self.launches < self.case.launches
+
+    def records(self) -> Records:
+        return Records(list(self.verdicts.values()), self.timings, files=self.files)
 
     def keep(self, bench: Bench) -> None:
         self.timings += bench.timings()
@@ -58,7 +62,7 @@ def time_cases(launcher: Launcher, cases: Sequence[Case], on_progress: Callable[
         _launch(launcher, examiner, pending)
     records = Records()
     for standing in standings:
-        records.extend(Records(list(standing.verdicts.values()), standing.timings, files=standing.files))
+        records.extend(standing.records())
     return records
 
 
@@ -136,4 +140,4 @@ def _of_nobody(failure: BenchFailed) -> BenchFailed:
         f"no implementation fails alone, but their shared launch did, in {moment} ({failure}). One of them "
         "disturbs another or fails only now and then; run fewer together to find out which"
     )
-    return replace(failure, status="error", reason=reason, evidence={"cause": "shared-launch"})
+    return replace(failure, status="error", reason=reason, evidence={"cause": SHARED_LAUNCH})

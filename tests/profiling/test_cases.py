@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from metricbench.profiling import profile_cases
-from metricbench.profiling.trace import COMPUTE, UPDATE, Trace
+from metricbench.profiling.trace import Trace
+from metricbench.store.traces import COMPUTE, UPDATE
 from tests.records import make_case
 
 PLANTED = Path(__file__).with_name("planted.py")

@@ -1,6 +1,7 @@
 import pytest
 
-from metricbench.profiling.trace import LOOP, UPDATE, Trace
+from metricbench.profiling.trace import Trace
+from metricbench.store.traces import LOOP, UPDATE
 
 
 def event(cat, name, start, end, tid=1, **args):

@@ -1,16 +1,13 @@
 from pathlib import Path
 
-from metricbench.store import Contender
 from metricbench.timing import time_cases
 from tests.records import make_case
 
 PLANTED = Path(__file__).with_name("planted.py")
 
 
-def mse_case(*impls, baselines=(), metric="mse", **fields):
-    contenders = [Contender(label=impl, impl=impl) for impl in impls]
-    contenders += [Contender(label=role, impl=role, role=role) for role in baselines]
-    return make_case(metric, contenders=tuple(contenders), **{"launches": 1, "rounds": 2} | fields)
+def mse_case(*impls, metric="mse", **fields):
+    return make_case(metric, impls, **{"launches": 1, "rounds": 2} | fields)
 
 
 def live_case(workload, *impls, **fields):

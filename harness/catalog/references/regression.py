@@ -97,6 +97,5 @@ def _constant(values: Floats) -> bool:
 def _ratios(numerators: Floats, denominators: Floats, pole: str) -> tuple[Floats, str]:
     """A perfect prediction of zero adds nothing; any other zero denominator leaves no agreed value."""
     exact = numerators == 0
-    return np.where(exact, 0.0, numerators / denominators), pole if (
-        ~exact & (denominators == 0)
-    ).any() else ""
+    at_a_pole = (~exact & (denominators == 0)).any()
+    return np.where(exact, 0.0, numerators / denominators), pole if at_a_pole else ""

@@ -10,7 +10,7 @@ from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Ranking
 from .. import units
 from ..digest import Digest
-from ..tables.timings import by_added_share, is_loop, marked, span
+from ..tables.timings import DAGGER_KEY, by_added_share, is_loop, marked, span
 from ..wording import listed
 from . import marks
 from .palette import INK, MUTED, Look, Palette
@@ -132,7 +132,7 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
     crowding = [digest.crowding(ranking.case) for ranking in rankings]
     baselines = listed(ranking.baseline or "" for ranking in rankings)
     subtitle = f"Speed-up over {baselines}, for updates and compute() together."
-    subtitle += " † Fails other scenarios." * any(name != label for label, name in names.items())
+    subtitle += f" {DAGGER_KEY}" * any(name != label for label, name in names.items())
     subtitle += f" * Has {listed(filter(None, crowding))}." * any(crowding)
     return Panel(
         metric,

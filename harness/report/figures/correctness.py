@@ -9,7 +9,7 @@ from matplotlib.collections import PolyCollection
 from ...analysis.ranking import Ranking
 from ...store import FAILURES, Status, Verdict
 from ..digest import Digest
-from ..tables.timings import marked, span
+from ..tables.timings import DAGGER_KEY, marked, span
 from ..tables.verdicts import contenders
 from ..wording import ranks
 from . import marks
@@ -124,7 +124,7 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
             axes.plot(time, error or zero, **palette[entry.contender.label].points)
 
     subtitle = "Against the float64 reference, on the timed data. Lower left is better."
-    subtitle += " † Fails other scenarios." * any(entry.scenario_failures for entry, _, _ in points)
+    subtitle += f" {DAGGER_KEY}" * any(entry.scenario_failures for entry, _, _ in points)
     legend = [(marked(entry), palette[entry.contender.label]) for entry, _, _ in points]
     return Panel(
         title, subtitle, draw, f"median time of {span(ranking, 'total')}", "relative error", legend=legend

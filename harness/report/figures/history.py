@@ -8,17 +8,15 @@ from ...analysis.estimates import Estimate
 from ...analysis.history import History, Point
 from .. import units
 from . import marks
-from .palette import MUTED, Look, Palette
+from .palette import GREY, MARKERS, MUTED, Look, Palette
 from .panel import Panel
-
-_EARLIER = ("o", "s", "^", "D", "v", "P", "X")
 
 
 def change(title: str, history: History, unjudged: str | None, palette: Palette) -> Panel:
     """By speed-ups over the anchor; by absolute times if there is nobody to hold against it."""
     relative = any(point and point.speedup for points in history.points.values() for point in points)
     runs = len(next(iter(history.points.values())))
-    earlier = [Look("#8c959f", _EARLIER[run % len(_EARLIER)], hollow=True, size=4) for run in range(runs - 1)]
+    earlier = [Look(GREY, MARKERS[run % len(MARKERS)], hollow=True, size=4) for run in range(runs - 1)]
 
     def estimate(point: Point) -> Estimate:
         if relative:

@@ -25,7 +25,7 @@ _LONGEST_LABEL = 44
 _LATIN = frozenset([*map(chr, range(32, 256)), *"†…–", *SUPERSCRIPTS])
 
 
-def drawable(text: str) -> str:
+def _drawable(text: str) -> str:
     """A letter that the font lacks is spelled by its code: empty boxes would make names look alike."""
     known = _letters()
     return "".join(letter if ord(letter) in known else ascii(letter)[1:-1] for letter in printable(text))
@@ -39,7 +39,7 @@ def inches(text: str, size: float = SIZE) -> float:
 
 def labels(texts: Sequence[str]) -> list[str]:
     """Very long names lose their middle, and are numbered if they would then read the same."""
-    whole = [drawable(text) for text in texts]
+    whole = [_drawable(text) for text in texts]
     short = [_shortened(text) for text in whole]
     return [
         f"{text} ({number})" if text != full and short.count(text) > 1 else text
@@ -49,7 +49,7 @@ def labels(texts: Sequence[str]) -> list[str]:
 
 def halves(text: str) -> list[str]:
     """Two lines, parted at the comma that makes them most even; one if it is short or has none."""
-    parts = [_shortened(part) for part in drawable(text).split(", ")]
+    parts = [_shortened(part) for part in _drawable(text).split(", ")]
     if len(parts) < 2 or len(text) < 18:
         return [", ".join(parts)]
     pairs = ([", ".join(parts[:cut]) + ",", ", ".join(parts[cut:])] for cut in range(1, len(parts)))
@@ -59,7 +59,7 @@ def halves(text: str) -> list[str]:
 def wrapped(text: str, width: float, size: float) -> list[str]:
     """Broken between sentences or before a bracket where they fit, and else between words."""
     lines: list[str] = []
-    for clause in re.split(r"(?<=\.) | (?=\()", " ".join(map(_shortened, drawable(text).split()))):
+    for clause in re.split(r"(?<=\.) | (?=\()", " ".join(map(_shortened, _drawable(text).split()))):
         for part in [clause] if inches(clause, size) <= width else clause.split():
             if lines and inches(f"{lines[-1]} {part}", size) <= width:
                 lines[-1] += f" {part}"

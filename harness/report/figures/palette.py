@@ -9,6 +9,7 @@ from ...store import Contender
 
 INK = "#1f2328"
 MUTED = "#59636e"
+GREY = "#8c959f"
 RULE = "#d8dde3"
 
 
@@ -48,8 +49,8 @@ _SHIPPED = {
 }
 _SPARE_COLOURS = ("#000000", "#999933", "#AA4499", "#117733", "#CC6677")
 _SPARE_MARKERS = ("X", "<", ">", "h", "d", "8", "H")
-_SYNC_MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-_LOOP = Look("#8c959f", "|", size=7)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+_LOOP = Look(GREY, "|", size=7)
 
 
 class Palette:
@@ -62,7 +63,7 @@ class Palette:
         for contender in metrics:
             look = by_impl[contender.impl]
             if contender.label != contender.impl:
-                marker = _SYNC_MARKERS[syncs.index(contender.sync or "") % len(_SYNC_MARKERS)]
+                marker = MARKERS[syncs.index(contender.sync or "") % len(MARKERS)]
                 look = replace(look, marker=marker)
             self._looks[contender.label] = look
 

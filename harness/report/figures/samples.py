@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ...analysis.estimates import Estimate, Floats
 from ...analysis.ranking import Entry, Ranking
 from .. import units
-from ..tables.timings import marked, span, timed_entries
+from ..tables.timings import DAGGER_KEY, marked, span, timed_entries
 from ..wording import listed
 from . import marks
 from .palette import MUTED, Palette
@@ -102,7 +102,7 @@ def footnote(ranking: Ranking) -> str:
     """What a figure that is shown alone must still say of its case."""
     failed = [entry.contender.label for entry in ranking.entries if entry.verdict and entry.verdict.failed]
     text = f" Failed, and not ranked: {listed(failed, 4)}." if failed else ""
-    return text + " † Fails other scenarios." * any(entry.scenario_failures for entry in ranking.ranked())
+    return text + f" {DAGGER_KEY}" * any(entry.scenario_failures for entry in ranking.ranked())
 
 
 def _rounds(entry: Entry) -> Floats:

@@ -10,7 +10,7 @@ from matplotlib.ticker import NullLocator
 from ...analysis.ranking import Ranking
 from ...analysis.series import Phase
 from ..digest import Digest
-from ..tables.timings import is_loop, marked
+from ..tables.timings import DAGGER_KEY, is_loop, marked
 from ..wording import case_title, listed
 from . import marks
 from .palette import MUTED, Look, Palette
@@ -73,7 +73,7 @@ def _panel(axis: str, line: dict[int, Ranking], digest: Digest, palette: Palette
 
     title = case_title(first.case, without=axis)
     subtitle = f"Medians, by {_AXES[axis].partition(' (')[0]}."
-    subtitle += " † Fails other scenarios." * any(name.endswith(" †") for name, _ in curves)
+    subtitle += f" {DAGGER_KEY}" * any(name.endswith(" †") for name, _ in curves)
     subtitle += f" * Has {listed(crowding.values())}: no measure of scaling." * bool(crowding)
     return Panel(title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves))
 

@@ -10,7 +10,7 @@ from ...store import Profile
 from ..digest import Digest
 from ..tables.timings import is_loop
 from . import marks, traces
-from .palette import INK, Look, Palette
+from .palette import GREY, INK, Look, Palette
 from .panel import Panel
 from .traces import Kind, Lane
 
@@ -96,7 +96,7 @@ def _panel(title: str, subtitle: str, lanes: dict[str, Lane], look: Look) -> Pan
     looks: dict[Kind, Look] = {
         "update": Look(look.colour, "s", size=7),
         "compute": Look(to_hex((red, green, blue)), "s", size=7),
-        "kernel": Look("#8c959f", "s", size=7),
+        "kernel": Look(GREY, "s", size=7),
         "collective": Look(INK, "_", size=8),
         "blocking": Look(INK, "v", size=3),
         "read": Look(INK, "v", hollow=True, size=3),

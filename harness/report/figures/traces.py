@@ -7,13 +7,14 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, Literal
 
+from ...store.traces import COMPUTE, DEVICE_CALLS, DEVICE_WORK, UPDATE
+
 Kind = Literal["update", "compute", "collective", "blocking", "read", "kernel"]
 Span = tuple[float, float]
 """Start and length in seconds."""
 Lane = dict[Kind, list[Span]]
 
-_ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
-_PHASES: dict[str, Kind] = {"metric.update": "update", "metric.compute": "compute"}
+_PHASES: dict[str, Kind] = {UPDATE: "update", COMPUTE: "compute"}
 
 
 def lanes(file: Path) -> dict[str, Lane]:
@@ -25,7 +26,7 @@ def lanes(file: Path) -> dict[str, Lane]:
         for event in events:
             if event.get("ph") == "X" and (kind := _kind(event)):
                 stream = event.get("args", {}).get("stream", event.get("tid"))
-                lane = f"stream {stream}" if event["cat"] in _ON_DEVICE else ""
+                lane = f"stream {stream}" if event["cat"] in DEVICE_WORK else ""
                 found[lane][kind].append((float(event["ts"]) / 1e6, float(event["dur"]) / 1e6))
     except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError):
         return {}
@@ -36,10 +37,10 @@ def lanes(file: Path) -> dict[str, Lane]:
 
 def _kind(event: dict[str, Any]) -> Kind | None:
     category, name = event.get("cat"), event.get("name", "")
-    if category in _ON_DEVICE:
+    if category in DEVICE_WORK:
         return "collective" if "nccl" in name.lower() else "kernel"
     if category == "user_annotation":
         return "collective" if name.startswith(("gloo:", "nccl:")) else _PHASES.get(name)
-    if category in ("cuda_runtime", "cuda_driver"):
+    if category in DEVICE_CALLS:
         return "blocking" if "Synchronize" in name else None
     return "read" if name == "aten::item" else None

@@ -10,6 +10,8 @@ from ..digest import BLAMELESS, Digest
 from ..wording import listed
 from .model import Cell, Table, claim_cell, ratio_cell, time_cell
 
+DAGGER_KEY = "† Fails other scenarios."
+
 _LOOPS = {
     "no-metric": "the loop without a metric",
     "data-only": "the data flow alone",
@@ -56,7 +58,7 @@ def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -
     if explained and phase == "total":
         notes += [*_daggers(ranking), *for_scale([ranking])]
     elif explained and any(entry.scenario_failures for entry in ranking.ranked()):
-        notes.append("† Fails other scenarios.")
+        notes.append(DAGGER_KEY)
     return Table(title, columns, rows, notes).without_empty_columns()
 
 

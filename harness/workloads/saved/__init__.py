@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...catalog import input_kind
-from ...catalog.inputs import Arrays, InputKind, Params
+from ...catalog.inputs import Arrays, Params
 from ...errors import UsageError
 from .archives import read_npz, read_pt
 from .checks import check
@@ -16,9 +16,9 @@ READERS = {".npz": read_npz, ".pt": read_pt, ".pth": read_pt} | dict.fromkeys(
 )
 
 
-def read(path: Path, kind: str | InputKind, params: Params) -> Arrays:
+def read(path: Path, inputs: str, params: Params) -> Arrays:
     """The arguments of one `update()` with all the rows. Raises `UsageError` with the file, row and cause."""
-    path, kind = Path(path), input_kind(kind) if isinstance(kind, str) else kind
+    path, kind = Path(path), input_kind(inputs)
     try:
         if not path.is_file():
             raise UsageError("this is not a file" if path.exists() else "there is no such file")
@@ -31,8 +31,7 @@ def read(path: Path, kind: str | InputKind, params: Params) -> Arrays:
         raise UsageError(f"{path}: cannot be read: {error.strerror or error}") from None
 
 
-def describe(path: Path, kind: str | InputKind, params: Params) -> int | None:
+def describe(path: Path, inputs: str, params: Params) -> int | None:
     """Check the whole file, and give its number of classes if its kind has any."""
-    kind = input_kind(kind) if isinstance(kind, str) else kind
-    first = read(path, kind, params)[0]
-    return int(first.shape[1]) if kind.has_classes else None
+    first = read(path, inputs, params)[0]
+    return int(first.shape[1]) if input_kind(inputs).has_classes else None

@@ -1,6 +1,5 @@
 """Columns from a CSV file as people and spreadsheets save one."""
 
-import codecs
 import csv
 import io
 import re
@@ -11,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...catalog import InputKind
+from ...encoding import encoding_of
 from ...errors import UsageError
 from .checks import Column
 from .names import find, find_numbered, listed, wanted
@@ -20,12 +20,6 @@ DELIMITERS = (",", ";", "\t", "|", " ")
 MOST_ROWS_ABOVE_HEADER = 50
 SUMMARY = re.compile(r"\s*((grand|sub)\W?)?(totals?|sum|mean|average|avg)\W*", re.IGNORECASE)
 REMARK = re.compile(r"\s*(#\s|```)")  # Not "#N/A" or "####", which stand for values.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -68,9 +62,8 @@ def read_table(path: Path, kind: InputKind) -> list[Column]:
 
 
 def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError:
         # Numbers and the names that matter are the same in every legacy code page.
         text = data.decode("cp1252", errors="replace")
