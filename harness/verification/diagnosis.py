@@ -23,6 +23,8 @@ class Cause:
     """The first that showed it."""
     symptom: str
     distributed: bool | None
+    finite: bool
+    """Whether the error was a number."""
     seconds_left: float
     """For shrinking."""
     reproducers: dict[str, str] = field(default_factory=dict)
@@ -54,7 +56,11 @@ class Diagnosis:
 
     def cause(self, metric: str, scenario: str, outcome: Outcome, distributed: bool | None) -> Cause:
         held = {"even", scenario, *self._traits(outcome.program)}
+        finite = outcome.error is not None
         for cause in self._causes:
+            # What gives NaN or infinity does not explain a value that is merely off in another scenario.
+            if outcome.kind == "value" and finite and not cause.finite and cause.scenario != scenario:
+                continue
             # A fault in one process is there in many as well, whatever else may fail in the merging.
             alike = cause.symptom == outcome.symptom and not (cause.distributed and distributed is False)
             if alike and (outcome.kind not in _AMBIGUOUS or cause.scenario in held):
@@ -66,7 +72,7 @@ class Diagnosis:
             if outcome.kind in _AMBIGUOUS
             else f"{outcome.kind} in {where}"
         )
-        self._causes.append(Cause(name, scenario, outcome.symptom, distributed, self._shrink_seconds))
+        self._causes.append(Cause(name, scenario, outcome.symptom, distributed, finite, self._shrink_seconds))
         return self._causes[-1]
 
     def smallest(self, outcome: Outcome, cause: Cause) -> Outcome:

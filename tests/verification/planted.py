@@ -470,6 +470,19 @@ class CountsInFloat32(Accuracy):
     dtype = torch.float32
 
 
+@planted("recall")
+class MissesInFloat32(Matrix):
+    def update(self, scores, target):
+        super().update(scores, target)
+        self.sums = torch.where(
+            torch.eye(self.classes, dtype=torch.bool), self.sums, self.sums.float().long()
+        )
+
+    def compute(self):
+        matrix = self.merged().double()
+        return (matrix.diag() / matrix.sum(1).clamp(min=1)).mean()
+
+
 # Ways to die
 
 

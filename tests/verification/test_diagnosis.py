@@ -67,6 +67,16 @@ def test_failures_with_two_causes_are_two_findings(verify):
     ]
 
 
+def test_an_infinite_value_does_not_explain_a_slightly_wrong_one(verify):
+    """`long-stream` holds single rows too, but torcheval's recall has a fault of its own for each."""
+    pytest.importorskip("torcheval")
+    found = findings.group(verify("recall", "torcheval", ["single-row", "long-stream"], [1]).verdicts)
+    assert [(finding.scenarios, finding.first.error is None) for finding in found] == [
+        (["single-row"], True),
+        (["long-stream"], False),
+    ]
+
+
 def test_no_scenario_is_blamed_for_what_an_earlier_one_left_behind(verify):
     records = verify("accuracy", "remembers-first-width", ["even", "many-classes"], [1])
     [finding] = findings.group(records.verdicts)

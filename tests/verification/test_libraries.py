@@ -24,6 +24,9 @@ FAULTS = [
     ("ignite", "mse", "float16", 1, "wrong"),
     ("torcheval", "mse", "float16", 1, "wrong"),
     ("torcheval", "accuracy", "long-stream", 1, "wrong"),
+    ("torcheval", "precision", "long-stream", 1, "wrong"),
+    ("ignite", "rmse", "long-stream", 1, "wrong"),
+    ("ignite", "fractional_bias", "long-stream", 1, "wrong"),
     ("zeros-and-cat", "worst_examples", "even", 2, "wrong"),
     ("zeros-and-cat", "best_examples", "no-group", 1, "wrong"),
 ]

@@ -52,6 +52,7 @@ FAULTS = [
     ("accuracy", "counts-in-short", "large-batch", 1, "wrong", "relative error", False),
     ("roc_auc", "keeps-window", "many-batches", 1, "wrong", "relative error", False),
     ("accuracy", "counts-in-float32", "long-stream", 1, "wrong", "relative error", False),
+    ("recall", "misses-in-float32", "long-stream", 1, "wrong", "relative error", False),
     ("mse", "leaves-early", "empty-rank", 2, "hang", "rank 1 had returned", True),
     ("mse", "refuses-alone", "empty-rank", 2, "error", "rank 1 raised Unsupported and rank 0 did not", True),
     ("max_absolute_error", "maximum-of-nothing", "empty-batch", 1, "error", "RuntimeError", False),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..program import Columns
-from .draft import Drafts, Setting
+from .draft import Draft, Drafts, Setting
 
 _MOST_ELEMENTS = 5_000_000
 _MOST_STREAMED_CLASSES = 12
@@ -15,6 +15,8 @@ _STALL = 1 << 24
 """From here on, adding 1 to a float32 changes nothing."""
 _TRICKLE = 2000
 """Enough single rows for their loss to exceed the tolerance after `_STALL` others."""
+_CLASS_RATIOS = {"precision": 0, "recall": -1, "f1": 0, "precision_times_recall": 0}
+"""For each metric that divides by a count of mistakes, the class whose ratio `_mistakes` moves."""
 
 
 def two_classes(setting: Setting) -> Drafts:
@@ -62,8 +64,23 @@ def long_stream(setting: Setting) -> Drafts:
     bulk, ballast, *trickles = _stream(setting.inputs, draft.params)
     draft.give(0, bulk, (1 << 16) // len(bulk[0]), times=_STALL >> 16).give(0, ballast, 1 << 16, times=16)
     for rows in trickles:
-        draft.give(0, rows, times=_TRICKLE)
+        # A root halves an error, and a sum of ratios does not lose all of each term.
+        draft.give(0, rows, times=_TRICKLE * (2 if setting.inputs == "regression" else 1))
     yield draft.only(*setting.ranks[1:]).compute()
+    if setting.definition.name in _CLASS_RATIOS:
+        yield _mistakes(setting.draft(classes=2), _CLASS_RATIOS[setting.definition.name])
+
+
+def _mistakes(draft: Draft, found: int) -> Draft:
+    """A count of false positives or negatives shows its error only where it outweighs the hits."""
+    classes = draft.params["num_classes"]
+    falling = np.linspace(1, 0, classes)[None]
+    mistake = falling, np.array([classes - 1])
+    hit = (falling[:, ::-1] if found else falling), np.array([found % classes])
+    draft.give(0, mistake, 1 << 16, times=_STALL >> 16).give(0, mistake, times=_TRICKLE)
+    for rank in draft.setting.ranks:
+        draft.give(rank, hit, (1 << 16) // draft.setting.world_size)
+    return draft.compute()
 
 
 def _streams(setting: Setting) -> bool:
@@ -86,7 +103,7 @@ def _stream(inputs: str, params: dict[str, Any]) -> list[Columns]:
     elif inputs == "weighted":
         batches = [([1.0], [1.0]), ([1.0], [0.5]), ([1.0], [1.0]), ([0.0], [1.0])]
     else:
-        batches = [([2.0, 5.0], [1.0, 4.0]), ([2.25], [2.0]), ([2.0], [1.0]), ([4.0], [4.0])]
+        batches = [([2.0, 5.0], [1.0, 4.0]), ([2.25], [2.0]), ([4.0], [3.0]), ([4.0], [4.0])]
     return [tuple(map(np.array, batch)) for batch in batches]
 
 
