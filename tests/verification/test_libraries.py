@@ -26,7 +26,7 @@ FAULTS = [
     ("torcheval", "accuracy", "long-stream", 1, "wrong"),
     ("torcheval", "precision", "long-stream", 1, "wrong"),
     ("ignite", "rmse", "long-stream", 1, "wrong"),
-    ("ignite", "fractional_bias", "long-stream", 1, "wrong"),
+    ("ignite", "wave_hedges_distance", "long-stream", 1, "wrong"),
     ("zeros-and-cat", "worst_examples", "even", 2, "wrong"),
     ("zeros-and-cat", "best_examples", "no-group", 1, "wrong"),
 ]
