@@ -147,7 +147,7 @@ def test_a_rank_that_spins_and_floods_meets_the_deadline_with_a_bounded_log():
 
 def test_a_rank_that_takes_too_much_memory_is_stopped():
     def job(rank):
-        rank.state["hoard"] = b"x" * (400 << 20) * rank.index
+        rank.state["hoard"] = b"x" * (rank.index * (400 << 20))
         time.sleep(60)
 
     failure = failure_of(job, 2, Launcher(memory_limit=200 << 20))
