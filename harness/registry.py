@@ -165,6 +165,7 @@ def _calling_module() -> str:
 
 def _redefines(old_module: str, old: object, new_module: str, new: object) -> bool:
     """A notebook cell run again, or a module reloaded, replaces its own entry; anything else is a clash."""
-    return old_module == new_module and getattr(old, "__qualname__", None) == getattr(
-        new, "__qualname__", None
-    )
+    before, now = (getattr(code, "__qualname__", "<lambda>") for code in (old, new))
+    # In a file, two lambdas or partials under one name are a slip that would leave the first unverified.
+    known_by_name = new_module == "__main__" or not now.endswith("<lambda>")
+    return old is new or (old_module == new_module and before == now and known_by_name)

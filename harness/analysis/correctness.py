@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from ..store import Run, Verdict
+from ..store.verdict import SHARED_LAUNCH, WORKLOAD
 from .allowances import is_allowed
 from .judgement import Check, Outcome
 
-_NOBODYS_FAULT = ("workload", "shared-launch")
+_NOBODYS_FAULT = (WORKLOAD, SHARED_LAUNCH)
 
 
 def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:

@@ -40,7 +40,6 @@ class Timed:
     """All launches of one contender in one case."""
 
     updates: int
-    input_bytes: int | None
     phases: dict[Phase, Series]
     """Without `compute` for a contender that computes nothing."""
 
@@ -84,4 +83,4 @@ def _timed(records: list[Timings]) -> Timed:
     total = {launch: seconds + compute.get(launch, 0.0) for launch, seconds in update.items()}
     phases: dict[Phase, Series] = {"update": update, "compute": compute, "total": total}
     present = {phase: series for phase, series in phases.items() if series}
-    return Timed(records[0].updates, records[0].input_bytes, present)
+    return Timed(records[0].updates, present)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
+from ..origins import is_installed
 from ..store import Commit
 from . import export
 from .mirror import Mirror
@@ -51,7 +52,7 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
             "a shallow clone, as CI makes by default, has no other branch and no history."
         )
     for file in under_test:
-        if export.ignores(root, file) and "site-packages" not in file.parts:
+        if export.ignores(root, file) and not is_installed(file):
             raise UsageError(
                 f"{file}: git ignores it, so no commit has a copy and the check could only pass. "
                 "Commit it, or give --base a folder that holds the base's copy."

@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..origins import is_installed
+
 HARNESS = Path(__file__).resolve().parent.parent
 
 
@@ -27,7 +29,7 @@ class Mirror:
         nested = (self.base, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve())
         if any(real.is_relative_to(folder) and self.root in folder.parents for folder in nested):
             return False
-        return "site-packages" not in real.relative_to(self.root).parts
+        return not is_installed(f"/{real.relative_to(self.root)}/")
 
     def counterpart(self, path: str | Path) -> Path:
         """The base's copy of a path in the working tree, whether or not it exists."""

@@ -15,6 +15,7 @@ from ..analysis.judgement import Check, Judgement, Rule
 from ..errors import UsageError
 from ..report import escape
 from ..store import Run
+from ..store.records import MANIFEST
 from .wording import TIME_COLUMNS, Result, explain, sections, time_rows
 
 MARKDOWN, JUNIT, JSON = "summary.md", "junit.xml", "gate.json"
@@ -30,7 +31,7 @@ _COLOURS = {"slower": "bold red", "inconclusive": "yellow", "faster": "green"}
 def check_free(out: Path, *folders: str) -> None:
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out}: is a file. Give a folder as --out.")
-    for name in (MARKDOWN, JUNIT, JSON, "run.json", *folders):
+    for name in (MARKDOWN, JUNIT, JSON, MANIFEST, *folders):
         if (out / name).exists():
             raise UsageError(f"{out}: already holds results ({name}). Choose another --out.")
 

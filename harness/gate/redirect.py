@@ -20,6 +20,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from ..launch import Rank
+from ..origins import module_files
 from ..sources import Sources
 from .installs import Installs
 from .mirror import Mirror
@@ -128,7 +129,7 @@ def load_watched(rank: Rank, sources: SideSources) -> list[str]:
     # The fork server has imported the libraries already, and one of them may be the project itself.
     seen = [
         file
-        for name, file in _imported().items()
+        for name, file in module_files().items()
         if sources.mirror.holds(file) or (sources.installs and sources.installs.is_copy(name, file))
     ]
 
@@ -145,9 +146,3 @@ def load_watched(rank: Rank, sources: SideSources) -> list[str]:
     sys.addaudithook(hook)
     sources.load()
     return seen
-
-
-def _imported() -> dict[str, str]:
-    # By __dict__, because lazy modules answer getattr by importing.
-    files = {name: getattr(one, "__dict__", {}).get("__file__") for name, one in list(sys.modules.items())}
-    return {name: file for name, file in files.items() if isinstance(file, str) and file.startswith("/")}

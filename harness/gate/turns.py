@@ -45,7 +45,7 @@ class Side:
     def records(self) -> Records:
         records = Records()
         for standing in self.standings.values():
-            records.extend(Records(list(standing.verdicts.values()), standing.timings, files=standing.files))
+            records.extend(standing.records())
         return records
 
     def so_far(self) -> Run:

@@ -21,6 +21,10 @@ from .plan import Kind, Plan, make_plan, shown_path
 if TYPE_CHECKING:
     from ..launch.cluster import Cluster
 
+_NOT_IN_THE_COMMAND = (
+    "The command line lacks the metrics' parameters. To repeat the run, put them in a config."
+)
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -63,6 +67,7 @@ def take_stock(
 
 def make_manifest(request: Request, inventory: Inventory, plan: Plan, kind: Kind) -> Manifest:
     data = hash_files({Path(case.predictions).resolve() for case in plan.cases if case.predictions})
+    tables = any(isinstance(metric, dict) and len(metric) > 1 for metric in request.overrides.metrics)
     return Manifest(
         kind=kind,
         name=request.name,
@@ -74,7 +79,7 @@ def make_manifest(request: Request, inventory: Inventory, plan: Plan, kind: Kind
         commit=_commit(),
         sources={shown_path(file): digest for file, digest in (inventory.sources | data).items()},
         cases=plan.cases,
-        notes=list(dict.fromkeys(plan.notes)),
+        notes=list(dict.fromkeys([*plan.notes, *[_NOT_IN_THE_COMMAND] * tables])),
     )
 
 

@@ -28,6 +28,7 @@ def stock(*plugins, device="cpu"):
         ("import os\nos.abort()\n", "mine.py: cannot be loaded: rank 0 died of SIGABRT"),
         (REGISTERS.format(metric="acuracy", name="mine"), 'Did you mean "accuracy"?'),
         (REGISTERS.format(metric="mse", name="ignite"), 'line 2: mse already has an implementation "ignite"'),
+        (REGISTERS.format(metric="mse", name="x") * 2, 'line 4: mse already has an implementation "x"'),
     ],
 )
 def test_a_broken_plug_in_is_bad_input(source, message):

@@ -148,3 +148,9 @@ def test_on_a_gpu_the_default_holds_the_accumulators_study_unless_other_code_is_
 def test_the_default_allows_the_failures_of_every_library_and_of_nothing_else(inventory):
     libraries = {one.name for one in inventory.implementations if one.name.startswith(("torch", "ignite"))}
     assert set(read(None).config.allow_failures) == {f"{name}/*" for name in libraries}
+
+
+@pytest.mark.parametrize(("metric", "noted"), [("f1", False), ({"name": "f1", "average": "micro"}, True)])
+def test_a_run_says_when_its_command_line_would_not_repeat_it(metric, noted):
+    manifest = set_up(read(None, Overrides(metrics=[metric], impls=["cpu-tensor"], device="cpu"))).manifest
+    assert any("lacks the metrics' parameters" in note for note in manifest.notes) == noted
