@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.multiprocessing.spawn import ProcessExitedException, start_processes
 
 Play = Callable[[int, torch.device], Iterable[str | None]]
 
@@ -40,8 +41,8 @@ def run(play: Play, world_size: int, device: str, seconds: float, joined: bool =
 
     with tempfile.TemporaryDirectory() as folder:
         try:
-            torch.multiprocessing.start_processes(main, (folder,), world_size, start_method="fork")
-        except torch.multiprocessing.ProcessExitedException as error:
+            start_processes(main, (folder,), world_size, start_method="fork")
+        except ProcessExitedException as error:
             sys.exit(f"FAILED: {error}")
     print("passed")
 
