@@ -90,10 +90,19 @@ def implementation(
     return register
 
 
-def metric(name: str, *, inputs: str, params: Mapping[str, Any] | None = None) -> Callable[[F], F]:
+def metric(
+    name: str,
+    *,
+    inputs: str,
+    params: Mapping[str, Any] | None = None,
+    fixed_size: bool = False,
+    counts: bool = False,
+) -> Callable[[F], F]:
     """Define a metric by its NumPy reference, which gets all ranks' rows, with floats as float64.
 
     `inputs` names the kind of batch. `params` gives the defaults of the reference's keyword arguments.
+    Two promises make the checks stricter: `fixed_size`, that a state of constant size is enough, and
+    `counts`, that the inputs are only compared and counted.
     """
     _check_name("metric", name)
     catalog.input_kind(inputs)
@@ -105,7 +114,9 @@ def metric(name: str, *, inputs: str, params: Mapping[str, Any] | None = None) -
             taken and not _redefines(taken.reference.__module__, taken.reference, module, reference)
         ):
             raise UsageError(f'there already is a metric "{name}". Give this one another name.')
-        REGISTRY.definitions[name] = catalog.define(name, inputs, reference, params or {})
+        REGISTRY.definitions[name] = catalog.define(
+            name, inputs, reference, params or {}, fixed_size=fixed_size, counts=counts
+        )
         return reference
 
     return register

@@ -29,7 +29,7 @@ SIGNATURES = {
     "create": "(metric, impl, *, device=None, group=None, sync=None, **params)",
     "implementation": "(metric, *, name, devices=('cpu', 'cuda'), subgroups=False, syncs=())",
     "load": "(path)",
-    "metric": "(name, *, inputs, params=None)",
+    "metric": "(name, *, inputs, params=None, fixed_size=False, counts=False)",
     "run": f"(config=None, *, {_SELECTION}, {_PLACE})",
     "verify": f"(config=None, *, {_SELECTION}, scenarios=None, {_PLACE})",
     "workload": "(name, *, inputs)",
@@ -46,11 +46,12 @@ FLAGS = {
     "doctor": "--plugin --device",
 }
 
+_AXES = "workload world_size threads batch_size num_classes dtype model autocast loader padding"
 _STUDY = "metrics impls baseline predictions axes timing"
 KEYS = {
     schema.Config: f"{_STUDY} plugins allow_failures device seed timeout verify profile gate study",
     schema.Study: f"{_STUDY} name only_on",
-    schema.Axes: "workload world_size batch_size num_classes dtype sync threads model autocast loader padding",
+    schema.Axes: f"{_AXES} sync",
     schema.Timing: "launches rounds batches distinct_batches min_effect",
     schema.Verify: "scenarios world_size shrink_seconds",
     schema.Profiling: "enabled traces",
@@ -74,10 +75,7 @@ SCENARIO_NAMES = """
     many-batches long-stream
 """
 
-_CASE = """
-    metric impl sync contender case workload world_size threads batch_size num_classes dtype model autocast
-    loader padding
-"""
+_CASE = f"metric impl sync contender case {_AXES}"
 COLUMNS = {
     "verdicts": f"""{_CASE} scenario status reason allowed error rank_values expected distributed first_rank
         ranks cause reproducer unpadded padding_error""",

@@ -1,13 +1,15 @@
 """The gate's rule for verdicts: what passed must still run and pass, and nothing may start out failing."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 from ..store import Run, Verdict
-from ..store.verdict import SHARED_LAUNCH, WORKLOAD
+from ..store.verdict import REFERENCE, SHARED_LAUNCH, WORKLOAD
 from .allowances import is_allowed
 from .judgement import Check, Outcome
 
-_NOBODYS_FAULT = (WORKLOAD, SHARED_LAUNCH)
+_NOBODYS_FAULT = (WORKLOAD, SHARED_LAUNCH, REFERENCE)
 
 
 def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
@@ -21,6 +23,31 @@ def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
             where = verdict.case or f"{verdict.scenario}, world size {verdict.world_size}"
             checks.append(Check("correctness", verdict.metric, verdict.contender, where, "", outcome, detail))
     return checks
+
+
+def redefined(base: Run, new: Run) -> list[str]:
+    """Each side is held to its own reference, so a change to both it and the implementation passes."""
+    before = {verdict.key: verdict for verdict in base.records.verdicts if verdict.status == "pass"}
+    moved = {
+        verdict.metric: verdict.case
+        for verdict in new.records.verdicts
+        if verdict.case and verdict.status == "pass" and verdict.key in before
+        if _differs(before[verdict.key].expected, verdict.expected)
+    }
+    return [
+        f"The right value of {metric} is not the base's, as in {case}: its reference or its data has changed."
+        for metric, case in moved.items()
+    ]
+
+
+def _differs(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() != new.keys() or any(_differs(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) != len(new) or any(map(_differs, old, new))
+    if isinstance(old, float) and isinstance(new, float):
+        return not math.isclose(old, new, rel_tol=1e-4)
+    return bool(old != new)
 
 
 def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: Outcome) -> bool:

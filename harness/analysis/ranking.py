@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Literal
 
 from ..store import Case, Contender, Role, Run, Verdict
@@ -69,6 +70,19 @@ class Ranking:
     def ranked(self, phase: Phase = "total") -> list[Entry]:
         """The fastest first."""
         return _in_order(self.entries, phase)
+
+    def lost_in_reset(self) -> list[tuple[Entry, Entry]]:
+        """Pairs of which the first is ahead only because its long `reset()` is not counted."""
+        rounds = [
+            (one, one.phases["total"].round.median, one.timed.reset) for one in self.ranked() if one.timed
+        ]
+        return [
+            (first, second)
+            for (first, own, reset), (second, other, its_reset) in combinations(rounds, 2)
+            if reset > own / 2
+            and own < other
+            and own + reset > (other + its_reset) * (1 + self.case.min_effect)
+        ]
 
 
 def rank(run: Run) -> list[Ranking]:

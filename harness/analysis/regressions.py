@@ -34,7 +34,7 @@ def judge_stored(base: Run, new: Run, *, strict: bool) -> Judgement:
 def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict: bool) -> Judgement:
     verdicts = correctness.compare(base, new, new.manifest.config.get("allow_failures", []))
     checks = (*verdicts, *counts.compare(base, new), *counts.lost(base, new), *times)
-    notes, problems = [*notes, *_never_run(new)], []
+    notes, problems = [*notes, *_never_run(new), *correctness.redefined(base, new)], []
     if all(verdict.status == "skipped" for verdict in new.records.verdicts):
         reasons = dict.fromkeys(verdict.reason for verdict in new.records.verdicts)
         problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")

@@ -42,6 +42,8 @@ class Timed:
     updates: int
     phases: dict[Phase, Series]
     """Without `compute` for a contender that computes nothing."""
+    reset: float
+    """The median seconds of a `reset()`; 0 where that was not taken."""
 
 
 def collect(timings: Iterable[Timings]) -> dict[tuple[str, str], Timed]:
@@ -83,4 +85,5 @@ def _timed(records: list[Timings]) -> Timed:
     total = {launch: seconds + compute.get(launch, 0.0) for launch, seconds in update.items()}
     phases: dict[Phase, Series] = {"update": update, "compute": compute, "total": total}
     present = {phase: series for phase, series in phases.items() if series}
-    return Timed(records[0].updates, present)
+    resets = [seconds for record in records for seconds in record.reset]
+    return Timed(records[0].updates, present, float(np.median(resets or [0.0])))

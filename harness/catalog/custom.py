@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import PurePath
+from traceback import extract_tb
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from .inputs import Params, input_kind
 from .parameters import whole_number
 
 PARTS = 5
+
+_TARGETS = ("target", "targets", "y_true", "label", "labels", "truth")
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,18 @@ class CustomDefinition(Definition):
         return checked
 
     def _evaluate(self, rows: tuple[Any, ...], arguments: Params) -> Expectation:
+        shape, classes = np.shape(rows[0]), arguments.get("num_classes")
+        if input_kind(self.inputs).has_classes and len(shape) > 1 and shape[1] != classes:
+            raise UsageError(f"{self.name}: the scores have {shape[1]} classes, but num_classes is {classes}")
         if "num_classes" not in {*self.defaults, *inspect.signature(self.reference).parameters}:
             arguments = {name: value for name, value in arguments.items() if name != "num_classes"}
         try:
             result = self._call(rows, slice(None), arguments)
         except (ValueError, ArithmeticError) as error:
             # This is how scikit-learn and SciPy refuse rows on which their metric has no value.
-            return Expectation(np.nan, undefined=f"its reference raised {type(error).__name__}: {error}")
+            return Expectation(np.nan, undefined=f"its reference raised {self._describe(error)}")
         except Exception as error:
-            raise UsageError(
-                f"the reference of {self.name} raised {type(error).__name__}: {error}"
-            ) from error
+            raise UsageError(f"the reference of {self.name} raised {self._describe(error)}") from error
         value = self._numbers(result)
         undefined = "its reference gives NaN" if _all_nan(value) else ""
         return Expectation(value, self._scale(value, rows, arguments), undefined)
@@ -51,6 +56,12 @@ class CustomDefinition(Definition):
     def _call(self, rows: tuple[Any, ...], part: slice, arguments: Params) -> Any:
         with warnings.catch_warnings(action="ignore"):
             return self.reference(*(_wide_copy(column, part) for column in rows), **arguments)
+
+    def _describe(self, error: Exception) -> str:
+        file = getattr(getattr(self.reference, "__code__", None), "co_filename", "")
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == file]
+        place = f" ({PurePath(file).name}, line {lines[-1]})" if lines else ""
+        return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"
 
     def _numbers(self, result: Any) -> Any:
         if isinstance(result, Mapping) and result:
@@ -78,7 +89,15 @@ class CustomDefinition(Definition):
         return _typical_size(value, samples)
 
 
-def define(name: str, inputs: str, reference: Callable[..., Any], defaults: Mapping[str, Any]) -> Definition:
+def define(
+    name: str,
+    inputs: str,
+    reference: Callable[..., Any],
+    defaults: Mapping[str, Any],
+    *,
+    fixed_size: bool = False,
+    counts: bool = False,
+) -> Definition:
     """The definition behind `@mb.metric`."""
     kind = input_kind(inputs)
     call = ", ".join([*kind.columns, *(f"{key}=..." for key in defaults)])
@@ -88,8 +107,12 @@ def define(name: str, inputs: str, reference: Callable[..., Any], defaults: Mapp
         signature.bind(*kind.columns, **{**classes, **defaults})
     except (TypeError, ValueError) as error:
         raise UsageError(f'metric "{name}" must be a function that takes ({call}): {error}') from None
+    if kind.columns == ("preds", "target") and (first := next(iter(signature.parameters))) in _TARGETS:
+        raise UsageError(f'metric "{name}" takes {first} first, but is called with ({call}). Swap the two.')
     summary = (inspect.getdoc(reference) or "").partition("\n")[0]
-    return CustomDefinition(name, inputs, summary, reference, dict(defaults), fixed_size=False)
+    return CustomDefinition(
+        name, inputs, summary, reference, dict(defaults), fixed_size=fixed_size, counts=counts
+    )
 
 
 def _fits(value: Any, default: Any) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..errors import UsageError
 from ..store import MetricSpec
 from . import files
 from .problems import dotted, validate
@@ -78,6 +79,10 @@ def read(
 ) -> Request:
     """Without `config`, the shipped one named `fallback`; without that too, every key's default."""
     overrides = overrides or Overrides()
+    if not isinstance(config, str | os.PathLike | None):
+        raise UsageError(
+            f"config must be a TOML file or a shipped config's name, not a {type(config).__name__}."
+        )
     given = None if config is None else os.fspath(config)
     path = files.shipped().get(fallback or "") if given is None else files.locate(given)
     content = files.parse(path) if path else {}

@@ -61,7 +61,7 @@ def take_turns(base: Setup, new: Setup, bias: float, tell: Callable[[str], None]
         while behind := match.behind(look):
             launch = min(match.launches[case.id] for case in behind) + 1
             cases = counted(len(behind), "inconclusive case" if look else "case")
-            tell(f"timing in turns: launch {launch} of {cases}")
+            tell(f"timing in turns: launch {launch}, for {cases}")
             match.launch(behind)
         match.deadline = min(match.deadline, time.monotonic() + gate.budget_seconds)
         checks = slowdowns.paired(sides[0].so_far(), sides[1].so_far(), gate.threshold, bias=bias)

@@ -101,6 +101,7 @@ def _outcome(ranking: Ranking) -> tuple[str, str]:
 def _answer(digest: Digest, kind: str, who: str, cases: list[Ranking], total: int) -> str:
     where = _where(digest, cases, total)
     if kind == "nobody":
+        where = where.replace("both cases", "either case").replace("in all", "in any of the")
         return f"No implementation was both correct and timed{where}, so none is ranked."
     firsts = (entry for ranking in cases for entry in _first(ranking))
     entries = [entry for entry in firsts if kind == "tie" or entry.contender.label == who]
@@ -117,6 +118,9 @@ def _answer(digest: Digest, kind: str, who: str, cases: list[Ranking], total: in
         text = f"{who} is the fastest correct implementation{where}: {_lead(cases)}."
         if any(ranking.fastest["total"].runner_up != ranking.baseline for ranking in cases):
             text += "".join(f" It is {gain}." for gain in _over_baseline(cases, entries))
+    hiding = {first.contender.label for case in cases for first, _ in case.lost_in_reset()}
+    if names := listed(sorted(hiding & {entry.contender.label for entry in entries})):
+        text += f" That leaves out reset(), with which {names} would fall behind."
     return text + _warning(entries)
 
 

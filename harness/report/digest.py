@@ -8,10 +8,10 @@ from pathlib import Path
 from ..analysis.findings import Finding, group
 from ..analysis.ranking import Ranking, rank
 from ..store import Case, Profile, Run, Verdict
-from ..store.verdict import SHARED_LAUNCH, WORKLOAD
+from ..store.verdict import REFERENCE, SHARED_LAUNCH, WORKLOAD
 from .wording import case_title, distinguish, facets
 
-BLAMELESS = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch"}
+BLAMELESS = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch", REFERENCE: "the reference"}
 
 
 def culprit(verdict: Verdict) -> str:

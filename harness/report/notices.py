@@ -1,6 +1,6 @@
 """What a reader must know before trusting the numbers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from .digest import Digest
@@ -11,7 +11,7 @@ _PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
 
 
 def notices(digest: Digest) -> list[str]:
-    sources = (_unfinished, _crowded, _placement, _single_launch, _predicted, _missing_files)
+    sources = (_unfinished, _crowded, _placement, _resets, _single_launch, _predicted, _missing_files)
     found = [notice for source in sources for notice in source(digest)]
     return list(dict.fromkeys([*found, *digest.run.manifest.notes]))
 
@@ -64,6 +64,18 @@ def _placement(digest: Digest) -> Iterator[str]:
             "or to copy from. Differences between placements here are the cost of their Python and tensor "
             "operations, and say nothing of a GPU."
         )
+
+
+def _resets(digest: Digest) -> Iterator[str]:
+    for ranking in digest.rankings:
+        behind = defaultdict(list)
+        for first, second in ranking.lost_in_reset():
+            behind[first.contender.label].append(second.contender.label)
+        for label, others in behind.items():
+            yield (
+                f"{label} does much of its work in reset(), which the times leave out. With that it is "
+                f"slower than {listed(others)} ({digest.titles[ranking.case.id]})."
+            )
 
 
 def _single_launch(digest: Digest) -> Iterator[str]:

@@ -90,6 +90,10 @@ def load(path: str | os.PathLike[str]) -> Run:
 
 def read_manifest(folder: Path) -> Manifest:
     file = folder / MANIFEST
+    if not file.is_file() and (folder / "new" / MANIFEST).is_file():
+        raise UsageError(
+            f"{folder}: holds the two runs of a check. Give {folder / 'base'} or {folder / 'new'}."
+        )
     if not file.is_file():
         raise UsageError(f"{folder}: holds no run ({MANIFEST} is missing). Give the folder that a run wrote.")
     try:

@@ -28,10 +28,12 @@ class Timings(Record):
     device_update: Spans = []
     """The same spans by CUDA events."""
     device_compute: Spans = []
+    reset: Spans = []
+    """The `reset()` before each round, which is part of no phase."""
 
     @model_validator(mode="after")
     def _check_rounds(self) -> Self:
-        optional = filter(None, (self.compute, self.device_update, self.device_compute))
+        optional = filter(None, (self.compute, self.device_update, self.device_compute, self.reset))
         if any(len(times) != len(self.positions) for times in (self.update, *optional)):
             raise ValueError("its lists hold different numbers of rounds")
         return self

@@ -11,8 +11,8 @@ from .record import Record
 Status = Literal["pass", "wrong", "hang", "crash", "error", "skipped"]
 FAILURES = ("wrong", "hang", "crash", "error")
 
-# The causes of a timed case's failure for which no single implementation is at fault.
-WORKLOAD, SHARED_LAUNCH = "workload", "shared-launch"
+# The causes of a failure for which no single implementation is at fault.
+WORKLOAD, SHARED_LAUNCH, REFERENCE = "workload", "shared-launch", "reference"
 
 _MOST_ELEMENTS = 32
 

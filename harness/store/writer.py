@@ -27,9 +27,7 @@ class RunWriter:
             folder.mkdir(parents=True, exist_ok=True)
             self._journal = (folder / JOURNAL).open("a+b", buffering=0)
         except OSError as error:
-            raise UsageError(
-                f"{folder}: cannot be written: {error.strerror}. Choose another --out."
-            ) from None
+            raise _unwritable(folder, error) from None
         try:
             fcntl.flock(self._journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -47,8 +45,10 @@ class RunWriter:
             writer._save()
             for name in (VERDICTS, SAMPLES, PROFILES):
                 (folder / name).touch()
-        except BaseException:
+        except BaseException as error:
             writer.close()
+            if isinstance(error, OSError):
+                raise _unwritable(folder, error) from None
             raise
         return writer
 
@@ -127,3 +127,7 @@ def _append(file: Path, lines: Iterable[str]) -> None:
 def _drop_unfinished_line(file: Path) -> None:
     with suppress(FileNotFoundError):
         os.truncate(file, file.read_bytes().rfind(b"\n") + 1)
+
+
+def _unwritable(folder: Path, error: OSError) -> UsageError:
+    return UsageError(f"{folder}: cannot be written: {error.strerror}. Choose another --out.")

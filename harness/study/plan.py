@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .. import limits
-from ..catalog import input_kind
+from ..catalog import DEFINITIONS, input_kind
 from ..config import Request
 from ..errors import UsageError
 from ..store import Case, Contender, Subject, file_name
@@ -51,6 +51,13 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
     if not cases and (timed or not (subjects and chosen)):
         reason = notes[0] if notes else f"No study, implementation or scenario applies on {device}."
         raise UsageError(f"{request.given or request.name}: there is nothing to run. {reason}")
+    if "long-stream" in chosen:
+        notes += [
+            f"{one.metric.label} is not tried in long-stream, where float32 sums and counts fail. If a state "
+            "of constant size is enough for it, give @mb.metric fixed_size=True."
+            for one in selected
+            if one.metric.name not in DEFINITIONS and not inventory.definitions[one.metric.name].fixed_size
+        ]
     plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes)
     _check_limits(request, inventory, plan)
     return plan

@@ -89,6 +89,7 @@ class Bench:
                 compute=spans(lane, "compute"),
                 device_update=spans(lane, "device_update"),
                 device_compute=spans(lane, "device_compute"),
+                reset=spans(lane, "reset"),
             )
             for label, lane in self._lanes.items()
             if lane.times

@@ -27,13 +27,13 @@ class PlainRead:
     def __init__(self, pool: Sequence[Batch], synchronize: Callable[[], None]) -> None:
         columns = zip(*map(leaves, pool), strict=True)
         chosen = [_fastest([ways_to_read(tensor) for tensor in column], synchronize) for column in columns]
-        self._reads = {id(batch[0]): reads for batch, *reads in zip(pool, *chosen, strict=True)}
+        self._reads = {batch[0].data_ptr(): reads for batch, *reads in zip(pool, *chosen, strict=True)}
 
     def reset(self) -> None:
         pass
 
-    def update(self, first: Any, *others: Any) -> None:
-        for read in self._reads[id(first)]:
+    def update(self, first: Tensor, *others: Any) -> None:
+        for read in self._reads[first.data_ptr()]:
             read()
 
     def compute(self) -> None:

@@ -14,6 +14,7 @@ class Times:
     compute: float | None = None
     device_update: float | None = None
     device_compute: float | None = None
+    reset: float | None = None
 
     @property
     def total(self) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import registry
 from ..arrays import Batch, concatenate, leaves, map_leaves, to_numpy
-from ..catalog import Expectation
+from ..catalog import DEFINITIONS, Expectation
 from ..errors import UsageError
 from ..launch import Rank
 from ..store import Case, plain
@@ -120,10 +120,17 @@ def _work_out(case: Case, shares: list[_Share]) -> Answer:
             raise UsageError(f"{error}. The case takes num_classes from [axes] in the config.") from None
 
     expectation = expect([batch for share in shares for batch in share.batches])
+    # A sweep may pass through a size without a value, but a user's data or reference must not go unchecked.
+    if not expectation.defined and not (case.metric.name in DEFINITIONS and _is_synthetic(case)):
+        raise UsageError(f"{case.metric.label} has no value on {case.workload}: {expectation.undefined}")
     if not case.padding:
         return Answer(expectation)
     true = expect([batch for share in shares for batch in _unpadded(share)])
     return Answer(expectation, plain(true.value), true.compare(expectation.value).error)
+
+
+def _is_synthetic(case: Case) -> bool:
+    return case.workload in SPECS and not case.predictions
 
 
 def _join(batches: list[Batch]) -> Batch:

@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -91,10 +92,12 @@ class Station:
             judgements.append(self._judge(value, contender))
 
         watch = Stopwatch(self._rank, self._tape, check)
-        self._run(self._workload, self._metric(contender), watch)
-        times = watch.times()
+        metric = self._metric(contender)
+        reset = None if metric is None else self._lead_in(metric)
+        self._run(self._workload, metric, watch)
+        times = replace(watch.times(), reset=reset)
         if contender.role != "metric":
-            times = replace(times, compute=None, device_compute=None)
+            times = replace(times, compute=None, device_compute=None, reset=None)
         return Turn(times, updates, input_bytes, judgements)
 
     def _data_turn(self) -> Turn:
@@ -109,13 +112,21 @@ class Station:
             self._metrics[contender.label] = PlainRead(self._workload.pool, self._rank.synchronize)
         return self._metrics.get(contender.label)
 
-    def _run(self, workload: Workload, metric: Metric | None, watch: Stopwatch) -> None:
-        if metric is not None and (spare := self._tape.spare()) is not None:
-            # Without this, code that the last contender shares would start warmer than code it does not.
-            self._rank.note("reset()")
-            metric.reset()
+    def _lead_in(self, metric: Metric) -> float:
+        """Returns the seconds of a reset, which no phase counts and where work could otherwise hide."""
+        self._rank.note("reset()")
+        self._rank.synchronize()
+        started = perf_counter()
+        metric.reset()
+        self._rank.synchronize()
+        seconds = perf_counter() - started
+        # Without this, code that the last contender shares would start warmer than code it does not.
+        if (spare := self._tape.spare()) is not None:
             self._rank.note("update()")
             metric.update(*spare)
+        return seconds
+
+    def _run(self, workload: Workload, metric: Metric | None, watch: Stopwatch) -> None:
         self._rank.note("the workload")
         workload.rewind()
         self._rank.note("reset()")

@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Batch, leaves, map_leaves
+from ..arrays import Batch, leaves
 from ..workloads.fixed import FixedBatches
-from ..workloads.workload import Workload, copy_batch
+from ..workloads.workload import Workload, copy_batch, detach
 
 Note = Callable[[str], None]
 
@@ -42,6 +41,7 @@ class FixedTape(Tape):
     """The copies are made once, so a timed loop runs over the workload's own list with nothing between."""
 
     def __init__(self, workload: FixedBatches) -> None:
+        self._schedule = workload.schedule
         self._given = workload.pool[: len(workload.schedule)]
         self.inputs = list(islice(cycle(map(copy_batch, self._given)), len(workload.schedule)))
 
@@ -49,10 +49,10 @@ class FixedTape(Tape):
         return batches
 
     def spare(self) -> Batch | None:
-        return self._given[0] if self._given else None
+        return tuple(map(detach, self._given[0])) if self._given else None
 
     def changed(self) -> tuple[int, int] | None:
-        return _first_change(self._given, self.inputs)
+        return _first_change(self._schedule[: len(self._given)], self.inputs)
 
 
 class LiveTape(Tape):
@@ -108,7 +108,7 @@ class ReusedTape(LiveTape):
             yield batch
             self._after_update.append(copy_batch(batch))
             # Detached, or each step's autograd graph would stay alive to the end of the pass.
-            self._given.append(tuple(map(_detach, batch)))
+            self._given.append(tuple(map(detach, batch)))
             self._note("the workload")
 
     def updates_done(self) -> None:
@@ -124,10 +124,6 @@ def tape_for(workload: Workload, note: Note) -> Tape:
     if isinstance(workload, FixedBatches):
         return FixedTape(workload)
     return ReusedTape(note) if workload.reuses_buffers else LiveTape(note)
-
-
-def _detach(part: Any) -> Any:
-    return part.detach() if isinstance(part, Tensor) else map_leaves(_detach, part)
 
 
 def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[int, int] | None:

@@ -25,7 +25,7 @@ class Outcome:
     program: Program
     """As far as it was played."""
     kind: str = ""
-    """What went wrong: value, form, input, graph, alias, unfinished, refusal, hang, crash or error."""
+    """The fault: value, form, input, graph, alias, unfinished, refusal, hang, crash, error, reference."""
     reason: str = ""
     error: float | None = None
     rank: int | None = None

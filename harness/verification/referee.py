@@ -24,6 +24,8 @@ class Referee:
         self.definition = definition
         self._launcher = launcher
         self._group: Group | None = None
+        self.objection = ""
+        """Why the last rows that had no answer had none."""
 
     def brief(self, program: Program) -> Program | None:
         """`program` with its answers, less each `compute()` that has no agreed one; None if that is all."""
@@ -49,6 +51,7 @@ class Referee:
                 return ()
             expectation = self._expect(rows, dict(tally.build.params), tally.updates[0].dtype)
             if not expectation.defined:
+                self.objection = expectation.undefined
                 return ()
             by_rank |= dict.fromkeys(group, expectation)
         return tuple(map(by_rank.get, range(world_size)))
@@ -65,14 +68,11 @@ class Referee:
     def _ask_a_rank(self, rows: Rows, params: dict[str, Any], dtype: str) -> Expectation:
         """A user's reference exists only where the plug-ins are loaded."""
         self._group = self._group or self._launcher.start(1, distributed=False)
-        name = self.definition.name
         try:
-            [answer] = self._group.call(_run_reference, name, rows, params, dtype)
+            return self._group.call(_run_reference, self.definition.name, rows, params, dtype)[0]
         except JobFailed as error:
-            raise UsageError(f"the reference of {name} failed: {error.failure.reason}") from None
-        if isinstance(answer, UsageError):
-            raise answer
-        return answer
+            self._group = None
+            return Expectation(np.nan, undefined=f"its reference failed: {error.failure.reason}")
 
 
 @lru_cache(maxsize=64)
@@ -81,14 +81,12 @@ def _remembered(name: str, question: bytes) -> Expectation:
     return DEFINITIONS[name].expect(rows.expand(), params, dtype)
 
 
-def _run_reference(
-    rank: Rank, name: str, rows: Rows, params: dict[str, Any], dtype: str
-) -> Expectation | UsageError:
+def _run_reference(rank: Rank, name: str, rows: Rows, params: dict[str, Any], dtype: str) -> Expectation:
     rank.note("the reference")
     try:
         expectation = registry.find_definition(name).expect(rows.expand(), params, dtype)
     except UsageError as error:
-        return error
+        return Expectation(np.nan, undefined=str(error))
     # More likely an overflow in the function, or rows outside its domain, than what its author means.
     if any(np.isinf(leaf).any() for leaf in leaves(expectation.value)):
         return replace(expectation, undefined="its reference is infinite")

@@ -8,6 +8,7 @@ from ..building import wrong_device
 from ..catalog import Definition
 from ..launch import Launcher
 from ..store import Records, Subject, Verdict, file_name, plain
+from ..store.verdict import REFERENCE
 from .diagnosis import Diagnosis
 from .outcome import Outcome
 from .referee import Referee
@@ -67,6 +68,8 @@ def _findings(
     records: Records,
 ) -> dict[str, Any]:
     """The fields that only a failure's verdict has. Its reproducer and its log go into `records`."""
+    if outcome.kind == REFERENCE:
+        return {"cause": REFERENCE}
     alone = diagnosis.in_one_process(outcome)
     distributed = None if alone is None else alone.symptom != outcome.symptom
     cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed)

@@ -47,7 +47,7 @@ def _of_rows(rows: Rows, inputs: str) -> Iterator[str]:
         seen = min(len(np.unique(rows.columns[1])), len(np.unique(scores.argmax(axis=1))))
         if seen < scores.shape[1]:
             yield "absent-class"
-    elif inputs in ("ranking", "examples") and len(np.unique(scores)) < len(rows):
+    elif inputs in ("ranking", "examples", "regression") and len(np.unique(scores)) < len(rows):
         yield "ties"
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..catalog import DEFINITIONS
+from ..store.verdict import REFERENCE, Status
 from .outcome import Outcome
 from .program import Program
 from .referee import Referee
@@ -11,6 +13,7 @@ from .traits import traits
 
 LEFTOVERS = "back-to-back"
 """The scenario that takes a failure which does not show in ranks of its own."""
+_PLAIN = ("even", "no-group", "compute-twice", "update-after-compute", "reset")
 
 
 class Trials:
@@ -19,6 +22,7 @@ class Trials:
         self._referee = referee
         self.outcomes: dict[tuple[str, int], Outcome] = {}
         """By scenario and world size."""
+        self._without_reference = False
 
     @property
     def failed(self) -> set[str]:
@@ -26,6 +30,8 @@ class Trials:
 
     def hold(self, name: str, programs: Sequence[Program]) -> None:
         """A scenario fails with its first program that fails, and is skipped only if all of them are."""
+        if self._without_reference:
+            return
         outcomes = []
         for program in filter(None, map(self._referee.brief, programs)):
             outcomes.append(self._try(name, program))
@@ -34,6 +40,12 @@ class Trials:
         if outcomes:
             worst = max(outcomes, key=lambda one: (one.failed, one.status == "pass", one.error or 0.0))
             self._record(name, worst)
+        elif programs and self._referee.definition.name not in DEFINITIONS:
+            # Hard rows may be outside a user's metric. Plain ones cannot be: then nothing would be checked.
+            self._without_reference = name in _PLAIN
+            reason = f"there is no right value to compare with: {self._referee.objection}"
+            status: Status = "error" if self._without_reference else "skipped"
+            self._record(name, Outcome(status, programs[0], REFERENCE, reason))
 
     def _record(self, name: str, outcome: Outcome) -> None:
         key = name, outcome.program.world_size

@@ -12,7 +12,7 @@ from ..contract import Context
 from ..store import Case
 from . import saved
 from .shards import shard
-from .workload import Workload, copy_batch
+from .workload import Workload, copy_batch, detach
 
 
 class FixedBatches(Workload):
@@ -31,6 +31,9 @@ class FixedBatches(Workload):
         for batch in self.pool:
             for tensor in leaves(batch):
                 tensor.sum()
+        # New objects on the same memory, or a cache keyed by a tensor's identity would look fast.
+        batches = islice(cycle(self.pool), len(self.schedule))
+        self.schedule[:] = [tuple(map(detach, batch)) for batch in batches]
 
 
 def metric_only(case: Case, kind: str, ctx: Context) -> FixedBatches:

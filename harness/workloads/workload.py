@@ -82,3 +82,7 @@ def copy_batch(batch: Batch) -> Batch:
 def _copy(part: Any) -> Any:
     # Tensors come first because this runs in timed loops, where walking a tree costs more than the copy.
     return part.detach().clone() if isinstance(part, Tensor) else map_leaves(_copy, part)
+
+
+def detach(part: Any) -> Any:
+    return part.detach() if isinstance(part, Tensor) else map_leaves(detach, part)

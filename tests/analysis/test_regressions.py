@@ -210,3 +210,12 @@ def test_a_case_whose_work_has_changed_is_not_compared():
     assert judgement.ok
     assert judgement.notes[0] == "Configs differ: timing.batches was 4 and is 8."
     assert judgement.checks[-1].detail == "the case itself has changed: batches was 4 and is 8"
+
+
+@pytest.mark.parametrize(("now", "noted"), [({"a": [0.50000001]}, False), ({"a": [0.25]}, True), (0.5, True)])
+def test_a_reference_that_gives_other_values_is_noted(now, noted):
+    base, new = (make_run([CASE], [verdict(case=CASE, expected=value)]) for value in ({"a": [0.5]}, now))
+    assert (
+        any("its reference or its data" in note for note in judge_live(base, new, strict=False).notes)
+        == noted
+    )

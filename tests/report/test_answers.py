@@ -118,6 +118,18 @@ def test_the_outcome(tmp_path, fields, state, word, why):
     assert told[1].endswith(why)
 
 
+@pytest.mark.parametrize(("seconds", "told"), [(1e-7, False), (10.0, True)])
+def test_a_lead_that_rests_on_a_long_reset_is_pointed_out(tmp_path, seconds, told):
+    run = simple(tmp_path)
+    run.records.timings[:] = [
+        one.model_copy(update={"reset": [seconds * (one.contender == "custom-cpu")] * len(one.update)})
+        for one in run.records.timings
+    ]
+    digest = Digest(run)
+    assert any("custom-cpu does much of its work in reset()" in text for text in notices(digest)) == told
+    assert ("custom-cpu would fall behind" in answers.fastest(digest)["accuracy"][0]) == told
+
+
 def test_a_plain_run_has_no_notices(tmp_path):
     assert notices(Digest(simple(tmp_path))) == []
 

@@ -35,9 +35,8 @@ def test_each_failing_implementation_is_recorded_as_such_and_the_others_go_on(ca
         f"Results: {run.path}",
         f"Report:  {run.path}/report/index.html",
     ]
-    servers = [
-        child for child in psutil.Process().children() if "metricbench.launch.server" in child.cmdline()
-    ]
+    alive = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
+    servers = [child for child in alive if "metricbench.launch.server" in child.cmdline()]
     assert servers
     assert [rank for server in servers for warden in server.children() for rank in warden.children()] == []
 
@@ -48,6 +47,9 @@ def test_the_default_config_goes_through_every_layer():
     assert run.ok
     assert {"digits", "even", "empty-rank"} <= set(run.verdicts.scenario)
     assert run.samples.groupby(["impl", "phase"]).size()["custom-cpu"].tolist() == [50, 50, 50]
+    assert {(one.contender, len(one.reset)) for one in run.records.timings if one.reset} == {
+        (n, 10) for n in impls
+    }
     traces = [trace for listed in run.profiles.traces for trace in listed]
     assert len(traces) == 4
     assert all((run.path / trace).is_file() for trace in traces)
@@ -106,7 +108,7 @@ def test_two_runs_at_once_do_not_collide():
 
 
 def test_a_full_disk_keeps_the_finished_cases_and_resume_runs_only_the_rest():
-    Path("small.toml").write_text(Path("small.toml").read_text().replace("rounds = 2", "rounds = 100"))
+    Path("small.toml").write_text(Path("small.toml").read_text().replace("rounds = 2", "rounds = 150"))
     selection = {"impls": "sound", "world_sizes": [1, 2], "device": "cpu", "out": "out", "quiet": True}
     mb.run("small.toml", **selection | {"world_sizes": 1, "out": "one-case"})
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)

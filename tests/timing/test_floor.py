@@ -33,5 +33,5 @@ def test_each_argument_is_read_once_in_its_own_fastest_way(monkeypatch):
     pool = [(torch.tensor(float(index)), torch.tensor(10 + index)) for index in range(2)]
     reader = floor.PlainRead(pool, lambda: None)
     reads.clear()
-    reader.update(*pool[1])
+    reader.update(*(tensor.detach() for tensor in pool[1]))
     assert reads == [(1, 1), (11, 3)]

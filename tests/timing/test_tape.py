@@ -43,6 +43,14 @@ def test_fixed_batches_reach_the_loop_with_nothing_in_between():
     assert FixedTape(workload).follow(workload.stream()) is workload.schedule
 
 
+def test_no_tensor_object_is_given_twice_though_its_memory_is():
+    workload, given = FixedBatches(batches()[:1], 3), []
+    for _ in range(2):
+        workload.rewind()
+        given += [preds for preds, _ in workload.stream()]
+    assert (len(set(map(id, given))), len({preds.data_ptr() for preds in given})) == (6, 1)
+
+
 def test_a_workload_that_overwrites_its_own_buffer_is_not_damage():
     buffer = torch.zeros(2)
 

@@ -1,11 +1,17 @@
 """A metric outside the catalogue, defined and implemented in the calling process."""
 
+import math
+import os
+
 import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from scipy.stats import spearmanr
 
 import metricbench as mb
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def define(reference, scale=1.0):
@@ -35,7 +41,7 @@ def log_cosh(preds, target):
     return np.log(np.cosh(preds - target)).mean()
 
 
-def test_a_sound_one_passes_every_scenario(in_tmp_path):
+def test_a_sound_one_passes_every_scenario():
     define(log_cosh)
     run = mb.verify(world_sizes=2, quiet=True)
     statuses = dict(zip(run.verdicts.scenario, run.verdicts.status, strict=True))
@@ -44,7 +50,7 @@ def test_a_sound_one_passes_every_scenario(in_tmp_path):
     assert {"many-batches", "tiny-scale", "random"} <= set(statuses)
 
 
-def test_a_slightly_wrong_one_fails_with_a_script_that_holds_its_code(in_tmp_path, run_script):
+def test_a_slightly_wrong_one_fails_with_a_script_that_holds_its_code(run_script):
     define(log_cosh, scale=1.001)
     run = mb.verify(scenarios="even", world_sizes=2, quiet=True)
     [verdict] = run.records.verdicts
@@ -54,7 +60,106 @@ def test_a_slightly_wrong_one_fails_with_a_script_that_holds_its_code(in_tmp_pat
     assert "rank 0: got" in output
 
 
-def test_a_broken_reference_is_bad_input_and_no_verdict(in_tmp_path):
-    define(lambda preds, target: preds.nonesuch)
-    with pytest.raises(mb.UsageError, match="the reference of log_cosh raised AttributeError"):
-        mb.verify(scenarios="even", world_sizes=1, quiet=True)
+@pytest.mark.parametrize(
+    ("reference", "reason"),
+    [
+        (lambda preds, target: preds.nonesuch, "AttributeError"),
+        (lambda preds, target: preds[1:] - target, "(test_own_metric.py, line"),
+        (lambda preds, target: None, "returned None"),
+        (lambda preds, target: np.nan, "gives NaN"),
+        (lambda preds, target: os.abort(), "SIGABRT"),
+    ],
+)
+def test_a_broken_reference_fails_the_run_whatever_else_passes(reference, reason):
+    define(reference)
+    selection = {"metrics": ["log_cosh", "mse"], "impls": ["mine", "cpu-tensor"], "world_sizes": 1}
+    run = mb.verify(scenarios="even", quiet=True, **selection)
+    verdicts = run.verdicts.set_index("impl")
+    assert (run.ok, verdicts.status.to_dict()) == (False, {"mine": "error", "cpu-tensor": "pass"})
+    assert verdicts.cause["mine"] == "reference"
+    assert reason in verdicts.reason["mine"]
+
+
+def test_rows_that_the_reference_refuses_are_skipped_in_a_scenario_and_an_error_in_a_workload():
+    define(lambda preds, target: log_cosh(preds, target) + 0 * math.sqrt(target.min()))
+
+    @mb.workload("below-zero", inputs="regression")
+    def below_zero(ctx):
+        return lambda: [(torch.zeros(3), -torch.ones(3))]
+
+    run = mb.verify(scenarios=["even", "negative"], workloads="below-zero", world_sizes=1, quiet=True)
+    verdicts = run.verdicts.set_index("scenario")
+    assert verdicts.status.to_dict() == {"even": "pass", "negative": "skipped", "below-zero": "error"}
+    assert all("math domain error" in reason for reason in verdicts.reason[["negative", "below-zero"]])
+
+
+def retaining(inputs, reference, formula, **promises):
+    mb.metric("own", inputs=inputs, **promises)(reference)
+
+    @mb.implementation("own", name="mine")
+    class Retaining(mb.StatefulMetric):
+        def __init__(self, ctx):
+            super().__init__(ctx, dict.fromkeys(("preds", "target"), mb.State([], reduce="concat")))
+
+        def update(self, preds, target):
+            self.add(preds=preds, target=target)
+
+        def finish(self, state):
+            return formula(state["preds"], state["target"])
+
+
+def failed(*scenarios):
+    verdicts = mb.verify(scenarios=scenarios, world_sizes=1, quiet=True).verdicts
+    return set(verdicts.query("status != 'pass'").scenario)
+
+
+@pytest.mark.parametrize(
+    ("bins", "scenarios"),
+    [
+        (lambda preds: np.minimum(np.floor(preds * 10), 9), set()),
+        (lambda preds: np.floor(preds * 10), {"zeros"}),
+        (lambda preds: np.maximum(np.ceil(preds * 10) - 1, 0), {"ties"}),
+    ],
+)
+def test_scores_on_the_edges_of_bins(bins, scenarios):
+    def error(preds, target, bins=lambda preds: np.minimum(np.floor(preds * 10), 9)):
+        return sum(abs((target - preds)[bins(preds) == index].sum()) for index in range(10)) / len(preds)
+
+    retaining("ranking", error, lambda preds, target: error(preds.double().numpy(), target.numpy(), bins))
+    found = failed("even", "ties", "zeros")
+    assert scenarios <= found if scenarios else not found
+
+
+def test_a_rank_correlation_that_ignores_ties_fails_only_where_there_are_some():
+    def by_position(*columns):
+        return torch.stack([column.argsort().argsort() for column in columns]).double().corrcoef()[0, 1]
+
+    retaining("regression", lambda preds, target: spearmanr(preds, target).statistic, by_position)
+    # Rounding to float16 makes ties too.
+    assert failed("quick") == {"ties", "float16"}
+
+
+@pytest.mark.parametrize(("promise", "scenario"), [("counts", "bfloat16"), ("fixed_size", "long-stream")])
+def test_a_promise_makes_the_checks_stricter(promise, scenario):
+    @mb.metric("hits", inputs="classification", **{promise: True})
+    def hits(preds, target):
+        return (preds.argmax(1) == target).mean()
+
+    @mb.implementation("hits", name="narrow")
+    class Narrow(mb.StatefulMetric):
+        def __init__(self, ctx):
+            super().__init__(ctx, dict.fromkeys(("hits", "rows"), mb.State(0.0, dtype=torch.float32)))
+
+        def update(self, preds, target):
+            self.add(hits=(preds.argmax(1) == target).sum(), rows=len(target))
+            self.rounding = torch.finfo(preds.dtype).eps / 2
+
+        def finish(self, state):
+            return state["hits"] / state["rows"] * (1 + self.rounding)
+
+    assert failed("even", scenario) == {scenario}
+
+
+def test_a_reference_in_scikit_learns_order_is_refused():
+    with pytest.raises(mb.UsageError, match="takes y_true first"):
+        mb.metric("mape", inputs="regression")(lambda y_true, y_pred: 0.0)

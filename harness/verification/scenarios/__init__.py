@@ -62,7 +62,6 @@ _SCENARIOS: dict[str, Callable[[Setting], Drafts]] = {
 }
 
 NAMES = tuple(_SCENARIOS)
-SUMMARIES = {name: scenario.__doc__ or "" for name, scenario in _SCENARIOS.items()}
 QUICK = (
     "even",
     "compute-twice",

@@ -126,6 +126,11 @@ class Draft:
         tilt = 0.6 * place + 0.4 * _PHASES[self._batches[rank] % len(_PHASES)]
         self._batches[rank] += 1
         columns = DRAWS[self.setting.inputs](self.setting.rng, max(count, 1), self.params, tilt)
+        if self.setting.inputs == "regression" and not self.setting.catalogued:
+            # Three decimals would tie by chance, and a rank correlation's fault would show anywhere.
+            columns = tuple(
+                column + self.setting.rng.integers(500, size=len(column)) / 1e6 for column in columns
+            )
         return tuple(column[:count] for column in (self._change(*columns) if self._change else columns))
 
     def give(self, rank: int, columns: Columns, copies: Any = 1, *, times: int = 1) -> Self:

@@ -22,8 +22,18 @@ def ties(setting: Setting) -> Drafts:
             return np.ceil((first - first.max(axis=1, keepdims=True)) * 2) + 1, *others
         return (first * 4).round() / 4, *others
 
+    def on_a_threshold(scores: Array, labels: Array) -> Columns:
+        # The neighbours pull the other way, so it shows on which side of a bin's edge 0.5 falls.
+        scores[:6], labels[:6] = (0.5, 0.5, 0.484375, 0.484375, 0.515625, 0.515625), (1, 1, 0, 0, 0, 0)
+        return scores, labels
+
     if setting.inputs in ("classification", "ranking", "examples"):
         yield setting.draft(coarse).update().epoch()
+    if setting.inputs == "ranking":
+        yield setting.draft(on_a_threshold).epoch()
+    # No regression metric of the catalogue goes by ranks, but a user's may.
+    if setting.inputs == "regression" and not setting.catalogued:
+        yield setting.draft(lambda preds, target: (preds.round() + 0.25, target.round())).epoch()
 
 
 def absent_class(setting: Setting) -> Drafts:
@@ -60,7 +70,7 @@ def perfect(setting: Setting) -> Drafts:
 
 
 def zeros(setting: Setting) -> Drafts:
-    """Exact zeros: probabilities, targets, and all the weights of a batch or a rank."""
+    """Exact zeros: probabilities, targets, all the weights of a batch or a rank; scores of 0 and 1."""
 
     def certain(probabilities: Array) -> Columns:
         probabilities[::2] = np.eye(1, probabilities.shape[1])
@@ -72,6 +82,12 @@ def zeros(setting: Setting) -> Drafts:
         first[::3], second[::4] = 0, 0
         return first, second
 
+    def saturated(scores: Array, labels: Array) -> Columns:
+        scores[:4], labels[:4] = (0, 0, 1, 1), (0, 1, 0, 1)
+        return scores, labels
+
+    if setting.inputs == "ranking":
+        yield setting.draft(saturated).epoch()
     if setting.inputs == "probabilities":
         yield setting.draft(certain).epoch()
     if setting.inputs == "weighted":
