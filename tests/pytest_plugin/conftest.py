@@ -38,6 +38,9 @@ def project(pytester, monkeypatch):
     """A user's folder with three plug-ins, and a function that runs one test module in it."""
     pytester.makepyfile(sound=SOUND, mean_of_means=MEAN_OF_MEANS, unmerged=UNMERGED)
 
+    # pytest-benchmark takes no times if it finds this, which the inner run would inherit.
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+
     def forget_the_users_modules(_):
         for name, module in list(sys.modules.items()):
             if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(pytester.path)):
