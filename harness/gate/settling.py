@@ -7,6 +7,8 @@ differ in speed.
 import os
 from contextlib import suppress
 
+import psutil
+
 from ..launch import Rank
 from ..store import Case
 from ..study.inventory import code_under_test, hash_files
@@ -25,9 +27,10 @@ def cores_for(case: Case, launch: int) -> list[set[int]]:
 
 
 def settle(rank: Rank, cores: list[set[int]]) -> None:
-    if cores:
+    """gloo's threads too, since waking a thread on another core costs an unsteady time."""
+    for thread in psutil.Process().threads() if cores else ():
         with suppress(OSError):  # Some containers forbid it, which only costs precision.
-            os.sched_setaffinity(0, cores[rank.index])
+            os.sched_setaffinity(thread.id, cores[rank.index])
 
 
 def loaded(rank: Rank) -> dict[str, str]:

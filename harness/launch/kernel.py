@@ -1,6 +1,7 @@
 """What Linux offers for keeping track of processes. Elsewhere, process groups and psutil have to do."""
 
 import ctypes
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -19,6 +20,17 @@ def die_with_parent() -> None:
 def adopt_orphans() -> None:
     """A process that a plug-in detached then stays a descendant, and can be found."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def never_preempt() -> None:
+    """For this thread and those that it starts: on waking, they let the running thread finish its turn.
+
+    gloo's polling thread spins while another holds a connection's lock. Where it has just taken that one's
+    core, a collective stalls for milliseconds, and times would measure the scheduler's luck.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def is_runnable(pid: int) -> bool:

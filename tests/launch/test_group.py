@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -189,3 +190,11 @@ def test_ranks_are_spread_evenly_over_the_nodes_first_node_first():
     assert spread(5, 2) == (range(3), range(3, 5))
     assert spread(2, 3) == (range(1), range(1, 2))
     assert spread(1, 2) == (range(1),)
+
+
+def test_no_thread_of_gloo_takes_the_core_of_one_that_holds_its_lock():
+    def policies(rank):
+        names = {int(task.name): (task / "comm").read_text() for task in Path("/proc/self/task").iterdir()}
+        return {os.sched_getscheduler(thread) for thread, name in names.items() if "gloo" in name}
+
+    assert Launcher().run(2, policies) == [{os.SCHED_BATCH}] * 2
