@@ -79,14 +79,13 @@ def launches_at(look: int, first: int) -> int:
 
 
 def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
-    """The cases and contenders that more launches could settle. One that is slower in a phase is settled."""
-
-    def having(outcome: Outcome) -> set[tuple[str, str]]:
-        return {
-            (check.where, check.contender) for check in checks if check.timing and check.outcome == outcome
-        }
-
-    return having("inconclusive") - having("slower")
+    """The cases and contenders worth more launches. One that is slower in any case has failed already."""
+    failed = {(check.metric, check.contender) for check in checks if check.outcome == "slower"}
+    return {
+        (check.where, check.contender)
+        for check in checks
+        if check.timing and check.outcome == "inconclusive" and (check.metric, check.contender) not in failed
+    }
 
 
 def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[Check]:
