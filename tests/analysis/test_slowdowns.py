@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from metricbench.analysis import slowdowns
-from metricbench.analysis.estimates import Mean
+from metricbench.analysis.estimates import Estimate, Mean
+from metricbench.analysis.judgement import Check, Timing
 from metricbench.analysis.series import log_ratios
 from metricbench.analysis.slowdowns import LOOKS, Standard, launches_at
 from tests.analysis.runs import simulate, steady, timed_run
@@ -90,3 +91,10 @@ def test_further_launches_settle_a_timing_through_drift_outliers_and_launch_effe
     rng, standard = np.random.default_rng(2), Standard(0.05, 4, LOOKS)
     found = Counter(sequence(rng, ratio, standard, 0.03) for _ in range(TRIALS))
     assert found[outcome] >= 0.95 * TRIALS
+
+
+def test_an_implementation_that_is_slower_in_one_case_gets_no_more_launches_in_another():
+    timing = Timing("update", Estimate(1.1, None), 5, 0.05, None, 1.0, 1.1)
+    found = [("a", "mine", "slower"), ("b", "mine", "inconclusive"), ("b", "other", "inconclusive")]
+    checks = [Check("time", "mse", name, case, "update", end, timing=timing) for case, name, end in found]
+    assert slowdowns.undecided(checks) == {("b", "other")}

@@ -1,0 +1,106 @@
+# Shows a fault in a metric.
+#
+# torchmetrics, accuracy, scenario one-rank-updates: hang
+#
+# rank 0 waited for barrier in compute(); rank 1 had returned
+#
+# Run this file with python. It starts its own ranks and exits with 1 while the fault is there. A step that
+# hangs ends with each rank's stack; an argument sets the seconds to wait for that.
+
+import faulthandler
+import multiprocessing
+import os
+import sys
+import tempfile
+import torch
+import torch.distributed as dist
+import traceback
+from torch.multiprocessing.spawn import ProcessExitedException
+from torch.multiprocessing.spawn import start_processes
+from types import SimpleNamespace as Context
+
+
+def play(rank, device):
+    metric = create(device, {'num_classes': 4})
+    yield None
+    if rank == 0:
+        metric.update(torch.tensor([[2.25, 1.875, 1.625, 1.125]]), torch.tensor([0]))
+    if rank == 1:
+        metric.update(torch.tensor([[1.25, 2.125, 1.5, 2.0]]), torch.tensor([1]))
+    yield mismatch(metric.compute(), 1.0, rtol=0.0001, atol=5e-05)
+    if rank == 0:
+        metric.update(torch.tensor([[1.5, 2.375, 1.875, 2.0]]), torch.tensor([1]))
+    yield mismatch(metric.compute(), 1.0, rtol=0.0001, atol=3.3333334e-05)
+
+
+def create(device, params, group=None):
+    rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
+    ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync=None)
+    return accuracy(ctx)
+
+
+def _multiclass(kind, ctx, validate, **options):
+    metric = kind(ctx.params['num_classes'], validate_args=validate, process_group=ctx.group, **options)
+    return metric.to(ctx.device)
+
+
+def accuracy(ctx, validate=True):
+    from torchmetrics.classification import MulticlassAccuracy
+    return _multiclass(MulticlassAccuracy, ctx, validate, average='micro')
+
+
+def join(rank, world_size, kind, folder):
+    torch.set_num_threads(1)
+    device = torch.device(kind)
+    if kind == 'cuda':
+        device = torch.device(kind, rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    if folder:
+        os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world_size))
+        loopback = 'lo0' if sys.platform == 'darwin' else 'lo'
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        backend = 'nccl' if kind == 'cuda' and world_size <= torch.cuda.device_count() else 'gloo'
+        dist.init_process_group(backend, f'file://{folder}/store', rank=rank, world_size=world_size)
+    return device
+
+
+def run(play, world_size, device, seconds, joined=True):
+    """Fork the ranks. They meet at each `yield` of `play`, which gives a fault, "" or None for no check."""
+    seconds = float(sys.argv[1]) if sys.argv[1:] else seconds
+    meeting = multiprocessing.get_context('fork').Barrier(world_size)
+
+    def main(rank, folder):
+        faulthandler.enable()
+        faulthandler.dump_traceback_later(max(seconds, 120), exit=True)
+        failed = False
+        try:
+            for fault in play(rank, join(rank, world_size, device, folder if joined else None)):
+                if fault is not None:
+                    print(f"rank {rank}: {fault or 'as expected'}\n", end='', flush=True)
+                failed = failed or bool(fault)
+                faulthandler.dump_traceback_later(2 * seconds, exit=True)
+                meeting.wait()
+                faulthandler.dump_traceback_later(seconds, exit=True)
+        except BaseException:
+            traceback.print_exc()
+            failed = True
+        os._exit(failed)
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            start_processes(main, (folder,), world_size, start_method='fork')
+        except ProcessExitedException as error:
+            sys.exit(f'FAILED: {error}')
+    print('passed')
+
+
+def mismatch(got, expected, rtol=0.0, atol=0.0):
+    x, y, atol = (torch.as_tensor(v, dtype=torch.float64, device='cpu').detach() for v in (got, expected, atol))
+    if x.shape == y.shape:
+        near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
+        if (near | (x == y) | x.isnan() & y.isnan()).all():
+            return ''
+    return f'got {(x.tolist() if x.numel() < 100 else x)}, expected {(y.tolist() if y.numel() < 100 else y)}'
+
+
+if __name__ == "__main__":
+    run(play, 2, 'cpu', seconds=10)
