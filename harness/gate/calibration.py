@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Protocol
@@ -26,6 +26,7 @@ from ..analysis.judgement import Judgement
 from ..analysis.ranking import rank
 from ..analysis.regressions import judge_live
 from ..analysis.series import PHASES, collect, log_ratios
+from ..config.schema import Profiling, Verify
 from ..report import units
 from ..store import Run, load
 from .live import run_check
@@ -94,6 +95,9 @@ class Checks:
         self._slowdown = slowdown
         self._base, self._plugin = _write(folder / "base", 0.0).parent, _write(folder / "work", slowdown)
         self._request = _request(self._plugin, ["mine"], workloads)
+        if slowdown:  # Only a time can be a catch, and the other stages would add minutes in all.
+            times_only = {"verify": Verify(scenarios=[]), "profile": Profiling(enabled=False)}
+            self._request = replace(self._request, config=self._request.config.model_copy(update=times_only))
 
     def run(self, trial: int) -> str:
         out, whole = self._base.parent / str(trial), not self._slowdown and trial % _WHOLE_COMMAND_EVERY == 0
