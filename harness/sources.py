@@ -13,10 +13,13 @@ from typing import TYPE_CHECKING
 from .errors import UsageError
 from .origins import file_of
 from .registered import Registered
-from .registry import SHIPPED
+from .registry import REGISTRY, SHIPPED
 
 if TYPE_CHECKING:
     from .config import Config
+
+PLUGIN_OF: dict[tuple[str, str], Path] = {}
+"""By metric and name: the plug-in whose loading registered an implementation, in whichever module."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,12 @@ def load_plugin(file: Path) -> None:
         if file_of(name) == file.resolve():
             return
         name = f"{module.__name__}_plugin"
+    known = set(REGISTRY.implementations)
     try:
         _execute(name, file)
     except (Exception, SystemExit) as error:
         raise UsageError(_explain(file, error)) from error
+    PLUGIN_OF.update(dict.fromkeys(REGISTRY.implementations.keys() - known, file))
 
 
 def _explain(file: Path, error: BaseException) -> str:

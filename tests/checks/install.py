@@ -78,7 +78,7 @@ def main():
         call(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", scratch, scratch / "clone")
         (wheel,) = scratch.glob("*.whl")
         check(wheel, scratch / "wheel", sys.argv[1:])
-        check(f"metricbench[torcheval] @ git+{ROOT.as_uri()}", scratch / "git", sys.argv[1:])
+        check(f"git+{ROOT.as_uri()}", scratch / "git", sys.argv[1:])
     print("Both installations work.")
 
 

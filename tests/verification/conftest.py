@@ -10,7 +10,11 @@ from metricbench.verification import verify_subject
 from metricbench.verification.scenarios import NAMES
 
 HERE = Path(__file__).parent
-PLUGINS = HERE / "planted.py", HERE / "sound.py", HERE.parent / "impls/libraries/zeros_and_cat.py"
+PLUGINS = (
+    *sorted(HERE.glob("planted/*.py")),
+    HERE / "sound.py",
+    HERE.parent / "impls/libraries/zeros_and_cat.py",
+)
 
 
 @pytest.fixture(scope="session")

@@ -27,7 +27,7 @@ def test_a_hang_names_each_ranks_collective_and_stack(verify):
         ("blocked", "all_reduce"),
         ("returned", None),
     ]
-    assert "planted.py" in verdict.ranks[0].stack
+    assert "planted/" in verdict.ranks[0].stack
     assert "in merged" in verdict.ranks[0].stack
     assert verdict.rank_values == [None, None, 0.0]
     assert b"in merged" in records.files["logs/leaves-early-mse-empty-rank-3-ranks.log"]

@@ -12,6 +12,7 @@ from pathlib import Path
 from ... import adapters, building, registry
 from ...launch import JobFailed, Launcher, Rank
 from ...launch.pickling import dumps
+from ...sources import PLUGIN_OF
 from ...store import Subject
 from .inlining import Inliner
 
@@ -57,11 +58,11 @@ def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_buil
     origin.imports.add("from metricbench.registry import find_implementation")
     if not entry.shipped:
         origin.preparation = [_search_path(entry.module)]
-        if "." in entry.module:
-            origin.preparation.append(f"__import__({entry.module!r})")
-        else:
+        if plugin := PLUGIN_OF.get((entry.metric, entry.name)):
             origin.imports |= {"from pathlib import Path", "from metricbench.sources import load_plugin"}
-            origin.preparation.append(f"load_plugin(Path({sys.modules[entry.module].__file__!r}))")
+            origin.preparation.append(f"load_plugin(Path({str(plugin)!r}))")
+        else:
+            origin.preparation.append(f"__import__({entry.module!r})")
     return origin
 
 
