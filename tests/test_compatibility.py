@@ -138,7 +138,7 @@ def test_exit_codes():
 
 
 def test_every_format_version_has_a_stored_run():
-    assert {folder.name for folder in FIXTURES.iterdir()} == {
+    assert {folder.name for folder in FIXTURES.glob("format-*")} == {
         f"format-{version}" for version in range(1, FORMAT_VERSION + 1)
     }
 
