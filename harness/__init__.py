@@ -7,14 +7,16 @@ package costs nothing and reading stored results needs no torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import compat as compat
+
 if TYPE_CHECKING:
     from .api import run, verify
-    from .building import create
-    from .contract import Context, Unsupported
     from .errors import UsageError
     from .impls.state import State
     from .impls.stateful import StatefulMetric
-    from .registry import implementation, metric, workload
+    from .plugins.building import create
+    from .plugins.contract import Context, Unsupported
+    from .plugins.registry import implementation, metric, workload
     from .store import Run, load
 
 __all__ = [
@@ -34,19 +36,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Context": ".contract",
+    "Context": ".plugins.contract",
     "Run": ".store",
     "State": ".impls.state",
     "StatefulMetric": ".impls.stateful",
-    "Unsupported": ".contract",
+    "Unsupported": ".plugins.contract",
     "UsageError": ".errors",
-    "create": ".building",
-    "implementation": ".registry",
+    "create": ".plugins.building",
+    "implementation": ".plugins.registry",
     "load": ".store",
-    "metric": ".registry",
+    "metric": ".plugins.registry",
     "run": ".api",
     "verify": ".api",
-    "workload": ".registry",
+    "workload": ".plugins.registry",
 }
 
 

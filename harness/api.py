@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from .config import Overrides, read
 from .errors import UsageError
 from .store import Run
-from .study.conduct import conduct
+from .study.run import conduct
 
 T = TypeVar("T")
 File: TypeAlias = str | PathLike[str]

@@ -1,8 +1,8 @@
 import pytest
 
 from metricbench.launch import Launcher
-from metricbench.registry import REGISTRY
-from metricbench.sources import Sources
+from metricbench.plugins.registry import REGISTRY
+from metricbench.plugins.sources import Sources
 
 
 def pytest_runtest_setup(item):

@@ -8,11 +8,11 @@ import pytest
 from typer.main import get_command
 
 import metricbench as mb
-from metricbench import registry
 from metricbench.catalog import DEFINITIONS
 from metricbench.cli.commands import app
 from metricbench.config import schema, shipped
-from metricbench.sources import Sources
+from metricbench.plugins import registry
+from metricbench.plugins.sources import Sources
 from metricbench.store.manifest import FORMAT_VERSION
 from metricbench.verification import scenarios
 from metricbench.workloads.specs import SPECS

@@ -1,9 +1,9 @@
 """What each metric means: its inputs, parameters, NumPy float64 reference and tolerance. No torch here."""
 
+from ..inputs.kinds import INPUT_KINDS, InputKind, input_kind
 from .custom import define
 from .definition import Definition
 from .expectation import Comparison, Expectation
-from .inputs import INPUT_KINDS, InputKind, input_kind
 from .metrics import DEFINITIONS
 
 __all__ = [

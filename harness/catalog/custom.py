@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import UsageError
+from ..inputs.kinds import Params, input_kind
 from .definition import Definition, count_rows
 from .expectation import Expectation, as_numbers, form_mismatch
-from .inputs import Params, input_kind
 from .parameters import whole_number
 
 PARTS = 5

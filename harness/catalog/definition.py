@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import UsageError, suggest
+from ..inputs.kinds import Params, input_kind
 from .expectation import HALF_EPSILON, Expectation
-from .inputs import Params, input_kind
 from .parameters import check_values
 
 

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import UsageError, suggest
-from .inputs import Params
+from ..inputs.kinds import Params
 
 AVERAGES = ("macro", "micro", "weighted", "none")
 

@@ -101,7 +101,7 @@ def check(
     request = _request(locals())
     from rich.console import Console
 
-    from ..launch.forks import fork_server
+    from ..launch.server_client import fork_server
 
     fork_server()
     from ..gate import commands as gate

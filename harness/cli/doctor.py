@@ -11,7 +11,7 @@ from ..report.escape import printable
 from ..store import Environment
 from ..study.inventory import Offer
 from ..study.setup import take_stock
-from ..study.trial import meet, try_out
+from ..study.smoke_tests import meet, try_out
 
 _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from ..config import Request
 from ..launch import Launcher, NodeLost
 from ..launch.cluster import Cluster, under_torchrun
-from ..launch.forks import fork_server
-from ..sources import Sources
-from ..study.conduct import conduct
+from ..launch.server_client import fork_server
+from ..plugins.sources import Sources
 from ..study.plan import Kind
+from ..study.run import conduct
 
 
 def conduct_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: bool) -> bool:

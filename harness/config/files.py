@@ -9,7 +9,7 @@ from typing import Any
 
 from ..encoding import encoding_of
 from ..errors import UsageError, suggest
-from ..limits import MOST_CONFIG_BYTES
+from .limits import MOST_CONFIG_BYTES
 
 _SLIPS = (
     (r"[\u2018\u2019\u201c\u201d]", 'Use straight quotes ("), not curly ones.'),

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
-from ..limits import MOST_RANKS
 from ..store import MetricSpec
+from .limits import MOST_RANKS
 
 T = TypeVar("T")
 

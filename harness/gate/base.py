@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
-from ..origins import is_installed
+from ..launch.module_paths import is_installed
 from ..store import Commit
 from . import export
-from .mirror import Mirror
+from .path_map import Mirror
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Self
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from .mirror import Mirror
+from .path_map import Mirror
 
 _LAYOUTS = ("", "src")
 

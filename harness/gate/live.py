@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..store import Records, Run, RunWriter, load
 from ..study import Setup, folders, runner, tasks
 from ..study.inventory import changed_files
-from . import outputs, sides, turns
+from . import outputs, paired_timing, sides
 from .base import open_base
 from .redirect import NotInBase
 from .wording import Result
@@ -36,7 +36,7 @@ def run_check(
             stack.enter_context(RunWriter.create(out / name, setup.manifest))
             for name, setup in zip(_FOLDERS, setups, strict=True)
         ]
-        timed = turns.take_turns(*setups, bias, lambda text: progress.print(Text(text)))
+        timed = paired_timing.take_turns(*setups, bias, lambda text: progress.print(Text(text)))
         runs = []
         for name, setup, writer, side in zip(_FOLDERS, setups, writers, timed, strict=True):
             progress.print(f"counts and scenarios: {name}")
@@ -52,7 +52,7 @@ def run_check(
     return Result(judgement, found.name, before, after, identical)
 
 
-def _complete(setup: Setup, writer: RunWriter, side: turns.Side, progress: Console) -> Run:
+def _complete(setup: Setup, writer: RunWriter, side: paired_timing.Side, progress: Console) -> Run:
     """Store the timing stage as done, so that the runner goes on from there."""
     timing_stage, *_ = tasks.stages(setup, set(), set())
     records: Records = runner.mark_allowed(side.records(), setup.request.config.allow_failures)

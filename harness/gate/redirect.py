@@ -20,10 +20,10 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from ..launch import Rank
-from ..origins import module_files
-from ..sources import Sources
+from ..launch.module_paths import module_files
+from ..plugins.sources import Sources
 from .installs import Installs
-from .mirror import Mirror
+from .path_map import Mirror
 
 _LIBRARIES = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib"))
 

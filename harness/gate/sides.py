@@ -9,8 +9,8 @@ from pathlib import Path
 from ..config import Request, read
 from ..errors import UsageError
 from ..launch import JobFailed, Launcher
-from ..registry import SHIPPED
-from ..sources import Sources
+from ..plugins.registry import SHIPPED
+from ..plugins.sources import Sources
 from ..store import Case, Contender, Manifest
 from ..study import Setup
 from ..study.inventory import Inventory, changed_files
@@ -20,7 +20,7 @@ from ..workloads.specs import SPECS
 from . import export
 from .base import Base
 from .installs import Installs
-from .mirror import Mirror
+from .path_map import Mirror
 from .redirect import SideSources, load_watched
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()

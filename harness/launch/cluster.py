@@ -17,8 +17,8 @@ import psutil
 
 from ..errors import UsageError
 from .failure import NodeLost
-from .forks import fork_server
 from .messages import Site
+from .server_client import fork_server
 
 _MEETING = timedelta(minutes=5)
 _CONNECT_SECONDS = 20.0

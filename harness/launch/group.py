@@ -13,8 +13,8 @@ from .channel import Channel
 from .failure import JobFailed, NodeLost, diagnose
 from .messages import Answer, Ask, Call, Outcome, Returned, Sighting
 from .pickling import dumps
-from .progress import Progress
 from .rank import Rank
+from .stalls import Progress
 
 P = ParamSpec("P")
 T = TypeVar("T")

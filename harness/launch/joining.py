@@ -7,7 +7,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
-from . import kernel
+from . import linux
 from .messages import Start
 from .rank import Noticeboard, Rank
 
@@ -41,7 +41,7 @@ def join(index: int, start: Start, scratch: str, board: Noticeboard) -> Rank:
     store = _store(start, scratch)
     backend = "nccl" if device.type == "cuda" and _one_gpu_each(store, start) else "gloo"
     if backend == "gloo" and start.world_size > 1:
-        kernel.never_preempt()
+        linux.never_preempt()
     dist.init_process_group(
         backend,
         store=store,

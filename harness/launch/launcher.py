@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..errors import UsageError
 from .channel import Channel
 from .failure import NodeLost
-from .forks import fork_server, last_words
 from .group import Group
 from .messages import Site, Start
 from .pickling import dumps
+from .server_client import fork_server, last_words
 
 if TYPE_CHECKING:
     from .cluster import Cluster

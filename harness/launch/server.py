@@ -29,10 +29,9 @@ _LIBRARIES = (
     "sklearn.metrics",
 )
 _RANK_SIDE = (
-    "building",
-    "sources",
+    "plugins",
     "study.inventory",
-    "study.trial",
+    "study.smoke_tests",
     "verification",
     "timing",
     "workloads",
@@ -51,7 +50,7 @@ def main(descriptor: int, protocol: int) -> None:
         # What is missing or broken fails again in the rank that needs it, and is reported there.
         with suppress(Exception):
             import_module(name)
-    from .warden import guard
+    from .agent import guard
 
     gc.freeze()  # A collection in a child would otherwise copy every page that holds an object.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

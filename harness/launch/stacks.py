@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 from traceback import FrameSummary, StackSummary, TracebackException
 
-from ..origins import in_standard_library
+from .module_paths import in_standard_library
 
 STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
 

@@ -11,7 +11,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from . import kernel
+from . import linux
 from .channel import Channel
 from .joining import join
 from .messages import Raised, Returned, Site, Start
@@ -23,7 +23,7 @@ from .stacks import STACK_SIGNAL, describe_exception
 def isolate(site: Site, output: int, stacks: int) -> None:
     """Take on the supervisor's surroundings, and make sure that this process can be watched and ended."""
     os.setpgid(0, 0)
-    kernel.die_with_parent()
+    linux.die_with_parent()
     for descriptor in (1, 2):
         os.dup2(output, descriptor)
     sys.stdout, sys.stderr = (

@@ -12,18 +12,18 @@ from typing import Any
 import torch
 from torch.autograd.profiler import record_function
 
-from .. import registry
-from ..contract import Metric, Unsupported
 from ..launch import Rank
+from ..plugins import registry
+from ..plugins.contract import Metric, Unsupported
 from ..store import Case, Contender, SyncSite
 from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
+from .call_sites import Site, explain
 from .collectives import CollectiveLog
+from .fake_cuda import DEVICE, stand_in
 from .recording import Tracer, profiler, read
 from .replay import Replay
-from .sites import Site, explain
-from .standin import DEVICE, stand_in
 from .state import growth, state_bytes
 from .syncs import SyncLog, measured_syncs
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.autograd.profiler import profile, record_function
 
-from ..arrays import Batch
+from ..inputs.batch import Batch
 from ..launch import Rank
 from ..store.traces import COMPUTE, LOOP, UPDATE
 from ..workloads.workload import Phase, Watch

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from ..arrays import Batch, leaves, map_leaves
-from ..contract import Metric
+from ..inputs.batch import Batch, leaves, map_leaves
 from ..launch import Rank
+from ..plugins.contract import Metric
 from ..workloads.workload import Workload, copy_batch
 
 _UPDATES, _FEW_UPDATES = 20, 4

@@ -12,7 +12,7 @@ from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, Module
 import numpy as np
 import torch
 
-from ..contract import Context
+from ..plugins.contract import Context
 
 _NUMBER_BYTES = 8
 """For a Python number of any size, so that a counter that gains a digit has not grown."""

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import torch
 from torch.overrides import TorchFunctionMode
 
-from .sites import Site, current_site
+from .call_sites import Site, current_site
 
 _OPERATORS = {"__getitem__": "indexing", "__setitem__": "indexed assignment", "__contains__": "in"}
 _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__"}

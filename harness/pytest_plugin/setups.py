@@ -12,10 +12,10 @@ import pytest
 from ..config import Overrides, Request, read, shipped
 from ..config.request import FLAGS
 from ..errors import UsageError
-from ..launch.forks import fork_server
-from ..origins import file_of
-from ..registry import REGISTRY, Implementation
-from ..sources import Sources
+from ..launch.module_paths import file_of
+from ..launch.server_client import fork_server
+from ..plugins.registry import REGISTRY, Implementation
+from ..plugins.sources import Sources
 from ..study import Setup, set_up
 from ..study.plan import Kind
 

@@ -7,12 +7,13 @@ from hashlib import file_digest
 from pathlib import Path
 from typing import NoReturn
 
-from .. import catalog, registry
+from .. import catalog
 from ..catalog import Definition
 from ..errors import UsageError, suggest
 from ..launch import Failure, JobFailed, Launcher, Rank
-from ..origins import in_standard_library, is_installed, module_files
-from ..sources import Sources
+from ..launch.module_paths import in_standard_library, is_installed, module_files
+from ..plugins import registry
+from ..plugins.sources import Sources
 from ..store import Environment
 from .machine import describe_machine
 

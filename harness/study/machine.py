@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from ..errors import UsageError
-from ..launch.kernel import memory_bytes
+from ..launch.linux import memory_bytes
 from ..store import Environment
 
 _PACKAGES = ("metricbench", "torchmetrics", "pytorch-ignite", "torcheval", "numpy", "cuda-bindings")

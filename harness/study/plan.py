@@ -6,9 +6,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from .. import limits
 from ..catalog import DEFINITIONS, input_kind
-from ..config import Request
+from ..config import Request, limits
 from ..errors import UsageError
 from ..store import Case, Contender, Subject, file_name
 from ..workloads.specs import WorkloadSpec, estimated_bytes

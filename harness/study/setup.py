@@ -13,7 +13,7 @@ from ..config import Request
 from ..config.schema import Selection
 from ..errors import UsageError
 from ..launch import Launcher
-from ..sources import Sources
+from ..plugins.sources import Sources
 from ..store import Commit, Manifest
 from .inventory import Inventory, hash_files, take_inventory
 from .plan import Kind, Plan, make_plan, shown_path

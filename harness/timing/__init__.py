@@ -5,9 +5,9 @@ On the supervisor, `schedule` verifies each contender `alone`, then times those 
 the `tape` keeps the inputs, and the `referee` holds the value to the reference.
 """
 
-from .alone import admit
-from .bench import Bench
+from .case_runner import Bench
+from .isolation import admit
+from .loop import time_cases
 from .outcome import BenchFailed
-from .schedule import time_cases
 
 __all__ = ["Bench", "BenchFailed", "admit", "time_cases"]

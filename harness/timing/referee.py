@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import registry
-from ..arrays import Batch, concatenate, leaves, map_leaves, to_numpy
 from ..catalog import DEFINITIONS, Expectation
 from ..errors import UsageError
+from ..inputs.batch import Batch, concatenate, leaves, map_leaves, to_numpy
 from ..launch import Rank
+from ..plugins import registry
 from ..store import Case, plain
 from ..workloads.specs import SPECS
 from .outcome import Judgement

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from ..arrays import Batch
+from ..inputs.batch import Batch
 from ..launch import Rank
 from ..workloads.workload import Phase, Watch
 from .outcome import Times
-from .tape import Tape
+from .recorder import Tape
 
 
 class Stopwatch(Watch):

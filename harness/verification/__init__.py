@@ -2,7 +2,7 @@
 
     scenarios -> program -> referee -> stage, player -> outcome -> diagnosis, shrinking -> reproducers
 
-`subject` runs that line for one implementation. Only `player`, with its `manners` and `watches`, runs beside
+`subject` runs that line for one implementation. Only `player`, with its `input_modes` and `side_effects`, runs beside
 the metric. `verify_subject` loads on first use, so that the scenarios can be listed without torch.
 """
 

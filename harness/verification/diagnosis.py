@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass, field
 
+from .conditions import traits
 from .outcome import Outcome
 from .program import Program
+from .program_runner import Stage
 from .referee import Referee
 from .shrinking import shrink
-from .stage import Stage
-from .traits import traits
 
 _AMBIGUOUS = ("value", "form", "hang", "crash")
 """The kinds of failure that many causes have in common. Any other symptom names its cause."""

@@ -11,8 +11,8 @@ from ..catalog import Expectation
 from ..catalog.expectation import form_mismatch
 from ..launch import Failure
 from ..store import FAILURES, Status
-from .player import Report
 from .program import Build, Compute, Program
+from .worker import Report
 
 UNFINISHED = "a collective was left unfinished"
 

@@ -26,7 +26,7 @@ Manner = Literal[
     "in_inference_mode",
     "under_autocast",
 ]
-"""How a batch reaches `update()`: the name of a function in `manners`."""
+"""How a batch reaches `update()`: the name of a function in `input_modes`."""
 
 HEAVY_ROWS = 2_000_000
 

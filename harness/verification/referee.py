@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import registry
-from ..arrays import leaves
 from ..catalog import DEFINITIONS, Definition, Expectation
 from ..errors import UsageError
+from ..inputs.batch import leaves
 from ..launch import Group, JobFailed, Launcher, Rank
+from ..plugins import registry
 from .program import Compute, Program, Rows, Tally
 
 _SLOW_ROWS = 50_000

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from ..building import wrong_device
 from ..catalog import Definition
 from ..launch import Launcher
+from ..plugins.building import wrong_device
 from ..store import Records, Subject, Verdict, file_name, plain
 from ..store.verdict import REFERENCE
 from .diagnosis import Diagnosis
 from .outcome import Outcome
+from .program_runner import Stage
 from .referee import Referee
 from .reproducers import Reproducers
+from .scenario_runner import Trials
 from .scenarios import NAMES, programs
-from .stage import Stage
-from .trials import Trials
 
 
 def verify_subject(

@@ -9,8 +9,8 @@ from sklearn.datasets import load_digits
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from ..arrays import Batch
-from ..contract import Context
+from ..inputs.batch import Batch
+from ..plugins.contract import Context
 from ..store import Case
 from .loops import Loop, Step
 from .models import seeded

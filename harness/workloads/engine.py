@@ -6,9 +6,9 @@ from typing import Any
 import ignite.metrics
 from ignite.engine import Engine, Events
 
-from ..adapters import IgniteAdapter
-from ..arrays import Batch
-from ..contract import Context, Metric
+from ..inputs.batch import Batch
+from ..plugins.adapters import IgniteAdapter
+from ..plugins.contract import Context, Metric
 from ..store import Case
 from .loops import Loop, eval_loops
 from .workload import Watch, Workload

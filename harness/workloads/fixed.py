@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Batch, leaves, map_leaves, to_tensors
 from ..catalog import input_kind
-from ..contract import Context
+from ..inputs.batch import Batch, leaves, map_leaves, to_tensors
+from ..plugins.contract import Context
 from ..store import Case
 from . import saved
 from .shards import shard

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..contract import Context
+from ..plugins.contract import Context
 from ..store import Case
 from .models import IMAGE_SHAPE, Classifier
 from .shards import LabelledImages, shard

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
-from ..arrays import Batch
-from ..contract import Context
+from ..inputs.batch import Batch
+from ..plugins.contract import Context
 from ..store import Case
 from .images import Gallery
 from .models import MODELS, Classifier, seeded

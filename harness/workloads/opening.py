@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import torch
 
-from .. import building, registry
-from ..contract import Context, Metric
+from ..plugins import building, registry
+from ..plugins.contract import Context, Metric
 from ..store import Case, Contender
 from .digits import digits
 from .engine import ignite_engine

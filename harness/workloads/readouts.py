@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ..arrays import Batch
+from ..inputs.batch import Batch
 
 Readout = Callable[[Tensor, Tensor], Batch]
 """From logits and labels to the arguments of `update()`."""

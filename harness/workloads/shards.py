@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
-from ..contract import Context
+from ..plugins.contract import Context
 from ..store import Case
 
 

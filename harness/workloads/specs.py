@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..catalog.inputs import INPUT_KINDS
+from ..inputs.kinds import INPUT_KINDS
 from ..store import Case, Role
 
 ALL_KINDS = tuple(INPUT_KINDS)

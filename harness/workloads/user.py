@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from ..arrays import Batch
 from ..catalog import input_kind
-from ..contract import Context
 from ..errors import UsageError
-from ..registry import UserWorkload
+from ..inputs.batch import Batch
+from ..plugins.contract import Context
+from ..plugins.registry import UserWorkload
 from .workload import Workload
 
 _MOST_BATCHES = 100_000

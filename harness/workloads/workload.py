@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from ..arrays import Batch, map_leaves
-from ..contract import Metric
+from ..inputs.batch import Batch, map_leaves
+from ..plugins.contract import Metric
 
 Phase = Literal["update", "compute"]
 

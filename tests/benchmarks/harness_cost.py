@@ -14,7 +14,7 @@ import metricbench as mb
 from metricbench.launch import Launcher
 from metricbench.store import Case, Contender, MetricSpec
 from metricbench.timing import Bench
-from metricbench.timing.tape import LiveTape, ReusedTape
+from metricbench.timing.recorder import LiveTape, ReusedTape
 from metricbench.workloads.opening import open_workload
 
 TARGET_SECONDS = 0.5e-6

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from metricbench.launch import Launcher
-from metricbench.sources import Sources
+from metricbench.plugins.sources import Sources
 
 CONFIG = """
 metrics = "accuracy"

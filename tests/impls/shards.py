@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from metricbench import building
-from metricbench.arrays import to_numpy, to_tensors
 from metricbench.catalog import DEFINITIONS, input_kind
 from metricbench.impls.placements import place
+from metricbench.inputs.batch import to_numpy, to_tensors
+from metricbench.plugins import building
 
 CPU = torch.device("cpu")
 PLACEMENTS = ("python-float", "cpu-tensor", "gpu-tensor")

@@ -5,7 +5,7 @@ import torch
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.names import SYNCS
-from metricbench.profiling.standin import DEVICE, stand_in
+from metricbench.profiling.fake_cuda import DEVICE, stand_in
 from tests.impls.shards import PLACEMENTS, build, draw, feed, mismatch
 
 

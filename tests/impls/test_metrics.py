@@ -8,10 +8,10 @@ import torch
 import torch.distributed as dist
 
 import metricbench as mb
-from metricbench import registry
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.names import METRICS, SYNCS
 from metricbench.impls.recipes import RECIPES
+from metricbench.plugins import registry
 from metricbench.profiling.state import state_bytes
 from tests.impls.shards import ON_A_CPU, PLACEMENTS, VARIANTS, build, draw, feed, mismatch
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from metricbench.arrays import to_numpy, to_tensors
 from metricbench.catalog import DEFINITIONS
+from metricbench.inputs.batch import to_numpy, to_tensors
 from metricbench.verification.referee import Referee
 from metricbench.verification.scenarios import NAMES, QUICK, programs
 

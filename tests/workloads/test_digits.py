@@ -3,8 +3,8 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import accuracy_score
 
-from metricbench.arrays import concatenate, to_numpy
 from metricbench.catalog import DEFINITIONS, input_kind
+from metricbench.inputs.batch import concatenate, to_numpy
 from metricbench.timing import admit
 from metricbench.workloads.opening import open_workload
 from tests.timing.cases import live_case, timed

@@ -1,7 +1,7 @@
 import ignite.metrics
 from ignite.engine import Engine
 
-from metricbench.adapters import IgniteAdapter
+from metricbench.plugins.adapters import IgniteAdapter
 from metricbench.timing import admit
 from metricbench.workloads.opening import open_workload
 from metricbench.workloads.workload import Watch

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from metricbench.arrays import to_numpy
+from metricbench.inputs.batch import to_numpy
 from metricbench.timing import admit
 from metricbench.workloads.models import resnet18
 from metricbench.workloads.opening import open_workload

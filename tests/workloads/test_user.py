@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from metricbench import Context, UsageError
-from metricbench.registry import UserWorkload
+from metricbench.plugins.registry import UserWorkload
 from metricbench.workloads import user
 from tests.timing.cases import PLANTED, live_case, statuses, timed
 

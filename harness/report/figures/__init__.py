@@ -9,10 +9,10 @@ from ...store import Run, file_name
 from ..digest import Digest
 from ..tables.history import changes
 from . import comparisons, correctness, history, samples, scaling, timeline
-from .lettering import slim_font
 from .palette import Palette
 from .panel import Panel
 from .sheet import FORMATS, MOST_PANELS, Sheet, compose, house_style, render
+from .text_layout import slim_font
 
 _TOPICS = {
     "before-after": (

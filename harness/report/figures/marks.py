@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from ...analysis.estimates import Estimate
 from ...analysis.ranking import Claim
 from .. import units
-from .lettering import SMALL, SUPERSCRIPTS, inches
 from .palette import INK, Look
+from .text_layout import SMALL, SUPERSCRIPTS, inches
 
 Limits = tuple[float, float]
 

@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from .lettering import SIZE, SMALL, halves, inches, labels, wrapped
 from .palette import INK, MUTED, Look
+from .text_layout import SIZE, SMALL, halves, inches, labels, wrapped
 
 # All in inches.
 _PAD = 0.1

@@ -9,9 +9,9 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from .lettering import FONT, SMALL
 from .palette import MUTED, RULE
 from .panel import Frame, Panel
+from .text_layout import FONT, SMALL
 
 MOST_PANELS = 6
 FORMATS = ("png", "svg", "pdf")

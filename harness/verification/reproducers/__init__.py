@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 from ...launch import Launcher
 from ...store import Subject
-from .. import manners, watches
+from .. import input_modes, side_effects
 from ..outcome import Outcome
 from ..program import Build
 from . import runtime
+from .construction import Origin, find_origin
 from .inlining import Inliner
-from .origin import Origin, find_origin
 from .steps import statements
 
 _WIDTH = 110
@@ -39,7 +39,9 @@ class Reproducers:
         joined = "" if program.joined else ", joined=False"
         start = f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined})"
         support = Inliner()
-        support.add_named_in(f"{play}\n{start}", [manners.__name__, watches.__name__, runtime.__name__])
+        support.add_named_in(
+            f"{play}\n{start}", [input_modes.__name__, side_effects.__name__, runtime.__name__]
+        )
         imports = {"import torch", "import torch.distributed as dist", *origin.imports, *support.imports}
         parts = [
             self._header(scenario, outcome)

@@ -12,7 +12,7 @@ import numpy as np
 from ...catalog import Definition
 from ..program import Program
 from . import lifecycle, shards, sizes, tensors, values
-from .draft import Drafts, Setting
+from .builder import Drafts, Setting
 
 # From the mildest on: of several scenarios that fail for one cause, the first gives the cause its name.
 # Those most likely to take their ranks down come last, where nothing needs the ranks any more.

@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from .builder import Drafts, Setting
 from .changes import scaled, shifted
-from .draft import Drafts, Setting
 
 _RANDOM_SIZES = (None, None, 0, 1, 2, 3, 5, 8, 8, 13, 13, 21, 34)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .draft import Drafts, Setting
+from .builder import Drafts, Setting
 
 
 def even(setting: Setting) -> Drafts:

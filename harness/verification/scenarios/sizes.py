@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..program import Columns
-from .draft import Draft, Drafts, Setting
+from .builder import Draft, Drafts, Setting
 
 _MOST_ELEMENTS = 5_000_000
 _MOST_STREAMED_CLASSES = 12

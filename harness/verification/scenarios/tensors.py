@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..program import Columns
-from .draft import Drafts, Setting
+from .builder import Drafts, Setting
 
 _PAST_HALF = 4099
 """Rows that neither half type can count."""

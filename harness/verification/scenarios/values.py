@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..program import Columns
+from .builder import Drafts, Setting
 from .changes import scaled, shifted
-from .draft import Drafts, Setting
 
 Array = NDArray[Any]
 

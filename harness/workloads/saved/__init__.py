@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ...catalog import input_kind
-from ...catalog.inputs import Arrays, Params
 from ...errors import UsageError
+from ...inputs.kinds import Arrays, Params
 from .archives import read_npz, read_pt
 from .checks import check
 from .table import read_table

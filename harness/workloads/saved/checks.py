@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...catalog.inputs import Arrays, InputKind
 from ...errors import UsageError
+from ...inputs.kinds import Arrays, InputKind
 
 # One stray large label would otherwise ask for terabytes of one-hot scores.
 MOST_ONE_HOT_SCORES = 1 << 29

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import metricbench as mb
-from metricbench import building, registry
-from metricbench.arrays import to_numpy
 from metricbench.impls.kernels import cpu, cxx
+from metricbench.inputs.batch import to_numpy
+from metricbench.plugins import building, registry
 
 from . import programs, replay
 

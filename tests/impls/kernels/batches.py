@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import torch
 
-from metricbench import catalog, registry
+from metricbench import catalog
+from metricbench.plugins import registry
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 # A metric for each kernel.

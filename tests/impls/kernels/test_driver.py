@@ -12,8 +12,8 @@ import pytest
 import torch
 
 import metricbench as mb
-from metricbench import building
 from metricbench.impls.kernels import driver, gpu
+from metricbench.plugins import building
 
 from . import programs
 from .batches import draw, far_apart

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 import metricbench as mb
-from metricbench import catalog, registry
+from metricbench import catalog
 from metricbench.impls.kernels import gpu
+from metricbench.plugins import registry
 
 from .backends import COMMANDS, GPU, Backend
 from .batches import draw

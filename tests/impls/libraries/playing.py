@@ -3,8 +3,8 @@
 import torch
 
 import metricbench as mb
-from metricbench import registry
-from metricbench.arrays import to_numpy, to_tensors
+from metricbench.inputs.batch import to_numpy, to_tensors
+from metricbench.plugins import registry
 
 LIBRARIES = ("torchmetrics", "ignite", "torcheval")
 CPU = torch.device("cpu")

@@ -7,9 +7,9 @@ import pytest
 import torch.distributed as dist
 
 import metricbench as mb
-from metricbench.adapters import adapt
-from metricbench.arrays import to_numpy, to_tensors
 from metricbench.catalog import DEFINITIONS
+from metricbench.inputs.batch import to_numpy, to_tensors
+from metricbench.plugins.adapters import adapt
 from tests.catalog.cases import draw, expect, parameters
 from tests.impls.libraries.playing import CPU, adapters, feed, halves
 

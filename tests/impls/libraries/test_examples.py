@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import metricbench as mb
-from metricbench.arrays import concatenate
+from metricbench.inputs.batch import concatenate
 from tests.catalog.cases import expect
 from tests.impls.libraries.playing import feed, on_rank
 

@@ -10,11 +10,11 @@ import torch.distributed as dist
 from torch import tensor
 
 import metricbench as mb
-from metricbench import building
 from metricbench.impls.names import SYNCS
 from metricbench.impls.placements import place
 from metricbench.impls.sync.channel import Channel
-from metricbench.profiling.standin import DEVICE, stand_in
+from metricbench.plugins import building
+from metricbench.profiling.fake_cuda import DEVICE, stand_in
 from tests.impls.shards import CPU, build, draw, feed, mismatch
 
 COLLECTIVES = ["all_reduce", "all_to_all_single", "all_gather_single", "all_gather_into_tensor", "gather"]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch.distributed as dist
 
-from .. import building, registry
-from ..arrays import leaves, to_numpy, to_tensors
-from ..contract import Metric, Unsupported
+from ..inputs.batch import leaves, to_numpy, to_tensors
 from ..launch import Rank
+from ..plugins import building, registry
+from ..plugins.contract import Metric, Unsupported
 from ..store import Subject
-from . import manners
+from . import input_modes
 from .program import Build, Compute, Groups, Reset, Step, Update
-from .watches import GraphWatch, InputWatch, ResultWatch, unfinished_collective
+from .side_effects import GraphWatch, InputWatch, ResultWatch, unfinished_collective
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Player:
     def _update(self, step: Update) -> None:
         update = self.metrics[step.instance].update
         inputs = to_tensors(step.rows.expand(), step.dtype, self.rank.device)
-        hand_over = getattr(manners, step.manner)
+        hand_over = getattr(input_modes, step.manner)
         watched = update if step.manner == "reused" else self.inputs.around(self.graphs.around(update))
         for time in range(step.times):
             self.rank.note("update()")

@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..origins import is_installed
+from ..launch.module_paths import is_installed
 
 HARNESS = Path(__file__).resolve().parent.parent
 

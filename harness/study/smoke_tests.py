@@ -4,12 +4,12 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from ..arrays import to_tensors
-from ..building import build, choose_sync, context
 from ..catalog import input_kind
-from ..contract import Unsupported
+from ..inputs.batch import to_tensors
 from ..launch import Rank
-from ..registry import find_definition, find_implementation
+from ..plugins.building import build, choose_sync, context
+from ..plugins.contract import Unsupported
+from ..plugins.registry import find_definition, find_implementation
 
 
 def meet(rank: Rank) -> str | None:

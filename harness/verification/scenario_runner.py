@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from ..catalog import DEFINITIONS
 from ..store.verdict import REFERENCE, Status
+from .conditions import traits
 from .outcome import Outcome
 from .program import Program
+from .program_runner import Stage
 from .referee import Referee
-from .stage import Stage
-from .traits import traits
 
 LEFTOVERS = "back-to-back"
 """The scenario that takes a failure which does not show in ranks of its own."""

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ... import adapters, building, registry
 from ...launch import JobFailed, Launcher, Rank
 from ...launch.pickling import dumps
-from ...sources import PLUGIN_OF
+from ...plugins import adapters, building, registry
+from ...plugins.sources import PLUGIN_OF
 from ...store import Subject
 from .inlining import Inliner
 
@@ -55,11 +55,14 @@ def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_buil
 
     found = f"find_implementation({entry.metric!r}, {entry.name!r}).factory"
     origin = _with_this_package(found, entry, subject)
-    origin.imports.add("from metricbench.registry import find_implementation")
+    origin.imports.add("from metricbench.plugins.registry import find_implementation")
     if not entry.shipped:
         origin.preparation = [_search_path(entry.module)]
         if plugin := PLUGIN_OF.get((entry.metric, entry.name)):
-            origin.imports |= {"from pathlib import Path", "from metricbench.sources import load_plugin"}
+            origin.imports |= {
+                "from pathlib import Path",
+                "from metricbench.plugins.sources import load_plugin",
+            }
             origin.preparation.append(f"load_plugin(Path({str(plugin)!r}))")
         else:
             origin.preparation.append(f"__import__({entry.module!r})")
@@ -89,7 +92,11 @@ def _of_this_process(entry: registry.Implementation, subject: Subject) -> Origin
 
 
 def _with_this_package(factory: str, entry: registry.Implementation, subject: Subject) -> Origin:
-    imports = {"import sys", "from metricbench import Context", "from metricbench.adapters import adapt"}
+    imports = {
+        "import sys",
+        "from metricbench import Context",
+        "from metricbench.plugins.adapters import adapt",
+    }
     sync = building.choose_sync(entry, subject.contender.sync)
     return Origin(f"adapt({factory}(ctx), ctx)", imports, sync=sync)
 

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import registry
-from ..arrays import leaves, to_numpy
 from ..catalog import input_kind
-from ..contract import Metric, Unsupported
+from ..inputs.batch import leaves, to_numpy
 from ..launch import Rank
+from ..plugins import registry
+from ..plugins.contract import Metric, Unsupported
 from ..store import Case, Contender
 from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
-from .floor import PlainRead
 from .outcome import Declined, Judgement, Turn
+from .read_baseline import PlainRead
+from .recorder import tape_for
 from .referee import Answers, Referee
 from .stopwatch import Stopwatch
-from .tape import tape_for
 
 _STATION, _METRICS = "timing.station", "timing.metrics"
 

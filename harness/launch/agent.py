@@ -14,10 +14,10 @@ from typing import Any
 
 import psutil
 
-from . import kernel
+from . import linux
 from .channel import Channel
-from .child import Child, Tail
 from .messages import Answer, Ask, Call, Site, Start, Started
+from .rank_process import Child, Tail
 
 _TICK_SECONDS = 0.25
 _STACK_SECONDS = 1.0
@@ -30,7 +30,7 @@ def guard(connection: socket.socket, site_connection: socket.socket, server: int
     children: list[Child] = []
     scratch = tempfile.mkdtemp(prefix="metricbench-")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    kernel.adopt_orphans()
+    linux.adopt_orphans()
     try:
         with suppress(EOFError, ConnectionError, SystemExit):
             with closing(Channel(site_connection)) as channel:
@@ -52,7 +52,7 @@ class Warden:
     def __init__(self, supervisor: Channel, children: list[Child], memory_limit: int | None) -> None:
         self._supervisor = supervisor
         self._children = children
-        self._memory_limit = memory_limit or int(_MEMORY_SHARE * kernel.memory_bytes())
+        self._memory_limit = memory_limit or int(_MEMORY_SHARE * linux.memory_bytes())
         self._inherited_bytes = psutil.Process().memory_info().rss
 
     def watch(self, server: int) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..launch import Group, JobFailed, Launcher
 from ..store import Subject
-from . import player
+from . import worker
 from .outcome import Outcome, broken, faults, judge
 from .program import Compute, Program, Step
 
@@ -48,14 +48,14 @@ class Stage:
             played = program.with_steps(program.steps[: tally.position + 1])
             steps, start = [_without_answers(step) for step in played.steps[start:]], tally.position + 1
             try:
-                outcome = judge(played, group.call(player.play, self._subject, steps, anew=not errors))
+                outcome = judge(played, group.call(worker.play, self._subject, steps, anew=not errors))
             except JobFailed as error:
                 return broken(played, error.failure)
             if outcome.status != "pass":
                 return outcome
             errors.append(outcome.error or 0.0)
         try:
-            return replace(faults(program, group.call(player.finish)), error=max(errors))
+            return replace(faults(program, group.call(worker.finish)), error=max(errors))
         except JobFailed as error:
             return broken(program, error.failure, afterwards=True)
 

@@ -9,7 +9,7 @@ from ..launch import Group, Launcher
 from ..store import Case, Contender, Records
 from ..store.verdict import WORKLOAD
 from ..workloads.specs import VARIED_BATCHES
-from .bench import WARM_UP_ROUNDS, Bench
+from .case_runner import WARM_UP_ROUNDS, Bench
 from .outcome import BenchFailed
 from .referee import Answers
 

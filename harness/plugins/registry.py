@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, TypeVar
 
-from . import catalog
-from .catalog import Definition
+from .. import catalog
+from ..catalog import Definition
+from ..errors import UsageError, suggest
 from .contract import Context
-from .errors import UsageError, suggest
 
 F = TypeVar("F", bound=Callable[..., Any])
 

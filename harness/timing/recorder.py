@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Batch, leaves
+from ..inputs.batch import Batch, leaves
 from ..workloads.fixed import FixedBatches
 from ..workloads.workload import Workload, copy_batch, detach
 

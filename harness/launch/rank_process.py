@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psutil
 
-from . import kernel, stacks, worker
+from . import linux, stacks, worker
 from .channel import Channel
 from .messages import Died, Pulse, Sighting, Site, Start
 from .rank import Noticeboard
@@ -87,7 +87,7 @@ class Child:
         cpu_seconds = 0.0
         with suppress(psutil.Error):
             cpu_seconds = 0.0 if self.death else sum(psutil.Process(self.pid).cpu_times()[:2])
-        return Pulse(self.index, self._board.read()[0], cpu_seconds, kernel.is_runnable(self.pid))
+        return Pulse(self.index, self._board.read()[0], cpu_seconds, linux.is_runnable(self.pid))
 
     def request_stack(self) -> None:
         # Before its first note the rank has no handler, and the signal would kill it.

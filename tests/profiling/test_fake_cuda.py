@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from metricbench.profiling.standin import DEVICE, CannotPredict, stand_in
+from metricbench.profiling.fake_cuda import DEVICE, CannotPredict, stand_in
 from metricbench.profiling.syncs import measured_syncs
 from tests.profiling.snippets import NOT_WAITING, REFUSED, WAITING, names
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from metricbench.timing.tape import FixedTape, LiveTape, ReusedTape
+from metricbench.timing.recorder import FixedTape, LiveTape, ReusedTape
 from metricbench.workloads.fixed import FixedBatches
 
 

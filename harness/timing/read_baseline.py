@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Batch, leaves
+from ..inputs.batch import Batch, leaves
 
 Read = Callable[[], object]
 

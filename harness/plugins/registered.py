@@ -15,9 +15,9 @@ from pathlib import Path
 
 import cloudpickle
 
-from .errors import UsageError
-from .launch.pickling import dumps
-from .origins import file_of, is_installed
+from ..errors import UsageError
+from ..launch.module_paths import file_of, is_installed
+from ..launch.pickling import dumps
 from .registry import REGISTRY, Registry
 
 

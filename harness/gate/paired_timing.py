@@ -21,9 +21,9 @@ from ..store import Case, Contender, Records, Run
 from ..study import Setup
 from ..study.plan import shown_path
 from ..timing import Bench, BenchFailed
-from ..timing.alone import Examiner, Ranks
-from ..timing.schedule import admit_all, investigate
-from . import settling
+from ..timing.isolation import Examiner, Ranks
+from ..timing.loop import admit_all, investigate
+from . import affinity
 
 T = TypeVar("T")
 
@@ -110,12 +110,12 @@ class _Match:
         benches = {}
         try:
             for side in order:
-                _call(groups[side], settling.settle, settling.cores_for(case, launch))
+                _call(groups[side], affinity.settle, affinity.cores_for(case, launch))
                 own = [side.admitted(case.id)[label] for label in labels]
                 its_case = side.standings[case.id].case
                 benches[side] = Bench(groups[side], its_case, own, launch, side.examiner.known[case.id])
                 if launch == 0:
-                    hashes = _call(groups[side], settling.loaded)
+                    hashes = _call(groups[side], affinity.loaded)
                     side.sources |= {shown_path(file): digest for file, digest in hashes.items()}
             for label in random.Random(f"{case.seed} {case.id} {launch}").sample(labels, len(labels)):
                 rounds, started = 0, time.monotonic()

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..launch import Group, JobFailed
 from ..store import Case, Contender, Timings, Verdict
-from . import station
+from . import worker
 from .outcome import BenchFailed, Declined, Judgement, Times, Turn, make_verdict
 from .referee import Answers
 
@@ -49,16 +49,16 @@ class Bench:
         self._updates: list[int] = []
         self._input_bytes: list[float] = []
 
-        self._call(None, station.clear)
+        self._call(None, worker.clear)
         for label in self._shuffled():
             if (contender := self._lanes[label].contender).role == "metric":
-                self._call(label, station.build, case, contender)
-        self._call(None, station.set_up, case, known or {})
+                self._call(label, worker.build, case, contender)
+        self._call(None, worker.set_up, case, known or {})
         for _ in range(WARM_UP_ROUNDS):
             for label in self._shuffled():
                 self._turn(label)
         if known is not None:
-            answers = self._call(None, station.answers)[0]
+            answers = self._call(None, worker.answers)[0]
             known.clear()
             known.update(answers)
 
@@ -108,7 +108,7 @@ class Bench:
     def _turn(self, label: str) -> Times:
         lane = self._lanes[label]
         lane.turns += 1
-        turns: list[Turn] = self._call(label, station.take_turn, lane.contender)
+        turns: list[Turn] = self._call(label, worker.take_turn, lane.contender)
         for epoch, judgements in enumerate(zip(*(turn.judgements for turn in turns), strict=True)):
             lane.evidence = _evidence(judgements)
             self._require_pass(lane, judgements, epoch + 1 if len(turns[0].judgements) > 1 else None)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ..errors import UsageError, suggest
 from .adapters import adapt
 from .contract import Context, Metric, Unsupported
-from .errors import UsageError, suggest
 from .registry import Implementation, find_definition, find_implementation
 
 

@@ -7,7 +7,7 @@ from traceback import walk_tb
 from types import FrameType
 from typing import NamedTuple
 
-from ..origins import in_standard_library, installed_name
+from ..launch.module_paths import in_standard_library, installed_name
 
 _PACKAGE = __name__.partition(".")[0]
 _MOST_CHARACTERS = 200

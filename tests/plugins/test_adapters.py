@@ -8,8 +8,8 @@ from ignite.metrics import Accuracy, MeanAbsoluteError, MetricGroup, MetricsLamb
 from ignite.metrics.regression import ManhattanDistance
 
 import metricbench as mb
-from metricbench.adapters import adapt
-from metricbench.building import context
+from metricbench.plugins.adapters import adapt
+from metricbench.plugins.building import context
 
 CPU = torch.device("cpu")
 PREDS, TARGET = torch.tensor([1.0, 5.0]), torch.tensor([2.0, 2.0])

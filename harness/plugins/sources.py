@@ -10,13 +10,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .errors import UsageError
-from .origins import file_of
+from ..errors import UsageError
+from ..launch.module_paths import file_of
 from .registered import Registered
 from .registry import REGISTRY, SHIPPED
 
 if TYPE_CHECKING:
-    from .config import Config
+    from ..config import Config
 
 PLUGIN_OF: dict[tuple[str, str], Path] = {}
 """By metric and name: the plug-in whose loading registered an implementation, in whichever module."""

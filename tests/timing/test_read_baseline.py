@@ -1,14 +1,14 @@
 import pytest
 import torch
 
-from metricbench.timing import floor
+from metricbench.timing import read_baseline
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64])
 @pytest.mark.parametrize("elements", [7, 16])
 def test_every_way_depends_on_the_last_element_of_the_tensor_itself(dtype, elements):
     tensor = torch.zeros(elements, 1, dtype=dtype)
-    ways = floor.ways_to_read(tensor)
+    ways = read_baseline.ways_to_read(tensor)
     before = [float(way()) for way in ways]
     tensor[-1] = 3
     assert len(ways) >= 5
@@ -31,7 +31,7 @@ def test_each_argument_is_read_once_in_its_own_fastest_way(monkeypatch):
     monkeypatch.setattr(floor, "ways_to_read", ways)
     monkeypatch.setattr(floor, "perf_counter", lambda: clock[0])
     pool = [(torch.tensor(float(index)), torch.tensor(10 + index)) for index in range(2)]
-    reader = floor.PlainRead(pool, lambda: None)
+    reader = read_baseline.PlainRead(pool, lambda: None)
     reads.clear()
     reader.update(*(tensor.detach() for tensor in pool[1]))
     assert reads == [(1, 1), (11, 3)]

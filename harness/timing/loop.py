@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from ..launch import Launcher
 from ..store import Case, Contender, Records, Timings, Verdict
 from ..store.verdict import SHARED_LAUNCH
-from .alone import Examiner, Ranks
-from .bench import Bench
+from .case_runner import Bench
+from .isolation import Examiner, Ranks
 from .outcome import BenchFailed
 
 

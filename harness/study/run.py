@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..config import Request
 from ..errors import UsageError
-from ..launch.forks import fork_server
+from ..launch.server_client import fork_server
 from ..report.escape import printable
 from ..store import Run, RunWriter, load
 from ..store.writer import check_free
