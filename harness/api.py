@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from .config import Overrides, read
 from .errors import UsageError
 from .store import Run
-from .study.run import conduct
+from .study.run import run_study
 
 T = TypeVar("T")
 File: TypeAlias = str | PathLike[str]
@@ -35,7 +35,7 @@ def run(
     Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
     """
     overrides = _overrides(locals())
-    return conduct(read(config, overrides), "run", out=_folder(out), resume=resume, quiet=quiet)
+    return run_study(read(config, overrides), "run", out=_folder(out), resume=resume, quiet=quiet)
 
 
 def verify(
@@ -56,7 +56,7 @@ def verify(
     """Correctness alone: every scenario at 1, 2 and 3 ranks, by default for your own implementations."""
     overrides = _overrides(locals())
     request = read(config, overrides, fallback=None)
-    return conduct(request, "verify", out=_folder(out), resume=resume, quiet=quiet)
+    return run_study(request, "verify", out=_folder(out), resume=resume, quiet=quiet)
 
 
 def _overrides(arguments: Mapping[str, Any]) -> Overrides:

@@ -41,7 +41,7 @@ def run_command(words):
         Path("brief.toml").write_text(BRIEF)
         return metricbench(*words, *["brief.toml", "--world-size", "2"] * (words[0] == "run"))
     with (
-        patch("metricbench.cli.nodes.conduct_on_all_nodes", plan),
+        patch("metricbench.cli.nodes.run_on_all_nodes", plan),
         patch("metricbench.gate.commands.check", lambda request, **_: plan(request, "run")),
     ):
         return metricbench(*words)

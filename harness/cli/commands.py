@@ -54,9 +54,9 @@ def run(
 ) -> None:
     """Verify, time, profile and report."""
     request = _request(locals())
-    from .nodes import conduct_on_all_nodes
+    from .nodes import run_on_all_nodes
 
-    _exit(conduct_on_all_nodes(request, "run", out, resume))
+    _exit(run_on_all_nodes(request, "run", out, resume))
 
 
 @app.command()
@@ -75,9 +75,9 @@ def verify(
 ) -> None:
     """Check correctness alone, in every scenario at 1, 2 and 3 ranks."""
     request = _request(locals(), fallback=None)
-    from .nodes import conduct_on_all_nodes
+    from .nodes import run_on_all_nodes
 
-    _exit(conduct_on_all_nodes(request, "verify", out, resume))
+    _exit(run_on_all_nodes(request, "verify", out, resume))
 
 
 @app.command()

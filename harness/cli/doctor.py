@@ -9,16 +9,16 @@ from ..launch import JobFailed, Launcher
 from ..report import units
 from ..report.escape import printable
 from ..store import Environment
-from ..study.inventory import Offer
-from ..study.setup import take_stock
-from ..study.smoke_tests import meet, try_out
+from ..study.inventory import ImplementationInfo
+from ..study.setup import discover
+from ..study.smoke_tests import try_collective, try_implementation
 
 _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 
 
 def examine(request: Request) -> bool:
     """Whether nothing is broken. What is merely skipped does not count."""
-    launcher, inventory = take_stock(request)
+    launcher, inventory = discover(request)
     first_offers = {offer.name: offer for offer in reversed(inventory.implementations)}
     names = dict.fromkeys(offer.name for offer in inventory.implementations)
     rows = [("two ranks", *_two_ranks(launcher))]
@@ -40,18 +40,18 @@ def _describe(machine: Environment) -> str:
 
 def _two_ranks(launcher: Launcher) -> tuple[str, str]:
     try:
-        return "ready", f"over {launcher.run(2, meet)[0]}"
+        return "ready", f"over {launcher.run(2, try_collective)[0]}"
     except JobFailed as failed:
         return "broken", failed.failure.reason
 
 
-def _implementation(launcher: Launcher, offer: Offer) -> tuple[str, str]:
+def _implementation(launcher: Launcher, offer: ImplementationInfo) -> tuple[str, str]:
     if launcher.device not in offer.devices:
         if launcher.device == "cuda":
             return "skipped", "takes CPU inputs only. Run with --device cpu to include it."
         return "skipped", "needs an NVIDIA GPU and a CUDA build of torch."
     try:
-        (obstacle,) = launcher.run(1, try_out, offer.metric, offer.name)
+        (obstacle,) = launcher.run(1, try_implementation, offer.metric, offer.name)
     except JobFailed as failed:
         return "broken", failed.failure.reason
     return ("skipped", obstacle) if obstacle else ("ready", "")

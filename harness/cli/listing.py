@@ -10,13 +10,13 @@ from rich.text import Text
 from ..config import Request, shipped
 from ..report.escape import printable
 from ..study.inventory import Inventory
-from ..study.setup import take_stock
+from ..study.setup import discover
 from ..verification.scenarios import NAMES, QUICK
 from ..workloads.specs import SPECS
 
 
 def show(request: Request) -> None:
-    _, inventory = take_stock(request)
+    _, inventory = discover(request)
     console = Console()
     _matrix(console, inventory)
     users = {name: f"Your own; yields {kind} inputs." for name, kind in inventory.workloads.items()}

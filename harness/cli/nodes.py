@@ -9,21 +9,21 @@ from ..launch.cluster import Cluster, under_torchrun
 from ..launch.server_client import fork_server
 from ..plugins.sources import Sources
 from ..study.plan import Kind
-from ..study.run import conduct
+from ..study.run import run_study
 
 
-def conduct_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: bool) -> bool:
+def run_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: bool) -> bool:
     if not under_torchrun():
-        return conduct(request, kind, out=out, resume=resume).ok
+        return run_study(request, kind, out=out, resume=resume).ok
     fork_server()
     cluster = Cluster()
     if cluster.node:
-        cluster.follow(Launcher(prepare=Sources.of(request.config).load, cluster=cluster).site)
+        cluster.follow(Launcher(prepare=Sources.of(request.config).load, cluster=cluster).settings)
         # Only the first node gives the verdict: a failure here would keep it in torchrun's exit barrier.
         return True
     try:
         cluster.lead()
-        return conduct(request, kind, out=out, resume=resume, cluster=cluster).ok
+        return run_study(request, kind, out=out, resume=resume, cluster=cluster).ok
     except NodeLost as lost:
         print(f"error: {lost}.", file=sys.stderr)
         return False

@@ -26,7 +26,7 @@ def cores_for(case: Case, launch: int) -> list[set[int]]:
     return [{cores[(launch + rank) % len(cores)]} for rank in range(case.world_size)]
 
 
-def settle(rank: Rank, cores: list[set[int]]) -> None:
+def pin_to_cores(rank: Rank, cores: list[set[int]]) -> None:
     """gloo's threads too, since waking a thread on another core costs an unsteady time."""
     for thread in psutil.Process().threads() if cores else ():
         with suppress(OSError):  # Some containers forbid it, which only costs precision.

@@ -10,13 +10,13 @@ from ..errors import UsageError
 from ..launch.module_paths import is_installed
 from ..store import Commit
 from . import export
-from .path_map import Mirror
+from .path_map import PathMap
 
 
 @dataclass(frozen=True)
 class Base:
     name: str
-    mirror: Mirror
+    path_map: PathMap
     scratch: Path
     """A folder that lasts as long as the check."""
     commit: Commit | None = None
@@ -40,7 +40,7 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
                 f'--base: "{given}" is both a folder and a git ref. '
                 f'Write "./{given}" for the folder, or "{given}^0" for the ref.'
             )
-        return Base(given, _mirror(folder.resolve(), under_test, root or Path.cwd().resolve()), scratch)
+        return Base(given, _path_map(folder.resolve(), under_test, root or Path.cwd().resolve()), scratch)
     if root is None:
         raise UsageError(
             f'--base: "{given}" is not a folder, and {under_test[0]} is in no repository that git can read. '
@@ -61,19 +61,19 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
     copy = scratch / "tree" / (root.name or "base")
     missing = export.export(root, commit, copy)
     notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
-    return Base(f"{given} ({commit[:12]})", Mirror(root, copy), scratch, Commit(id=commit), notes)
+    return Base(f"{given} ({commit[:12]})", PathMap(root, copy), scratch, Commit(id=commit), notes)
 
 
-def _mirror(folder: Path, under_test: Sequence[Path], project: Path) -> Mirror:
+def _path_map(folder: Path, under_test: Sequence[Path], project: Path) -> PathMap:
     """The folder stands for the outermost folder of the working tree whose layout it shares."""
     for path in under_test:
         roots = reversed(path.resolve().parents)
-        mirrors = [m for root in roots if (m := Mirror(root, folder)).counterpart(path).exists()]
-        if mirrors:
-            return mirrors[0]
+        path_maps = [m for root in roots if (m := PathMap(root, folder)).counterpart(path).exists()]
+        if path_maps:
+            return path_maps[0]
     if not {entry.name for entry in folder.iterdir()} & {entry.name for entry in project.iterdir()}:
         raise UsageError(
             f"--base: {folder} has no copy of {under_test[0]}, nor anything else that {project} has. "
             "Give the folder that holds the base's copy of the project."
         )
-    return Mirror(project, folder)
+    return PathMap(project, folder)

@@ -8,28 +8,28 @@ from typing import Self
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from .path_map import Mirror
+from .path_map import PathMap
 
 _LAYOUTS = ("", "src")
 
 
 @dataclass(frozen=True)
 class Installs:
-    mirror: Mirror
+    path_map: PathMap
     files: frozenset[str]
     """What pip says that it has copied out of the working tree."""
 
     @classmethod
-    def of(cls, mirror: Mirror) -> Self:
+    def of(cls, path_map: PathMap) -> Self:
         files: set[str] = set()
         for distribution in metadata.distributions():
             origin = json.loads(distribution.read_text("direct_url.json") or "{}")
             if "dir_info" not in origin or origin["dir_info"].get("editable"):
                 continue
             source = Path(url2pathname(urlparse(origin["url"]).path)).resolve()
-            if distribution.name != "metricbench" and source.is_relative_to(mirror.root):
+            if distribution.name != "metricbench" and source.is_relative_to(path_map.root):
                 files |= {str(file.locate()) for file in distribution.files or ()}
-        return cls(mirror, frozenset(files))
+        return cls(path_map, frozenset(files))
 
     def is_copy(self, module: str, file: str) -> bool:
         if file in self.files:
@@ -38,9 +38,9 @@ class Installs:
         if "." in module or module == "metricbench" or not file.endswith("/__init__.py"):
             return False
         package = Path(file).resolve().parent
-        if self.mirror.holds(package) or package.is_relative_to(self.mirror.base):
+        if self.path_map.holds(package) or package.is_relative_to(self.path_map.base):
             return False
-        return any(_alike(package, self.mirror.root / layout / module) for layout in _LAYOUTS)
+        return any(_alike(package, self.path_map.root / layout / module) for layout in _LAYOUTS)
 
 
 def _alike(package: Path, folder: Path) -> bool:

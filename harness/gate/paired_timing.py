@@ -20,8 +20,8 @@ from ..report.units import counted
 from ..store import Case, Contender, Records, Run
 from ..study import Setup
 from ..study.plan import shown_path
-from ..timing import Bench, BenchFailed
-from ..timing.isolation import Examiner, Ranks
+from ..timing import CaseFailed, CaseRunner
+from ..timing.isolation import Precheck, Ranks
 from ..timing.loop import admit_all, investigate
 from . import affinity
 
@@ -35,17 +35,17 @@ _MOST_ROUNDS = 100
 class Side:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.examiner = Examiner(setup.launcher)
-        self.standings = admit_all(self.examiner, setup.plan.cases, lambda text: None)
+        self.precheck = Precheck(setup.launcher)
+        self.states = admit_all(self.precheck, setup.plan.cases, lambda text: None)
         self.sources: dict[str, str] = {}
 
     def admitted(self, case: str) -> dict[str, Contender]:
-        return {one.label: one for one in self.standings[case].admitted} if case in self.standings else {}
+        return {one.label: one for one in self.states[case].admitted} if case in self.states else {}
 
     def records(self) -> Records:
         records = Records()
-        for standing in self.standings.values():
-            records.extend(standing.records())
+        for state in self.states.values():
+            records.extend(state.records())
         return records
 
     def so_far(self) -> Run:
@@ -107,13 +107,13 @@ class _Match:
         launch = self.launches[case.id]
         order = self._sides[:: -1 if launch % 2 else 1]
         groups = {side: ranks[side].group(case) for side in order}
-        benches = {}
+        runners = {}
         try:
             for side in order:
-                _call(groups[side], affinity.settle, affinity.cores_for(case, launch))
+                _call(groups[side], affinity.pin_to_cores, affinity.cores_for(case, launch))
                 own = [side.admitted(case.id)[label] for label in labels]
-                its_case = side.standings[case.id].case
-                benches[side] = Bench(groups[side], its_case, own, launch, side.examiner.known[case.id])
+                its_case = side.states[case.id].case
+                runners[side] = CaseRunner(groups[side], its_case, own, launch, side.precheck.known[case.id])
                 if launch == 0:
                     hashes = _call(groups[side], affinity.loaded)
                     side.sources |= {shown_path(file): digest for file, digest in hashes.items()}
@@ -122,22 +122,22 @@ class _Match:
                 while _wants_more(case, rounds, started):
                     # Strictly in turn: a side that went twice running would find its caches warm.
                     for side in order:
-                        benches[side].round([label])
+                        runners[side].round([label])
                     rounds += 1
-        except BenchFailed as failure:
+        except CaseFailed as failure:
             self._start_again(case, side, failure, ranks)
             return
-        for side, bench in benches.items():
-            side.standings[case.id].timings += bench.timings()
+        for side, runner in runners.items():
+            side.states[case.id].timings += runner.timings()
         self.launches[case.id] += 1
 
-    def _start_again(self, case: Case, side: Side, failure: BenchFailed, ranks: dict[Side, Ranks]) -> None:
+    def _start_again(self, case: Case, side: Side, failure: CaseFailed, ranks: dict[Side, Ranks]) -> None:
         for each in self._sides:
             ranks[each].close()
-            each.standings[case.id].timings = []
+            each.states[case.id].timings = []
         self.launches[case.id] = 0
         self.settled = {pair for pair in self.settled if pair[0] != case.id}
-        investigate(side.examiner, side.standings[case.id], failure)
+        investigate(side.precheck, side.states[case.id], failure)
 
 
 def _wants_more(case: Case, rounds: int, started: float) -> bool:
@@ -149,4 +149,4 @@ def _call(group: Group, function: Callable[..., T], *args: object) -> T:
     try:
         return group.call(function, *args)[0]
     except JobFailed as failed:
-        raise BenchFailed(failed.failure.status, failed.failure.reason, None, 0) from None
+        raise CaseFailed(failed.failure.status, failed.failure.reason, None, 0) from None

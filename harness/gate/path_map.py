@@ -10,7 +10,7 @@ HARNESS = Path(__file__).resolve().parent.parent
 
 
 @dataclass(frozen=True)
-class Mirror:
+class PathMap:
     root: Path
     """The top of the working tree. Both paths have their links resolved."""
     base: Path
@@ -35,8 +35,8 @@ class Mirror:
         """The base's copy of a path in the working tree, whether or not it exists."""
         return self.base / Path(path).resolve().relative_to(self.root)
 
-    def reversed(self, *shared: Path) -> "Mirror":
-        return Mirror(self.base, self.root, (*self.shared, *shared))
+    def reversed(self, *shared: Path) -> "PathMap":
+        return PathMap(self.base, self.root, (*self.shared, *shared))
 
     def translate(self, path: str) -> str:
         return str(self.counterpart(path)) if self.holds(path) else path

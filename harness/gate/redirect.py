@@ -23,7 +23,7 @@ from ..launch import Rank
 from ..launch.module_paths import module_files
 from ..plugins.sources import Sources
 from .installs import Installs
-from .path_map import Mirror
+from .path_map import PathMap
 
 _LIBRARIES = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib"))
 
@@ -51,11 +51,11 @@ class _Loader(SourceFileLoader):
 class _Finder:
     """Asks the other finders, and turns whatever they find in the working tree into the base's copy."""
 
-    def __init__(self, mirror: Mirror, installs: Installs | None, bytecode: Path) -> None:
-        self.mirror = mirror
+    def __init__(self, path_map: PathMap, installs: Installs | None, bytecode: Path) -> None:
+        self.path_map = path_map
         self.installs = installs
         self.bytecode = bytecode
-        self.translate = cache(mirror.translate)
+        self.translate = cache(path_map.translate)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -73,7 +73,7 @@ class _Finder:
                 "`pip install -e` in this checkout, or give the base an environment with --base-python",
                 name=name,
             )
-        if self.mirror.holds(spec.origin):
+        if self.path_map.holds(spec.origin):
             spec = self._from_base(name, spec.origin)
         if spec and type(spec.loader) is SourceFileLoader and not spec.loader.path.startswith(_LIBRARIES):
             spec.loader = _Loader(name, spec.loader.path, self.bytecode)
@@ -83,7 +83,7 @@ class _Finder:
         return self.translate(entry) if isinstance(entry, str) and Path(entry).is_absolute() else entry
 
     def _from_base(self, name: str, origin: str) -> ModuleSpec | None:
-        copy = self.mirror.counterpart(origin)
+        copy = self.path_map.counterpart(origin)
         # Between the two sides a module may have become a package, or the other way round.
         other = (
             copy.parent.with_suffix(".py")
@@ -91,10 +91,10 @@ class _Finder:
             else copy.with_suffix("") / "__init__.py"
         )
         for file in (copy, other):
-            if file.is_file() and not self.mirror.holds(file):
+            if file.is_file() and not self.path_map.holds(file):
                 return spec_from_file_location(name, file)
         raise NotInBase(
-            f"{name} is at {origin}, on the other side, and {self.mirror.base} has no copy of its own. "
+            f"{name} is at {origin}, on the other side, and {self.path_map.base} has no copy of its own. "
             "If it is generated or git ignores it, build the base in a folder and give that as --base",
             name=name,
         )
@@ -103,21 +103,21 @@ class _Finder:
 @dataclass(frozen=True, kw_only=True)
 class SideSources(Sources):
     side: str
-    mirror: Mirror
+    path_map: PathMap
     installs: Installs | None
     """None where the base has an environment of its own."""
     bytecode: Path
 
     def load(self) -> None:
         """From here on, the base's files are found wherever the working tree's would have been."""
-        if self.mirror.holds(Path.cwd()):
-            folder = self.mirror.counterpart(Path.cwd())
+        if self.path_map.holds(Path.cwd()):
+            folder = self.path_map.counterpart(Path.cwd())
             os.chdir(next(path for path in (folder, *folder.parents) if path.is_dir()))
         # torch keeps a compiled extension under its name alone, so each side could load the other's.
         extensions = os.environ.get("TORCH_EXTENSIONS_DIR") or Path("~/.cache/torch_extensions").expanduser()
         os.environ["TORCH_EXTENSIONS_DIR"] = str(Path(extensions, f"metricbench-{self.side}"))
         sys.path_importer_cache.clear()
-        sys.meta_path.insert(0, _Finder(self.mirror, self.installs, self.bytecode))
+        sys.meta_path.insert(0, _Finder(self.path_map, self.installs, self.bytecode))
         super().load()
 
 
@@ -130,7 +130,7 @@ def load_watched(rank: Rank, sources: SideSources) -> list[str]:
     seen = [
         file
         for name, file in module_files().items()
-        if sources.mirror.holds(file) or (sources.installs and sources.installs.is_copy(name, file))
+        if sources.path_map.holds(file) or (sources.installs and sources.installs.is_copy(name, file))
     ]
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -140,7 +140,7 @@ def load_watched(rank: Rank, sources: SideSources) -> list[str]:
             file = os.fsdecode(arguments[0])
         else:
             return
-        if Path(file).is_absolute() and sources.mirror.holds(file):
+        if Path(file).is_absolute() and sources.path_map.holds(file):
             seen.append(file)
 
     sys.addaudithook(hook)

@@ -15,12 +15,12 @@ from ..store import Case, Contender, Manifest
 from ..study import Setup
 from ..study.inventory import Inventory, changed_files
 from ..study.plan import Plan, make_plan, shown_path
-from ..study.setup import make_manifest, take_stock
+from ..study.setup import discover, make_manifest
 from ..workloads.specs import SPECS
 from . import export
 from .base import Base
 from .installs import Installs
-from .path_map import Mirror
+from .path_map import PathMap
 from .redirect import SideSources, load_watched
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
@@ -35,13 +35,13 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
     plugins, old = tuple(request.config.plugins), _base_sources(request, base, python, notes)
     # A plug-in that only the base has is a regression to report. One that neither has is a mistake.
     lost = [
-        one for one in plugins if not one.exists() and Path(base.mirror.translate(str(one))) in old.plugins
+        one for one in plugins if not one.exists() and Path(base.path_map.translate(str(one))) in old.plugins
     ]
     kept = tuple(one for one in plugins if one not in lost)
-    new_launcher, new = take_stock(request, _new_sources(kept, old))
+    new_launcher, new = discover(request, _new_sources(kept, old))
     request = _configured(request, device=new.environment.device)
     try:
-        old_launcher, before = take_stock(request, old, python)
+        old_launcher, before = discover(request, old, python)
         if isinstance(old, SideSources):
             _require_separation(old_launcher, old)
     except UsageError as error:
@@ -80,56 +80,60 @@ def _interpreter(given: str) -> str:
 
 
 def _base_sources(request: Request, base: Base, python: str | None, notes: list[str]) -> Sources:
-    mirror, plugins = base.mirror, request.config.plugins
-    if mirror.base == mirror.root:
+    path_map, plugins = base.path_map, request.config.plugins
+    if path_map.base == path_map.root:
         if python:
             return Sources(tuple(plugins))
         raise UsageError(
             f"--base: {base.name} is the working tree itself, so the check could only pass. Give a git ref "
             "or another folder; or, to judge this code in another environment, add --base-python."
         )
-    if base.commit and not plugins and export.repository(Path.cwd()) not in (mirror.root, None):
+    if base.commit and not plugins and export.repository(Path.cwd()) not in (path_map.root, None):
         raise UsageError(
-            f"the shipped implementations are installed from {mirror.root}, so the check would test that "
+            f"the shipped implementations are installed from {path_map.root}, so the check would test that "
             "checkout and not this one. Name your code with --plugin or in the config, or install from here."
         )
     copies = []
-    for plugin in _former_plugins(request, mirror, notes):
-        if (copy := _copy(plugin, mirror, python)).exists():
+    for plugin in _former_plugins(request, path_map, notes):
+        if (copy := _copy(plugin, path_map, python)).exists():
             copies.append(copy)
         else:
             notes.append(f"The base has no {shown_path(plugin)}.")
     # Named even where both sides share them, so that both load them in the same way.
     impls = None if python else SHIPPED_FILE.parent
-    if mirror.holds(SHIPPED_FILE) and (copy := _copy(SHIPPED_FILE, mirror, python)).exists():
+    if path_map.holds(SHIPPED_FILE) and (copy := _copy(SHIPPED_FILE, path_map, python)).exists():
         impls = copy.parent
     elif not plugins and not copies and not python:
         raise UsageError(
             f"--base: {base.name} has no implementations of its own, so the check could only pass. "
             "Name your code with --plugin or in the config, or another environment with --base-python."
         )
-    elif mirror.holds(SHIPPED_FILE):
+    elif path_map.holds(SHIPPED_FILE):
         impls = SHIPPED_FILE.parent
-        mirror = replace(mirror, shared=(*mirror.shared, impls))
+        path_map = replace(path_map, shared=(*path_map.shared, impls))
         notes.append(f"The base has no {shown_path(impls)}/, so both sides use the working tree's.")
-    installs = None if python else Installs.of(mirror)
+    installs = None if python else Installs.of(path_map)
     bytecode = base.scratch / "bytecode"
-    return SideSources(tuple(copies), impls, side="base", mirror=mirror, installs=installs, bytecode=bytecode)
+    return SideSources(
+        tuple(copies), impls, side="base", path_map=path_map, installs=installs, bytecode=bytecode
+    )
 
 
 def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
     impls = SHIPPED_FILE.parent
     if not isinstance(base, SideSources):
         return Sources(plugins, impls)
-    return replace(base, plugins=plugins, impls_dir=impls, side="work", mirror=base.mirror.reversed(impls))
+    return replace(
+        base, plugins=plugins, impls_dir=impls, side="work", path_map=base.path_map.reversed(impls)
+    )
 
 
-def _former_plugins(request: Request, mirror: Mirror, notes: list[str]) -> list[Path]:
+def _former_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
     """Those that the base's copy of the config lists, so that one which was moved or dropped is compared."""
-    if request.path is None or not mirror.holds(request.path):
+    if request.path is None or not path_map.holds(request.path):
         return request.config.plugins
     try:
-        former = read(mirror.counterpart(request.path)).written
+        former = read(path_map.counterpart(request.path)).written
     except UsageError:
         return request.config.plugins
     if keys := [key for key, value in former if value != getattr(request.written, key) and key != "plugins"]:
@@ -148,16 +152,16 @@ def _with_absolute_data(plan: Plan) -> Plan:
     return replace(plan, cases=cases)
 
 
-def _copy(file: Path, mirror: Mirror, python: str | None) -> Path:
-    if not mirror.holds(file):
+def _copy(file: Path, path_map: PathMap, python: str | None) -> Path:
+    if not path_map.holds(file):
         if python:
             return file
         raise UsageError(
-            f"{file}: is not part of the working tree {mirror.root}, so the base would run this very file. "
+            f"{file}: is not part of the working tree {path_map.root}, so the base would run this very file. "
             "Move it there, or give --base a folder that holds the base's copy."
         )
-    copy = mirror.counterpart(file)
-    if mirror.holds(copy):
+    copy = path_map.counterpart(file)
+    if path_map.holds(copy):
         raise UsageError(
             f"--base: {copy} leads to the working tree's {copy.resolve()}, so the check could only pass. "
             "Give the base a copy of its own."

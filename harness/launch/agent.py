@@ -16,40 +16,40 @@ import psutil
 
 from . import linux
 from .channel import Channel
-from .messages import Answer, Ask, Call, Site, Start, Started
-from .rank_process import Child, Tail
+from .messages import Call, NodeSettings, Query, Reply, Start, Started
+from .rank_process import OutputTail, RankProcess
 
 _TICK_SECONDS = 0.25
 _STACK_SECONDS = 1.0
 _MEMORY_SHARE = 0.85
 
 
-def guard(connection: socket.socket, site_connection: socket.socket, server: int) -> None:
+def run_agent(connection: socket.socket, settings_connection: socket.socket, server: int) -> None:
     """Serve one group until told to stop, or until the supervisor or the fork server is gone."""
     supervisor = Channel(connection)
-    children: list[Child] = []
+    children: list[RankProcess] = []
     scratch = tempfile.mkdtemp(prefix="metricbench-")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     linux.adopt_orphans()
     try:
         with suppress(EOFError, ConnectionError, SystemExit):
-            with closing(Channel(site_connection)) as channel:
-                site: Site = channel.receive()
-            os.chdir(site.folder)
+            with closing(Channel(settings_connection)) as channel:
+                settings: NodeSettings = channel.receive()
+            os.chdir(settings.folder)
             supervisor.send(Started())
             start: Start = supervisor.receive()
             for index in start.ranks:
                 hidden = [supervisor, *(child.channel for child in children)]
-                children.append(Child(index, start, site, scratch, hidden))
-            Warden(supervisor, children, start.memory_limit).watch(server)
+                children.append(RankProcess(index, start, settings, scratch, hidden))
+            NodeAgent(supervisor, children, start.memory_limit).watch(server)
     finally:
         _end(children)
         shutil.rmtree(scratch, ignore_errors=True)
         supervisor.close()
 
 
-class Warden:
-    def __init__(self, supervisor: Channel, children: list[Child], memory_limit: int | None) -> None:
+class NodeAgent:
+    def __init__(self, supervisor: Channel, children: list[RankProcess], memory_limit: int | None) -> None:
         self._supervisor = supervisor
         self._children = children
         self._memory_limit = memory_limit or int(_MEMORY_SHARE * linux.memory_bytes())
@@ -64,13 +64,13 @@ class Warden:
             # A closed channel means that a death is about to show, and the order of deaths matters.
             dying = any(not child.connected and not child.death for child in self._children)
             for source in select.select(sources, [], [], 0.002 if dying else _TICK_SECONDS)[0]:
-                if isinstance(source, Tail):
+                if isinstance(source, OutputTail):
                     source.drain()
                 elif source in channels:
                     self._relay(channels[source])
                 else:
                     for message in self._supervisor.read():
-                        self._obey(message)
+                        self._handle(message)
             for child in self._children:
                 if death := child.newly_dead():
                     self._supervisor.send(death)
@@ -78,26 +78,26 @@ class Warden:
                 self._limit_memory()
                 next_tick = time.monotonic() + _TICK_SECONDS
 
-    def _relay(self, child: Child) -> None:
+    def _relay(self, child: RankProcess) -> None:
         try:
             for outcome in child.channel.read():
                 self._supervisor.send(outcome)
         except EOFError:
             child.connected = False
 
-    def _obey(self, message: Call | Ask) -> None:
+    def _handle(self, message: Call | Query) -> None:
         if isinstance(message, Call):
             # A rank that does not read must not hold up the one process that can kill it.
             threading.Thread(target=self._forward, args=(message,), daemon=True).start()
-        elif message is Ask.PULSES:
-            self._supervisor.send(Answer([child.pulse() for child in self._children]))
-        elif message is Ask.LOGS:
-            self._supervisor.send(Answer([child.log() for child in self._children]))
-        elif message is Ask.SIGHTINGS:
+        elif message is Query.HEARTBEATS:
+            self._supervisor.send(Reply([child.heartbeat() for child in self._children]))
+        elif message is Query.LOGS:
+            self._supervisor.send(Reply([child.log() for child in self._children]))
+        elif message is Query.STACKS:
             for child in self._children:
                 child.request_stack()
             deadline = time.monotonic() + _STACK_SECONDS
-            self._supervisor.send(Answer([child.sighting(deadline) for child in self._children]))
+            self._supervisor.send(Reply([child.stack_sample(deadline) for child in self._children]))
         else:
             sys.exit()
 
@@ -113,7 +113,7 @@ class Warden:
             max(grown, key=grown.__getitem__).kill(out_of_memory=True)
 
 
-def _end(children: list[Child]) -> None:
+def _end(children: list[RankProcess]) -> None:
     for child in children:
         child.kill()
     for child in children:

@@ -17,7 +17,7 @@ import psutil
 
 from ..errors import UsageError
 from .failure import NodeLost
-from .messages import Site
+from .messages import NodeSettings
 from .server_client import fork_server
 
 _MEETING = timedelta(minutes=5)
@@ -33,7 +33,7 @@ class Cluster:
         store, self.node, self.nodes = next(rendezvous("env://", timeout=_MEETING))
         self._store = PrefixStore(f"metricbench/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
         self._followers: dict[int, tuple[str, int, str]] = {}
-        self._lifelines: list[socket.socket] = []
+        self._controls: list[socket.socket] = []
         self._family, self._address = _route_to(self._host, self._port)
         # Left alone, gloo listens on whatever the host's name resolves to, which is often loopback.
         interface = os.environ.get("GLOO_SOCKET_IFNAME") or _interface(self._address)
@@ -46,9 +46,9 @@ class Cluster:
                 self._followers[node] = tuple(json.loads(self._store.get(f"node/{node}")))
             except RuntimeError:
                 raise NodeLost(f"node {node} did not join. Its own output may say why") from None
-            self._lifelines.append(self.connect(node))
+            self._controls.append(self.connect(node))
 
-    def follow(self, site: Callable[[], Site]) -> None:
+    def follow(self, settings: Callable[[], NodeSettings]) -> None:
         """Start wardens for the first node until it is done or gone."""
         token = secrets.token_hex(_TOKEN_CHARACTERS // 2)
         with socket.create_server((self._address, 0), family=self._family) as listener:
@@ -56,15 +56,15 @@ class Cluster:
                 f"node/{self.node}", json.dumps([self._address, listener.getsockname()[1], token])
             )
             while True:
-                patience = None if self._lifelines else _MEETING.total_seconds()
-                if select.select([listener, *self._lifelines], [], [], patience)[0] != [listener]:
+                patience = None if self._controls else _MEETING.total_seconds()
+                if select.select([listener, *self._controls], [], [], patience)[0] != [listener]:
                     return
                 if (connection := _admit(listener, token)) is None:
                     continue
-                if self._lifelines:
-                    fork_server().fork_warden(connection, site())
+                if self._controls:
+                    fork_server().fork_agent(connection, settings())
                 else:
-                    self._lifelines.append(connection)
+                    self._controls.append(connection)
 
     def connect(self, node: int) -> socket.socket:
         host, port, token = self._followers[node]
@@ -79,8 +79,8 @@ class Cluster:
         return self._host, self._port, secrets.token_hex(8)
 
     def close(self) -> None:
-        for lifeline in self._lifelines:
-            lifeline.close()
+        for control in self._controls:
+            control.close()
 
 
 def under_torchrun() -> bool:

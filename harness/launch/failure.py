@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..store import RankState
-from .messages import Died, Outcome, Raised, Returned, Sighting
+from .messages import CallResult, Died, Raised, Returned, StackSample
 
 _LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|remote process exited")
 _MOST_CHARACTERS = 300
@@ -40,9 +40,11 @@ class NodeLost(Exception):
     """A warden went away. No implementation is to blame, and the run cannot go on."""
 
 
-def diagnose(outcomes: Mapping[int, Outcome], sightings: Sequence[Sighting], waited: float | None) -> Failure:
+def diagnose(
+    outcomes: Mapping[int, CallResult], samples: Sequence[StackSample], waited: float | None
+) -> Failure:
     """`outcomes` are in the order of their arrival. `waited` is the deadline, if that is what ran out."""
-    ranks = [_state(outcomes.get(sighting.rank), sighting) for sighting in sightings]
+    ranks = [_state(outcomes.get(sample.rank), sample) for sample in samples]
     results = {rank: pickle.loads(end.payload) for rank, end in outcomes.items() if isinstance(end, Returned)}
     if failed := [outcome for outcome in outcomes.values() if not isinstance(outcome, Returned)]:
         # A rank that only lost its connection to another is a witness, even if it was heard first.
@@ -58,7 +60,7 @@ def diagnose(outcomes: Mapping[int, Outcome], sightings: Sequence[Sighting], wai
     return Failure("hang", stuck.rank, _one_line(late + _everyone(ranks)), ranks, results)
 
 
-def _state(outcome: Outcome | None, seen: Sighting) -> RankState:
+def _state(outcome: CallResult | None, seen: StackSample) -> RankState:
     known: dict[str, Any] = {"rank": seen.rank, "note": seen.note, "log": seen.log}
     match outcome:
         case Raised():

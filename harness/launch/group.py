@@ -11,15 +11,15 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from .channel import Channel
 from .failure import JobFailed, NodeLost, diagnose
-from .messages import Answer, Ask, Call, Outcome, Returned, Sighting
+from .messages import Call, CallResult, Query, Reply, Returned, StackSample
 from .pickling import dumps
 from .rank import Rank
-from .stalls import Progress
+from .stalls import StallDetector
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_PULSE_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 0.25
 _GRACE_SECONDS = 1.5
 _SILENCE_SECONDS = 60.0
 """A warden that does not answer for this long is on a node that is gone."""
@@ -27,22 +27,22 @@ _SILENCE_SECONDS = 60.0
 
 class Group:
     def __init__(
-        self, wardens: Sequence[Channel], world_size: int, timeout: float, deadlock: float, cancelled: Event
+        self, agents: Sequence[Channel], world_size: int, timeout: float, deadlock: float, cancelled: Event
     ) -> None:
         """`deadlock` is how long all ranks must sleep in collectives for that to count as a hang."""
         self.world_size = world_size
-        self._wardens = list(wardens)
+        self._agents = list(agents)
         self._timeout = timeout
         self._deadlock = deadlock
         self._cancelled = cancelled
         self._joined = False
-        self._outcomes: dict[int, Outcome] = {}
-        self._answers: dict[Channel, Answer] = {}
+        self._outcomes: dict[int, CallResult] = {}
+        self._replies: dict[Channel, Reply] = {}
         self._last_logs = [""] * world_size
 
     def call(self, function: Callable[Concatenate[Rank, P], T], *args: P.args, **kwargs: P.kwargs) -> list[T]:
         """Run `function(rank, *args)` on every rank. After `JobFailed` the group is closed."""
-        if not self._wardens:
+        if not self._agents:
             raise RuntimeError("this group of ranks is closed")
         call = Call(dumps((function, args, kwargs)))
         try:
@@ -57,19 +57,19 @@ class Group:
 
     def logs(self) -> list[str]:
         """The end of each rank's output."""
-        return self._ask(Ask.LOGS) if self._wardens else self._last_logs
+        return self._query(Query.LOGS) if self._agents else self._last_logs
 
     def close(self) -> None:
         """Returns when the ranks are gone, so that they cannot disturb the next measurement."""
-        wardens, self._wardens = self._wardens, []
-        for warden in wardens:
+        agents, self._agents = self._agents, []
+        for agent in agents:
             with suppress(OSError):
-                warden.send(Ask.STOP)
-        for warden in wardens:
+                agent.send(Query.STOP)
+        for agent in agents:
             with suppress(EOFError):
-                while wait([warden.fileno()], 10):
-                    warden.read()
-            warden.close()
+                while wait([agent.fileno()], 10):
+                    agent.read()
+            agent.close()
 
     def __enter__(self) -> Self:
         return self
@@ -78,40 +78,41 @@ class Group:
         self.close()
 
     def _collect(self) -> list[Any]:
-        progress = Progress(time.monotonic())
+        stalls = StallDetector(time.monotonic())
         # Ranks that are still joining sleep while they wait for each other, and run nobody's code.
         timeout = self._timeout if self._joined else max(self._timeout, 30.0 + self.world_size)
         next_look = self._deadlock
-        while not self._listen(lambda: self._ended or self._failed, _PULSE_SECONDS):
-            pulses = self._ask(Ask.PULSES)
-            progress.observe(
-                [pulse for pulse in pulses if pulse.rank not in self._outcomes], time.monotonic()
+        while not self._listen(lambda: self._ended or self._failed, _HEARTBEAT_SECONDS):
+            heartbeats = self._query(Query.HEARTBEATS)
+            stalls.observe(
+                [heartbeat for heartbeat in heartbeats if heartbeat.rank not in self._outcomes],
+                time.monotonic(),
             )
-            if progress.idle_seconds < self._deadlock:
+            if stalls.idle_seconds < self._deadlock:
                 next_look = self._deadlock
-            late = progress.stalled_seconds > timeout
-            if late or (self._joined and progress.idle_seconds >= next_look):
+            late = stalls.stalled_seconds > timeout
+            if late or (self._joined and stalls.idle_seconds >= next_look):
                 next_look *= 2
-                sightings = self._ask(Ask.SIGHTINGS)
-                if not (self._ended or self._failed) and (late or self._all_waiting(sightings)):
-                    raise self._failure(sightings, timeout if late else None)
+                samples = self._query(Query.STACKS)
+                if not (self._ended or self._failed) and (late or self._all_waiting(samples)):
+                    raise self._failure(samples, timeout if late else None)
         if self._failed:
             raise self._failure(self._after_grace(), None)
         outcomes, self._outcomes = self._outcomes, {}
         return [pickle.loads(end.payload) for _, end in sorted(outcomes.items()) if isinstance(end, Returned)]
 
-    def _after_grace(self) -> list[Sighting]:
+    def _after_grace(self) -> list[StackSample]:
         """Let the others get as far as they can, so that the account does not depend on who was quick."""
         deadline = time.monotonic() + _GRACE_SECONDS
         while True:
             self._listen(lambda: self._ended, 0.1)
-            sightings: list[Sighting] = self._ask(Ask.SIGHTINGS)
-            if self._all_waiting(sightings) or time.monotonic() > deadline:
-                return sightings
+            samples: list[StackSample] = self._query(Query.STACKS)
+            if self._all_waiting(samples) or time.monotonic() > deadline:
+                return samples
 
-    def _failure(self, sightings: list[Sighting], waited: float | None) -> JobFailed:
-        self._last_logs = [sighting.log for sighting in sightings]
-        return JobFailed(diagnose(self._outcomes, sightings, waited))
+    def _failure(self, samples: list[StackSample], waited: float | None) -> JobFailed:
+        self._last_logs = [sample.log for sample in samples]
+        return JobFailed(diagnose(self._outcomes, samples, waited))
 
     @property
     def _ended(self) -> bool:
@@ -121,28 +122,26 @@ class Group:
     def _failed(self) -> bool:
         return not all(isinstance(outcome, Returned) for outcome in self._outcomes.values())
 
-    def _all_waiting(self, sightings: list[Sighting]) -> bool:
-        return all(seen.rank in self._outcomes or seen.collective or seen.in_harness for seen in sightings)
+    def _all_waiting(self, samples: list[StackSample]) -> bool:
+        return all(seen.rank in self._outcomes or seen.collective or seen.in_harness for seen in samples)
 
-    def _tell(self, message: Call | Ask) -> None:
-        for node, warden in enumerate(self._wardens):
+    def _tell(self, message: Call | Query) -> None:
+        for node, agent in enumerate(self._agents):
             try:
-                warden.send(message)
+                agent.send(message)
             except OSError:
                 raise _lost(node) from None
 
-    def _ask(self, question: Ask) -> list[Any]:
-        self._answers = {}
+    def _query(self, question: Query) -> list[Any]:
+        self._replies = {}
         self._tell(question)
-        if not self._listen(lambda: len(self._answers) == len(self._wardens), _SILENCE_SECONDS):
-            raise _lost(
-                next(node for node, warden in enumerate(self._wardens) if warden not in self._answers)
-            )
-        return [item for warden in self._wardens for item in self._answers[warden].items]
+        if not self._listen(lambda: len(self._replies) == len(self._agents), _SILENCE_SECONDS):
+            raise _lost(next(node for node, agent in enumerate(self._agents) if agent not in self._replies))
+        return [item for agent in self._agents for item in self._replies[agent].items]
 
     def _listen(self, satisfied: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        nodes = {warden.fileno(): node for node, warden in enumerate(self._wardens)}
+        nodes = {agent.fileno(): node for node, agent in enumerate(self._agents)}
         while not satisfied():
             if self._cancelled.is_set():
                 raise CancelledError
@@ -155,14 +154,14 @@ class Group:
         return True
 
     def _take(self, node: int) -> None:
-        warden = self._wardens[node]
+        agent = self._agents[node]
         try:
-            messages = warden.read()
+            messages = agent.read()
         except EOFError:
             raise _lost(node) from None
         for message in messages:
-            if isinstance(message, Answer):
-                self._answers[warden] = message
+            if isinstance(message, Reply):
+                self._replies[agent] = message
             elif isinstance(self._outcomes.get(message.rank), Returned | None):
                 self._outcomes.pop(message.rank, None)
                 self._outcomes[message.rank] = message

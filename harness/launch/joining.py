@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 from . import linux
 from .messages import Start
-from .rank import Noticeboard, Rank
+from .rank import Rank, StatusBuffer
 
 # The supervisor holds the real deadline; torch's own must never come first.
 _NEVER = timedelta(days=1)
@@ -17,7 +17,7 @@ _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _INHERITED = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 
 
-def join(index: int, start: Start, scratch: str, board: Noticeboard) -> Rank:
+def join(index: int, start: Start, scratch: str, status: StatusBuffer) -> Rank:
     local_rank = index - start.ranks.start
     torch.set_num_threads(start.threads)
     device = torch.device("cpu")
@@ -28,7 +28,7 @@ def join(index: int, start: Start, scratch: str, board: Noticeboard) -> Rank:
     for name in _INHERITED:
         os.environ.pop(name, None)
     if not start.distributed:
-        return Rank(index, start.world_size, device, None, None, board)
+        return Rank(index, start.world_size, device, None, None, status)
 
     # ignite reads these to find its local rank, and SLURM's before any other.
     os.environ.update(
@@ -52,7 +52,7 @@ def join(index: int, start: Start, scratch: str, board: Noticeboard) -> Rank:
         device_id=device if backend == "nccl" else None,
     )
     side_group = dist.new_group(backend="gloo", timeout=_NEVER) if start.world_size > 1 else None
-    return Rank(index, start.world_size, device, backend, side_group, board)
+    return Rank(index, start.world_size, device, backend, side_group, status)
 
 
 def _store(start: Start, scratch: str) -> dist.Store:

@@ -17,9 +17,9 @@ from ..errors import UsageError
 from .channel import Channel
 from .failure import NodeLost
 from .group import Group
-from .messages import Site, Start
+from .messages import NodeSettings, Start
 from .pickling import dumps
-from .server_client import fork_server, last_words
+from .server_client import fork_server, last_output
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -56,20 +56,20 @@ class Launcher:
         ranks_by_node = spread(world_size, self.nodes)
         cluster = self.cluster if len(ranks_by_node) > 1 else None
         rendezvous = cluster.rendezvous() if cluster else None
-        wardens = []
+        agents = []
         with ExitStack() as opened:
             for node in range(len(ranks_by_node)):
-                warden = Channel(cluster.connect(node) if cluster and node else self._local_warden())
-                opened.callback(warden.close)
+                agent = Channel(cluster.connect(node) if cluster and node else self._local_agent())
+                opened.callback(agent.close)
                 start = Start(
                     self.device, threads, distributed, ranks_by_node, node, rendezvous, self.memory_limit
                 )
-                self._greet(warden, start)
-                wardens.append(warden)
+                self._greet(agent, start)
+                agents.append(agent)
             opened.pop_all()
         # A healthy collective can sleep for a while over a network, or as NCCL sets itself up.
         deadlock = 1.5 if self.device == "cpu" and not cluster else 10.0
-        return Group(wardens, world_size, self.timeout, deadlock, self.cancelled)
+        return Group(agents, world_size, self.timeout, deadlock, self.cancelled)
 
     def run(
         self,
@@ -82,28 +82,28 @@ class Launcher:
         with self.start(world_size, threads=threads, distributed=distributed) as group:
             return group.call(function, *args)
 
-    def site(self) -> Site:
+    def settings(self) -> NodeSettings:
         environment = os.environ | (self.cluster.environment if self.cluster else {})
-        return Site(os.getcwd(), environment, None if self.python else list(sys.path), self._prepare)  # noqa: PTH109
+        return NodeSettings(os.getcwd(), environment, None if self.python else list(sys.path), self._prepare)  # noqa: PTH109
 
     @cached_property
     def _prepare(self) -> bytes | None:
         return dumps(self.prepare) if self.prepare else None
 
-    def _local_warden(self) -> socket.socket:
+    def _local_agent(self) -> socket.socket:
         ours, theirs = socket.socketpair()
-        fork_server(self.python).fork_warden(theirs, self.site())
+        fork_server(self.python).fork_agent(theirs, self.settings())
         return ours
 
-    def _greet(self, warden: Channel, start: Start) -> None:
+    def _greet(self, agent: Channel, start: Start) -> None:
         try:
-            warden.receive()
-            warden.send(start)
+            agent.receive()
+            agent.send(start)
         except (EOFError, OSError):
             if start.node:
                 raise NodeLost(f"contact with node {start.node} was lost") from None
             raise UsageError(
-                f"{self.python or sys.executable} cannot start ranks: {last_words(self.python)}"
+                f"{self.python or sys.executable} cannot start ranks: {last_output(self.python)}"
             ) from None
 
 

@@ -8,7 +8,7 @@ PROTOCOL = 2
 
 
 @dataclass(frozen=True)
-class Site:
+class NodeSettings:
     """What a node's own supervisor gives the ranks on that node."""
 
     folder: str
@@ -42,9 +42,9 @@ class Call:
     payload: bytes
 
 
-class Ask(Enum):
-    PULSES = auto()
-    SIGHTINGS = auto()
+class Query(Enum):
+    HEARTBEATS = auto()
+    STACKS = auto()
     """Interrupts the ranks for their stacks."""
     LOGS = auto()
     STOP = auto()
@@ -76,11 +76,11 @@ class Died:
     out_of_memory: bool
 
 
-Outcome = Returned | Raised | Died
+CallResult = Returned | Raised | Died
 
 
 @dataclass(frozen=True)
-class Pulse:
+class Heartbeat:
     rank: int
     notes: int
     cpu_seconds: float
@@ -88,7 +88,7 @@ class Pulse:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class StackSample:
     rank: int
     note: str
     stack: str
@@ -99,7 +99,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
     """One item for each of the warden's ranks."""
 
-    items: list[Pulse] | list[Sighting] | list[str]
+    items: list[Heartbeat] | list[StackSample] | list[str]

@@ -15,7 +15,7 @@ T = TypeVar("T")
 _NOTE = struct.Struct("Q248s")
 
 
-class Noticeboard:
+class StatusBuffer:
     """A rank's last note, in memory that its warden can read whatever has become of the rank."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class Rank:
         device: torch.device,
         backend: str | None,
         side_group: ProcessGroup | None,
-        board: Noticeboard,
+        status: StatusBuffer,
     ) -> None:
         import torch
 
@@ -51,7 +51,7 @@ class Rank:
         self.backend = backend
         self.state: dict[str, Any] = {}
         """Lives from one call to the next."""
-        self.note = board.write
+        self.note = status.write
         """Say what comes next: a failure is reported with the last note, and each restarts the deadline."""
         self._group = side_group
         self._torch = torch

@@ -13,14 +13,14 @@ import psutil
 
 from . import linux, stacks, worker
 from .channel import Channel
-from .messages import Died, Pulse, Sighting, Site, Start
-from .rank import Noticeboard
+from .messages import Died, Heartbeat, NodeSettings, StackSample, Start
+from .rank import StatusBuffer
 
 _KEPT_BYTES = 64_000
 _LOG_CHARACTERS = 4000
 
 
-class Tail:
+class OutputTail:
     """The end of what comes down a pipe. However much a rank writes, neither memory nor disk fills."""
 
     def __init__(self) -> None:
@@ -43,11 +43,13 @@ class Tail:
         return self.content.decode(errors="replace")
 
 
-class Child:
-    def __init__(self, index: int, start: Start, site: Site, scratch: str, hidden: Iterable[Channel]) -> None:
+class RankProcess:
+    def __init__(
+        self, index: int, start: Start, settings: NodeSettings, scratch: str, hidden: Iterable[Channel]
+    ) -> None:
         """Forks the rank. It closes the `hidden` channels, or their other ends would never see them close."""
         self.index = index
-        self.output, self._stacks, self._board = Tail(), Tail(), Noticeboard()
+        self.output, self._stacks, self._status = OutputTail(), OutputTail(), StatusBuffer()
         self.death: Died | None = None
         self.connected = True
         self._out_of_memory = False
@@ -58,8 +60,8 @@ class Child:
             try:
                 for channel in (*hidden, self.channel):
                     channel.close()
-                worker.isolate(site, self.output.sink, self._stacks.sink)
-                worker.serve(Channel(theirs), index, start, site, scratch, self._board)
+                worker.isolate(settings, self.output.sink, self._stacks.sink)
+                worker.serve(Channel(theirs), index, start, settings, scratch, self._status)
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -83,28 +85,28 @@ class Child:
             return 0 if self.death else psutil.Process(self.pid).memory_info().rss
         return 0
 
-    def pulse(self) -> Pulse:
+    def heartbeat(self) -> Heartbeat:
         cpu_seconds = 0.0
         with suppress(psutil.Error):
             cpu_seconds = 0.0 if self.death else sum(psutil.Process(self.pid).cpu_times()[:2])
-        return Pulse(self.index, self._board.read()[0], cpu_seconds, linux.is_runnable(self.pid))
+        return Heartbeat(self.index, self._status.read()[0], cpu_seconds, linux.is_runnable(self.pid))
 
     def request_stack(self) -> None:
         # Before its first note the rank has no handler, and the signal would kill it.
-        if self.death is None and self._board.read()[0]:
+        if self.death is None and self._status.read()[0]:
             self._stacks.drain()
             self._stacks.content = self._stacks.content if b"Fatal" in self._stacks.content else b""
             os.kill(self.pid, stacks.STACK_SIGNAL)
 
-    def sighting(self, deadline: float) -> Sighting:
+    def stack_sample(self, deadline: float) -> StackSample:
         """The main thread's outermost frame is the last line of a dump."""
         while self._stacks.open and "_run_module_as_main" not in self._stacks.text():
             if not select.select([self._stacks], [], [], max(0, deadline - time.monotonic()))[0]:
                 break
         frames = stacks.parse(self._stacks.text())
-        return Sighting(
+        return StackSample(
             rank=self.index,
-            note=self._board.read()[1],
+            note=self._status.read()[1],
             stack=stacks.render(frames),
             collective=stacks.collective(frames),
             in_harness=stacks.in_harness_collective(frames),

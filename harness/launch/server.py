@@ -50,7 +50,7 @@ def main(descriptor: int, protocol: int) -> None:
         # What is missing or broken fails again in the rank that needs it, and is reported there.
         with suppress(Exception):
             import_module(name)
-    from .agent import guard
+    from .agent import run_agent
 
     gc.freeze()  # A collection in a child would otherwise copy every page that holds an object.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -61,18 +61,18 @@ def main(descriptor: int, protocol: int) -> None:
         _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
         if not descriptors:
             return
-        channel, site = (socket.socket(fileno=number) for number in descriptors)
+        channel, settings = (socket.socket(fileno=number) for number in descriptors)
         if os.fork() == 0:
             try:
                 control.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                guard(channel, site, server)
+                run_agent(channel, settings, server)
             except BaseException:
                 traceback.print_exc()
             finally:
                 os._exit(0)
         channel.close()
-        site.close()
+        settings.close()
 
 
 def _preloaded() -> Iterator[str]:

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 from ..errors import UsageError
 from .channel import Channel
-from .messages import PROTOCOL, Site
+from .messages import PROTOCOL, NodeSettings
 
 _SERVER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -49,15 +49,15 @@ class ForkServer:
     def alive(self) -> bool:
         return self._owner == os.getpid() and self._process.poll() is None
 
-    def fork_warden(self, connection: socket.socket, site: Site) -> None:
+    def fork_agent(self, connection: socket.socket, settings: NodeSettings) -> None:
         """Hand `connection` to a new warden. If the server is gone, the other end reads end-of-file."""
         ours, theirs = socket.socketpair()
         with closing(Channel(ours)) as channel, suppress(OSError):
             with connection, theirs:
                 socket.send_fds(self._control, [b"w"], [connection.fileno(), theirs.fileno()])
-            channel.send(site)
+            channel.send(settings)
 
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         descriptor = self._output.fileno()
         end = os.pread(descriptor, 2000, max(0, os.fstat(descriptor).st_size - 2000))
         return next(reversed(end.decode(errors="replace").strip().splitlines()), "it ended without a word")
@@ -83,6 +83,6 @@ def fork_server(python: str | None = None) -> ForkServer:
         return _servers[python]
 
 
-def last_words(python: str | None = None) -> str:
+def last_output(python: str | None = None) -> str:
     """Why the server of this interpreter gave no warden."""
-    return _servers[python or sys.executable].last_words()
+    return _servers[python or sys.executable].last_output()

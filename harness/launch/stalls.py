@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from .messages import Pulse
+from .messages import Heartbeat
 
 _IDLE_SHARE = 0.08
 """Of a core. A rank that waits in gloo still uses a little, for polling."""
-_ASLEEP_PULSES = 4
+_ASLEEP_HEARTBEATS = 4
 
 
-class Progress:
+class StallDetector:
     """Follows the pulses of the ranks that have not yet ended a call."""
 
     def __init__(self, now: float) -> None:
@@ -19,18 +19,20 @@ class Progress:
         self._cpu_seconds: dict[int, float] = {}
         self._asleep: Counter[int] = Counter()
 
-    def observe(self, pulses: Sequence[Pulse], now: float) -> None:
+    def observe(self, heartbeats: Sequence[Heartbeat], now: float) -> None:
         self._now = now
-        notes = {pulse.rank: pulse.notes for pulse in pulses}
+        notes = {heartbeat.rank: heartbeat.notes for heartbeat in heartbeats}
         # CPU time comes in ticks of 10 ms, so a short stretch is allowed a few.
         allowed = _IDLE_SHARE * (now - self._worked) + 0.03
         if notes != self._notes:
             self._notes, self._progressed = notes, now
-        elif all(pulse.cpu_seconds - self._cpu_seconds[pulse.rank] <= allowed for pulse in pulses):
-            self._asleep.update(pulse.rank for pulse in pulses if not pulse.runnable)
+        elif all(
+            heartbeat.cpu_seconds - self._cpu_seconds[heartbeat.rank] <= allowed for heartbeat in heartbeats
+        ):
+            self._asleep.update(heartbeat.rank for heartbeat in heartbeats if not heartbeat.runnable)
             return
         self._worked = now
-        self._cpu_seconds = {pulse.rank: pulse.cpu_seconds for pulse in pulses}
+        self._cpu_seconds = {heartbeat.rank: heartbeat.cpu_seconds for heartbeat in heartbeats}
         self._asleep.clear()
 
     @property
@@ -41,5 +43,5 @@ class Progress:
     @property
     def idle_seconds(self) -> float:
         """Since a rank last used a core; 0 unless all were seen asleep, rather than waiting for one."""
-        asleep = all(self._asleep[rank] >= _ASLEEP_PULSES for rank in self._notes)
+        asleep = all(self._asleep[rank] >= _ASLEEP_HEARTBEATS for rank in self._notes)
         return self._now - self._worked if asleep else 0.0

@@ -14,13 +14,13 @@ from pathlib import Path
 from . import linux
 from .channel import Channel
 from .joining import join
-from .messages import Raised, Returned, Site, Start
+from .messages import NodeSettings, Raised, Returned, Start
 from .pickling import dumps
-from .rank import Noticeboard
+from .rank import StatusBuffer
 from .stacks import STACK_SIGNAL, describe_exception
 
 
-def isolate(site: Site, output: int, stacks: int) -> None:
+def isolate(settings: NodeSettings, output: int, stacks: int) -> None:
     """Take on the supervisor's surroundings, and make sure that this process can be watched and ended."""
     os.setpgid(0, 0)
     linux.die_with_parent()
@@ -37,25 +37,27 @@ def isolate(site: Site, output: int, stacks: int) -> None:
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # Short of memory, the kernel takes a rank first.
     os.environ.clear()
-    os.environ.update(site.environment)
-    os.chdir(site.folder)
-    if site.sys_path is not None:
-        sys.path[:] = site.sys_path
+    os.environ.update(settings.environment)
+    os.chdir(settings.folder)
+    if settings.sys_path is not None:
+        sys.path[:] = settings.sys_path
     importlib.invalidate_caches()
 
 
-def serve(channel: Channel, index: int, start: Start, site: Site, scratch: str, board: Noticeboard) -> None:
+def serve(
+    channel: Channel, index: int, start: Start, settings: NodeSettings, scratch: str, status: StatusBuffer
+) -> None:
     try:
-        board.write("joining the process group")
-        rank = join(index, start, scratch, board)
-        if site.prepare is not None:
-            board.write("loading the plug-ins")
-            pickle.loads(site.prepare)()
+        status.write("joining the process group")
+        rank = join(index, start, scratch, status)
+        if settings.prepare is not None:
+            status.write("loading the plug-ins")
+            pickle.loads(settings.prepare)()
         result = None
         while True:
             channel.send(Returned(index, dumps(result)))
             payload = channel.receive().payload
-            board.write("")
+            status.write("")
             function, args, kwargs = pickle.loads(payload)
             result = function(rank, *args, **kwargs)
     except BaseException as error:

@@ -13,14 +13,14 @@ _PACKAGE = __name__.partition(".")[0]
 _MOST_CHARACTERS = 200
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     where: str
     """File and line."""
     source: str
     operation: str
 
 
-def current_site(operation: str) -> Site:
+def current_site(operation: str) -> CallSite:
     """The innermost frame that is not torch's, the standard library's or the profiler's own."""
     frame: FrameType = sys._getframe()
     while frame.f_back is not None and _is_plumbing(frame):
@@ -37,10 +37,10 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:_MOST_CHARACTERS]}"
 
 
-def _site(frame: FrameType, line: int, operation: str) -> Site:
+def _site(frame: FrameType, line: int, operation: str) -> CallSite:
     file = frame.f_code.co_filename
     source = linecache.getline(file, line, frame.f_globals).strip()
-    return Site(f"{_short_path(file, _module(frame))}:{line}", source, operation)
+    return CallSite(f"{_short_path(file, _module(frame))}:{line}", source, operation)
 
 
 def _short_path(file: str, module: str) -> str:

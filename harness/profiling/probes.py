@@ -19,9 +19,9 @@ from ..store import Case, Contender, SyncSite
 from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
-from .call_sites import Site, explain
+from .call_sites import CallSite, explain
 from .collectives import CollectiveLog
-from .fake_cuda import DEVICE, stand_in
+from .fake_cuda import DEVICE, fake_cuda
 from .recording import Tracer, profiler, read
 from .replay import Replay
 from .state import growth, state_bytes
@@ -72,7 +72,7 @@ def host_syncs(rank: Rank) -> Reading:
 def predicted_syncs(rank: Rank) -> Reading:
     target: _Target = rank.state[__name__]
     try:
-        with _eager(), stand_in() as gpu:
+        with _eager(), fake_cuda() as gpu:
             metric, replay = build_metric(target.case, target.contender, DEVICE), target.replay.to(DEVICE)
             replay.lead_in(metric)
             gpu.syncs.clear()
@@ -189,7 +189,7 @@ def _eager() -> AbstractContextManager[Any]:
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
-def _syncs(sites: list[Site], replay: Replay, basis: str) -> Reading:
+def _syncs(sites: list[CallSite], replay: Replay, basis: str) -> Reading:
     return {
         "host_syncs_per_update": len(sites) / len(replay.counted),
         "host_syncs_basis": basis,
@@ -197,7 +197,7 @@ def _syncs(sites: list[Site], replay: Replay, basis: str) -> Reading:
     }
 
 
-def _tally(sites: Iterable[Site], replay: Replay) -> list[SyncSite]:
+def _tally(sites: Iterable[CallSite], replay: Replay) -> list[SyncSite]:
     return [
         SyncSite(**site._asdict(), per_update=calls / len(replay.counted))
         for site, calls in Counter(sites).most_common()

@@ -14,7 +14,7 @@ from torch.autograd.profiler import profile, record_function
 from ..inputs.batch import Batch
 from ..launch import Rank
 from ..store.traces import COMPUTE, LOOP, UPDATE
-from ..workloads.workload import Phase, Watch
+from ..workloads.workload import Observer, Phase
 from .trace import Trace
 
 TRACED_UPDATES = 5
@@ -33,7 +33,7 @@ def read(finished: profile) -> Trace:
         return Trace(json.loads(file.read_text(errors="replace")))
 
 
-class Tracer(Watch):
+class Tracer(Observer):
     """Records the last few steps of a pass's first epoch, and the compute that follows them."""
 
     def __init__(self, rank: Rank, steps: int) -> None:

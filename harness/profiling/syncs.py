@@ -13,7 +13,7 @@ from unittest.mock import patch
 import torch
 from torch.overrides import TorchFunctionMode
 
-from .call_sites import Site, current_site
+from .call_sites import CallSite, current_site
 
 _OPERATORS = {"__getitem__": "indexing", "__setitem__": "indexed assignment", "__contains__": "in"}
 _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__"}
@@ -25,8 +25,8 @@ class SyncLog(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.syncs: list[Site] = []
-        self.reads: list[Site] = []
+        self.syncs: list[CallSite] = []
+        self.reads: list[CallSite] = []
         """Calls that hand a tensor's values to Python or NumPy, on whatever device."""
         self._call: str | None = None
         self._waited = False

@@ -19,7 +19,7 @@ from .machine import describe_machine
 
 
 @dataclass(frozen=True)
-class Offer:
+class ImplementationInfo:
     """An implementation, without its code."""
 
     metric: str
@@ -33,7 +33,7 @@ class Offer:
 class Inventory:
     definitions: dict[str, Definition]
     """A user's reference stays in the ranks, and cannot be called here."""
-    implementations: list[Offer]
+    implementations: list[ImplementationInfo]
     workloads: dict[str, str]
     """Users' workloads, and the kind of inputs that each yields."""
     environment: Environment
@@ -89,7 +89,7 @@ def changed_files(old: dict[str, str], new: dict[str, str]) -> list[str]:
 def _look(rank: Rank, device: str) -> Inventory:
     added = registry.REGISTRY
     offers = [
-        Offer(entry.metric, entry.name, entry.devices, entry.syncs, entry.shipped)
+        ImplementationInfo(entry.metric, entry.name, entry.devices, entry.syncs, entry.shipped)
         for entry in registry.implementations()
     ]
     return Inventory(

@@ -17,7 +17,7 @@ from .tasks import Task
 _LINE_SECONDS = 10.0
 
 
-class Estimate:
+class TimeEstimate:
     """The time left, from the tasks' guessed costs and from how each stage has compared with its guesses."""
 
     def __init__(self, tasks: Sequence[Task], clock: Callable[[], float] = time.monotonic) -> None:
@@ -47,7 +47,7 @@ class Estimate:
 class Progress:
     def __init__(self, tasks: Sequence[Task], console: Console) -> None:
         self._console = console
-        self._estimate = Estimate(tasks)
+        self._estimate = TimeEstimate(tasks)
         self._totals = Counter(task.stage for task in tasks)
         self._done: Counter[str] = Counter()
         self._printed = -_LINE_SECONDS

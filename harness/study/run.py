@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..launch.cluster import Cluster
 
 
-def conduct(
+def run_study(
     request: Request,
     kind: Kind,
     *,

@@ -42,12 +42,12 @@ def set_up(
     python: str | None = None,
     cluster: Cluster | None = None,
 ) -> Setup:
-    launcher, inventory = take_stock(request, sources, python, cluster)
+    launcher, inventory = discover(request, sources, python, cluster)
     plan = make_plan(request, inventory, kind)
     return Setup(request, launcher, inventory, plan, make_manifest(request, inventory, plan, kind))
 
 
-def take_stock(
+def discover(
     request: Request,
     sources: Sources | None = None,
     python: str | None = None,

@@ -12,14 +12,14 @@ from ..plugins.contract import Unsupported
 from ..plugins.registry import find_definition, find_implementation
 
 
-def meet(rank: Rank) -> str | None:
+def try_collective(rank: Rank) -> str | None:
     """The backend over which a collective has just worked."""
     dist.all_reduce(torch.ones(1, device=rank.device))
     rank.synchronize()
     return rank.backend
 
 
-def try_out(rank: Rank, metric: str, impl: str) -> str | None:
+def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:
     """Why the implementation would be skipped, or None once it has computed something."""
     definition, entry = find_definition(metric), find_implementation(metric, impl)
     kind = input_kind(definition.inputs)

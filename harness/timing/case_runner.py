@@ -9,7 +9,7 @@ from typing import Any
 from ..launch import Group, JobFailed
 from ..store import Case, Contender, Timings, Verdict
 from . import worker
-from .outcome import BenchFailed, Declined, Judgement, Times, Turn, make_verdict
+from .outcome import CaseFailed, Declined, Times, Turn, ValueCheck, make_verdict
 from .referee import Answers
 
 # The second follows a reset, and comes after DistributedDataParallel has rebuilt its buckets.
@@ -17,7 +17,7 @@ WARM_UP_ROUNDS = 2
 
 
 @dataclass
-class _Lane:
+class _Samples:
     contender: Contender
     turns: int = 0
     times: list[Times] = field(default_factory=list)
@@ -26,10 +26,10 @@ class _Lane:
     largest_error: float = 0.0
 
 
-class Bench:
+class CaseRunner:
     """Builds and warms up the contenders, in place of the group's last bench. Every turn is verified.
 
-    The constructor and `round` raise `BenchFailed`. `known` carries the reference's answers from one bench
+    The constructor and `round` raise `CaseFailed`. `known` carries the reference's answers from one bench
     of a case to the next.
     """
 
@@ -44,14 +44,14 @@ class Bench:
         self._group = group
         self._case = case
         self._launch = launch
-        self._lanes = {contender.label: _Lane(contender) for contender in contenders}
+        self._samples = {contender.label: _Samples(contender) for contender in contenders}
         self._random = random.Random(f"{case.seed} {case.id} {launch}")
         self._updates: list[int] = []
         self._input_bytes: list[float] = []
 
         self._call(None, worker.clear)
         for label in self._shuffled():
-            if (contender := self._lanes[label].contender).role == "metric":
+            if (contender := self._samples[label].contender).role == "metric":
                 self._call(label, worker.build, case, contender)
         self._call(None, worker.set_up, case, known or {})
         for _ in range(WARM_UP_ROUNDS):
@@ -66,16 +66,16 @@ class Bench:
         """One timed turn for each label; by default for all, in the next seeded random order."""
         taken = {label: self._turn(label) for label in (self._shuffled() if order is None else order)}
         for position, (label, times) in enumerate(taken.items()):
-            self._lanes[label].times.append(times)
-            self._lanes[label].positions.append(position)
+            self._samples[label].times.append(times)
+            self._samples[label].positions.append(position)
         return taken
 
     def timings(self) -> list[Timings]:
         updates = round(fmean(self._updates)) if self._updates else self._case.batches or 1
         input_bytes = round(fmean(self._input_bytes)) if self._input_bytes else None
 
-        def spans(lane: _Lane, name: str) -> list[float]:
-            return [seconds for times in lane.times if (seconds := getattr(times, name)) is not None]
+        def spans(samples: _Samples, name: str) -> list[float]:
+            return [seconds for times in samples.times if (seconds := getattr(times, name)) is not None]
 
         return [
             Timings(
@@ -83,36 +83,36 @@ class Bench:
                 contender=label,
                 launch=self._launch,
                 updates=updates,
-                input_bytes=None if lane.contender.role == "data-only" else input_bytes,
-                positions=lane.positions,
-                update=spans(lane, "update"),
-                compute=spans(lane, "compute"),
-                device_update=spans(lane, "device_update"),
-                device_compute=spans(lane, "device_compute"),
-                reset=spans(lane, "reset"),
+                input_bytes=None if samples.contender.role == "data-only" else input_bytes,
+                positions=samples.positions,
+                update=spans(samples, "update"),
+                compute=spans(samples, "compute"),
+                device_update=spans(samples, "device_update"),
+                device_compute=spans(samples, "device_compute"),
+                reset=spans(samples, "reset"),
             )
-            for label, lane in self._lanes.items()
-            if lane.times
+            for label, samples in self._samples.items()
+            if samples.times
         ]
 
     def verdict(self, label: str) -> Verdict:
         """The pass that the contender has earned so far, with its last values and its largest error."""
-        lane = self._lanes[label]
+        samples = self._samples[label]
         return make_verdict(
-            self._case, lane.contender, "pass", **lane.evidence | {"error": lane.largest_error}
+            self._case, samples.contender, "pass", **samples.evidence | {"error": samples.largest_error}
         )
 
     def _shuffled(self) -> list[str]:
-        return self._random.sample(sorted(self._lanes), len(self._lanes))
+        return self._random.sample(sorted(self._samples), len(self._samples))
 
     def _turn(self, label: str) -> Times:
-        lane = self._lanes[label]
-        lane.turns += 1
-        turns: list[Turn] = self._call(label, worker.take_turn, lane.contender)
-        for epoch, judgements in enumerate(zip(*(turn.judgements for turn in turns), strict=True)):
-            lane.evidence = _evidence(judgements)
-            self._require_pass(lane, judgements, epoch + 1 if len(turns[0].judgements) > 1 else None)
-            lane.largest_error = max(lane.largest_error, lane.evidence["error"] or 0.0)
+        samples = self._samples[label]
+        samples.turns += 1
+        turns: list[Turn] = self._call(label, worker.take_turn, samples.contender)
+        for epoch, checks in enumerate(zip(*(turn.checks for turn in turns), strict=True)):
+            samples.evidence = _evidence(checks)
+            self._require_pass(samples, checks, epoch + 1 if len(turns[0].checks) > 1 else None)
+            samples.largest_error = max(samples.largest_error, samples.evidence["error"] or 0.0)
         if updates := sum(turn.updates for turn in turns):
             self._updates.append(max(turn.updates for turn in turns))
             self._input_bytes.append(sum(turn.input_bytes or 0 for turn in turns) / updates)
@@ -120,21 +120,25 @@ class Bench:
         slowest: list[Any] = [None if None in spans else max(spans) for spans in spans_by_rank]
         return Times(*slowest)
 
-    def _require_pass(self, lane: _Lane, judgements: Sequence[Judgement], epoch: int | None) -> None:
-        faults = [(rank, fault) for rank, fault in enumerate(judgements) if fault.status != "pass"]
+    def _require_pass(self, samples: _Samples, checks: Sequence[ValueCheck], epoch: int | None) -> None:
+        faults = [(rank, fault) for rank, fault in enumerate(checks) if fault.status != "pass"]
         if not faults:
             return
         rank, fault = min(faults, key=lambda found: found[1].status == "skipped")
-        label = lane.contender.label
+        label = samples.contender.label
         if fault.status == "skipped":
-            raise BenchFailed("skipped", fault.reason, label, self._passes)
-        place = [f"rank {rank}", f"round {lane.turns}" * (lane.turns > 1), f"epoch {epoch}" * bool(epoch)]
+            raise CaseFailed("skipped", fault.reason, label, self._passes)
+        place = [
+            f"rank {rank}",
+            f"round {samples.turns}" * (samples.turns > 1),
+            f"epoch {epoch}" * bool(epoch),
+        ]
         reason = f"{', '.join(filter(None, place))}: {fault.reason}"
         log = [f"wrong: {reason}", f"expected: {fault.expected}"]
         for index, output in enumerate(self._group.logs()):
-            log += [f"--- rank {index} gave {judgements[index].value}", output.rstrip()]
-        evidence = lane.evidence | {"first_rank": rank}
-        raise BenchFailed("wrong", reason, label, self._passes, evidence, "\n".join(filter(None, log)) + "\n")
+            log += [f"--- rank {index} gave {checks[index].value}", output.rstrip()]
+        evidence = samples.evidence | {"first_rank": rank}
+        raise CaseFailed("wrong", reason, label, self._passes, evidence, "\n".join(filter(None, log)) + "\n")
 
     def _call(self, label: str | None, function: Callable[..., Any], *args: Any) -> list[Any]:
         try:
@@ -144,7 +148,7 @@ class Bench:
             if failure.status == "hang":
                 self._require_accepted(label, failure.results)
             evidence = {"first_rank": failure.first_rank, "ranks": failure.ranks}
-            raise BenchFailed(
+            raise CaseFailed(
                 failure.status, failure.reason, label, self._passes, evidence, failure.log_text()
             ) from None
         self._require_accepted(label, dict(enumerate(results)))
@@ -156,23 +160,23 @@ class Bench:
             return
         reason = " ".join(results[declined[0]].reason.split()) or "raised Unsupported"
         if len(declined) == self._group.world_size:
-            raise BenchFailed("skipped", reason, label, self._passes)
+            raise CaseFailed("skipped", reason, label, self._passes)
         reason = f"rank {declined[0]} raised Unsupported ({reason}), but not every rank did"
-        raise BenchFailed(
+        raise CaseFailed(
             "error", reason, label, self._passes, {"first_rank": declined[0]}, f"error: {reason}\n"
         )
 
     @property
     def _passes(self) -> int:
-        return sum(lane.turns for lane in self._lanes.values())
+        return sum(samples.turns for samples in self._samples.values())
 
 
-def _evidence(judgements: Sequence[Judgement]) -> dict[str, Any]:
-    errors = [judgement.error for judgement in judgements if judgement.error is not None]
+def _evidence(checks: Sequence[ValueCheck]) -> dict[str, Any]:
+    errors = [checked.error for checked in checks if checked.error is not None]
     return {
-        "rank_values": [judgement.value for judgement in judgements],
-        "error": max(errors) if len(errors) == len(judgements) else None,
-        "expected": judgements[0].expected,
-        "unpadded": judgements[0].unpadded,
-        "padding_error": judgements[0].padding_error,
+        "rank_values": [checked.value for checked in checks],
+        "error": max(errors) if len(errors) == len(checks) else None,
+        "expected": checks[0].expected,
+        "unpadded": checks[0].unpadded,
+        "padding_error": checks[0].padding_error,
     }

@@ -9,8 +9,8 @@ from ..launch import Group, Launcher
 from ..store import Case, Contender, Records
 from ..store.verdict import WORKLOAD
 from ..workloads.specs import VARIED_BATCHES
-from .case_runner import WARM_UP_ROUNDS, Bench
-from .outcome import BenchFailed
+from .case_runner import WARM_UP_ROUNDS, CaseRunner
+from .outcome import CaseFailed
 from .referee import Answers
 
 _NO_METRIC = Contender(label="no-metric", impl="no-metric", role="no-metric")
@@ -43,12 +43,12 @@ class Ranks:
         self.close()
 
 
-class Examiner:
+class Precheck:
     """Tries contenders alone, and remembers what that has shown of each case."""
 
     def __init__(self, launcher: Launcher) -> None:
         self.known: dict[str, Answers] = defaultdict(dict)
-        self.broken: dict[str, BenchFailed] = {}
+        self.broken: dict[str, CaseFailed] = {}
         """The cases whose workload fails with no metric in it."""
         self._launcher = launcher
         self._sound_for: dict[str, int] = defaultdict(int)
@@ -67,7 +67,7 @@ class Examiner:
                 with Ranks(self._launcher) as ranks:
                     self._run(ranks, case, _NO_METRIC, passes - WARM_UP_ROUNDS)
                 self._sound_for[case.id] = passes
-            except BenchFailed as failure:
+            except CaseFailed as failure:
                 self.broken[case.id] = _of_the_workload(failure)
         return case.id in self.broken
 
@@ -78,7 +78,7 @@ class Examiner:
             verdict = self._run(ranks, case, contender, rounds).verdict(contender.label)
             self._vary(ranks, case, contender)
             return Records(verdicts=[verdict])
-        except BenchFailed as failure:
+        except CaseFailed as failure:
             if failure.status != "skipped":
                 ranks.close()
             if failure.status not in ("skipped", "wrong") and self.workload_fails(case, failure.passes):
@@ -92,27 +92,27 @@ class Examiner:
         varied = case.model_copy(update={"batches": VARIED_BATCHES, "distinct_batches": VARIED_BATCHES})
         try:
             self._run(ranks, varied, contender, 0)
-        except BenchFailed as failure:
+        except CaseFailed as failure:
             if failure.status == "wrong":
                 failure.reason += f" (on {VARIED_BATCHES} distinct batches of the case's size)"
             raise
 
-    def _run(self, ranks: Ranks, case: Case, contender: Contender, rounds: int) -> Bench:
-        bench = Bench(ranks.group(case), case, [contender], 0, self.known[case.id])
+    def _run(self, ranks: Ranks, case: Case, contender: Contender, rounds: int) -> CaseRunner:
+        runner = CaseRunner(ranks.group(case), case, [contender], 0, self.known[case.id])
         for _ in range(rounds):
-            bench.round()
-        return bench
+            runner.round()
+        return runner
 
 
 def admit(launcher: Launcher, cases: Sequence[Case], contender: Contender, rounds: int = 0) -> Records:
     """Verify a contender alone on each case's data. After a failure in company, pass the case's `rounds`."""
     records = Records()
-    for found in Examiner(launcher).examine(cases, contender, rounds).values():
+    for found in Precheck(launcher).examine(cases, contender, rounds).values():
         records.extend(found)
     return records
 
 
-def _of_the_workload(failure: BenchFailed) -> BenchFailed:
+def _of_the_workload(failure: CaseFailed) -> CaseFailed:
     if failure.status == "skipped":
         return failure
     reason = f"not the implementation's fault, as the workload fails with no metric too: {failure.reason}"

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from ..launch import Launcher
 from ..store import Case, Contender, Records, Timings, Verdict
 from ..store.verdict import SHARED_LAUNCH
-from .case_runner import Bench
-from .isolation import Examiner, Ranks
-from .outcome import BenchFailed
+from .case_runner import CaseRunner
+from .isolation import Precheck, Ranks
+from .outcome import CaseFailed
 
 
 @dataclass
-class Standing:
+class CaseState:
     """Where one case stands."""
 
     case: Case
@@ -33,11 +33,11 @@ class Standing:
     def records(self) -> Records:
         return Records(list(self.verdicts.values()), self.timings, files=self.files)
 
-    def keep(self, bench: Bench) -> None:
-        self.timings += bench.timings()
+    def keep(self, runner: CaseRunner) -> None:
+        self.timings += runner.timings()
         self.launches += 1
         for contender in self.admitted:
-            earlier, verdict = self.verdicts[contender.label], bench.verdict(contender.label)
+            earlier, verdict = self.verdicts[contender.label], runner.verdict(contender.label)
             error = max(earlier.error or 0.0, verdict.error or 0.0)
             self.verdicts[contender.label] = verdict.model_copy(update={"error": error})
 
@@ -47,85 +47,87 @@ class Standing:
         self.files |= records.files
         self.timings, self.launches = [], 0
 
-    def abandon(self, failure: BenchFailed) -> None:
+    def abandon(self, failure: CaseFailed) -> None:
         for contender in self.admitted:
             self.restart(failure.records(self.case, contender))
 
 
 def time_cases(launcher: Launcher, cases: Sequence[Case], on_progress: Callable[[str], None]) -> Records:
     """A verdict for each implementation in each case, and timings for those that passed."""
-    examiner = Examiner(launcher)
-    standings = admit_all(examiner, cases, on_progress).values()
-    while pending := [standing for standing in standings if standing.pending]:
-        furthest_behind = max(pending, key=lambda standing: standing.case.launches - standing.launches)
+    precheck = Precheck(launcher)
+    states = admit_all(precheck, cases, on_progress).values()
+    while pending := [state for state in states if state.pending]:
+        furthest_behind = max(pending, key=lambda state: state.case.launches - state.launches)
         on_progress(f"timing, launch {furthest_behind.launches + 1} of {furthest_behind.case.launches}")
-        _launch(launcher, examiner, pending)
+        _launch(launcher, precheck, pending)
     records = Records()
-    for standing in standings:
-        records.extend(standing.records())
+    for state in states:
+        records.extend(state.records())
     return records
 
 
 def admit_all(
-    examiner: Examiner, cases: Sequence[Case], on_progress: Callable[[str], None]
-) -> dict[str, Standing]:
+    precheck: Precheck, cases: Sequence[Case], on_progress: Callable[[str], None]
+) -> dict[str, CaseState]:
     """Verify each implementation alone on the data of each case that lists it."""
-    standings = {case.id: Standing(case) for case in cases}
+    states = {case.id: CaseState(case) for case in cases}
     entries = (contender for case in cases for contender in case.contenders if contender.role == "metric")
     for contender in dict.fromkeys(entries):
         on_progress(f"verifying {contender.label}")
-        for case_id, records in examiner.examine(cases, contender).items():
-            standings[case_id].restart(records)
-    for case_id, failure in examiner.broken.items():
-        standings[case_id].abandon(failure)
-    return standings
+        for case_id, records in precheck.examine(cases, contender).items():
+            states[case_id].restart(records)
+    for case_id, failure in precheck.broken.items():
+        states[case_id].abandon(failure)
+    return states
 
 
-def _launch(launcher: Launcher, examiner: Examiner, standings: Sequence[Standing]) -> None:
-    earlier: list[Standing] = []
+def _launch(launcher: Launcher, precheck: Precheck, states: Sequence[CaseState]) -> None:
+    earlier: list[CaseState] = []
     with Ranks(launcher) as ranks:
-        for standing in standings:
-            case = standing.case
-            contenders = standing.admitted + [entry for entry in case.contenders if entry.role != "metric"]
+        for state in states:
+            case = state.case
+            contenders = state.admitted + [entry for entry in case.contenders if entry.role != "metric"]
             try:
-                bench = Bench(ranks.group(case), case, contenders, standing.launches, examiner.known[case.id])
+                runner = CaseRunner(
+                    ranks.group(case), case, contenders, state.launches, precheck.known[case.id]
+                )
                 for _ in range(case.rounds):
-                    bench.round()
-            except BenchFailed as failure:
+                    runner.round()
+            except CaseFailed as failure:
                 ranks.close()
-                investigate(examiner, standing, failure, earlier)
+                investigate(precheck, state, failure, earlier)
                 earlier = []
             else:
-                standing.keep(bench)
-                earlier.append(standing)
+                state.keep(runner)
+                earlier.append(state)
 
 
 def investigate(
-    examiner: Examiner, standing: Standing, failure: BenchFailed, earlier: Sequence[Standing] = ()
+    precheck: Precheck, state: CaseState, failure: CaseFailed, earlier: Sequence[CaseState] = ()
 ) -> None:
     """Settle a failure in a shared launch, whose ranks had run the `earlier` cases before this one.
 
     Always leaves fewer contenders, so that timing again comes to an end.
     """
-    if _expel_culprit(examiner, [standing], failure):
+    if _expel_culprit(precheck, [state], failure):
         return
-    if examiner.workload_fails(standing.case, failure.passes):
-        standing.abandon(examiner.broken[standing.case.id])
+    if precheck.workload_fails(state.case, failure.passes):
+        state.abandon(precheck.broken[state.case.id])
     # A fault can build up over the cases, as a leak does.
-    elif not earlier or not _expel_culprit(examiner, [*earlier, standing], failure):
-        standing.abandon(_of_nobody(failure))
+    elif not earlier or not _expel_culprit(precheck, [*earlier, state], failure):
+        state.abandon(_of_nobody(failure))
 
 
-def _expel_culprit(examiner: Examiner, standings: Sequence[Standing], failure: BenchFailed) -> bool:
+def _expel_culprit(precheck: Precheck, states: Sequence[CaseState], failure: CaseFailed) -> bool:
     """Rerun the last case's contenders alone, first the one whose turn it was, until one of them fails."""
-    rounds = max(standing.case.rounds for standing in standings)
-    for suspect in sorted(standings[-1].admitted, key=lambda contender: contender.label != failure.label):
-        entered = {standing.case.id: standing for standing in standings if suspect in standing.admitted}
-        found = examiner.examine([standing.case for standing in entered.values()], suspect, rounds)
+    rounds = max(state.case.rounds for state in states)
+    for suspect in sorted(states[-1].admitted, key=lambda contender: contender.label != failure.label):
+        entered = {state.case.id: state for state in states if suspect in state.admitted}
+        found = precheck.examine([state.case for state in entered.values()], suspect, rounds)
         faults = {key: records for key, records in found.items() if records.verdicts[0].status != "pass"}
         for case_id, records in faults.items():
-            if case_id in examiner.broken:
-                entered[case_id].abandon(examiner.broken[case_id])
+            if case_id in precheck.broken:
+                entered[case_id].abandon(precheck.broken[case_id])
             else:
                 entered[case_id].restart(records)
         if faults:
@@ -133,7 +135,7 @@ def _expel_culprit(examiner: Examiner, standings: Sequence[Standing], failure: B
     return False
 
 
-def _of_nobody(failure: BenchFailed) -> BenchFailed:
+def _of_nobody(failure: CaseFailed) -> CaseFailed:
     """The one whose turn it was may be a victim, and the others are not cleared: nobody can be ranked."""
     moment = f"the turn of {failure.label}" if failure.label else "its set-up"
     reason = (

@@ -22,7 +22,7 @@ class Times:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class ValueCheck:
     """One rank's value at the end of one epoch. Values are as `plain` gives them."""
 
     status: Status
@@ -40,7 +40,7 @@ class Turn:
     updates: int
     input_bytes: int | None
     """Of all the updates together; None where the inputs were not looked at."""
-    judgements: list[Judgement]
+    checks: list[ValueCheck]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Declined:
 
 
 @dataclass(eq=False)
-class BenchFailed(Exception):
+class CaseFailed(Exception):
     """A turn ended in anything but a right value. The group's ranks are not to be trusted afterwards."""
 
     status: Status

@@ -17,7 +17,7 @@ Note = Callable[[str], None]
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-class Tape(ABC):
+class InputRecorder(ABC):
     inputs: list[Batch]
     """Copies of the last epoch's batches, as they were before the metric saw them."""
 
@@ -37,7 +37,7 @@ class Tape(ABC):
         """Called between the two spans."""
 
 
-class FixedTape(Tape):
+class FixedRecorder(InputRecorder):
     """The copies are made once, so a timed loop runs over the workload's own list with nothing between."""
 
     def __init__(self, workload: FixedBatches) -> None:
@@ -55,7 +55,7 @@ class FixedTape(Tape):
         return _first_change(self._schedule[: len(self._given)], self.inputs)
 
 
-class LiveTape(Tape):
+class LiveRecorder(InputRecorder):
     """Copies each batch as it is made. That is inside the span, and the same for every contender."""
 
     def __init__(self, note: Note) -> None:
@@ -84,7 +84,7 @@ class LiveTape(Tape):
         return _first_change(self._given, self.inputs)
 
 
-class ReusedTape(LiveTape):
+class ReusedRecorder(LiveRecorder):
     """For a workload that may overwrite a batch to make the next, so that the originals prove nothing later.
 
     A second copy, taken as `update()` returns, shows what the update did; comparing there and then would
@@ -120,10 +120,10 @@ class ReusedTape(LiveTape):
         )
 
 
-def tape_for(workload: Workload, note: Note) -> Tape:
+def recorder_for(workload: Workload, note: Note) -> InputRecorder:
     if isinstance(workload, FixedBatches):
-        return FixedTape(workload)
-    return ReusedTape(note) if workload.reuses_buffers else LiveTape(note)
+        return FixedRecorder(workload)
+    return ReusedRecorder(note) if workload.reuses_buffers else LiveRecorder(note)
 
 
 def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[int, int] | None:

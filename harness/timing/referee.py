@@ -14,7 +14,7 @@ from ..launch import Rank
 from ..plugins import registry
 from ..store import Case, plain
 from ..workloads.specs import SPECS
-from .outcome import Judgement
+from .outcome import ValueCheck
 
 # A workload that repeats itself needs one answer an epoch. One that does not would fill any cache.
 _MOST_ANSWERS = 4
@@ -26,12 +26,12 @@ class Answer:
     unpadded: Any = None
     padding_error: float | None = None
 
-    def judge(self, value: Any) -> Judgement:
+    def judge(self, value: Any) -> ValueCheck:
         if not self.expectation.defined:
             reason = f"these rows give the metric no agreed value: {self.expectation.undefined}"
-            return Judgement("skipped", reason)
+            return ValueCheck("skipped", reason)
         comparison = self.expectation.compare(value)
-        return Judgement(
+        return ValueCheck(
             "pass" if comparison.passed else "wrong",
             comparison.reason,
             comparison.error,

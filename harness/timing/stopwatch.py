@@ -8,17 +8,17 @@ import torch
 
 from ..inputs.batch import Batch
 from ..launch import Rank
-from ..workloads.workload import Phase, Watch
+from ..workloads.workload import Observer, Phase
 from .outcome import Times
-from .recorder import Tape
+from .recorder import InputRecorder
 
 
-class Stopwatch(Watch):
+class Stopwatch(Observer):
     """A span starts with all ranks together and the device idle, and ends when the device is idle again."""
 
-    def __init__(self, rank: Rank, tape: Tape | None, on_value: Callable[[Any], None]) -> None:
+    def __init__(self, rank: Rank, recorder: InputRecorder | None, on_value: Callable[[Any], None]) -> None:
         self._rank = rank
-        self._tape = tape
+        self._recorder = recorder
         self._on_value = on_value
         self._wall: dict[Phase, float] = {}
         self._device: dict[Phase, float] = {}
@@ -30,7 +30,7 @@ class Stopwatch(Watch):
                 event.record()  # CUDA creates an event when it is first recorded.
 
     def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
-        return self._tape.follow(batches) if self._tape else batches
+        return self._recorder.follow(batches) if self._recorder else batches
 
     def start(self, phase: Phase) -> None:
         self._rank.note(f"{phase}()")
@@ -51,8 +51,8 @@ class Stopwatch(Watch):
             self._device[phase] = (
                 self._device.get(phase, 0.0) + self._events[0].elapsed_time(self._events[1]) / 1e3
             )
-        if self._tape and phase == "update":
-            self._tape.updates_done()
+        if self._recorder and phase == "update":
+            self._recorder.updates_done()
 
     def finish(self, value: Any) -> None:
         # A quick rank's checking would otherwise compete with a slow rank that is still being timed.

@@ -17,18 +17,18 @@ from ..store import Case, Contender
 from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
-from .outcome import Declined, Judgement, Turn
+from .outcome import Declined, Turn, ValueCheck
 from .read_baseline import PlainRead
-from .recorder import tape_for
+from .recorder import recorder_for
 from .referee import Answers, Referee
 from .stopwatch import Stopwatch
 
-_STATION, _METRICS = "timing.station", "timing.metrics"
+_WORKER, _METRICS = "timing.station", "timing.metrics"
 
 
 def clear(rank: Rank) -> None:
     """Drop the last case's data before the next one's is made."""
-    rank.state.pop(_STATION, None)
+    rank.state.pop(_WORKER, None)
     rank.state[_METRICS] = {}
     gc.collect()
     # glibc maps and unmaps each large block until it has freed a larger one, of up to 32 MiB. A training
@@ -47,15 +47,15 @@ def build(rank: Rank, case: Case, contender: Contender) -> Declined | None:
 
 def set_up(rank: Rank, case: Case, known: Answers) -> None:
     rank.note("the workload's set-up")
-    rank.state[_STATION] = Station(rank, case, rank.state[_METRICS], known)
+    rank.state[_WORKER] = TimingWorker(rank, case, rank.state[_METRICS], known)
 
 
 def take_turn(rank: Rank, contender: Contender) -> Turn | Declined:
-    station: Station = rank.state[_STATION]
+    worker: TimingWorker = rank.state[_WORKER]
     # A collection would charge one contender for the garbage of all.
     gc.disable()
     try:
-        return station.turn(contender)
+        return worker.turn(contender)
     except Unsupported as reason:
         return Declined(str(reason))
     finally:
@@ -63,11 +63,11 @@ def take_turn(rank: Rank, contender: Contender) -> Turn | Declined:
 
 
 def answers(rank: Rank) -> Answers:
-    station: Station = rank.state[_STATION]
-    return station.referee.answers if rank.index == 0 else {}
+    worker: TimingWorker = rank.state[_WORKER]
+    return worker.referee.answers if rank.index == 0 else {}
 
 
-class Station:
+class TimingWorker:
     def __init__(self, rank: Rank, case: Case, metrics: dict[str, Metric], known: Answers) -> None:
         self.referee = Referee(rank, case, known)
         self._rank = rank
@@ -75,36 +75,36 @@ class Station:
         self._metrics = metrics
         self._columns = input_kind(registry.find_definition(case.metric.name).inputs).columns
         self._workload = open_workload(case, rank.device)
-        self._tape = tape_for(self._workload, rank.note)
+        self._recorder = recorder_for(self._workload, rank.note)
 
     def turn(self, contender: Contender) -> Turn:
         if torch.get_num_threads() != self._threads:  # Another contender has set it.
             torch.set_num_threads(self._threads)
         if contender.role == "data-only":
             return self._data_turn()
-        judgements: list[Judgement] = []
+        checks: list[ValueCheck] = []
         updates = input_bytes = 0
 
         def check(value: Any) -> None:
             nonlocal updates, input_bytes
-            updates += len(self._tape.inputs)
-            input_bytes += sum(leaf.nbytes for leaf in leaves(tuple(self._tape.inputs)))
-            judgements.append(self._judge(value, contender))
+            updates += len(self._recorder.inputs)
+            input_bytes += sum(leaf.nbytes for leaf in leaves(tuple(self._recorder.inputs)))
+            checks.append(self._judge(value, contender))
 
-        watch = Stopwatch(self._rank, self._tape, check)
+        observer = Stopwatch(self._rank, self._recorder, check)
         metric = self._metric(contender)
         reset = None if metric is None else self._lead_in(metric)
-        self._run(self._workload, metric, watch)
-        times = replace(watch.times(), reset=reset)
+        self._run(self._workload, metric, observer)
+        times = replace(observer.times(), reset=reset)
         if contender.role != "metric":
             times = replace(times, compute=None, device_compute=None, reset=None)
-        return Turn(times, updates, input_bytes, judgements)
+        return Turn(times, updates, input_bytes, checks)
 
     def _data_turn(self) -> Turn:
         """No predictions are made, so there is nothing to copy or judge."""
-        watch = Stopwatch(self._rank, None, lambda value: None)
-        self._run(self._workload.data_only(), None, watch)
-        return Turn(watch.times(), 0, None, [])
+        observer = Stopwatch(self._rank, None, lambda value: None)
+        self._run(self._workload.data_only(), None, observer)
+        return Turn(observer.times(), 0, None, [])
 
     def _metric(self, contender: Contender) -> Metric | None:
         if contender.role == "plain-read" and contender.label not in self._metrics:
@@ -121,24 +121,24 @@ class Station:
         self._rank.synchronize()
         seconds = perf_counter() - started
         # Without this, code that the last contender shares would start warmer than code it does not.
-        if (spare := self._tape.spare()) is not None:
+        if (spare := self._recorder.spare()) is not None:
             self._rank.note("update()")
             metric.update(*spare)
         return seconds
 
-    def _run(self, workload: Workload, metric: Metric | None, watch: Stopwatch) -> None:
+    def _run(self, workload: Workload, metric: Metric | None, observer: Stopwatch) -> None:
         self._rank.note("the workload")
         workload.rewind()
         self._rank.note("reset()")
-        workload.run(metric, watch)
+        workload.run(metric, observer)
 
-    def _judge(self, value: Any, contender: Contender) -> Judgement:
+    def _judge(self, value: Any, contender: Contender) -> ValueCheck:
         self._rank.note("reading the result of compute()")
         value = to_numpy(value)
-        answer = self.referee.answer(self._tape.inputs, self._workload.padded_rows)
-        judgement = answer.judge(value if contender.role == "metric" else answer.expectation.value)
-        if change := self._tape.changed():
+        answer = self.referee.answer(self._recorder.inputs, self._workload.padded_rows)
+        checked = answer.judge(value if contender.role == "metric" else answer.expectation.value)
+        if change := self._recorder.changed():
             batch, argument = change
             reason = f"changed its input: {self._columns[argument]} of batch {batch}"
-            return replace(judgement, status="wrong", reason=reason)
-        return judgement
+            return replace(checked, status="wrong", reason=reason)
+        return checked

@@ -1,9 +1,6 @@
 """Scenarios that hold an implementation to its definition, and what is made of their failures.
 
-    scenarios -> program -> referee -> stage, player -> outcome -> diagnosis, shrinking -> reproducers
-
-`subject` runs that line for one implementation. Only `player`, with its `input_modes` and `side_effects`, runs beside
-the metric. `verify_subject` loads on first use, so that the scenarios can be listed without torch.
+`verify_subject` loads on first use, so that the scenarios can be listed without torch.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -9,26 +9,26 @@ from itertools import pairwise
 
 import numpy as np
 
-from .program import Compute, Program, Reset, Rows, Tally, Update
+from .program import Compute, ComputeScope, Program, Reset, Rows, Update
 
 
-def traits(program: Program, inputs: str) -> set[str]:
+def conditions(program: Program, inputs: str) -> set[str]:
     """Names of scenarios. `inputs` is the metric's kind of inputs."""
-    tallies = list(program.tallies())
+    scopes = list(program.scopes())
     found = {"reset"} if any(isinstance(step, Reset) for step in program.steps) else set()
-    for tally in tallies:
-        for group in tally.groups:
-            found.update(_of_shards(tally, group))
-            if (rows := tally.rows(group)) is not None:
+    for scope in scopes:
+        for group in scope.groups:
+            found.update(_of_shards(scope, group))
+            if (rows := scope.rows(group)) is not None:
                 found.update(_of_rows(rows, inputs))
-    for earlier, later in pairwise(tallies):
+    for earlier, later in pairwise(scopes):
         if earlier.build is later.build:
             found.update(_between(program, earlier, later))
     return found
 
 
-def _of_shards(tally: Tally, group: tuple[int, ...]) -> Iterator[str]:
-    shards = [[update for update in tally.updates if update.rank == rank] for rank in group]
+def _of_shards(scope: ComputeScope, group: tuple[int, ...]) -> Iterator[str]:
+    shards = [[update for update in scope.updates if update.rank == rank] for rank in group]
     sizes = {len(update.rows) for shard in shards for update in shard}
     totals = {sum(len(update.rows) * update.times for update in shard) for shard in shards}
     held = {
@@ -51,7 +51,7 @@ def _of_rows(rows: Rows, inputs: str) -> Iterator[str]:
         yield "ties"
 
 
-def _between(program: Program, earlier: Tally, later: Tally) -> Iterator[str]:
+def _between(program: Program, earlier: ComputeScope, later: ComputeScope) -> Iterator[str]:
     steps = [
         step for step in program.steps[earlier.position : later.position] if not isinstance(step, Compute)
     ]

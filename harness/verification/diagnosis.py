@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass, field
 
-from .conditions import traits
+from .conditions import conditions
 from .outcome import Outcome
 from .program import Program
-from .program_runner import Stage
+from .program_runner import ProgramRunner
 from .referee import Referee
 from .shrinking import shrink
 
@@ -32,11 +32,13 @@ class Cause:
 
 
 class Diagnosis:
-    def __init__(self, stage: Stage, referee: Referee, failed: set[str], shrink_seconds: float) -> None:
-        self._stage = stage
+    def __init__(
+        self, runner: ProgramRunner, referee: Referee, failed: set[str], shrink_seconds: float
+    ) -> None:
+        self._runner = runner
         self._referee = referee
         # Where even shards fail, every hardship does, and none of them is the reason.
-        self._hardships = _NEVER_GAINED | (set() if "even" in failed else failed)
+        self._failing_conditions = _NEVER_GAINED | (set() if "even" in failed else failed)
         self._shrink_seconds = shrink_seconds
         self._causes: list[Cause] = []
 
@@ -47,15 +49,15 @@ class Diagnosis:
         program = self._referee.brief(outcome.program.in_one_process())
         if program is None:
             return None
-        alone = self._stage.play(program)
+        alone = self._runner.play(program)
         if alone.failed and not alone.fresh:
-            alone = self._stage.play(program, fresh=True)
+            alone = self._runner.play(program, fresh=True)
         if alone.failed:
-            self._stage.close()
+            self._runner.close()
         return None if alone.status == "skipped" else alone
 
     def cause(self, metric: str, scenario: str, outcome: Outcome, distributed: bool | None) -> Cause:
-        held = {"even", scenario, *self._traits(outcome.program)}
+        held = {"even", scenario, *self._conditions(outcome.program)}
         finite = outcome.error is not None
         for cause in self._causes:
             # What gives NaN or infinity does not explain a value that is merely off in another scenario.
@@ -83,21 +85,21 @@ class Diagnosis:
         small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=False), deadline)
         if not small.fresh and not self._attempt(outcome, small.program, fresh=True):
             small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=True), deadline)
-        self._stage.close()
+        self._runner.close()
         cause.seconds_left = deadline - time.monotonic()
         return small
 
     def _attempt(self, original: Outcome, candidate: Program, *, fresh: bool) -> Outcome | None:
-        if (self._traits(candidate) - self._traits(original.program)) & self._hardships:
+        if (self._conditions(candidate) - self._conditions(original.program)) & self._failing_conditions:
             return None
         program = self._referee.brief(candidate)
         if program is None:
             return None
-        outcome = self._stage.play(program, fresh=fresh)
+        outcome = self._runner.play(program, fresh=fresh)
         return outcome if outcome.symptom == original.symptom and _as_clear(outcome, original) else None
 
-    def _traits(self, program: Program) -> set[str]:
-        return traits(program, self._referee.definition.inputs)
+    def _conditions(self, program: Program) -> set[str]:
+        return conditions(program, self._referee.definition.inputs)
 
 
 def _as_clear(outcome: Outcome, original: Outcome) -> bool:

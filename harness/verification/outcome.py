@@ -12,7 +12,7 @@ from ..catalog.expectation import form_mismatch
 from ..launch import Failure
 from ..store import FAILURES, Status
 from .program import Build, Compute, Program
-from .worker import Report
+from .worker import RankReport
 
 UNFINISHED = "a collective was left unfinished"
 
@@ -60,7 +60,7 @@ class Outcome:
         return f"{exception.partition(':')[0]} at {self.site}"
 
 
-def judge(played: Program, reports: Sequence[Report]) -> Outcome:
+def judge(played: Program, reports: Sequence[RankReport]) -> Outcome:
     """The reports on `played`, which ends with a `compute()`."""
     if refusal := _refusal(played, dict(enumerate(reports))):
         return refusal
@@ -85,7 +85,7 @@ def judge(played: Program, reports: Sequence[Report]) -> Outcome:
     return Outcome("pass", played, error=error)
 
 
-def faults(played: Program, reports: Sequence[Report]) -> Outcome:
+def faults(played: Program, reports: Sequence[RankReport]) -> Outcome:
     """What the ranks have found for themselves."""
     for rank, report in enumerate(reports):
         for kind, fault in report.faults.items():
@@ -108,7 +108,7 @@ def broken(played: Program, failure: Failure, *, afterwards: bool = False) -> Ou
     return Outcome(kind, played, kind, reason, None, failure.first_rank, values, failure)
 
 
-def _refusal(played: Program, reports: dict[int, Report | None]) -> Outcome | None:
+def _refusal(played: Program, reports: dict[int, RankReport | None]) -> Outcome | None:
     """`Unsupported` skips a program only if all the ranks that merge with each other raise it."""
     reasons = {rank: report.refusal for rank, report in reports.items() if report and report.refusal}
     if not reasons:

@@ -16,7 +16,7 @@ from ..catalog import Expectation
 
 Columns = tuple[NDArray[Any], ...]
 Groups = tuple[tuple[int, ...], ...]
-Manner = Literal[
+InputMode = Literal[
     "plain",
     "strided",
     "transposed",
@@ -66,7 +66,7 @@ class Update:
     """Already rounded to `dtype`."""
     times: int = 1
     dtype: str = "float32"
-    manner: Manner = "plain"
+    mode: InputMode = "plain"
     instance: int = 0
 
 
@@ -86,7 +86,7 @@ Step = Build | Update | Compute | Reset
 
 
 @dataclass(frozen=True)
-class Tally:
+class ComputeScope:
     """What one `compute()` should cover."""
 
     position: int
@@ -125,7 +125,7 @@ class Program:
     def with_steps(self, steps: Iterable[Step]) -> Program:
         return replace(self, steps=tuple(steps))
 
-    def tallies(self) -> Iterator[Tally]:
+    def scopes(self) -> Iterator[ComputeScope]:
         builds: dict[int, Build] = {}
         seen: dict[int, tuple[Update, ...]] = {}
         for position, step in enumerate(self.steps):
@@ -139,7 +139,7 @@ class Program:
                 case Compute():
                     build = builds[step.instance]
                     groups = build.groups or (tuple(range(self.world_size)),)
-                    yield Tally(position, build, seen[step.instance], groups)
+                    yield ComputeScope(position, build, seen[step.instance], groups)
 
     def in_one_process(self) -> Program:
         """The same batches, in the same order, on a single rank."""

@@ -9,7 +9,7 @@ from .outcome import Outcome, broken, faults, judge
 from .program import Compute, Program, Step
 
 
-class Stage:
+class ProgramRunner:
     """Holds one group at a time, of the size that the last program needed."""
 
     def __init__(self, launcher: Launcher, subject: Subject) -> None:
@@ -44,9 +44,9 @@ class Stage:
     def _play(self, group: Group, program: Program) -> Outcome:
         start = 0
         errors: list[float] = []
-        for tally in program.tallies():
-            played = program.with_steps(program.steps[: tally.position + 1])
-            steps, start = [_without_answers(step) for step in played.steps[start:]], tally.position + 1
+        for scope in program.scopes():
+            played = program.with_steps(program.steps[: scope.position + 1])
+            steps, start = [_without_answers(step) for step in played.steps[start:]], scope.position + 1
             try:
                 outcome = judge(played, group.call(worker.play, self._subject, steps, anew=not errors))
             except JobFailed as error:

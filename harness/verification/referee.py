@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..inputs.batch import leaves
 from ..launch import Group, JobFailed, Launcher, Rank
 from ..plugins import registry
-from .program import Compute, Program, Rows, Tally
+from .program import Compute, ComputeScope, Program, Rows
 
 _SLOW_ROWS = 50_000
 _ONE_AT_A_TIME = Lock()
@@ -29,7 +29,7 @@ class Referee:
 
     def brief(self, program: Program) -> Program | None:
         """`program` with its answers, less each `compute()` that has no agreed one; None if that is all."""
-        answers = {tally.position: self._answers(tally, program.world_size) for tally in program.tallies()}
+        answers = {scope.position: self._answers(scope, program.world_size) for scope in program.scopes()}
         judged = [position for position, expected in answers.items() if expected]
         if not judged:
             return None
@@ -43,13 +43,13 @@ class Referee:
         if self._group:
             self._group.close()
 
-    def _answers(self, tally: Tally, world_size: int) -> tuple[Expectation | None, ...]:
+    def _answers(self, scope: ComputeScope, world_size: int) -> tuple[Expectation | None, ...]:
         by_rank: dict[int, Expectation] = {}
-        for group in tally.groups:
-            rows = tally.rows(group)
+        for group in scope.groups:
+            rows = scope.rows(group)
             if rows is None:
                 return ()
-            expectation = self._expect(rows, dict(tally.build.params), tally.updates[0].dtype)
+            expectation = self._expect(rows, dict(scope.build.params), scope.updates[0].dtype)
             if not expectation.defined:
                 self.objection = expectation.undefined
                 return ()

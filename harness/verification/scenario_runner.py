@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ..catalog import DEFINITIONS
 from ..store.verdict import REFERENCE, Status
-from .conditions import traits
+from .conditions import conditions
 from .outcome import Outcome
 from .program import Program
-from .program_runner import Stage
+from .program_runner import ProgramRunner
 from .referee import Referee
 
 LEFTOVERS = "back-to-back"
@@ -16,9 +16,9 @@ LEFTOVERS = "back-to-back"
 _PLAIN = ("even", "no-group", "compute-twice", "update-after-compute", "reset")
 
 
-class Trials:
-    def __init__(self, stage: Stage, referee: Referee) -> None:
-        self._stage = stage
+class ScenarioRunner:
+    def __init__(self, runner: ProgramRunner, referee: Referee) -> None:
+        self._runner = runner
         self._referee = referee
         self.outcomes: dict[tuple[str, int], Outcome] = {}
         """By scenario and world size."""
@@ -28,7 +28,7 @@ class Trials:
     def failed(self) -> set[str]:
         return {name for (name, _), outcome in self.outcomes.items() if outcome.failed}
 
-    def hold(self, name: str, programs: Sequence[Program]) -> None:
+    def run(self, name: str, programs: Sequence[Program]) -> None:
         """A scenario fails with its first program that fails, and is skipped only if all of them are."""
         if self._without_reference:
             return
@@ -57,15 +57,15 @@ class Trials:
         if even and even.status == "hang":
             return Outcome("skipped", program, reason="not tried, since even shards hang already")
         # Where a failure is likely, starting afresh saves meeting it twice.
-        likely = self.failed & {name, "even", *traits(program, self._referee.definition.inputs)}
-        history = list(self._stage.history)
-        outcome = first = self._stage.play(program, fresh=bool(likely) or program.heavy)
+        likely = self.failed & {name, "even", *conditions(program, self._referee.definition.inputs)}
+        history = list(self._runner.history)
+        outcome = first = self._runner.play(program, fresh=bool(likely) or program.heavy)
         if first.failed and not first.fresh:
-            outcome = self._stage.play(program, fresh=True)
+            outcome = self._runner.play(program, fresh=True)
             if not outcome.failed:
                 self._explain(name, first, history, program)
         if outcome.failed:
-            self._stage.close()
+            self._runner.close()
         return outcome
 
     def _explain(self, name: str, first: Outcome, history: list[Program], program: Program) -> None:
@@ -75,8 +75,8 @@ class Trials:
             return
         for before in (history[-1:], history) if len(history) > 1 else (history,):
             steps = [step for one in (*before, program) for step in one.steps]
-            outcome = self._stage.play(program.with_steps(steps), fresh=True)
-            self._stage.close()
+            outcome = self._runner.play(program.with_steps(steps), fresh=True)
+            self._runner.close()
             if outcome.failed:
                 reason = f"{name} fails only after another instance has run in the process: {outcome.reason}"
                 self._record(LEFTOVERS, replace(outcome, reason=reason))

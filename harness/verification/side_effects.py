@@ -19,7 +19,7 @@ def same(first: Tensor, second: Tensor) -> bool:
     return bool(((first == second) | (first.isnan() & second.isnan())).all())
 
 
-class InputWatch:
+class InputCheck:
     """The caller's tensors must stay as they were, during `update()` and ever after."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class InputWatch:
         return self.found
 
 
-class GraphWatch:
+class GraphCheck:
     """A graph that outlives its `update()` keeps the model's activations in memory."""
 
     def __init__(self) -> None:
@@ -67,7 +67,7 @@ class GraphWatch:
         return "the autograd graph of an input is kept alive after update(); detach it" if alive else ""
 
 
-class ResultWatch:
+class ResultCheck:
     """A result belongs to the caller: later updates and resets must leave it alone."""
 
     def __init__(self) -> None:

@@ -11,10 +11,10 @@ from ..store import Records, Subject, Verdict, file_name, plain
 from ..store.verdict import REFERENCE
 from .diagnosis import Diagnosis
 from .outcome import Outcome
-from .program_runner import Stage
+from .program_runner import ProgramRunner
 from .referee import Referee
 from .reproducers import Reproducers
-from .scenario_runner import Trials
+from .scenario_runner import ScenarioRunner
 from .scenarios import NAMES, programs
 
 
@@ -35,23 +35,28 @@ def verify_subject(
     """
     # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
     names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
-    with closing(Stage(launcher, subject)) as stage, closing(Referee(launcher, definition)) as referee:
-        trials = Trials(stage, referee)
+    with (
+        closing(ProgramRunner(launcher, subject)) as runner,
+        closing(Referee(launcher, definition)) as referee,
+    ):
+        scenario_runner = ScenarioRunner(runner, referee)
         for size in sorted(set(world_sizes)):
             for name in names:
                 smallest = size == min(world_sizes)
                 drawn = programs(name, definition, subject.metric.params, size, smallest=smallest, seed=seed)
                 if launcher.device in devices:
-                    trials.hold(name, drawn)
+                    scenario_runner.run(name, drawn)
                 elif drawn:
-                    trials.outcomes[name, size] = Outcome("skipped", drawn[0], reason=wrong_device(devices))
-        stage.close()
+                    scenario_runner.outcomes[name, size] = Outcome(
+                        "skipped", drawn[0], reason=wrong_device(devices)
+                    )
+        runner.close()
 
         records = Records()
-        diagnosis = Diagnosis(stage, referee, trials.failed, shrink_seconds)
+        diagnosis = Diagnosis(runner, referee, scenario_runner.failed, shrink_seconds)
         reproducers = Reproducers(launcher, subject)
-        for name, size in sorted(trials.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
-            outcome = trials.outcomes[name, size]
+        for name, size in sorted(scenario_runner.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
+            outcome = scenario_runner.outcomes[name, size]
             found = (
                 _findings(subject, name, outcome, diagnosis, reproducers, records) if outcome.failed else {}
             )

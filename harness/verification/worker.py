@@ -14,11 +14,11 @@ from ..plugins.contract import Metric, Unsupported
 from ..store import Subject
 from . import input_modes
 from .program import Build, Compute, Groups, Reset, Step, Update
-from .side_effects import GraphWatch, InputWatch, ResultWatch, unfinished_collective
+from .side_effects import GraphCheck, InputCheck, ResultCheck, unfinished_collective
 
 
 @dataclass
-class Report:
+class RankReport:
     """Of one rank, on the steps up to a `compute()`."""
 
     value: Any = None
@@ -28,15 +28,15 @@ class Report:
     """The reason of an `Unsupported`."""
 
 
-class Player:
+class Worker:
     def __init__(self, rank: Rank, subject: Subject) -> None:
         self.rank = rank
         self.subject = subject
         self.metrics: dict[int, Metric] = {}
         self.groups: list[dist.ProcessGroup] = []
-        self.inputs, self.graphs, self.results = InputWatch(), GraphWatch(), ResultWatch()
+        self.inputs, self.graphs, self.results = InputCheck(), GraphCheck(), ResultCheck()
 
-    def take(self, step: Step, report: Report) -> None:
+    def take(self, step: Step, report: RankReport) -> None:
         match step:
             case Build():
                 self._build(step)
@@ -70,14 +70,14 @@ class Player:
     def _update(self, step: Update) -> None:
         update = self.metrics[step.instance].update
         inputs = to_tensors(step.rows.expand(), step.dtype, self.rank.device)
-        hand_over = getattr(input_modes, step.manner)
-        watched = update if step.manner == "reused" else self.inputs.around(self.graphs.around(update))
+        hand_over = getattr(input_modes, step.mode)
+        watched = update if step.mode == "reused" else self.inputs.around(self.graphs.around(update))
         for time in range(step.times):
             self.rank.note("update()")
             hand_over(update if time else watched, *inputs)
         self.rank.synchronize()
 
-    def _compute(self, step: Compute, report: Report) -> None:
+    def _compute(self, step: Compute, report: RankReport) -> None:
         kept_graph = self.graphs.fault()
         self.rank.note("compute()")
         result = self.metrics[step.instance].compute()
@@ -90,10 +90,10 @@ class Player:
             self.results.keep(result)
 
 
-def play(rank: Rank, subject: Subject, steps: Sequence[Step], *, anew: bool) -> Report:
+def play(rank: Rank, subject: Subject, steps: Sequence[Step], *, anew: bool) -> RankReport:
     if anew:
-        rank.state["player"] = Player(rank, subject)
-    report = Report()
+        rank.state["player"] = Worker(rank, subject)
+    report = RankReport()
     try:
         for step in steps:
             rank.state["player"].take(step, report)
@@ -102,13 +102,13 @@ def play(rank: Rank, subject: Subject, steps: Sequence[Step], *, anew: bool) -> 
     return report
 
 
-def finish(rank: Rank) -> Report:
+def finish(rank: Rank) -> RankReport:
     """End a program, with the checks that need all of it played."""
-    player: Player = rank.state.pop("player")
+    worker: Worker = rank.state.pop("player")
     rank.note("the next all_reduce")
-    groups = [None, *player.groups] if rank.world_size > 1 else []
+    groups = [None, *worker.groups] if rank.world_size > 1 else []
     unfinished = [unfinished_collective(rank.device, group) for group in groups]
-    return Report(faults={"unfinished": max(unfinished, default=""), "alias": player.results.fault()})
+    return RankReport(faults={"unfinished": max(unfinished, default=""), "alias": worker.results.fault()})
 
 
 def _numbers(result: Any) -> Any:

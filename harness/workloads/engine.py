@@ -11,7 +11,7 @@ from ..plugins.adapters import IgniteAdapter
 from ..plugins.contract import Context, Metric
 from ..store import Case
 from .loops import Loop, eval_loops
-from .workload import Watch, Workload
+from .workload import Observer, Workload
 
 _EPOCHS = 2
 _NAME = "metricbench"
@@ -30,7 +30,7 @@ class EngineLoop(Workload):
     def data_only(self) -> "EngineLoop":
         return EngineLoop([epoch.data_only() for epoch in self._epochs])
 
-    def run(self, metric: Metric | None, watch: Watch) -> None:
+    def run(self, metric: Metric | None, observer: Observer) -> None:
         native = metric.metric if isinstance(metric, IgniteAdapter) else None
         batches: Iterator[Batch] = iter(())
 
@@ -40,20 +40,20 @@ class EngineLoop(Workload):
 
         def begin_updates() -> None:
             nonlocal batches
-            batches = iter(watch.follow(self._epochs[engine.state.epoch - 1].stream()))
-            watch.start("update")
+            batches = iter(observer.follow(self._epochs[engine.state.epoch - 1].stream()))
+            observer.start("update")
 
         def end_updates() -> None:
-            watch.stop("update")
+            observer.stop("update")
             if metric is not None:
-                watch.start("compute")
+                observer.start("compute")
 
         def end_epoch() -> None:
             if metric is not None:
-                watch.stop("compute")
+                observer.stop("compute")
             results, engine.state.metrics = engine.state.metrics, {}
             # An ignite metric may choose to publish a dictionary under its keys alone.
-            watch.finish(results.get(_NAME, results or None))
+            observer.finish(results.get(_NAME, results or None))
 
         # Handlers run in the order in which they were added, which puts the metric's own inside the spans.
         engine = Engine(step)

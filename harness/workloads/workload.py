@@ -12,7 +12,7 @@ from ..plugins.contract import Metric
 Phase = Literal["update", "compute"]
 
 
-class Watch:
+class Observer:
     """Observes a pass. Each epoch is: follow, start and stop of `update`, the same of `compute`, finish."""
 
     def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
@@ -48,26 +48,26 @@ class Workload(ABC):
         """The same flow of data without the model."""
         return self
 
-    def run(self, metric: Metric | None, watch: Watch) -> None:
+    def run(self, metric: Metric | None, observer: Observer) -> None:
         """One real pass: reset, the updates, compute. Call `rewind` first."""
-        batches = watch.follow(self.stream())
+        batches = observer.follow(self.stream())
         if metric is None:
-            watch.start("update")
+            observer.start("update")
             for _ in batches:
                 pass
-            watch.stop("update")
-            watch.finish(None)
+            observer.stop("update")
+            observer.finish(None)
             return
         metric.reset()
         update = metric.update
-        watch.start("update")
+        observer.start("update")
         for batch in batches:
             update(*batch)
-        watch.stop("update")
-        watch.start("compute")
+        observer.stop("update")
+        observer.start("compute")
         value = metric.compute()
-        watch.stop("compute")
-        watch.finish(value)
+        observer.stop("compute")
+        observer.finish(value)
 
     def batches(self) -> list[Batch]:
         """Copies of one epoch's inputs, on the device, made without any metric."""

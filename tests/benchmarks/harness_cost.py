@@ -13,8 +13,8 @@ from time import perf_counter
 import metricbench as mb
 from metricbench.launch import Launcher
 from metricbench.store import Case, Contender, MetricSpec
-from metricbench.timing import Bench
-from metricbench.timing.recorder import LiveTape, ReusedTape
+from metricbench.timing import CaseRunner
+from metricbench.timing.recorder import LiveRecorder, ReusedRecorder
 from metricbench.workloads.opening import open_workload
 
 TARGET_SECONDS = 0.5e-6
@@ -61,11 +61,11 @@ def make_batches(rank, case):
     rank.state["batches"] = list(open_workload(case, rank.device).stream())
 
 
-def bare_loop(rank, tape=None):
+def bare_loop(rank, recorder=None):
     """The second of two loops, so that the harness is held to a warm one."""
     update = Idle().update
     for _ in range(2):
-        batches = tape(rank.note).follow(rank.state["batches"]) if tape else rank.state["batches"]
+        batches = recorder(rank.note).follow(rank.state["batches"]) if recorder else rank.state["batches"]
         started = perf_counter()
         for batch in batches:
             update(*batch)
@@ -82,11 +82,13 @@ def main():
     costs = []
     with Launcher(prepare=register).start(1) as group:
         for case in map(idle_case, (20, 1000)):
-            bench = Bench(group, case, [IDLE], 0)
-            costs.append(added_seconds(group, case, lambda bench=bench: bench.round()["idle"].update))
+            runner = CaseRunner(group, case, [IDLE], 0)
+            costs.append(added_seconds(group, case, lambda runner=runner: runner.round()["idle"].update))
             print(f"metric-only, {case.batches} updates a round: {costs[-1] * 1e6:+.3f} µs an update")
-        for name, tape in (("a shipped loop", LiveTape), ("a user's workload", ReusedTape)):
-            copying = added_seconds(group, idle_case(20), lambda tape=tape: group.call(bare_loop, tape)[0])
+        for name, recorder in (("a shipped loop", LiveRecorder), ("a user's workload", ReusedRecorder)):
+            copying = added_seconds(
+                group, idle_case(20), lambda recorder=recorder: group.call(bare_loop, recorder)[0]
+            )
             print(f"copying 512×10 predictions in {name}, baseline included: {copying * 1e6:+.1f} µs a step")
     return int(max(costs) >= TARGET_SECONDS)
 

@@ -20,7 +20,7 @@ def test_a_ref_is_exported_whole_without_touching_the_checkout(project):
     project.git("add", "mine.py")
     before = snapshot(project.root)
     with open_base("HEAD", [project.root / "mine.py"]) as base:
-        copy = base.mirror.base
+        copy = base.path_map.base
         texts = [(copy / name).read_text() for name in ("mine.py", "tests/ünï.py", "vendor/part.py")]
         assert texts == ["old", "kept", "pinned"]
         assert not (copy / "untracked.py").exists()

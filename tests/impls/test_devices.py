@@ -5,14 +5,14 @@ import torch
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.names import SYNCS
-from metricbench.profiling.fake_cuda import DEVICE, stand_in
+from metricbench.profiling.fake_cuda import DEVICE, fake_cuda
 from tests.impls.shards import PLACEMENTS, build, draw, feed, mismatch
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_only_gpu_tensor_updates_and_resets_without_waiting(name):
     rows = draw(name, 30)
-    with stand_in() as gpu:
+    with fake_cuda() as gpu:
         on_device = [column.to(DEVICE) for column in rows]
         for placement in PLACEMENTS:
             metric = build(name, placement, device=DEVICE)
@@ -24,7 +24,7 @@ def test_only_gpu_tensor_updates_and_resets_without_waiting(name):
 
 
 def test_predicted_labels_need_no_wait_either():
-    with stand_in() as gpu:
+    with fake_cuda() as gpu:
         labels = torch.arange(7).to(DEVICE)
         metric = build("confusion_matrix", "gpu-tensor", device=DEVICE)
         gpu.syncs.clear()
@@ -35,7 +35,7 @@ def test_predicted_labels_need_no_wait_either():
 
 def merge_on_the_device(rank):
     wrong = []
-    with stand_in():
+    with fake_cuda():
         for name in ("accuracy", "collection", "r2", "max_absolute_error", "roc_auc", "best_examples"):
             rows = draw(name, 30)
             for sync in SYNCS:
@@ -53,7 +53,7 @@ def test_states_on_a_gpu_merge_over_gloo_and_results_stay_there(launcher):
 
 def multiply_across_devices(rank):
     rows, reasons = draw("precision", 40), []
-    with stand_in():
+    with fake_cuda():
         for sync in SYNCS:
             for placements in (("cpu-tensor", "gpu-tensor"), ("gpu-tensor", "python-float")):
                 precision, recall = (

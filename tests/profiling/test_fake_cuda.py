@@ -5,12 +5,12 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from metricbench.profiling.fake_cuda import DEVICE, CannotPredict, stand_in
+from metricbench.profiling.fake_cuda import DEVICE, CannotPredict, fake_cuda
 from metricbench.profiling.syncs import measured_syncs
 from tests.profiling.snippets import NOT_WAITING, REFUSED, WAITING, names
 
 WATCHERS = [
-    pytest.param(stand_in, id="stand-in"),
+    pytest.param(fake_cuda, id="stand-in"),
     pytest.param(measured_syncs, id="gpu", marks=pytest.mark.gpu),
 ]
 MODES = [pytest.param(nullcontext, id="plain"), pytest.param(torch.inference_mode, id="inference")]
@@ -42,7 +42,7 @@ def test_values_are_those_of_the_cpu():
     for line in [line for line in WAITING + NOT_WAITING if "cuda" not in line]:
         on_cpu = names(torch.device("cpu"))
         want = eval(line, on_cpu), on_cpu["x"]
-        with stand_in():
+        with fake_cuda():
             scope = names(DEVICE)
             got = torch.utils._pytree.tree_map_only(
                 torch.Tensor, lambda tensor: tensor.cpu(), (eval(line, scope), scope["x"])
@@ -51,7 +51,7 @@ def test_values_are_those_of_the_cpu():
 
 
 def test_a_sync_is_placed_on_its_line():
-    with stand_in() as gpu:
+    with fake_cuda() as gpu:
         torch.ones(3, device=DEVICE).sum().item()
     (site,) = gpu.syncs
     assert site.source == "torch.ones(3, device=DEVICE).sum().item()"
@@ -60,14 +60,14 @@ def test_a_sync_is_placed_on_its_line():
 
 
 def test_code_sees_a_cuda_device():
-    with stand_in():
+    with fake_cuda():
         tensor = torch.ones(3, device="cuda")
         assert (tensor.device, tensor.is_cuda, tensor.is_cpu) == (DEVICE, True, False)
         assert not tensor.cpu().is_cuda
 
 
 def test_views_share_their_values():
-    with stand_in():
+    with fake_cuda():
         block = torch.zeros(4, device=DEVICE)
         view = block[1:3]
         with torch.inference_mode():
@@ -79,7 +79,7 @@ def test_views_share_their_values():
 def test_a_module_moves_and_runs():
     model, batch = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2)), torch.randn(5, 3)
     want = copy.deepcopy(model).double()(batch.double())
-    with stand_in():
+    with fake_cuda():
         model.to(DEVICE).double()
         assert {tensor.device for tensor in model.state_dict().values()} == {DEVICE}
         got = model(batch.to(DEVICE).double()).cpu()
@@ -87,7 +87,7 @@ def test_a_module_moves_and_runs():
 
 
 def test_pickling_goes_through_the_host():
-    with stand_in() as gpu:
+    with fake_cuda() as gpu:
         again = pickle.loads(pickle.dumps(torch.ones(2, device=DEVICE)))
         assert len(gpu.syncs) == 2
         assert (again.device, again.tolist()) == (DEVICE, [1, 1])
@@ -97,7 +97,7 @@ def test_code_that_it_cannot_see_into_is_not_counted_as_free():
     library = torch.library.Library("standin_test", "DEF")
     library.define("total(Tensor x) -> float")
     library.impl("total", lambda x: x.sum().item(), "CPU")
-    with stand_in():
+    with fake_cuda():
         tensor = torch.ones(3, device=DEVICE)
         with pytest.raises(CannotPredict, match="data_ptr"):
             tensor.data_ptr()

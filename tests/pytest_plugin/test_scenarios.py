@@ -16,7 +16,7 @@ def test_an_unused_plugin_imports_nothing_heavy(pytester):
 
         def test_unrelated():
             assert "metricbench.pytest_plugin" in sys.modules
-            assert not {"torch", "numpy", "pydantic", "rich", "metricbench.plugins.registry"} & set(sys.modules)
+            assert not {"torch", "numpy", "pydantic", "rich", "metricbench.plugins"} & set(sys.modules)
     """)
     pytester.runpytest_subprocess("-p", "no:hypothesispytest").assert_outcomes(passed=1)
 

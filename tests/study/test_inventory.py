@@ -5,7 +5,7 @@ import pytest
 
 from metricbench import UsageError
 from metricbench.config import Overrides, read
-from metricbench.study.setup import take_stock
+from metricbench.study.setup import discover
 
 REGISTERS = 'import metricbench as mb\nmb.implementation("{metric}", name="{name}")(lambda ctx: None)\n'
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def stock(*plugins, device="cpu"):
-    return take_stock(read(None, Overrides(plugins=plugins, device=device)))[1]
+    return discover(read(None, Overrides(plugins=plugins, device=device)))[1]
 
 
 @pytest.mark.parametrize(

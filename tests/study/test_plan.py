@@ -6,15 +6,15 @@ import pytest
 from metricbench import UsageError
 from metricbench.config import Overrides, read, shipped
 from metricbench.study import set_up
-from metricbench.study.inventory import Offer
+from metricbench.study.inventory import ImplementationInfo
 from metricbench.study.plan import make_plan
-from metricbench.study.setup import take_stock
+from metricbench.study.setup import discover
 from metricbench.verification.scenarios import NAMES, QUICK
 
 
 @pytest.fixture(scope="module")
 def inventory():
-    found = take_stock(read(None, Overrides(device="cpu")))[1]
+    found = discover(read(None, Overrides(device="cpu")))[1]
     machine = found.environment.model_copy(update={"memory_bytes": 16 << 30})
     return replace(found, environment=machine)
 
@@ -78,7 +78,7 @@ def test_run_takes_the_quick_scenarios_and_verify_all_of_them_at_three_world_siz
 
 
 def test_without_a_config_a_plug_in_chooses_the_metrics_and_verify_keeps_to_it(inventory):
-    mine = Offer("r2", "mine", ("cpu",), (), shipped=False)
+    mine = ImplementationInfo("r2", "mine", ("cpu",), (), shipped=False)
     inventory = replace(inventory, implementations=[*inventory.implementations, mine])
     verify = make_plan(read(None, fallback=None), inventory, "verify")
     assert [(one.metric.name, one.contender.label) for one in verify.subjects] == [("r2", "mine")]

@@ -3,7 +3,7 @@ from itertools import groupby
 
 import pytest
 
-from metricbench.timing import Bench, BenchFailed, referee
+from metricbench.timing import CaseFailed, CaseRunner, referee
 from tests.timing.cases import live_case, mse_case
 
 SPIES = ("spy-a", "spy-b", "spy-c", "spy-d")
@@ -33,12 +33,12 @@ def group(planted):
 
 def test_a_turn_is_a_priming_update_then_a_reset_pass_with_collection_off(group):
     case = mse_case(*SPIES[:2], batches=3)
-    bench = Bench(group, case, case.contenders, 0)
+    runner = CaseRunner(group, case, case.contenders, 0)
     warm_up = group.call(take_events)[0]
     assert warm_up.count(("a", "compute", False)) == 2
-    assert bench.timings() == []
+    assert runner.timings() == []
 
-    bench.round(["spy-b", "spy-a"])
+    runner.round(["spy-b", "spy-a"])
 
     def turn(name):
         # Each spy leaves torch with two threads.
@@ -46,7 +46,7 @@ def test_a_turn_is_a_priming_update_then_a_reset_pass_with_collection_off(group)
         return [reset, update, reset, update, update, update, (name, "compute", False)]
 
     assert group.call(take_events) == [turn("b") + turn("a")] * 2
-    assert {timings.contender: timings.positions for timings in bench.timings()} == {
+    assert {timings.contender: timings.positions for timings in runner.timings()} == {
         "spy-a": [1],
         "spy-b": [0],
     }
@@ -56,8 +56,8 @@ def test_orders_are_seeded_shared_by_ranks_and_differ_between_rounds_and_launche
     case = mse_case(*SPIES, batches=1)
 
     def history(launch):
-        bench = Bench(group, case, case.contenders, launch)
-        rounds = [tuple(bench.round()) for _ in range(3)]
+        runner = CaseRunner(group, case, case.contenders, launch)
+        rounds = [tuple(runner.round()) for _ in range(3)]
         first, second = group.call(take_events)
         assert first == second
         computed = [f"spy-{event[0]}" for event in first if event[1] == "compute"]
@@ -74,7 +74,7 @@ def test_orders_are_seeded_shared_by_ranks_and_differ_between_rounds_and_launche
 
 def test_a_sample_is_the_slowest_ranks(group):
     case = mse_case("sleeps-on-rank-1", batches=3)
-    (times,) = Bench(group, case, case.contenders, 0).round().values()
+    (times,) = CaseRunner(group, case, case.contenders, 0).round().values()
     assert times.update >= 3 * 0.01
     assert times.total == times.update + times.compute
     assert times.device_update is None
@@ -82,12 +82,12 @@ def test_a_sample_is_the_slowest_ranks(group):
 
 def test_a_wrong_value_in_a_timed_round_raises_and_leaves_no_sample(group):
     case = mse_case("wrong-late")
-    bench = Bench(group, case, case.contenders, 0)
-    bench.round()
-    with pytest.raises(BenchFailed, match="round 4") as raised:
-        bench.round()
+    runner = CaseRunner(group, case, case.contenders, 0)
+    runner.round()
+    with pytest.raises(CaseFailed, match="round 4") as raised:
+        runner.round()
     assert (raised.value.status, raised.value.label) == ("wrong", "wrong-late")
-    assert len(bench.timings()[0].update) == 1
+    assert len(runner.timings()[0].update) == 1
 
 
 @pytest.mark.parametrize("case", [mse_case("sound"), live_case("train-loop", "sound", "also-sound")])
@@ -95,10 +95,10 @@ def test_the_reference_runs_once_for_inputs_that_repeat_and_again_for_others(gro
     group.call(count_references)
     known = {}
     for launch in range(2):
-        Bench(group, case, case.contenders, launch, known).round()
+        CaseRunner(group, case, case.contenders, launch, known).round()
     assert group.call(references) == [1, 0]
 
-    Bench(group, case.model_copy(update={"seed": 1}), case.contenders, 0, known).round()
+    CaseRunner(group, case.model_copy(update={"seed": 1}), case.contenders, 0, known).round()
     assert group.call(references) == [2, 0]
 
 
@@ -106,7 +106,7 @@ def test_the_reference_runs_once_for_inputs_that_repeat_and_again_for_others(gro
 def test_a_gpu_has_event_times_beside_the_wall_times(launcher):
     case = mse_case("gpu-tensor", baselines=["plain-read"], device="cuda", world_size=1)
     with launcher.replace(device="cuda").start(1) as group:
-        times = Bench(group, case, case.contenders, 0).round()
+        times = CaseRunner(group, case, case.contenders, 0).round()
     assert times["gpu-tensor"].device_compute > 0
     assert all(turn.device_update > 0 for turn in times.values())
     assert times["plain-read"].device_compute is None

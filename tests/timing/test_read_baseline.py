@@ -28,8 +28,8 @@ def test_each_argument_is_read_once_in_its_own_fastest_way(monkeypatch):
 
         return [way(cost) for cost in (2, 1, 3)]
 
-    monkeypatch.setattr(floor, "ways_to_read", ways)
-    monkeypatch.setattr(floor, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(read_baseline, "ways_to_read", ways)
+    monkeypatch.setattr(read_baseline, "perf_counter", lambda: clock[0])
     pool = [(torch.tensor(float(index)), torch.tensor(10 + index)) for index in range(2)]
     reader = read_baseline.PlainRead(pool, lambda: None)
     reads.clear()

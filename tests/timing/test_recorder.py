@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from metricbench.timing.recorder import FixedTape, LiveTape, ReusedTape
+from metricbench.timing.recorder import FixedRecorder, LiveRecorder, ReusedRecorder
 from metricbench.workloads.fixed import FixedBatches
 
 
@@ -11,36 +11,38 @@ def batches(dtype=torch.float32):
     ]
 
 
-def tape_of(kind, given):
-    return FixedTape(FixedBatches(given, len(given))) if kind is FixedTape else kind(lambda text: None)
+def recorder_of(kind, given):
+    return (
+        FixedRecorder(FixedBatches(given, len(given))) if kind is FixedRecorder else kind(lambda text: None)
+    )
 
 
-@pytest.mark.parametrize("kind", [FixedTape, LiveTape, ReusedTape])
+@pytest.mark.parametrize("kind", [FixedRecorder, LiveRecorder, ReusedRecorder])
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
 def test_untouched_inputs_are_unchanged_even_with_nan_and_strides(kind, dtype):
     given = batches(dtype)
-    tape = tape_of(kind, given)
-    assert len(list(tape.follow(given))) == 3
-    tape.updates_done()
-    assert tape.changed() is None
+    recorder = recorder_of(kind, given)
+    assert len(list(recorder.follow(given))) == 3
+    recorder.updates_done()
+    assert recorder.changed() is None
 
 
-@pytest.mark.parametrize("kind", [FixedTape, LiveTape, ReusedTape])
+@pytest.mark.parametrize("kind", [FixedRecorder, LiveRecorder, ReusedRecorder])
 @pytest.mark.parametrize("damage", [torch.Tensor.neg_, lambda tensor: tensor.unsqueeze_(1)])
 def test_a_changed_value_or_shape_is_located_and_the_copy_is_safe(kind, damage):
     given = batches()
-    tape = tape_of(kind, given)
-    for index, (_, target) in enumerate(tape.follow(given)):
+    recorder = recorder_of(kind, given)
+    for index, (_, target) in enumerate(recorder.follow(given)):
         if index == 2:
             damage(target)
-    tape.updates_done()
-    assert tape.changed() == (2, 1)
-    assert tape.inputs[2][1].tolist() == [0, 1]
+    recorder.updates_done()
+    assert recorder.changed() == (2, 1)
+    assert recorder.inputs[2][1].tolist() == [0, 1]
 
 
 def test_fixed_batches_reach_the_loop_with_nothing_in_between():
     workload = FixedBatches(batches(), 7)
-    assert FixedTape(workload).follow(workload.stream()) is workload.schedule
+    assert FixedRecorder(workload).follow(workload.stream()) is workload.schedule
 
 
 def test_no_tensor_object_is_given_twice_though_its_memory_is():
@@ -59,8 +61,8 @@ def test_a_workload_that_overwrites_its_own_buffer_is_not_damage():
             yield ({"loss": buffer.fill_(value)},)
         buffer.zero_()
 
-    tape = ReusedTape(lambda text: None)
-    assert len(list(tape.follow(reuse()))) == 2
-    tape.updates_done()
-    assert tape.changed() is None
-    assert [batch[0]["loss"].tolist() for batch in tape.inputs] == [[1, 1], [2, 2]]
+    recorder = ReusedRecorder(lambda text: None)
+    assert len(list(recorder.follow(reuse()))) == 2
+    recorder.updates_done()
+    assert recorder.changed() is None
+    assert [batch[0]["loss"].tolist() for batch in recorder.inputs] == [[1, 1], [2, 2]]

@@ -64,9 +64,9 @@ def test_runs_and_repeats_get_shorter():
 
 def test_a_batch_stays_with_an_instance_of_its_width():
     def fails(program):
-        for tally in program.tallies():
-            assert {one.rows.columns[0].shape[1] for one in tally.updates} <= {
-                tally.build.params["num_classes"]
+        for scope in program.scopes():
+            assert {one.rows.columns[0].shape[1] for one in scope.updates} <= {
+                scope.build.params["num_classes"]
             }
         return {one.rows.columns[0].shape[1] for one in program.updates} == {4, 8}
 

@@ -4,7 +4,7 @@ from ignite.engine import Engine
 from metricbench.plugins.adapters import IgniteAdapter
 from metricbench.timing import admit
 from metricbench.workloads.opening import open_workload
-from metricbench.workloads.workload import Watch
+from metricbench.workloads.workload import Observer
 from tests.timing.cases import PLANTED, live_case
 
 
@@ -29,7 +29,7 @@ def test_an_ignite_metric_is_driven_by_its_own_handlers_within_the_spans(launche
                 events.append("completed")
                 super().completed(engine, name)
 
-        class Log(Watch):
+        class Log(Observer):
             def start(self, phase):
                 events.append(f"<{phase}")
 

@@ -9,7 +9,7 @@ from ..columns import Floats, Labels, is_matrix, labels, matrix
 from ..expectation import Comparison, Expectation, form_mismatch
 
 
-class Tally:
+class ClassTotals:
     """Rows a class. A confusion matrix holds the same, but not in memory at 50,000 classes."""
 
     def __init__(self, preds: Any, target: Any, num_classes: int) -> None:
@@ -53,38 +53,38 @@ class Tally:
 
 
 def accuracy(preds: Any, target: Any, num_classes: int) -> Expectation:
-    return Tally(preds, target, num_classes).accuracy()
+    return ClassTotals(preds, target, num_classes).accuracy()
 
 
 def precision(preds: Any, target: Any, num_classes: int, average: str) -> Expectation:
-    return Tally(preds, target, num_classes).precision(average)
+    return ClassTotals(preds, target, num_classes).precision(average)
 
 
 def recall(preds: Any, target: Any, num_classes: int, average: str) -> Expectation:
-    return Tally(preds, target, num_classes).recall(average)
+    return ClassTotals(preds, target, num_classes).recall(average)
 
 
 def f1(preds: Any, target: Any, num_classes: int, average: str) -> Expectation:
-    return Tally(preds, target, num_classes).f1(average)
+    return ClassTotals(preds, target, num_classes).f1(average)
 
 
 def cohen_kappa(preds: Any, target: Any, num_classes: int) -> Expectation:
-    return Tally(preds, target, num_classes).cohen_kappa()
+    return ClassTotals(preds, target, num_classes).cohen_kappa()
 
 
 def precision_times_recall(preds: Any, target: Any, num_classes: int) -> Expectation:
-    tally = Tally(preds, target, num_classes)
-    return Expectation(tally.precision("macro").value * tally.recall("macro").value, scale=tally.rows**-2)
+    totals = ClassTotals(preds, target, num_classes)
+    return Expectation(totals.precision("macro").value * totals.recall("macro").value, scale=totals.rows**-2)
 
 
 def collection(preds: Any, target: Any, num_classes: int) -> Expectation:
-    tally = Tally(preds, target, num_classes)
+    totals = ClassTotals(preds, target, num_classes)
     members = {
-        "accuracy": tally.accuracy(),
-        "precision": tally.precision("macro"),
-        "recall": tally.recall("macro"),
-        "f1": tally.f1("macro"),
-        "cohen_kappa": tally.cohen_kappa(),
+        "accuracy": totals.accuracy(),
+        "precision": totals.precision("macro"),
+        "recall": totals.recall("macro"),
+        "f1": totals.f1("macro"),
+        "cohen_kappa": totals.cohen_kappa(),
     }
     return Expectation(
         {name: member.value for name, member in members.items()},

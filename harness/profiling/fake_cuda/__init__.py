@@ -25,7 +25,7 @@ __all__ = ["DEVICE", "CannotPredict", "stand_in"]
 
 
 @contextmanager
-def stand_in() -> Iterator[SyncLog]:
+def fake_cuda() -> Iterator[SyncLog]:
     calls = Calls()
     wait = calls.counting(lambda *_, **__: None)
     with (

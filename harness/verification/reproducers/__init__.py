@@ -10,7 +10,7 @@ from .. import input_modes, side_effects
 from ..outcome import Outcome
 from ..program import Build
 from . import runtime
-from .construction import Origin, find_origin
+from .construction import Construction, find_construction
 from .inlining import Inliner
 from .steps import statements
 
@@ -29,27 +29,34 @@ class Reproducers:
     def __init__(self, launcher: Launcher, subject: Subject) -> None:
         self._launcher = launcher
         self._subject = subject
-        self._origin: Origin | None = None
+        self._construction: Construction | None = None
 
     def write(self, scenario: str, outcome: Outcome) -> str:
         program, device = outcome.program, self._launcher.device
         params = next(dict(step.params) for step in program.steps if isinstance(step, Build))
-        origin = self._origin = self._origin or find_origin(self._launcher, self._subject, params)
-        play = "def play(rank, device):\n" + _indented(origin.preparation, statements(outcome, device))
+        construction = self._construction = self._construction or find_construction(
+            self._launcher, self._subject, params
+        )
+        play = "def play(rank, device):\n" + _indented(construction.preparation, statements(outcome, device))
         joined = "" if program.joined else ", joined=False"
         start = f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined})"
         support = Inliner()
         support.add_named_in(
             f"{play}\n{start}", [input_modes.__name__, side_effects.__name__, runtime.__name__]
         )
-        imports = {"import torch", "import torch.distributed as dist", *origin.imports, *support.imports}
+        imports = {
+            "import torch",
+            "import torch.distributed as dist",
+            *construction.imports,
+            *support.imports,
+        }
         parts = [
             self._header(scenario, outcome)
             + "\n\n"
             + "\n".join(sorted(imports, key=lambda one: (one[0] == "f", one))),
             play,
-            _CREATE.format(sync=origin.sync, making=origin.making),
-            *origin.definitions,
+            _CREATE.format(sync=construction.sync, making=construction.making),
+            *construction.definitions,
             *support.definitions,
             f'if __name__ == "__main__":\n    {start}',
         ]

@@ -20,7 +20,7 @@ _LIBRARIES = f"{registry.SHIPPED}.libraries."
 
 
 @dataclass
-class Origin:
+class Construction:
     making: str
     """An expression of `ctx` that gives the metric."""
     imports: set[str] = field(default_factory=set)
@@ -30,7 +30,7 @@ class Origin:
     sync: str | None = None
 
 
-def find_origin(launcher: Launcher, subject: Subject, params: dict[str, object]) -> Origin:
+def find_construction(launcher: Launcher, subject: Subject, params: dict[str, object]) -> Construction:
     entry = registry.REGISTRY.implementations.get((subject.metric.name, subject.contender.impl))
     if entry is not None and not entry.shipped:
         return _of_this_process(entry, subject)
@@ -40,7 +40,7 @@ def find_origin(launcher: Launcher, subject: Subject, params: dict[str, object])
         return launcher.run(1, _of_a_rank, subject, params, False, distributed=False)[0]
 
 
-def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_build: bool) -> Origin:
+def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_build: bool) -> Construction:
     entry = registry.find_implementation(subject.metric.name, subject.contender.impl)
     if entry.module.startswith(_LIBRARIES):
         making = f"adapt({entry.factory.__name__}(ctx), ctx)"
@@ -51,22 +51,22 @@ def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_buil
         imports = {*inliner.imports, "from types import SimpleNamespace as Context"}
         uses_ignite = any("from ignite" in definition for definition in inliner.definitions)
         imports |= {"import ignite.distributed"} if uses_ignite else set()
-        return Origin(making, imports, inliner.definitions, ["ignite.distributed.sync()"] * uses_ignite)
+        return Construction(making, imports, inliner.definitions, ["ignite.distributed.sync()"] * uses_ignite)
 
     found = f"find_implementation({entry.metric!r}, {entry.name!r}).factory"
-    origin = _with_this_package(found, entry, subject)
-    origin.imports.add("from metricbench.plugins.registry import find_implementation")
+    construction = _with_this_package(found, entry, subject)
+    construction.imports.add("from metricbench.plugins.registry import find_implementation")
     if not entry.shipped:
-        origin.preparation = [_search_path(entry.module)]
+        construction.preparation = [_search_path(entry.module)]
         if plugin := PLUGIN_OF.get((entry.metric, entry.name)):
-            origin.imports |= {
+            construction.imports |= {
                 "from pathlib import Path",
                 "from metricbench.plugins.sources import load_plugin",
             }
-            origin.preparation.append(f"load_plugin(Path({str(plugin)!r}))")
+            construction.preparation.append(f"load_plugin(Path({str(plugin)!r}))")
         else:
-            origin.preparation.append(f"__import__({entry.module!r})")
-    return origin
+            construction.preparation.append(f"__import__({entry.module!r})")
+    return construction
 
 
 def _shortest_making(entry: registry.Implementation, made: object) -> str | None:
@@ -76,29 +76,29 @@ def _shortest_making(entry: registry.Implementation, made: object) -> str | None
     return adapted.get(adapters.library_of(made) or "", call if hasattr(made, "compute") else None)
 
 
-def _of_this_process(entry: registry.Implementation, subject: Subject) -> Origin:
+def _of_this_process(entry: registry.Implementation, subject: Subject) -> Construction:
     """Registered by a script, a test or a notebook. What can be imported is pickled as its name alone."""
-    origin = _with_this_package("load_factory()", entry, subject)
+    construction = _with_this_package("load_factory()", entry, subject)
     packed = textwrap.wrap(base64.b64encode(zlib.compress(dumps(entry.factory))).decode(), 100)
-    origin.imports |= {"import base64", "import pickle", "import zlib"}
-    origin.definitions = [
+    construction.imports |= {"import base64", "import pickle", "import zlib"}
+    construction.definitions = [
         "def load_factory():\n"
         '    """Code from a notebook or script is a frozen copy. To try a fix, return that here."""\n'
         "    packed = (\n" + "".join(f'        "{line}"\n' for line in packed) + "    )\n"
         "    return pickle.loads(zlib.decompress(base64.b64decode(packed)))"
     ]
-    origin.preparation = [_search_path(getattr(entry.factory, "__module__", entry.module))]
-    return origin
+    construction.preparation = [_search_path(getattr(entry.factory, "__module__", entry.module))]
+    return construction
 
 
-def _with_this_package(factory: str, entry: registry.Implementation, subject: Subject) -> Origin:
+def _with_this_package(factory: str, entry: registry.Implementation, subject: Subject) -> Construction:
     imports = {
         "import sys",
         "from metricbench import Context",
         "from metricbench.plugins.adapters import adapt",
     }
     sync = building.choose_sync(entry, subject.contender.sync)
-    return Origin(f"adapt({factory}(ctx), ctx)", imports, sync=sync)
+    return Construction(f"adapt({factory}(ctx), ctx)", imports, sync=sync)
 
 
 def _search_path(module: str) -> str:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from ..outcome import Outcome
-from ..program import Build, Compute, Program, Reset, Tally, Update
+from ..program import Build, Compute, ComputeScope, Program, Reset, Update
 from .literals import arguments, check
 
-_WATCHES = {"input": "InputWatch", "graph": "GraphWatch", "alias": "ResultWatch"}
+_CHECKS = {"input": "InputCheck", "graph": "GraphCheck", "alias": "ResultCheck"}
 
 
 def statements(outcome: Outcome, device: str) -> Iterator[str]:
     """Lines, indented as they nest. Only the kind of fault that was found is watched for."""
     program, kind = outcome.program, outcome.kind
-    tallies = {tally.position: tally for tally in program.tallies()}
-    if kind in _WATCHES:
-        yield f"watch = {_WATCHES[kind]}()"
+    scopes = {scope.position: scope for scope in program.scopes()}
+    if kind in _CHECKS:
+        yield f"watch = {_CHECKS[kind]}()"
     for position, step in enumerate(program.steps):
         metric = f"metric_{step.instance + 1}" if step.instance else "metric"
         match step:
@@ -28,12 +28,12 @@ def statements(outcome: Outcome, device: str) -> Iterator[str]:
                 if kind == "graph":
                     yield "yield watch.fault()"
                 result = f"watch.keep({metric}.compute())" if kind == "alias" else f"{metric}.compute()"
-                yield from _compute(result, step, tallies[position])
+                yield from _compute(result, step, scopes[position])
     if kind in ("input", "alias"):
         yield "yield watch.fault()"
     if kind == "unfinished":
         yield "yield unfinished_collective(device)"
-        if any(tally.build.groups for tally in tallies.values()):
+        if any(scope.build.groups for scope in scopes.values()):
             yield "yield group and unfinished_collective(device, group)"
 
 
@@ -48,8 +48,8 @@ def _build(metric: str, step: Build) -> Iterator[str]:
 
 def _update(metric: str, step: Update, program: Program, device: str, *, watched: bool) -> Iterator[str]:
     heads = [f"if rank == {step.rank}:"] if program.world_size > 1 else []
-    update = f"watch.around({metric}.update)" if watched and step.manner != "reused" else f"{metric}.update"
-    call = f"{update}(" if step.manner == "plain" else f"{step.manner}({update}, "
+    update = f"watch.around({metric}.update)" if watched and step.mode != "reused" else f"{metric}.update"
+    call = f"{update}(" if step.mode == "plain" else f"{step.mode}({update}, "
     indent = "    " * len(heads)
     yield from heads
     if step.times == 1:
@@ -60,13 +60,13 @@ def _update(metric: str, step: Update, program: Program, device: str, *, watched
         yield f"{indent}    {call}*batch)"
 
 
-def _compute(result: str, step: Compute, tally: Tally) -> Iterator[str]:
-    for index, group in enumerate(tally.groups):
-        expectation, rows = step.expected[group[0]], tally.rows(group)
+def _compute(result: str, step: Compute, scope: ComputeScope) -> Iterator[str]:
+    for index, group in enumerate(scope.groups):
+        expectation, rows = step.expected[group[0]], scope.rows(group)
         assert expectation is not None
         assert rows is not None
-        if tally.build.groups:
+        if scope.build.groups:
             yield f"{'elif' if index else 'if'} rank in {list(group)}:"
-        yield f"{'    ' * bool(tally.build.groups)}yield {check(result, expectation, rows)}"
+        yield f"{'    ' * bool(scope.build.groups)}yield {check(result, expectation, rows)}"
     if None in step.expected:
         yield from ("else:", "    yield None")

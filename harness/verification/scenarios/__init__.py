@@ -12,11 +12,11 @@ import numpy as np
 from ...catalog import Definition
 from ..program import Program
 from . import lifecycle, shards, sizes, tensors, values
-from .builder import Drafts, Setting
+from .builder import Builders, ScenarioContext
 
 # From the mildest on: of several scenarios that fail for one cause, the first gives the cause its name.
 # Those most likely to take their ranks down come last, where nothing needs the ranks any more.
-_SCENARIOS: dict[str, Callable[[Setting], Drafts]] = {
+_SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         shards.even,
@@ -89,5 +89,5 @@ def programs(
 ) -> list[Program]:
     """The same for every implementation of a metric. Empty where the scenario does not apply."""
     rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
-    setting = Setting(definition, params, world_size, smallest, rng)
-    return [draft.program() for draft in _SCENARIOS[name](setting)]
+    context = ScenarioContext(definition, params, world_size, smallest, rng)
+    return [builder.program() for builder in _SCENARIOS[name](context)]

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...catalog import DEFINITIONS, Definition, input_kind
-from ..program import Build, Columns, Compute, Groups, Manner, Program, Reset, Rows, Step, Update
+from ..program import Build, Columns, Compute, Groups, InputMode, Program, Reset, Rows, Step, Update
 from .draws import DRAWS, rounded
 
 Change = Callable[..., Columns]
@@ -21,7 +21,7 @@ _PHASES = (0.0, 1.0, 0.4, 0.8, 0.2)
 
 
 @dataclass(frozen=True)
-class Setting:
+class ScenarioContext:
     definition: Definition
     given: Mapping[str, Any]
     """The parameters that the user has fixed."""
@@ -59,28 +59,28 @@ class Setting:
             params["num_classes"] = max(classes, fewest) if classes else max(4, fewest + 1)
         return self.definition.resolve(params)
 
-    def draft(
+    def builder(
         self,
         change: Change | None = None,
         *,
         dtype: str = "float32",
-        manner: Manner = "plain",
+        mode: InputMode = "plain",
         classes: int | None = None,
         groups: Groups = (),
-    ) -> Draft:
-        return Draft(self, change, dtype, manner).build(classes=classes, groups=groups)
+    ) -> ProgramBuilder:
+        return ProgramBuilder(self, change, dtype, mode).build(classes=classes, groups=groups)
 
 
-class Draft:
+class ProgramBuilder:
     """A program in the making. Each method adds steps for the present instance, and returns the draft."""
 
-    def __init__(self, setting: Setting, change: Change | None, dtype: str, manner: Manner) -> None:
-        self.setting = setting
+    def __init__(self, context: ScenarioContext, change: Change | None, dtype: str, mode: InputMode) -> None:
+        self.context = context
         self._change = change
         self.joined = True
         self.params: dict[str, Any] = {}
         self._dtype: str = dtype
-        self._manner: Manner = manner
+        self._mode: InputMode = mode
         self._instance = 0
         self._steps: list[Step] = []
         self._batches: Counter[int] = Counter()
@@ -88,11 +88,11 @@ class Draft:
     @property
     def size(self) -> int:
         """An ordinary batch, which is enough to choose k examples from."""
-        k = self.params.get("k") if self.setting.inputs == "examples" else None
+        k = self.params.get("k") if self.context.inputs == "examples" else None
         return max(16, k) if isinstance(k, int) else 16
 
     def program(self) -> Program:
-        return Program(self.setting.world_size, tuple(self._steps), self.joined)
+        return Program(self.context.world_size, tuple(self._steps), self.joined)
 
     def instance(self, number: int) -> Self:
         self._instance = number
@@ -103,13 +103,13 @@ class Draft:
         return self
 
     def build(self, *, classes: int | None = None, groups: Groups = ()) -> Self:
-        self.params = self.setting.params(classes)
+        self.params = self.context.params(classes)
         return self._add(Build(self.params, groups, self._instance))
 
     def update(self, sizes: int | Sequence[int | None] | None = None, *, times: int = 1) -> Self:
         """A batch for every rank, or for those whose size is not None."""
         if not isinstance(sizes, Sequence):
-            sizes = [self.size if sizes is None else sizes] * self.setting.world_size
+            sizes = [self.size if sizes is None else sizes] * self.context.world_size
         for rank, size in enumerate(sizes):
             if size is not None:
                 listed = min(size, max(MOST_LISTED, self.size))
@@ -118,25 +118,25 @@ class Draft:
 
     def only(self, *ranks: int) -> Self:
         """An ordinary batch for these ranks alone."""
-        return self.update([self.size if rank in ranks else None for rank in self.setting.ranks])
+        return self.update([self.size if rank in ranks else None for rank in self.context.ranks])
 
     def draw(self, rank: int, count: int) -> Columns:
         """Rows that differ in distribution from other ranks', and from this rank's last."""
-        place = rank / max(1, self.setting.world_size - 1)
+        place = rank / max(1, self.context.world_size - 1)
         tilt = 0.6 * place + 0.4 * _PHASES[self._batches[rank] % len(_PHASES)]
         self._batches[rank] += 1
-        columns = DRAWS[self.setting.inputs](self.setting.rng, max(count, 1), self.params, tilt)
-        if self.setting.inputs == "regression" and not self.setting.catalogued:
+        columns = DRAWS[self.context.inputs](self.context.rng, max(count, 1), self.params, tilt)
+        if self.context.inputs == "regression" and not self.context.catalogued:
             # Three decimals would tie by chance, and a rank correlation's fault would show anywhere.
             columns = tuple(
-                column + self.setting.rng.integers(500, size=len(column)) / 1e6 for column in columns
+                column + self.context.rng.integers(500, size=len(column)) / 1e6 for column in columns
             )
         return tuple(column[:count] for column in (self._change(*columns) if self._change else columns))
 
     def give(self, rank: int, columns: Columns, copies: Any = 1, *, times: int = 1) -> Self:
         runs = np.broadcast_to(copies, len(columns[0])).astype(np.int64)
         rows = Rows(rounded(columns, self._dtype), runs)
-        return self._add(Update(rank, rows, times, self._dtype, self._manner, self._instance))
+        return self._add(Update(rank, rows, times, self._dtype, self._mode, self._instance))
 
     def compute(self) -> Self:
         return self._add(Compute(self._instance))
@@ -156,9 +156,9 @@ class Draft:
         """The last rows stay single, so that a batch's tail is unlike the rest."""
         if listed == size:
             return 1
-        shares = self.setting.rng.dirichlet(np.full(listed - 4, 4.0))
-        return 1 + np.append(self.setting.rng.multinomial(size - listed, shares), [0] * 4)
+        shares = self.context.rng.dirichlet(np.full(listed - 4, 4.0))
+        return 1 + np.append(self.context.rng.multinomial(size - listed, shares), [0] * 4)
 
 
-Drafts = Iterator[Draft]
+Builders = Iterator[ProgramBuilder]
 """What a scenario yields: nothing where it does not apply."""

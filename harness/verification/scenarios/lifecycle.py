@@ -2,60 +2,60 @@
 
 from functools import partial
 
-from .builder import Drafts, Setting
+from .builder import Builders, ScenarioContext
 from .changes import scaled, shifted
 
 _RANDOM_SIZES = (None, None, 0, 1, 2, 3, 5, 8, 8, 13, 13, 21, 34)
 
 
-def compute_twice(setting: Setting) -> Drafts:
+def compute_twice(context: ScenarioContext) -> Builders:
     """Computing again, with no update between."""
-    yield setting.draft().epoch().compute().compute()
+    yield context.builder().epoch().compute().compute()
 
 
-def update_after_compute(setting: Setting) -> Drafts:
+def update_after_compute(context: ScenarioContext) -> Builders:
     """A running value: every rank updates after each compute."""
-    yield setting.draft().update().compute().update().compute().epoch()
+    yield context.builder().update().compute().update().compute().epoch()
 
 
-def one_rank_updates(setting: Setting) -> Drafts:
+def one_rank_updates(context: ScenarioContext) -> Builders:
     """After a compute only one rank gets more rows, and all compute again."""
-    if setting.world_size > 1:
-        yield setting.draft().update().compute().only(0).compute().only(setting.ranks[-1]).compute()
+    if context.world_size > 1:
+        yield context.builder().update().compute().only(0).compute().only(context.ranks[-1]).compute()
 
 
-def reset(setting: Setting) -> Drafts:
+def reset(context: ScenarioContext) -> Builders:
     """Resetting after a compute, without one, before any update, and twice."""
     # What came before the reset is more extreme than what follows, or a stale maximum would not show.
-    yield setting.draft(partial(scaled, setting.inputs, 4)).epoch().reset().changing(None).epoch()
-    yield setting.draft().reset().update().update().reset().reset().update().compute().reset().epoch()
+    yield context.builder(partial(scaled, context.inputs, 4)).epoch().reset().changing(None).epoch()
+    yield context.builder().reset().update().update().reset().reset().update().compute().reset().epoch()
 
 
-def two_instances(setting: Setting) -> Drafts:
+def two_instances(context: ScenarioContext) -> Builders:
     """Two instances at once, as for training and validation."""
-    draft = setting.draft().update().instance(1).build().update().compute()
-    yield draft.instance(0).update().compute().reset().instance(1).update().compute()
+    builder = context.builder().update().instance(1).build().update().compute()
+    yield builder.instance(0).update().compute().reset().instance(1).update().compute()
 
 
-def back_to_back(setting: Setting) -> Drafts:
+def back_to_back(context: ScenarioContext) -> Builders:
     """A new instance after an old one; also any failure that shows only after another scenario."""
-    yield setting.draft().epoch().build(classes=8).epoch()
+    yield context.builder().epoch().build(classes=8).epoch()
 
 
-def random(setting: Setting) -> Drafts:
+def random(context: ScenarioContext) -> Builders:
     """Seeded programs of update, compute and reset, over varied shards, batches and ranges of values."""
-    rng = setting.rng
+    rng = context.rng
     changes = (
-        partial(scaled, setting.inputs, 2.0 ** rng.integers(-4, 0)),
-        partial(scaled, setting.inputs, 2.0 ** rng.integers(1, 7 if setting.catalogued else 3)),
-        partial(shifted, setting.inputs, float(rng.integers(10))),
+        partial(scaled, context.inputs, 2.0 ** rng.integers(-4, 0)),
+        partial(scaled, context.inputs, 2.0 ** rng.integers(1, 7 if context.catalogued else 3)),
+        partial(shifted, context.inputs, float(rng.integers(10))),
     )
     for change in changes:
-        draft = setting.draft(change)
+        builder = context.builder(change)
         for _ in range(rng.integers(5, 9)):
-            draft.update([_RANDOM_SIZES[rng.integers(len(_RANDOM_SIZES))] for _ in setting.ranks])
+            builder.update([_RANDOM_SIZES[rng.integers(len(_RANDOM_SIZES))] for _ in context.ranks])
             for _ in range(rng.choice([0, 0, 1, 1, 2])):
-                draft.compute()
+                builder.compute()
             if rng.random() < 0.2:
-                draft.reset()
-        yield draft.update(int(rng.integers(2, 20))).compute()
+                builder.reset()
+        yield builder.update(int(rng.integers(2, 20))).compute()

@@ -2,79 +2,79 @@
 
 import numpy as np
 
-from .builder import Drafts, Setting
+from .builder import Builders, ScenarioContext
 
 
-def even(setting: Setting) -> Drafts:
+def even(context: ScenarioContext) -> Builders:
     """Equal batches on every rank, from distributions that differ."""
-    yield setting.draft().update().epoch()
+    yield context.builder().update().epoch()
 
 
-def no_group(setting: Setting) -> Drafts:
+def no_group(context: ScenarioContext) -> Builders:
     """One process, in which torch.distributed is not initialised."""
-    if setting.world_size == 1:
-        draft = setting.draft().epoch().epoch().reset().epoch()
-        draft.joined = False
-        yield draft
+    if context.world_size == 1:
+        builder = context.builder().epoch().epoch().reset().epoch()
+        builder.joined = False
+        yield builder
 
 
-def subgroup(setting: Setting) -> Drafts:
+def subgroup(context: ScenarioContext) -> Builders:
     """Two process groups that merge apart; then one that merges while rank 0 stands by."""
-    if others := tuple(setting.ranks[1:]):
-        yield setting.draft(groups=((0,), others)).epoch()
-        yield setting.draft(groups=(others,)).only(*others).compute()
+    if others := tuple(context.ranks[1:]):
+        yield context.builder(groups=((0,), others)).epoch()
+        yield context.builder(groups=(others,)).only(*others).compute()
 
 
-def uneven_rows(setting: Setting) -> Drafts:
+def uneven_rows(context: ScenarioContext) -> Builders:
     """As many batches on every rank, of different sizes."""
-    sizes = [9 + 7 * (rank % 4) for rank in setting.ranks]
+    sizes = [9 + 7 * (rank % 4) for rank in context.ranks]
     for order in (sizes[::-1], sizes):
-        yield setting.draft().update(order).update([size + 5 for size in order]).compute()
+        yield context.builder().update(order).update([size + 5 for size in order]).compute()
 
 
-def uneven_batches(setting: Setting) -> Drafts:
+def uneven_batches(context: ScenarioContext) -> Builders:
     """More batches on one rank than on the others."""
-    if setting.world_size > 1:
-        for busy in (0, setting.world_size - 1):
-            yield setting.draft().update().only(busy).only(busy).compute()
+    if context.world_size > 1:
+        for busy in (0, context.world_size - 1):
+            yield context.builder().update().only(busy).only(busy).compute()
 
 
-def empty_rank(setting: Setting) -> Drafts:
+def empty_rank(context: ScenarioContext) -> Builders:
     """Ranks that get no batch before a compute: from the start, and after a reset."""
-    if setting.world_size > 1:
-        yield setting.draft().only(*setting.ranks[:-1]).compute().update().compute()
-        yield setting.draft().only(setting.ranks[-1]).compute()
-        yield setting.draft().update().compute().reset().only(0).compute()
+    if context.world_size > 1:
+        yield context.builder().only(*context.ranks[:-1]).compute().update().compute()
+        yield context.builder().only(context.ranks[-1]).compute()
+        yield context.builder().update().compute().reset().only(0).compute()
 
 
-def empty_batch(setting: Setting) -> Drafts:
+def empty_batch(context: ScenarioContext) -> Builders:
     """Batches of no rows: first, last, and as all that a rank gets."""
-    yield setting.draft().update(0).update().update(0).compute()
-    if setting.world_size > 1:
-        draft = setting.draft()
-        yield draft.update([draft.size if rank else 0 for rank in setting.ranks]).compute()
+    yield context.builder().update(0).update().update(0).compute()
+    if context.world_size > 1:
+        builder = context.builder()
+        yield builder.update([builder.size if rank else 0 for rank in context.ranks]).compute()
 
 
-def single_row(setting: Setting) -> Drafts:
+def single_row(context: ScenarioContext) -> Builders:
     """Batches of one row, from a single one a rank upwards, and as the end of an epoch."""
-    draft = setting.draft().update(1).compute()
+    builder = context.builder().update(1).compute()
     for _ in range(5):
-        draft.update(1)
-    yield draft.compute()
-    yield setting.draft().update().update(1).compute()
+        builder.update(1)
+    yield builder.compute()
+    yield context.builder().update().update(1).compute()
 
 
-def sorted_rows(setting: Setting) -> Drafts:
+def sorted_rows(context: ScenarioContext) -> Builders:
     """An unshuffled dataset: each rank and batch gets its own classes, targets or losses."""
-    key = {"classification": 1, "regression": 1, "examples": 0}.get(setting.inputs)
+    key = {"classification": 1, "regression": 1, "examples": 0}.get(context.inputs)
     if key is None:
         return
-    draft = setting.draft()
-    columns = draft.draw(0, 32 * setting.world_size)
-    batches = np.split(np.argsort(columns[key], kind="stable"), 4 * setting.world_size)
-    if setting.inputs == "regression":
+    builder = context.builder()
+    columns = builder.draw(0, 32 * context.world_size)
+    batches = np.split(np.argsort(columns[key], kind="stable"), 4 * context.world_size)
+    if context.inputs == "regression":
         # No variance at all in the first batch, nor on the first of several ranks.
-        columns[key][np.concatenate(batches[: 4 if setting.world_size > 1 else 1])] = 1.0
+        columns[key][np.concatenate(batches[: 4 if context.world_size > 1 else 1])] = 1.0
     for index, rows in enumerate(batches):
-        draft.give(index // 4, tuple(column[rows] for column in columns))
-    yield draft.compute()
+        builder.give(index // 4, tuple(column[rows] for column in columns))
+    yield builder.compute()

@@ -6,61 +6,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..program import Columns
-from .builder import Drafts, Setting
+from .builder import Builders, ScenarioContext
 
 _PAST_HALF = 4099
 """Rows that neither half type can count."""
 
 
-def float16(setting: Setting) -> Drafts:
+def float16(context: ScenarioContext) -> Builders:
     """Inputs in float16, whose terms all fit that type and whose sums and counts do not."""
-    return _half(setting, "float16")
+    return _half(context, "float16")
 
 
-def bfloat16(setting: Setting) -> Drafts:
+def bfloat16(context: ScenarioContext) -> Builders:
     """Inputs in bfloat16, with small batches after a large one, which a sum in that type would drop."""
-    return _half(setting, "bfloat16")
+    return _half(context, "bfloat16")
 
 
-def float64(setting: Setting) -> Drafts:
+def float64(context: ScenarioContext) -> Builders:
     """Inputs in float64."""
-    yield setting.draft(dtype="float64").epoch()
+    yield context.builder(dtype="float64").epoch()
 
 
-def reused_buffer(setting: Setting) -> Drafts:
+def reused_buffer(context: ScenarioContext) -> Builders:
     """Every batch in the same tensors, which are overwritten after each update."""
-    yield setting.draft(manner="reused").update().epoch()
+    yield context.builder(mode="reused").update().epoch()
 
 
-def strided(setting: Setting) -> Drafts:
+def strided(context: ScenarioContext) -> Builders:
     """Views: every second element, column by column, and off the storage's alignment."""
-    for manner in ("strided", "transposed", "unaligned"):
-        yield setting.draft(manner=manner).update(33).update(33).compute()
+    for mode in ("strided", "transposed", "unaligned"):
+        yield context.builder(mode=mode).update(33).update(33).compute()
 
 
-def requires_grad(setting: Setting) -> Drafts:
+def requires_grad(context: ScenarioContext) -> Builders:
     """Inputs that are part of an autograd graph, which must not be kept alive."""
-    yield setting.draft(manner="with_grad").epoch()
+    yield context.builder(mode="with_grad").epoch()
 
 
-def inference_mode(setting: Setting) -> Drafts:
+def inference_mode(context: ScenarioContext) -> Builders:
     """Updates under `torch.inference_mode()`, and the compute after it."""
-    yield setting.draft(manner="in_inference_mode").epoch()
+    yield context.builder(mode="in_inference_mode").epoch()
 
 
-def autocast(setting: Setting) -> Drafts:
+def autocast(context: ScenarioContext) -> Builders:
     """Updates under `torch.autocast`, which turns a product of matrices into half precision."""
-    yield setting.draft(manner="under_autocast").update().update(_PAST_HALF).compute()
+    yield context.builder(mode="under_autocast").update().update(_PAST_HALF).compute()
 
 
-def _half(setting: Setting, dtype: str) -> Drafts:
+def _half(context: ScenarioContext, dtype: str) -> Builders:
     def whole_numbers(first: NDArray[Any], *others: NDArray[Any]) -> Columns:
         """Below 256, so that they and their differences are exact in both types."""
-        if setting.inputs == "regression":
+        if context.inputs == "regression":
             target, error = 60 + 12 * others[0], first - others[0]
             return (target + np.sign(error) * np.minimum(15 + 25 * abs(error), 50)).round(), target.round()
-        if setting.inputs == "weighted":
+        if context.inputs == "weighted":
             return (10 * first).round(), (12 * others[0]).round() + 5
         return first, *others
 
-    yield setting.draft(whole_numbers, dtype=dtype).update(_PAST_HALF).update(9, times=40).compute()
+    yield context.builder(whole_numbers, dtype=dtype).update(_PAST_HALF).update(9, times=40).compute()

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from ...catalog import InputKind
 from ...errors import UsageError
-from .checks import Column
+from .checks import SavedColumn
 from .names import find, listed, wanted
 
 
-def read_npz(path: Path, kind: InputKind) -> list[Column]:
+def read_npz(path: Path, kind: InputKind) -> list[SavedColumn]:
     example = ", ".join(f"{column}=..." for column in kind.columns)
     advice = f"Save arrays of numbers with numpy.savez(file, {example})."
     if not zipfile.is_zipfile(path):
@@ -26,7 +26,7 @@ def read_npz(path: Path, kind: InputKind) -> list[Column]:
         unnamed = [f"arr_{place}" for place in range(len(kind.columns))]
         for key in unnamed if archive.files == unnamed else _choose(archive.files, kind):
             try:
-                columns.append(Column(key, np.asarray(archive[key])))
+                columns.append(SavedColumn(key, np.asarray(archive[key])))
             except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
                 cause = (
                     "holds Python objects, which could run code" if "pickle" in str(error) else "is damaged"
@@ -35,7 +35,7 @@ def read_npz(path: Path, kind: InputKind) -> list[Column]:
     return columns
 
 
-def read_pt(path: Path, kind: InputKind) -> list[Column]:
+def read_pt(path: Path, kind: InputKind) -> list[SavedColumn]:
     import torch
 
     example = ", ".join(f'"{column}": ...' for column in kind.columns)
@@ -58,7 +58,7 @@ def read_pt(path: Path, kind: InputKind) -> list[Column]:
         saved = dict(zip(kind.columns, saved, strict=True))
     if not isinstance(saved, Mapping):
         raise UsageError(f"this holds a {type(saved).__name__}, not {wanted(kind)}. {advice}")
-    return [Column(str(key), _to_array(key, saved[key])) for key in _choose(list(saved), kind)]
+    return [SavedColumn(str(key), _to_array(key, saved[key])) for key in _choose(list(saved), kind)]
 
 
 def _choose(keys: Sequence[Any], kind: InputKind) -> list[Any]:

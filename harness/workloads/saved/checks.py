@@ -15,7 +15,7 @@ MOST_ONE_HOT_SCORES = 1 << 29
 
 
 @dataclass(frozen=True)
-class Column:
+class SavedColumn:
     """One input as the file has it."""
 
     name: str
@@ -34,10 +34,10 @@ class Column:
             raise UsageError(f"{self.name}[{', '.join(map(str, index))}] is {shown}, but {rule}")
         raise UsageError(f"line {self.lines[int(index[0])]}: {self.name} is {shown}, but {rule}")
 
-    def flat(self) -> "Column":
+    def flat(self) -> "SavedColumn":
         if self.values.shape[1:] not in ((), (1,)):
             raise UsageError(f"{self.name} must have one value a row, but its shape is {self.values.shape}")
-        return Column(self.name, self.values.reshape(-1), self.lines)
+        return SavedColumn(self.name, self.values.reshape(-1), self.lines)
 
     def floats(self) -> NDArray[Any]:
         """In the file's precision and this machine's byte order; whole numbers become float64."""
@@ -53,7 +53,7 @@ class Column:
         return values.astype(np.int64)
 
 
-def check(columns: Sequence[Column], kind: InputKind, num_classes: int | None) -> Arrays:
+def check(columns: Sequence[SavedColumn], kind: InputKind, num_classes: int | None) -> Arrays:
     for column in columns:
         if column.values.dtype.kind not in "biuf":
             raise UsageError(f"{column.name} must hold real numbers, not {column.values.dtype}")
@@ -75,7 +75,7 @@ def check(columns: Sequence[Column], kind: InputKind, num_classes: int | None) -
     return _convert(columns, kind.name, num_classes)
 
 
-def _convert(columns: Sequence[Column], kind: str, num_classes: int | None) -> Arrays:
+def _convert(columns: Sequence[SavedColumn], kind: str, num_classes: int | None) -> Arrays:
     first, *others = columns
     if kind == "classification":
         return _classification(first, others[0], num_classes)
@@ -95,7 +95,7 @@ def _convert(columns: Sequence[Column], kind: str, num_classes: int | None) -> A
     return first.floats(), *((other if kind == "examples" else other.flat()).floats() for other in others)
 
 
-def _classification(preds: Column, target: Column, num_classes: int | None) -> Arrays:
+def _classification(preds: SavedColumn, target: SavedColumn, num_classes: int | None) -> Arrays:
     if preds.values.shape[1:] not in ((), (1,)):
         scores = _per_class(preds, num_classes)
         return scores, target.labels(scores.shape[1])
@@ -112,7 +112,7 @@ def _classification(preds: Column, target: Column, num_classes: int | None) -> A
     return scores, true
 
 
-def _per_class(column: Column, num_classes: int | None) -> NDArray[Any]:
+def _per_class(column: SavedColumn, num_classes: int | None) -> NDArray[Any]:
     shape = column.values.shape
     if len(shape) != 2 or shape[1] < 2:
         raise UsageError(

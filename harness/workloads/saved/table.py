@@ -12,7 +12,7 @@ from pathlib import Path
 from ...catalog import InputKind
 from ...encoding import encoding_of
 from ...errors import UsageError
-from .checks import Column
+from .checks import SavedColumn
 from .names import find, find_numbered, listed, wanted
 from .numbers import BadCell, parse_numbers
 
@@ -34,7 +34,7 @@ class Header:
     """For each input, the columns that hold it: one, or one a class."""
 
 
-def read_table(path: Path, kind: InputKind) -> list[Column]:
+def read_table(path: Path, kind: InputKind) -> list[SavedColumn]:
     if kind.name == "examples":
         raise UsageError(f"a table cannot hold images. Save {wanted(kind)} as .npz or .pt.")
     text = _decode(path.read_bytes())
@@ -56,7 +56,7 @@ def read_table(path: Path, kind: InputKind) -> list[Column]:
     for places in header.places:
         values = numbers[:, start : start + len(places)] if len(places) > 1 else numbers[:, start]
         name = " to ".join(listed([header.names[place]]) for place in dict.fromkeys((places[0], places[-1])))
-        columns.append(Column(name, values, lines))
+        columns.append(SavedColumn(name, values, lines))
         start += len(places)
     return columns
 

@@ -14,7 +14,7 @@ from metricbench.impls.names import SYNCS
 from metricbench.impls.placements import place
 from metricbench.impls.sync.channel import Channel
 from metricbench.plugins import building
-from metricbench.profiling.fake_cuda import DEVICE, stand_in
+from metricbench.profiling.fake_cuda import DEVICE, fake_cuda
 from tests.impls.shards import CPU, build, draw, feed, mismatch
 
 COLLECTIVES = ["all_reduce", "all_to_all_single", "all_gather_single", "all_gather_into_tensor", "gather"]
@@ -243,7 +243,7 @@ def test_a_metric_made_before_init_process_group_or_from_a_bare_context_still_me
 def as_if_over_nccl(rank, sync, placement):
     reasons = []
     with (
-        stand_in(),
+        fake_cuda(),
         mock.patch.object(dist, "get_backend_config", return_value="cuda:nccl"),
         spying() as calls,
     ):
