@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from .record import Record
 
@@ -29,6 +30,8 @@ class RankState(Record):
     stack: str = ""
     """The Python stack, or the traceback if it raised."""
     exception: str | None = None
+    exception_types: tuple[str, ...] = Field((), exclude=True)
+    """The classes of the exception and of its causes, with their bases. Not stored."""
     signal: str | None = None
     exit_code: int | None = None
     log: str = ""

@@ -15,6 +15,7 @@ from ..errors import UsageError
 from .manifest import Manifest, State
 from .record import Record
 from .records import JOURNAL, MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
+from .verdict import Verdict
 
 
 class RunWriter:
@@ -23,6 +24,8 @@ class RunWriter:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
+        self.verdicts: list[Verdict] = []
+        """Those appended through this writer, with the fields that are not stored."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._journal = (folder / JOURNAL).open("a+b", buffering=0)
@@ -74,6 +77,7 @@ class RunWriter:
         _append(self.folder / SAMPLES, map(_line, records.timings))
         _append(self.folder / PROFILES, map(_line, records.profiles))
         _append(self.folder / VERDICTS, map(_line, records.verdicts))
+        self.verdicts += records.verdicts
         _append(self.folder / JOURNAL, (json.dumps(task) for task in tasks))
 
     def finish(self, state: State, notes: Iterable[str] = ()) -> None:
