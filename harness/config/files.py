@@ -1,5 +1,6 @@
 """Finding a config and reading it, however it was saved."""
 
+import json
 import os
 import re
 import tomllib
@@ -7,7 +8,6 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from ..encoding import encoding_of
 from ..errors import UsageError, suggest
 from .limits import MOST_CONFIG_BYTES
 
@@ -60,12 +60,10 @@ def _text(path: Path) -> str:
     if len(content) > MOST_CONFIG_BYTES:
         raise UsageError(f"{path}: is over {MOST_CONFIG_BYTES >> 20} MiB, the most that a config may be.")
     try:
-        text = content.decode(encoding_of(content))
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
-    if "\0" in text:
-        raise UsageError(f"{path}: holds zero bytes, as UTF-16 does. Save the file as UTF-8.")
     return re.sub(r"\r+\n?", "\n", text)
 
 

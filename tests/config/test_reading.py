@@ -40,6 +40,7 @@ def write(in_tmp_path):
     [
         codecs.BOM_UTF8 + PLAIN.encode(),
         PLAIN.encode("utf-16"),
+        PLAIN.encode("utf-16-le"),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace("[axes]", "[Axes]").replace("world_size", "World-Size").replace("float16", "Float16"),

@@ -69,5 +69,5 @@ def wanted(kind: InputKind) -> str:
 
 
 def listed(names: Sequence[object], most: int = 8) -> str:
-    shown = [f'"{str(name).strip()[:40]}"' for name in names[:most]]
+    shown = [f'"{str(name).strip()[:40]}"'.encode(errors="replace").decode() for name in names[:most]]
     return ", ".join([*shown, "..."] if len(names) > most else shown)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 
 from ...catalog import InputKind
-from ...encoding import encoding_of
 from ...errors import UsageError
 from .checks import SavedColumn
 from .names import find, find_numbered, listed, wanted
@@ -62,13 +62,14 @@ def read_table(path: Path, kind: InputKind) -> list[SavedColumn]:
 
 
 def _decode(data: bytes) -> str:
+    not_text = UsageError('this is not a text file. From a spreadsheet, save it as "CSV UTF-8".')
     try:
-        text = data.decode(encoding_of(data))
+        # Digits and the names that matter are ASCII in every legacy code page, so its other bytes can stay.
+        text = data.decode(json.detect_encoding(data), errors="surrogateescape")
     except UnicodeDecodeError:
-        # Numbers and the names that matter are the same in every legacy code page.
-        text = data.decode("cp1252", errors="replace")
+        raise not_text from None
     if "\0" in text:
-        raise UsageError('this is not a text file. From a spreadsheet, save it as "CSV UTF-8".')
+        raise not_text
     # Files that were joined end to end each bring a byte-order mark; old Windows tools end one with Ctrl-Z.
     return text.replace("\ufeff", "").rstrip("\x1a")
 
