@@ -3,6 +3,7 @@ import pytest
 from metricbench.launch import Launcher
 from metricbench.plugins.registry import REGISTRY
 from metricbench.plugins.sources import Sources
+from metricbench.study.preload import PRELOAD
 
 
 def pytest_runtest_setup(item):
@@ -16,7 +17,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def launcher_with():
     """Makes a launcher whose ranks have the shipped implementations and the given plug-in files."""
-    return lambda *plugins: Launcher(prepare=Sources(tuple(plugins)).load, timeout=120)
+    return lambda *plugins: Launcher(prepare=Sources(tuple(plugins)).load, preload=PRELOAD, timeout=120)
 
 
 @pytest.fixture(scope="session")

@@ -101,9 +101,9 @@ def check(
     request = _request(locals())
     from rich.console import Console
 
-    from ..launch.server_client import fork_server
+    from ..study.preload import start_fork_server
 
-    fork_server()
+    start_fork_server()
     from ..gate import commands as gate
 
     _exit(gate.check(request, base=base, base_python=base_python, strict=strict, out=out, console=Console()))

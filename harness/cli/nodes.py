@@ -1,4 +1,4 @@
-"""`run` and `verify` on one machine, or on each of the nodes that torchrun has started."""
+"""Runs `run` or `verify` on one machine, or on each of the nodes that torchrun has started."""
 
 import sys
 from pathlib import Path
@@ -6,19 +6,21 @@ from pathlib import Path
 from ..config import Request
 from ..launch import Launcher, NodeLost
 from ..launch.cluster import Cluster, under_torchrun
-from ..launch.server_client import fork_server
 from ..plugins.sources import Sources
 from ..study.plan import Kind
+from ..study.preload import PRELOAD, start_fork_server
 from ..study.run import run_study
 
 
 def run_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: bool) -> bool:
+    """Run the study and return whether it passed. Nodes other than the first only lend it their ranks."""
     if not under_torchrun():
         return run_study(request, kind, out=out, resume=resume).ok
-    fork_server()
+    start_fork_server()
     cluster = Cluster()
     if cluster.node:
-        cluster.follow(Launcher(prepare=Sources.of(request.config).load, cluster=cluster).settings)
+        launcher = Launcher(prepare=Sources.of(request.config).load, preload=PRELOAD, cluster=cluster)
+        cluster.follow(launcher.fork_agent)
         # Only the first node gives the verdict: a failure here would keep it in torchrun's exit barrier.
         return True
     try:

@@ -1,16 +1,23 @@
-"""Disposable groups of ranks, with deadlines and clean-up. Knows nothing of metrics.
+"""Starts groups of ranks, runs functions on them under a deadline, and cleans up. It knows no metrics.
 
-    supervisor ── fork server ── warden ── rank, rank, ...
-        └─────────── channel ──────┘
+    with Launcher().start(2) as group:
+        group.call(lambda rank: rank.index * 10)   # [0, 10], or raises JobFailed
 
-The fork server has the libraries imported, so that a group starts in a tenth of a second. Each group has
-one warden a node, which relays calls, watches its ranks and kills them when its channel closes. The
-supervisor holds the deadline: nothing inside a rank can be trusted to.
+    supervisor ── fork server ── node agent ── rank, rank, ...
+        └────────────── channel ─────┘
+
+supervisor   The process that the user started. It holds the deadline, since a hung rank cannot.
+fork server  A process that has the libraries imported, so that a group starts in a tenth of a second.
+node agent   The parent of one group's ranks on one machine. It relays calls to them, watches them, and kills
+             them when its channel to the supervisor closes.
+group        Ranks that form one torch.distributed job. A `RankPool` keeps one alive between uses.
+note         A rank's word on what it does next, such as "compute()". Each note restarts the deadline.
 """
 
 from .failure import Failure, JobFailed, NodeLost
 from .group import Group
 from .launcher import Launcher
+from .pool import RankPool
 from .rank import Rank
 
-__all__ = ["Failure", "Group", "JobFailed", "Launcher", "NodeLost", "Rank"]
+__all__ = ["Failure", "Group", "JobFailed", "Launcher", "NodeLost", "Rank", "RankPool"]

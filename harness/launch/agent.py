@@ -1,4 +1,4 @@
-"""The warden: parent of one group's ranks on one node. It runs no user code, so it can always clean up."""
+"""The node agent: parent of one group's ranks on one node. It runs no user code, so it can clean up."""
 
 import os
 import select
@@ -107,13 +107,14 @@ class NodeAgent:
                 child.channel.send(call)
 
     def _limit_memory(self) -> None:
-        """Act before the machine swaps, or the kernel picks a victim of its own."""
+        """Kill the largest rank if all are over the limit, before the machine starts to swap."""
         grown = {child: max(0, child.resident_bytes() - self._inherited_bytes) for child in self._children}
         if sum(grown.values()) > self._memory_limit:
             max(grown, key=grown.__getitem__).kill(out_of_memory=True)
 
 
 def _end(children: list[RankProcess]) -> None:
+    """Kill the ranks and every process that they started, and wait for all of them."""
     for child in children:
         child.kill()
     for child in children:

@@ -1,4 +1,4 @@
-"""Pickled messages over a socket, read without ever waiting for the rest of one."""
+"""Sends pickled messages over a socket. Reading never blocks on a message that has partly arrived."""
 
 import pickle
 import socket
@@ -22,7 +22,7 @@ class Channel:
         self._socket.sendall(_LENGTH.pack(len(body)) + body)
 
     def read(self) -> list[Any]:
-        """The messages that one read completes. Raises `EOFError` once the other end is gone."""
+        """Read once and return the messages that are complete. Raise `EOFError` if the peer is gone."""
         try:
             received = self._socket.recv(1 << 18)
         except OSError as error:
@@ -40,7 +40,7 @@ class Channel:
         return messages
 
     def receive(self) -> Any:
-        """Wait for a message, where the other end sends one at a time."""
+        """Wait for a message, from a peer that sends one at a time."""
         while not (messages := self.read()):
             pass
         (message,) = messages

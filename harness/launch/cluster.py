@@ -1,4 +1,4 @@
-"""Several machines: torchrun starts a supervisor on each, and the first drives wardens on the others.
+"""Runs on several machines: torchrun starts a supervisor on each, and the first uses the others' ranks.
 
 The nodes find each other through torchrun's store, and trust each other as torch.distributed does.
 """
@@ -17,10 +17,8 @@ import psutil
 
 from ..errors import UsageError
 from .failure import NodeLost
-from .messages import NodeSettings
-from .server_client import fork_server
 
-_MEETING = timedelta(minutes=5)
+_RENDEZVOUS_TIMEOUT = timedelta(minutes=5)
 _CONNECT_SECONDS = 20.0
 _TOKEN_CHARACTERS = 32
 
@@ -30,7 +28,7 @@ class Cluster:
         from torch.distributed import PrefixStore, rendezvous
 
         self._host, self._port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-        store, self.node, self.nodes = next(rendezvous("env://", timeout=_MEETING))
+        store, self.node, self.nodes = next(rendezvous("env://", timeout=_RENDEZVOUS_TIMEOUT))
         self._store = PrefixStore(f"metricbench/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
         self._followers: dict[int, tuple[str, int, str]] = {}
         self._controls: list[socket.socket] = []
@@ -40,7 +38,7 @@ class Cluster:
         self.environment = {"GLOO_SOCKET_IFNAME": interface} if interface else {}
 
     def lead(self) -> None:
-        """Wait for the other nodes. They serve until this process closes its lifelines or ends."""
+        """Wait for the other nodes. They serve for as long as a control connection to each stays open."""
         for node in range(1, self.nodes):
             try:
                 self._followers[node] = tuple(json.loads(self._store.get(f"node/{node}")))
@@ -48,21 +46,21 @@ class Cluster:
                 raise NodeLost(f"node {node} did not join. Its own output may say why") from None
             self._controls.append(self.connect(node))
 
-    def follow(self, settings: Callable[[], NodeSettings]) -> None:
-        """Start wardens for the first node until it is done or gone."""
+    def follow(self, fork_agent: Callable[[socket.socket], None]) -> None:
+        """Start a node agent for each connection from the first node, until that node is done or gone."""
         token = secrets.token_hex(_TOKEN_CHARACTERS // 2)
         with socket.create_server((self._address, 0), family=self._family) as listener:
             self._store.set(
                 f"node/{self.node}", json.dumps([self._address, listener.getsockname()[1], token])
             )
             while True:
-                patience = None if self._controls else _MEETING.total_seconds()
-                if select.select([listener, *self._controls], [], [], patience)[0] != [listener]:
+                timeout = None if self._controls else _RENDEZVOUS_TIMEOUT.total_seconds()
+                if select.select([listener, *self._controls], [], [], timeout)[0] != [listener]:
                     return
-                if (connection := _admit(listener, token)) is None:
+                if (connection := _accept(listener, token)) is None:
                     continue
                 if self._controls:
-                    fork_server().fork_agent(connection, settings())
+                    fork_agent(connection)
                 else:
                     self._controls.append(connection)
 
@@ -73,7 +71,7 @@ class Cluster:
             connection.sendall(token.encode())
         except OSError:
             raise NodeLost(f"contact with node {node} was lost") from None
-        return _tuned(connection)
+        return _with_keep_alive(connection)
 
     def rendezvous(self) -> tuple[str, int, str]:
         return self._host, self._port, secrets.token_hex(8)
@@ -84,7 +82,7 @@ class Cluster:
 
 
 def under_torchrun() -> bool:
-    """Whether this process is one of several that torchrun has started."""
+    """Tell whether this process is one of several that torchrun has started."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return False
     if os.environ.get("LOCAL_WORLD_SIZE", "1") != "1":
@@ -95,19 +93,19 @@ def under_torchrun() -> bool:
     return int(os.environ.get("WORLD_SIZE", "1")) > 1
 
 
-def _admit(listener: socket.socket, token: str) -> socket.socket | None:
-    """Nothing is unpickled from a peer that has not shown the token."""
+def _accept(listener: socket.socket, token: str) -> socket.socket | None:
+    """Accept a connection if it sends the token first. Nothing is unpickled from any other peer."""
     connection, _ = listener.accept()
     connection.settimeout(5)
     with suppress(OSError):
         if hmac.compare_digest(connection.recv(_TOKEN_CHARACTERS, socket.MSG_WAITALL), token.encode()):
-            return _tuned(connection)
+            return _with_keep_alive(connection)
     connection.close()
     return None
 
 
-def _tuned(connection: socket.socket) -> socket.socket:
-    """A node that loses power closes nothing; keep-alives notice within half a minute."""
+def _with_keep_alive(connection: socket.socket) -> socket.socket:
+    """Switch on keep-alives, which notice within half a minute a node that has lost power."""
     connection.settimeout(None)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     options = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
@@ -118,7 +116,7 @@ def _tuned(connection: socket.socket) -> socket.socket:
 
 
 def _route_to(host: str, port: int) -> tuple[socket.AddressFamily, str]:
-    """This node's address on the network that leads to `host`. Connecting a UDP socket sends nothing."""
+    """Return this node's address on the network to `host`. Connecting a UDP socket sends nothing."""
     family, kind, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM))
     with socket.socket(family, kind) as probe:
         probe.connect(address)

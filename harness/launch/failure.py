@@ -1,4 +1,4 @@
-"""From what each rank was seen doing to one account of a failed job."""
+"""Explains a failed job: whether it hung, crashed or raised, on which rank, and where the others were."""
 
 import pickle
 import re
@@ -6,11 +6,32 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..store import RankState
 from .messages import CallResult, Died, Raised, Returned, StackSample
+from .stacks import type_name
 
+# gloo raises a plain RuntimeError when another rank dies, so only its message can tell.
 _LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|remote process exited")
 _MOST_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class RankSnapshot:
+    """Where one rank was when its job failed. `blocked` means that it was waiting in a collective."""
+
+    rank: int
+    state: Literal["returned", "raised", "died", "blocked", "running"]
+    note: str
+    log: str
+    collective: str | None = None
+    stack: str = ""
+    exception: str | None = None
+    exception_types: tuple[str, ...] = ()
+    signal: str | None = None
+    exit_code: int | None = None
+
+    def raised(self, kind: type[BaseException]) -> bool:
+        """Tell whether the rank's exception, or one that caused it, is an instance of `kind`."""
+        return type_name(kind) in self.exception_types
 
 
 @dataclass(frozen=True)
@@ -18,14 +39,18 @@ class Failure:
     status: Literal["hang", "crash", "error"]
     first_rank: int
     reason: str
-    ranks: list[RankState]
+    ranks: list[RankSnapshot]
     results: dict[int, Any]
-    """Of the ranks that had returned."""
+    """The return values of the ranks that had returned, by rank."""
+
+    @property
+    def first(self) -> RankSnapshot:
+        return self.ranks[self.first_rank]
 
     def log_text(self) -> str:
         parts = [f"{self.status}: {self.reason}"]
         for rank in self.ranks:
-            parts += [f"--- rank {rank.rank} {_doing(rank)}", rank.stack.rstrip()]
+            parts += [f"--- rank {rank.rank} {_describe(rank)}", rank.stack.rstrip()]
             parts += ["--- the end of its output", rank.log.rstrip()] if rank.log.strip() else []
         return "\n".join(filter(None, parts)) + "\n"
 
@@ -37,45 +62,46 @@ class JobFailed(Exception):
 
 
 class NodeLost(Exception):
-    """A warden went away. No implementation is to blame, and the run cannot go on."""
+    """A node agent went away. No implementation is to blame, and the run cannot go on."""
 
 
 def diagnose(
     outcomes: Mapping[int, CallResult], samples: Sequence[StackSample], waited: float | None
 ) -> Failure:
-    """`outcomes` are in the order of their arrival. `waited` is the deadline, if that is what ran out."""
-    ranks = [_state(outcomes.get(sample.rank), sample) for sample in samples]
+    """Build the `Failure`. `outcomes` are in order of arrival; `waited` is the timeout, if that ran out."""
+    ranks = [_snapshot(outcomes.get(sample.rank), sample) for sample in samples]
     results = {rank: pickle.loads(end.payload) for rank, end in outcomes.items() if isinstance(end, Returned)}
     if failed := [outcome for outcome in outcomes.values() if not isinstance(outcome, Returned)]:
-        # A rank that only lost its connection to another is a witness, even if it was heard first.
+        # A rank that only lost its connection to another is not the cause, even if it reported first.
         first = min(
             failed, key=lambda end: isinstance(end, Raised) and bool(_LOST_PEER.search(end.exception))
         )
         status: Literal["crash", "error"] = "crash" if isinstance(first, Died) else "error"
         return Failure(
-            status, first.rank, _one_line(f"rank {first.rank} {_doing(ranks[first.rank])}"), ranks, results
+            status, first.rank, _one_line(f"rank {first.rank} {_describe(ranks[first.rank])}"), ranks, results
         )
     stuck = min(ranks, key=lambda rank: ("running", "blocked", "returned").index(rank.state))
     late = f"no progress for {waited:g} s: " if waited else ""
-    return Failure("hang", stuck.rank, _one_line(late + _everyone(ranks)), ranks, results)
+    return Failure("hang", stuck.rank, _one_line(late + _summarize(ranks)), ranks, results)
 
 
-def _state(outcome: CallResult | None, seen: StackSample) -> RankState:
+def _snapshot(outcome: CallResult | None, seen: StackSample) -> RankSnapshot:
     known: dict[str, Any] = {"rank": seen.rank, "note": seen.note, "log": seen.log}
     match outcome:
         case Raised():
-            return RankState(**known, state="raised", exception=outcome.exception, stack=outcome.traceback)
+            known |= {"exception": outcome.exception, "exception_types": outcome.exception_types}
+            return RankSnapshot(**known, state="raised", stack=outcome.traceback)
         case Died():
             cause = "out of memory" if outcome.out_of_memory else None
             end: dict[str, Any] = {"signal": outcome.signal, "exit_code": outcome.exit_code}
-            return RankState(**known, **end, state="died", exception=cause, stack=seen.stack)
+            return RankSnapshot(**known, **end, state="died", exception=cause, stack=seen.stack)
     if outcome is not None or seen.in_harness:
-        return RankState(**known, state="returned")
+        return RankSnapshot(**known, state="returned")
     state: Literal["blocked", "running"] = "blocked" if seen.collective else "running"
-    return RankState(**known, state=state, collective=seen.collective, stack=seen.stack)
+    return RankSnapshot(**known, state=state, collective=seen.collective, stack=seen.stack)
 
 
-def _doing(rank: RankState) -> str:
+def _describe(rank: RankSnapshot) -> str:
     step = f" in {rank.note}" if rank.note else ""
     match rank.state:
         case "returned":
@@ -93,10 +119,10 @@ def _doing(rank: RankState) -> str:
     return f"was still running{step}"
 
 
-def _everyone(ranks: Sequence[RankState]) -> str:
+def _summarize(ranks: Sequence[RankSnapshot]) -> str:
     alike: dict[str, list[str]] = {}
     for rank in ranks:
-        alike.setdefault(_doing(rank), []).append(str(rank.rank))
+        alike.setdefault(_describe(rank), []).append(str(rank.rank))
     return "; ".join(
         f"rank{'s' * (len(names) > 1)} {', '.join(names[:8])}{', ...' * (len(names) > 8)} {doing}"
         for doing, names in alike.items()

@@ -1,4 +1,4 @@
-"""A running group of ranks, as the supervisor drives it."""
+"""The supervisor's handle on a running group of ranks: it sends calls and notices hangs and crashes."""
 
 import pickle
 import time
@@ -22,7 +22,7 @@ T = TypeVar("T")
 _HEARTBEAT_SECONDS = 0.25
 _GRACE_SECONDS = 1.5
 _SILENCE_SECONDS = 60.0
-"""A warden that does not answer for this long is on a node that is gone."""
+"""A node agent that does not answer for this long is on a node that is gone."""
 
 
 class Group:
@@ -31,20 +31,23 @@ class Group:
     ) -> None:
         """`deadlock` is how long all ranks must sleep in collectives for that to count as a hang."""
         self.world_size = world_size
+        self.calls = 0
+        """How many calls the ranks have been sent. It is 0 for ranks that have run nothing yet."""
         self._agents = list(agents)
         self._timeout = timeout
         self._deadlock = deadlock
         self._cancelled = cancelled
         self._joined = False
-        self._outcomes: dict[int, CallResult] = {}
+        self._results: dict[int, CallResult] = {}
         self._replies: dict[Channel, Reply] = {}
         self._last_logs = [""] * world_size
 
     def call(self, function: Callable[Concatenate[Rank, P], T], *args: P.args, **kwargs: P.kwargs) -> list[T]:
         """Run `function(rank, *args)` on every rank. After `JobFailed` the group is closed."""
-        if not self._agents:
+        if self.closed:
             raise RuntimeError("this group of ranks is closed")
         call = Call(dumps((function, args, kwargs)))
+        self.calls += 1
         try:
             if not self._joined:
                 self._collect()
@@ -55,12 +58,16 @@ class Group:
             self.close()
             raise
 
+    @property
+    def closed(self) -> bool:
+        return not self._agents
+
     def logs(self) -> list[str]:
-        """The end of each rank's output."""
+        """Return the end of each rank's output."""
         return self._query(Query.LOGS) if self._agents else self._last_logs
 
     def close(self) -> None:
-        """Returns when the ranks are gone, so that they cannot disturb the next measurement."""
+        """End the ranks and wait until they are gone, so that they cannot disturb the next measurement."""
         agents, self._agents = self._agents, []
         for agent in agents:
             with suppress(OSError):
@@ -81,28 +88,25 @@ class Group:
         stalls = StallDetector(time.monotonic())
         # Ranks that are still joining sleep while they wait for each other, and run nobody's code.
         timeout = self._timeout if self._joined else max(self._timeout, 30.0 + self.world_size)
-        next_look = self._deadlock
+        next_sample = self._deadlock
         while not self._listen(lambda: self._ended or self._failed, _HEARTBEAT_SECONDS):
             heartbeats = self._query(Query.HEARTBEATS)
-            stalls.observe(
-                [heartbeat for heartbeat in heartbeats if heartbeat.rank not in self._outcomes],
-                time.monotonic(),
-            )
+            stalls.observe([one for one in heartbeats if one.rank not in self._results], time.monotonic())
             if stalls.idle_seconds < self._deadlock:
-                next_look = self._deadlock
+                next_sample = self._deadlock
             late = stalls.stalled_seconds > timeout
-            if late or (self._joined and stalls.idle_seconds >= next_look):
-                next_look *= 2
+            if late or (self._joined and stalls.idle_seconds >= next_sample):
+                next_sample *= 2
                 samples = self._query(Query.STACKS)
                 if not (self._ended or self._failed) and (late or self._all_waiting(samples)):
                     raise self._failure(samples, timeout if late else None)
         if self._failed:
             raise self._failure(self._after_grace(), None)
-        outcomes, self._outcomes = self._outcomes, {}
-        return [pickle.loads(end.payload) for _, end in sorted(outcomes.items()) if isinstance(end, Returned)]
+        results, self._results = self._results, {}
+        return [pickle.loads(end.payload) for _, end in sorted(results.items()) if isinstance(end, Returned)]
 
     def _after_grace(self) -> list[StackSample]:
-        """Let the others get as far as they can, so that the account does not depend on who was quick."""
+        """After one rank fails, let the others get as far as they can, so that the report is repeatable."""
         deadline = time.monotonic() + _GRACE_SECONDS
         while True:
             self._listen(lambda: self._ended, 0.1)
@@ -112,18 +116,18 @@ class Group:
 
     def _failure(self, samples: list[StackSample], waited: float | None) -> JobFailed:
         self._last_logs = [sample.log for sample in samples]
-        return JobFailed(diagnose(self._outcomes, samples, waited))
+        return JobFailed(diagnose(self._results, samples, waited))
 
     @property
     def _ended(self) -> bool:
-        return len(self._outcomes) == self.world_size
+        return len(self._results) == self.world_size
 
     @property
     def _failed(self) -> bool:
-        return not all(isinstance(outcome, Returned) for outcome in self._outcomes.values())
+        return not all(isinstance(outcome, Returned) for outcome in self._results.values())
 
     def _all_waiting(self, samples: list[StackSample]) -> bool:
-        return all(seen.rank in self._outcomes or seen.collective or seen.in_harness for seen in samples)
+        return all(seen.rank in self._results or seen.collective or seen.in_harness for seen in samples)
 
     def _tell(self, message: Call | Query) -> None:
         for node, agent in enumerate(self._agents):
@@ -162,9 +166,9 @@ class Group:
         for message in messages:
             if isinstance(message, Reply):
                 self._replies[agent] = message
-            elif isinstance(self._outcomes.get(message.rank), Returned | None):
-                self._outcomes.pop(message.rank, None)
-                self._outcomes[message.rank] = message
+            elif isinstance(self._results.get(message.rank), Returned | None):
+                self._results.pop(message.rank, None)
+                self._results[message.rank] = message
 
 
 def _lost(node: int) -> NodeLost:

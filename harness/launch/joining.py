@@ -1,4 +1,4 @@
-"""How a freshly forked process becomes a rank of a process group."""
+"""Makes a freshly forked process a rank: picks its device and backend, and joins the process group."""
 
 import os
 import sys
@@ -64,7 +64,7 @@ def _store(start: Start, scratch: str) -> dist.Store:
 
 
 def _one_gpu_each(store: dist.Store, start: Start) -> bool:
-    """NCCL refuses two ranks on one card, and all nodes must choose the same backend."""
+    """Tell whether every rank on every node has a GPU to itself, as NCCL requires."""
     fits = dist.is_nccl_available() and len(start.ranks) <= torch.cuda.device_count()
     store.set(f"fits/{start.node}", str(fits))
     return all(store.get(f"fits/{node}") == b"True" for node in range(len(start.ranks_by_node)))

@@ -1,4 +1,4 @@
-"""Starting groups of ranks."""
+"""Starts groups of ranks, on this machine or across a cluster."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .failure import NodeLost
 from .group import Group
 from .messages import NodeSettings, Start
 from .pickling import dumps
-from .server_client import fork_server, last_output
+from .server_client import ForkServer, fork_server
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -29,15 +29,17 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Launcher:
-    """Settings for groups of ranks. It holds no process, and threads may share it."""
+    """Says how to start groups of ranks. It holds no process, and threads may share it."""
 
     device: str = "cpu"
     prepare: Callable[[], object] | None = None
     """Runs in every rank once it has joined its group."""
+    preload: tuple[str, ...] = ()
+    """The modules that the fork server imports for all ranks. `package.*` names each module of a package."""
     timeout: float = 60.0
     """The seconds that a call may go without a note or a return from any rank."""
     python: str | None = None
-    """Another environment's interpreter."""
+    """The interpreter of another environment, for the ranks to run in."""
     cluster: Cluster | None = None
     memory_limit: int | None = None
     """The bytes that one node's ranks may take together; by default most of the machine's."""
@@ -52,19 +54,19 @@ class Launcher:
         return self.cluster.nodes if self.cluster else 1
 
     def start(self, world_size: int, *, threads: int = 1, distributed: bool = True) -> Group:
-        """A failure of the ranks while they start comes out of the group's first call."""
+        """Start a group. If its ranks fail while they start, its first call raises that failure."""
         ranks_by_node = spread(world_size, self.nodes)
         cluster = self.cluster if len(ranks_by_node) > 1 else None
         rendezvous = cluster.rendezvous() if cluster else None
-        agents = []
+        agents, server = [], self.server()
         with ExitStack() as opened:
             for node in range(len(ranks_by_node)):
-                agent = Channel(cluster.connect(node) if cluster and node else self._local_agent())
+                agent = Channel(cluster.connect(node) if cluster and node else self._local_agent(server))
                 opened.callback(agent.close)
                 start = Start(
                     self.device, threads, distributed, ranks_by_node, node, rendezvous, self.memory_limit
                 )
-                self._greet(agent, start)
+                self._greet(agent, start, server)
                 agents.append(agent)
             opened.pop_all()
         # A healthy collective can sleep for a while over a network, or as NCCL sets itself up.
@@ -79,10 +81,19 @@ class Launcher:
         threads: int = 1,
         distributed: bool = True,
     ) -> list[T]:
+        """Start a group, make one call on it, and end it."""
         with self.start(world_size, threads=threads, distributed=distributed) as group:
             return group.call(function, *args)
 
-    def settings(self) -> NodeSettings:
+    def server(self) -> ForkServer:
+        """Return the fork server. Calling this early lets it import while the caller does other work."""
+        return fork_server(self.python or sys.executable, self.preload)
+
+    def fork_agent(self, connection: socket.socket) -> None:
+        """Start a node agent on this machine for the supervisor at the other end of `connection`."""
+        self.server().fork_agent(connection, self._settings())
+
+    def _settings(self) -> NodeSettings:
         environment = os.environ | (self.cluster.environment if self.cluster else {})
         return NodeSettings(os.getcwd(), environment, None if self.python else list(sys.path), self._prepare)  # noqa: PTH109
 
@@ -90,12 +101,12 @@ class Launcher:
     def _prepare(self) -> bytes | None:
         return dumps(self.prepare) if self.prepare else None
 
-    def _local_agent(self) -> socket.socket:
+    def _local_agent(self, server: ForkServer) -> socket.socket:
         ours, theirs = socket.socketpair()
-        fork_server(self.python).fork_agent(theirs, self.settings())
+        server.fork_agent(theirs, self._settings())
         return ours
 
-    def _greet(self, agent: Channel, start: Start) -> None:
+    def _greet(self, agent: Channel, start: Start, server: ForkServer) -> None:
         try:
             agent.receive()
             agent.send(start)
@@ -103,12 +114,12 @@ class Launcher:
             if start.node:
                 raise NodeLost(f"contact with node {start.node} was lost") from None
             raise UsageError(
-                f"{self.python or sys.executable} cannot start ranks: {last_output(self.python)}"
+                f"{self.python or sys.executable} cannot start ranks: {server.last_output()}"
             ) from None
 
 
 def spread(world_size: int, nodes: int) -> tuple[range, ...]:
-    """Consecutive ranks for each node that gets any, as evenly as they go."""
+    """Divide the ranks evenly over the nodes, in consecutive ranges. Nodes left without any are omitted."""
     used = min(nodes, world_size)
     edges = [-(-world_size * node // used) for node in range(used + 1)]
     return tuple(range(first, last) for first, last in pairwise(edges))

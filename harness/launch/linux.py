@@ -1,4 +1,4 @@
-"""What Linux offers for keeping track of processes. Elsewhere, process groups and psutil have to do."""
+"""Linux's own ways to track and schedule processes. On other systems these do nothing, or use psutil."""
 
 import ctypes
 import os
@@ -18,12 +18,12 @@ def die_with_parent() -> None:
 
 
 def adopt_orphans() -> None:
-    """A process that a plug-in detached then stays a descendant, and can be found."""
+    """Become the parent of orphaned descendants, so that a process which a plug-in detached can be found."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def never_preempt() -> None:
-    """For this thread and those that it starts: on waking, they let the running thread finish its turn.
+    """Make this thread, and those that it starts, let the running thread finish its time slice on waking.
 
     gloo's polling thread spins while another holds a connection's lock. Where it has just taken that one's
     core, a collective stalls for milliseconds, and times would measure the scheduler's luck.
@@ -34,7 +34,7 @@ def never_preempt() -> None:
 
 
 def is_runnable(pid: int) -> bool:
-    """Whether a thread wants a core or the disk: a starved process uses no CPU time, yet is not stuck."""
+    """Tell whether a thread waits for a core or the disk. Such a process uses no CPU, yet is not stuck."""
     for thread in Path(f"/proc/{pid}/task").glob("*/stat"):
         with suppress(OSError, IndexError):
             if thread.read_bytes().rpartition(b")")[2].split()[0] in (b"R", b"D"):
@@ -43,7 +43,7 @@ def is_runnable(pid: int) -> bool:
 
 
 def memory_bytes() -> int:
-    """The machine's memory, or the container's if that is less."""
+    """Return the machine's memory, or the container's if that is less."""
     limits = [psutil.virtual_memory().total]
     for file in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):

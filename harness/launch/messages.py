@@ -1,4 +1,4 @@
-"""What supervisor, warden and rank say to each other."""
+"""The messages between the supervisor, the node agents and the ranks."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,7 +9,7 @@ PROTOCOL = 2
 
 @dataclass(frozen=True)
 class NodeSettings:
-    """What a node's own supervisor gives the ranks on that node."""
+    """What ranks take over from the supervisor on their own machine."""
 
     folder: str
     environment: dict[str, str]
@@ -19,6 +19,8 @@ class NodeSettings:
 
 @dataclass(frozen=True)
 class Start:
+    """Tells a node agent which ranks to start."""
+
     device: str
     threads: int
     distributed: bool
@@ -45,14 +47,14 @@ class Call:
 class Query(Enum):
     HEARTBEATS = auto()
     STACKS = auto()
-    """Interrupts the ranks for their stacks."""
+    """Interrupts the ranks to sample their stacks."""
     LOGS = auto()
     STOP = auto()
 
 
 @dataclass(frozen=True)
 class Started:
-    """The warden exists, so the fork server has finished its imports."""
+    """The node agent exists, so the fork server has finished its imports."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Returned:
 class Raised:
     rank: int
     exception: str
+    exception_types: tuple[str, ...]
     traceback: str
 
 
@@ -94,12 +97,12 @@ class StackSample:
     stack: str
     collective: str | None
     in_harness: bool
-    """It waits in one of the harness's own collectives, so the code under test has returned."""
+    """Whether it waits in a collective of `Rank`, which means that the tested code has returned."""
     log: str
 
 
 @dataclass(frozen=True)
 class Reply:
-    """One item for each of the warden's ranks."""
+    """One item for each of the node agent's ranks."""
 
     items: list[Heartbeat] | list[StackSample] | list[str]

@@ -1,4 +1,4 @@
-"""Where code comes from: a module's file, and whether that is Python's own or an installed package's."""
+"""Finds the files of a process's modules, and tells the standard library and installed ones apart."""
 
 import sys
 import sysconfig
@@ -14,7 +14,7 @@ def file_of(module: str) -> Path | None:
 
 
 def module_files() -> dict[str, str]:
-    """The absolute path of each loaded module that has one."""
+    """Return the absolute path of each loaded module that has one."""
     # By __dict__, because lazy modules answer getattr by importing.
     files = {name: getattr(one, "__dict__", {}).get("__file__") for name, one in list(sys.modules.items())}
     return {name: file for name, file in files.items() if isinstance(file, str) and file.startswith("/")}
@@ -25,12 +25,12 @@ def is_installed(file: str | Path) -> bool:
 
 
 def in_standard_library(file: str) -> bool:
-    """Outside a virtual environment, installed packages lie within the standard library's folder."""
+    # Outside a virtual environment, installed packages lie within the standard library's folder.
     return file.startswith(_STANDARD_LIBRARY) and not is_installed(file)
 
 
 def installed_name(file: str) -> str | None:
-    """The path of an installed file from its top package down."""
+    """Return an installed file's path below site-packages, or None for any other file."""
     parts = PurePath(file).parts
     starts = [index + 1 for index, part in enumerate(parts) if part in _INSTALLED]
     return "/".join(parts[starts[-1] :]) if starts else None

@@ -1,4 +1,4 @@
-"""Pickling functions and classes that a rank could not import."""
+"""Pickles, by value, the functions and classes that a rank could not import."""
 
 import io
 import marshal

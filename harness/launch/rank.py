@@ -1,9 +1,10 @@
-"""What a function that runs on a rank is given."""
+"""The `Rank` object, which is the first argument of every function that a group runs."""
 
 from __future__ import annotations
 
 import mmap
 import struct
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ _NOTE = struct.Struct("Q248s")
 
 
 class StatusBuffer:
-    """A rank's last note, in memory that its warden can read whatever has become of the rank."""
+    """Holds a rank's last note in shared memory, where the node agent can read it even if the rank dies."""
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _NOTE.size)
@@ -32,7 +33,7 @@ class StatusBuffer:
 
 
 class Rank:
-    """Its collectives use a gloo group of their own, which the code under test cannot disturb."""
+    """One process of a group. Its collectives use a second gloo group, which tested code cannot disturb."""
 
     def __init__(
         self,
@@ -50,12 +51,28 @@ class Rank:
         self.device = device
         self.backend = backend
         self.state: dict[str, Any] = {}
-        """Lives from one call to the next."""
+        """Whatever a function wants to keep for the next call on this rank."""
         self.note = status.write
         """Say what comes next: a failure is reported with the last note, and each restarts the deadline."""
         self._group = side_group
+        self.subgroups: list[ProcessGroup] = []
+        """The process groups from `new_group` that this rank is a member of."""
         self._torch = torch
         self._on_gpu = device.type == "cuda"
+
+    def new_group(self, ranks: Sequence[int]) -> ProcessGroup | None:
+        """Create a process group that `clear` will destroy. All ranks must call it; non-members get None."""
+        group: ProcessGroup = self._torch.distributed.new_group(list(ranks))
+        if self.index not in ranks:
+            return None
+        self.subgroups.append(group)
+        return group
+
+    def clear(self) -> None:
+        """Drop `state` and destroy the subgroups, which hold threads, sockets and GPU memory."""
+        self.state.clear()
+        while self.subgroups:
+            self._torch.distributed.destroy_process_group(self.subgroups.pop(0))
 
     def barrier(self) -> None:
         if self._group is not None:
@@ -63,14 +80,14 @@ class Rank:
             self._group.barrier().wait()
 
     def gather(self, item: T) -> list[T]:
-        """Every rank's item, on every rank."""
+        """Return every rank's item, on every rank."""
         items = [item] * self.world_size
         if self._group is not None:
             self._torch.distributed.all_gather_object(items, item, group=self._group)
         return items
 
     def broadcast(self, item: T | None) -> T:
-        """Rank 0's item; the others may give None."""
+        """Return rank 0's item. The other ranks may pass None."""
         items: list[Any] = [item]
         if self._group is not None:
             self._torch.distributed.broadcast_object_list(items, src=0, group=self._group)

@@ -1,4 +1,4 @@
-"""One rank as its warden sees it: a process, its output, its notes and its stack."""
+"""The node agent's handle on one rank: its process, its output, its notes and its stack."""
 
 import os
 import select
@@ -21,7 +21,7 @@ _LOG_CHARACTERS = 4000
 
 
 class OutputTail:
-    """The end of what comes down a pipe. However much a rank writes, neither memory nor disk fills."""
+    """Keeps the end of what is written to a pipe, so that a rank's output fills neither memory nor disk."""
 
     def __init__(self) -> None:
         self._source, self.sink = os.pipe()
@@ -47,7 +47,7 @@ class RankProcess:
     def __init__(
         self, index: int, start: Start, settings: NodeSettings, scratch: str, hidden: Iterable[Channel]
     ) -> None:
-        """Forks the rank. It closes the `hidden` channels, or their other ends would never see them close."""
+        """Fork the rank. It closes its copies of the `hidden` channels, which would else stay open."""
         self.index = index
         self.output, self._stacks, self._status = OutputTail(), OutputTail(), StatusBuffer()
         self.death: Died | None = None
@@ -71,6 +71,7 @@ class RankProcess:
         os.close(self._stacks.sink)
 
     def newly_dead(self) -> Died | None:
+        """Return how the rank ended, the first time that it is seen to have ended."""
         if self.death is not None:
             return None
         pid, status = os.waitpid(self.pid, os.WNOHANG)
@@ -99,7 +100,7 @@ class RankProcess:
             os.kill(self.pid, stacks.STACK_SIGNAL)
 
     def stack_sample(self, deadline: float) -> StackSample:
-        """The main thread's outermost frame is the last line of a dump."""
+        """Read the stack that `request_stack` asked for. Its last line is the outermost frame."""
         while self._stacks.open and "_run_module_as_main" not in self._stacks.text():
             if not select.select([self._stacks], [], [], max(0, deadline - time.monotonic()))[0]:
                 break

@@ -1,4 +1,4 @@
-"""The fork server: imports the libraries once, then forks a warden for each pair of sockets it is sent.
+"""The fork server: imports the libraries once, then forks a node agent for each pair of sockets sent to it.
 
 It must stay single-threaded, run no tensor operation and leave CUDA alone, or its children deadlock.
 """
@@ -14,37 +14,16 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 
 from .messages import PROTOCOL
 
-_LIBRARIES = (
-    "torch",
-    "torch._dynamo",  # Optimisers, DistributedDataParallel and dispatch modes import it on first use.
-    "torchmetrics",
-    "ignite.engine",
-    "ignite.metrics.regression",
-    "torcheval.metrics.toolkit",
-    "sklearn.datasets",
-    "sklearn.metrics",
-)
-_RANK_SIDE = (
-    "plugins",
-    "study.inventory",
-    "study.smoke_tests",
-    "verification",
-    "timing",
-    "workloads",
-    "profiling",
-)
 
-
-def main(descriptor: int, protocol: int) -> None:
+def main(descriptor: int, protocol: int, preload: list[str]) -> None:
     if protocol != PROTOCOL:
         sys.exit(f"its metricbench speaks protocol {PROTOCOL}, and this one {protocol}")
     supervisor = os.getppid()
     control = socket.socket(fileno=descriptor)
-    for name in _preloaded():
+    for name in _expanded(preload):
         if os.getppid() != supervisor:
             return
         # What is missing or broken fails again in the rank that needs it, and is reported there.
@@ -75,15 +54,14 @@ def main(descriptor: int, protocol: int) -> None:
         settings.close()
 
 
-def _preloaded() -> Iterator[str]:
-    """Never the implementations: the gate runs two versions of them from one server."""
-    yield from _LIBRARIES
-    for name in _RANK_SIDE:
-        yield f"metricbench.{name}"
-        folder = str(Path(__file__).parents[1] / name)
-        yield from (module.name for module in pkgutil.iter_modules([folder], f"metricbench.{name}."))
+def _expanded(names: list[str]) -> Iterator[str]:
+    """Yield the module names, with `package.*` replaced by the package and each module in it."""
+    for name in names:
+        yield (package := name.removesuffix(".*"))
+        folders = getattr(sys.modules.get(package), "__path__", []) if name != package else []
+        yield from (module.name for module in pkgutil.iter_modules(folders, f"{package}."))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]))
+    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
     os._exit(0)  # Tearing the libraries down takes a second, and serves nothing.

@@ -1,10 +1,9 @@
-"""The supervisor's handle on a fork server. One server an interpreter serves the whole process."""
+"""Starts fork servers and asks them for node agents. All threads of the supervisor share the servers."""
 
 import atexit
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import closing, suppress
@@ -23,13 +22,12 @@ _SERVER_ENVIRONMENT = {
 
 
 class ForkServer:
-    def __init__(self, python: str) -> None:
-        self.python = python
+    def __init__(self, python: str, preload: tuple[str, ...]) -> None:
         self._owner = os.getpid()
         self._control, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the server
         # -P keeps the working folder off sys.path, where a user's torch.py or harness/ could shadow ours.
-        command = [python, "-P", "-m", f"{__package__}.server", str(theirs.fileno()), str(PROTOCOL)]
+        command = [python, "-P", "-m", f"{__package__}.server", str(theirs.fileno()), str(PROTOCOL), *preload]
         try:
             with theirs:
                 self._process = subprocess.Popen(
@@ -50,7 +48,7 @@ class ForkServer:
         return self._owner == os.getpid() and self._process.poll() is None
 
     def fork_agent(self, connection: socket.socket, settings: NodeSettings) -> None:
-        """Hand `connection` to a new warden. If the server is gone, the other end reads end-of-file."""
+        """Hand `connection` to a new node agent. If the server is gone, the other end reads end-of-file."""
         ours, theirs = socket.socketpair()
         with closing(Channel(ours)) as channel, suppress(OSError):
             with connection, theirs:
@@ -58,9 +56,10 @@ class ForkServer:
             channel.send(settings)
 
     def last_output(self) -> str:
+        """Return the last line that the server printed, which says why it ended."""
         descriptor = self._output.fileno()
         end = os.pread(descriptor, 2000, max(0, os.fstat(descriptor).st_size - 2000))
-        return next(reversed(end.decode(errors="replace").strip().splitlines()), "it ended without a word")
+        return next(reversed(end.decode(errors="replace").strip().splitlines()), "it ended with no output")
 
     def close(self) -> None:
         if self.alive:
@@ -70,19 +69,13 @@ class ForkServer:
         self._output.close()
 
 
-_servers: dict[str, ForkServer] = {}
+_servers: dict[tuple[str, tuple[str, ...]], ForkServer] = {}
 _lock = threading.Lock()
 
 
-def fork_server(python: str | None = None) -> ForkServer:
-    """Returns at once; a new server imports its libraries while the caller goes on."""
-    python = python or sys.executable
+def fork_server(python: str, preload: tuple[str, ...]) -> ForkServer:
+    """Return the running server with these settings, or start one. A new one imports in the background."""
     with _lock:
-        if python not in _servers or not _servers[python].alive:
-            _servers[python] = ForkServer(python)
-        return _servers[python]
-
-
-def last_output(python: str | None = None) -> str:
-    """Why the server of this interpreter gave no warden."""
-    return _servers[python or sys.executable].last_output()
+        if (python, preload) not in _servers or not _servers[python, preload].alive:
+            _servers[python, preload] = ForkServer(python, preload)
+        return _servers[python, preload]

@@ -1,4 +1,4 @@
-"""Reading a rank's Python stack: where it is, and whether that is a collective."""
+"""Reads a rank's Python stack and exceptions, and tells whether it is waiting in a collective."""
 
 import linecache
 import os
@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 from traceback import FrameSummary, StackSummary, TracebackException
 
+from . import rank
 from .module_paths import in_standard_library
 
 STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
@@ -20,14 +21,14 @@ _MOST_CHARACTERS = 8000
 
 
 def parse(dump: str) -> list[FrameSummary]:
-    """The main thread's frames, outermost first, from faulthandler's output, which lists that thread last."""
+    """Return the main thread's frames, outermost first. faulthandler's `dump` lists that thread last."""
     main_thread = dump.rpartition("(most recent call first):")[2]
     frames = [FrameSummary(file, int(line), name) for file, line, name in _FRAME.findall(main_thread)]
     return _without_launch(frames[::-1])
 
 
 def collective(frames: list[FrameSummary]) -> str | None:
-    """The torch.distributed function that the rank waits in, as its caller named it."""
+    """Return the public torch.distributed function that the rank is in, or None."""
     if not frames:
         return None
     if frames[-1].filename.endswith(_C10D):
@@ -39,21 +40,31 @@ def collective(frames: list[FrameSummary]) -> str | None:
 
 
 def in_harness_collective(frames: list[FrameSummary]) -> bool:
-    return any(frame.filename == str(_HERE / "rank.py") for frame in frames)
+    return any(frame.filename == rank.__file__ for frame in frames)
 
 
 def render(frames: list[FrameSummary]) -> str:
     return shorten("".join(StackSummary.from_list(frames).format()))
 
 
-def describe_exception(error: TracebackException) -> tuple[str, str]:
-    """The exception as its type and message, and its traceback."""
-    error.stack = StackSummary.from_list(_without_launch(list(error.stack)))
-    return shorten("".join(error.format_exception_only()).strip()), shorten("".join(error.format()))
+def describe_exception(error: BaseException) -> tuple[str, tuple[str, ...], str]:
+    """Return the exception's last line, the classes of it and of its causes, and its traceback."""
+    chain = [error]
+    while chain[-1].__cause__ is not None and all(chain[-1].__cause__ is not one for one in chain):
+        chain.append(chain[-1].__cause__)
+    types = tuple(type_name(kind) for one in chain for kind in type(one).__mro__)
+    shown = TracebackException.from_exception(error)
+    shown.stack = StackSummary.from_list(_without_launch(list(shown.stack)))
+    return shorten("".join(shown.format_exception_only()).strip()), types, shorten("".join(shown.format()))
+
+
+def type_name(kind: type) -> str:
+    """Name a class for a process that may be unable to import it."""
+    return f"{kind.__module__}.{kind.__qualname__}"
 
 
 def shorten(text: str) -> str:
-    """Fit for a record that may be published: valid Unicode, bounded, and without this machine's folders."""
+    """Make `text` fit to publish: valid Unicode, of bounded length, and without this machine's folders."""
     folders = {
         sysconfig.get_path("purelib"): "",
         sysconfig.get_path("stdlib"): "",

@@ -1,4 +1,4 @@
-"""Telling a job that is stuck from one that is slow."""
+"""Tells a job that is stuck from one that is slow."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from .messages import Heartbeat
 
 _IDLE_SHARE = 0.08
-"""Of a core. A rank that waits in gloo still uses a little, for polling."""
+"""A rank that uses less of a core than this is idle. One that waits in gloo uses a little, for polling."""
 _ASLEEP_HEARTBEATS = 4
 
 
 class StallDetector:
-    """Follows the pulses of the ranks that have not yet ended a call."""
+    """Follows the heartbeats of the ranks that have not yet finished a call."""
 
     def __init__(self, now: float) -> None:
         self._progressed = self._worked = self._now = now
@@ -26,9 +26,7 @@ class StallDetector:
         allowed = _IDLE_SHARE * (now - self._worked) + 0.03
         if notes != self._notes:
             self._notes, self._progressed = notes, now
-        elif all(
-            heartbeat.cpu_seconds - self._cpu_seconds[heartbeat.rank] <= allowed for heartbeat in heartbeats
-        ):
+        elif all(one.cpu_seconds - self._cpu_seconds[one.rank] <= allowed for one in heartbeats):
             self._asleep.update(heartbeat.rank for heartbeat in heartbeats if not heartbeat.runnable)
             return
         self._worked = now
@@ -37,11 +35,11 @@ class StallDetector:
 
     @property
     def stalled_seconds(self) -> float:
-        """Since a rank last wrote a note or returned."""
+        """The time since any rank last wrote a note or returned."""
         return self._now - self._progressed
 
     @property
     def idle_seconds(self) -> float:
-        """Since a rank last used a core; 0 unless all were seen asleep, rather than waiting for one."""
+        """The time since any rank last used a core. It is 0 unless all are asleep, not just descheduled."""
         asleep = all(self._asleep[rank] >= _ASLEEP_HEARTBEATS for rank in self._notes)
         return self._now - self._worked if asleep else 0.0

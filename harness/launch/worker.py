@@ -1,4 +1,4 @@
-"""The life of a rank's process: join the group, then answer calls until it is killed."""
+"""The main loop of a rank's process, which joins the group and then runs calls until it is killed."""
 
 import faulthandler
 import importlib
@@ -7,7 +7,6 @@ import pickle
 import resource
 import signal
 import sys
-import traceback
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from .stacks import STACK_SIGNAL, describe_exception
 
 
 def isolate(settings: NodeSettings, output: int, stacks: int) -> None:
-    """Take on the supervisor's surroundings, and make sure that this process can be watched and ended."""
+    """Take the supervisor's folder and environment, and let the node agent watch and end this process."""
     os.setpgid(0, 0)
     linux.die_with_parent()
     for descriptor in (1, 2):
@@ -64,7 +63,7 @@ def serve(
         with suppress(OSError, ValueError):
             sys.stdout.flush()
             sys.stderr.flush()
-        channel.send(Raised(index, *describe_exception(traceback.TracebackException.from_exception(error))))
+        channel.send(Raised(index, *describe_exception(error)))
         # Leaving now would break the others' connections, and they would seem to have failed too.
         with suppress(EOFError):
             channel.receive()

@@ -13,11 +13,11 @@ from ..config import Overrides, Request, read, shipped
 from ..config.request import FLAGS
 from ..errors import UsageError
 from ..launch.module_paths import file_of
-from ..launch.server_client import fork_server
 from ..plugins.registry import REGISTRY, Implementation
 from ..plugins.sources import Sources
 from ..study import Setup, set_up
 from ..study.plan import Kind
+from ..study.preload import start_fork_server
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def make_request(test: pytest.Item, config: Any = None, **selection: Any) -> Req
 
 
 def set_up_for(test: pytest.Item, request: Request, kind: Kind) -> Setup:
-    fork_server()
+    start_fork_server()
     with patch.dict(REGISTRY.implementations, _in_scope(test, request), clear=True):
         sources = Sources.of(request.config)
     return set_up(request, kind, sources)

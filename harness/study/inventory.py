@@ -128,11 +128,10 @@ def _check_alike(first: Inventory, other: Inventory, node: int) -> None:
 
 
 def _refuse(failure: Failure, sources: Sources) -> NoReturn:
-    rank = failure.ranks[failure.first_rank]
+    rank = failure.first
     node = f"node {rank.rank}: " if rank.rank else ""
-    _, ours, message = (rank.exception or "").partition("errors.UsageError: ")
-    if ours:
-        raise UsageError(node + message) from None
+    if rank.raised(UsageError):
+        raise UsageError(node + str(rank.exception).partition(": ")[2]) from None
     suspects = [plugin for plugin in sources.plugins if plugin.name in rank.stack] or sources.plugins
     what = ", ".join(map(str, suspects)) or "the implementations"
     raise UsageError(f"{node}{what}: cannot be loaded: {failure.reason}") from None

@@ -11,12 +11,12 @@ from rich.text import Text
 
 from ..config import Request
 from ..errors import UsageError
-from ..launch.server_client import fork_server
 from ..report.escape import printable
 from ..store import Run, RunWriter, load
 from ..store.writer import check_free
 from . import folders
 from .plan import Kind
+from .preload import start_fork_server
 from .setup import set_up
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def run_study(
         out = folders.folder_to_resume(out, request.name)
     elif out is not None:
         check_free(out)
-    fork_server()
+    start_fork_server()
     from .runner import execute  # Imports torch, while the fork server does the same.
 
     setup = set_up(request, kind, cluster=cluster)

@@ -17,6 +17,7 @@ from ..plugins.sources import Sources
 from ..store import Commit, Manifest
 from .inventory import Inventory, hash_files, take_inventory
 from .plan import Kind, Plan, make_plan, shown_path
+from .preload import PRELOAD
 
 if TYPE_CHECKING:
     from ..launch.cluster import Cluster
@@ -60,7 +61,9 @@ def discover(
     except UsageError as error:
         raise UsageError(f"{request.given or request.name}: {error}") from None
     sources = sources or Sources.of(config)
-    launcher = Launcher(prepare=sources.load, timeout=config.timeout, python=python, cluster=cluster)
+    launcher = Launcher(
+        prepare=sources.load, preload=PRELOAD, timeout=config.timeout, python=python, cluster=cluster
+    )
     inventory = take_inventory(launcher, sources, config.device)
     return launcher.replace(device=inventory.environment.device), inventory
 

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -147,7 +147,7 @@ class CaseRunner:
             failure = failed.failure
             if failure.status == "hang":
                 self._require_accepted(label, failure.results)
-            evidence = {"first_rank": failure.first_rank, "ranks": failure.ranks}
+            evidence = {"first_rank": failure.first_rank, "ranks": list(map(asdict, failure.ranks))}
             raise CaseFailed(
                 failure.status, failure.reason, label, self._passes, evidence, failure.log_text()
             ) from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import asdict
 from typing import Any
 
 from ..catalog import Definition
@@ -92,7 +93,7 @@ def _findings(
         "rank_values": [plain(value) for value in outcome.values],
         "expected": plain(outcome.expectation.value) if outcome.expectation and outcome.values else None,
         "first_rank": outcome.rank,
-        "ranks": outcome.failure.ranks if outcome.failure else [],
+        "ranks": list(map(asdict, outcome.failure.ranks)) if outcome.failure else [],
         "distributed": distributed,
         "cause": cause.name,
         "reproducer": cause.reproducers[scenario],

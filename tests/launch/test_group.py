@@ -81,6 +81,14 @@ def test_an_exception_names_its_rank_and_step_and_where_the_others_were():
     assert failure.ranks[0].state in ("blocked", "running")
 
 
+def test_an_exception_is_known_by_its_class_and_its_causes_and_not_by_its_text():
+    def job(rank):
+        raise RuntimeError("metricbench.errors.UsageError: only words") from ModuleNotFoundError("absent")
+
+    rank = failure_of(job, 1).first
+    assert [rank.raised(kind) for kind in (RuntimeError, ImportError, UsageError)] == [True, True, False]
+
+
 def test_a_crash_is_blamed_on_the_rank_that_died_and_not_on_those_it_took_along():
     def job(rank):
         if rank.index == 2:

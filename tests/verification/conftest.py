@@ -6,6 +6,7 @@ import pytest
 from metricbench.catalog import DEFINITIONS
 from metricbench.launch import Launcher
 from metricbench.store import Contender, MetricSpec, Subject
+from metricbench.study.preload import PRELOAD
 from metricbench.verification import verify_subject
 from metricbench.verification.scenarios import NAMES
 
@@ -56,7 +57,7 @@ def run_script(tmp_path):
         """What it exits with, and its output."""
         script = tmp_path / "reproducer.py"
         script.write_text(text)
-        with Launcher(timeout=300).start(1, distributed=False) as group:
+        with Launcher(preload=PRELOAD, timeout=300).start(1, distributed=False) as group:
             [code] = group.call(in_a_fork, script, arguments)
             return code, group.logs()[0]
 
