@@ -53,7 +53,7 @@ def verify(
     resume: bool = False,
     quiet: bool = False,
 ) -> Run:
-    """Correctness alone: every scenario at 1, 2 and 3 ranks, by default for your own implementations."""
+    """Check correctness alone, in every scenario at 1, 2 and 3 ranks. By default it takes your own code."""
     overrides = _overrides(locals())
     request = read(config, overrides, fallback=None)
     return run_study(request, "verify", out=_folder(out), resume=resume, quiet=quiet)

@@ -9,7 +9,7 @@ class UsageError(ValueError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The sentence that follows "no such name": the nearest known name, or else all of them."""
+    """Write the advice for an unknown name: the nearest known name, or else all of them."""
     names = {candidate.lower(): candidate for candidate in known}
     if nearest := get_close_matches(name.lower(), names, n=1):
         return f'Did you mean "{names[nearest[0]]}"?'

@@ -16,7 +16,7 @@ import torch
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.gate import sides
-from metricbench.inputs.batch import to_numpy, to_tensors
+from metricbench.inputs.tensors import to_numpy, to_tensors
 from tests.gate.project import Project, failures, plugin
 
 RELEASE = Path(__file__).with_name("fixtures") / "release-a8a7404"

@@ -1,18 +1,17 @@
-"""What each metric means: its inputs, parameters, NumPy float64 reference and tolerance. No torch here."""
+"""Defines what each metric means. It imports no torch, and shares no code with the implementations.
 
-from ..inputs.kinds import INPUT_KINDS, InputKind, input_kind
+definition   A metric's name, input kind, parameters and reference. The catalogue is those that ship.
+reference    The NumPy function that gives the right value from the rows of all ranks, in float64.
+expectation  That value, with the tolerance and the rule by which a computed value is compared with it.
+
+    expectation = DEFINITIONS["mae"].expect((np.array([1.0, 3.0]), np.array([2.0, 2.0])), {}, "float32")
+    expectation.compare(1.0).passed   # True
+"""
+
+from ..inputs import INPUT_KINDS, input_kind
 from .custom import define
 from .definition import Definition
 from .expectation import Comparison, Expectation
 from .metrics import DEFINITIONS
 
-__all__ = [
-    "DEFINITIONS",
-    "INPUT_KINDS",
-    "Comparison",
-    "Definition",
-    "Expectation",
-    "InputKind",
-    "define",
-    "input_kind",
-]
+__all__ = ["DEFINITIONS", "INPUT_KINDS", "Comparison", "Definition", "Expectation", "define", "input_kind"]

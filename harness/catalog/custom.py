@@ -1,4 +1,4 @@
-"""Definitions from `@mb.metric`: a user's NumPy function is the reference."""
+"""Makes the definition for `@mb.metric`, whose reference is a user's NumPy function."""
 
 import inspect
 import warnings
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import UsageError
-from ..inputs.kinds import Params, input_kind
+from ..inputs import input_kind
+from ..inputs.kind import Params
 from .definition import Definition, count_rows
 from .expectation import Expectation, as_numbers, form_mismatch
 from .parameters import whole_number
@@ -24,6 +25,8 @@ _TARGETS = ("target", "targets", "y_true", "label", "labels", "truth")
 
 @dataclass(frozen=True)
 class CustomDefinition(Definition):
+    catalogued = False
+
     def _check(self, params: Params) -> dict[str, Any]:
         for name, default in self.defaults.items():
             if not _fits(params[name], default):
@@ -32,13 +35,13 @@ class CustomDefinition(Definition):
                     f"like its default {default!r}, not {params[name]!r}"
                 )
         checked = dict(params)
-        if "num_classes" in params and input_kind(self.inputs).has_classes:
+        if "num_classes" in params and self.kind.has_classes:
             checked["num_classes"] = whole_number(self.name, "num_classes", params["num_classes"], least=2)
         return checked
 
     def _evaluate(self, rows: tuple[Any, ...], arguments: Params) -> Expectation:
         shape, classes = np.shape(rows[0]), arguments.get("num_classes")
-        if input_kind(self.inputs).has_classes and len(shape) > 1 and shape[1] != classes:
+        if self.kind.has_classes and len(shape) > 1 and shape[1] != classes:
             raise UsageError(f"{self.name}: the scores have {shape[1]} classes, but num_classes is {classes}")
         if "num_classes" not in {*self.defaults, *inspect.signature(self.reference).parameters}:
             arguments = {name: value for name, value in arguments.items() if name != "num_classes"}
@@ -75,7 +78,7 @@ class CustomDefinition(Definition):
         return numbers[()]
 
     def _scale(self, value: Any, rows: tuple[Any, ...], arguments: Params) -> Any:
-        """The function's terms are hidden, but terms that cancel over all rows do not over a few of them."""
+        """Estimate the size of the value's terms from parts of the rows, over which they do not cancel."""
         length = count_rows(rows[0])
         edges = np.linspace(0, length, min(PARTS, length) + 1).astype(int)
         samples = []
@@ -98,7 +101,7 @@ def define(
     fixed_size: bool = False,
     counts: bool = False,
 ) -> Definition:
-    """The definition behind `@mb.metric`."""
+    """Check that `reference` takes the columns of its input kind and the parameters, and define it."""
     kind = input_kind(inputs)
     call = ", ".join([*kind.columns, *(f"{key}=..." for key in defaults)])
     try:
@@ -111,12 +114,12 @@ def define(
         raise UsageError(f'metric "{name}" takes {first} first, but is called with ({call}). Swap the two.')
     summary = (inspect.getdoc(reference) or "").partition("\n")[0]
     return CustomDefinition(
-        name, inputs, summary, reference, dict(defaults), fixed_size=fixed_size, counts=counts
+        name, inputs, summary, reference, dict(defaults), fixed_size, counts, excluded=("large-scale", "nan")
     )
 
 
 def _fits(value: Any, default: Any) -> bool:
-    """Whether `value` can stand for `default`. Only the types that a config file can mix up are checked."""
+    """Tell whether `value` has the type of `default`, for the types that a config file can mix up."""
     if isinstance(default, bool | str):
         return isinstance(value, type(default))
     if isinstance(default, int | float):
@@ -125,7 +128,7 @@ def _fits(value: Any, default: Any) -> bool:
 
 
 def _wide_copy(column: Any, part: slice) -> Any:
-    """A copy, since the function may write to its arguments."""
+    """Copy some rows, with floats as float64. A user's reference may write to its arguments."""
     if isinstance(column, Mapping):
         return {key: _wide_copy(values, part) for key, values in column.items()}
     values = np.atleast_1d(column)[part]

@@ -1,13 +1,14 @@
-"""A metric's definition: what it takes, and how its right answer is found."""
+"""A metric's definition, which checks its parameters and runs its reference."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..errors import UsageError, suggest
-from ..inputs.kinds import Params, input_kind
+from ..inputs import InputKind, input_kind
+from ..inputs.kind import Params
 from .expectation import HALF_EPSILON, Expectation
 from .parameters import check_values
 
@@ -18,17 +19,25 @@ class Definition:
     inputs: str
     summary: str
     reference: Callable[..., Any]
-    """Call it through `expect`."""
+    """Takes the columns and the parameters. `expect` is the way to call it."""
     defaults: Params = field(default_factory=dict)
     fixed_size: bool = True
     """Whether a state of constant size is enough, however many rows there are."""
     counts: bool = False
     """Whether inputs are only compared and counted, so that half precision excuses no error."""
-    positive: bool = False
-    """Whether it divides by its inputs, and so is meant for values above zero."""
+    excluded: tuple[str, ...] = ()
+    """The perturbations of its input kind that lead outside the metric's domain."""
+    ratio_class: int | None = None
+    """If it divides by a count of mistakes: the class, 0 or -1, whose hits show an error in that count."""
+    catalogued: ClassVar[bool] = True
+    """Whether it ships with metricbench. A user's reference has an unknown domain, cost and accuracy."""
+
+    @property
+    def kind(self) -> InputKind:
+        return input_kind(self.inputs)
 
     def resolve(self, given: Params) -> dict[str, Any]:
-        """The given parameters, checked, with defaults filled in. Raises `UsageError`."""
+        """Check the given parameters and fill in the defaults. Raise `UsageError` for bad ones."""
         known = self._parameters
         for name in given:
             if name not in known:
@@ -40,16 +49,16 @@ class Definition:
         return self._check(params)
 
     def min_classes(self, given: Params) -> int:
-        """The fewest classes at which a row can be wrong: with k classes, every label is in the top k."""
+        """Return the fewest classes at which a row can be wrong: of k classes, all are in the top k."""
         k = {**self.defaults, **given}.get("k")
-        return max(k + 1, 2) if isinstance(k, int) and input_kind(self.inputs).has_classes else 2
+        return max(k + 1, 2) if isinstance(k, int) and self.kind.has_classes else 2
 
     def expect(self, rows: tuple[Any, ...], params: Params, dtype: str) -> Expectation:
         """Run the reference on all ranks' rows, which the implementation saw as `dtype`.
 
         Raises `UsageError` for rows that are not inputs of this metric.
         """
-        columns = input_kind(self.inputs).columns
+        columns = self.kind.columns
         if len(rows) != len(columns):
             raise UsageError(f"{self.name} takes ({', '.join(columns)}), but a batch has {len(rows)} parts")
         lengths = [count_rows(column) for column in rows]
@@ -68,7 +77,7 @@ class Definition:
 
     @property
     def _parameters(self) -> list[str]:
-        return [*self.defaults, *(["num_classes"] if input_kind(self.inputs).has_classes else [])]
+        return [*self.defaults, *(["num_classes"] if self.kind.has_classes else [])]
 
     def _check(self, params: Params) -> dict[str, Any]:
         return check_values(self.name, params)

@@ -1,4 +1,4 @@
-"""The catalogue. docs/metrics.md gives each definition in full."""
+"""The catalogue: the table of the metrics that ship. docs/metrics.md gives each definition in full."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +11,10 @@ Reference = Callable[..., Expectation]
 
 
 def _of(inputs: str, **shared: Any) -> Callable[..., Definition]:
-    """Defines metrics of one kind of inputs, each named after its reference."""
+    """Return a function that defines a metric of this input kind, and names it after its reference."""
 
-    def define(reference: Reference, summary: str, **traits: Any) -> Definition:
-        return Definition(reference.__name__, inputs, summary, reference, **shared, **traits)
+    def define(reference: Reference, summary: str, **fields: Any) -> Definition:
+        return Definition(reference.__name__, inputs, summary, reference, **shared, **fields)
 
     return define
 
@@ -23,7 +23,8 @@ _classes = _of("classification", counts=True)
 _ranking = _of("ranking", counts=True, fixed_size=False)
 _regression = _of("regression")
 _examples = _of("examples", defaults={"k": 8})
-_MACRO = {"average": "macro"}
+_averaged = _of("classification", counts=True, defaults={"average": "macro"})
+_of_positives = _of("regression", excluded=("zeros", "negative"))
 
 DEFINITIONS = {
     definition.name: definition
@@ -32,12 +33,12 @@ DEFINITIONS = {
         _classes(
             classification.top_k_accuracy, "Share of labels among the k best scores.", defaults={"k": 5}
         ),
-        _classes(classification.precision, "Share of a class's predictions that are right.", defaults=_MACRO),
-        _classes(classification.recall, "Share of a class's rows that are found.", defaults=_MACRO),
-        _classes(classification.f1, "Harmonic mean of a class's precision and recall.", defaults=_MACRO),
+        _averaged(classification.precision, "Share of a class's predictions that are right.", ratio_class=0),
+        _averaged(classification.recall, "Share of a class's rows that are found.", ratio_class=-1),
+        _averaged(classification.f1, "Harmonic mean of a class's precision and recall.", ratio_class=0),
         _classes(classification.confusion_matrix, "Counts by true class (rows) and predicted class."),
         _classes(classification.cohen_kappa, "Agreement beyond chance, unweighted."),
-        _classes(classification.precision_times_recall, "Macro precision times macro recall."),
+        _classes(classification.precision_times_recall, "Macro precision times macro recall.", ratio_class=0),
         _classes(classification.collection, "Accuracy, macro precision, recall and F1, and kappa at once."),
         _ranking(ranking.roc_auc, "Chance that a positive row outscores a negative one."),
         _ranking(ranking.average_precision, "Mean precision at the score of each positive row."),
@@ -46,11 +47,12 @@ DEFINITIONS = {
         _regression(regression.mae, "Mean absolute error."),
         _regression(regression.r2, "Share of the targets' variance that the predictions explain."),
         _regression(regression.pearson, "Linear correlation of predictions and targets."),
-        _regression(regression.max_absolute_error, "Largest absolute error."),
+        # What a maximum across ranks makes of NaN is left open by torch.distributed's backends.
+        _regression(regression.max_absolute_error, "Largest absolute error.", excluded=("nan",)),
         _regression(regression.manhattan_distance, "Sum of absolute errors."),
-        _regression(regression.mean_normalized_bias, "Mean of (t - p) / t.", positive=True),
-        _regression(regression.fractional_bias, "Mean of 2 (t - p) / (t + p).", positive=True),
-        _regression(regression.wave_hedges_distance, "Sum of |t - p| / max(t, p).", positive=True),
+        _of_positives(regression.mean_normalized_bias, "Mean of (t - p) / t."),
+        _of_positives(regression.fractional_bias, "Mean of 2 (t - p) / (t + p)."),
+        _of_positives(regression.wave_hedges_distance, "Sum of |t - p| / max(t, p)."),
         _regression(regression.gmrae, "Geometric mean of |t - p| / |t - mean(t)|.", fixed_size=False),
         _of("weighted")(averages.mean, "Weighted mean."),
         _of("probabilities")(

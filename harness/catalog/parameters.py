@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import UsageError, suggest
-from ..inputs.kinds import Params
+from ..inputs.kind import Params
 
 AVERAGES = ("macro", "micro", "weighted", "none")
 

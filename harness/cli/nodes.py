@@ -19,7 +19,7 @@ def run_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: boo
     start_fork_server()
     cluster = Cluster()
     if cluster.node:
-        launcher = Launcher(prepare=Sources.of(request.config).load, preload=PRELOAD, cluster=cluster)
+        launcher = Launcher(prepare=Sources.of(request.config.plugins).load, preload=PRELOAD, cluster=cluster)
         cluster.follow(launcher.fork_agent)
         # Only the first node gives the verdict: a failure here would keep it in torchrun's exit barrier.
         return True

@@ -1,4 +1,4 @@
-"""Giving the ranks of both sides the same cores.
+"""Pins the ranks of both sides to the same cores.
 
 The scheduler would keep each side on a core of its own for a whole launch, and the cores of a shared machine
 differ in speed.
@@ -11,12 +11,11 @@ import psutil
 
 from ..launch import Rank
 from ..store import Case
-from ..study.inventory import code_under_test, hash_files
 from ..workloads.specs import SPECS
 
 
 def cores_for(case: Case, launch: int) -> list[set[int]]:
-    """One set a rank. Ranks that may start threads or workers stay free, since those would be tied too."""
+    """Choose each rank's cores. One that may start threads or workers gets all, since they inherit them."""
     if not hasattr(os, "sched_getaffinity"):
         return []
     cores = sorted(os.sched_getaffinity(0))
@@ -27,12 +26,7 @@ def cores_for(case: Case, launch: int) -> list[set[int]]:
 
 
 def pin_to_cores(rank: Rank, cores: list[set[int]]) -> None:
-    """gloo's threads too, since waking a thread on another core costs an unsteady time."""
+    """Pin every thread, gloo's too, since waking a thread on another core takes an unsteady time."""
     for thread in psutil.Process().threads() if cores else ():
         with suppress(OSError):  # Some containers forbid it, which only costs precision.
             os.sched_setaffinity(thread.id, cores[rank.index])
-
-
-def loaded(rank: Rank) -> dict[str, str]:
-    """The hashes of the code that this rank has run, including what was imported only on first use."""
-    return hash_files(code_under_test()) if rank.index == 0 else {}

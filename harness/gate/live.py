@@ -1,4 +1,4 @@
-"""A live check from start to end: both sides timed in turns, then profiled and verified as any run is."""
+"""Runs `check` from start to end: times both sides in pairs, then profiles and verifies each as any run."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,16 +10,17 @@ from ..analysis.regressions import judge_live
 from ..analysis.slowdowns import INTERPRETER_BIAS
 from ..config import Request
 from ..errors import UsageError
-from ..store import Records, Run, RunWriter, load
+from ..launch.stacks import type_name
+from ..store import Run, RunWriter, Verdict, load
 from ..study import Setup, folders, runner, tasks
 from ..study.inventory import changed_files
-from . import outputs, paired_timing, sides
+from . import outputs, sides
 from .base import open_base
-from .redirect import NotInBase
+from .paired_timing import PairedSide, time_in_pairs
 from .wording import Result
 
 _FOLDERS = ("base", "new")
-_LACKS = tuple(error.__name__ for error in (ImportError, ModuleNotFoundError, NotInBase, FileNotFoundError))
+_SOMETHING_MISSING = {type_name(ImportError), type_name(FileNotFoundError)}
 
 
 def run_check(
@@ -36,14 +37,14 @@ def run_check(
             stack.enter_context(RunWriter.create(out / name, setup.manifest))
             for name, setup in zip(_FOLDERS, setups, strict=True)
         ]
-        timed = paired_timing.take_turns(*setups, bias, lambda text: progress.print(Text(text)))
+        timed = time_in_pairs(*setups, bias, lambda text: progress.print(Text(text)))
         runs = []
         for name, setup, writer, side in zip(_FOLDERS, setups, writers, timed, strict=True):
             progress.print(f"counts and scenarios: {name}")
             runs.append(_complete(setup, writer, side, progress))
     before, after = runs
     if base_python is None:  # Another environment may rightly lack what an upgrade has brought.
-        _require_complete(before, after)
+        _require_complete(writers[0].verdicts, writers[1].verdicts)
     notes += sides.describe_changes(before.manifest, after.manifest)
     if not request.config.profile.enabled:
         notes.append("The config switches profiling off, so no counts were compared.")
@@ -52,22 +53,22 @@ def run_check(
     return Result(judgement, found.name, before, after, identical)
 
 
-def _complete(setup: Setup, writer: RunWriter, side: paired_timing.Side, progress: Console) -> Run:
-    """Store the timing stage as done, so that the runner goes on from there."""
-    timing_stage, *_ = tasks.stages(setup, set(), set())
-    records: Records = runner.mark_allowed(side.records(), setup.request.config.allow_failures)
-    writer.append(records, [key for task in timing_stage for key in task.keys])
+def _complete(setup: Setup, writer: RunWriter, side: PairedSide, progress: Console) -> Run:
+    """Store the side's timings as a finished stage, and let the study's runner do the stages after it."""
+    records = runner.mark_allowed(side.records(), setup.request.config.allow_failures)
+    writer.append(records, tasks.journal_keys("timing", setup.plan.cases))
     writer.manifest = writer.manifest.model_copy(update={"sources": side.sources | writer.manifest.sources})
     if trouble := runner.execute(setup, writer, progress):
         writer.finish("interrupted", [f"It stopped early: {trouble}."])
     return load(writer.folder)
 
 
-def _require_complete(base: Run, new: Run) -> None:
-    """A base that fails for want of a file would make its cases look mended, and none be compared."""
-    passed = {verdict.key for verdict in new.records.verdicts if verdict.status == "pass"}
-    for verdict in base.records.verdicts:
-        if verdict.failed and verdict.key in passed and any(name in verdict.reason for name in _LACKS):
+def _require_complete(base: list[Verdict], new: list[Verdict]) -> None:
+    """Refuse a base that fails for want of a file. Its cases would look mended, and none be compared."""
+    passed = {verdict.key for verdict in new if verdict.status == "pass"}
+    for verdict in base:
+        raised = {name for rank in verdict.ranks for name in rank.exception_types}
+        if verdict.key in passed and raised & _SOMETHING_MISSING:
             raise UsageError(
                 f"--base: the base's {verdict.contender} lacks a module or a file: {verdict.reason}. "
                 "Install it, name data that git does not hold by an absolute path, or build the base in a "

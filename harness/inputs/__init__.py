@@ -1,1 +1,38 @@
-"""What `update()` is given: batches, and the kinds of input that metrics take."""
+"""Describes what `update()` is given. Importing it does not import torch.
+
+batch         The arguments of one `update()`: a tree of tuples, dictionaries and lists (`batch.py`).
+row           One example. It is the first dimension of each array in a batch, or an item of a list.
+input kind    A form of batch that several metrics share, such as class scores and labels. Each has a module
+              here, which holds all that the harness knows of it (`kind.py` says what that is).
+column        One argument of a kind's batch.
+perturbation  A named way to make a kind's rows hard for a metric, such as "ties" or "offset".
+
+    scores, labels = input_kind("classification").draw(np.random.default_rng(0), 512, {"num_classes": 10})
+"""
+
+from ..errors import UsageError, suggest
+from .classification import ClassificationInputs
+from .examples import ExampleInputs
+from .kind import InputKind
+from .probabilities import ProbabilityInputs
+from .ranking import RankingInputs
+from .regression import RegressionInputs
+from .weighted import WeightedInputs
+
+__all__ = ["INPUT_KINDS", "InputKind", "input_kind"]
+
+_KINDS = (
+    ClassificationInputs,
+    RankingInputs,
+    RegressionInputs,
+    WeightedInputs,
+    ProbabilityInputs,
+    ExampleInputs,
+)
+INPUT_KINDS: dict[str, InputKind] = {kind.name: kind() for kind in _KINDS}
+
+
+def input_kind(name: str) -> InputKind:
+    if name not in INPUT_KINDS:
+        raise UsageError(f'no kind of inputs "{name}". {suggest(str(name), INPUT_KINDS)}')
+    return INPUT_KINDS[name]

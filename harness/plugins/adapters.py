@@ -26,7 +26,7 @@ class IgniteAdapter:
 
 
 def ignite_sources(metric: Any) -> list[Any]:
-    """The metrics that hold the state behind an expression such as `precision * recall`."""
+    """List the metrics that hold the state behind an expression such as `precision * recall`."""
     from ignite import metrics
 
     if not isinstance(metric, metrics.MetricsLambda):
@@ -35,7 +35,7 @@ def ignite_sources(metric: Any) -> list[Any]:
 
 
 class TorchevalAdapter:
-    """torcheval's own `compute()` is local; its toolkit does the merging."""
+    """Merges through torcheval's toolkit, since a torcheval metric's own `compute()` sees one rank only."""
 
     def __init__(self, metric: Any, ctx: Context) -> None:
         from torcheval.metrics.toolkit import sync_and_compute
@@ -47,7 +47,7 @@ class TorchevalAdapter:
 
 
 def torcheval_update(metric: Any) -> Callable[..., object]:
-    """Mean and Sum take their second input by keyword alone."""
+    """Return an `update` that takes every input by position. Mean and Sum take their weight by keyword."""
     update: Callable[..., object] = metric.update
     parameters = list(inspect.signature(update).parameters.values())
     if len(parameters) == 2 and parameters[1].name == "weight":
@@ -56,7 +56,7 @@ def torcheval_update(metric: Any) -> Callable[..., object]:
 
 
 class DictAdapter:
-    """Metrics that all see each batch, and give a dictionary of results."""
+    """Gives each batch to all metrics of a dictionary, and computes a dictionary of their results."""
 
     def __init__(self, members: Mapping[str, Any], ctx: Context) -> None:
         self.members = {name: adapt(member, ctx) for name, member in members.items()}
@@ -80,13 +80,13 @@ class DictAdapter:
 
 
 def library_of(made: Any) -> str | None:
-    """Told by module names, so that asking imports no library."""
+    """Return "ignite" or "torcheval" for their metrics. It reads module names, so it imports neither."""
     packages = {base.__module__.partition(".")[0] for base in type(made).__mro__}
     return next((name for name in ("ignite", "torcheval") if name in packages), None)
 
 
 def adapt(made: Any, ctx: Context) -> Metric:
-    """torchmetrics' metrics, their arithmetic and MetricCollection meet the contract as they are."""
+    """Wrap what an implementation returned, if it needs an adapter. torchmetrics' objects need none."""
     if isinstance(made, type):
         raise TypeError(f"the implementation gave the class {made.__name__}; return an instance of it")
     if library_of(made) == "ignite":

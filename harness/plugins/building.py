@@ -1,4 +1,4 @@
-"""From names to a metric object that is ready for its first update."""
+"""Builds a registered implementation into a metric object that is ready for its first update."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -61,8 +61,8 @@ def context(
 
 
 def build(entry: Implementation, ctx: Context) -> Metric:
-    """Raises `Unsupported` rather than run an implementation anywhere it does not claim to run."""
-    # Any other accelerator, such as the stand-in device that predicts synchronisations, counts as a GPU.
+    """Build the metric. Raise `Unsupported` for a device or a subgroup that the entry does not claim."""
+    # Any other accelerator, such as the fake CUDA device that predicts synchronisations, counts as a GPU.
     if ("cpu" if ctx.device.type == "cpu" else "cuda") not in entry.devices:
         raise Unsupported(wrong_device(entry.devices))
     if ctx.group is not None and ctx.group is not dist.group.WORLD and not entry.subgroups:

@@ -1,4 +1,4 @@
-"""What an implementation is given, and what it must provide."""
+"""The contract of an implementation: the context that it is given, and the methods that it provides."""
 
 from __future__ import annotations
 

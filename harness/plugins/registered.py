@@ -1,6 +1,6 @@
-"""Carrying what a script or a notebook has registered over to the ranks.
+"""Sends what a script or a notebook has registered to the ranks.
 
-It goes by value: a rank cannot import a notebook, and importing an unguarded script would run it again.
+It is pickled by value: a rank cannot import a notebook, and importing an unguarded script would run it again.
 """
 
 from __future__ import annotations
@@ -25,38 +25,38 @@ from .registry import REGISTRY, Registry
 class Registered:
     payload: bytes
     hashes: dict[str, str]
-    """Of the files that registered something; for a notebook, of the payload."""
+    """The SHA-256 of each file that registered something. For a notebook, that of the payload."""
 
     @classmethod
-    def collect(cls, plugins: Iterable[Path]) -> Registered | None:
-        """Leaves out what comes from `plugins`, since the ranks run those files themselves."""
+    def collect(cls, registry: Registry, plugins: Iterable[Path]) -> Registered | None:
+        """Pickle the registry's entries, except those from `plugins`, which the ranks load themselves."""
         files = {plugin.resolve() for plugin in plugins}
         added = Registry(
             {
                 key: one
-                for key, one in REGISTRY.definitions.items()
+                for key, one in registry.definitions.items()
                 if file_of(one.reference.__module__) not in files
             },
             {
                 key: one
-                for key, one in REGISTRY.implementations.items()
+                for key, one in registry.implementations.items()
                 if not (one.shipped or file_of(one.module) in files)
             },
-            {key: one for key, one in REGISTRY.workloads.items() if file_of(one.module) not in files},
+            {key: one for key, one in registry.workloads.items() if file_of(one.module) not in files},
         )
-        homes = {
+        names = {
             *(one.reference.__module__ for one in added.definitions.values()),
             *(one.module for one in added.implementations.values()),
             *(one.module for one in added.workloads.values()),
         }
-        if not homes:
+        if not names:
             return None
-        payload = _by_value(added, homes)
+        payload = _by_value(added, names)
         hashes = {}
-        for home in sorted(homes):
-            file = file_of(home)
+        for name in sorted(names):
+            file = file_of(name)
             content = file.read_bytes() if file and file.is_file() else payload
-            hashes[str(file or home)] = sha256(content).hexdigest()
+            hashes[str(file or name)] = sha256(content).hexdigest()
         return cls(payload, hashes)
 
     def restore(self) -> None:
@@ -70,10 +70,10 @@ class Registered:
                 raise UsageError(f'{key[0]} has two implementations "{key[1]}". Give one another name.')
 
 
-def _by_value(added: Registry, homes: set[str]) -> bytes:
+def _by_value(added: Registry, names: set[str]) -> bytes:
     # A notebook keeps its source here, without a modification time.
     cells = {name: entry for name, entry in linecache.cache.items() if entry[1:2] == (None,)}
-    copied = homes - cloudpickle.list_registry_pickle_by_value()
+    copied = names - cloudpickle.list_registry_pickle_by_value()
     modules = [sys.modules[name] for name in copied if name in sys.modules and not _installed(name)]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)

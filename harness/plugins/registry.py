@@ -6,11 +6,13 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import catalog
 from ..catalog import Definition
 from ..errors import UsageError, suggest
+from ..inputs import input_kind
 from .contract import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,6 +31,8 @@ class Implementation:
     syncs: tuple[str, ...]
     module: str
     """The module that registered it."""
+    plugin: Path | None = None
+    """The plug-in whose loading registered it, which may have been in a module that the plug-in imports."""
 
     @property
     def shipped(self) -> bool:
@@ -105,7 +109,7 @@ def metric(
     `counts`, that the inputs are only compared and counted.
     """
     _check_name("metric", name)
-    catalog.input_kind(inputs)
+    input_kind(inputs)
     module = _calling_module()
 
     def register(reference: F) -> F:
@@ -125,7 +129,7 @@ def metric(
 def workload(name: str, *, inputs: str) -> Callable[[F], F]:
     """Register a function that sets up, and returns one that yields a pass of `update()`'s inputs."""
     _check_name("workload", name)
-    catalog.input_kind(inputs)
+    input_kind(inputs)
     module = _calling_module()
 
     def register(set_up: F) -> F:
@@ -175,8 +179,8 @@ def _calling_module() -> str:
 
 
 def _redefines(old_module: str, old: object, new_module: str, new: object) -> bool:
-    """A notebook cell run again, or a module reloaded, replaces its own entry; anything else is a clash."""
+    """Tell whether `new` is `old` defined again, as by a notebook cell that is rerun, and not a clash."""
     before, now = (getattr(code, "__qualname__", "<lambda>") for code in (old, new))
-    # In a file, two lambdas or partials under one name are a slip that would leave the first unverified.
+    # In a file, two lambdas or partials under one name are a mistake that would leave the first unverified.
     known_by_name = new_module == "__main__" or not now.endswith("<lambda>")
     return old is new or (old_module == new_module and before == now and known_by_name)

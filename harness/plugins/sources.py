@@ -1,25 +1,19 @@
-"""The code under test, and how a rank loads it. The supervisor never does: it must survive any plug-in."""
+"""Loads the code under test in a rank. The supervisor never does, since it must survive any plug-in."""
 
 from __future__ import annotations
 
 import importlib.util
 import sys
 import traceback
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..launch.module_paths import file_of
 from .registered import Registered
-from .registry import REGISTRY, SHIPPED
-
-if TYPE_CHECKING:
-    from ..config import Config
-
-PLUGIN_OF: dict[tuple[str, str], Path] = {}
-"""By metric and name: the plug-in whose loading registered an implementation, in whichever module."""
+from .registry import REGISTRY, SHIPPED, Registry
 
 
 @dataclass(frozen=True)
@@ -31,9 +25,10 @@ class Sources:
     """What the supervisor's own process has added with the decorators, in a script or a notebook."""
 
     @classmethod
-    def of(cls, config: Config) -> Sources:
-        plugins = tuple(dict.fromkeys(config.plugins))
-        return cls(plugins, registered=Registered.collect(plugins))
+    def of(cls, plugins: Iterable[Path], registry: Registry = REGISTRY) -> Sources:
+        """Combine the plug-in files with what this process has registered."""
+        plugins = tuple(dict.fromkeys(plugins))
+        return cls(plugins, registered=Registered.collect(registry, plugins))
 
     def load(self) -> None:
         """Fill a rank's registry."""
@@ -42,7 +37,7 @@ class Sources:
             load_plugin(plugin)
         if self.registered:
             self.registered.restore()
-        _tell_ignite()
+        _set_up_ignite()
 
     def load_shipped(self) -> None:
         if self.impls_dir is None:
@@ -67,7 +62,8 @@ def load_plugin(file: Path) -> None:
         _execute(name, file)
     except (Exception, SystemExit) as error:
         raise UsageError(_explain(file, error)) from error
-    PLUGIN_OF.update(dict.fromkeys(REGISTRY.implementations.keys() - known, file))
+    for key in REGISTRY.implementations.keys() - known:
+        REGISTRY.implementations[key] = replace(REGISTRY.implementations[key], plugin=file)
 
 
 def _explain(file: Path, error: BaseException) -> str:
@@ -86,8 +82,8 @@ def _execute(name: str, file: Path) -> None:
     exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
 
 
-def _tell_ignite() -> None:
-    """Otherwise it sets itself up inside the first metric, with collectives that the metric is blamed for."""
+def _set_up_ignite() -> None:
+    """Set ignite up now. It would else do so in the first metric, which would be blamed for collectives."""
     import ignite.distributed
     import torch.distributed
 

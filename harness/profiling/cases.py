@@ -1,11 +1,11 @@
-"""The supervisor's side: which probes each contender gets, and one record from all ranks' readings."""
+"""Chooses the probes for each contender, runs them on ranks, and merges the readings into one record."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
-from ..launch import Group, JobFailed, Launcher, Rank
+from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..store import Case, Contender, Profile, Records, file_name
 from . import probes
 from .probes import Reading
@@ -42,9 +42,12 @@ def profile_cases(
 
     records = Records()
     for (contender, _, _), jobs in work.items():
-        with closing(_Session(launcher, contender)) as session:
+        with RankPool() as pool:
             for case, its_probes in jobs:
-                records.extend(session.profile(case, its_probes, traces))
+                readings = _read(pool, launcher, case, contender, its_probes)
+                records.extend(_profile(case, contender.label, readings, traces))
+                if launcher.device == "cpu":
+                    pool.discard()  # `operators_and_memory` has left the ranks slowed by tracemalloc.
     return records
 
 
@@ -65,65 +68,47 @@ def _gpu_only(
     return set()
 
 
-class _Session:
-    """One contender's ranks, started afresh after a failure."""
-
-    def __init__(self, launcher: Launcher, contender: Contender) -> None:
-        self._launcher = launcher
-        self._contender = contender
-        self._group: Group | None = None
-        self._case: Case | None = None
-        """What the group is set up for."""
-        self._unusable: dict[str, str] = {}
-        """Why a case's workload could not be set up, which is not tried twice."""
-
-    def profile(self, case: Case, wanted: Iterable[Probe], keep_traces: bool) -> Records:
-        label = self._contender.label
-        fields: Reading = {}
-        files: dict[str, bytes] = {}
-        unknown: dict[str, list[str]] = defaultdict(list)
-        for probe in wanted:
-            readings = self._read(case, probe)
-            if notes := [reading["note"] for reading in readings if "note" in reading]:
-                unknown[notes[0]].append(_SUBJECTS[probe])
-                # Ranks that stopped at different points may have left a collective half done.
-                if len(notes) < len(readings):
-                    self.close()
-                continue
-            for rank, reading in enumerate(readings):
-                if (trace := reading.pop("trace", None)) and keep_traces:
-                    files[f"traces/{case.id}/{file_name(label)}/rank-{rank}.json.gz"] = trace
-            fields |= _largest(readings)
-        if self._launcher.device == "cpu":
-            self.close()  # See `operators_and_memory`.
-        note = " ".join(f"Unknown ({', '.join(what)}): {why.rstrip('.')}." for why, what in unknown.items())
-        profile = Profile(case=case.id, contender=label, traces=list(files), note=note, **fields)
-        return Records(profiles=[profile], files=files)
-
-    def _read(self, case: Case, probe: Probe) -> list[Reading]:
-        if case.id in self._unusable:
-            return [{"note": self._unusable[case.id]}]
+def _read(
+    pool: RankPool, launcher: Launcher, case: Case, contender: Contender, wanted: Sequence[Probe]
+) -> dict[Probe, list[Reading]]:
+    """Return every rank's reading from each probe. After a failure, the remaining probes get new ranks."""
+    found: dict[Probe, list[Reading]] = {}
+    while remaining := wanted[len(found) :]:
         try:
-            if self._group is None:
-                self._group = self._launcher.start(case.world_size, threads=case.threads)
-            if self._case is not case:
-                self._group.call(probes.set_up, case, self._contender)
-                self._case = case
-            return self._group.call(probe)
+            with pool.lease(launcher, case.world_size, threads=case.threads) as group:
+                affected = remaining  # A workload that cannot be set up is not tried twice.
+                group.call(probes.set_up, case, contender)
+                for probe in remaining:
+                    affected = [probe]
+                    found[probe] = group.call(probe)
+                    # Ranks that stopped at different points may have left a collective half done.
+                    if len({"note" in reading for reading in found[probe]}) > 1:
+                        group.close()
+                        break
         except JobFailed as failed:
-            if self._case is not case:
-                self._unusable[case.id] = failed.failure.reason
-            self.close()
-            return [{"note": failed.failure.reason}]
+            found |= {probe: [{"note": failed.failure.reason}] for probe in affected}
+    return found
 
-    def close(self) -> None:
-        if self._group is not None:
-            self._group.close()
-        self._group = self._case = None
+
+def _profile(case: Case, label: str, by_probe: dict[Probe, list[Reading]], keep_traces: bool) -> Records:
+    fields: Reading = {}
+    files: dict[str, bytes] = {}
+    unknown: dict[str, list[str]] = defaultdict(list)
+    for probe, readings in by_probe.items():
+        if notes := [reading["note"] for reading in readings if "note" in reading]:
+            unknown[notes[0]].append(_SUBJECTS[probe])
+            continue
+        for rank, reading in enumerate(readings):
+            if (trace := reading.pop("trace", None)) and keep_traces:
+                files[f"traces/{case.id}/{file_name(label)}/rank-{rank}.json.gz"] = trace
+        fields |= _largest(readings)
+    note = " ".join(f"Unknown ({', '.join(what)}): {why.rstrip('.')}." for why, what in unknown.items())
+    profile = Profile(case=case.id, contender=label, traces=list(files), note=note, **fields)
+    return Records(profiles=[profile], files=files)
 
 
 def _largest(readings: Sequence[Reading]) -> Reading:
-    """Each number is the largest over the ranks. Details come from the rank whose first one is largest."""
+    """Take each number's largest value over the ranks, and the rest from the rank whose first is largest."""
     given = [reading for reading in readings if reading]
     merged: dict[str, Any] = dict(max(given, key=lambda one: next(iter(one.values())) or 0, default={}))
     for name in merged:

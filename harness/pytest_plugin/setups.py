@@ -1,11 +1,11 @@
-"""From a test's arguments to a study that is ready to run."""
+"""Turns a test's arguments into a study that is ready to run."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import pytest
 
@@ -22,7 +22,7 @@ from ..study.preload import start_fork_server
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Bad input ends the test with its message alone, in the words of the arguments and not of the flags."""
+    """Fail the test with the message of a `UsageError` alone, naming arguments in place of flags."""
     try:
         yield
     except UsageError as error:
@@ -33,7 +33,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def make_request(test: pytest.Item, config: Any = None, **selection: Any) -> Request:
-    """Paths are relative to the test's file, so that it does not matter where pytest was started."""
+    """Build the request, with paths relative to the test's file and not to where pytest was started."""
 
     def anchored(name: str, path: Any) -> Path:
         if not isinstance(path, str | os.PathLike):
@@ -55,14 +55,12 @@ def make_request(test: pytest.Item, config: Any = None, **selection: Any) -> Req
 
 def set_up_for(test: pytest.Item, request: Request, kind: Kind) -> Setup:
     start_fork_server()
-    with patch.dict(REGISTRY.implementations, _in_scope(test, request), clear=True):
-        sources = Sources.of(request.config)
-    return set_up(request, kind, sources)
+    registry = replace(REGISTRY, implementations=_in_scope(test, request))
+    return set_up(request, kind, Sources.of(request.config.plugins, registry))
 
 
 def _in_scope(test: pytest.Item, request: Request) -> dict[tuple[str, str], Implementation]:
-    """What other test modules have registered takes part only where a test could mean nothing else."""
-
+    """Choose the test module's own implementations, or all registered ones if it could mean no others."""
     registered = dict(REGISTRY.implementations)
     own = {key: entry for key, entry in registered.items() if file_of(entry.module) == test.path.resolve()}
     return own if request.config.plugins or (own and not request.overrides.impls) else registered

@@ -1,4 +1,4 @@
-"""What the plug-ins offer and what the machine has. A rank finds out, and reports plain data."""
+"""Finds out what the plug-ins offer and what the machine has. A rank looks, and sends back plain data."""
 
 import sys
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ class ImplementationInfo:
 @dataclass(frozen=True)
 class Inventory:
     definitions: dict[str, Definition]
-    """A user's reference stays in the ranks, and cannot be called here."""
+    """Every metric. The reference of a user's metric stays in the ranks, and cannot be called here."""
     implementations: list[ImplementationInfo]
     workloads: dict[str, str]
     """Users' workloads, and the kind of inputs that each yields."""
@@ -42,25 +42,25 @@ class Inventory:
 
 
 def take_inventory(launcher: Launcher, sources: Sources, device: str) -> Inventory:
-    """`launcher` loads `sources`. Raises `UsageError` for a bad plug-in, or a device that cannot be had."""
+    """Ask a rank of `launcher`, which loads `sources`. Raise `UsageError` for a bad plug-in or device."""
     for plugin in sources.plugins:
         if not plugin.is_file():
             raise UsageError(
                 f"{plugin}: {'is a folder, not a' if plugin.is_dir() else 'no such'} plug-in file."
             )
     try:
-        found = launcher.replace(device="cpu").run(launcher.nodes, _look, device, distributed=False)
+        found = launcher.replace(device="cpu").run(launcher.nodes, _inspect, device, distributed=False)
     except JobFailed as failed:
         _refuse(failed.failure, sources)
     first = found[0]
     for node, other in enumerate(found[1:], 1):
         _check_alike(first, other, node)
     definitions = catalog.DEFINITIONS | first.definitions
-    for offer in first.implementations:
-        if offer.metric not in definitions:
+    for info in first.implementations:
+        if info.metric not in definitions:
             raise UsageError(
-                f'implementation "{offer.name}" is registered for "{offer.metric}", which is no metric. '
-                f"{suggest(offer.metric, definitions)} A new one is defined with @mb.metric."
+                f'implementation "{info.name}" is registered for "{info.metric}", which is no metric. '
+                f"{suggest(info.metric, definitions)} A new one is defined with @mb.metric."
             )
     return replace(
         first,
@@ -81,32 +81,32 @@ def hash_files(files: Iterable[Path]) -> dict[str, str]:
 
 
 def changed_files(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """By name and content, since one copy of the code may lie in another folder than the other."""
+    """Name the files that differ. They are matched by name, since two copies may be in different folders."""
     before, after = ({(Path(file).name, digest) for file, digest in side.items()} for side in (old, new))
     return sorted({name for name, _ in before ^ after})
 
 
-def _look(rank: Rank, device: str) -> Inventory:
+def _inspect(rank: Rank, device: str) -> Inventory:
     added = registry.REGISTRY
-    offers = [
+    infos = [
         ImplementationInfo(entry.metric, entry.name, entry.devices, entry.syncs, entry.shipped)
         for entry in registry.implementations()
     ]
     return Inventory(
-        {name: replace(one, reference=_out_of_reach) for name, one in added.definitions.items()},
-        offers,
+        {name: replace(one, reference=_only_in_ranks) for name, one in added.definitions.items()},
+        infos,
         {name: workload.inputs for name, workload in added.workloads.items()},
         describe_machine(device),
         hash_files(code_under_test()),
     )
 
 
-def _out_of_reach(*_: object, **__: object) -> NoReturn:
+def _only_in_ranks(*_: object, **__: object) -> NoReturn:
     raise RuntimeError("a plug-in's reference exists only in the ranks")
 
 
 def code_under_test() -> list[Path]:
-    """Every file of the shipped implementations, and each loaded module that is not installed or ours."""
+    """List the shipped implementations' files, and each loaded module that is not installed or ours."""
     shipped = Path(sys.modules[registry.SHIPPED].__path__[0])
     found = {file for file in shipped.rglob("*") if "__pycache__" not in file.parts}
     harness = f"{Path(__file__).parents[1]}/"

@@ -1,4 +1,4 @@
-"""Expanding the axes into cases, and refusing a plan that is past the limits."""
+"""Expands the axes into cases, and refuses a plan that is past the limits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from ..catalog import DEFINITIONS, input_kind
 from ..config import Request, limits
 from ..errors import UsageError
 from ..store import Case, Contender, Subject, file_name
@@ -17,7 +16,7 @@ from .selection import Selected, scenarios, select
 Kind = Literal["run", "verify"]
 
 _RANK_BYTES = 64 << 20
-"""What a rank holds beyond the pages that it shares with the fork server."""
+"""The memory that a rank takes beyond the pages that it shares with the fork server."""
 _PREFIXES = {"world_size": "w", "batch_size": "b", "num_classes": "c", "batches": "n"}
 _USUAL = {"threads": 1, "distinct_batches": 1, "autocast": False, "loader": False, "padding": False}
 
@@ -28,7 +27,7 @@ class Plan:
     subjects: list[Subject]
     scenarios: list[str]
     world_sizes: list[int]
-    """For the scenarios."""
+    """The world sizes at which the scenarios run."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -55,7 +54,9 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
             f"{one.metric.label} is not tried in long-stream, where float32 sums and counts fail. If a state "
             "of constant size is enough for it, give @mb.metric fixed_size=True."
             for one in selected
-            if one.metric.name not in DEFINITIONS and not inventory.definitions[one.metric.name].fixed_size
+            if not (
+                (definition := inventory.definitions[one.metric.name]).catalogued or definition.fixed_size
+            )
         ]
     plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes)
     _check_limits(request, inventory, plan)
@@ -63,7 +64,7 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
 
 
 def shown_path(path: str | Path) -> str:
-    """Relative to the working folder if it is inside it, so that records say nothing of this machine."""
+    """Make a path inside the working folder relative, so that records say nothing of this machine."""
     return str(Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else path)
 
 
@@ -120,7 +121,7 @@ def _points(
 
 
 def _classes(request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec) -> list[int | None]:
-    inputs = inventory.definitions[one.metric.name].inputs
+    kind = inventory.definitions[one.metric.name].kind
     given, fixed = one.metric.params.get("num_classes"), spec.num_classes
     if "predictions" in spec.axes:
         from ..workloads import saved
@@ -130,8 +131,8 @@ def _classes(request: Request, inventory: Inventory, one: Selected, spec: Worklo
             raise UsageError(
                 f'{place}: name the saved predictions, with predictions = "FILE" or --predictions.'
             )
-        fixed = saved.describe(one.study.predictions, inputs, one.metric.params)
-    if not input_kind(inputs).has_classes:
+        fixed = saved.describe(one.study.predictions, kind.name, one.metric.params)
+    if not kind.has_classes:
         return [None]
     if given and fixed and given != fixed:
         raise UsageError(f"{one.place}: num_classes is {given}, but the workload's data has {fixed} classes.")

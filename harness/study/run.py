@@ -1,4 +1,4 @@
-"""A whole `run` or `verify`, from the request to the report."""
+"""Carries out a whole `run` or `verify`, from the request to the report."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def run_study(
     quiet: bool = False,
     cluster: Cluster | None = None,
 ) -> Run:
-    """After Ctrl-C what was finished is still summed up and drawn, and then the interrupt goes on."""
+    """Run the study and report on it. After Ctrl-C, report what was finished, and then raise again."""
     if resume:
         out = folders.folder_to_resume(out, request.name)
     elif out is not None:

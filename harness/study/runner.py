@@ -1,4 +1,4 @@
-"""Working through a plan, storing each task as it ends."""
+"""Works through the tasks of a plan, and stores each as it ends."""
 
 import threading
 from collections.abc import Generator
@@ -18,7 +18,7 @@ from .tasks import Passed, Task, stages
 
 
 def execute(setup: Setup, writer: RunWriter, console: Console) -> str | None:
-    """Returns why the run had to stop early, if it did. An exception also leaves it marked as interrupted."""
+    """Do the remaining tasks. If the machine fails, mark the run as interrupted and return the reason."""
     try:
         _work(setup, writer, console)
         verdicts = load(writer.folder).records.verdicts
@@ -65,7 +65,7 @@ def _start(task: Task, progress: Progress) -> Records:
 def _side_by_side(
     tasks: list[Task], progress: Progress, at_once: int, cancelled: threading.Event
 ) -> Generator[tuple[Task, Records], None, None]:
-    """Only for what is not timed. A hang costs waiting and no CPU, so this pays even on two cores."""
+    """Run untimed tasks in threads. A hang costs waiting and no CPU, so this pays even on two cores."""
     pool = ThreadPoolExecutor(at_once)
     try:
         futures = {pool.submit(_start, task, progress): task for task in tasks}
@@ -79,6 +79,7 @@ def _side_by_side(
 
 
 def _verifiers(setup: Setup) -> int:
+    """Choose how many subjects are verified at once."""
     machine = setup.inventory.environment
     ranks = max(setup.plan.world_sizes)
     if machine.device == "cuda" or machine.nodes > 1 or ranks > 2 * machine.cores:

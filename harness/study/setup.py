@@ -1,4 +1,4 @@
-"""Everything that comes before the first job, and so everything that can find the input bad."""
+"""Prepares a run. Every check of the user's input is made here, before the first job starts."""
 
 from __future__ import annotations
 
@@ -54,13 +54,13 @@ def discover(
     python: str | None = None,
     cluster: Cluster | None = None,
 ) -> tuple[Launcher, Inventory]:
-    """A launcher whose ranks load the code under test on the chosen device, and what they find."""
+    """Return a launcher whose ranks load the code under test on the chosen device, and what they find."""
     config = request.config
     try:
         allowances.check(config.allow_failures)
     except UsageError as error:
         raise UsageError(f"{request.given or request.name}: {error}") from None
-    sources = sources or Sources.of(config)
+    sources = sources or Sources.of(config.plugins)
     launcher = Launcher(
         prepare=sources.load, preload=PRELOAD, timeout=config.timeout, python=python, cluster=cluster
     )
@@ -87,7 +87,7 @@ def make_manifest(request: Request, inventory: Inventory, plan: Plan, kind: Kind
 
 
 def _as_stored(request: Request) -> dict[str, Any]:
-    """The studies are complete, so the top level's copy of their keys would only mislead."""
+    """Dump the config, without the top-level keys that each study has its own complete copy of."""
     stored = request.config.model_dump(mode="json", exclude=set(Selection.model_fields))
     stored["plugins"] = [shown_path(plugin) for plugin in stored["plugins"]]
     for study in stored["study"]:

@@ -5,7 +5,7 @@ import torch
 import torch.distributed as dist
 
 from ..catalog import input_kind
-from ..inputs.batch import to_tensors
+from ..inputs.tensors import to_tensors
 from ..launch import Rank
 from ..plugins.building import build, choose_sync, context
 from ..plugins.contract import Unsupported

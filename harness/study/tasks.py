@@ -1,4 +1,4 @@
-"""A plan cut into tasks. A task's records are stored together, and a resumed run skips the stored ones."""
+"""Cuts a plan into tasks, which are the units that are stored and resumed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,17 +20,17 @@ class Task:
     stage: str
     title: str
     keys: tuple[str, ...]
-    """What the journal says once the task is stored."""
+    """The lines that the run's journal gets once the task is stored."""
     cost: float
     """A guess at its seconds, which the estimate corrects by those of the stage's finished tasks."""
     run: Callable[[Callable[[str], None]], Records]
 
 
 def stages(setup: Setup, done: set[str], passed: Passed) -> list[list[Task]]:
-    """`passed` is read when a profile starts, by which time the caller has added the timed cases to it."""
+    """List each stage's tasks that are not `done`. The caller adds to `passed` before the profiles start."""
 
     def batches(stage: str) -> list[list[Case]]:
-        return _batches([case for case in setup.plan.cases if f"{stage} {case.id}" not in done])
+        return _batches([case for case in setup.plan.cases if done.isdisjoint(journal_keys(stage, [case]))])
 
     scenarios = [_verify(setup, subject) for subject in setup.plan.subjects]
     scenarios = [task for task in scenarios if not done.issuperset(task.keys)]
@@ -41,8 +41,12 @@ def stages(setup: Setup, done: set[str], passed: Passed) -> list[list[Task]]:
     return [timed, profiles if setup.request.config.profile.enabled else [], scenarios]
 
 
+def journal_keys(stage: str, cases: Sequence[Case]) -> tuple[str, ...]:
+    return tuple(f"{stage} {case.id}" for case in cases)
+
+
 def _batches(cases: list[Case]) -> list[list[Case]]:
-    """Starting ranks on a GPU takes seconds, so there several cases share each launch."""
+    """Group the cases that share their launches. That is done on a GPU only, where a start takes seconds."""
     if not cases or cases[0].device == "cpu":
         return [[case] for case in cases]
 
@@ -58,7 +62,7 @@ def _batches(cases: list[Case]) -> list[list[Case]]:
 
 def _case_task(stage: str, cases: Sequence[Case], cost: float, run: Callable[..., Records]) -> Task:
     title = cases[0].id + (f" and {len(cases) - 1} more" if len(cases) > 1 else "")
-    return Task(stage, title, tuple(f"{stage} {case.id}" for case in cases), cost, run)
+    return Task(stage, title, journal_keys(stage, cases), cost, run)
 
 
 def _launch_cost(cases: Sequence[Case]) -> float:
@@ -76,7 +80,7 @@ def _check(setup: Setup, cases: list[Case]) -> Task:
         records = Records()
         for contender in dict.fromkeys(contender for case in cases for contender in case.contenders):
             on_progress(contender.label)
-            records.extend(timing.admit(setup.launcher, cases, contender))
+            records.extend(timing.verify_alone(setup.launcher, cases, contender))
         return records
 
     return _case_task("checking", cases, _launch_cost(cases), run)
@@ -92,7 +96,7 @@ def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
 
 def _verify(setup: Setup, subject: Subject) -> Task:
     plan, config = setup.plan, setup.request.config
-    devices = {(offer.metric, offer.name): offer.devices for offer in setup.inventory.implementations}
+    devices = {(info.metric, info.name): info.devices for info in setup.inventory.implementations}
 
     def run(_: object) -> Records:
         return verification.verify_subject(

@@ -1,13 +1,19 @@
-"""Timed, verified rounds.
+"""Times the implementations in a case, and verifies the value of every timed round.
 
-On the supervisor, `schedule` verifies each contender `alone`, then times those that passed on a shared
-`runner`. On each rank, a `worker` runs the turn that the bench asks for: the `stopwatch` takes the spans,
-the `recorder` keeps the inputs, and the `referee` holds the value to the reference.
+contender  An implementation with one sync strategy, or a baseline that is timed for scale.
+turn       One contender's pass over the workload. Its updates are one timed span, and its compute another.
+round      One turn for each contender, in a seeded random order.
+launch     The rounds that one fresh group of ranks runs, after a warm-up.
+side       One version of the code under test. `run` times one side, and `check` two, turn and turn about.
+
+In the supervisor, `isolation` first verifies each contender alone. `loop` then starts launches until a
+stopping rule is satisfied, and a `case_runner` drives each. In every rank a `worker` runs the turns: the
+`stopwatch` takes the spans, the `recorder` copies the inputs, and `gathering` finds the expected value.
 """
 
 from .case_runner import CaseRunner
-from .isolation import admit
+from .isolation import verify_alone
 from .loop import time_cases
 from .outcome import CaseFailed
 
-__all__ = ["CaseFailed", "CaseRunner", "admit", "time_cases"]
+__all__ = ["CaseFailed", "CaseRunner", "time_cases", "verify_alone"]

@@ -1,4 +1,4 @@
-"""One case on one group of ranks, driven turn by turn from the supervisor."""
+"""Drives one launch of a case on a group of ranks, turn by turn, from the supervisor."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ from typing import Any
 from ..launch import Group, JobFailed
 from ..store import Case, Contender, Timings, Verdict
 from . import worker
+from .gathering import ExpectedCache
 from .outcome import CaseFailed, Declined, Times, Turn, ValueCheck, make_verdict
-from .referee import Answers
 
 # The second follows a reset, and comes after DistributedDataParallel has rebuilt its buckets.
 WARM_UP_ROUNDS = 2
@@ -27,10 +27,10 @@ class _Samples:
 
 
 class CaseRunner:
-    """Builds and warms up the contenders, in place of the group's last bench. Every turn is verified.
+    """Builds and warms up the contenders, in place of those that the group had. Every turn is verified.
 
-    The constructor and `round` raise `CaseFailed`. `known` carries the reference's answers from one bench
-    of a case to the next.
+    The constructor and `round` raise `CaseFailed`. `known` is read and updated, so that a case's next launch
+    need not run the reference again.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class CaseRunner:
         case: Case,
         contenders: Sequence[Contender],
         launch: int,
-        known: Answers | None = None,
+        known: ExpectedCache | None = None,
     ) -> None:
         self._group = group
         self._case = case
@@ -58,12 +58,11 @@ class CaseRunner:
             for label in self._shuffled():
                 self._turn(label)
         if known is not None:
-            answers = self._call(None, worker.answers)[0]
             known.clear()
-            known.update(answers)
+            known.update(self._call(None, worker.cache)[0])
 
     def round(self, order: Sequence[str] | None = None) -> dict[str, Times]:
-        """One timed turn for each label; by default for all, in the next seeded random order."""
+        """Time one turn for each label in `order`. By default that is all, in a seeded random order."""
         taken = {label: self._turn(label) for label in (self._shuffled() if order is None else order)}
         for position, (label, times) in enumerate(taken.items()):
             self._samples[label].times.append(times)
@@ -96,7 +95,7 @@ class CaseRunner:
         ]
 
     def verdict(self, label: str) -> Verdict:
-        """The pass that the contender has earned so far, with its last values and its largest error."""
+        """Return the contender's passing verdict, with its last values and its largest error so far."""
         samples = self._samples[label]
         return make_verdict(
             self._case, samples.contender, "pass", **samples.evidence | {"error": samples.largest_error}
@@ -146,15 +145,15 @@ class CaseRunner:
         except JobFailed as failed:
             failure = failed.failure
             if failure.status == "hang":
-                self._require_accepted(label, failure.results)
+                self._require_supported(label, failure.results)
             evidence = {"first_rank": failure.first_rank, "ranks": list(map(asdict, failure.ranks))}
             raise CaseFailed(
                 failure.status, failure.reason, label, self._passes, evidence, failure.log_text()
             ) from None
-        self._require_accepted(label, dict(enumerate(results)))
+        self._require_supported(label, dict(enumerate(results)))
         return results
 
-    def _require_accepted(self, label: str | None, results: dict[int, Any]) -> None:
+    def _require_supported(self, label: str | None, results: dict[int, Any]) -> None:
         declined = sorted(rank for rank, result in results.items() if isinstance(result, Declined))
         if not declined:
             return

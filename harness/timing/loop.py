@@ -1,145 +1,91 @@
-"""Which launches time a set of cases, and who is blamed when one fails."""
+"""The one timing loop, and its simplest stopping rule: as many launches and rounds as the config says."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 
-from ..launch import Launcher
-from ..store import Case, Contender, Records, Timings, Verdict
-from ..store.verdict import SHARED_LAUNCH
-from .case_runner import CaseRunner
-from .isolation import Precheck, Ranks
+from ..launch import Launcher, RankPool
+from ..store import Case, Records
 from .outcome import CaseFailed
+from .sides import Side
 
 
-@dataclass
-class CaseState:
-    """Where one case stands."""
+class StoppingRule:
+    """Decides how many launches and rounds each case gets. This base class takes the config's numbers."""
 
-    case: Case
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    files: dict[str, bytes] = field(default_factory=dict)
-    timings: list[Timings] = field(default_factory=list)
-    launches: int = 0
+    def __init__(self, sides: Sequence[Side], on_progress: Callable[[str], None]) -> None:
+        self.sides = sides
+        self.states = sides[-1].states
+        """The last side's states. All sides have had equally many launches of a case."""
+        self.on_progress = on_progress
 
-    @property
-    def admitted(self) -> list[Contender]:
-        passed = {label for label, verdict in self.verdicts.items() if verdict.status == "pass"}
-        return [contender for contender in self.case.contenders if contender.label in passed]
+    def labels(self, case: Case) -> list[str]:
+        """List the contenders that pass in the case on every side, and are not yet settled."""
+        if any(case.id not in side.states for side in self.sides):
+            return []
+        *others, last = ([one.label for one in side.states[case.id].passing] for side in self.sides)
+        wanted = set(last).intersection(*others) - self.states[case.id].settled
+        return [label for label in last if label in wanted]
 
-    @property
-    def pending(self) -> bool:
-        return bool(self.admitted) and self.launches < self.case.launches
+    def launches(self) -> Iterator[Iterable[Case]]:
+        """Yield the cases of each further launch. They share its ranks as far as their sizes allow."""
+        states = self.states.values()
+        while pending := [one for one in states if one.passing and one.launches < one.case.launches]:
+            behind = max(pending, key=lambda one: one.case.launches - one.launches)
+            self.on_progress(f"timing, launch {behind.launches + 1} of {behind.case.launches}")
+            yield [state.case for state in pending]
 
-    def records(self) -> Records:
-        return Records(list(self.verdicts.values()), self.timings, files=self.files)
+    def rounds(self, case: Case) -> Iterable[list[str] | None]:
+        """Yield the contenders of each further round of a launch. None means all, in a random order."""
+        return [None] * case.rounds
 
-    def keep(self, runner: CaseRunner) -> None:
-        self.timings += runner.timings()
-        self.launches += 1
-        for contender in self.admitted:
-            earlier, verdict = self.verdicts[contender.label], runner.verdict(contender.label)
-            error = max(earlier.error or 0.0, verdict.error or 0.0)
-            self.verdicts[contender.label] = verdict.model_copy(update={"error": error})
 
-    def restart(self, records: Records) -> None:
-        """Take new verdicts. Times taken in the company of a faulty contender are suspect, so all go."""
-        self.verdicts |= {verdict.contender: verdict for verdict in records.verdicts}
-        self.files |= records.files
-        self.timings, self.launches = [], 0
-
-    def abandon(self, failure: CaseFailed) -> None:
-        for contender in self.admitted:
-            self.restart(failure.records(self.case, contender))
+def time_sides(rule: StoppingRule) -> None:
+    """Time the rule's sides until it is satisfied. Each side keeps its own results."""
+    for cases in rule.launches():
+        with RankPool() as pool:  # A new pool, so that no launch is timed in ranks that have run anything.
+            shared: list[str] = []
+            for case in filter(rule.labels, cases):
+                shared.append(case.id)
+                if failed := _time_launch(rule, pool, case):
+                    pool.discard()
+                    _start_again(rule.sides, *failed, shared)
+                    shared = []
 
 
 def time_cases(launcher: Launcher, cases: Sequence[Case], on_progress: Callable[[str], None]) -> Records:
-    """A verdict for each implementation in each case, and timings for those that passed."""
-    precheck = Precheck(launcher)
-    states = admit_all(precheck, cases, on_progress).values()
-    while pending := [state for state in states if state.pending]:
-        furthest_behind = max(pending, key=lambda state: state.case.launches - state.launches)
-        on_progress(f"timing, launch {furthest_behind.launches + 1} of {furthest_behind.case.launches}")
-        _launch(launcher, precheck, pending)
-    records = Records()
-    for state in states:
-        records.extend(state.records())
-    return records
+    """Return a verdict for each implementation in each case, and the timings of those that passed."""
+    side = Side(launcher, cases, on_progress)
+    time_sides(StoppingRule([side], on_progress))
+    return side.records()
 
 
-def admit_all(
-    precheck: Precheck, cases: Sequence[Case], on_progress: Callable[[str], None]
-) -> dict[str, CaseState]:
-    """Verify each implementation alone on the data of each case that lists it."""
-    states = {case.id: CaseState(case) for case in cases}
-    entries = (contender for case in cases for contender in case.contenders if contender.role == "metric")
-    for contender in dict.fromkeys(entries):
-        on_progress(f"verifying {contender.label}")
-        for case_id, records in precheck.examine(cases, contender).items():
-            states[case_id].restart(records)
-    for case_id, failure in precheck.broken.items():
-        states[case_id].abandon(failure)
-    return states
+def _time_launch(rule: StoppingRule, pool: RankPool, case: Case) -> tuple[Side, CaseFailed] | None:
+    """Time one launch of a case on every side. If it fails, return the side on which it did, and how."""
+    order = rule.sides[:: -1 if rule.states[case.id].launches % 2 else 1]
+    with ExitStack() as leases:
+        groups = [
+            leases.enter_context(pool.lease(side.launcher, case.world_size, threads=case.threads))
+            for side in order
+        ]
+        runners = {}
+        try:
+            for side, group in zip(order, groups, strict=True):
+                runners[side] = side.start(group, case.id, rule.labels(case))
+            for labels in rule.rounds(case):
+                # Strictly in turn: a side that went twice running would find its caches warm.
+                for side in order:
+                    runners[side].round(labels)
+        except CaseFailed as failure:
+            return side, failure
+    for side, runner in runners.items():
+        side.states[case.id].add_launch(runner)
+    return None
 
 
-def _launch(launcher: Launcher, precheck: Precheck, states: Sequence[CaseState]) -> None:
-    earlier: list[CaseState] = []
-    with Ranks(launcher) as ranks:
-        for state in states:
-            case = state.case
-            contenders = state.admitted + [entry for entry in case.contenders if entry.role != "metric"]
-            try:
-                runner = CaseRunner(
-                    ranks.group(case), case, contenders, state.launches, precheck.known[case.id]
-                )
-                for _ in range(case.rounds):
-                    runner.round()
-            except CaseFailed as failure:
-                ranks.close()
-                investigate(precheck, state, failure, earlier)
-                earlier = []
-            else:
-                state.keep(runner)
-                earlier.append(state)
-
-
-def investigate(
-    precheck: Precheck, state: CaseState, failure: CaseFailed, earlier: Sequence[CaseState] = ()
-) -> None:
-    """Settle a failure in a shared launch, whose ranks had run the `earlier` cases before this one.
-
-    Always leaves fewer contenders, so that timing again comes to an end.
-    """
-    if _expel_culprit(precheck, [state], failure):
-        return
-    if precheck.workload_fails(state.case, failure.passes):
-        state.abandon(precheck.broken[state.case.id])
-    # A fault can build up over the cases, as a leak does.
-    elif not earlier or not _expel_culprit(precheck, [*earlier, state], failure):
-        state.abandon(_of_nobody(failure))
-
-
-def _expel_culprit(precheck: Precheck, states: Sequence[CaseState], failure: CaseFailed) -> bool:
-    """Rerun the last case's contenders alone, first the one whose turn it was, until one of them fails."""
-    rounds = max(state.case.rounds for state in states)
-    for suspect in sorted(states[-1].admitted, key=lambda contender: contender.label != failure.label):
-        entered = {state.case.id: state for state in states if suspect in state.admitted}
-        found = precheck.examine([state.case for state in entered.values()], suspect, rounds)
-        faults = {key: records for key, records in found.items() if records.verdicts[0].status != "pass"}
-        for case_id, records in faults.items():
-            if case_id in precheck.broken:
-                entered[case_id].abandon(precheck.broken[case_id])
-            else:
-                entered[case_id].restart(records)
-        if faults:
-            return True
-    return False
-
-
-def _of_nobody(failure: CaseFailed) -> CaseFailed:
-    """The one whose turn it was may be a victim, and the others are not cleared: nobody can be ranked."""
-    moment = f"the turn of {failure.label}" if failure.label else "its set-up"
-    reason = (
-        f"no implementation fails alone, but their shared launch did, in {moment} ({failure}). One of them "
-        "disturbs another or fails only now and then; run fewer together to find out which"
-    )
-    return replace(failure, status="error", reason=reason, evidence={"cause": SHARED_LAUNCH})
+def _start_again(sides: Sequence[Side], failed: Side, failure: CaseFailed, case_ids: list[str]) -> None:
+    """Find who is to blame. A case whose times that side then drops starts again on every side."""
+    failed.blame(case_ids, failure)
+    for case_id in case_ids:
+        if not failed.states[case_id].launches:
+            for side in sides:
+                side.states[case_id].restart(Records())

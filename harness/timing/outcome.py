@@ -1,4 +1,4 @@
-"""What a rank reports of a turn, and how a bench reports a failure."""
+"""What a rank reports on a turn, and the exception for a turn that failed."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +23,7 @@ class Times:
 
 @dataclass(frozen=True)
 class ValueCheck:
-    """One rank's value at the end of one epoch. Values are as `plain` gives them."""
+    """The comparison of one rank's value at the end of one epoch. Values are in their stored form."""
 
     status: Status
     reason: str = ""
@@ -39,7 +39,7 @@ class Turn:
     times: Times
     updates: int
     input_bytes: int | None
-    """Of all the updates together; None where the inputs were not looked at."""
+    """The size of all the updates' inputs together, or None if they were not recorded."""
     checks: list[ValueCheck]
 
 
@@ -57,9 +57,9 @@ class CaseFailed(Exception):
     status: Status
     reason: str
     label: str | None
-    """Whose turn it was, or None during the workload's set-up."""
+    """The contender whose turn it was, or None during the workload's set-up."""
     passes: int
-    """How many passes over the workload the bench had begun."""
+    """How many passes over the workload the launch had begun."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """Further fields of the verdict."""
     log: str = ""

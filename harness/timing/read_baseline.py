@@ -20,8 +20,8 @@ _FEWEST_READS = 8
 class PlainRead:
     """Reads each argument in whichever way is fastest here.
 
-    No one way will do: summing float16 on a CPU is bound by arithmetic, not memory, and on small inputs the
-    call itself is the cost. A slow floor would flatter every implementation that is held to it.
+    No way always wins: summing float16 on a CPU is bound by arithmetic, not memory, and on small inputs the
+    call itself is the cost. A slow baseline would make every implementation look better.
     """
 
     def __init__(self, pool: Sequence[Batch], synchronize: Callable[[], None]) -> None:
@@ -41,7 +41,7 @@ class PlainRead:
 
 
 def ways_to_read(tensor: Tensor) -> list[Read]:
-    """Reductions that each load every byte of a contiguous tensor and write next to nothing."""
+    """List reductions that each load every byte of a contiguous tensor and write next to nothing."""
     raw = tensor.view(-1).view(torch.uint8)
     words = raw.view(next(width for width in _WIDTHS if len(raw) % width.itemsize == 0))
     ways: list[Read] = [tensor.sum, partial(words.sum, dtype=words.dtype), words.max]
@@ -53,7 +53,7 @@ def ways_to_read(tensor: Tensor) -> list[Read]:
 
 
 def _fastest(ways_by_batch: list[list[Read]], synchronize: Callable[[], None]) -> Sequence[Read]:
-    """Tries each way on the whole pool, so that it meets the cache as the timed loop will."""
+    """Time each way on the whole pool, so that the cache is as in the timed loop, and return the best."""
     ways = list(zip(*ways_by_batch, strict=True))
     repeats = -(-_FEWEST_READS // len(ways_by_batch))
 

@@ -1,4 +1,4 @@
-"""Keeps what a metric was given where the metric cannot reach it, and notices if the originals change."""
+"""Copies the batches that a metric is given, for the reference, and notices if the originals change."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,18 +27,18 @@ class InputRecorder(ABC):
 
     @abstractmethod
     def spare(self) -> Batch | None:
-        """A batch for an update whose result is thrown away."""
+        """Return a batch for an update whose result is thrown away."""
 
     @abstractmethod
     def changed(self) -> tuple[int, int] | None:
-        """The index of the first batch that differs from its copy, and of the argument that does."""
+        """Return the index of the first batch that differs from its copy, and that of the argument."""
 
     def updates_done(self) -> None:  # noqa: B027 - only reused buffers need it
-        """Called between the two spans."""
+        """Do untimed work after the updates and before the compute."""
 
 
 class FixedRecorder(InputRecorder):
-    """The copies are made once, so a timed loop runs over the workload's own list with nothing between."""
+    """Copies a fixed workload's batches once, so that the timed loop runs over the workload's own list."""
 
     def __init__(self, workload: FixedBatches) -> None:
         self._schedule = workload.schedule
@@ -85,7 +85,7 @@ class LiveRecorder(InputRecorder):
 
 
 class ReusedRecorder(LiveRecorder):
-    """For a workload that may overwrite a batch to make the next, so that the originals prove nothing later.
+    """Records a workload that may overwrite a batch to make the next, which must not count as a change.
 
     A second copy, taken as `update()` returns, shows what the update did; comparing there and then would
     stall a GPU. A third, taken once the workload has stopped writing, shows what `compute()` did.
@@ -136,7 +136,7 @@ def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[in
 
 
 def _identical(tensor: Tensor, copy: Tensor) -> bool:
-    """Bit for bit, so that NaN equals NaN."""
+    """Compare bit for bit, so that NaN equals NaN."""
     if (tensor.shape, tensor.dtype) != (copy.shape, copy.dtype):
         return False
     integers = _INTEGERS[tensor.element_size()]

@@ -1,4 +1,4 @@
-"""The timed spans of one turn."""
+"""Takes the timed spans of one turn."""
 
 from collections.abc import Callable, Iterable
 from time import perf_counter
@@ -61,6 +61,6 @@ class Stopwatch(Observer):
         self._rank.note("reset()")  # What follows, if the pass has another epoch.
 
     def times(self) -> Times:
-        """Summed over the epochs."""
+        """Return each span, summed over the turn's epochs."""
         wall, device = self._wall, self._device
         return Times(wall["update"], wall.get("compute"), device.get("update"), device.get("compute"))

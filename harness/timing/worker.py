@@ -1,4 +1,4 @@
-"""A rank's side of a bench. It decides nothing: the supervisor names each turn, so ranks cannot disagree."""
+"""Runs turns in a rank. It decides nothing: the supervisor names each turn, so ranks cannot disagree."""
 
 import gc
 from dataclasses import replace
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..catalog import input_kind
-from ..inputs.batch import leaves, to_numpy
+from ..inputs.batch import leaves
+from ..inputs.tensors import copy_result
 from ..launch import Rank
 from ..plugins import registry
 from ..plugins.contract import Metric, Unsupported
@@ -17,17 +17,17 @@ from ..store import Case, Contender
 from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
+from .gathering import ExpectedCache, Gatherer
 from .outcome import Declined, Turn, ValueCheck
 from .read_baseline import PlainRead
 from .recorder import recorder_for
-from .referee import Answers, Referee
 from .stopwatch import Stopwatch
 
-_WORKER, _METRICS = "timing.station", "timing.metrics"
+_WORKER, _METRICS = "timing.worker", "timing.metrics"
 
 
 def clear(rank: Rank) -> None:
-    """Drop the last case's data before the next one's is made."""
+    """Free the last case's data before the next one's is made."""
     rank.state.pop(_WORKER, None)
     rank.state[_METRICS] = {}
     gc.collect()
@@ -45,7 +45,7 @@ def build(rank: Rank, case: Case, contender: Contender) -> Declined | None:
     return None
 
 
-def set_up(rank: Rank, case: Case, known: Answers) -> None:
+def set_up(rank: Rank, case: Case, known: ExpectedCache) -> None:
     rank.note("the workload's set-up")
     rank.state[_WORKER] = TimingWorker(rank, case, rank.state[_METRICS], known)
 
@@ -62,18 +62,18 @@ def take_turn(rank: Rank, contender: Contender) -> Turn | Declined:
         gc.enable()
 
 
-def answers(rank: Rank) -> Answers:
+def cache(rank: Rank) -> ExpectedCache:
     worker: TimingWorker = rank.state[_WORKER]
-    return worker.referee.answers if rank.index == 0 else {}
+    return worker.gatherer.cache if rank.index == 0 else {}
 
 
 class TimingWorker:
-    def __init__(self, rank: Rank, case: Case, metrics: dict[str, Metric], known: Answers) -> None:
-        self.referee = Referee(rank, case, known)
+    def __init__(self, rank: Rank, case: Case, metrics: dict[str, Metric], known: ExpectedCache) -> None:
+        self.gatherer = Gatherer(rank, case, known)
         self._rank = rank
         self._threads = case.threads
         self._metrics = metrics
-        self._columns = input_kind(registry.find_definition(case.metric.name).inputs).columns
+        self._columns = registry.find_definition(case.metric.name).kind.columns
         self._workload = open_workload(case, rank.device)
         self._recorder = recorder_for(self._workload, rank.note)
 
@@ -91,20 +91,20 @@ class TimingWorker:
             input_bytes += sum(leaf.nbytes for leaf in leaves(tuple(self._recorder.inputs)))
             checks.append(self._judge(value, contender))
 
-        observer = Stopwatch(self._rank, self._recorder, check)
+        stopwatch = Stopwatch(self._rank, self._recorder, check)
         metric = self._metric(contender)
-        reset = None if metric is None else self._lead_in(metric)
-        self._run(self._workload, metric, observer)
-        times = replace(observer.times(), reset=reset)
+        reset = None if metric is None else self._prime(metric)
+        self._run(self._workload, metric, stopwatch)
+        times = replace(stopwatch.times(), reset=reset)
         if contender.role != "metric":
             times = replace(times, compute=None, device_compute=None, reset=None)
         return Turn(times, updates, input_bytes, checks)
 
     def _data_turn(self) -> Turn:
-        """No predictions are made, so there is nothing to copy or judge."""
-        observer = Stopwatch(self._rank, None, lambda value: None)
-        self._run(self._workload.data_only(), None, observer)
-        return Turn(observer.times(), 0, None, [])
+        """Time the loading of the data alone. It makes no predictions, so there is nothing to judge."""
+        stopwatch = Stopwatch(self._rank, None, lambda value: None)
+        self._run(self._workload.data_only(), None, stopwatch)
+        return Turn(stopwatch.times(), 0, None, [])
 
     def _metric(self, contender: Contender) -> Metric | None:
         if contender.role == "plain-read" and contender.label not in self._metrics:
@@ -112,8 +112,8 @@ class TimingWorker:
             self._metrics[contender.label] = PlainRead(self._workload.pool, self._rank.synchronize)
         return self._metrics.get(contender.label)
 
-    def _lead_in(self, metric: Metric) -> float:
-        """Returns the seconds of a reset, which no phase counts and where work could otherwise hide."""
+    def _prime(self, metric: Metric) -> float:
+        """Reset, and make an untimed update. Return the reset's seconds, since work could hide there."""
         self._rank.note("reset()")
         self._rank.synchronize()
         started = perf_counter()
@@ -126,17 +126,17 @@ class TimingWorker:
             metric.update(*spare)
         return seconds
 
-    def _run(self, workload: Workload, metric: Metric | None, observer: Stopwatch) -> None:
+    def _run(self, workload: Workload, metric: Metric | None, stopwatch: Stopwatch) -> None:
         self._rank.note("the workload")
         workload.rewind()
         self._rank.note("reset()")
-        workload.run(metric, observer)
+        workload.run(metric, stopwatch)
 
     def _judge(self, value: Any, contender: Contender) -> ValueCheck:
         self._rank.note("reading the result of compute()")
-        value = to_numpy(value)
-        answer = self.referee.answer(self._recorder.inputs, self._workload.padded_rows)
-        checked = answer.judge(value if contender.role == "metric" else answer.expectation.value)
+        value = copy_result(value)
+        expected = self.gatherer.expected(self._recorder.inputs, self._workload.padded_rows)
+        checked = expected.judge(value if contender.role == "metric" else expected.expectation.value)
         if change := self._recorder.changed():
             batch, argument = change
             reason = f"changed its input: {self._columns[argument]} of batch {batch}"

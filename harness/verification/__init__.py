@@ -1,6 +1,16 @@
-"""Scenarios that hold an implementation to its definition, and what is made of their failures.
+"""Puts one implementation of a metric through the scenarios, and explains each failure.
 
-`verify_subject` loads on first use, so that the scenarios can be listed without torch.
+scenario    A named hard case, such as "empty-rank". It yields programs for each world size.
+program     A list of steps for the ranks, as plain data: build, update, compute and reset.
+outcome     How one run of a program ended: passed, wrong, hung, crashed, raised or skipped.
+condition   What makes a scenario hard, which a program of another scenario may hold by chance.
+cause       What several failures of an implementation seem to have in common.
+reproducer  A failing program, shrunk and written out as a script.
+
+    scenarios -> expected -> program_runner, worker -> outcome -> diagnosis, shrinking -> reproducers
+
+`subject` goes through those modules in that order. Only `worker`, with `input_modes` and `side_effects`, runs
+in the ranks. `verify_subject` loads on first use, so that the scenarios can be listed without torch.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -1,26 +1,25 @@
-"""Which scenarios' hardships a program holds, whatever it was made for.
+"""Detects the hard conditions in a program, such as an empty rank or uneven rows.
 
-Two failures that look alike have one cause if the second's program holds the hardship of the first. And a
-shrinker that brings in a hardship known to fail has swapped one fault for another.
+Each condition is named after the scenario that is about it. Two failures that look alike have one cause if
+the later one's program holds the earlier one's condition. A shrinker that brings in a condition which is
+known to fail has swapped one fault for another.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
 
-import numpy as np
+from ..inputs import InputKind
+from .program import Compute, ComputeScope, Program, Reset, Update
 
-from .program import Compute, ComputeScope, Program, Reset, Rows, Update
 
-
-def conditions(program: Program, inputs: str) -> set[str]:
-    """Names of scenarios. `inputs` is the metric's kind of inputs."""
+def conditions(program: Program, kind: InputKind) -> set[str]:
     scopes = list(program.scopes())
     found = {"reset"} if any(isinstance(step, Reset) for step in program.steps) else set()
     for scope in scopes:
         for group in scope.groups:
             found.update(_of_shards(scope, group))
             if (rows := scope.rows(group)) is not None:
-                found.update(_of_rows(rows, inputs))
+                found.update(kind.conditions(rows.listed(), len(rows)))
     for earlier, later in pairwise(scopes):
         if earlier.build is later.build:
             found.update(_between(program, earlier, later))
@@ -39,16 +38,6 @@ def _of_shards(scope: ComputeScope, group: tuple[int, ...]) -> Iterator[str]:
         "single-row": 1 in sizes,
     }
     return (name for name, holds in held.items() if holds)
-
-
-def _of_rows(rows: Rows, inputs: str) -> Iterator[str]:
-    scores = rows.columns[0]
-    if inputs == "classification":
-        seen = min(len(np.unique(rows.columns[1])), len(np.unique(scores.argmax(axis=1))))
-        if seen < scores.shape[1]:
-            yield "absent-class"
-    elif inputs in ("ranking", "examples", "regression") and len(np.unique(scores)) < len(rows):
-        yield "ties"
 
 
 def _between(program: Program, earlier: ComputeScope, later: ComputeScope) -> Iterator[str]:

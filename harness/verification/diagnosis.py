@@ -1,18 +1,20 @@
-"""What lies behind a failure: whether it is distributed, which others share its cause, its smallest form."""
+"""Finds out whether a failure is distributed, which others share its cause, and its smallest form."""
 
 import time
 from dataclasses import dataclass, field
 
+from ..oracle import Oracle
 from .conditions import conditions
+from .expected import attach_expected
 from .outcome import Outcome
 from .program import Program
 from .program_runner import ProgramRunner
-from .referee import Referee
 from .shrinking import shrink
 
 _AMBIGUOUS = ("value", "form", "hang", "crash")
 """The kinds of failure that many causes have in common. Any other symptom names its cause."""
 _NEVER_GAINED = {"empty-rank", "one-rank-updates"}
+"""The conditions that shrinking must not bring in, even if their own scenarios have not failed."""
 _CLEAR_ERROR = 0.01
 
 
@@ -20,43 +22,44 @@ _CLEAR_ERROR = 0.01
 class Cause:
     name: str
     scenario: str
-    """The first that showed it."""
+    """The first scenario that showed it."""
     symptom: str
     distributed: bool | None
     finite: bool
     """Whether the error was a number."""
     seconds_left: float
-    """For shrinking."""
+    """The time that is left for shrinking its failures."""
     reproducers: dict[str, str] = field(default_factory=dict)
-    """By scenario."""
+    """The path of the reproducer for each scenario."""
 
 
 class Diagnosis:
     def __init__(
-        self, runner: ProgramRunner, referee: Referee, failed: set[str], shrink_seconds: float
+        self, runner: ProgramRunner, oracle: Oracle, failed: set[str], shrink_seconds: float
     ) -> None:
         self._runner = runner
-        self._referee = referee
-        # Where even shards fail, every hardship does, and none of them is the reason.
+        self._oracle = oracle
+        # Where even shards fail, every condition does, and none of them is the reason.
         self._failing_conditions = _NEVER_GAINED | (set() if "even" in failed else failed)
         self._shrink_seconds = shrink_seconds
         self._causes: list[Cause] = []
 
     def in_one_process(self, outcome: Outcome) -> Outcome | None:
-        """How the same batches fare on a single rank; None if that cannot be told."""
+        """Run the same batches on a single rank. Return None if that can say nothing."""
         if outcome.program.world_size == 1:
             return outcome
-        program = self._referee.brief(outcome.program.in_one_process())
+        program, _ = attach_expected(outcome.program.in_one_process(), self._oracle)
         if program is None:
             return None
-        alone = self._runner.play(program)
+        alone = self._runner.run(program)
         if alone.failed and not alone.fresh:
-            alone = self._runner.play(program, fresh=True)
+            alone = self._runner.run(program, fresh=True)
         if alone.failed:
-            self._runner.close()
+            self._runner.pool.discard()
         return None if alone.status == "skipped" else alone
 
     def cause(self, metric: str, scenario: str, outcome: Outcome, distributed: bool | None) -> Cause:
+        """Return the earlier cause that explains this failure, or else a new one."""
         held = {"even", scenario, *self._conditions(outcome.program)}
         finite = outcome.error is not None
         for cause in self._causes:
@@ -78,32 +81,32 @@ class Diagnosis:
         return self._causes[-1]
 
     def smallest(self, outcome: Outcome, cause: Cause) -> Outcome:
-        """Shrunk in what time the cause has left, and seen to fail in fresh ranks."""
+        """Shrink the failure in the time that its cause has left, and confirm it in fresh ranks."""
         if outcome.program.heavy or cause.seconds_left <= 0:
             return outcome
         deadline = time.monotonic() + cause.seconds_left
         small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=False), deadline)
         if not small.fresh and not self._attempt(outcome, small.program, fresh=True):
             small = shrink(outcome, lambda program: self._attempt(outcome, program, fresh=True), deadline)
-        self._runner.close()
+        self._runner.pool.discard()
         cause.seconds_left = deadline - time.monotonic()
         return small
 
     def _attempt(self, original: Outcome, candidate: Program, *, fresh: bool) -> Outcome | None:
         if (self._conditions(candidate) - self._conditions(original.program)) & self._failing_conditions:
             return None
-        program = self._referee.brief(candidate)
+        program, _ = attach_expected(candidate, self._oracle)
         if program is None:
             return None
-        outcome = self._runner.play(program, fresh=fresh)
+        outcome = self._runner.run(program, fresh=fresh)
         return outcome if outcome.symptom == original.symptom and _as_clear(outcome, original) else None
 
     def _conditions(self, program: Program) -> set[str]:
-        return conditions(program, self._referee.definition.inputs)
+        return conditions(program, self._oracle.definition.kind)
 
 
 def _as_clear(outcome: Outcome, original: Outcome) -> bool:
-    """Left alone, a shrinker ends at the very edge of the tolerance, where nobody would believe it."""
+    """Tell whether the error is still large. Shrinking would else end just outside the tolerance."""
     if outcome.kind != "value" or outcome.error is None:
         return True
     return outcome.error >= min(_CLEAR_ERROR, _CLEAR_ERROR if original.error is None else original.error / 2)

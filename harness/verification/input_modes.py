@@ -5,49 +5,59 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 Call = Callable[..., object]
 
 BUFFERS: dict[Any, Tensor] = {}
 
 
-def plain(update: Call, *inputs: Tensor) -> None:
+def plain(update: Call, *inputs: Any) -> None:
     update(*inputs)
 
 
-def strided(update: Call, *inputs: Tensor) -> None:
-    """Every second element of a wider tensor."""
-    update(*(torch.stack([x, torch.zeros_like(x)], dim=-1)[..., 0] for x in inputs))
+def strided(update: Call, *inputs: Any) -> None:
+    """Pass each tensor as every second element of a wider one."""
+    update(*tree_map_only(Tensor, lambda x: torch.stack([x, torch.zeros_like(x)], dim=-1)[..., 0], inputs))
 
 
-def transposed(update: Call, *inputs: Tensor) -> None:
-    """Dense, but with the rows as the innermost dimension."""
-    update(*(x.transpose(0, -1).contiguous().transpose(0, -1) for x in inputs))
+def transposed(update: Call, *inputs: Any) -> None:
+    """Pass each tensor dense, but with the rows as the innermost dimension."""
+    update(*tree_map_only(Tensor, lambda x: x.transpose(0, -1).contiguous().transpose(0, -1), inputs))
 
 
-def unaligned(update: Call, *inputs: Tensor) -> None:
-    """Contiguous, but starting one element into its storage."""
-    update(*(torch.cat([x.new_zeros(1), x.flatten()])[1:].view(x.shape) for x in inputs))
+def unaligned(update: Call, *inputs: Any) -> None:
+    """Pass each tensor contiguous, but starting one element into its storage."""
+    update(*tree_map_only(Tensor, lambda x: torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x), inputs))
 
 
-def reused(update: Call, *inputs: Tensor) -> None:
-    """In buffers that are overwritten afterwards, as a CUDA graph's outputs or a staging area are."""
-    buffers = [BUFFERS.setdefault((i, x.shape, x.dtype), x.clone()).copy_(x) for i, x in enumerate(inputs)]
-    update(*buffers)
+def reused(update: Call, *inputs: Any) -> None:
+    """Pass the batch in buffers that are overwritten afterwards, as a CUDA graph's outputs are."""
+    buffers: list[Tensor] = []
+
+    def into_buffer(x: Tensor) -> Tensor:
+        buffers.append(BUFFERS.setdefault((len(buffers), x.shape, x.dtype), x.clone()))
+        return buffers[-1].copy_(x)
+
+    update(*tree_map_only(Tensor, into_buffer, inputs))
     for buffer in buffers:
         buffer.zero_()
 
 
-def with_grad(update: Call, *inputs: Tensor) -> None:
-    """As in a training step: what a model gives is part of a graph, and the second input is data."""
-    update(*(x if i == 1 else x.detach().requires_grad_().clone() for i, x in enumerate(inputs)))
+def with_grad(update: Call, *inputs: Any) -> None:
+    """Pass floats as part of an autograd graph, as in training. The second argument is data, and is not."""
+    tracked = tree_map_only(
+        Tensor, lambda x: x.detach().requires_grad_(x.is_floating_point()).clone(), inputs
+    )
+    update(tracked[0], *inputs[1:2], *tracked[2:])
 
 
-def in_inference_mode(update: Call, *inputs: Tensor) -> None:
+def in_inference_mode(update: Call, *inputs: Any) -> None:
     with torch.inference_mode():
-        update(*(x.clone() for x in inputs))
+        update(*tree_map_only(Tensor, Tensor.clone, inputs))
 
 
-def under_autocast(update: Call, *inputs: Tensor) -> None:
-    with torch.autocast(inputs[0].device.type):
+def under_autocast(update: Call, *inputs: Any) -> None:
+    on_gpu = any(isinstance(x, Tensor) and x.is_cuda for x in tree_leaves(inputs))
+    with torch.autocast("cuda" if on_gpu else "cpu"):
         update(*inputs)

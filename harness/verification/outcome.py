@@ -1,4 +1,4 @@
-"""How one play of a program ended, and the judging of what the ranks report."""
+"""Judges what the ranks report on a program, and records how it ended."""
 
 from __future__ import annotations
 
@@ -16,25 +16,26 @@ from .worker import RankReport
 
 UNFINISHED = "a collective was left unfinished"
 
-_FRAME = re.compile(r'File "(?!(?:.*/)?torch/|metricbench/verification/)(.*)", line (\d+)')
+_FRAME = re.compile(rf'File "(?!(?:.*/)?torch/|{__package__}/)(.*)", line (\d+)')
+"""Matches a stack's frames outside torch and this package, whose dots stand for its path's slashes."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: Status
     program: Program
-    """As far as it was played."""
+    """The program, up to the step at which it ended."""
     kind: str = ""
     """The fault: value, form, input, graph, alias, unfinished, refusal, hang, crash, error, reference."""
     reason: str = ""
     error: float | None = None
     rank: int | None = None
-    """The first that was at fault."""
+    """The first rank that was at fault."""
     values: Sequence[Any] = ()
     failure: Failure | None = None
     """Set if the ranks did not survive."""
     fresh: bool = False
-    """Whether the ranks had played nothing before."""
+    """Whether the ranks had run nothing before."""
 
     @property
     def failed(self) -> bool:
@@ -47,24 +48,23 @@ class Outcome:
 
     @property
     def site(self) -> str:
-        """The innermost line of the implementation at which the first rank stood."""
-        frames = _FRAME.findall(self.failure.ranks[self.failure.first_rank].stack) if self.failure else []
+        """The innermost line of the implementation at which the first failing rank was."""
+        frames = _FRAME.findall(self.failure.first.stack) if self.failure else []
         return ":".join(frames[-1]) if frames else ""
 
     @property
     def symptom(self) -> str:
-        """Equal for two failures that look alike, whatever the rows."""
+        """A text that is equal for two failures that look alike, whatever their rows."""
         if self.kind != "error" or self.failure is None:
             return self.kind
-        exception = self.failure.ranks[self.failure.first_rank].exception or ""
-        return f"{exception.partition(':')[0]} at {self.site}"
+        return f"{self.failure.first.exception_types[0]} at {self.site}"
 
 
-def judge(played: Program, reports: Sequence[RankReport]) -> Outcome:
-    """The reports on `played`, which ends with a `compute()`."""
-    if refusal := _refusal(played, dict(enumerate(reports))):
+def judge(program: Program, reports: Sequence[RankReport]) -> Outcome:
+    """Judge the ranks' reports on `program`, which ends with a `compute()`."""
+    if refusal := _refusal(program, dict(enumerate(reports))):
         return refusal
-    last = played.steps[-1]
+    last = program.steps[-1]
     assert isinstance(last, Compute)
     values = [report.value for report in reports]
     verdicts = {
@@ -74,54 +74,54 @@ def judge(played: Program, reports: Sequence[RankReport]) -> Outcome:
     }
     errors = [verdict.error for verdict in verdicts.values() if verdict.error is not None]
     error = max(errors) if len(errors) == len(verdicts) else None
-    if (side_effect := faults(played, reports)).failed:
+    if (side_effect := reported_faults(program, reports)).failed:
         return replace(side_effect, error=error, values=values)
     for rank, expectation in enumerate(last.expected):
         if expectation is not None and not verdicts[rank].passed:
             kind = "form" if form_mismatch(values[rank], expectation.value) else "value"
             return Outcome(
-                "wrong", played, kind, _on(rank, played, verdicts[rank].reason), error, rank, values
+                "wrong", program, kind, _on(rank, program, verdicts[rank].reason), error, rank, values
             )
-    return Outcome("pass", played, error=error)
+    return Outcome("pass", program, error=error)
 
 
-def faults(played: Program, reports: Sequence[RankReport]) -> Outcome:
-    """What the ranks have found for themselves."""
+def reported_faults(program: Program, reports: Sequence[RankReport]) -> Outcome:
+    """Return the first fault that a rank has noticed by itself, such as a changed input, or else a pass."""
     for rank, report in enumerate(reports):
         for kind, fault in report.faults.items():
             if fault:
-                reason = f"{UNFINISHED}: {fault}" if kind == "unfinished" else _on(rank, played, fault)
-                return Outcome("wrong", played, kind, reason, rank=rank)
-    return Outcome("pass", played)
+                reason = f"{UNFINISHED}: {fault}" if kind == "unfinished" else _on(rank, program, fault)
+                return Outcome("wrong", program, kind, reason, rank=rank)
+    return Outcome("pass", program)
 
 
-def broken(played: Program, failure: Failure, *, afterwards: bool = False) -> Outcome:
-    """`afterwards` says that the program itself went through, and the collective after it did not."""
-    if failure.status == "hang" and (refusal := _refusal(played, failure.results)):
+def of_failed_job(program: Program, failure: Failure, *, afterwards: bool = False) -> Outcome:
+    """Judge a hang, crash or exception. `afterwards` means that it came in the collective after the end."""
+    if failure.status == "hang" and (refusal := _refusal(program, failure.results)):
         return replace(refusal, failure=failure)
     kind, reason = failure.status, failure.reason
     if afterwards:
         return Outcome(
-            kind, played, "unfinished", f"{UNFINISHED}: {reason}", None, failure.first_rank, (), failure
+            kind, program, "unfinished", f"{UNFINISHED}: {reason}", None, failure.first_rank, (), failure
         )
-    values = [getattr(failure.results.get(rank), "value", None) for rank in range(played.world_size)]
-    return Outcome(kind, played, kind, reason, None, failure.first_rank, values, failure)
+    values = [getattr(failure.results.get(rank), "value", None) for rank in range(program.world_size)]
+    return Outcome(kind, program, kind, reason, None, failure.first_rank, values, failure)
 
 
-def _refusal(played: Program, reports: dict[int, RankReport | None]) -> Outcome | None:
-    """`Unsupported` skips a program only if all the ranks that merge with each other raise it."""
+def _refusal(program: Program, reports: dict[int, RankReport | None]) -> Outcome | None:
+    """Judge `Unsupported`, if a rank raised it. It is a skip only if all ranks of its group did."""
     reasons = {rank: report.refusal for rank, report in reports.items() if report and report.refusal}
     if not reasons:
         return None
-    build = next(step for step in reversed(played.steps) if isinstance(step, Build))
-    for group in build.groups or [tuple(range(played.world_size))]:
+    build = next(step for step in reversed(program.steps) if isinstance(step, Build))
+    for group in build.groups or [tuple(range(program.world_size))]:
         refusing = [rank for rank in group if rank in reasons]
         if 0 < len(refusing) < len(group):
             first, other = refusing[0], min(set(group) - set(refusing))
             reason = f"rank {first} raised Unsupported and rank {other} did not: {reasons[first]}"
-            return Outcome("error", played, "refusal", reason, rank=first)
-    return Outcome("skipped", played, reason=reasons[min(reasons)])
+            return Outcome("error", program, "refusal", reason, rank=first)
+    return Outcome("skipped", program, reason=reasons[min(reasons)])
 
 
-def _on(rank: int, played: Program, reason: str) -> str:
-    return f"rank {rank}: {reason}" if played.world_size > 1 else reason
+def _on(rank: int, program: Program, reason: str) -> str:
+    return f"rank {rank}: {reason}" if program.world_size > 1 else reason

@@ -1,6 +1,6 @@
-"""What a scenario comes to: steps for the ranks, as plain data.
+"""Programs: the steps that a scenario asks of the ranks, as plain data.
 
-The ranks play a program, the shrinker edits it, and a reproducer is the same program written out.
+The ranks run a program, the shrinker edits it, and a reproducer is the same program written out.
 """
 
 from __future__ import annotations
@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..catalog import Expectation
+from ..inputs.batch import Rows, concatenate
 
-Columns = tuple[NDArray[Any], ...]
 Groups = tuple[tuple[int, ...], ...]
 InputMode = Literal[
     "plain",
@@ -31,50 +30,36 @@ InputMode = Literal[
 HEAVY_ROWS = 2_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """A batch as runs of equal rows, so that a million of them are cheap to send and short to write down."""
-
-    columns: Columns
-    copies: NDArray[np.int64]
-    """The length of each listed row's run."""
-
-    def __len__(self) -> int:
-        return int(self.copies.sum())
-
-    def take(self, listed: slice | NDArray[Any]) -> Rows:
-        return Rows(tuple(column[listed] for column in self.columns), self.copies[listed])
-
-    def expand(self) -> Columns:
-        return tuple(np.repeat(column, self.copies, axis=0) for column in self.columns)
-
-
 @dataclass(frozen=True)
 class Build:
-    """Create an instance. It takes the place of any earlier one with its number."""
+    """Creates an instance of the metric. It takes the place of any earlier one with its number."""
 
     params: Mapping[str, Any]
     groups: Groups = ()
-    """The ranks of each process group, if not the default one. A rank in none of them stands by."""
+    """The ranks of each process group, if not the default one. A rank in none of them gets no instance."""
     instance: int = 0
 
 
 @dataclass(frozen=True)
 class Update:
+    """Gives one rank the same batch, `times` times over."""
+
     rank: int
     rows: Rows
-    """Already rounded to `dtype`."""
+    """Their floats are already rounded to `dtype`."""
     times: int = 1
     dtype: str = "float32"
     mode: InputMode = "plain"
     instance: int = 0
+    params: Mapping[str, Any] | None = None
+    """The parameters that the rows were drawn for. None if they suit any."""
 
 
 @dataclass(frozen=True)
 class Compute:
     instance: int = 0
     expected: tuple[Expectation | None, ...] = ()
-    """For each rank, once the referee has seen the program."""
+    """The expectation for each rank, which `attach_expected` fills in."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +72,7 @@ Step = Build | Update | Compute | Reset
 
 @dataclass(frozen=True)
 class ComputeScope:
-    """What one `compute()` should cover."""
+    """The updates that one `compute()` should cover, which is the step at `position`."""
 
     position: int
     build: Build
@@ -95,13 +80,13 @@ class ComputeScope:
     groups: Groups
 
     def rows(self, group: Iterable[int]) -> Rows | None:
+        """Join the rows of these ranks. Return None if they got none."""
         members = set(group)
         updates = [update for update in self.updates if update.rank in members and len(update.rows)]
         if not updates:
             return None
-        parts = zip(*(update.rows.columns for update in updates), strict=True)
         copies = np.concatenate([update.rows.copies * update.times for update in updates])
-        return Rows(tuple(map(np.concatenate, parts)), copies)
+        return Rows.of(concatenate([update.rows.listed() for update in updates]), copies)
 
 
 @dataclass(frozen=True)
@@ -119,7 +104,7 @@ class Program:
 
     @property
     def heavy(self) -> bool:
-        """Whether it takes so long that playing it again is to be avoided."""
+        """Whether it takes so long that running it again is to be avoided."""
         return sum(len(update.rows) * update.times for update in self.updates) > HEAVY_ROWS
 
     def with_steps(self, steps: Iterable[Step]) -> Program:
@@ -142,7 +127,7 @@ class Program:
                     yield ComputeScope(position, build, seen[step.instance], groups)
 
     def in_one_process(self) -> Program:
-        """The same batches, in the same order, on a single rank."""
+        """Return the program with the same batches, in the same order, on a single rank."""
         steps = list(self.steps)
         for position, step in enumerate(steps):
             if isinstance(step, Update):

@@ -1,64 +1,52 @@
-"""Ranks on which one subject's programs are played, kept from one program to the next."""
+"""Runs programs on one implementation, in ranks that are kept from one program to the next."""
 
 from dataclasses import replace
 
-from ..launch import Group, JobFailed, Launcher
+from ..launch import Group, JobFailed, Launcher, RankPool
 from ..store import Subject
 from . import worker
-from .outcome import Outcome, broken, faults, judge
+from .outcome import Outcome, judge, of_failed_job, reported_faults
 from .program import Compute, Program, Step
 
 
 class ProgramRunner:
-    """Holds one group at a time, of the size that the last program needed."""
-
-    def __init__(self, launcher: Launcher, subject: Subject) -> None:
+    def __init__(self, pool: RankPool, launcher: Launcher, subject: Subject) -> None:
+        self.pool = pool
         self._launcher = launcher
         self._subject = subject
-        self._group: Group | None = None
         self.history: list[Program] = []
-        """What the present ranks have played."""
+        """The programs that the most recent ranks have run."""
 
-    def play(self, program: Program, *, fresh: bool = False) -> Outcome:
-        """Play a program that the referee has seen, up to its first failure."""
-        if fresh or not self._fits(program):
-            self.close()
-        if self._group is None:
-            self._group = self._launcher.start(program.world_size, distributed=program.joined)
-        outcome = replace(self._play(self._group, program), fresh=not self.history)
-        self.history.append(outcome.program)
-        if outcome.failure or outcome.kind in ("refusal", "unfinished"):
-            self.close()
+    def run(self, program: Program, *, fresh: bool = False) -> Outcome:
+        """Run a program with its expectations up to its first failure. `fresh` takes new ranks."""
+        if fresh:
+            self.pool.discard()
+        with self.pool.lease(self._launcher, program.world_size, distributed=program.joined) as group:
+            history = self.history if group.calls else []
+            outcome = replace(self._run(group, program), fresh=not history)
+            self.history = [*history, outcome.program]
+            if outcome.kind in ("refusal", "unfinished"):  # The ranks are out of step.
+                group.close()
         return outcome
 
-    def close(self) -> None:
-        if self._group:
-            self._group.close()
-        self._group, self.history = None, []
-
-    def _fits(self, program: Program) -> bool:
-        return any(
-            (one.world_size, one.joined) == (program.world_size, program.joined) for one in self.history
-        )
-
-    def _play(self, group: Group, program: Program) -> Outcome:
+    def _run(self, group: Group, program: Program) -> Outcome:
         start = 0
         errors: list[float] = []
         for scope in program.scopes():
-            played = program.with_steps(program.steps[: scope.position + 1])
-            steps, start = [_without_answers(step) for step in played.steps[start:]], scope.position + 1
+            so_far = program.with_steps(program.steps[: scope.position + 1])
+            steps, start = [_without_expected(step) for step in so_far.steps[start:]], scope.position + 1
             try:
-                outcome = judge(played, group.call(worker.play, self._subject, steps, anew=not errors))
+                outcome = judge(so_far, group.call(worker.run_steps, self._subject, steps))
             except JobFailed as error:
-                return broken(played, error.failure)
+                return of_failed_job(so_far, error.failure)
             if outcome.status != "pass":
                 return outcome
             errors.append(outcome.error or 0.0)
         try:
-            return replace(faults(program, group.call(worker.finish)), error=max(errors))
+            return replace(reported_faults(program, group.call(worker.finish)), error=max(errors))
         except JobFailed as error:
-            return broken(program, error.failure, afterwards=True)
+            return of_failed_job(program, error.failure, afterwards=True)
 
 
-def _without_answers(step: Step) -> Step:
+def _without_expected(step: Step) -> Step:
     return Compute(step.instance) if isinstance(step, Compute) else step

@@ -1,50 +1,50 @@
-"""Playing the scenarios, many in the same ranks, without blaming one for what another left behind."""
+"""Runs many scenarios in the same ranks, without blaming one for what another has left behind."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..catalog import DEFINITIONS
+from ..oracle import Oracle
 from ..store.verdict import REFERENCE, Status
 from .conditions import conditions
+from .expected import attach_expected
 from .outcome import Outcome
 from .program import Program
 from .program_runner import ProgramRunner
-from .referee import Referee
 
-LEFTOVERS = "back-to-back"
-"""The scenario that takes a failure which does not show in ranks of its own."""
+_AFTER_ANOTHER = "back-to-back"
+"""The scenario that is blamed for a failure which does not show in fresh ranks."""
 _PLAIN = ("even", "no-group", "compute-twice", "update-after-compute", "reset")
 
 
 class ScenarioRunner:
-    def __init__(self, runner: ProgramRunner, referee: Referee) -> None:
+    def __init__(self, runner: ProgramRunner, oracle: Oracle) -> None:
         self._runner = runner
-        self._referee = referee
+        self._oracle = oracle
         self.outcomes: dict[tuple[str, int], Outcome] = {}
-        """By scenario and world size."""
-        self._without_reference = False
+        """The outcome for each scenario and world size."""
 
     @property
     def failed(self) -> set[str]:
         return {name for (name, _), outcome in self.outcomes.items() if outcome.failed}
 
     def run(self, name: str, programs: Sequence[Program]) -> None:
-        """A scenario fails with its first program that fails, and is skipped only if all of them are."""
-        if self._without_reference:
+        """Run a scenario. It fails with its first program that fails, and is skipped only if all are."""
+        if any(outcome.failed and outcome.kind == REFERENCE for outcome in self.outcomes.values()):
             return
-        outcomes = []
-        for program in filter(None, map(self._referee.brief, programs)):
-            outcomes.append(self._try(name, program))
-            if outcomes[-1].failed:
-                break
+        outcomes, undefined = [], ""
+        for drawn in programs:
+            program, undefined = attach_expected(drawn, self._oracle)
+            if program:
+                outcomes.append(self._run_program(name, program))
+                if outcomes[-1].failed:
+                    break
         if outcomes:
             worst = max(outcomes, key=lambda one: (one.failed, one.status == "pass", one.error or 0.0))
             self._record(name, worst)
-        elif programs and self._referee.definition.name not in DEFINITIONS:
+        elif programs and not self._oracle.definition.catalogued:
             # Hard rows may be outside a user's metric. Plain ones cannot be: then nothing would be checked.
-            self._without_reference = name in _PLAIN
-            reason = f"there is no right value to compare with: {self._referee.objection}"
-            status: Status = "error" if self._without_reference else "skipped"
+            status: Status = "error" if name in _PLAIN else "skipped"
+            reason = f"there is no right value to compare with: {undefined}"
             self._record(name, Outcome(status, programs[0], REFERENCE, reason))
 
     def _record(self, name: str, outcome: Outcome) -> None:
@@ -52,36 +52,37 @@ class ScenarioRunner:
         if key not in self.outcomes or not self.outcomes[key].failed:
             self.outcomes[key] = outcome
 
-    def _try(self, name: str, program: Program) -> Outcome:
+    def _run_program(self, name: str, program: Program) -> Outcome:
+        """Run a program. A failure counts only once it has shown in fresh ranks."""
         even = self.outcomes.get(("even", program.world_size))
         if even and even.status == "hang":
             return Outcome("skipped", program, reason="not tried, since even shards hang already")
-        # Where a failure is likely, starting afresh saves meeting it twice.
-        likely = self.failed & {name, "even", *conditions(program, self._referee.definition.inputs)}
-        history = list(self._runner.history)
-        outcome = first = self._runner.play(program, fresh=bool(likely) or program.heavy)
+        # Where a failure is likely, starting in fresh ranks saves running the program twice.
+        likely = self.failed & {name, "even", *conditions(program, self._oracle.definition.kind)}
+        history = self._runner.history
+        outcome = first = self._runner.run(program, fresh=bool(likely) or program.heavy)
         if first.failed and not first.fresh:
-            outcome = self._runner.play(program, fresh=True)
+            outcome = self._runner.run(program, fresh=True)
             if not outcome.failed:
                 self._explain(name, first, history, program)
         if outcome.failed:
-            self._runner.close()
+            self._runner.pool.discard()
         return outcome
 
     def _explain(self, name: str, first: Outcome, history: list[Program], program: Program) -> None:
-        """`program` passes alone, but failed after `history`. That is a fault too, though not its own."""
-        known = self.outcomes.get((LEFTOVERS, program.world_size))
+        """Record the fault of a `program` that passes in fresh ranks, but failed after `history`."""
+        known = self.outcomes.get((_AFTER_ANOTHER, program.world_size))
         if known and known.failed:
             return
         for before in (history[-1:], history) if len(history) > 1 else (history,):
             steps = [step for one in (*before, program) for step in one.steps]
-            outcome = self._runner.play(program.with_steps(steps), fresh=True)
-            self._runner.close()
+            outcome = self._runner.run(program.with_steps(steps), fresh=True)
+            self._runner.pool.discard()
             if outcome.failed:
                 reason = f"{name} fails only after another instance has run in the process: {outcome.reason}"
-                self._record(LEFTOVERS, replace(outcome, reason=reason))
+                self._record(_AFTER_ANOTHER, replace(outcome, reason=reason))
                 return
-        # A starved machine can look like a deadlock, but it cannot make a value wrong.
+        # An overloaded machine can look like a deadlock, but it cannot make a value wrong.
         if first.status != "hang":
-            reason = f"{name} failed once, and not when it was played again: {first.reason}"
-            self._record(LEFTOVERS, replace(first, reason=reason))
+            reason = f"{name} failed once, and not when it was run again: {first.reason}"
+            self._record(_AFTER_ANOTHER, replace(first, reason=reason))

@@ -1,4 +1,8 @@
-"""From a failing program to one with the fewest ranks, batches and rows that still fails."""
+"""Shrinks a failing program to one with the fewest ranks, batches and rows that still fails.
+
+A *reduction* yields candidates that are smaller than a program, and a *cut* shortens one update. Neither
+reads the rows, so shrinking works on any batch.
+"""
 
 import time
 from collections import Counter
@@ -8,15 +12,16 @@ from functools import partial
 
 import numpy as np
 
+from ..inputs.batch import Rows
 from .outcome import Outcome
-from .program import Build, Program, Rows, Step, Update
+from .program import Build, Program, Step, Update
 
 Attempt = Callable[[Program], Outcome | None]
-"""Plays a candidate; None unless it shows the same fault."""
+"""Runs a candidate, and returns its outcome if that shows the same fault."""
 
 
 def shrink(outcome: Outcome, attempt: Attempt, deadline: float) -> Outcome:
-    """Every candidate is smaller than the program it comes from, so this ends even without the deadline."""
+    """Apply the reductions until none helps or the deadline has passed."""
     while True:
         before = outcome
         for reduction in (_few_rows, _fewer_ranks, _fewer_rounds, _all_shorter, _fewer_steps, _one_shorter):
@@ -36,7 +41,7 @@ def _first(candidates: Iterator[Program], attempt: Attempt, deadline: float) -> 
 
 
 def _few_rows(program: Program) -> Iterator[Program]:
-    """A leap, first: where each attempt is a hang, there is time for little else."""
+    """Cut every batch to a few rows at once. If each attempt is a hang, there is time for little else."""
     for count in (1, 2, 4):
         if any(len(update.rows) > count for update in program.updates):
             yield program.with_steps(
@@ -46,8 +51,8 @@ def _few_rows(program: Program) -> Iterator[Program]:
 
 
 def _first_rows(rows: Rows, count: int) -> Rows:
-    first = rows.take(slice(count))
-    return Rows(first.columns, np.ones_like(first.copies))
+    first = rows.select(slice(count))
+    return replace(first, copies=np.ones_like(first.copies))
 
 
 def _fewer_ranks(program: Program) -> Iterator[Program]:
@@ -63,7 +68,7 @@ def _fewer_ranks(program: Program) -> Iterator[Program]:
 
 
 def _fewer_rounds(program: Program) -> Iterator[Program]:
-    """Without every rank's n-th update, which keeps even shards even."""
+    """Drop every rank's n-th update, which keeps even shards even."""
     counts: Counter[int] = Counter()
     rounds = []
     for step in program.steps:
@@ -81,7 +86,7 @@ def _fewer_steps(program: Program) -> Iterator[Program]:
 
 
 def _builds_come_first(steps: list[Step]) -> bool:
-    """Whether each step has its instance, and each batch the one that it was drawn for."""
+    """Tell whether each step has its instance, and each batch the parameters that it was drawn for."""
     builds: dict[int, Build] = {}
     for step in steps:
         if isinstance(step, Build):
@@ -94,13 +99,12 @@ def _builds_come_first(steps: list[Step]) -> bool:
 
 
 def _suits(update: Update, build: Build) -> bool:
-    scores = update.rows.columns[0]
     in_a_group = not build.groups or any(update.rank in group for group in build.groups)
-    return in_a_group and (scores.ndim != 2 or scores.shape[1] == build.params.get("num_classes"))
+    return in_a_group and update.params in (None, build.params)
 
 
 def _all_shorter(program: Program) -> Iterator[Program]:
-    """The same cut in every batch."""
+    """Make the same cut in every batch."""
     longest = max(len(update.rows.copies) for update in program.updates)
     for cut in _cuts(longest):
         steps = [cut(step) if isinstance(step, Update) else step for step in program.steps]
@@ -119,7 +123,7 @@ def _one_shorter(program: Program) -> Iterator[Program]:
 
 
 def _cuts(listed: int) -> Iterator[Callable[[Update], Update]]:
-    """Each gives back the very update that it cannot shorten. None leaves a batch empty."""
+    """Yield the cuts. None leaves a batch empty, and each returns the update itself if it cannot apply."""
     for divisor in (1 << 30, 2):
         yield partial(_fewer_times, divisor=divisor)
         yield partial(_shorter_runs, divisor=divisor)
@@ -134,16 +138,16 @@ def _fewer_times(update: Update, divisor: int) -> Update:
 def _shorter_runs(update: Update, divisor: int) -> Update:
     if (update.rows.copies == 1).all():
         return update
-    return replace(update, rows=Rows(update.rows.columns, np.maximum(1, update.rows.copies // divisor)))
+    return replace(update, rows=replace(update.rows, copies=np.maximum(1, update.rows.copies // divisor)))
 
 
 def _without(update: Update, gone: range) -> Update:
     kept = np.array([index not in gone for index in range(len(update.rows.copies))], dtype=bool)
-    return replace(update, rows=update.rows.take(kept)) if kept.any() and not kept.all() else update
+    return replace(update, rows=update.rows.select(kept)) if kept.any() and not kept.all() else update
 
 
 def _parts(length: int) -> Iterator[range]:
-    """Halves, then quarters, and so on down to single places; each from the end backwards."""
+    """Yield the halves of a range, then its quarters, down to single places; each size from the end."""
     size = length
     while size > 0:
         size = (size + 1) // 2

@@ -1,6 +1,6 @@
-"""Checks on what a metric does besides computing. Reproducers embed these, so they use torch alone.
+"""Checks for the side effects of a metric. Reproducers embed these, so they use torch alone.
 
-Each `fault()` is a sentence, or empty.
+Each `fault()` returns a sentence that says what is wrong, or an empty one.
 """
 
 import gc
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 
 def same(first: Tensor, second: Tensor) -> bool:
@@ -19,23 +20,28 @@ def same(first: Tensor, second: Tensor) -> bool:
     return bool(((first == second) | (first.isnan() & second.isnan())).all())
 
 
+def tensors_in(inputs: tuple[Any, ...]) -> list[tuple[int, Any]]:
+    """List the tensors of a batch, each with the index of the argument that holds it."""
+    return [(index, x) for index, one in enumerate(inputs) for x in tree_leaves(one) if isinstance(x, Tensor)]
+
+
 class InputCheck:
-    """The caller's tensors must stay as they were, during `update()` and ever after."""
+    """Notices a change to the caller's tensors, during `update()` or at any time after it."""
 
     def __init__(self) -> None:
         self.seen: list[tuple[int, Tensor, Tensor]] = []
         self.found = ""
 
     def around(self, update: Callable[..., object]) -> Callable[..., None]:
-        def watched(*inputs: Tensor) -> None:
-            before = [(x.detach().clone(), x.requires_grad) for x in inputs]
+        def checked(*inputs: Any) -> None:
+            before = [(index, x, x.detach().clone(), x.requires_grad) for index, x in tensors_in(inputs)]
             update(*inputs)
-            for index, (x, (copy, needed_grad)) in enumerate(zip(inputs, before, strict=True)):
+            for index, x, copy, needed_grad in before:
                 if not same(x.detach(), copy) or x.requires_grad != needed_grad:
                     self.found = self.found or f"update() changed the caller's tensor, argument {index + 1}"
                 self.seen.append((index, x.detach(), copy))
 
-        return watched
+        return checked
 
     def fault(self) -> str:
         changed = [index for index, x, copy in self.seen if not same(x, copy)]
@@ -45,20 +51,20 @@ class InputCheck:
 
 
 class GraphCheck:
-    """A graph that outlives its `update()` keeps the model's activations in memory."""
+    """Notices an autograd graph that outlives its `update()`, and so keeps activations in memory."""
 
     def __init__(self) -> None:
         self.tags: list[weakref.ref[Any]] = []
 
     def around(self, update: Callable[..., object]) -> Callable[..., None]:
-        def watched(*inputs: Any) -> None:
-            for x in inputs:
+        def checked(*inputs: Any) -> None:
+            for _, x in tensors_in(inputs):
                 if x.grad_fn is not None:
                     # The tag lives exactly as long as this node of the graph.
                     self.tags.append(weakref.ref(x.grad_fn.metadata.setdefault("tag", set())))
             update(*inputs)
 
-        return watched
+        return checked
 
     def fault(self) -> str:
         if any(tag() is not None for tag in self.tags):
@@ -68,7 +74,7 @@ class GraphCheck:
 
 
 class ResultCheck:
-    """A result belongs to the caller: later updates and resets must leave it alone."""
+    """Notices a result of `compute()` that a later update or reset changes."""
 
     def __init__(self) -> None:
         self.seen: list[tuple[Any, Tensor]] = []
@@ -88,7 +94,7 @@ class ResultCheck:
 
 
 def unfinished_collective(device: torch.device, group: Any = None) -> str:
-    """A collective that only some ranks have started is matched with this one in their stead."""
+    """Run an all-reduce, which goes wrong if only some ranks have started an earlier collective."""
     probe = torch.tensor([float(dist.get_rank(group) + 1)], device=device) / 1024
     dist.all_reduce(probe, group=group)
     size = dist.get_world_size(group)

@@ -1,19 +1,18 @@
-"""One implementation of one metric through the scenarios, from programs to records."""
+"""Verifies one implementation of one metric, and turns the outcomes into records."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
 from ..catalog import Definition
-from ..launch import Launcher
+from ..launch import Launcher, RankPool
+from ..oracle import Oracle
 from ..plugins.building import wrong_device
 from ..store import Records, Subject, Verdict, file_name, plain
 from ..store.verdict import REFERENCE
 from .diagnosis import Diagnosis
 from .outcome import Outcome
 from .program_runner import ProgramRunner
-from .referee import Referee
 from .reproducers import Reproducers
 from .scenario_runner import ScenarioRunner
 from .scenarios import NAMES, programs
@@ -30,34 +29,30 @@ def verify_subject(
     shrink_seconds: float,
     devices: tuple[str, ...] = ("cpu", "cuda"),
 ) -> Records:
-    """A verdict for each scenario and world size that applies, and a reproducer for each failure.
+    """Return a verdict for each scenario and world size that applies, and a reproducer for each failure.
 
     `devices` are those that the implementation runs on. On any other, no rank is started.
     """
     # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
     names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
-    with (
-        closing(ProgramRunner(launcher, subject)) as runner,
-        closing(Referee(launcher, definition)) as referee,
-    ):
-        scenario_runner = ScenarioRunner(runner, referee)
+    with RankPool() as pool, Oracle(definition, launcher) as oracle:
+        runner = ProgramRunner(pool, launcher, subject)
+        tried = ScenarioRunner(runner, oracle)
         for size in sorted(set(world_sizes)):
             for name in names:
                 smallest = size == min(world_sizes)
                 drawn = programs(name, definition, subject.metric.params, size, smallest=smallest, seed=seed)
                 if launcher.device in devices:
-                    scenario_runner.run(name, drawn)
+                    tried.run(name, drawn)
                 elif drawn:
-                    scenario_runner.outcomes[name, size] = Outcome(
-                        "skipped", drawn[0], reason=wrong_device(devices)
-                    )
-        runner.close()
+                    tried.outcomes[name, size] = Outcome("skipped", drawn[0], reason=wrong_device(devices))
+        pool.discard()
 
         records = Records()
-        diagnosis = Diagnosis(runner, referee, scenario_runner.failed, shrink_seconds)
+        diagnosis = Diagnosis(runner, oracle, tried.failed, shrink_seconds)
         reproducers = Reproducers(launcher, subject)
-        for name, size in sorted(scenario_runner.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
-            outcome = scenario_runner.outcomes[name, size]
+        for name, size in sorted(tried.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
+            outcome = tried.outcomes[name, size]
             found = (
                 _findings(subject, name, outcome, diagnosis, reproducers, records) if outcome.failed else {}
             )
@@ -73,7 +68,7 @@ def _findings(
     reproducers: Reproducers,
     records: Records,
 ) -> dict[str, Any]:
-    """The fields that only a failure's verdict has. Its reproducer and its log go into `records`."""
+    """Return the fields that only a failure's verdict has, and put its reproducer and log in `records`."""
     if outcome.kind == REFERENCE:
         return {"cause": REFERENCE}
     alone = diagnosis.in_one_process(outcome)
@@ -85,7 +80,7 @@ def _findings(
         path = f"reproducers/{file_name(name)}.py"
         path = f"reproducers/{file_name(sized)}.py" if path in records.files else path
         start = alone if alone and not distributed else outcome
-        records.files[path] = reproducers.write(scenario, diagnosis.smallest(start, cause)).encode()
+        records.files |= reproducers.write(path, scenario, diagnosis.smallest(start, cause))
         cause.reproducers[scenario] = path
     if outcome.failure:
         records.files[f"logs/{file_name(sized)}.log"] = outcome.failure.log_text().encode(errors="replace")

@@ -1,31 +1,31 @@
-"""A rank's side of verification: it takes steps and says what it saw. Judging is left to the supervisor."""
+"""Runs a program's steps in a rank, and reports what happened. The supervisor does the judging."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch.distributed as dist
 
-from ..inputs.batch import leaves, to_numpy, to_tensors
+from ..inputs.batch import leaves
+from ..inputs.tensors import copy_result, to_tensors
 from ..launch import Rank
 from ..plugins import building, registry
 from ..plugins.contract import Metric, Unsupported
 from ..store import Subject
 from . import input_modes
-from .program import Build, Compute, Groups, Reset, Step, Update
+from .program import Build, Compute, Reset, Step, Update
 from .side_effects import GraphCheck, InputCheck, ResultCheck, unfinished_collective
 
 
 @dataclass
 class RankReport:
-    """Of one rank, on the steps up to a `compute()`."""
+    """What one rank saw in the steps up to a `compute()`."""
 
     value: Any = None
     faults: dict[str, str] = field(default_factory=dict)
-    """By kind."""
+    """A sentence for each kind of fault, which is empty if there was none."""
     refusal: str | None = None
-    """The reason of an `Unsupported`."""
+    """The message, if the implementation raised `Unsupported`."""
 
 
 class Worker:
@@ -33,7 +33,6 @@ class Worker:
         self.rank = rank
         self.subject = subject
         self.metrics: dict[int, Metric] = {}
-        self.groups: list[dist.ProcessGroup] = []
         self.inputs, self.graphs, self.results = InputCheck(), GraphCheck(), ResultCheck()
 
     def take(self, step: Step, report: RankReport) -> None:
@@ -51,7 +50,7 @@ class Worker:
     def _build(self, step: Build) -> None:
         self.rank.note("the constructor")
         self.metrics.pop(step.instance, None)
-        group = self._own_group(step.groups)
+        group = next(filter(None, [self.rank.new_group(ranks) for ranks in step.groups]), None)
         if step.groups and group is None:
             return
         contender = self.subject.contender
@@ -60,21 +59,14 @@ class Worker:
         ctx = building.context(self.rank.device, step.params, group=group, sync=sync)
         self.metrics[step.instance] = building.build(entry, ctx)
 
-    def _own_group(self, groups: Groups) -> dist.ProcessGroup | None:
-        """Every rank must take part in creating every group."""
-        made = {ranks: dist.new_group(list(ranks)) for ranks in groups}
-        own = [group for ranks, group in made.items() if self.rank.index in ranks]
-        self.groups += own
-        return own[0] if own else None
-
     def _update(self, step: Update) -> None:
         update = self.metrics[step.instance].update
         inputs = to_tensors(step.rows.expand(), step.dtype, self.rank.device)
-        hand_over = getattr(input_modes, step.mode)
-        watched = update if step.mode == "reused" else self.inputs.around(self.graphs.around(update))
+        call = getattr(input_modes, step.mode)
+        checked = update if step.mode == "reused" else self.inputs.around(self.graphs.around(update))
         for time in range(step.times):
             self.rank.note("update()")
-            hand_over(update if time else watched, *inputs)
+            call(update if time else checked, *inputs)
         self.rank.synchronize()
 
     def _compute(self, step: Compute, report: RankReport) -> None:
@@ -90,31 +82,31 @@ class Worker:
             self.results.keep(result)
 
 
-def play(rank: Rank, subject: Subject, steps: Sequence[Step], *, anew: bool) -> RankReport:
-    if anew:
-        rank.state["player"] = Worker(rank, subject)
+def run_steps(rank: Rank, subject: Subject, steps: Sequence[Step]) -> RankReport:
+    """Go on with the rank's program, or begin one if the rank has none."""
+    worker: Worker = rank.state.setdefault(__name__, Worker(rank, subject))
     report = RankReport()
     try:
         for step in steps:
-            rank.state["player"].take(step, report)
+            worker.take(step, report)
     except Unsupported as error:
         report.refusal = " ".join(str(error).split()) or "it gives no reason"
     return report
 
 
 def finish(rank: Rank) -> RankReport:
-    """End a program, with the checks that need all of it played."""
-    worker: Worker = rank.state.pop("player")
+    """End the program, with the checks that can be made only at its end."""
+    worker: Worker = rank.state.pop(__name__)
     rank.note("the next all_reduce")
-    groups = [None, *worker.groups] if rank.world_size > 1 else []
+    groups = [None, *rank.subgroups] if rank.world_size > 1 else []
     unfinished = [unfinished_collective(rank.device, group) for group in groups]
     return RankReport(faults={"unfinished": max(unfinished, default=""), "alias": worker.results.fault()})
 
 
 def _numbers(result: Any) -> Any:
-    """A NumPy copy, or None. A foreign object must not travel: the supervisor could not unpickle it."""
+    """Copy a result into arrays. Return None for any other object, which the supervisor cannot unpickle."""
     try:
-        copy = to_numpy(result)
+        copy = copy_result(result)
     except (TypeError, ValueError):
         return None
     return copy if all(np.asarray(leaf).dtype.kind in "biuf" for leaf in leaves(copy)) else None

@@ -1,5 +1,9 @@
-"""Where batches come from, and what surrounds `update()`.
+"""Supplies the batches of a timed case, and the work that surrounds each `update()`.
 
-`specs` tells the planner what each workload takes, without torch. On a rank, `opening.open_workload` turns
-a case into a `workload.Workload`.
+workload  A source of batches: synthetic rows, a model in a loop, saved predictions or a user's function.
+epoch     A reset, an update for each batch, and a compute.
+pass      One run of a workload, which is one epoch unless the workload has several.
+observer  The hooks through which the stopwatch and the profiler follow a pass.
+
+`specs` describes each workload for the planner. On a rank, `opening.open_workload` sets one up for a case.
 """

@@ -1,4 +1,4 @@
-"""`digits`: small networks, trained on the spot, evaluated on scikit-learn's handwritten digits."""
+"""The `digits` workload: small networks, trained at set-up and run on scikit-learn's handwritten digits."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -9,12 +9,11 @@ from sklearn.datasets import load_digits
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from ..inputs.batch import Batch
+from ..inputs import InputKind
 from ..plugins.contract import Context
 from ..store import Case
-from .loops import Loop, Step
+from .loops import Loop
 from .models import seeded
-from .readouts import readout
 from .shards import LabelledImages, shard
 
 _SEED = 0
@@ -22,26 +21,15 @@ _PIXELS, _HIDDEN, _CLASSES = 64, 32, 10
 _STEPS, _MOMENTUM = 60, 0.9
 
 
-def digits(case: Case, kind: str, ctx: Context) -> Loop:
+def digits(case: Case, kind: InputKind, ctx: Context) -> Loop:
     images, labels = _split(held_out=True)
     part = shard(len(labels), ctx, padding=bool(case.padding))
     data = LabelledImages(images[part.indices], labels[part.indices], part, case, ctx.device)
-    return Loop(data, _reconstruct(ctx.device) if kind == "examples" else _classify(kind, ctx.device))
-
-
-def _classify(kind: str, device: torch.device) -> Step:
-    model, read = deepcopy(_classifier()).to(device), readout(kind, _CLASSES, device)
-    return lambda images, labels: read(model(images), labels)
-
-
-def _reconstruct(device: torch.device) -> Step:
-    model = deepcopy(_autoencoder()).to(device)
-
-    def step(images: Tensor, labels: Tensor) -> Batch:
-        made = model(images).view_as(images)
-        return (made - images).square().mean((1, 2, 3)), images, made
-
-    return step
+    model = deepcopy(_classifier() if kind.model == "classifier" else _autoencoder()).to(ctx.device)
+    read = kind.readout(torch.arange(_CLASSES, device=ctx.device))
+    if kind.model == "classifier":
+        return Loop(data, lambda images, labels: read(model(images), labels))
+    return Loop(data, lambda images, labels: read(model(images).view_as(images), images))
 
 
 @cache
@@ -51,7 +39,7 @@ def _all_digits() -> tuple[Tensor, Tensor]:
 
 
 def _split(*, held_out: bool) -> tuple[Tensor, Tensor]:
-    """Every third digit is held out. That makes 599, a prime, so shards are always uneven."""
+    """Return the training or the held-out digits. 599 are held out, a prime, so shards are never even."""
     images, labels = _all_digits()
     chosen = (torch.arange(len(labels)) % 3 == 0) == held_out
     return images[chosen], labels[chosen]
@@ -71,7 +59,7 @@ def _autoencoder() -> nn.Module:
 
 
 def _train(outputs: int, rate: float, loss: Callable[[Tensor, Tensor, Tensor], Tensor]) -> nn.Module:
-    """Full-batch descent on the CPU, so that every rank arrives at the same weights.
+    """Train by full-batch descent on the CPU, so that every rank arrives at the same weights.
 
     The update is spelled out because the first use of torch.optim imports the compiler, which takes many
     times as long as this training.

@@ -6,6 +6,7 @@ from typing import Any
 import ignite.metrics
 from ignite.engine import Engine, Events
 
+from ..inputs import InputKind
 from ..inputs.batch import Batch
 from ..plugins.adapters import IgniteAdapter
 from ..plugins.contract import Context, Metric
@@ -86,5 +87,5 @@ def _attach(metric: Metric, engine: Engine) -> None:
     engine.add_event_handler(Events.EPOCH_COMPLETED, publish)
 
 
-def ignite_engine(case: Case, kind: str, ctx: Context) -> EngineLoop:
+def ignite_engine(case: Case, kind: InputKind, ctx: Context) -> EngineLoop:
     return EngineLoop(eval_loops(case, kind, ctx, _EPOCHS))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..catalog import input_kind
-from ..inputs.batch import Batch, leaves, map_leaves, to_tensors
+from ..inputs import InputKind
+from ..inputs.batch import Batch, leaves, map_leaves
+from ..inputs.tensors import to_tensors
 from ..plugins.contract import Context
 from ..store import Case
 from . import saved
@@ -36,15 +37,14 @@ class FixedBatches(Workload):
         self.schedule[:] = [tuple(map(detach, batch)) for batch in batches]
 
 
-def metric_only(case: Case, kind: str, ctx: Context) -> FixedBatches:
+def metric_only(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
     assert case.batch_size is not None
     assert case.batches is not None
     assert case.dtype is not None
     distinct = case.distinct_batches or 1
     rng = np.random.default_rng([case.seed, ctx.rank])
-    draw = input_kind(kind).draw
     pool = [
-        to_tensors(draw(rng, case.batch_size, case.params), case.dtype, ctx.device)
+        to_tensors(kind.draw(rng, case.batch_size, case.params), case.dtype, ctx.device)
         for _ in range(min(distinct, case.batches))
     ]
     # No round reaches these. They are there to push the others out of the cache.
@@ -52,10 +52,10 @@ def metric_only(case: Case, kind: str, ctx: Context) -> FixedBatches:
     return FixedBatches(pool, case.batches)
 
 
-def predictions(case: Case, kind: str, ctx: Context) -> FixedBatches:
+def predictions(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
     assert case.batch_size is not None
     assert case.predictions is not None
-    columns = saved.read(Path(case.predictions), kind, case.params)
+    columns = saved.read(Path(case.predictions), kind.name, case.params)
     part = shard(len(leaves(columns)[0]), ctx, padding=bool(case.padding))
     indices = part.indices.numpy()
 

@@ -8,17 +8,17 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
+from ..inputs import InputKind
 from ..inputs.batch import Batch
 from ..plugins.contract import Context
 from ..store import Case
 from .images import Gallery
 from .models import MODELS, Classifier, seeded
-from .readouts import readout
 from .shards import LabelledImages
 from .workload import Workload
 
 Step = Callable[[Tensor, Tensor], Batch]
-"""From images and labels to the arguments of `update()`."""
+"""Runs the model on images and labels, and returns the batch for `update()`."""
 
 # For metrics that take no `num_classes`.
 _DEFAULT_CLASSES = 10
@@ -40,12 +40,12 @@ class Loop(Workload):
 
 
 class TrainLoop(Loop):
-    def __init__(self, case: Case, kind: str, ctx: Context) -> None:
+    def __init__(self, case: Case, kind: InputKind, ctx: Context) -> None:
         self._model = _classifier(case, ctx).train()
         super().__init__(Gallery(self._model, case, ctx).dataset(), self._train)
         parallel = DistributedDataParallel(self._model, [ctx.device] if ctx.device.type == "cuda" else None)
         self._forward = _forward(parallel, case, ctx)
-        self._read = readout(kind, self._model.head.out_features, ctx.device)
+        self._read = kind.readout(torch.arange(self._model.head.out_features, device=ctx.device))
         self._optimiser = torch.optim.SGD(parallel.parameters(), lr=0.001, momentum=0.9)
         self._initial = deepcopy(self._model.state_dict())
 
@@ -64,18 +64,19 @@ class TrainLoop(Loop):
             state["momentum_buffer"].zero_()
 
 
-def eval_loops(case: Case, kind: str, ctx: Context, epochs: int) -> list[Loop]:
-    """One model, and a loop over other rows for each epoch."""
+def eval_loops(case: Case, kind: InputKind, ctx: Context, epochs: int) -> list[Loop]:
+    """Return one loop for each epoch. They share a model, and each has rows of its own."""
     model = _classifier(case, ctx).eval().requires_grad_(False)
     gallery = Gallery(model, case, ctx)
-    forward, read = _forward(model, case, ctx), readout(kind, model.head.out_features, ctx.device)
+    forward = _forward(model, case, ctx)
+    read = kind.readout(torch.arange(model.head.out_features, device=ctx.device))
     return [
         Loop(gallery.dataset(epoch), lambda images, labels: read(forward(images), labels))
         for epoch in range(epochs)
     ]
 
 
-def eval_loop(case: Case, kind: str, ctx: Context) -> Loop:
+def eval_loop(case: Case, kind: InputKind, ctx: Context) -> Loop:
     return eval_loops(case, kind, ctx, epochs=1)[0]
 
 
@@ -86,7 +87,7 @@ def _classifier(case: Case, ctx: Context) -> Classifier:
 
 
 def _forward(model: nn.Module, case: Case, ctx: Context) -> Callable[[Tensor], Tensor]:
-    """Autocast covers the model alone, never the metric."""
+    """Return the model's forward pass, under autocast if the case asks. The metric is never under it."""
     if not case.autocast:
         return model
     native = ctx.device.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,9 +1,10 @@
-"""From a case to the workload and the metrics that one rank runs."""
+"""Sets up a case's workload and builds its metrics, on one rank."""
 
 from collections.abc import Callable
 
 import torch
 
+from ..inputs import InputKind
 from ..plugins import building, registry
 from ..plugins.contract import Context, Metric
 from ..store import Case, Contender
@@ -15,7 +16,7 @@ from .specs import USER_SPEC
 from .user import UserLoop
 from .workload import Workload
 
-_SHIPPED: dict[str, Callable[[Case, str, Context], Workload]] = {
+_SHIPPED: dict[str, Callable[[Case, InputKind, Context], Workload]] = {
     "metric-only": metric_only,
     "digits": digits,
     "eval-loop": eval_loop,
@@ -26,16 +27,16 @@ _SHIPPED: dict[str, Callable[[Case, str, Context], Workload]] = {
 
 
 def open_workload(case: Case, device: torch.device) -> Workload:
-    """Set up this rank's share. All ranks call it together."""
+    """Set up this rank's part of the workload. All ranks call it together."""
     settings = {name: value for name in USER_SPEC.axes if (value := getattr(case, name)) is not None}
     ctx = building.context(device, {**settings, "seed": case.seed})
     if case.workload in _SHIPPED:
-        return _SHIPPED[case.workload](case, registry.find_definition(case.metric.name).inputs, ctx)
+        return _SHIPPED[case.workload](case, registry.find_definition(case.metric.name).kind, ctx)
     return UserLoop(registry.REGISTRY.workloads[case.workload], ctx)
 
 
 def build_metric(case: Case, contender: Contender, device: torch.device) -> Metric:
-    """Raises `Unsupported` where the implementation cannot run the case."""
+    """Build the contender's metric. Raise `Unsupported` if it cannot run the case."""
     params = registry.find_definition(case.metric.name).resolve(case.params)
     entry = registry.find_implementation(case.metric.name, contender.impl)
     return building.build(entry, building.context(device, params, sync=contender.sync))

@@ -1,12 +1,12 @@
-"""What the planner needs to know of each workload. No torch here."""
+"""Describes each workload for the planner, without importing torch."""
 
 from dataclasses import dataclass
 
-from ..inputs.kinds import INPUT_KINDS
+from ..inputs import INPUT_KINDS
 from ..store import Case, Role
 
 ALL_KINDS = tuple(INPUT_KINDS)
-CLASSIFIER_KINDS = ("classification", "probabilities", "ranking", "regression", "weighted")
+CLASSIFIER_KINDS = tuple(name for name, kind in INPUT_KINDS.items() if kind.model == "classifier")
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class WorkloadSpec:
     """The settings that apply to it; the others are None in its cases."""
     baselines: tuple[Role, ...]
     num_classes: int | None = None
-    """Set where the data fixes it."""
+    """The number of classes, if the workload's data fixes it."""
 
 
 def _loop(summary: str) -> WorkloadSpec:
@@ -63,21 +63,19 @@ VARIED_BATCHES = 3
 
 _FLOAT_BYTES = {"float64": 8, "float16": 2, "bfloat16": 2}
 _IMAGE_BYTES = 3 * 32 * 32
-_EXAMPLE_FLOATS = 1 + 2 * 8 * 8
 # What a forward pass holds for one image. Training keeps about four times as much for the backward pass.
 _ACTIVATION_BYTES = {"small": 32 << 10, "resnet18": 1 << 20}
 
 
 def estimated_bytes(case: Case, kind: str) -> int:
-    """Roughly the most that one rank holds for a case's data. A user's own data and model are not known."""
+    """Estimate the peak memory of one rank for a case's data. A user's own data and model count as 0."""
     batch_size, batches = case.batch_size or 0, case.batches or 0
-    floats = _EXAMPLE_FLOATS if kind == "examples" else (case.num_classes or 1) + 1
-    batch_floats = batch_size * floats
+    batch_floats = batch_size * INPUT_KINDS[kind].row_size(case.num_classes)
     float_bytes = _FLOAT_BYTES.get(case.dtype or "", 4)
     # Rank 0 joins all ranks' rows for the reference, which widens them or makes temporaries of their size.
     joined = case.world_size * batches * batch_floats * (max(float_bytes, 4) + 8)
     if case.workload == "metric-only":
-        # Each distinct batch is held twice, so that damage shows.
+        # Each distinct batch is held twice, so that a change to it shows.
         return joined + 2 * max(case.distinct_batches or 1, VARIED_BATCHES) * batch_floats * float_bytes
     if case.model is None:
         return 0

@@ -1,12 +1,12 @@
-"""Runs a function registered with `@mb.workload`, and says what is wrong with one that is misshapen."""
+"""Runs a function registered with `@mb.workload`, and explains what is wrong with its batches."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 
-from ..catalog import input_kind
 from ..errors import UsageError
+from ..inputs import input_kind
 from ..inputs.batch import Batch
 from ..plugins.contract import Context
 from ..plugins.registry import UserWorkload

@@ -1,4 +1,4 @@
-"""What every workload does on a rank, and the hooks through which a pass is observed."""
+"""The base classes of workloads and of their observers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -13,10 +13,10 @@ Phase = Literal["update", "compute"]
 
 
 class Observer:
-    """Observes a pass. Each epoch is: follow, start and stop of `update`, the same of `compute`, finish."""
+    """Follows a pass. An epoch calls `follow`, then `start` and `stop` for each phase, then `finish`."""
 
     def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
-        """Stands between the workload and the metric."""
+        """Return the batches for the metric. An observer may wrap them to see each as it is made."""
         return batches
 
     def start(self, phase: Phase) -> None:
@@ -26,7 +26,7 @@ class Observer:
         pass
 
     def finish(self, value: Any) -> None:
-        """`value` is what `compute()` gave; without a metric it is None, and there was no such phase."""
+        """Take what `compute()` gave. In a pass without a metric that is None, and no compute was started."""
 
 
 class Workload(ABC):
@@ -39,17 +39,17 @@ class Workload(ABC):
 
     @abstractmethod
     def stream(self) -> Iterable[Batch]:
-        """The arguments of each `update()` of an epoch. The work of making them is done while iterating."""
+        """Yield the batches of one epoch. The work of making them is done while iterating."""
 
     def rewind(self) -> None:  # noqa: B027 - most workloads have nothing to put back
         """Put back whatever a pass changes, so that the next one does the same work. Never timed."""
 
     def data_only(self) -> "Workload":
-        """The same flow of data without the model."""
+        """Return a workload that loads the same data but runs no model."""
         return self
 
     def run(self, metric: Metric | None, observer: Observer) -> None:
-        """One real pass: reset, the updates, compute. Call `rewind` first."""
+        """Make one pass: reset, update with each batch, and compute. Call `rewind` first."""
         batches = observer.follow(self.stream())
         if metric is None:
             observer.start("update")
@@ -70,7 +70,7 @@ class Workload(ABC):
         observer.finish(value)
 
     def batches(self) -> list[Batch]:
-        """Copies of one epoch's inputs, on the device, made without any metric."""
+        """Return copies of one epoch's batches, on the device, without running any metric."""
         self.rewind()
         return [copy_batch(batch) for batch in self.stream()]
 

@@ -102,6 +102,14 @@ def test_a_value_that_turns_wrong_only_in_the_timed_rounds_fails(project):
     assert (failure["outcome"], failure["where"][:15]) == ("broken", "mse-metric-only")
 
 
+def test_the_error_of_the_timed_rounds_is_in_the_verdict(project):
+    project.configure("rounds = 2", "rounds = 6")
+    late = "self.computes += 1; sums[0] *= 1 + 5e-5 * (self.computes > 5)"
+    project.commit({"mine.py": plugin(init="self.computes = 0", compute=late)})
+    assert project.check()["passed"]
+    assert load(project.out / "new").verdicts.dropna(subset="case").error.tolist() == [pytest.approx(5e-5)]
+
+
 def test_what_only_one_side_has_is_new_or_has_stopped(project):
     project.commit({"mine.py": plugin(), "lost.py": plugin("lost")})
     skipping = plugin(init="raise mb.Unsupported('not today')")
@@ -127,3 +135,9 @@ def test_a_base_that_lacks_what_it_needs_on_first_use_is_bad_input(project, use)
     project.write({"built.py": ""})
     with pytest.raises(mb.UsageError, match=r"mine lacks a module or a file.*built"):
         project.check()
+
+
+def test_a_base_whose_error_only_mentions_a_missing_module_is_a_mended_failure(project):
+    project.commit({"mine.py": plugin(init="raise ValueError('not an ImportError')")})
+    project.write({"mine.py": plugin()})
+    assert {check["outcome"] for check in project.check()["checks"]} == {"fixed"}

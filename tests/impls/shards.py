@@ -8,7 +8,7 @@ import torch
 
 from metricbench.catalog import DEFINITIONS, input_kind
 from metricbench.impls.placements import place
-from metricbench.inputs.batch import to_numpy, to_tensors
+from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins import building
 
 CPU = torch.device("cpu")

@@ -3,7 +3,7 @@ from itertools import groupby
 
 import pytest
 
-from metricbench.timing import CaseFailed, CaseRunner, referee
+from metricbench.timing import CaseFailed, CaseRunner, gathering
 from tests.timing.cases import live_case, mse_case
 
 SPIES = ("spy-a", "spy-b", "spy-c", "spy-d")
@@ -17,8 +17,8 @@ def take_events(rank):
 
 def count_references(rank):
     rank.state["references"] = []
-    work_out = referee._work_out
-    referee._work_out = lambda *args: rank.state["references"].append(1) or work_out(*args)
+    ask_oracle = gathering._ask_oracle
+    gathering._ask_oracle = lambda *args: rank.state["references"].append(1) or ask_oracle(*args)
 
 
 def references(rank):

@@ -1,11 +1,11 @@
 import pytest
 
-from metricbench.timing import admit
+from metricbench.timing import verify_alone
 from tests.timing.cases import live_case, mse_case
 
 
 def verdict_of(launcher, case):
-    records = admit(launcher, [case], case.contenders[0])
+    records = verify_alone(launcher, [case], case.contenders[0])
     (verdict,) = records.verdicts
     assert (verdict.case, verdict.scenario) == (case.id, case.workload)
     return verdict, records.files

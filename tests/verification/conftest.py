@@ -46,7 +46,7 @@ def in_a_fork(rank, script, arguments):
     """Runs a script as the main program. A rank has the libraries imported, which saves seconds a script."""
     sys.argv = [str(script), *arguments]
     try:
-        exec(compile(script.read_bytes(), script, "exec"), {"__name__": "__main__"})
+        exec(compile(script.read_bytes(), script, "exec"), {"__name__": "__main__", "__file__": str(script)})
     except SystemExit as ended:
         return ended.code
 

@@ -101,6 +101,17 @@ def test_a_script_fails_with_the_fault_and_passes_without(
     assert "as expected" in output
 
 
+def test_large_batches_go_into_a_file_beside_the_script(verify, run_script, tmp_path):
+    records = verify("worst_examples", "starts-from-zeros", ["negative"], [1], k=400)
+    script, batches = records.verdicts[0].reproducer, records.verdicts[0].reproducer[:-2] + "pt"
+    assert set(records.files) == {script, batches}
+    (tmp_path / "reproducer.pt").write_bytes(records.files[batches])
+    text = records.files[script].decode()
+    assert "metric.update(*stored_batch(0, device))" in text
+    assert run_script(text)[0].startswith("FAILED")
+    assert run_script(text.replace("'starts-from-zeros')", "'cpu-tensor')"))[0] is None
+
+
 def test_shrinking_does_not_swap_one_fault_for_another(verify):
     """Its mean of an empty rank's no rows is NaN, which is the smaller failure, but not this one."""
     records = verify("mse", "mean-of-ranks", ["uneven-rows"], [3], shrink=600)

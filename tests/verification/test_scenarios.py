@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from metricbench.catalog import DEFINITIONS
-from metricbench.inputs.batch import to_numpy, to_tensors
-from metricbench.verification.referee import Referee
+from metricbench.inputs.tensors import to_numpy, to_tensors
+from metricbench.oracle import Oracle
+from metricbench.verification.expected import attach_expected
 from metricbench.verification.scenarios import NAMES, QUICK, programs
 
 ONE_OF_EACH_KIND = ["f1", "roc_auc", "mse", "mean", "inception_score", "worst_examples"]
@@ -19,7 +20,7 @@ def drawn(scenario, metric, world_size=2, seed=0, **params):
 
 
 def answer(program, metric):
-    return Referee(None, DEFINITIONS[metric]).brief(program).steps[-1].expected[0]
+    return attach_expected(program, Oracle(DEFINITIONS[metric]))[0].steps[-1].expected[0]
 
 
 def test_a_seed_fixes_the_programs():
@@ -30,18 +31,18 @@ def test_a_seed_fixes_the_programs():
 @pytest.mark.parametrize("metric", DEFINITIONS)
 def test_a_scenario_that_applies_has_an_agreed_answer(metric):
     """Otherwise it would be left out without a word."""
-    referee = Referee(None, DEFINITIONS[metric])
+    oracle = Oracle(DEFINITIONS[metric])
     for scenario in set(NAMES) - {"large-batch"}:
         if found := drawn(scenario, metric):
-            assert any(map(referee.brief, found)), scenario
+            assert any(attach_expected(program, oracle)[0] for program in found), scenario
 
 
 @pytest.mark.parametrize("metric", ONE_OF_EACH_KIND)
 @pytest.mark.parametrize("scenario", ["float16", "bfloat16"])
 def test_the_reference_sees_the_very_numbers_that_the_metric_does(metric, scenario):
     for update in drawn(scenario, metric)[0].updates:
-        tensors = to_tensors(update.rows.columns, scenario, "cpu")
-        for column, tensor in zip(update.rows.columns, tensors, strict=True):
+        tensors = to_tensors(update.rows.listed(), scenario, "cpu")
+        for column, tensor in zip(update.rows.listed(), tensors, strict=True):
             assert (to_numpy(tensor) == column).all()
 
 
@@ -51,7 +52,7 @@ def test_one_lost_row_shows(metric):
     *steps, last, compute = program.steps
     for lost in range(len(last.rows)):
         kept = [row for row in range(len(last.rows)) if row != lost]
-        short = program.with_steps([*steps, replace(last, rows=last.rows.take(kept)), compute])
+        short = program.with_steps([*steps, replace(last, rows=last.rows.select(kept)), compute])
         assert not answer(program, metric).compare(answer(short, metric).value).passed
 
 
@@ -69,7 +70,7 @@ def test_a_window_over_many_batches_shows_at_either_end(metric, seed):
 def test_a_users_number_of_classes_is_kept():
     for scenario in NAMES:
         for program in drawn(scenario, "accuracy", num_classes=5):
-            assert {update.rows.columns[0].shape[1] for update in program.updates} == {5}
+            assert {update.rows.listed()[0].shape[1] for update in program.updates} == {5}
 
 
 def test_the_manual_lists_every_scenario_and_marks_the_quick_ones():

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from metricbench.catalog import DEFINITIONS
+from metricbench.inputs.batch import Rows
 from metricbench.verification.outcome import Outcome
-from metricbench.verification.program import Build, Compute, Program, Reset, Rows, Update
+from metricbench.verification.program import Build, Compute, Program, Reset, Update
 from metricbench.verification.scenarios import programs
 from metricbench.verification.shrinking import shrink
 
@@ -56,7 +57,7 @@ def test_the_steps_that_a_fault_needs_are_kept():
 
 
 def test_runs_and_repeats_get_shorter():
-    rows = Rows((np.ones(1), np.ones(1)), np.array([4096]))
+    rows = Rows.of((np.ones(1), np.ones(1)), 4096)
     program = Program(1, (Build({}), Update(0, rows, times=64), Compute()))
     [update] = shrunk(program, lambda one: any(len(u.rows) * u.times >= 100 for u in one.updates)).updates
     assert 100 <= len(update.rows) * update.times < 200
@@ -65,10 +66,10 @@ def test_runs_and_repeats_get_shorter():
 def test_a_batch_stays_with_an_instance_of_its_width():
     def fails(program):
         for scope in program.scopes():
-            assert {one.rows.columns[0].shape[1] for one in scope.updates} <= {
+            assert {one.rows.listed()[0].shape[1] for one in scope.updates} <= {
                 scope.build.params["num_classes"]
             }
-        return {one.rows.columns[0].shape[1] for one in program.updates} == {4, 8}
+        return {one.rows.listed()[0].shape[1] for one in program.updates} == {4, 8}
 
     small = shrunk(drawn("back-to-back", "accuracy"), fails)
     assert [type(step) for step in small.steps] == [Build, Update, Build, Update, Compute]

@@ -4,8 +4,9 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import accuracy_score
 
 from metricbench.catalog import DEFINITIONS, input_kind
-from metricbench.inputs.batch import concatenate, to_numpy
-from metricbench.timing import admit
+from metricbench.inputs.batch import concatenate
+from metricbench.inputs.tensors import to_numpy
+from metricbench.timing import verify_alone
 from metricbench.workloads.opening import open_workload
 from tests.timing.cases import live_case, timed
 
@@ -52,7 +53,7 @@ def test_every_kind_of_input_comes_from_a_model_that_has_learned(launcher):
         "inception_score": (5, 10),
     }
     cases = [digits_case(metric, "cpu-tensor", world_size=1) for metric in (*bounds, "worst_examples")]
-    *scalars, examples = admit(launcher, cases, cases[0].contenders[0]).verdicts
+    *scalars, examples = verify_alone(launcher, cases, cases[0].contenders[0]).verdicts
     assert {verdict.status for verdict in (*scalars, examples)} == {"pass"}
     for verdict, (low, high) in zip(scalars, bounds.values(), strict=True):
         assert low < verdict.expected < high, verdict.metric
@@ -64,7 +65,7 @@ def test_padding_counts_a_digit_twice_and_the_true_value_is_reported(launcher):
         digits_case("accuracy", "cpu-tensor", id="unpadded"),
         digits_case("accuracy", "cpu-tensor", id="padded", padding=True, loader=True),
     ]
-    plain, padded = admit(launcher, cases, cases[0].contenders[0]).verdicts
+    plain, padded = verify_alone(launcher, cases, cases[0].contenders[0]).verdicts
     assert padded.status == "pass"
     assert padded.unpadded == plain.expected
     assert padded.expected * 600 == pytest.approx(plain.expected * 599 + 1)

@@ -2,7 +2,7 @@ import ignite.metrics
 from ignite.engine import Engine
 
 from metricbench.plugins.adapters import IgniteAdapter
-from metricbench.timing import admit
+from metricbench.timing import verify_alone
 from metricbench.workloads.opening import open_workload
 from metricbench.workloads.workload import Observer
 from tests.timing.cases import PLANTED, live_case
@@ -49,12 +49,12 @@ def test_an_ignite_metric_is_driven_by_its_own_handlers_within_the_spans(launche
 def test_composed_grouped_and_one_input_ignite_metrics_attach(launcher):
     metrics = ("f1", "collection", "inception_score")
     cases = [engine_case("ignite", metric=metric, num_classes=3, batch_size=32) for metric in metrics]
-    verdicts = admit(launcher, cases, cases[0].contenders[0]).verdicts
+    verdicts = verify_alone(launcher, cases, cases[0].contenders[0]).verdicts
     assert [(verdict.status, verdict.reason) for verdict in verdicts] == [("pass", "")] * 3
 
 
 def test_a_state_that_outlives_its_epoch_is_wrong_in_the_second(launcher_with):
     case = engine_case("never-resets")
-    (verdict,) = admit(launcher_with(PLANTED), [case], case.contenders[0]).verdicts
+    (verdict,) = verify_alone(launcher_with(PLANTED), [case], case.contenders[0]).verdicts
     assert verdict.status == "wrong"
     assert "epoch 2" in verdict.reason

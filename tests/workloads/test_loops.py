@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from metricbench.inputs.batch import to_numpy
-from metricbench.timing import admit
+from metricbench.inputs.tensors import to_numpy
+from metricbench.timing import verify_alone
 from metricbench.workloads.models import resnet18
 from metricbench.workloads.opening import open_workload
 from metricbench.workloads.specs import SPECS
@@ -40,7 +40,7 @@ def test_the_options_work_together_for_each_kind_of_input(launcher):
         for metric, classes in metrics.items()
     ]
     assert len(cases) == len(SPECS["train-loop"].inputs)
-    verdicts = admit(launcher, cases, cases[0].contenders[0]).verdicts
+    verdicts = verify_alone(launcher, cases, cases[0].contenders[0]).verdicts
     assert [verdict.status for verdict in verdicts] == ["pass"] * len(cases)
     accuracy = verdicts[0]
     for value, rows in ((accuracy.expected, 32), (accuracy.unpadded, 31)):
@@ -89,7 +89,7 @@ def test_autocast_ends_before_the_metric_and_a_loader_gives_the_same_rows(launch
 
 def test_resnet18_trains_in_the_loop(launcher):
     case = live_case("train-loop", "cpu-tensor", model="resnet18", world_size=1, batch_size=2, batches=1)
-    assert admit(launcher, [case], case.contenders[0]).verdicts[0].status == "pass"
+    assert verify_alone(launcher, [case], case.contenders[0]).verdicts[0].status == "pass"
 
 
 @pytest.mark.gpu

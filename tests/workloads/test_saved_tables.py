@@ -32,7 +32,7 @@ def rows(path, kind="regression", **params):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-32"),
-        "preds (°C);target (°C)\n1\xa0234,5;1’200\n-0,25;4,5\n".encode("cp1252"),
+        "preds (°C);target (°C)\n1\xa0234,5;1’200\n\xa0;\n-0,25;4,5\n".encode("cp1252"),
         "名前,preds,target\n表,1234.5,1200\nソ,-0.25,4.5\n".encode("shift_jis"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),

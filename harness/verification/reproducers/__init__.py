@@ -1,4 +1,8 @@
-"""A failure as a script that starts its own ranks, and exits with 1 for as long as the fault is there."""
+"""Writes a failure as a script that starts its own ranks, and exits with 1 while the fault is there.
+
+`steps` and `literals` write the program, and `construction` the code that builds the metric. `inlining`
+copies in what those call from `runtime`, so that a library's reproducer needs nothing of metricbench.
+"""
 
 import re
 import textwrap
@@ -12,6 +16,7 @@ from ..program import Build
 from . import runtime
 from .construction import Construction, find_construction
 from .inlining import Inliner
+from .literals import BatchWriter
 from .steps import statements
 
 _WIDTH = 110
@@ -22,7 +27,7 @@ _CREATE = """\
 def create(device, params, group=None):
     rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
     ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync={sync!r})
-    return {making}"""
+    return {expression}"""
 
 
 class Reproducers:
@@ -31,13 +36,15 @@ class Reproducers:
         self._subject = subject
         self._construction: Construction | None = None
 
-    def write(self, scenario: str, outcome: Outcome) -> str:
+    def write(self, path: str, scenario: str, outcome: Outcome) -> dict[str, bytes]:
+        """Return the script under `path`, and beside it a file with the batches that it cannot list."""
         program, device = outcome.program, self._launcher.device
         params = next(dict(step.params) for step in program.steps if isinstance(step, Build))
         construction = self._construction = self._construction or find_construction(
             self._launcher, self._subject, params
         )
-        play = "def play(rank, device):\n" + _indented(construction.preparation, statements(outcome, device))
+        batches = BatchWriter(device)
+        play = "def play(rank, device):\n" + _indented(construction.preparation, statements(outcome, batches))
         joined = "" if program.joined else ", joined=False"
         start = f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined})"
         support = Inliner()
@@ -55,21 +62,22 @@ class Reproducers:
             + "\n\n"
             + "\n".join(sorted(imports, key=lambda one: (one[0] == "f", one))),
             play,
-            _CREATE.format(sync=construction.sync, making=construction.making),
+            _CREATE.format(sync=construction.sync, expression=construction.expression),
             *construction.definitions,
             *support.definitions,
             f'if __name__ == "__main__":\n    {start}',
         ]
-        return "\n\n\n".join(parts) + "\n"
+        files = {path: ("\n\n\n".join(parts) + "\n").encode()}
+        return files | ({f"{path.removesuffix('.py')}.pt": batches.file()} if batches.stored else {})
 
     def _seconds(self, outcome: Outcome) -> float:
-        """Ranks that all wait will wait for ever; one that still runs gets as long as it had."""
+        """Choose the script's timeout: a short one for a deadlock, and otherwise the run's own."""
         states = {rank.state for rank in outcome.failure.ranks} if outcome.failure else set()
         deadlock = "blocked" in states and states <= {"blocked", "returned"}
         return _DEADLOCK_SECONDS if deadlock else self._launcher.timeout
 
     def _header(self, scenario: str, outcome: Outcome) -> str:
-        """Users' names and messages, kept to comments that they cannot break out of."""
+        """Write the opening comment, which users' names and messages cannot break out of."""
         subject = self._subject
         paragraphs = [
             f"{subject.contender.label}, {subject.metric.label}, scenario {scenario}: {outcome.status}",

@@ -1,4 +1,4 @@
-"""How a reproducer gets hold of the implementation: from its library, its file, or a pickled copy."""
+"""Writes the code by which a reproducer builds the metric: from its library, its file or a pickled copy."""
 
 import base64
 import sys
@@ -12,7 +12,6 @@ from pathlib import Path
 from ...launch import JobFailed, Launcher, Rank
 from ...launch.pickling import dumps
 from ...plugins import adapters, building, registry
-from ...plugins.sources import PLUGIN_OF
 from ...store import Subject
 from .inlining import Inliner
 
@@ -21,7 +20,7 @@ _LIBRARIES = f"{registry.SHIPPED}.libraries."
 
 @dataclass
 class Construction:
-    making: str
+    expression: str
     """An expression of `ctx` that gives the metric."""
     imports: set[str] = field(default_factory=set)
     definitions: list[str] = field(default_factory=list)
@@ -42,43 +41,39 @@ def find_construction(launcher: Launcher, subject: Subject, params: dict[str, ob
 
 def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_build: bool) -> Construction:
     entry = registry.find_implementation(subject.metric.name, subject.contender.impl)
-    if entry.module.startswith(_LIBRARIES):
-        making = f"adapt({entry.factory.__name__}(ctx), ctx)"
-        if may_build:
-            making = _shortest_making(entry, entry.factory(building.context(rank.device, params))) or making
+    function, keywords = getattr(entry.factory, "func", entry.factory), getattr(entry.factory, "keywords", {})
+    if entry.shipped and function.__module__.startswith(_LIBRARIES):
+        call = f"{function.__name__}(ctx{''.join(f', {key}={value!r}' for key, value in keywords.items())})"
+        made = entry.factory(building.context(rank.device, params)) if may_build else None
+        expression = _adapted(call, made)
         inliner = Inliner()
-        inliner.add_named_in(making, [entry.module, adapters.__name__])
+        inliner.add_named_in(expression, [function.__module__, adapters.__name__])
         imports = {*inliner.imports, "from types import SimpleNamespace as Context"}
         uses_ignite = any("from ignite" in definition for definition in inliner.definitions)
         imports |= {"import ignite.distributed"} if uses_ignite else set()
-        return Construction(making, imports, inliner.definitions, ["ignite.distributed.sync()"] * uses_ignite)
+        preparation = ["ignite.distributed.sync()"] * uses_ignite
+        return Construction(expression, imports, inliner.definitions, preparation)
 
-    found = f"find_implementation({entry.metric!r}, {entry.name!r}).factory"
-    construction = _with_this_package(found, entry, subject)
-    construction.imports.add("from metricbench.plugins.registry import find_implementation")
+    plugin = f", plugin={str(entry.plugin)!r}" if entry.plugin else ""
+    construction = _through_metricbench(f"{(entry.metric, entry.name)!r}{plugin}", entry, subject)
     if not entry.shipped:
-        construction.preparation = [_search_path(entry.module)]
-        if plugin := PLUGIN_OF.get((entry.metric, entry.name)):
-            construction.imports |= {
-                "from pathlib import Path",
-                "from metricbench.plugins.sources import load_plugin",
-            }
-            construction.preparation.append(f"load_plugin(Path({str(plugin)!r}))")
-        else:
-            construction.preparation.append(f"__import__({entry.module!r})")
+        construction.preparation = [
+            _search_path(entry.module),
+            *[f"__import__({entry.module!r})"] * (not plugin),
+        ]
     return construction
 
 
-def _shortest_making(entry: registry.Implementation, made: object) -> str | None:
-    """With the one adapter that this metric needs, rather than all of them."""
-    call = f"{entry.factory.__name__}(ctx)"
+def _adapted(call: str, made: object) -> str:
+    """Wrap `call` in the one adapter that its metric `made` needs, or in all of them if that is unknown."""
     adapted = {"ignite": f"IgniteAdapter({call})", "torcheval": f"TorchevalAdapter({call}, ctx)"}
-    return adapted.get(adapters.library_of(made) or "", call if hasattr(made, "compute") else None)
+    otherwise = call if hasattr(made, "compute") else f"adapt({call}, ctx)"
+    return adapted.get(adapters.library_of(made) or "", otherwise)
 
 
 def _of_this_process(entry: registry.Implementation, subject: Subject) -> Construction:
-    """Registered by a script, a test or a notebook. What can be imported is pickled as its name alone."""
-    construction = _with_this_package("load_factory()", entry, subject)
+    """Embed a pickled copy of what a script, a test or a notebook has registered."""
+    construction = _through_metricbench("load_factory()", entry, subject)
     packed = textwrap.wrap(base64.b64encode(zlib.compress(dumps(entry.factory))).decode(), 100)
     construction.imports |= {"import base64", "import pickle", "import zlib"}
     construction.definitions = [
@@ -91,18 +86,14 @@ def _of_this_process(entry: registry.Implementation, subject: Subject) -> Constr
     return construction
 
 
-def _with_this_package(factory: str, entry: registry.Implementation, subject: Subject) -> Construction:
-    imports = {
-        "import sys",
-        "from metricbench import Context",
-        "from metricbench.plugins.adapters import adapt",
-    }
+def _through_metricbench(arguments: str, entry: registry.Implementation, subject: Subject) -> Construction:
+    imports = {"import sys", "from metricbench import Context", "from metricbench.reproduce import build"}
     sync = building.choose_sync(entry, subject.contender.sync)
-    return Construction(f"adapt({factory}(ctx), ctx)", imports, sync=sync)
+    return Construction(f"build(ctx, {arguments})", imports, sync=sync)
 
 
 def _search_path(module: str) -> str:
-    """A line that lets the script import what this process can, beyond what is installed."""
+    """Write a line that lets the script import what this process can, beyond what is installed."""
     folders = [Path(entry).resolve() for entry in sys.path]
     with suppress(KeyError, AttributeError, TypeError, IndexError):
         folders.append(Path(sys.modules[module].__file__ or "").resolve().parents[module.count(".")])

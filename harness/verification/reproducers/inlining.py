@@ -1,4 +1,4 @@
-"""The source of a function or class, with all that it names, as text that needs nothing of this package."""
+"""Copies the source of a function or class, with all that it names, into text that stands alone."""
 
 import ast
 import sys
@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from symtable import symtable
 
-_STAND_INS = {"Unsupported": "NotImplementedError"}
+_REPLACEMENTS = {"Unsupported": "NotImplementedError"}
 
 
 class Inliner:
@@ -38,7 +38,7 @@ class Inliner:
             self.definitions.append(ast.unparse(statement))
 
     def add_named_in(self, source: str, modules: list[str]) -> None:
-        """Whatever `source` names of the things that `modules` define."""
+        """Add each thing that `source` names and one of `modules` defines."""
         for name in _global_names(ast.parse(source)):
             for module in modules:
                 if not isinstance(_statements(module).get(name), ast.Import | ast.ImportFrom):
@@ -46,7 +46,7 @@ class Inliner:
 
 
 class _Stripper(ast.NodeTransformer):
-    """Takes out annotations, and what is named of this package."""
+    """Removes annotations, and replaces `mb.Unsupported` with a built-in exception."""
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)
@@ -61,14 +61,14 @@ class _Stripper(ast.NodeTransformer):
         return ast.Assign([node.target], self.visit(node.value), lineno=node.lineno)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.value.id == "mb" and node.attr in _STAND_INS:
-            return ast.Name(_STAND_INS[node.attr], ast.Load())
+        if isinstance(node.value, ast.Name) and node.value.id == "mb" and node.attr in _REPLACEMENTS:
+            return ast.Name(_REPLACEMENTS[node.attr], ast.Load())
         return self.generic_visit(node)
 
 
 @cache
 def _statements(module: str) -> dict[str, ast.stmt]:
-    """The statement that binds each of a module's names."""
+    """Map each of a module's names to the statement that binds it."""
     bound: dict[str, ast.stmt] = {}
     for statement in _Stripper().visit(ast.parse(Path(sys.modules[module].__file__ or "").read_bytes())).body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
@@ -88,7 +88,7 @@ def _statements(module: str) -> dict[str, ast.stmt]:
 
 
 def _global_names(tree: ast.AST) -> list[str]:
-    """By Python's own scoping, so that a local variable does not pull in a function of its name."""
+    """List the global names that `tree` reads, so that a local variable pulls in no function of its name."""
     tables, names = [symtable(ast.unparse(tree), "<inlined>", "exec")], []
     for table in tables:
         tables += table.get_children()

@@ -1,33 +1,55 @@
-"""Rows and expected values as Python source."""
+"""Writes batches and expected values as Python source."""
 
+import io
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from ...catalog import Expectation
 from ...catalog.references.classification import AnyTieBreak
 from ...catalog.references.examples import AnySelection
-from ..program import Rows, Update
+from ...inputs.batch import Batch, Rows
+from ...inputs.tensors import to_tensors
+from ..program import Update
 
 _SPARSE_FROM = 150
+_LONGEST_LITERAL = 20_000
 
 
-def arguments(update: Update, device: str) -> str:
-    """What goes between the brackets of `update()`."""
-    moved = "" if device == "cpu" else ".to(device)"
-    tensors = [
-        _tensor(column, update.dtype if column.dtype.kind == "f" else "int64") + moved
-        for column in update.rows.columns
-    ]
-    if (update.rows.copies == 1).all():
-        return ", ".join(tensors)
-    return f"*runs({update.rows.copies.tolist()}, {', '.join(tensors)})"
+class BatchWriter:
+    """Writes batches as source. One that is large, or more than plain tensors, is kept for a file instead."""
+
+    def __init__(self, device: str) -> None:
+        self.stored: list[Batch] = []
+        self._moved = "" if device == "cpu" else ".to(device)"
+
+    def arguments(self, update: Update) -> str:
+        """Write what goes between the brackets of `update()`."""
+        listed, copies = update.rows.listed(), update.rows.copies
+        if not all(isinstance(part, np.ndarray) for part in listed):
+            return self._store(update.rows.expand(), update.dtype)
+        text = ", ".join(
+            _tensor(part, update.dtype if part.dtype.kind == "f" else part.dtype.name) + self._moved
+            for part in listed
+        )
+        if len(text) > _LONGEST_LITERAL:
+            text = self._store(listed, update.dtype)
+        return text if (copies == 1).all() else f"*runs({copies.tolist()}, {text})"
+
+    def file(self) -> bytes:
+        torch.save(self.stored, content := io.BytesIO())
+        return content.getvalue()
+
+    def _store(self, batch: Batch, dtype: str) -> str:
+        self.stored.append(to_tensors(batch, dtype, "cpu"))
+        return f"*stored_batch({len(self.stored) - 1}, device)"
 
 
 def check(result: str, expectation: Expectation, rows: Rows) -> str:
-    """An expression that says what is wrong with the value of the expression `result`, if anything."""
+    """Write an expression that says what is wrong with the value of the expression `result`, if anything."""
     if isinstance(expectation, AnySelection):
         return f"not_examples({result}, {_eligible(expectation.value['loss'], rows)})"
     if isinstance(expectation, AnyTieBreak) and expectation.least < expectation.most:
@@ -52,8 +74,8 @@ def _mismatch(result: str, value: Any, scale: Any, tolerance: float) -> str:
 
 
 def _eligible(losses: NDArray[Any], rows: Rows) -> str:
-    chosen = rows.take(np.isin(rows.columns[0].astype(np.float64), losses))
-    columns = Rows(chosen.columns, np.minimum(chosen.copies, len(losses))).expand()
+    chosen = rows.select(np.isin(rows.listed()[0].astype(np.float64), losses))
+    columns = Rows.of(chosen.listed(), np.minimum(chosen.copies, len(losses))).expand()
     flat = np.hstack([column.reshape(len(column), -1) for column in columns])
     return f"{_listed(losses.astype(np.float32))}, {columns[1].shape[1:]}, {_listed(flat.astype(np.float32))}"
 
@@ -71,7 +93,7 @@ def _tensor(array: NDArray[Any], dtype: str) -> str:
 
 
 def _listed(array: Any) -> str:
-    """Each number with the fewest digits that its own type reads back exactly."""
+    """Write each number with the fewest digits that its own type reads back exactly."""
     if np.ndim(array):
         return f"[{', '.join(map(_listed, array))}]"
     return str(np.asarray(array)[()]).replace("nan", "torch.nan").replace("inf", "torch.inf")

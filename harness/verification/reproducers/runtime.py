@@ -1,4 +1,4 @@
-"""What reproducers run on. They embed it, so it uses torch alone."""
+"""The functions that reproducers call. They embed these, so they use torch alone."""
 
 import faulthandler
 import multiprocessing
@@ -63,18 +63,23 @@ def join(rank: int, world_size: int, kind: str, folder: str | None) -> torch.dev
 
 
 def own_group(*groups: list[int]) -> Any:
-    """Every rank creates every group."""
+    """Create all the groups, as every rank must, and return the one that this rank is in."""
     made = [(ranks, dist.new_group(ranks)) for ranks in groups]
     return next((group for ranks, group in made if dist.get_rank() in ranks), None)
 
 
 def runs(copies: list[int], *inputs: torch.Tensor) -> list[torch.Tensor]:
-    """Each row, so many times over."""
+    """Repeat each row as often as `copies` says."""
     return [x.repeat_interleave(torch.tensor(copies, device=x.device), dim=0) for x in inputs]
 
 
+def stored_batch(index: int, device: torch.device) -> Any:
+    """Load a batch from the file beside this script."""
+    return torch.load(__file__.removesuffix(".py") + ".pt", map_location=device, weights_only=True)[index]
+
+
 def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype: torch.dtype) -> torch.Tensor:
-    """`fill` everywhere but at the flat indices in `others`."""
+    """Return a tensor that is `fill` everywhere but at the flat indices in `others`."""
     x = torch.full(shape, fill, dtype=dtype)
     x.view(-1)[list(others)] = torch.tensor(list(others.values()), dtype=dtype)
     return x
@@ -98,17 +103,17 @@ def keyed(got: Any, checks: dict[Any, Callable[[Any], str]]) -> str:
 
 
 def not_a_share(got: Any, least: int, most: int, rows: int, rtol: float) -> str:
-    """Tied scores may be broken either way."""
+    """Check a share of hits, which tied scores allow to be anything from `least` to `most` of `rows`."""
     hits = min(max(float(torch.as_tensor(got).nan_to_num().sum().mul(rows).round()), least), most)
     return mismatch(got, hits / rows, rtol, rtol / rows)
 
 
 def not_examples(got: Any, losses: list[float], image: tuple[int, ...], eligible: list[list[float]]) -> str:
-    """The right losses, each with the image and reconstruction of another eligible row."""
+    """Check for the right losses, each with the image and reconstruction of another eligible row."""
     shapes = {"loss": (len(losses),), "image": (len(losses), *image), "reconstruction": (len(losses), *image)}
     if not isinstance(got, Mapping) or {key: torch.as_tensor(x).shape for key, x in got.items()} != shapes:
         return f"got {got}, expected the shapes {shapes}"
     rows = torch.cat([torch.as_tensor(got[key]).cpu().float().reshape(len(losses), -1) for key in shapes], 1)
-    strangers = Counter(map(tuple, rows.tolist())) - Counter(map(tuple, torch.tensor(eligible).tolist()))
-    wrong_rows = f"these are not examples that went in: {list(strangers)}" if strangers else ""
+    unknown = Counter(map(tuple, rows.tolist())) - Counter(map(tuple, torch.tensor(eligible).tolist()))
+    wrong_rows = f"these are not examples that went in: {list(unknown)}" if unknown else ""
     return mismatch(rows[:, 0], torch.tensor(losses)) or wrong_rows

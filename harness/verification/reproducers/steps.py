@@ -1,36 +1,36 @@
-"""A failing program as the body of a reproducer's `play()`."""
+"""Writes a failing program as the body of a reproducer's `play()`."""
 
 from collections.abc import Iterator
 
 from ..outcome import Outcome
 from ..program import Build, Compute, ComputeScope, Program, Reset, Update
-from .literals import arguments, check
+from .literals import BatchWriter, check
 
 _CHECKS = {"input": "InputCheck", "graph": "GraphCheck", "alias": "ResultCheck"}
 
 
-def statements(outcome: Outcome, device: str) -> Iterator[str]:
-    """Lines, indented as they nest. Only the kind of fault that was found is watched for."""
+def statements(outcome: Outcome, batches: BatchWriter) -> Iterator[str]:
+    """Yield the lines, indented as they nest. They check only for the kind of fault that was found."""
     program, kind = outcome.program, outcome.kind
     scopes = {scope.position: scope for scope in program.scopes()}
     if kind in _CHECKS:
-        yield f"watch = {_CHECKS[kind]}()"
+        yield f"checker = {_CHECKS[kind]}()"
     for position, step in enumerate(program.steps):
         metric = f"metric_{step.instance + 1}" if step.instance else "metric"
         match step:
             case Build():
                 yield from _build(metric, step)
             case Update():
-                yield from _update(metric, step, program, device, watched=kind in ("input", "graph"))
+                yield from _update(metric, step, program, batches, checked=kind in ("input", "graph"))
             case Reset():
                 yield f"{metric}.reset()"
             case Compute():
                 if kind == "graph":
-                    yield "yield watch.fault()"
-                result = f"watch.keep({metric}.compute())" if kind == "alias" else f"{metric}.compute()"
+                    yield "yield checker.fault()"
+                result = f"checker.keep({metric}.compute())" if kind == "alias" else f"{metric}.compute()"
                 yield from _compute(result, step, scopes[position])
     if kind in ("input", "alias"):
-        yield "yield watch.fault()"
+        yield "yield checker.fault()"
     if kind == "unfinished":
         yield "yield unfinished_collective(device)"
         if any(scope.build.groups for scope in scopes.values()):
@@ -46,16 +46,18 @@ def _build(metric: str, step: Build) -> Iterator[str]:
     yield "yield None"
 
 
-def _update(metric: str, step: Update, program: Program, device: str, *, watched: bool) -> Iterator[str]:
+def _update(
+    metric: str, step: Update, program: Program, batches: BatchWriter, *, checked: bool
+) -> Iterator[str]:
     heads = [f"if rank == {step.rank}:"] if program.world_size > 1 else []
-    update = f"watch.around({metric}.update)" if watched and step.mode != "reused" else f"{metric}.update"
+    update = f"checker.around({metric}.update)" if checked and step.mode != "reused" else f"{metric}.update"
     call = f"{update}(" if step.mode == "plain" else f"{step.mode}({update}, "
     indent = "    " * len(heads)
     yield from heads
     if step.times == 1:
-        yield f"{indent}{call}{arguments(step, device)})"
+        yield f"{indent}{call}{batches.arguments(step)})"
     else:
-        yield f"{indent}batch = [{arguments(step, device)}]"
+        yield f"{indent}batch = [{batches.arguments(step)}]"
         yield f"{indent}for _ in range({step.times}):"
         yield f"{indent}    {call}*batch)"
 

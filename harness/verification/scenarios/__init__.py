@@ -1,6 +1,10 @@
-"""The scenarios. Each is a function that yields the programs it wants played, and its docstring sums it up.
+"""The scenarios. Each is a function that yields program builders, or nothing where it does not apply.
 
-No torch here.
+    def compute_twice(context):
+        yield context.builder().update().compute().compute()
+
+A scenario knows no input kind: it asks the kind for rows and for perturbations of them, by name. The
+scenarios can be listed without importing torch.
 """
 
 from collections.abc import Callable, Mapping
@@ -87,7 +91,7 @@ def programs(
     smallest: bool,
     seed: int,
 ) -> list[Program]:
-    """The same for every implementation of a metric. Empty where the scenario does not apply."""
+    """Return the scenario's programs, if it applies. Every implementation of a metric gets the same."""
     rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
     context = ScenarioContext(definition, params, world_size, smallest, rng)
     return [builder.program() for builder in _SCENARIOS[name](context)]

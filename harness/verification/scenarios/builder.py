@@ -1,29 +1,29 @@
-"""What a scenario is written with."""
+"""The two objects that scenarios are written with: their context, and a builder of programs."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from ...catalog import DEFINITIONS, Definition, input_kind
-from ..program import Build, Columns, Compute, Groups, InputMode, Program, Reset, Rows, Step, Update
-from .draws import DRAWS, rounded
+from ...catalog import Definition
+from ...inputs import InputKind
+from ...inputs.batch import Rows
+from ...inputs.kind import Change, Columns, Params
+from ..program import Build, Compute, Groups, InputMode, Program, Reset, Step, Update
 
-Change = Callable[..., Columns]
-"""From the columns as they were drawn to the ones that a scenario wants."""
-
-MOST_LISTED = 36
-_PHASES = (0.0, 1.0, 0.4, 0.8, 0.2)
+_MOST_LISTED = 36
+"""A larger batch is made by repeating this many drawn rows."""
+_TILTS = (0.0, 1.0, 0.4, 0.8, 0.2)
 
 
 @dataclass(frozen=True)
 class ScenarioContext:
     definition: Definition
-    given: Mapping[str, Any]
+    given: Params
     """The parameters that the user has fixed."""
     world_size: int
     smallest: bool
@@ -31,13 +31,17 @@ class ScenarioContext:
     rng: np.random.Generator
 
     @property
-    def inputs(self) -> str:
-        return self.definition.inputs
+    def kind(self) -> InputKind:
+        return self.definition.kind
 
-    @property
-    def catalogued(self) -> bool:
-        """A user's reference has an unknown domain, cost and accuracy, so it is spared the extremes."""
-        return self.definition.name in DEFINITIONS
+    def changes(self, perturbation: str) -> list[Change]:
+        """Return the changes that make a perturbation. There are none if it does not apply to the metric."""
+        known = self.kind.perturbations(self.definition.catalogued)
+        return [] if perturbation in self.definition.excluded else known.get(perturbation, [])
+
+    def change(self, perturbation: str) -> Change | None:
+        """Return a change that makes a scenario stricter, where the scenario is of use without it too."""
+        return next(iter(self.changes(perturbation)), None)
 
     @property
     def ranks(self) -> range:
@@ -47,13 +51,13 @@ class ScenarioContext:
     def free_classes(self) -> bool:
         """Whether a scenario may choose the number of classes."""
         fixed = "num_classes" in self.given or "num_classes" in self.definition.defaults
-        return input_kind(self.inputs).has_classes and not fixed
+        return self.kind.has_classes and not fixed
 
     def params(self, classes: int | None = None) -> dict[str, Any]:
-        """With as near to `classes` as the user's parameters allow."""
+        """Return the metric's parameters, with as near to `classes` classes as the user's own allow."""
         params = dict(self.given)
         if self.free_classes:
-            if classes and self.catalogued and classes < self.definition.min_classes(params):
+            if classes and self.definition.catalogued and classes < self.definition.min_classes(params):
                 params.setdefault("k", classes - 1)
             fewest = self.definition.min_classes(params)
             params["num_classes"] = max(classes, fewest) if classes else max(4, fewest + 1)
@@ -72,7 +76,7 @@ class ScenarioContext:
 
 
 class ProgramBuilder:
-    """A program in the making. Each method adds steps for the present instance, and returns the draft."""
+    """Builds a program. Its methods add steps for the current instance, and can be chained."""
 
     def __init__(self, context: ScenarioContext, change: Change | None, dtype: str, mode: InputMode) -> None:
         self.context = context
@@ -87,9 +91,8 @@ class ProgramBuilder:
 
     @property
     def size(self) -> int:
-        """An ordinary batch, which is enough to choose k examples from."""
-        k = self.params.get("k") if self.context.inputs == "examples" else None
-        return max(16, k) if isinstance(k, int) else 16
+        """The rows of an ordinary batch."""
+        return self.context.kind.fewest_rows(self.params)
 
     def program(self) -> Program:
         return Program(self.context.world_size, tuple(self._steps), self.joined)
@@ -107,36 +110,36 @@ class ProgramBuilder:
         return self._add(Build(self.params, groups, self._instance))
 
     def update(self, sizes: int | Sequence[int | None] | None = None, *, times: int = 1) -> Self:
-        """A batch for every rank, or for those whose size is not None."""
+        """Give a batch to every rank, or to those whose size is not None."""
         if not isinstance(sizes, Sequence):
             sizes = [self.size if sizes is None else sizes] * self.context.world_size
         for rank, size in enumerate(sizes):
             if size is not None:
-                listed = min(size, max(MOST_LISTED, self.size))
-                self.give(rank, self.draw(rank, listed), self._runs(listed, size), times=times)
+                listed = min(size, max(_MOST_LISTED, self.size))
+                self.give(rank, self.draw(rank, listed), self._copies(listed, size), times=times)
         return self
 
     def only(self, *ranks: int) -> Self:
-        """An ordinary batch for these ranks alone."""
+        """Give an ordinary batch to these ranks alone."""
         return self.update([self.size if rank in ranks else None for rank in self.context.ranks])
 
     def draw(self, rank: int, count: int) -> Columns:
-        """Rows that differ in distribution from other ranks', and from this rank's last."""
+        """Draw rows whose distribution differs from other ranks', and from this rank's last batch."""
         place = rank / max(1, self.context.world_size - 1)
-        tilt = 0.6 * place + 0.4 * _PHASES[self._batches[rank] % len(_PHASES)]
+        tilt = 0.6 * place + 0.4 * _TILTS[self._batches[rank] % len(_TILTS)]
         self._batches[rank] += 1
-        columns = DRAWS[self.context.inputs](self.context.rng, max(count, 1), self.params, tilt)
-        if self.context.inputs == "regression" and not self.context.catalogued:
-            # Three decimals would tie by chance, and a rank correlation's fault would show anywhere.
-            columns = tuple(
-                column + self.context.rng.integers(500, size=len(column)) / 1e6 for column in columns
-            )
+        kind, rng = self.context.kind, self.context.rng
+        columns = kind.draw_shard(rng, max(count, 1), self.params, tilt)
+        if not self.context.definition.catalogued:
+            columns = kind.without_ties(rng, *columns)
         return tuple(column[:count] for column in (self._change(*columns) if self._change else columns))
 
-    def give(self, rank: int, columns: Columns, copies: Any = 1, *, times: int = 1) -> Self:
-        runs = np.broadcast_to(copies, len(columns[0])).astype(np.int64)
-        rows = Rows(rounded(columns, self._dtype), runs)
-        return self._add(Update(rank, rows, times, self._dtype, self._mode, self._instance))
+    def give(self, rank: int, columns: Sequence[Any], copies: Any = 1, *, times: int = 1) -> Self:
+        """Add an update with these rows, each repeated `copies` times, for one rank."""
+        from ...inputs.tensors import to_numpy, to_tensors  # Imports torch.
+
+        rows = Rows.of(to_numpy(to_tensors(tuple(map(np.array, columns)), self._dtype, "cpu")), copies)
+        return self._add(Update(rank, rows, times, self._dtype, self._mode, self._instance, self.params))
 
     def compute(self) -> Self:
         return self._add(Compute(self._instance))
@@ -145,15 +148,15 @@ class ProgramBuilder:
         return self._add(Reset(self._instance))
 
     def epoch(self) -> Self:
-        """Even shards and a `compute()`: what a scenario does that varies only the rows."""
+        """Give every rank two ordinary batches, and compute."""
         return self.update().update().compute()
 
     def _add(self, step: Step) -> Self:
         self._steps.append(step)
         return self
 
-    def _runs(self, listed: int, size: int) -> Any:
-        """The last rows stay single, so that a batch's tail is unlike the rest."""
+    def _copies(self, listed: int, size: int) -> Any:
+        """Choose the copies that make `size` rows. The last four stay single, so that the tail differs."""
         if listed == size:
             return 1
         shares = self.context.rng.dirichlet(np.full(listed - 4, 4.0))
@@ -161,4 +164,3 @@ class ProgramBuilder:
 
 
 Builders = Iterator[ProgramBuilder]
-"""What a scenario yields: nothing where it does not apply."""

@@ -1,9 +1,6 @@
 """Scenarios on the order of constructing, updating, computing and resetting."""
 
-from functools import partial
-
 from .builder import Builders, ScenarioContext
-from .changes import scaled, shifted
 
 _RANDOM_SIZES = (None, None, 0, 1, 2, 3, 5, 8, 8, 13, 13, 21, 34)
 
@@ -27,7 +24,7 @@ def one_rank_updates(context: ScenarioContext) -> Builders:
 def reset(context: ScenarioContext) -> Builders:
     """Resetting after a compute, without one, before any update, and twice."""
     # What came before the reset is more extreme than what follows, or a stale maximum would not show.
-    yield context.builder(partial(scaled, context.inputs, 4)).epoch().reset().changing(None).epoch()
+    yield context.builder(context.kind.scale(4)).epoch().reset().changing(None).epoch()
     yield context.builder().reset().update().update().reset().reset().update().compute().reset().epoch()
 
 
@@ -46,9 +43,9 @@ def random(context: ScenarioContext) -> Builders:
     """Seeded programs of update, compute and reset, over varied shards, batches and ranges of values."""
     rng = context.rng
     changes = (
-        partial(scaled, context.inputs, 2.0 ** rng.integers(-4, 0)),
-        partial(scaled, context.inputs, 2.0 ** rng.integers(1, 7 if context.catalogued else 3)),
-        partial(shifted, context.inputs, float(rng.integers(10))),
+        context.kind.scale(2.0 ** rng.integers(-4, 0)),
+        context.kind.scale(2.0 ** rng.integers(1, 7 if context.definition.catalogued else 3)),
+        context.kind.shift(float(rng.integers(10))),
     )
     for change in changes:
         builder = context.builder(change)

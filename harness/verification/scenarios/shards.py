@@ -1,7 +1,5 @@
 """Scenarios on how rows are spread over ranks and batches."""
 
-import numpy as np
-
 from .builder import Builders, ScenarioContext
 
 
@@ -19,7 +17,7 @@ def no_group(context: ScenarioContext) -> Builders:
 
 
 def subgroup(context: ScenarioContext) -> Builders:
-    """Two process groups that merge apart; then one that merges while rank 0 stands by."""
+    """Two process groups that merge apart; then one that merges without rank 0."""
     if others := tuple(context.ranks[1:]):
         yield context.builder(groups=((0,), others)).epoch()
         yield context.builder(groups=(others,)).only(*others).compute()
@@ -66,15 +64,12 @@ def single_row(context: ScenarioContext) -> Builders:
 
 def sorted_rows(context: ScenarioContext) -> Builders:
     """An unshuffled dataset: each rank and batch gets its own classes, targets or losses."""
-    key = {"classification": 1, "regression": 1, "examples": 0}.get(context.inputs)
-    if key is None:
-        return
-    builder = context.builder()
-    columns = builder.draw(0, 32 * context.world_size)
-    batches = np.split(np.argsort(columns[key], kind="stable"), 4 * context.world_size)
-    if context.inputs == "regression":
-        # No variance at all in the first batch, nor on the first of several ranks.
-        columns[key][np.concatenate(batches[: 4 if context.world_size > 1 else 1])] = 1.0
-    for index, rows in enumerate(batches):
-        builder.give(index // 4, tuple(column[rows] for column in columns))
-    yield builder.compute()
+    for sort in context.changes("sorted"):
+        builder = context.builder(sort)
+        columns = builder.draw(0, 32 * context.world_size)
+        for index in range(4 * context.world_size):
+            batch = tuple(column[8 * index : 8 * index + 8] for column in columns)
+            # No variance at all in the first batch, nor on the first of several ranks.
+            constant = index < (4 if context.world_size > 1 else 1) and context.change("constant-target")
+            builder.give(index // 4, constant(*batch) if constant else batch)
+        yield builder.compute()

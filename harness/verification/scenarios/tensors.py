@@ -1,15 +1,9 @@
 """Scenarios on the tensors that carry the rows: their type, their memory and the mode they arrive in."""
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-from ..program import Columns
 from .builder import Builders, ScenarioContext
 
 _PAST_HALF = 4099
-"""Rows that neither half type can count."""
+"""A number of rows that neither float16 nor bfloat16 can hold."""
 
 
 def float16(context: ScenarioContext) -> Builders:
@@ -54,13 +48,5 @@ def autocast(context: ScenarioContext) -> Builders:
 
 
 def _half(context: ScenarioContext, dtype: str) -> Builders:
-    def whole_numbers(first: NDArray[Any], *others: NDArray[Any]) -> Columns:
-        """Below 256, so that they and their differences are exact in both types."""
-        if context.inputs == "regression":
-            target, error = 60 + 12 * others[0], first - others[0]
-            return (target + np.sign(error) * np.minimum(15 + 25 * abs(error), 50)).round(), target.round()
-        if context.inputs == "weighted":
-            return (10 * first).round(), (12 * others[0]).round() + 5
-        return first, *others
-
-    yield context.builder(whole_numbers, dtype=dtype).update(_PAST_HALF).update(9, times=40).compute()
+    builder = context.builder(context.change("exact-in-half"), dtype=dtype)
+    yield builder.update(_PAST_HALF).update(9, times=40).compute()

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ...catalog import input_kind
 from ...errors import UsageError
-from ...inputs.kinds import Arrays, Params
+from ...inputs import input_kind
+from ...inputs.kind import Columns, Params
+from ...inputs.saved import check_columns
 from .archives import read_npz, read_pt
-from .checks import check
 from .table import read_table
 
 __all__ = ["describe", "read"]
@@ -16,15 +16,17 @@ READERS = {".npz": read_npz, ".pt": read_pt, ".pth": read_pt} | dict.fromkeys(
 )
 
 
-def read(path: Path, inputs: str, params: Params) -> Arrays:
-    """The arguments of one `update()` with all the rows. Raises `UsageError` with the file, row and cause."""
+def read(path: Path, inputs: str, params: Params) -> Columns:
+    """Read the file as one batch of all its rows. Raise `UsageError` with the file, row and cause."""
     path, kind = Path(path), input_kind(inputs)
     try:
         if not path.is_file():
             raise UsageError("this is not a file" if path.exists() else "there is no such file")
         if path.suffix.lower() not in READERS:
             raise UsageError(f"predictions must be saved as one of {', '.join(READERS)}")
-        return check(READERS[path.suffix.lower()](path, kind), kind, params.get("num_classes"))
+        columns = READERS[path.suffix.lower()](path, kind)
+        check_columns(columns)
+        return kind.validate(columns, params.get("num_classes"))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Arrays from .npz and .pt files. Neither is unpickled freely, so a file cannot run code."""
+"""Reads arrays from .npz and .pt files. Neither is unpickled freely, so a file cannot run code."""
 
 import pickle
 import zipfile
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...catalog import InputKind
 from ...errors import UsageError
-from .checks import SavedColumn
+from ...inputs import InputKind
+from ...inputs.saved import SavedColumn
 from .names import find, listed, wanted
 
 
@@ -73,7 +73,7 @@ def _choose(keys: Sequence[Any], kind: InputKind) -> list[Any]:
 
 
 def _to_array(key: object, saved: Any) -> NDArray[Any]:
-    """From a tensor, a list of numbers, or the list of batches that an evaluation loop collects."""
+    """Convert a tensor, a list of numbers, or the list of batches that an evaluation loop collects."""
     import torch
 
     try:

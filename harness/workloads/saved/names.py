@@ -1,10 +1,10 @@
-"""Which of a file's arrays or columns are the inputs, told by what people call them."""
+"""Finds which of a file's arrays or columns are the inputs, by the names that people give them."""
 
 import re
 from collections.abc import Sequence
 
-from ...catalog import InputKind
 from ...errors import UsageError
+from ...inputs import InputKind
 
 _SCORES = ("score", "logit", "prob", "proba", "probability", "probabilities", "yscore", "yprob", "yproba")
 _PREDICTIONS = ("pred", "prediction", "predicted", "ypred", "yhat", "output", "predlabel", "predictedlabel")
@@ -23,16 +23,16 @@ ALIASES = {
 
 
 def plain(name: object) -> str:
-    """Without case, spaces, punctuation or a unit in brackets: "Y_True (kg)" is "ytrue"."""
+    """Drop case, spaces, punctuation and a unit in brackets: "Y_True (kg)" becomes "ytrue"."""
     return re.sub(r"\(\D*\)|\[\D*\]|[\W_]", "", str(name).casefold())
 
 
 def matches(column: str, name: object) -> bool:
-    return plain(name) in ALIASES[column] or plain(name).removesuffix("s") in ALIASES[column]
+    return not {plain(name), plain(name).removesuffix("s")}.isdisjoint(ALIASES.get(column, [plain(column)]))
 
 
 def find(column: str, names: Sequence[object]) -> int | None:
-    """Where `column` is among `names`. Only its own name settles a choice between candidates."""
+    """Return the index of `column` in `names`. Among several aliases, only its exact name is chosen."""
     found = [place for place, name in enumerate(names) if matches(column, name)]
     found = [place for place in found if plain(names[place]) == column] or found
     if len(found) > 1:
@@ -42,7 +42,7 @@ def find(column: str, names: Sequence[object]) -> int | None:
 
 
 def find_numbered(names: Sequence[str]) -> list[int]:
-    """Where a table has a score for each class, as in score_0, score_1, ..., in the order of the classes."""
+    """Return the indices of columns such as score_0, score_1, ..., in the order of the classes."""
     families: dict[str, list[tuple[int, int]]] = {}
     for place, name in enumerate(names):
         parts = re.fullmatch(r"(\D*)(\d{1,9})[])]?", name.strip())

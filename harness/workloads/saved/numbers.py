@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 _TRUTH = {"true": "1", "false": "0"}
 # The minus sign and the full-width forms. NFKC would also turn a superscript 2 into a further digit.
 _TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-# The bytes with which Windows' code pages write a no-break space and an apostrophe between thousands.
-_TO_ASCII |= {0xDCA0: ord(" "), 0xDC92: ord("'")}
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(\D|$))")
 

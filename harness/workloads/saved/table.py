@@ -1,4 +1,4 @@
-"""Columns from a CSV file as people and spreadsheets save one."""
+"""Reads the columns of a CSV file, as people and spreadsheets save one."""
 
 import csv
 import io
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ...catalog import InputKind
 from ...errors import UsageError
-from .checks import SavedColumn
+from ...inputs import InputKind
+from ...inputs.saved import SavedColumn
 from .names import find, find_numbered, listed, wanted
 from .numbers import BadCell, parse_numbers
 
@@ -31,11 +31,11 @@ class Header:
     names: list[str]
     delimiter: str
     places: list[list[int]]
-    """For each input, the columns that hold it: one, or one a class."""
+    """For each argument of `update()`, the table's columns that hold it: one, or one for each class."""
 
 
 def read_table(path: Path, kind: InputKind) -> list[SavedColumn]:
-    if kind.name == "examples":
+    if kind.model == "autoencoder":
         raise UsageError(f"a table cannot hold images. Save {wanted(kind)} as .npz or .pt.")
     text = _decode(path.read_bytes())
     header = _find_header(text, kind)
@@ -71,7 +71,8 @@ def _decode(data: bytes) -> str:
     if "\0" in text:
         raise not_text
     # Files that were joined end to end each bring a byte-order mark; old Windows tools end one with Ctrl-Z.
-    return text.replace("\ufeff", "").rstrip("\x1a")
+    # Windows' code pages separate thousands by a no-break space or an apostrophe, with these two bytes.
+    return text.translate({0xFEFF: None, 0xDCA0: " ", 0xDC92: "'"}).rstrip("\x1a")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -103,7 +104,7 @@ def _find_header(text: str, kind: InputKind) -> Header:
 
 
 def _top_rows(text: str) -> list[tuple[int, str, list[str]]]:
-    """Each row that could be the header, as each delimiter splits it, the likeliest first."""
+    """List the rows that could be the header, as each delimiter splits them, the likeliest first."""
     rows = []
     for delimiter in (delimiter for delimiter in DELIMITERS if delimiter in text):
         with suppress(UsageError):  # Under the wrong delimiter, quotation marks need not pair up.

@@ -9,7 +9,7 @@ import torch
 
 import metricbench as mb
 from metricbench.impls.kernels import cpu, cxx
-from metricbench.inputs.batch import to_numpy
+from metricbench.inputs.tensors import to_numpy
 from metricbench.plugins import building, registry
 
 from . import programs, replay

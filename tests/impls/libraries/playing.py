@@ -3,7 +3,7 @@
 import torch
 
 import metricbench as mb
-from metricbench.inputs.batch import to_numpy, to_tensors
+from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins import registry
 
 LIBRARIES = ("torchmetrics", "ignite", "torcheval")

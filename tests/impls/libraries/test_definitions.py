@@ -8,7 +8,7 @@ import torch.distributed as dist
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
-from metricbench.inputs.batch import to_numpy, to_tensors
+from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins.adapters import adapt
 from tests.catalog.cases import draw, expect, parameters
 from tests.impls.libraries.playing import CPU, adapters, feed, halves

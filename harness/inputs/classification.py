@@ -1,0 +1,133 @@
+"""Classification inputs: (N, C) scores and (N,) labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.random import Generator
+
+from .kind import (
+    Array,
+    Columns,
+    InputKind,
+    LongStream,
+    Params,
+    Perturbations,
+    Readout,
+    share_of_rows,
+    sort_by,
+)
+from .saved import MOST_ONE_HOT_SCORES, SavedColumn
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FEW_CLASSES = 8
+
+
+class ClassificationInputs(InputKind):
+    name = "classification"
+    has_classes = True
+    unbounded = 1
+
+    def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
+        classes = params["num_classes"]
+        labels = rng.integers(classes, size=rows)
+        scores = rng.standard_normal((rows, classes))
+        # The best of the other scores grows as sqrt(2 log C), so this keeps accuracy well inside (0, 1).
+        scores[np.arange(rows), labels] += np.sqrt(2 * np.log(classes))
+        return scores, labels
+
+    def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
+        classes = params["num_classes"]
+        k = params["k"] if isinstance(params.get("k"), int) and params["k"] > 0 else 1
+        # Of many classes only the best few get scores of their own, which keeps a row short to write down.
+        scored = classes if classes <= FEW_CLASSES else min(classes, k + 3)
+        preference = rng.gumbel(size=(rows, classes)) + np.linspace(-1, 1, classes) * (2 * tilt - 1)
+        # Each of these classes gets a row in which it is both predicted and true.
+        present = np.arange(classes) if classes <= FEW_CLASSES else np.array([0, classes - 1])
+        if k > 1 or rows < 2 * len(present):
+            present = present[:0]
+        preference[np.arange(len(present)), present] = np.inf
+        order = np.argsort(-preference, axis=1)[:, :scored]
+
+        # In half of the rows the label is just inside or just outside the k best.
+        hit = np.append([True] * len(present), share_of_rows(rng, rows - len(present), 0.9 - 0.8 * tilt))
+        away = rng.integers(2, size=rows) * rng.integers(scored, size=rows)
+        place = np.clip(np.where(hit, k - 1 - away, k + away), 0, scored - 1)
+        steps = rng.integers(1, 5, size=(rows, scored)).cumsum(axis=1)
+        scores = np.full((rows, classes), -1 - scored / 2)
+        np.put_along_axis(scores, order, (rng.integers(24, size=(rows, 1)) - steps) / 8, axis=1)
+        shuffled = rng.permutation(rows)
+        return scores[shuffled], order[np.arange(rows), place][shuffled]
+
+    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+        preds, target = columns  # Infinite scores are let through, since -inf is how a class is masked.
+        if preds.values.shape[1:] not in ((), (1,)):
+            scores = preds.per_class(num_classes)
+            return scores, target.labels(scores.shape[1])
+        advice = ". Save a score for each class, or use this column with roc_auc or average_precision."
+        chosen, true = preds.labels(num_classes, advice), target.labels(num_classes)
+        if num_classes is None:
+            most = max(MOST_ONE_HOT_SCORES // len(true), 2)
+            preds.flat().refuse(chosen >= most, "so many classes would not fit in memory")
+            target.flat().refuse(true >= most, "so many classes would not fit in memory")
+            num_classes = max(int(chosen.max()), int(true.max()), 1) + 1
+        # Every implementation takes scores, and not every library takes predicted labels.
+        scores = np.zeros((len(true), num_classes), dtype=np.float32)
+        scores[np.arange(len(true)), chosen] = 1
+        return scores, true
+
+    def readout(self, classes: Tensor) -> Readout:
+        return lambda logits, labels: (logits, labels)
+
+    def perturbations(self, catalogued: bool) -> Perturbations:
+        # A softmax in float32 would level smaller scores, and it is common and harmless before an argmax.
+        tiny = 2.0**-14 if catalogued else 2.0**-10
+        return super().perturbations(catalogued) | {
+            "ties": [_tie_the_best],
+            "absent-class": [partial(_without, *classes) for classes in ((-1, -1), (0, 0), (1, 0))],
+            "perfect": [partial(_label_by_best, distance) for distance in (0, 1)],
+            "tiny-scale": [lambda scores, target: (scores * tiny, target)],
+            "large-scale": [lambda scores, target: ((scores - 1.5) * 1e30, target), _mask_the_worst],
+            "sorted": [sort_by(1)],
+        }
+
+    def long_stream(self, params: Params) -> LongStream:
+        # The last class is never found, so a macro average hides nothing of the first one's error.
+        found, missed, mistaken = (one_row(params, *classes) for classes in ((0, 0), (-1, 0), (0, -1)))
+        return LongStream(found, mistaken, [found, missed, mistaken])
+
+    def conditions(self, columns: Columns, rows: int) -> set[str]:
+        scores, labels = columns
+        seen = min(len(np.unique(labels)), len(np.unique(scores.argmax(axis=1))))
+        return {"absent-class"} if seen < scores.shape[1] else set()
+
+
+def one_row(params: Params, predicted: int, true: int) -> Columns:
+    """Return a row with this predicted and this true class, each 0 for the first or -1 for the last."""
+    falling = np.linspace(1, 0, params["num_classes"])[None]
+    return falling[:, ::-1] if predicted else falling, np.array([true % params["num_classes"]])
+
+
+def _tie_the_best(scores: Array, target: Array) -> Columns:
+    """Round so that the best two or three scores become equal, and so do the k-th and its neighbours."""
+    return np.ceil((scores - scores.max(axis=1, keepdims=True)) * 2) + 1, target
+
+
+def _without(predicted: int, true: int, scores: Array, target: Array) -> Columns:
+    classes = scores.shape[1]
+    scores[:, predicted] = scores.min() - 1
+    return scores, np.where(target == true % classes, (true + 1) % classes, target)
+
+
+def _label_by_best(distance: int, scores: Array, target: Array) -> Columns:
+    return scores, (scores.argmax(axis=1) + distance) % scores.shape[1]
+
+
+def _mask_the_worst(scores: Array, target: Array) -> Columns:
+    scores[np.arange(len(scores)), scores.argmin(axis=1)] = -np.inf
+    return scores, target

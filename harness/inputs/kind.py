@@ -1,0 +1,146 @@
+"""The interface of an input kind, and the helpers that several kinds share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from .batch import Batch
+from .saved import SavedColumn
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Array = NDArray[Any]
+Columns = tuple[Array, ...]
+Params = Mapping[str, Any]
+"""A metric's parameters."""
+Change = Callable[..., Columns]
+"""Takes freshly drawn columns, which it may overwrite, and returns others that are valid inputs too."""
+Perturbations = dict[str, list[Change]]
+Readout = Callable[["Tensor", "Tensor"], Batch]
+"""Turns a model's output, and what the model should have given, into a batch."""
+
+
+class LongStream(NamedTuple):
+    """The rows of the `long-stream` scenario, in which a float32 sum stops taking in single rows."""
+
+    bulk: tuple[Any, ...]
+    """Repeated to 2^24 rows."""
+    extra: tuple[Any, ...]
+    """Repeated to a sixteenth as many, so that the metric's value is not a trivial one."""
+    singles: list[tuple[Any, ...]]
+    """Single rows, each of which moves another of the sums."""
+    repeats: int = 2000
+    """How often each single row must come for its loss to exceed the tolerance."""
+
+
+class InputKind(ABC):
+    """Draws, validates, sizes and perturbs one form of batch, and reads it out of a model's output."""
+
+    name: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]] = ("preds", "target")
+    has_classes = False
+    """Whether its metrics take `num_classes`, the width of the first column."""
+    model: Literal["classifier", "autoencoder"] = "classifier"
+    """The model whose output `readout` takes. An autoencoder's images do not fit in a CSV file."""
+    unbounded = 0
+    """How many leading columns may hold numbers of any size and sign."""
+
+    @abstractmethod
+    def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
+        """Draw plausible rows to time a metric on. Floats are float64, and labels int64."""
+
+    @abstractmethod
+    def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
+        """Draw rows for a scenario: without ties, with every class if there is room, and of few digits.
+
+        `tilt`, from 0 to 1, moves the distribution, so that no rank's or batch's value equals the whole's.
+        """
+
+    @abstractmethod
+    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+        """Convert saved columns of equal length to a batch. Raise `UsageError` if they are not one."""
+
+    @abstractmethod
+    def readout(self, classes: Tensor) -> Readout:
+        """Return the readout for a model with these class indices, which are on the model's device."""
+
+    def row_size(self, num_classes: int | None) -> int:
+        """Count the numbers in one row from `draw`."""
+        return (num_classes or 1) + 1
+
+    def fewest_rows(self, params: Params) -> int:
+        """Return how many rows an ordinary batch of a scenario needs."""
+        return 16
+
+    def without_ties(self, rng: Generator, *columns: Array) -> Columns:
+        """Remove the chance ties of `draw_shard`, which matter to no catalogue metric but may to a user's."""
+        return columns
+
+    def scale(self, factor: float) -> Change | None:
+        """Return the change that multiplies the values by `factor`, or None if they would be invalid."""
+        return each_of(self.unbounded, lambda column: column * factor)
+
+    def shift(self, offset: float) -> Change | None:
+        """Return the change that adds `offset` to the values, or None if they would be invalid."""
+        return each_of(self.unbounded, lambda column: column + offset)
+
+    def perturbations(self, catalogued: bool) -> Perturbations:
+        """Return the changes for each perturbation. A scenario that needs a missing one does not apply.
+
+        A user's reference has an unknown domain and accuracy, so unless `catalogued` the changes are milder.
+        """
+        changes = {
+            "negative": self.shift(-16),
+            # The mean is then some 600 deviations from zero. A stable float32 algorithm is within the
+            # tolerance there, and the textbook formula for a variance is a hundred times beyond it.
+            "offset": self.shift(1000),
+            "tiny-scale": self.scale(1e-7 if catalogued else 2.0**-10),
+            "large-scale": self.scale(2e6),
+        }
+        return {name: [change] for name, change in changes.items() if change}
+
+    def long_stream(self, params: Params) -> LongStream | None:
+        """Return the rows of `long-stream`, or None if metrics of this kind keep no sums."""
+        return None
+
+    def conditions(self, columns: Columns, rows: int) -> set[str]:
+        """Name the perturbations that `rows` rows hold by chance. `columns` lists each repeated row once."""
+        return {"ties"} if len(np.unique(columns[0])) < rows else set()
+
+
+def each_of(count: int, function: Callable[[Array], Array]) -> Change | None:
+    """Return the change that applies `function` to the first `count` columns, or None if that is none."""
+    return (lambda *columns: (*map(function, columns[:count]), *columns[count:])) if count else None
+
+
+def sort_by(key: int) -> Change:
+    return lambda *columns: tuple(column[np.argsort(columns[key], kind="stable")] for column in columns)
+
+
+def round_to_quarters(first: Array, *others: Array) -> Columns:
+    return (first * 4).round() / 4, *others
+
+
+def largest_last(first: Array, *others: Array) -> Columns:
+    """Put an extreme value in the last row, so that even a maximum shows whether that row was read."""
+    first[-1] = first.max() + 20
+    return first, *others
+
+
+def share_of_rows(rng: Generator, rows: int, share: float) -> NDArray[np.bool_]:
+    """Pick `share` of the rows to within one, so that two batches cannot come out alike by chance."""
+    return rng.permutation((np.arange(rows) + rng.random()) < rows * share)
+
+
+def softmax(logits: Tensor) -> Tensor:
+    """Compute in float32, as losses are, whatever type autocast gave the logits."""
+    import torch
+
+    return logits.softmax(1, dtype=torch.float32)

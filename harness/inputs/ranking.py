@@ -1,0 +1,89 @@
+"""Ranking inputs: (N,) scores from 0 to 1, and (N,) labels that are 0 or 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.random import Generator
+
+from .kind import (
+    Array,
+    Change,
+    Columns,
+    InputKind,
+    LongStream,
+    Params,
+    Perturbations,
+    Readout,
+    each_of,
+    round_to_quarters,
+    share_of_rows,
+    softmax,
+)
+from .saved import SavedColumn
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class RankingInputs(InputKind):
+    name = "ranking"
+
+    def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
+        labels = rng.integers(2, size=rows)
+        return 1 / (1 + np.exp(0.5 - labels - rng.standard_normal(rows))), labels
+
+    def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
+        labels = share_of_rows(rng, rows, 0.3 + 0.4 * tilt).astype(np.int64)
+        odds = np.exp((labels - 0.5) * (2.5 - 2.5 * tilt) + rng.normal(tilt - 0.5, 1, rows))
+        # A last digit of 3 keeps a score off round thresholds, where float32 and float64 would disagree.
+        return np.floor(odds / (1 + odds) * 1e5) / 1e5 + 3e-6, labels
+
+    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+        scores, labels = (column.finite().flat() for column in columns)
+        outside = (scores.values < 0) | (scores.values > 1)
+        scores.refuse(outside, "ranking scores are from 0 to 1. For logits, save their sigmoid.")
+        return scores.floats(), labels.labels(2)
+
+    def readout(self, classes: Tensor) -> Readout:
+        odd = (classes % 2).float()
+        return lambda logits, labels: ((softmax(logits) @ odd).clamp_(0, 1), labels % 2)
+
+    def scale(self, factor: float) -> Change | None:
+        return each_of(int(factor < 1), lambda scores: scores * factor)
+
+    def perturbations(self, catalogued: bool) -> Perturbations:
+        return super().perturbations(catalogued) | {
+            "ties": [round_to_quarters],
+            "on-threshold": [_on_threshold],
+            "single-class": [partial(_label_all, label) for label in (0, 1)],
+            "perfect": [partial(_label_by_score, wrong) for wrong in (0, 1)],
+            "zeros": [_zeros_and_ones],
+            "offset": [lambda scores, labels: (1 - (1 - scores) / 256, labels)],
+        }
+
+    def long_stream(self, params: Params) -> LongStream:
+        found, missed, mistaken = ([0.875], [1]), ([0.125], [1]), ([0.875], [0])
+        return LongStream(found, mistaken, [found, missed, mistaken])
+
+
+def _on_threshold(scores: Array, labels: Array) -> Columns:
+    """Put positives at 0.5 and negatives beside it, which shows on which side of a bin's edge 0.5 falls."""
+    scores[:6], labels[:6] = (0.5, 0.5, 0.484375, 0.484375, 0.515625, 0.515625), (1, 1, 0, 0, 0, 0)
+    return scores, labels
+
+
+def _label_all(label: int, scores: Array, labels: Array) -> Columns:
+    return scores, np.full_like(labels, label)
+
+
+def _label_by_score(wrong: int, scores: Array, labels: Array) -> Columns:
+    return scores, ((scores > 0.5) + wrong) % 2
+
+
+def _zeros_and_ones(scores: Array, labels: Array) -> Columns:
+    scores[:4], labels[:4] = (0, 0, 1, 1), (0, 1, 0, 1)
+    return scores, labels

@@ -1,0 +1,85 @@
+"""Regression inputs: (N,) predictions and (N,) targets, both real numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.random import Generator
+
+from .kind import (
+    Array,
+    Columns,
+    InputKind,
+    LongStream,
+    Params,
+    Perturbations,
+    Readout,
+    largest_last,
+    softmax,
+    sort_by,
+)
+from .saved import SavedColumn
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class RegressionInputs(InputKind):
+    name = "regression"
+    unbounded = 2
+
+    def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
+        target = rng.uniform(1, 5, rows)
+        return target * rng.lognormal(0.05, 0.2, rows), target
+
+    def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
+        target = (rng.uniform(1, 5, rows) + 3 * tilt).round(3)
+        preds = (target * rng.lognormal(0.05 + 0.1 * tilt, 0.1 + 0.2 * tilt, rows)).round(3)
+        return np.where(preds == target, preds + 0.125, preds), target
+
+    def without_ties(self, rng: Generator, *columns: Array) -> Columns:
+        return tuple(column + rng.integers(500, size=len(column)) / 1e6 for column in columns)
+
+    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+        return tuple(column.finite().flat().floats() for column in columns)
+
+    def readout(self, classes: Tensor) -> Readout:
+        ordinal = classes.float() + 1  # From 1, since some regression metrics divide by the target.
+        return lambda logits, labels: (softmax(logits) @ ordinal, ordinal[labels])
+
+    def perturbations(self, catalogued: bool) -> Perturbations:
+        found: Perturbations = super().perturbations(catalogued) | {
+            "negative": [lambda preds, target: (-preds, -target)],
+            "nan": [_one_nan],
+            "sorted": [sort_by(1)],
+            "constant-target": [lambda preds, target: (preds, np.ones_like(target))],
+            "exact-in-half": [_whole_numbers],
+            "extreme-last": [largest_last],
+        }
+        if not catalogued:  # No regression metric of the catalogue goes by ranks, but a user's may.
+            found["ties"] = [lambda preds, target: (preds.round() + 0.25, target.round())]
+        else:
+            found |= {"perfect": [lambda preds, target: (target, target)], "zeros": [some_zeros]}
+        return found
+
+    def long_stream(self, params: Params) -> LongStream:
+        # Twice the repeats, since a root halves an error and a sum of ratios does not lose all of each term.
+        return LongStream(([2.0, 5.0], [1.0, 4.0]), ([2.25], [2.0]), [([4.0], [3.0]), ([4.0], [4.0])], 4000)
+
+
+def some_zeros(first: Array, second: Array) -> Columns:
+    first[::3], second[::4] = 0, 0
+    return first, second
+
+
+def _one_nan(preds: Array, target: Array) -> Columns:
+    preds[len(preds) // 2] = np.nan
+    return preds, target
+
+
+def _whole_numbers(preds: Array, target: Array) -> Columns:
+    """Map to whole numbers below 256, so that they and their differences are exact in both half types."""
+    error, target = preds - target, 60 + 12 * target
+    return (target + np.sign(error) * np.minimum(15 + 25 * abs(error), 50)).round(), target.round()

@@ -1,0 +1,87 @@
+"""Checks the columns of saved predictions, and names the row or line of the file that is wrong."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import UsageError
+
+# One stray large label would otherwise ask for terabytes of one-hot scores.
+MOST_ONE_HOT_SCORES = 1 << 29
+
+
+@dataclass(frozen=True)
+class SavedColumn:
+    """One argument of `update()` for all rows, as a file holds it."""
+
+    name: str
+    values: NDArray[Any]
+    lines: Sequence[int] | None = None
+    """For a table, the line of the file that each row is on."""
+
+    def refuse(self, bad: NDArray[np.bool_], rule: str) -> None:
+        """Raise `UsageError` for the first value that is `bad`, if any is, with the `rule` that it breaks."""
+        if not bad.any():
+            return
+        index = np.unravel_index(np.argmax(bad), bad.shape)
+        value = self.values[index]
+        shown = f"{value:.10g}" if value.ndim == 0 else f"a row that sums to {value.sum():.4g}"
+        if self.lines is None:
+            raise UsageError(f"{self.name}[{', '.join(map(str, index))}] is {shown}, but {rule}")
+        raise UsageError(f"line {self.lines[int(index[0])]}: {self.name} is {shown}, but {rule}")
+
+    def finite(self) -> "SavedColumn":
+        self.refuse(np.isinf(self.values), "values must be finite")
+        return self
+
+    def flat(self) -> "SavedColumn":
+        if self.values.shape[1:] not in ((), (1,)):
+            raise UsageError(f"{self.name} must have one value a row, but its shape is {self.values.shape}")
+        return SavedColumn(self.name, self.values.reshape(-1), self.lines)
+
+    def floats(self) -> NDArray[Any]:
+        """Return floats in the file's precision and this machine's byte order. Integers become float64."""
+        dtype = self.values.dtype
+        return np.ascontiguousarray(self.values, f"f{min(dtype.itemsize, 8) if dtype.kind == 'f' else 8}")
+
+    def labels(self, classes: int | None, advice: str = "") -> NDArray[np.int64]:
+        flat = self.flat()
+        values = flat.floats()
+        span = "from 0" if classes is None else f"from 0 to {classes - 1}"
+        outside = (values < 0) | (values >= np.float64(classes or MOST_ONE_HOT_SCORES))
+        flat.refuse(outside | (values != np.floor(values)), f"labels are whole numbers {span}{advice}")
+        return values.astype(np.int64)
+
+    def per_class(self, num_classes: int | None) -> NDArray[Any]:
+        """Return the values as floats of shape (rows, classes)."""
+        shape = self.values.shape
+        if len(shape) != 2 or shape[1] < 2:
+            raise UsageError(
+                f"{self.name} must have shape (rows, classes), with 2 classes or more, not {shape}"
+            )
+        if num_classes not in (None, shape[1]):
+            raise UsageError(f"{self.name} has {shape[1]} classes, but num_classes is {num_classes}")
+        return self.floats()
+
+
+def check_columns(columns: Sequence[SavedColumn]) -> None:
+    """Raise `UsageError` unless the columns hold numbers, none of them NaN, in as many rows each."""
+    for column in columns:
+        if column.values.dtype.kind not in "biuf":
+            raise UsageError(f"{column.name} must hold real numbers, not {column.values.dtype}")
+        if column.values.ndim == 0:
+            raise UsageError(f"{column.name} is a single number, where there must be one for each row")
+    shortest, *_, longest = sorted([*columns, columns[0]], key=lambda column: len(column.values))
+    if len(shortest.values) != len(longest.values):
+        raise UsageError(
+            f"{longest.name} has {len(longest.values)} rows and {shortest.name} has {len(shortest.values)}, "
+            f"so {longest.name}[{len(shortest.values)}] is the first without a partner"
+        )
+    if not all(column.values.size for column in columns):
+        raise UsageError("there are no rows")
+    for column in columns:
+        # With a NaN in the rows most results are NaN, and every implementation would pass.
+        column.refuse(np.isnan(column.values), "every row needs its values. Fill it in or drop the row.")

@@ -1,0 +1,62 @@
+"""Weighted inputs: (N,) real values and their (N,) weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from numpy.random import Generator
+
+from .kind import (
+    Change,
+    Columns,
+    InputKind,
+    LongStream,
+    Params,
+    Perturbations,
+    Readout,
+    largest_last,
+)
+from .regression import some_zeros
+from .saved import SavedColumn
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class WeightedInputs(InputKind):
+    name = "weighted"
+    columns = ("values", "weights")
+    unbounded = 2
+
+    def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
+        return rng.normal(2, 1, rows), rng.uniform(0.1, 2, rows)
+
+    def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
+        values = rng.normal(2 + 3 * tilt, 1, rows).round(3)
+        return values, (rng.uniform(0.1, 2, rows) * (1 + 2 * tilt)).round(3)
+
+    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+        return tuple(column.finite().flat().floats() for column in columns)
+
+    def readout(self, classes: Tensor) -> Readout:
+        from torch.nn.functional import cross_entropy as loss
+
+        weights = 1 + (classes.float() + 1) / len(classes)
+        return lambda logits, labels: (loss(logits.float(), labels, reduction="none"), weights[labels])
+
+    def shift(self, offset: float) -> Change:
+        return lambda values, weights: (values + offset, weights)
+
+    def perturbations(self, catalogued: bool) -> Perturbations:
+        return super().perturbations(catalogued) | {
+            "zero-weights": [lambda values, weights: (values, 0 * weights), some_zeros],
+            "exact-in-half": [lambda values, weights: ((10 * values).round(), (12 * weights).round() + 5)],
+            "extreme-last": [largest_last],
+        }
+
+    def long_stream(self, params: Params) -> LongStream:
+        return LongStream(([1.0], [1.0]), ([1.0], [0.5]), [([1.0], [1.0]), ([0.0], [1.0])])
+
+    def conditions(self, columns: Columns, rows: int) -> set[str]:
+        return set()

@@ -1,0 +1,98 @@
+"""Which scenario applies to which kind of input. One that would change nothing must give no verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from metricbench.catalog import DEFINITIONS, define
+from metricbench.inputs import INPUT_KINDS, InputKind
+from metricbench.inputs.saved import SavedColumn
+from metricbench.verification.scenarios import NAMES, programs
+
+ON_VALUES = "ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan"
+OPTIONAL = {*ON_VALUES.split(), "two-classes", "many-classes", "many-batches", "long-stream"}
+CLASSES = "two-classes many-classes"
+SCALES = "offset tiny-scale"
+
+# Those of the optional scenarios that apply. All others apply to every metric.
+CATALOGUED = {
+    "f1": f"ties absent-class sorted-rows perfect negative {SCALES} large-scale {CLASSES} long-stream",
+    "roc_auc": f"ties absent-class perfect zeros {SCALES} many-batches",
+    "mse": f"sorted-rows perfect zeros negative {SCALES} large-scale nan long-stream",
+    "max_absolute_error": f"sorted-rows perfect zeros negative {SCALES} large-scale long-stream",
+    "fractional_bias": f"sorted-rows perfect {SCALES} large-scale nan long-stream",
+    "mean": f"zeros negative {SCALES} large-scale long-stream",
+    "inception_score": f"zeros {CLASSES} long-stream",
+    "worst_examples": f"ties sorted-rows negative {SCALES} large-scale many-batches",
+}
+OWN = {
+    "classification": f"ties absent-class sorted-rows perfect negative {SCALES} {CLASSES} many-batches",
+    "ranking": f"ties absent-class perfect zeros {SCALES} many-batches",
+    "regression": f"ties sorted-rows negative {SCALES} many-batches",
+    "weighted": f"zeros negative {SCALES} many-batches",
+    "probabilities": f"zeros {CLASSES} many-batches",
+    "examples": f"ties sorted-rows negative {SCALES} many-batches",
+}
+
+
+def own(kind, **promises):
+    return define("own", kind, lambda *columns: 0.0, {}, **promises)
+
+
+def drawn(scenario, definition, world_size=2):
+    return programs(scenario, definition, {}, world_size, smallest=True, seed=0)
+
+
+def applying(definition):
+    return {name for name in NAMES if any(drawn(name, definition, size) for size in (1, 2))}
+
+
+def expected(optional):
+    return set(NAMES) - OPTIONAL | set(optional.split())
+
+
+@pytest.mark.parametrize("metric", CATALOGUED)
+def test_the_scenarios_of_a_catalogue_metric(metric):
+    assert applying(DEFINITIONS[metric]) == expected(CATALOGUED[metric])
+
+
+@pytest.mark.parametrize("kind", INPUT_KINDS)
+def test_the_scenarios_of_a_users_metric(kind):
+    assert applying(own(kind)) == expected(OWN[kind])
+
+
+def test_a_kind_without_perturbations_gets_no_scenario_on_values(monkeypatch):
+    class Lengths(InputKind):
+        name, columns = "lengths", ("length",)
+        validate = readout = None
+
+        def draw(self, rng, rows, params, tilt=0):
+            return (rng.integers(1, 100, rows),)
+
+        draw_shard = draw
+
+    monkeypatch.setitem(INPUT_KINDS, "lengths", Lengths())
+    definition = replace(DEFINITIONS["mean"], inputs="lengths")
+    assert applying(definition) == expected("many-batches")
+
+
+@pytest.mark.parametrize("catalogued", [True, False])
+@pytest.mark.parametrize("kind", INPUT_KINDS.values(), ids=INPUT_KINDS)
+def test_every_perturbation_changes_the_rows(kind, catalogued):
+    for name, changes in kind.perturbations(catalogued).items():
+        for change in changes:
+            plain = kind.draw_shard(np.random.default_rng(0), 16, {"num_classes": 4}, 0.5)
+            changed = change(*(column.copy() for column in plain))
+            assert [one.shape for one in changed] == [one.shape for one in plain], name
+            assert not all(map(np.array_equal, changed, plain)), name
+
+
+@pytest.mark.parametrize("kind", INPUT_KINDS.values(), ids=INPUT_KINDS)
+def test_every_scenario_gives_valid_inputs_of_its_kind(kind):
+    """Ranking scores stay between 0 and 1 and labels stay labels, in `long-stream` too."""
+    for scenario in NAMES:
+        for program in drawn(scenario, own(kind.name, fixed_size=True)):
+            for update in filter(lambda update: len(update.rows), program.updates):
+                columns = [SavedColumn(scenario, column) for column in update.rows.listed()]
+                assert len(kind.validate(columns, update.params.get("num_classes"))) == len(kind.columns)
