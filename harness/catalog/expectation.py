@@ -107,8 +107,8 @@ def _compare_arrays(
     if same.all():
         return Comparison(True, 0.0)
     got, want = computed.astype(np.float64), expected.astype(np.float64)
-    if (stray := ~same & ~(np.isfinite(got) & np.isfinite(want))).any():
-        at = int(np.argmax(stray))
+    if (not_finite := ~same & ~(np.isfinite(got) & np.isfinite(want))).any():
+        at = int(np.argmax(not_finite))
         return Comparison(False, None, f"{got.flat[at]:g}{_place(at, got)}, expected {want.flat[at]:g}")
 
     size = np.maximum(np.abs(want), np.where(np.isfinite(scale), scale, 0.0))

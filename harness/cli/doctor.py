@@ -19,10 +19,10 @@ _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 def examine(request: Request) -> bool:
     """Whether nothing is broken. What is merely skipped does not count."""
     launcher, inventory = discover(request)
-    first_offers = {offer.name: offer for offer in reversed(inventory.implementations)}
-    names = dict.fromkeys(offer.name for offer in inventory.implementations)
+    first_infos = {info.name: info for info in reversed(inventory.implementations)}
+    names = dict.fromkeys(info.name for info in inventory.implementations)
     rows = [("two ranks", *_two_ranks(launcher))]
-    rows += [(name, *_implementation(launcher, first_offers[name])) for name in names]
+    rows += [(name, *_implementation(launcher, first_infos[name])) for name in names]
     table = Table.grid(padding=(0, 2))
     for name, state, detail in rows:
         table.add_row(Text(printable(name)), Text(state, _STYLES[state]), Text(printable(detail)))
@@ -45,13 +45,13 @@ def _two_ranks(launcher: Launcher) -> tuple[str, str]:
         return "broken", failed.failure.reason
 
 
-def _implementation(launcher: Launcher, offer: ImplementationInfo) -> tuple[str, str]:
-    if launcher.device not in offer.devices:
+def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[str, str]:
+    if launcher.device not in info.devices:
         if launcher.device == "cuda":
             return "skipped", "takes CPU inputs only. Run with --device cpu to include it."
         return "skipped", "needs an NVIDIA GPU and a CUDA build of torch."
     try:
-        (obstacle,) = launcher.run(1, try_implementation, offer.metric, offer.name)
+        (skip_reason,) = launcher.run(1, try_implementation, info.metric, info.name)
     except JobFailed as failed:
         return "broken", failed.failure.reason
-    return ("skipped", obstacle) if obstacle else ("ready", "")
+    return ("skipped", skip_reason) if skip_reason else ("ready", "")

@@ -18,39 +18,39 @@ from ..workloads.specs import SPECS
 def show(request: Request) -> None:
     _, inventory = discover(request)
     console = Console()
-    _matrix(console, inventory)
+    _print_matrix(console, inventory)
     users = {name: f"Your own; yields {kind} inputs." for name, kind in inventory.workloads.items()}
-    _pairs(console, "Workloads", ({name: spec.summary for name, spec in SPECS.items()} | users).items())
+    _print_pairs(console, "Workloads", ({name: spec.summary for name, spec in SPECS.items()} | users).items())
     summaries = ((name, file.read_text().partition("\n")[0].lstrip("# ")) for name, file in shipped().items())
-    _pairs(console, "Configs", summaries)
-    strategies = dict.fromkeys(sync for offer in inventory.implementations for sync in offer.syncs)
-    _names(console, "Sync strategies", strategies)
-    _names(console, "Scenarios (* in quick)", (name + "*" * (name in QUICK) for name in NAMES))
+    _print_pairs(console, "Configs", summaries)
+    strategies = dict.fromkeys(sync for info in inventory.implementations for sync in info.syncs)
+    _print_names(console, "Sync strategies", strategies)
+    _print_names(console, "Scenarios (* in quick)", (name + "*" * (name in QUICK) for name in NAMES))
 
 
-def _matrix(console: Console, inventory: Inventory) -> None:
+def _print_matrix(console: Console, inventory: Inventory) -> None:
     """Columns go by number, since the implementations' names would not fit side by side."""
-    devices = {offer.name: offer.devices for offer in inventory.implementations}
-    offered = {(offer.metric, offer.name) for offer in inventory.implementations}
+    devices = {info.name: info.devices for info in inventory.implementations}
+    implemented = {(info.metric, info.name) for info in inventory.implementations}
     numbers = {name: str(number) for number, name in enumerate(devices, 1)}
     only: dict[tuple[str, ...], str] = {("cpu",): " (CPU only)", ("cuda",): " (GPU only)"}
-    _pairs(
+    _print_pairs(
         console, "Implementations", ((numbers[name], name + only.get(devices[name], "")) for name in devices)
     )
     table = Table("Metrics", "inputs", *numbers.values(), box=None, pad_edge=False, padding=(0, 1, 0, 0))
     for metric, definition in inventory.definitions.items():
-        marks = ("x" if (metric, name) in offered else "." for name in devices)
+        marks = ("x" if (metric, name) in implemented else "." for name in devices)
         table.add_row(Text(printable(f"  {metric}")), definition.inputs, *marks)
     console.print(table)
     console.print()
 
 
-def _pairs(console: Console, title: str, pairs: Iterable[tuple[str, str]]) -> None:
+def _print_pairs(console: Console, title: str, pairs: Iterable[tuple[str, str]]) -> None:
     table = Table.grid(padding=(0, 2))
     for name, summary in pairs:
         table.add_row(Text(printable(f"  {name}")), Text(printable(summary)))
     console.print(Text(title, "bold"), table, "", sep="\n")
 
 
-def _names(console: Console, title: str, names: Iterable[str]) -> None:
+def _print_names(console: Console, title: str, names: Iterable[str]) -> None:
     console.print(Text(title, "bold"), Padding(Text(printable(", ".join(names))), (0, 0, 1, 2), expand=False))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 
-def _selection(flag: str, metavar: str, text: str) -> object:
+def _option(flag: str, metavar: str, text: str) -> object:
     return Option(flag, metavar=metavar, help=text, show_default=False)
 
 
@@ -15,19 +15,19 @@ Config = Annotated[
     Argument(help="A TOML file, or the name of a shipped config.", show_default=False),
 ]
 Plugins = Annotated[
-    list[str] | None, _selection("--plugin", "FILE", "A Python file that registers your code. Repeatable.")
+    list[str] | None, _option("--plugin", "FILE", "A Python file that registers your code. Repeatable.")
 ]
-Metrics = Annotated[list[str] | None, _selection("--metric", "NAME", "A metric, or all. Repeatable.")]
-Impls = Annotated[list[str] | None, _selection("--impl", "NAME", "An implementation. Repeatable.")]
-WorldSizes = Annotated[list[int] | None, _selection("--world-size", "N", "A number of ranks. Repeatable.")]
-Workloads = Annotated[list[str] | None, _selection("--workload", "NAME", "A workload. Repeatable.")]
+Metrics = Annotated[list[str] | None, _option("--metric", "NAME", "A metric, or all. Repeatable.")]
+Impls = Annotated[list[str] | None, _option("--impl", "NAME", "An implementation. Repeatable.")]
+WorldSizes = Annotated[list[int] | None, _option("--world-size", "N", "A number of ranks. Repeatable.")]
+Workloads = Annotated[list[str] | None, _option("--workload", "NAME", "A workload. Repeatable.")]
 Scenarios = Annotated[
-    list[str] | None, _selection("--scenario", "NAME", "A scenario, or quick, or all. Repeatable.")
+    list[str] | None, _option("--scenario", "NAME", "A scenario, or quick, or all. Repeatable.")
 ]
 Predictions = Annotated[
-    str | None, _selection("--predictions", "FILE", "Saved predictions (.npz, .pt or .csv) as the workload.")
+    str | None, _option("--predictions", "FILE", "Saved predictions (.npz, .pt or .csv) as the workload.")
 ]
-Device = Annotated[str | None, _selection("--device", "auto|cpu|cuda", "Where the inputs are.")]
-Out = Annotated[Path | None, _selection("--out", "DIR", "The folder to write to.")]
+Device = Annotated[str | None, _option("--device", "auto|cpu|cuda", "Where the inputs are.")]
+Out = Annotated[Path | None, _option("--out", "DIR", "The folder to write to.")]
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out, or the config's latest.")]
 Strict = Annotated[bool, Option("--strict", help="Fail on an inconclusive timing too.")]

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import UsageError, suggest
 from .limits import MOST_CONFIG_BYTES
 
-_SLIPS = (
+_COMMON_MISTAKES = (
     (r"[\u2018\u2019\u201c\u201d]", 'Use straight quotes ("), not curly ones.'),
     (r"[\u00a0\u2007\u202f\u200b\u3000\ufeff]", "The line holds an invisible or no-break space."),
     (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
@@ -46,7 +46,9 @@ def parse(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: is not valid TOML: {error}. {_advice(text, str(error))}".strip()) from None
+        raise UsageError(
+            f"{path}: is not valid TOML: {error}. {_advice_on_syntax(text, str(error))}".strip()
+        ) from None
     except (RecursionError, ValueError):
         raise UsageError(f"{path}: holds a value that is too long or too deeply nested.") from None
 
@@ -67,7 +69,7 @@ def _text(path: Path) -> str:
     return re.sub(r"\r+\n?", "\n", text)
 
 
-def _advice(text: str, problem: str) -> str:
+def _advice_on_syntax(text: str, problem: str) -> str:
     place = re.search(r"at line (\d+)", problem)
     line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
-    return next((advice for pattern, advice in _SLIPS if re.search(pattern, line[:1000])), "")
+    return next((advice for pattern, advice in _COMMON_MISTAKES if re.search(pattern, line[:1000])), "")

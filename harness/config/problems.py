@@ -16,7 +16,7 @@ _TABLES: dict[str, type[Table]] = {
     "gate": Gate,
     "study": Study,
 }
-_WANTED = {
+_EXPECTED = {
     "int_type": "a whole number",
     "float_type": "a number",
     "finite_number": "a finite number",
@@ -44,14 +44,14 @@ def validate(content: dict[str, Any], place: Callable[[Sequence[str | int]], str
         cause = "is empty. List at least one, or leave the key out."
     elif kind == "model_type" and "metrics" in location:
         cause = f"must be a metric's name or a table, not {given!r}."
-    elif kind in _WANTED:
-        cause = f"must be {_WANTED[kind].format(**problem.get('ctx', {}))}, not {repr(given)[:80]}."
+    elif kind in _EXPECTED:
+        cause = f"must be {_EXPECTED[kind].format(**problem.get('ctx', {}))}, not {repr(given)[:80]}."
     else:
         cause = f"{problem['msg'].removeprefix('Value error, ')}."
     raise UsageError(f"{place(location)}: {cause}")
 
 
-def dotted(location: Sequence[str | int]) -> str:
+def key_path(location: Sequence[str | int]) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ..errors import UsageError
 from ..store import MetricSpec
 from . import files
-from .problems import dotted, validate
+from .problems import key_path, validate
 from .schema import Config, Study
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ FLAGS = {
     "predictions": "--predictions",
     "device": "--device",
 }
-_KEYS = {"world_size": "world_sizes", "workload": "workloads"}
+_OVERRIDE_OF_AXIS = {"world_size": "world_sizes", "workload": "workloads"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,12 +63,12 @@ class Request:
     def place(self, *location: str | int, study: int | None = None) -> str:
         """Where a value was set: the flag, or the file and key."""
         keys = [part for part in location if isinstance(part, str)]
-        name = _KEYS.get(keys[-1], keys[-1])
+        name = _OVERRIDE_OF_AXIS.get(keys[-1], keys[-1])
         if name in FLAGS and name != "plugins" and getattr(self.overrides, name):
             return FLAGS[name]
-        if study is not None and self.written.study and _sets(self.written.study[study], keys):
+        if study is not None and self.written.study and _is_set(self.written.study[study], keys):
             location = ("study", study, *location)
-        return f"{self.given or self.name}: {dotted(location)}"
+        return f"{self.given or self.name}: {key_path(location)}"
 
 
 def read(
@@ -86,10 +86,10 @@ def read(
     given = None if config is None else os.fspath(config)
     path = files.shipped().get(fallback or "") if given is None else files.locate(given)
     content = files.parse(path) if path else {}
-    written = validate(content, lambda location: f"{path}: {dotted(location)}".removesuffix(": "))
+    written = validate(content, lambda location: f"{path}: {key_path(location)}".removesuffix(": "))
     flags = _validate_flags(overrides)
     folder = path.resolve().parent if path else Path.cwd()
-    studies = [_anchor(study, folder) for study in written.studies()]
+    studies = [_resolve_predictions(study, folder) for study in written.studies()]
     if given is None and (flags.plugins or flags.metrics or flags.impls):
         # Someone who asks about their own code does not want the default's long study of a GPU as well.
         studies = [study.model_copy(update={"metrics": []}) if study.only_on else study for study in studies]
@@ -111,7 +111,9 @@ def _validate_flags(overrides: Overrides) -> Config:
         return {key: value for key, value in values.items() if value}
 
     def flag(location: Sequence[str | int]) -> str:
-        return next(FLAGS[name] for part in location if (name := _KEYS.get(str(part), str(part))) in FLAGS)
+        return next(
+            FLAGS[name] for part in location if (name := _OVERRIDE_OF_AXIS.get(str(part), str(part))) in FLAGS
+        )
 
     workloads = overrides.workloads or (["predictions"] if overrides.predictions else [])
     content = present(
@@ -126,7 +128,7 @@ def _validate_flags(overrides: Overrides) -> Config:
     return validate(content, flag)
 
 
-def _anchor(study: Study, folder: Path) -> Study:
+def _resolve_predictions(study: Study, folder: Path) -> Study:
     if study.predictions is None:
         return study
     return study.model_copy(update={"predictions": (folder / study.predictions.expanduser()).resolve()})
@@ -134,18 +136,20 @@ def _anchor(study: Study, folder: Path) -> Study:
 
 def _override(studies: list[Study], flags: Config) -> list[Study]:
     axes = flags.axes.model_dump(exclude_unset=True)
-    workloads = _share_out(axes.get("workload"), [study.axes.workload for study in studies], _same_name)
-    metrics = _share_out(flags.metrics, [study.metrics for study in studies], _same_metric)
+    workloads = _assign_to_studies(
+        axes.get("workload"), [study.axes.workload for study in studies], _same_name
+    )
+    metrics = _assign_to_studies(flags.metrics, [study.metrics for study in studies], _same_metric)
     common = flags.model_dump(include={"impls", "predictions"}, exclude_unset=True)
     changed = []
     for study, its_workloads, its_metrics in zip(studies, workloads, metrics, strict=True):
         its_axes = study.axes.model_copy(update=axes | {"workload": its_workloads})
         changes = common | {"axes": its_axes, "metrics": its_metrics}
-        changed.append(_anchor(study.model_copy(update=changes), Path.cwd()))
+        changed.append(_resolve_predictions(study.model_copy(update=changes), Path.cwd()))
     return changed
 
 
-def _share_out(
+def _assign_to_studies(
     wanted: list[T] | None, lists: Sequence[list[T] | None], matches: Callable[[T, T], bool]
 ) -> list[list[T] | None]:
     """A flag's value picks the studies that name it, as they name it; one that none names goes to all."""
@@ -169,7 +173,7 @@ def _same_metric(wanted: MetricSpec, listed: MetricSpec) -> bool:
     return not wanted.params and wanted.name.lower() in (listed.name.lower(), listed.label.lower())
 
 
-def _sets(table: Any, keys: Sequence[str]) -> bool:
+def _is_set(table: Any, keys: Sequence[str]) -> bool:
     for key in keys:
         if key not in table.model_fields_set:
             return False

@@ -33,12 +33,12 @@ def _metric(value: Any) -> Any:
 
 
 OneOrMore = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
-AnyNumber = Annotated[list[T], BeforeValidator(_listed)]
+ZeroOrMore = Annotated[list[T], BeforeValidator(_listed)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 WorldSize = Annotated[int, Field(strict=True, ge=1, le=MOST_RANKS)]
 Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(strict=True, ge=0, lt=1)]
-Word = Annotated[str, BeforeValidator(_lowered)]
+Fraction = Annotated[float, Field(strict=True, ge=0, lt=1)]
+LowerCase = Annotated[str, BeforeValidator(_lowered)]
 Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_lowered)]
 Device = Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_lowered)]
 Metrics = OneOrMore[Annotated[MetricSpec, BeforeValidator(_metric)]]
@@ -68,7 +68,7 @@ class Axes(Table):
     batch_size: OneOrMore[Count] = [512]
     num_classes: OneOrMore[Annotated[int, Field(strict=True, ge=2)]] = [10]
     dtype: OneOrMore[Dtype] = ["float32"]
-    sync: OneOrMore[Word] | None = None
+    sync: OneOrMore[LowerCase] | None = None
     """None leaves each implementation its own default."""
     threads: OneOrMore[Annotated[Count, Field(le=1024)]] = [1]
     model: OneOrMore[Annotated[Literal["auto", "small", "resnet18"], BeforeValidator(_lowered)]] = ["auto"]
@@ -83,11 +83,11 @@ class Timing(Table):
     rounds: Annotated[Count, Field(le=100_000)] = 10
     batches: Count = 20
     distinct_batches: Count = 1
-    min_effect: Share = 0.03
+    min_effect: Fraction = 0.03
 
 
 class Verify(Table):
-    scenarios: AnyNumber[Word] | None = None
+    scenarios: ZeroOrMore[LowerCase] | None = None
     """Names, `quick` or `all`. None is `quick` for `run` and `all` for `verify`."""
     world_size: OneOrMore[WorldSize] | None = None
     """None is the world sizes of the timed cases for `run`, and 1, 2 and 3 for `verify`."""
@@ -100,7 +100,7 @@ class Profiling(Table):
 
 
 class Gate(Table):
-    threshold: Share = 0.05
+    threshold: Fraction = 0.05
     budget_seconds: Seconds = 120.0
     """For the further launches that inconclusive cases get."""
 
@@ -123,8 +123,8 @@ class Study(Selection):
 
 
 class Config(Selection):
-    plugins: AnyNumber[Path] = []
-    allow_failures: AnyNumber[str] = []
+    plugins: ZeroOrMore[Path] = []
+    allow_failures: ZeroOrMore[str] = []
     device: Device = "auto"
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
     timeout: Seconds = 60.0
@@ -132,7 +132,7 @@ class Config(Selection):
     verify: Verify = Verify()
     profile: Profiling = Profiling()
     gate: Gate = Gate()
-    study: AnyNumber[Study] = []
+    study: ZeroOrMore[Study] = []
 
     def studies(self) -> list[Study]:
         """Each `[[study]]`, with what it leaves unset taken from the top level; else the top level alone."""

@@ -57,7 +57,7 @@ for name in ("mine", "twin"):
 _WHOLE_COMMAND_EVERY = 8
 _TARGET_SECONDS = 45
 
-Finding = tuple[bool, str]
+TargetResult = tuple[bool, str]
 """Whether a target was met, and a sentence with the figures."""
 
 
@@ -74,7 +74,7 @@ class Experiment(Protocol):
     def run(self, trial: int) -> str:
         """One trial, told in a line."""
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[TargetResult]:
         """From the trials so far."""
 
 
@@ -87,7 +87,7 @@ class Trial:
     whole_command: bool
 
 
-class Checks:
+class GateExperiment:
     """Of a plug-in against a base from which it differs by a planted slowdown, which may be none."""
 
     def __init__(self, folder: Path, slowdown: float, workloads: list[str]) -> None:
@@ -121,10 +121,10 @@ class Checks:
         verdict = f"{'passed' if judgement.ok else 'failed'} in {seconds:.1f} s{' with start-up' * whole}"
         return f"{verdict}: {', '.join([*shown, *judgement.problems])}"
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[TargetResult]:
         if not self.trials:
             return []
-        return [self._catches()] if self._slowdown else [self._alarms(), self._time()]
+        return [self._catches()] if self._slowdown else [self._false_alarms(), self._time()]
 
     def _command(self, out: Path) -> None:
         words = ["check", "--plugin", self._plugin, "--impl", "mine", "--base", self._base, "--out", out]
@@ -133,15 +133,15 @@ class Checks:
         if not (out / "gate.json").exists():
             raise RuntimeError(f"metricbench check ended with {done.returncode}: {done.stderr}")
 
-    def _alarms(self) -> Finding:
+    def _false_alarms(self) -> TargetResult:
         alarms = sum(not trial.judgement.ok for trial in self.trials)
-        unsettled = sum(bool(trial.judgement.tally["inconclusive"]) for trial in self.trials)
+        inconclusive = sum(bool(trial.judgement.tally["inconclusive"]) for trial in self.trials)
         return alarms <= len(self.trials) // 40, (
             f"Identical code: {alarms} false alarms in {len(self.trials)} checks (target: at most 1 in 40); "
-            f"{unsettled} left something inconclusive."
+            f"{inconclusive} left something inconclusive."
         )
 
-    def _catches(self) -> Finding:
+    def _catches(self) -> TargetResult:
         caught = [
             any(check.outcome == "slower" and check.what == "update" for check in trial.judgement.checks)
             for trial in self.trials
@@ -153,7 +153,7 @@ class Checks:
             f"caught in {sum(caught)} of {len(caught)} checks (target: 18 of 20)."
         )
 
-    def _time(self) -> Finding:
+    def _time(self) -> TargetResult:
         whole = [trial.seconds for trial in self.trials if trial.whole_command]
         shared = [trial.seconds for trial in self.trials if not trial.whole_command]
         rest = f" Without start-up: {_spread(shared)}." if shared else ""
@@ -163,7 +163,7 @@ class Checks:
         )
 
 
-class Intervals:
+class CoverageExperiment:
     """Those that `run` gives for two names of one implementation."""
 
     def __init__(self, folder: Path, workloads: list[str]) -> None:
@@ -184,7 +184,7 @@ class Intervals:
         shown = (f"{phase} {units.ratio(one.value, *one.interval or ())}" for phase, one in speedups.items())
         return f"{'covered' if len(hits) == len(PHASES) else 'missed'}: {case.id}: {', '.join(shown)}"
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[TargetResult]:
         covered, trials = self._covered, self._trials
         sentence = (
             f"Identical implementations: the intervals of all phases covered 1.0 in {covered['all']} of "
@@ -229,8 +229,8 @@ def main(
 
 def _experiment(part: Part, folder: Path, slowdown: float, workloads: list[str]) -> Experiment:
     if part is Part.INTERVALS:
-        return Intervals(folder, workloads)
-    return Checks(folder, slowdown if part is Part.PLANTED else 0.0, workloads)
+        return CoverageExperiment(folder, workloads)
+    return GateExperiment(folder, slowdown if part is Part.PLANTED else 0.0, workloads)
 
 
 def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Request:

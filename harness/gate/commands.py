@@ -21,7 +21,7 @@ def check(
 
     progress = Console(stderr=True, quiet=console.quiet)
     result = run_check(request, base=base, base_python=base_python, strict=strict, out=out, progress=progress)
-    return _conclude(result, result.new.path.parent, console)
+    return _report(result, result.new.path.parent, console)
 
 
 def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, console: Console) -> bool:
@@ -30,10 +30,10 @@ def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, cons
     if out is not None:
         outputs.check_free(out)
     judgement = judge_stored(base_run, new_run, strict=strict)
-    return _conclude(Result(judgement, str(base_run.path), base_run, new_run), out, console)
+    return _report(Result(judgement, str(base_run.path), base_run, new_run), out, console)
 
 
-def _conclude(result: Result, out: Path | None, console: Console) -> bool:
+def _report(result: Result, out: Path | None, console: Console) -> bool:
     outputs.show(result, console)
     if out is not None:
         outputs.write(result, out)

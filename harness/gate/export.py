@@ -20,17 +20,17 @@ _SUBMODULE = "160000"
 def repository(folder: Path) -> Path | None:
     """The top of the git working tree that holds `folder`."""
     existing = next(path for path in (folder, *folder.parents) if path.is_dir())
-    top = _ask(existing, "rev-parse", "--show-toplevel")
+    top = _try_git(existing, "rev-parse", "--show-toplevel")
     return Path(top).resolve() if top else None
 
 
 def resolve(root: Path, ref: str) -> str | None:
     """The commit that `ref` names."""
-    return _ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    return _try_git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
 def ignores(root: Path, file: Path) -> bool:
-    return _ask(root, "check-ignore", "--", str(file)) is not None
+    return _try_git(root, "check-ignore", "--", str(file)) is not None
 
 
 def export(root: Path, commit: str, target: Path) -> list[str]:
@@ -62,7 +62,7 @@ def export(root: Path, commit: str, target: Path) -> list[str]:
     return missing
 
 
-def _ask(folder: Path, *arguments: str) -> str | None:
+def _try_git(folder: Path, *arguments: str) -> str | None:
     try:
         return _git(folder, *arguments).removesuffix("\n")
     except (OSError, ValueError, subprocess.CalledProcessError):

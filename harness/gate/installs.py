@@ -14,7 +14,7 @@ _LAYOUTS = ("", "src")
 
 
 @dataclass(frozen=True)
-class Installs:
+class InstalledCopies:
     path_map: PathMap
     files: frozenset[str]
     """What pip says that it has copied out of the working tree."""
@@ -40,10 +40,10 @@ class Installs:
         package = Path(file).resolve().parent
         if self.path_map.holds(package) or package.is_relative_to(self.path_map.base):
             return False
-        return any(_alike(package, self.path_map.root / layout / module) for layout in _LAYOUTS)
+        return any(_same_package(package, self.path_map.root / layout / module) for layout in _LAYOUTS)
 
 
-def _alike(package: Path, folder: Path) -> bool:
+def _same_package(package: Path, folder: Path) -> bool:
     """A shared name is not enough: many projects have a `datasets` folder and import the library too."""
     if not (folder / "__init__.py").is_file() or folder.resolve() == package:
         return False

@@ -56,23 +56,23 @@ def show(result: Result, console: Console) -> None:
         console.print(Text(f"\n{heading}", style="bold"))
         for line in lines:
             console.print(Text(f"  {escape.printable(line)}"), soft_wrap=True)
-    verdict = escape.printable(f"{result.headline}. {result.tally}")
+    verdict = escape.printable(f"{result.headline}. {result.totals}")
     console.print(
         Text(f"\n{verdict}", style="bold green" if result.judgement.ok else "bold red"), soft_wrap=True
     )
 
 
 def markdown(result: Result) -> str:
-    parts = [f"## metricbench: {escape.markdown(result.headline)}", result.tally]
+    parts = [f"## metricbench: {escape.markdown(result.headline)}", result.totals]
     for heading, lines in sections(result.judgement):
         short = (line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]}…" for line in lines)
         parts += [
             f"### {heading}",
-            _within([f"- {escape.markdown(line)}" for line in short], _SECTION_CHARACTERS),
+            _truncate([f"- {escape.markdown(line)}" for line in short], _SECTION_CHARACTERS),
         ]
     if rows := time_rows(result.judgement):
         head = f"{_row(TIME_COLUMNS)}\n{'|---' * len(TIME_COLUMNS)}|"
-        table = f"{head}\n{_within([_row(row) for row in rows], _TABLE_CHARACTERS)}"
+        table = f"{head}\n{_truncate([_row(row) for row in rows], _TABLE_CHARACTERS)}"
         parts += ["<details><summary>All timings</summary>", table, "</details>"]
     return "\n\n".join(parts) + "\n"
 
@@ -140,7 +140,7 @@ def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(map(escape.markdown, cells))} |"
 
 
-def _within(lines: list[str], characters: int) -> str:
+def _truncate(lines: list[str], characters: int) -> str:
     for kept, line in enumerate(lines):
         characters -= len(line) + 1
         if characters < 0:

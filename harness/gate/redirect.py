@@ -22,7 +22,7 @@ from typing import Any
 from ..launch import Rank
 from ..launch.module_paths import module_files
 from ..plugins.sources import Sources
-from .installs import Installs
+from .installs import InstalledCopies
 from .path_map import PathMap
 
 _LIBRARIES = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib"))
@@ -32,7 +32,7 @@ class NotInBase(ModuleNotFoundError):
     """The base asked for a module of which only the working tree has a copy."""
 
 
-class _Loader(SourceFileLoader):
+class _PrivateCacheLoader(SourceFileLoader):
     """Keeps bytecode in the check's own folder. That beside the sources can miss a quick edit."""
 
     def __init__(self, name: str, file: str, bytecode: Path) -> None:
@@ -48,10 +48,10 @@ class _Loader(SourceFileLoader):
             sys.pycache_prefix, sys.dont_write_bytecode = usual
 
 
-class _Finder:
+class _RedirectingFinder:
     """Asks the other finders, and turns whatever they find in the working tree into the base's copy."""
 
-    def __init__(self, path_map: PathMap, installs: Installs | None, bytecode: Path) -> None:
+    def __init__(self, path_map: PathMap, installs: InstalledCopies | None, bytecode: Path) -> None:
         self.path_map = path_map
         self.installs = installs
         self.bytecode = bytecode
@@ -76,7 +76,7 @@ class _Finder:
         if self.path_map.holds(spec.origin):
             spec = self._from_base(name, spec.origin)
         if spec and type(spec.loader) is SourceFileLoader and not spec.loader.path.startswith(_LIBRARIES):
-            spec.loader = _Loader(name, spec.loader.path, self.bytecode)
+            spec.loader = _PrivateCacheLoader(name, spec.loader.path, self.bytecode)
         return spec
 
     def _folder(self, entry: str) -> str:
@@ -104,7 +104,7 @@ class _Finder:
 class SideSources(Sources):
     side: str
     path_map: PathMap
-    installs: Installs | None
+    installs: InstalledCopies | None
     """None where the base has an environment of its own."""
     bytecode: Path
 
@@ -117,11 +117,11 @@ class SideSources(Sources):
         extensions = os.environ.get("TORCH_EXTENSIONS_DIR") or Path("~/.cache/torch_extensions").expanduser()
         os.environ["TORCH_EXTENSIONS_DIR"] = str(Path(extensions, f"metricbench-{self.side}"))
         sys.path_importer_cache.clear()
-        sys.meta_path.insert(0, _Finder(self.path_map, self.installs, self.bytecode))
+        sys.meta_path.insert(0, _RedirectingFinder(self.path_map, self.installs, self.bytecode))
         super().load()
 
 
-def load_watched(rank: Rank, sources: SideSources) -> list[str]:
+def load_audited(rank: Rank, sources: SideSources) -> list[str]:
     """The files of the working tree that the base runs although its imports are redirected.
 
     An audit hook cannot be removed and slows the interpreter, so this is only for a rank that is not timed.

@@ -19,9 +19,9 @@ from ..study.setup import discover, make_manifest
 from ..workloads.specs import SPECS
 from . import export
 from .base import Base
-from .installs import Installs
+from .installs import InstalledCopies
 from .path_map import PathMap
-from .redirect import SideSources, load_watched
+from .redirect import SideSources, load_audited
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
 
@@ -49,8 +49,10 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
     plan = make_plan(request, _union(before, new), "run")
     # Nobody reads the base's reproducers, and the counts need no traces.
     request = _configured(request, profile=request.config.profile.model_copy(update={"traces": False}))
-    hasty = _configured(request, verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0}))
-    base_setup = _setup(hasty, old_launcher, before, _with_absolute_data(plan))
+    no_shrinking = _configured(
+        request, verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0})
+    )
+    base_setup = _setup(no_shrinking, old_launcher, before, _with_absolute_data(plan))
     base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
     return (base_setup, _setup(request, new_launcher, new, plan)), notes
 
@@ -94,14 +96,14 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
             "checkout and not this one. Name your code with --plugin or in the config, or install from here."
         )
     copies = []
-    for plugin in _former_plugins(request, path_map, notes):
-        if (copy := _copy(plugin, path_map, python)).exists():
+    for plugin in _base_plugins(request, path_map, notes):
+        if (copy := _base_copy(plugin, path_map, python)).exists():
             copies.append(copy)
         else:
             notes.append(f"The base has no {shown_path(plugin)}.")
     # Named even where both sides share them, so that both load them in the same way.
     impls = None if python else SHIPPED_FILE.parent
-    if path_map.holds(SHIPPED_FILE) and (copy := _copy(SHIPPED_FILE, path_map, python)).exists():
+    if path_map.holds(SHIPPED_FILE) and (copy := _base_copy(SHIPPED_FILE, path_map, python)).exists():
         impls = copy.parent
     elif not plugins and not copies and not python:
         raise UsageError(
@@ -112,7 +114,7 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
         impls = SHIPPED_FILE.parent
         path_map = replace(path_map, shared=(*path_map.shared, impls))
         notes.append(f"The base has no {shown_path(impls)}/, so both sides use the working tree's.")
-    installs = None if python else Installs.of(path_map)
+    installs = None if python else InstalledCopies.of(path_map)
     bytecode = base.scratch / "bytecode"
     return SideSources(
         tuple(copies), impls, side="base", path_map=path_map, installs=installs, bytecode=bytecode
@@ -128,7 +130,7 @@ def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
     )
 
 
-def _former_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
+def _base_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
     """Those that the base's copy of the config lists, so that one which was moved or dropped is compared."""
     if request.path is None or not path_map.holds(request.path):
         return request.config.plugins
@@ -152,7 +154,7 @@ def _with_absolute_data(plan: Plan) -> Plan:
     return replace(plan, cases=cases)
 
 
-def _copy(file: Path, path_map: PathMap, python: str | None) -> Path:
+def _base_copy(file: Path, path_map: PathMap, python: str | None) -> Path:
     if not path_map.holds(file):
         if python:
             return file
@@ -172,44 +174,44 @@ def _copy(file: Path, path_map: PathMap, python: str | None) -> Path:
 def _require_separation(launcher: Launcher, sources: SideSources) -> None:
     """Imports are redirected, but there are other ways to run a file."""
     try:
-        (strays,) = launcher.replace(prepare=None, device="cpu").run(
-            1, load_watched, sources, distributed=False
+        (leaked,) = launcher.replace(prepare=None, device="cpu").run(
+            1, load_audited, sources, distributed=False
         )
     except JobFailed as failed:
         raise UsageError(failed.failure.reason) from None
-    if strays:
+    if leaked:
         raise UsageError(
-            f"it runs {strays[0]}, a file of the working tree. If a plug-in names that path, import the file "
+            f"it runs {leaked[0]}, a file of the working tree. If a plug-in names that path, import the file "
             "or find it from `__file__`. If it is part of torch or a metric library, give --base-python."
         )
 
 
 def _union(base: Inventory, new: Inventory) -> Inventory:
     """What only one side has is planned too: it is either new or has stopped running."""
-    offers = {(offer.metric, offer.name): offer for offer in new.implementations}
+    infos = {(info.metric, info.name): info for info in new.implementations}
     for old in base.implementations:
-        offer = offers.setdefault((old.metric, old.name), old)
-        offers[old.metric, old.name] = replace(offer, syncs=tuple(dict.fromkeys(offer.syncs + old.syncs)))
+        info = infos.setdefault((old.metric, old.name), old)
+        infos[old.metric, old.name] = replace(info, syncs=tuple(dict.fromkeys(info.syncs + old.syncs)))
     return replace(
         new,
         definitions=base.definitions | new.definitions,
-        implementations=list(offers.values()),
+        implementations=list(infos.values()),
         workloads=base.workloads | new.workloads,
     )
 
 
 def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Plan) -> Setup:
     """With the part of the plan that this side has the code for."""
-    offers = {(offer.metric, offer.name): offer for offer in inventory.implementations}
+    infos = {(info.metric, info.name): info for info in inventory.implementations}
 
     def own(metric: str, contender: Contender) -> Contender | None:
-        offer = offers.get((metric, contender.impl))
-        if offer is None:
+        info = infos.get((metric, contender.impl))
+        if info is None:
             return None
         if contender.label == contender.impl:
             # No strategy was asked for, so each side runs its own default, which may be what changed.
-            return contender.model_copy(update={"sync": next(iter(offer.syncs), None)})
-        return contender if contender.sync in offer.syncs else None
+            return contender.model_copy(update={"sync": next(iter(info.syncs), None)})
+        return contender if contender.sync in info.syncs else None
 
     def narrowed(case: Case) -> Case:
         known = case.workload in SPECS or case.workload in inventory.workloads

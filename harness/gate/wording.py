@@ -30,16 +30,16 @@ class Result:
         return f"Passed against {self.base_name}{self._reservation}"
 
     @property
-    def _reservation(self) -> str:
+    def _caveat(self) -> str:
         """Many read the headline alone, so a pass that shows little must say so there."""
         if not self.judgement.compared:
             return ", but nothing was compared"
-        if unsettled := self.judgement.tally["inconclusive"]:
-            return f", with {units.counted(unsettled, 'check')} inconclusive"
+        if inconclusive := self.judgement.tally["inconclusive"]:
+            return f", with {units.counted(inconclusive, 'check')} inconclusive"
         return ", whose code is identical" if self.identical else ""
 
     @property
-    def tally(self) -> str:
+    def totals(self) -> str:
         tally = self.judgement.tally
         parts = ", ".join(f"{tally[outcome]} {outcome}" for outcome in _ORDER if tally[outcome])
         return f"{units.counted(tally.total(), 'check')}{parts and ': '}{parts}."
@@ -96,10 +96,12 @@ def _lines(checks: list[Check]) -> list[str]:
     for check in _worst_first(checks):
         subject = f"{check.outcome}: {check.contender} {check.metric}"
         places[subject, ": ".join(filter(None, (check.what, explain(check))))].append(check.where)
-    return [f"{subject} ({_some(where)}){text and ': '}{text}" for (subject, text), where in places.items()]
+    return [
+        f"{subject} ({_abridge(where)}){text and ': '}{text}" for (subject, text), where in places.items()
+    ]
 
 
-def _some(places: list[str]) -> str:
+def _abridge(places: list[str]) -> str:
     rest = len(places) - _PLACES_SHOWN
     return "; ".join(places[:_PLACES_SHOWN]) + (f"; and {rest} more" if rest > 0 else "")
 

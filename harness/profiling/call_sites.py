@@ -23,16 +23,16 @@ class CallSite(NamedTuple):
 def current_site(operation: str) -> CallSite:
     """The innermost frame that is not torch's, the standard library's or the profiler's own."""
     frame: FrameType = sys._getframe()
-    while frame.f_back is not None and _is_plumbing(frame):
+    while frame.f_back is not None and _is_internal(frame):
         frame = frame.f_back
     return _site(frame, frame.f_lineno, operation)
 
 
-def explain(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """The first cause of an error in one line, with the line of code that met it."""
     while error.__cause__ is not None:
         error = error.__cause__
-    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not _is_plumbing(frame)]
+    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not _is_internal(frame)]
     place = f" at {_site(*frames[-1], '').where}" if frames else ""
     return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:_MOST_CHARACTERS]}"
 
@@ -59,7 +59,7 @@ def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
 
 
-def _is_plumbing(frame: FrameType) -> bool:
+def _is_internal(frame: FrameType) -> bool:
     if in_standard_library(frame.f_code.co_filename):
         return True
     return f"{_module(frame)}.".startswith(("torch.", "numpy.", f"{__package__}."))

@@ -19,10 +19,10 @@ from ..store import Case, Contender, SyncSite
 from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
-from .call_sites import CallSite, explain
+from .call_sites import CallSite, describe_error
 from .collectives import CollectiveLog
 from .fake_cuda import DEVICE, fake_cuda
-from .recording import Tracer, profiler, read
+from .recording import Tracer, profiler, read_trace
 from .replay import Replay
 from .state import growth, state_bytes
 from .syncs import SyncLog, measured_syncs
@@ -32,7 +32,7 @@ Reading = dict[str, Any]
 
 
 @dataclass
-class _Target:
+class _ProfiledCase:
     case: Case
     contender: Contender
     workload: Workload
@@ -49,51 +49,51 @@ def set_up(rank: Rank, case: Case, contender: Contender) -> None:
     rank.state.pop(__name__, None)
     rank.note("the workload's set-up")
     workload = open_workload(case, rank.device)
-    rank.state[__name__] = _Target(case, contender, workload, Replay.capture(workload, rank))
+    rank.state[__name__] = _ProfiledCase(case, contender, workload, Replay.capture(workload, rank))
 
 
 def host_syncs(rank: Rank) -> Reading:
     """Measured on a GPU. Elsewhere only the reads can be counted on the real device."""
-    metric, replay = _warmed(rank)
+    metric, replay = _warmed_up(rank)
     if not replay.batches:
         return {}
     on_gpu = rank.device.type == "cuda"
-    with _eager():
-        replay.lead_in(metric)
+    with _force_eager():
+        replay.feed_uncounted(metric)
         with measured_syncs() if on_gpu else SyncLog() as log:
             replay.feed(metric, replay.counted)
     reads = {
         "host_reads_per_update": len(log.reads) / len(replay.counted),
-        "read_sites": _tally(log.reads, replay),
+        "read_sites": _count_sites(log.reads, replay),
     }
-    return {**_syncs(log.syncs, replay, "measured"), **reads} if on_gpu else reads
+    return {**_sync_fields(log.syncs, replay, "measured"), **reads} if on_gpu else reads
 
 
 def predicted_syncs(rank: Rank) -> Reading:
-    target: _Target = rank.state[__name__]
+    target: _ProfiledCase = rank.state[__name__]
     try:
-        with _eager(), fake_cuda() as gpu:
+        with _force_eager(), fake_cuda() as gpu:
             metric, replay = build_metric(target.case, target.contender, DEVICE), target.replay.to(DEVICE)
-            replay.lead_in(metric)
+            replay.feed_uncounted(metric)
             gpu.syncs.clear()
             replay.feed(metric, replay.counted)
     except Unsupported as reason:
         return {"note": f"on a stand-in GPU it is skipped: {reason}"}
     except Exception as error:
-        return {"note": f"on a stand-in GPU it stops with {explain(error)}"}
-    return _syncs(gpu.syncs, replay, "predicted") if replay.batches else {}
+        return {"note": f"on a stand-in GPU it stops with {describe_error(error)}"}
+    return _sync_fields(gpu.syncs, replay, "predicted") if replay.batches else {}
 
 
 def operators_and_memory(rank: Rank) -> Reading:
     """On a CPU this leaves the rank slowed by tracemalloc, so nothing that takes times may follow."""
-    metric, replay = _warmed(rank)
+    metric, replay = _warmed_up(rank)
     metric.reset()
     with profiler(rank.device, memory=rank.device.type == "cpu") as profile:
         replay.feed(metric, range(replay.counted.start))
         with record_function(UPDATE):
             replay.feed(metric, replay.counted)
         _compute(rank, metric)
-    trace = read(profile)
+    trace = read_trace(profile)
     launches = trace.kernel_launches(UPDATE)
     return {
         "operators_per_update": trace.operators(UPDATE) / len(replay.counted),
@@ -123,9 +123,9 @@ def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int:
 
 
 def collectives(rank: Rank) -> Reading:
-    metric, replay = _warmed(rank)
-    with _eager():
-        replay.lead_in(metric)
+    metric, replay = _warmed_up(rank)
+    with _force_eager():
+        replay.feed_uncounted(metric)
         with CollectiveLog() as in_updates:
             replay.feed(metric, replay.counted)
         with CollectiveLog() as in_compute:
@@ -139,10 +139,10 @@ def collectives(rank: Rank) -> Reading:
 
 
 def state(rank: Rank) -> Reading:
-    metric, replay = _warmed(rank)
+    metric, replay = _warmed_up(rank)
     if not replay.batches:
         return {}
-    marks = (replay.stream // 4, replay.stream // 2, replay.stream)
+    marks = (replay.growth_updates // 4, replay.growth_updates // 2, replay.growth_updates)
     sizes = {}
     metric.reset()
     for start, stop in pairwise(sorted({0, replay.updates, *marks})):
@@ -157,24 +157,24 @@ def state(rank: Rank) -> Reading:
 
 def traced_pass(rank: Rank) -> Reading:
     """`trace` is this rank's file."""
-    metric, replay = _warmed(rank)
+    metric, replay = _warmed_up(rank)
     workload: Workload = rank.state[__name__].workload
     tracer = Tracer(rank, replay.steps)
     workload.rewind()
     rank.barrier()
     workload.run(metric, tracer)
-    trace = read(tracer.profile)
+    trace = read_trace(tracer.profile)
     stored = trace.stored(rank=rank.index, world_size=rank.world_size, backend=rank.backend or "none")
     return {"device_idle_share": trace.idle_share(LOOP), "trace": stored}
 
 
-def _warmed(rank: Rank) -> tuple[Metric, Replay]:
+def _warmed_up(rank: Rank) -> tuple[Metric, Replay]:
     """The metric after an epoch that has loaded, compiled and connected whatever it does on first use."""
-    target: _Target = rank.state[__name__]
+    target: _ProfiledCase = rank.state[__name__]
     if target.metric is None:
         rank.note("the constructor")
         target.metric = build_metric(target.case, target.contender, rank.device)
-        target.replay.lead_in(target.metric)
+        target.replay.feed_uncounted(target.metric)
         _compute(rank, target.metric)
     return target.metric, target.replay
 
@@ -184,20 +184,20 @@ def _compute(rank: Rank, metric: Metric) -> None:
     metric.compute()
 
 
-def _eager() -> AbstractContextManager[Any]:
+def _force_eager() -> AbstractContextManager[Any]:
     """Under a mode, torch.compile would compile anew, or give up on the function for good."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
-def _syncs(sites: list[CallSite], replay: Replay, basis: str) -> Reading:
+def _sync_fields(sites: list[CallSite], replay: Replay, basis: str) -> Reading:
     return {
         "host_syncs_per_update": len(sites) / len(replay.counted),
         "host_syncs_basis": basis,
-        "sync_sites": _tally(sites, replay),
+        "sync_sites": _count_sites(sites, replay),
     }
 
 
-def _tally(sites: Iterable[CallSite], replay: Replay) -> list[SyncSite]:
+def _count_sites(sites: Iterable[CallSite], replay: Replay) -> list[SyncSite]:
     return [
         SyncSite(**site._asdict(), per_update=calls / len(replay.counted))
         for site, calls in Counter(sites).most_common()

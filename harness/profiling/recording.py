@@ -26,7 +26,7 @@ def profiler(device: torch.device, *, memory: bool = False) -> profile:
     )
 
 
-def read(finished: profile) -> Trace:
+def read_trace(finished: profile) -> Trace:
     with TemporaryDirectory() as folder:
         file = Path(folder, "trace.json")
         finished.export_chrome_trace(str(file))
@@ -63,7 +63,7 @@ class Tracer(Observer):
 
     def start(self, phase: Phase) -> None:
         if phase == "compute" and not self._finished:
-            self._meet()
+            self._untraced_barrier()
             self._open_step(self._phase)
             self._phase.enter_context(record_function(COMPUTE))
 
@@ -91,7 +91,7 @@ class Tracer(Observer):
     def _open_step(self, within: ExitStack) -> None:
         within.enter_context(record_function(f"ProfilerStep#{next(self._numbers)}"))
 
-    def _meet(self) -> None:
+    def _untraced_barrier(self) -> None:
         """Ranks start compute together, as when they are timed. The trace does not show this barrier."""
         torch._C._autograd._enable_record_function(False)
         try:

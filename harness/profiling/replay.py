@@ -24,7 +24,7 @@ class Replay:
     """In one epoch of the workload, on this rank."""
     updates: int
     """Before a compute. The second half is counted, so that what only the first updates do is left out."""
-    stream: int
+    growth_updates: int
     """The updates over which growth is looked for."""
     note: Callable[[str], None]
 
@@ -53,7 +53,7 @@ class Replay:
     def to(self, device: torch.device) -> "Replay":
         return replace(self, batches=[map_leaves(lambda leaf: leaf.to(device), one) for one in self.batches])
 
-    def lead_in(self, metric: Metric) -> None:
+    def feed_uncounted(self, metric: Metric) -> None:
         """From a reset to where counting starts."""
         metric.reset()
         self.feed(metric, range(self.counted.start))

@@ -16,7 +16,7 @@ from ..plugins.contract import Context
 
 _NUMBER_BYTES = 8
 """For a Python number of any size, so that a counter that gains a digit has not grown."""
-_SHARED = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, str, bool)
+_NOT_STATE = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, str, bool)
 """What is no state of a metric, or leads on to the rest of the process."""
 
 
@@ -27,13 +27,13 @@ def state_bytes(metric: object) -> int:
     pending = [metric]
     while pending:
         item = pending.pop()
-        if isinstance(item, _SHARED) or id(item) in seen:
+        if isinstance(item, _NOT_STATE) or id(item) in seen:
             continue
         if type(item) in (float, int) or isinstance(item, Number):
             total += _NUMBER_BYTES
             continue
         seen[id(item)] = item
-        size, parts = _open(item)
+        size, parts = _size_and_parts(item)
         total += size
         pending += parts
     return total
@@ -47,7 +47,7 @@ def growth(quarter: int, half: int, whole: int) -> int:
     return max(whole - half, 0) if half >= quarter else 0
 
 
-def _open(item: object) -> tuple[int, Iterable[object]]:
+def _size_and_parts(item: object) -> tuple[int, Iterable[object]]:
     """An object's own bytes, and what it refers to."""
     if isinstance(item, torch.Tensor):
         # A view keeps the whole of its storage alive.

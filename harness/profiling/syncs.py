@@ -31,7 +31,7 @@ class SyncLog(TorchFunctionMode):
         self._call: str | None = None
         self._waited = False
 
-    def waited(self, operation: str) -> None:
+    def log_wait(self, operation: str) -> None:
         """`operation` names the wait only if no call from Python is under way, as in TorchScript."""
         if self._call is None or not self._waited:
             self._waited = True
@@ -58,12 +58,12 @@ class SyncLog(TorchFunctionMode):
         finally:
             self._call = None
 
-    def counting(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def wrap_wait(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, which does nothing but wait, with each call of it logged."""
 
         def wait(*args: Any, **kwargs: Any) -> Any:
             with self._calling("synchronize"):
-                self.waited("synchronize")
+                self.log_wait("synchronize")
                 return function(*args, **kwargs)
 
         return wait
@@ -76,14 +76,14 @@ def measured_syncs() -> Iterator[SyncLog]:
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if _CUDA_WARNING in str(message):
-            log.waited("synchronize")
+            log.log_wait("synchronize")
 
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("always")
         stack.enter_context(patch.object(warnings, "showwarning", show))
         for owner in (torch.cuda, torch.accelerator, torch.cuda.Event):
-            stack.enter_context(patch.object(owner, "synchronize", log.counting(owner.synchronize)))
+            stack.enter_context(patch.object(owner, "synchronize", log.wrap_wait(owner.synchronize)))
         stack.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
         torch.cuda.set_sync_debug_mode("warn")
         with log:

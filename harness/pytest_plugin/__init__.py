@@ -41,7 +41,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     if _BENCHMARK in getattr(item, "fixturenames", ()):
         from . import benchmarks
 
-        benchmarks.lend_clock(item)
+        benchmarks.install_clock(item)
 
 
 @pytest.hookimpl(tryfirst=True)

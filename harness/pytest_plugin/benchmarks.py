@@ -21,7 +21,7 @@ _TIMING = tuple(name for name in Timing.model_fields if name != "min_effect")
 _SELECTION = ("plugins", "predictions", "device")
 
 
-class _Clock:
+class _SampleClock:
     """Stands at 0 when pytest-benchmark starts a round, and at the next sample when it ends it."""
 
     def __init__(self) -> None:
@@ -31,13 +31,13 @@ class _Clock:
         return self.now
 
 
-_CLOCK = pytest.StashKey[_Clock]()
+_CLOCK = pytest.StashKey[_SampleClock]()
 _TIMED = pytest.StashKey[dict[str, tuple[Case, Records]]]()
 
 
-def lend_clock(test: pytest.Item) -> None:
+def install_clock(test: pytest.Item) -> None:
     """The marker is pytest-benchmark's public way to take another timer."""
-    clock = test.stash[_CLOCK] = _Clock()
+    clock = test.stash[_CLOCK] = _SampleClock()
     options = marker.kwargs if (marker := test.get_closest_marker("benchmark")) else {}
     test.add_marker(pytest.mark.benchmark(**{**options, "timer": clock.slowest_rank}), append=False)
 
@@ -76,8 +76,11 @@ class MetricBenchmark:
         def picked(names: tuple[str, ...]) -> dict[str, Any]:
             return {name: settings[name] for name in names if name in settings}
 
-        usual = {"world_size": 1, "workload": "predictions" if "predictions" in settings else "metric-only"}
-        tables = {"axes": usual | picked(_AXES), "timing": picked(_TIMING)}
+        defaults = {
+            "world_size": 1,
+            "workload": "predictions" if "predictions" in settings else "metric-only",
+        }
+        tables = {"axes": defaults | picked(_AXES), "timing": picked(_TIMING)}
         chosen = validate(tables, lambda location: str(location[1]))
         request = make_request(self.test, metrics=[metric], impls=[impl], **picked(_SELECTION))
         study = request.config.study[0].model_copy(update={"axes": chosen.axes, "timing": chosen.timing})

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from ..analysis import allowances, findings
 from ..config import Request
-from ..config.problems import dotted, validate
+from ..config.problems import key_path, validate
 from ..errors import UsageError, suggest
 from ..report.escape import printable
 from ..report.failures import reproduce
@@ -59,7 +59,7 @@ def judge(test: Any) -> None:
     found: list[Verdict] = test.funcargs[_FIXTURE]
     grouped = findings.group(found)
     if failures := [finding for finding in grouped if not finding.allowed]:
-        lines = [line for finding in failures for line in _tell(finding, run, test)]
+        lines = [line for finding in failures for line in _describe(finding, run, test)]
         pytest.fail("\n".join(map(printable, lines)), pytrace=False)
     if grouped:
         pytest.xfail(printable("; ".join(f"{_headline(one)}: {one.first.reason}" for one in grouped)))
@@ -77,7 +77,7 @@ def _request(test: pytest.Item) -> Request:
     if len(marker.args) + ("config" in marker.kwargs) > 1:
         raise UsageError('the marker takes one config, and the rest by name, as in plugins="my_metrics.py".')
     arguments = dict(marker.kwargs)
-    allowed = validate({"allow_failures": arguments.pop("allow_failures", [])}, dotted).allow_failures
+    allowed = validate({"allow_failures": arguments.pop("allow_failures", [])}, key_path).allow_failures
     request = make_request(test, *marker.args, **arguments)
     allowed = [*allowed, *request.config.allow_failures]
     allowances.check(allowed)
@@ -101,7 +101,7 @@ def _check_subjects(setup: Setup) -> None:
     """A test that fell back on the shipped implementations would pass, and say nothing of the user's."""
     if setup.request.given or setup.request.overrides.impls:
         return
-    users = {(offer.metric, offer.name) for offer in setup.inventory.implementations if not offer.shipped}
+    users = {(info.metric, info.name) for info in setup.inventory.implementations if not info.shipped}
     for subject in setup.plan.subjects:
         if (subject.metric.name, subject.contender.impl) not in users:
             which = f" of {subject.metric.name}" if users else ""
@@ -131,7 +131,7 @@ def _headline(finding: findings.Finding) -> str:
     return f"{first.status}  {first.contender}  {first.metric}  {ranks}, {first.scenario}"
 
 
-def _tell(finding: findings.Finding, run: Run, test: pytest.Item) -> Iterator[str]:
+def _describe(finding: findings.Finding, run: Run, test: pytest.Item) -> Iterator[str]:
     first = finding.first
     yield _headline(finding)
     yield from (f"  {line}" for line in findings.details(first))

@@ -13,7 +13,7 @@ from ..launch.linux import memory_bytes
 from ..store import Environment
 
 _PACKAGES = ("metricbench", "torchmetrics", "pytorch-ignite", "torcheval", "numpy", "cuda-bindings")
-_WAY_OUT = "Install a CUDA build of torch that suits the driver, or pass --device cpu."
+_ADVICE = "Install a CUDA build of torch that suits the driver, or pass --device cpu."
 
 
 def describe_machine(device: str) -> Environment:
@@ -58,14 +58,14 @@ def _usable_gpus(*, required: bool) -> list[str]:
             return []
         cause = "this is a CPU build" if torch.version.cuda is None else "it finds no working driver or card"
         seen = f"nvidia-smi lists {listed[0]}" if listed else "the device is cuda"
-        raise UsageError(f"{seen}, but torch {torch.__version__} cannot use a GPU: {cause}. {_WAY_OUT}")
+        raise UsageError(f"{seen}, but torch {torch.__version__} cannot use a GPU: {cause}. {_ADVICE}")
     try:
         # A card that is too old or too new for this build is listed, and fails at its first kernel.
         torch.ones(2, device="cuda").sum().item()
         return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0]
-        raise UsageError(f"torch {torch.__version__} cannot run on the GPU: {cause}. {_WAY_OUT}") from None
+        raise UsageError(f"torch {torch.__version__} cannot run on the GPU: {cause}. {_ADVICE}") from None
 
 
 def _listed_gpus() -> list[str]:

@@ -59,7 +59,7 @@ class Progress:
     def show(self, task: Task, detail: str = "") -> None:
         total = self._totals[task.stage]
         count = f"{task.stage} {min(self._done[task.stage] + 1, total)}/{total}"
-        left = f"about {_clock(self._estimate.seconds_left())} left"
+        left = f"about {_rough_duration(self._estimate.seconds_left())} left"
         doing = printable(f"{task.title}: {detail}" if detail else task.title)
         if self._live:
             row = Table.grid(padding=(0, 1))
@@ -84,7 +84,7 @@ class Progress:
             self._live.stop()
 
 
-def _clock(seconds: float) -> str:
+def _rough_duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(5, round(seconds / 5) * 5)} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -11,7 +11,7 @@ from ..verification.scenarios import NAMES, QUICK
 from ..workloads.specs import SPECS, USER_SPEC, WorkloadSpec
 from .inventory import Inventory
 
-_USUAL_METRICS = ("accuracy", "mse")
+_DEFAULT_METRICS = ("accuracy", "mse")
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> lis
     return [one for one in selected if one.contenders]
 
 
-def scenarios(request: Request, usual: str) -> list[str]:
+def scenarios(request: Request, default: str) -> list[str]:
     asked = request.config.verify.scenarios
     sets = {"quick": QUICK, "all": NAMES}
     chosen: set[str] = set()
-    for index, name in enumerate([usual] if asked is None else asked):
+    for index, name in enumerate([default] if asked is None else asked):
         name = _match(name, [*NAMES, *sets], "scenario", request.place("verify", "scenarios", index))
         chosen.update(sets.get(name, [name]))
     return [name for name in NAMES if name in chosen]
@@ -84,14 +84,14 @@ def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
 
 
 def _impl_names(inventory: Inventory) -> set[str]:
-    return {offer.name for offer in inventory.implementations}
+    return {info.name for info in inventory.implementations}
 
 
 def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tuple[MetricSpec, str]]:
     asked = request.config.study[study].metrics
     if asked is None:
-        users = [offer.metric for offer in inventory.implementations if not offer.shipped]
-        asked = [MetricSpec(name=name, label=name) for name in dict.fromkeys(users or _USUAL_METRICS)]
+        users = [info.metric for info in inventory.implementations if not info.shipped]
+        asked = [MetricSpec(name=name, label=name) for name in dict.fromkeys(users or _DEFAULT_METRICS)]
     for index, spec in enumerate(asked):
         place = request.place("metrics", index, study=study)
         name = _match(spec.name, [*inventory.definitions, "all"], "metric", place)
@@ -106,7 +106,7 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
             raise UsageError(f"{place}: {error}") from None
         if not spec.label.strip():
             raise UsageError(f"{place}: the label is empty.")
-        if name not in DEFINITIONS and not any(offer.metric == name for offer in inventory.implementations):
+        if name not in DEFINITIONS and not any(info.metric == name for info in inventory.implementations):
             raise UsageError(f"{place}: {name} has no implementation. Add one with @mb.implementation.")
         yield (
             spec.model_copy(update={"name": name, "label": name if spec.label == spec.name else spec.label}),
@@ -125,23 +125,23 @@ def _impls(request: Request, inventory: Inventory, study: int) -> dict[str, str]
 def _contenders(
     request: Request, inventory: Inventory, study: int, metric: str, only_plugins: bool
 ) -> tuple[Contender, ...]:
-    offers = {offer.name: offer for offer in inventory.implementations if offer.metric == metric}
-    users = [name for name, offer in offers.items() if not offer.shipped]
-    names = _impls(request, inventory, study) or (users if only_plugins and users else offers)
-    strategies = {sync for offer in inventory.implementations for sync in offer.syncs}
+    infos = {info.name: info for info in inventory.implementations if info.metric == metric}
+    users = [name for name, info in infos.items() if not info.shipped]
+    names = _impls(request, inventory, study) or (users if only_plugins and users else infos)
+    strategies = {sync for info in inventory.implementations for sync in info.syncs}
     asked = [
         _match(sync, strategies, "sync strategy", request.place("axes", "sync", index, study=study))
         for index, sync in enumerate(request.config.study[study].axes.sync or ())
     ]
     contenders = []
-    for offer in (offers[name] for name in names if name in offers):
-        usual = list(offer.syncs[:1])
-        syncs = [sync for sync in dict.fromkeys(asked) if sync in offer.syncs] or usual
-        if syncs == usual:
-            contenders.append(Contender(label=offer.name, impl=offer.name, sync=next(iter(usual), None)))
+    for info in (infos[name] for name in names if name in infos):
+        default = list(info.syncs[:1])
+        syncs = [sync for sync in dict.fromkeys(asked) if sync in info.syncs] or default
+        if syncs == default:
+            contenders.append(Contender(label=info.name, impl=info.name, sync=next(iter(default), None)))
         else:
             contenders += [
-                Contender(label=f"{offer.name} ({sync})", impl=offer.name, sync=sync) for sync in syncs
+                Contender(label=f"{info.name} ({sync})", impl=info.name, sync=sync) for sync in syncs
             ]
     return tuple(contenders)
 
@@ -171,8 +171,8 @@ def _check_impls_take_part(request: Request, inventory: Inventory, selected: lis
     for study in dict.fromkeys(one.study_index for one in selected):
         for name, place in _impls(request, inventory, study).items():
             if name not in running:
-                offered = sorted(offer.metric for offer in inventory.implementations if offer.name == name)
+                implemented = sorted(info.metric for info in inventory.implementations if info.name == name)
                 raise UsageError(
                     f'{place}: no implementation "{name}" of {" or ".join(metrics)}. '
-                    f"It implements: {', '.join(offered)}."
+                    f"It implements: {', '.join(implemented)}."
                 )

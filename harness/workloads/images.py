@@ -10,7 +10,7 @@ from .models import IMAGE_SHAPE, Classifier
 from .shards import LabelledImages, shard
 
 # Rows draw their image from a gallery, so that set-up does not grow with the dataset.
-_GALLERY = 1024
+_GALLERY_SIZE = 1024
 _AGREEMENT = 0.7
 
 
@@ -28,18 +28,18 @@ class Gallery:
         self._rows = ctx.world_size * case.batches * case.batch_size
         if case.padding:
             self._rows -= ctx.world_size - 1
-        shape = (min(self._rows, _GALLERY), *IMAGE_SHAPE)
+        shape = (min(self._rows, _GALLERY_SIZE), *IMAGE_SHAPE)
         self._images = torch.from_numpy(
             np.random.default_rng(case.seed).integers(256, size=shape, dtype="u1")
         )
         self._num_classes = model.head.out_features
-        self._seen = _centre_and_classify(model, self._images.to(ctx.device), case.batch_size)
+        self._predicted = _centre_and_classify(model, self._images.to(ctx.device), case.batch_size)
 
     def dataset(self, epoch: int = 0) -> LabelledImages:
         """This rank's shard of rows that are the same on all ranks, and differ between epochs."""
         rng = np.random.default_rng([self._case.seed, epoch + 1])
         part = shard(self._rows, self._ctx, padding=bool(self._case.padding))
-        picks, strays, agrees = (
+        picks, random_labels, agrees = (
             torch.from_numpy(drawn)[part.indices]
             for drawn in (
                 rng.integers(len(self._images), size=self._rows),
@@ -47,7 +47,7 @@ class Gallery:
                 rng.random(self._rows) < _AGREEMENT,
             )
         )
-        labels = torch.where(agrees, self._seen[picks], strays)
+        labels = torch.where(agrees, self._predicted[picks], random_labels)
         return LabelledImages(self._images[picks], labels, part, self._case, self._ctx.device)
 
 

@@ -45,7 +45,7 @@ def test_the_exit_code_is_the_verdict_and_report_redraws_it():
     assert "torcheval" in Path("again/index.html").read_text()
 
 
-def test_list_shows_which_implementation_offers_which_metric(capsys):
+def test_list_shows_which_implementation_has_which_metric(capsys):
     Path("mine.py").write_text('import metricbench as mb\nmb.implementation("gmrae", name="[b]mine")(print)')
     assert metricbench("list", "--plugin", "mine.py") == 0
     lines = {

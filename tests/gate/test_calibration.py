@@ -5,7 +5,7 @@ import pytest
 
 from metricbench.analysis.judgement import Check, Judgement
 from metricbench.gate import calibration
-from metricbench.gate.calibration import Checks, Part, Trial
+from metricbench.gate.calibration import GateExperiment, Part, Trial
 
 
 def trial(what="update", outcome="same", seconds=10.0, whole=False):
@@ -14,7 +14,7 @@ def trial(what="update", outcome="same", seconds=10.0, whole=False):
 
 
 def met(tmp_path, slowdown, trials):
-    checks = Checks(tmp_path, slowdown, [])
+    checks = GateExperiment(tmp_path, slowdown, [])
     checks.trials = trials
     return [reached for reached, _ in checks.findings()]
 
@@ -40,6 +40,10 @@ def test_an_interrupted_calibration_sums_up_what_it_has(capsys):
         self.trials.append(trial("update", "slower"))
         return "failed"
 
-    with patch.object(Checks, "run", one_trial), patch("signal.signal"), pytest.raises(KeyboardInterrupt):
+    with (
+        patch.object(GateExperiment, "run", one_trial),
+        patch("signal.signal"),
+        pytest.raises(KeyboardInterrupt),
+    ):
         calibration.main([Part.PLANTED])
     assert "caught in 1 of 1 checks" in capsys.readouterr().out

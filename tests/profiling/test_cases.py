@@ -195,7 +195,7 @@ def test_what_failed_verification_is_not_profiled(launcher):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("metric", ["accuracy", "confusion_matrix", "mse"])
-def test_a_gpu_measures_what_the_stand_in_predicts(launcher, metric):
+def test_a_gpu_measures_what_the_fake_cuda_device_predicts(launcher, metric):
     impls = (*ACCURACIES, *(["torcheval"] if find_spec("torcheval") else []))
     case = make_case(metric, impls, world_size=1, num_classes=None if metric == "mse" else 10)
     predicted, _ = profile(launcher, case)

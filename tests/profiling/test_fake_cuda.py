@@ -10,7 +10,7 @@ from metricbench.profiling.syncs import measured_syncs
 from tests.profiling.snippets import NOT_WAITING, REFUSED, WAITING, names
 
 WATCHERS = [
-    pytest.param(fake_cuda, id="stand-in"),
+    pytest.param(fake_cuda, id="fake-cuda"),
     pytest.param(measured_syncs, id="gpu", marks=pytest.mark.gpu),
 ]
 MODES = [pytest.param(nullcontext, id="plain"), pytest.param(torch.inference_mode, id="inference")]
@@ -56,7 +56,7 @@ def test_a_sync_is_placed_on_its_line():
     (site,) = gpu.syncs
     assert site.source == "torch.ones(3, device=DEVICE).sum().item()"
     assert site.operation == "item"
-    assert site.where.rpartition(":")[0].endswith("test_standin.py")
+    assert site.where.rpartition(":")[0].endswith("test_fake_cuda.py")
 
 
 def test_code_sees_a_cuda_device():
@@ -94,7 +94,7 @@ def test_pickling_goes_through_the_host():
 
 
 def test_code_that_it_cannot_see_into_is_not_counted_as_free():
-    library = torch.library.Library("standin_test", "DEF")
+    library = torch.library.Library("fake_cuda_test", "DEF")
     library.define("total(Tensor x) -> float")
     library.impl("total", lambda x: x.sum().item(), "CPU")
     with fake_cuda():
@@ -102,4 +102,4 @@ def test_code_that_it_cannot_see_into_is_not_counted_as_free():
         with pytest.raises(CannotPredict, match="data_ptr"):
             tensor.data_ptr()
         with pytest.raises(CannotPredict, match="custom operator"):
-            torch.ops.standin_test.total(tensor)
+            torch.ops.fake_cuda_test.total(tensor)

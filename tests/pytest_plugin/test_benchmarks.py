@@ -86,7 +86,7 @@ def test_a_saved_benchmark_gates_a_later_one(project, monkeypatch):
         ("batch_size=[8, 16]", "a benchmark times one case.*"),
     ],
 )
-def test_a_slip_gets_a_clear_message(project, arguments, message):
+def test_a_mistake_gets_a_clear_message(project, arguments, message):
     result = project(benchmark(f'"mae", "ignite", {arguments}'))
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines([f"metricbench: {message}"])

@@ -96,7 +96,7 @@ def test_paths_are_relative_to_the_test_file(project, pytester):
         ('scenarios="even"', "no implementation of yours is registered*"),
     ],
 )
-def test_a_slip_is_an_error_and_never_a_pass(project, arguments, message):
+def test_a_mistake_is_an_error_and_never_a_pass(project, arguments, message):
     result = project(marked(arguments))
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines([f"metricbench: {message}"])

@@ -120,16 +120,16 @@ def top_k_accuracy(preds: Any, target: Any, num_classes: int, k: int) -> Expecta
         return share if k == 1 else Expectation(np.nan, undefined="predicted labels rank one class only")
     scores, true = matrix("preds", preds, num_classes), labels("target", target, num_classes)[:, None]
     own = np.take_along_axis(scores, true, axis=1)
-    above, level = scores > own, scores == own
+    above, tied = scores > own, scores == own
     if (nan := np.isnan(scores)).any():
         above |= nan & ~np.isnan(own)
-        level |= nan & np.isnan(own)
+        tied |= nan & np.isnan(own)
     ahead = above.sum(axis=1)
     rows, most = len(true), int(np.count_nonzero(ahead < k))
     least = first = most
-    if np.count_nonzero(level) > rows:
-        least = int(np.count_nonzero(ahead + level.sum(axis=1) <= k))
-        first = int(np.count_nonzero(ahead + (level & (np.arange(num_classes) < true)).sum(axis=1) < k))
+    if np.count_nonzero(tied) > rows:
+        least = int(np.count_nonzero(ahead + tied.sum(axis=1) <= k))
+        first = int(np.count_nonzero(ahead + (tied & (np.arange(num_classes) < true)).sum(axis=1) < k))
     return AnyTieBreak(np.float64(first / rows), scale=1 / rows, rows=rows, least=least, most=most)
 
 

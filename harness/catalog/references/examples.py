@@ -24,8 +24,8 @@ class AnySelection(Expectation):
     def _judge(self, computed: Any) -> Comparison:
         if mismatch := form_mismatch(computed, self.value):
             return Comparison(False, None, mismatch)
-        columns = [_stored(computed[key]) for key in KEYS]
-        losses = Expectation({"loss": _stored(self.value["loss"])}, tolerance=0.0).compare(
+        columns = [_as_float32(computed[key]) for key in KEYS]
+        losses = Expectation({"loss": _as_float32(self.value["loss"])}, tolerance=0.0).compare(
             {"loss": columns[0]}
         )
         if not losses.passed:
@@ -58,11 +58,11 @@ def _select(losses: NDArray[Any], image: Any, reconstruction: Any, chosen: NDArr
     eligible[chosen] = True
     return AnySelection(
         {key: column[chosen] for key, column in zip(KEYS, columns, strict=True)},
-        eligible=Counter(_fingerprints([_stored(column[eligible]) for column in columns])),
+        eligible=Counter(_fingerprints([_as_float32(column[eligible]) for column in columns])),
     )
 
 
-def _stored(values: Any) -> NDArray[np.float32]:
+def _as_float32(values: Any) -> NDArray[np.float32]:
     """As a float32 state would hold them, with one bit pattern for NaN and one for zero."""
     narrow = np.asarray(values).astype(np.float32)
     return np.where(np.isnan(narrow), np.float32("nan"), narrow + np.float32(0))

@@ -94,8 +94,8 @@ def _constant(values: Floats) -> bool:
     return bool(values.min() == values.max())
 
 
-def _ratios(numerators: Floats, denominators: Floats, pole: str) -> tuple[Floats, str]:
+def _ratios(numerators: Floats, denominators: Floats, reason: str) -> tuple[Floats, str]:
     """A perfect prediction of zero adds nothing; any other zero denominator leaves no agreed value."""
     exact = numerators == 0
-    at_a_pole = (~exact & (denominators == 0)).any()
-    return np.where(exact, 0.0, numerators / denominators), pole if at_a_pole else ""
+    divides_by_zero = (~exact & (denominators == 0)).any()
+    return np.where(exact, 0.0, numerators / denominators), reason if divides_by_zero else ""

@@ -17,21 +17,21 @@ from unittest.mock import patch
 import torch
 
 from ..syncs import SyncLog
-from .calls import DEVICE, Calls
-from .operators import Operators
+from .calls import DEVICE, FakeCudaCalls
+from .operators import FakeCudaOperators
 from .tensor import CannotPredict
 
-__all__ = ["DEVICE", "CannotPredict", "stand_in"]
+__all__ = ["DEVICE", "CannotPredict", "fake_cuda"]
 
 
 @contextmanager
 def fake_cuda() -> Iterator[SyncLog]:
-    calls = Calls()
-    wait = calls.counting(lambda *_, **__: None)
+    calls = FakeCudaCalls()
+    wait = calls.wrap_wait(lambda *_, **__: None)
     with (
         patch.object(torch.cuda, "synchronize", wait),
         patch.object(torch.accelerator, "synchronize", wait),
-        Operators(calls.waited),
+        FakeCudaOperators(calls.log_wait),
         calls,
     ):
         yield calls

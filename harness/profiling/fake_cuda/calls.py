@@ -17,13 +17,13 @@ _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
 _RAW_MEMORY = {"data_ptr", "const_data_ptr", "untyped_storage", "storage", "__dlpack__"}
 
 
-class Calls(SyncLog):
+class FakeCudaCalls(SyncLog):
     """Renames the device on the way in and out, so that code which asks for `cuda` takes its GPU path."""
 
     def call(self, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if func in (torch.device, torch._C._nn._parse_to):
             return func(*args, **kwargs)
-        kwargs = {key: _renamed(value) if key == "device" else value for key, value in kwargs.items()}
+        kwargs = {key: _to_backing(value) if key == "device" else value for key, value in kwargs.items()}
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         if func in _FROM_DATA:
@@ -31,7 +31,7 @@ class Calls(SyncLog):
         if func is torch.sparse_coo_tensor and isinstance(args[0], DeviceTensor):
             return self._sparse(*args, **kwargs)
         if func is Tensor.to:
-            return func(args[0], *map(_renamed, args[1:2]), *args[2:], **kwargs)
+            return func(args[0], *map(_to_backing, args[1:2]), *args[2:], **kwargs)
         if func is Tensor.cuda:
             return args[0].to(BACKING, non_blocking=kwargs.get("non_blocking", False))
         if func is Tensor.pin_memory:
@@ -72,7 +72,7 @@ class Calls(SyncLog):
             made = data.to(target, kwargs.get("dtype", next(iter(args), None)))
             return made.detach().clone() if func is torch.tensor or kwargs.get("copy") else made
         if any(isinstance(leaf, DeviceTensor) for leaf in tree_leaves(data)):
-            data = _read(data)
+            data = _to_host(data)
         if kwargs.get("device") != BACKING:
             return func(data, *args, **kwargs)
         requires_grad = kwargs.pop("requires_grad", False)
@@ -80,7 +80,7 @@ class Calls(SyncLog):
 
     def _sparse(self, indices: DeviceTensor, values: DeviceTensor, size: Any = None, **kwargs: Any) -> Tensor:
         if size is None:
-            self.waited("sparse_coo_tensor")
+            self.log_wait("sparse_coo_tensor")
         kwargs.pop("device", None)
         return DeviceTensor(torch.sparse_coo_tensor(indices.held, values.held, size, **kwargs))
 
@@ -95,7 +95,7 @@ def _attribute(access: Any, tensor: DeviceTensor, *value: Any) -> Any:
     return result
 
 
-def _renamed(device: Any) -> Any:
+def _to_backing(device: Any) -> Any:
     if isinstance(device, torch.device):
         return BACKING if device.type == "cuda" else device
     return (
@@ -103,9 +103,9 @@ def _renamed(device: Any) -> Any:
     )
 
 
-def _read(data: Any) -> Any:
+def _to_host(data: Any) -> Any:
     if isinstance(data, list | tuple):
-        return [_read(item) for item in data]
+        return [_to_host(item) for item in data]
     return data.detach().cpu() if isinstance(data, Tensor) else data
 
 
@@ -114,5 +114,5 @@ def _index(index: Any, outermost: bool = True) -> Any:
     if isinstance(index, tuple) and outermost:
         return tuple(_index(part, outermost=False) for part in index)
     if isinstance(index, list | tuple | range | np.ndarray):
-        return torch.as_tensor(_read(index), dtype=None if len(index) else torch.int64)
+        return torch.as_tensor(_to_host(index), dtype=None if len(index) else torch.int64)
     return index

@@ -13,10 +13,10 @@ from . import rules
 from .tensor import BACKING, CannotPredict, DeviceTensor
 
 
-class Operators(OperatorMode):
-    def __init__(self, waited: Callable[[str], None]) -> None:
+class FakeCudaOperators(OperatorMode):
+    def __init__(self, log_wait: Callable[[str], None]) -> None:
         super().__init__()
-        self._waited = waited
+        self._log_wait = log_wait
 
     def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if is_composite(func):
@@ -29,13 +29,13 @@ class Operators(OperatorMode):
             raise CannotPredict(f"{func} is a custom operator")
 
         arguments = named_arguments(func, args, kwargs)
-        outputs = [arguments[name] for name in rules.written(func) if name in arguments]
+        outputs = [arguments[name] for name in rules.written_arguments(func) if name in arguments]
         on_device = target is None or target.type == BACKING.type
         if outputs and func.namespace == "aten":
             on_device = any(isinstance(output, DeviceTensor) for output in tree_leaves(outputs))
         rules.check_devices(func, arguments)
         if rules.waits(func, arguments, on_device):
-            self._waited(func.overloadpacket.__name__)
+            self._log_wait(func.overloadpacket.__name__)
 
         held_args, held_kwargs = tree_map_only(DeviceTensor, lambda one: one.held, (args, dict(kwargs)))
         if target is not None:

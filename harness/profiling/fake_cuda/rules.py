@@ -14,9 +14,9 @@ Arguments = Mapping[str, Any]
 
 _COPIES = {"_to_copy", "copy"}
 _INDEXING = {"index", "_unsafe_index", "index_put", "_index_put_impl", "_unsafe_index_put"}
-_TAKE_A_VALUE = {"masked_fill", "index_fill"}
+_READ_A_VALUE = {"masked_fill", "index_fill"}
 """These take a tensor for a number, and read it."""
-_TAKE_HOST_SCALARS = {"fill", "where", "floor_divide", "rsub", *_TAKE_A_VALUE}
+_TAKE_HOST_SCALARS = {"fill", "where", "floor_divide", "rsub", *_READ_A_VALUE}
 """As do all pointwise operators."""
 _ALWAYS_WAIT = {
     "_local_scalar_dense",
@@ -49,10 +49,10 @@ def check_devices(func: OpOverload, arguments: Arguments) -> None:
         return
     if name in _INDEXING and "self" not in on_host:
         on_host -= {"indices", *_scalars(arguments)}
-    elif name in _TAKE_A_VALUE and on_host >= arguments.keys() - {"value", "dim"}:
+    elif name in _READ_A_VALUE and on_host >= arguments.keys() - {"value", "dim"}:
         on_host.clear()
     elif name in _TAKE_HOST_SCALARS or torch.Tag.pointwise in func.tags:
-        on_host -= {*_scalars(arguments)} - {*written(func)}
+        on_host -= {*_scalars(arguments)} - {*written_arguments(func)}
     if on_host:
         raise RuntimeError(
             "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu! "
@@ -70,7 +70,7 @@ def waits(func: OpOverload, arguments: Arguments, result_on_device: bool) -> boo
         return _on_device(source) != result_on_device and not arguments.get("non_blocking")
     if name in _INDEXING:
         return _indexing_waits(arguments)
-    if name in _TAKE_A_VALUE:
+    if name in _READ_A_VALUE:
         return _on_device(arguments["value"])
     if name == "repeat_interleave":
         return arguments.get("output_size") is None
@@ -79,7 +79,7 @@ def waits(func: OpOverload, arguments: Arguments, result_on_device: bool) -> boo
     return name in _ALWAYS_WAIT
 
 
-def written(func: OpOverload) -> list[str]:
+def written_arguments(func: OpOverload) -> list[str]:
     """The arguments that the operator writes to."""
     return [one.name for one in func._schema.arguments if one.alias_info and one.alias_info.is_write]
 

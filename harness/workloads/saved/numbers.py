@@ -13,7 +13,7 @@ _TRUTH = {"true": "1", "false": "0"}
 _TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 # The bytes with which Windows' code pages write a no-break space and an apostrophe between thousands.
 _TO_ASCII |= {0xDCA0: ord(" "), 0xDC92: ord("'")}
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(\D|$))")
 
 
@@ -30,7 +30,7 @@ def parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
     if delimiter != ";":
         with suppress(ValueError):
             return np.fromiter(map(float, cells), np.float64, len(cells))
-    texts = [_tidy(cell) for cell in cells]
+    texts = [_normalise(cell) for cell in cells]
     mark = _decimal_mark(texts, delimiter)
     numbers = np.empty(len(cells))
     for index, text in enumerate(texts):
@@ -44,7 +44,7 @@ def parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
     return numbers
 
 
-def _tidy(cell: str) -> str:
+def _normalise(cell: str) -> str:
     text = _SPACED_THOUSANDS.sub("", cell.strip().translate(_TO_ASCII))
     return _TRUTH.get(text.lower(), text)
 
@@ -56,7 +56,7 @@ def _decimal_mark(texts: Sequence[str], delimiter: str) -> str:
         marks = re.findall(r"[.,]", text)
         if not marks:
             continue
-        if _EITHER_WAY.fullmatch(text):
+        if _AMBIGUOUS.fullmatch(text):
             doubtful = index if doubtful is None else doubtful
         elif len(marks) > 1 and len(set(marks)) == 1:
             return "," if marks[0] == "." else "."
@@ -65,7 +65,7 @@ def _decimal_mark(texts: Sequence[str], delimiter: str) -> str:
     usual = "," if delimiter == ";" else "."
     if doubtful is not None:
         for index, text in enumerate(texts):
-            if _EITHER_WAY.fullmatch(text) and usual not in text:
+            if _AMBIGUOUS.fullmatch(text) and usual not in text:
                 raise BadCell(
                     index,
                     f"is {text!r}, and no cell shows whether that is a decimal mark or separates thousands. "
