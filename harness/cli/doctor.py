@@ -19,10 +19,10 @@ _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 def examine(request: Request) -> bool:
     """Whether nothing is broken. What is merely skipped does not count."""
     launcher, inventory = discover(request)
-    first_infos = {info.name: info for info in reversed(inventory.implementations)}
-    names = dict.fromkeys(info.name for info in inventory.implementations)
     rows = [("two ranks", *_two_ranks(launcher))]
-    rows += [(name, *_implementation(launcher, first_infos[name])) for name in names]
+    for name in dict.fromkeys(info.name for info in inventory.implementations):
+        first = next(info for info in inventory.implementations if info.name == name)
+        rows.append((name, *_implementation(launcher, first)))
     table = Table.grid(padding=(0, 2))
     for name, state, detail in rows:
         table.add_row(Text(printable(name)), Text(state, _STYLES[state]), Text(printable(detail)))

@@ -34,15 +34,13 @@ def _print_matrix(console: Console, inventory: Inventory) -> None:
     implemented = {(info.metric, info.name) for info in inventory.implementations}
     numbers = {name: str(number) for number, name in enumerate(devices, 1)}
     only: dict[tuple[str, ...], str] = {("cpu",): " (CPU only)", ("cuda",): " (GPU only)"}
-    _print_pairs(
-        console, "Implementations", ((numbers[name], name + only.get(devices[name], "")) for name in devices)
-    )
+    legend = ((numbers[name], name + only.get(devices[name], "")) for name in devices)
+    _print_pairs(console, "Implementations", legend)
     table = Table("Metrics", "inputs", *numbers.values(), box=None, pad_edge=False, padding=(0, 1, 0, 0))
     for metric, definition in inventory.definitions.items():
         marks = ("x" if (metric, name) in implemented else "." for name in devices)
         table.add_row(Text(printable(f"  {metric}")), definition.inputs, *marks)
-    console.print(table)
-    console.print()
+    console.print(table, "", sep="\n")
 
 
 def _print_pairs(console: Console, title: str, pairs: Iterable[tuple[str, str]]) -> None:

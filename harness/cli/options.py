@@ -10,10 +10,7 @@ def _option(flag: str, metavar: str, text: str) -> object:
     return Option(flag, metavar=metavar, help=text, show_default=False)
 
 
-Config = Annotated[
-    str | None,
-    Argument(help="A TOML file, or the name of a shipped config.", show_default=False),
-]
+Config = Annotated[str | None, Argument(help="A TOML file, or the name of a shipped config.")]
 Plugins = Annotated[
     list[str] | None, _option("--plugin", "FILE", "A Python file that registers your code. Repeatable.")
 ]

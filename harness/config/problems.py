@@ -6,16 +6,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import UsageError, suggest
-from .schema import Axes, Config, Gate, Profiling, Study, Table, Timing, Verify
+from .schema import Config, Study, Table
 
-_TABLES: dict[str, type[Table]] = {
-    "axes": Axes,
-    "timing": Timing,
-    "verify": Verify,
-    "profile": Profiling,
-    "gate": Gate,
-    "study": Study,
-}
+_TABLES: dict[str, type[Table]] = {name: type(value) for name, value in Config() if isinstance(value, Table)}
+_TABLES["study"] = Study
 _EXPECTED = {
     "int_type": "a whole number",
     "float_type": "a number",

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from ..errors import UsageError
 from ..store import MetricSpec
@@ -70,6 +70,10 @@ class Request:
             location = ("study", study, *location)
         return f"{self.given or self.name}: {key_path(location)}"
 
+    def with_config(self, **changes: object) -> Self:
+        """Return a copy in which these top-level keys of `config` are replaced, without validation."""
+        return replace(self, config=self.config.model_copy(update=changes))
+
 
 def read(
     config: str | os.PathLike[str] | None,
@@ -80,9 +84,8 @@ def read(
     """Without `config`, the shipped one named `fallback`; without that too, every key's default."""
     overrides = overrides or Overrides()
     if not isinstance(config, str | os.PathLike | None):
-        raise UsageError(
-            f"config must be a TOML file or a shipped config's name, not a {type(config).__name__}."
-        )
+        kind = type(config).__name__
+        raise UsageError(f"config must be a TOML file or a shipped config's name, not a {kind}.")
     given = None if config is None else os.fspath(config)
     path = files.shipped().get(fallback or "") if given is None else files.locate(given)
     content = files.parse(path) if path else {}
@@ -97,7 +100,7 @@ def read(
     changes = {
         "plugins": list(dict.fromkeys(file.expanduser().resolve() for file in plugins)),
         "device": flags.device if overrides.device else written.device,
-        "verify": written.verify.model_copy(update=flags.verify.model_dump(exclude_unset=True)),
+        "verify": written.verify.overridden_by(flags.verify),
         "study": _override(studies, flags),
     }
     name = path.stem if path else "verify"
@@ -136,9 +139,7 @@ def _resolve_predictions(study: Study, folder: Path) -> Study:
 
 def _override(studies: list[Study], flags: Config) -> list[Study]:
     axes = flags.axes.model_dump(exclude_unset=True)
-    workloads = _assign_to_studies(
-        axes.get("workload"), [study.axes.workload for study in studies], _same_name
-    )
+    workloads = _assign_to_studies(axes.get("workload"), [one.axes.workload for one in studies], _same_name)
     metrics = _assign_to_studies(flags.metrics, [study.metrics for study in studies], _same_metric)
     common = flags.model_dump(include={"impls", "predictions"}, exclude_unset=True)
     changed = []

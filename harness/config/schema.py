@@ -1,7 +1,7 @@
 """The keys of a config, their types and their defaults."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
@@ -60,6 +60,10 @@ class Table(BaseModel):
                 raise ValueError(f'"{spelled[usual]}" and "{key}" are the same key. Keep one')
             spelled[usual] = key
         return {usual: given[key] for usual, key in spelled.items()}
+
+    def overridden_by(self, other: Self) -> Self:
+        """Return a copy with the values of the keys that `other` sets explicitly."""
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
 
 
 class Axes(Table):
@@ -136,14 +140,9 @@ class Config(Selection):
 
     def studies(self) -> list[Study]:
         """Each `[[study]]`, with what it leaves unset taken from the top level; else the top level alone."""
-        shared = {name: getattr(self, name) for name in Selection.model_fields}
-        return [
-            study.model_copy(
-                update={
-                    **{name: value for name, value in shared.items() if name not in study.model_fields_set},
-                    "axes": self.axes.model_copy(update=study.axes.model_dump(exclude_unset=True)),
-                    "timing": self.timing.model_copy(update=study.timing.model_dump(exclude_unset=True)),
-                }
-            )
-            for study in self.study or [Study()]
-        ]
+        inherited = Study().model_copy(update={name: getattr(self, name) for name in Selection.model_fields})
+        studies = []
+        for own in self.study or [Study()]:
+            axes, timing = self.axes.overridden_by(own.axes), self.timing.overridden_by(own.timing)
+            studies.append(inherited.overridden_by(own).model_copy(update={"axes": axes, "timing": timing}))
+        return studies

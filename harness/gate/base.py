@@ -67,10 +67,9 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
 def _path_map(folder: Path, under_test: Sequence[Path], project: Path) -> PathMap:
     """The folder stands for the outermost folder of the working tree whose layout it shares."""
     for path in under_test:
-        roots = reversed(path.resolve().parents)
-        path_maps = [m for root in roots if (m := PathMap(root, folder)).counterpart(path).exists()]
-        if path_maps:
-            return path_maps[0]
+        for root in reversed(path.resolve().parents):
+            if PathMap(root, folder).counterpart(path).exists():
+                return PathMap(root, folder)
     if not {entry.name for entry in folder.iterdir()} & {entry.name for entry in project.iterdir()}:
         raise UsageError(
             f"--base: {folder} has no copy of {under_test[0]}, nor anything else that {project} has. "

@@ -12,13 +12,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import Annotated
 
-import typer
 from rich.console import Console
+from typer import Option, echo, run
 
 from .. import config, study, timing
 from ..analysis.estimates import Mean
@@ -70,14 +70,6 @@ class Part(StrEnum):
 _TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.INTERVALS: 40}
 
 
-class Experiment(Protocol):
-    def run(self, trial: int) -> str:
-        """One trial, told in a line."""
-
-    def findings(self) -> list[TargetResult]:
-        """From the trials so far."""
-
-
 @dataclass(frozen=True)
 class Trial:
     judgement: Judgement
@@ -97,7 +89,7 @@ class GateExperiment:
         self._request = _request(self._plugin, ["mine"], workloads)
         if slowdown:  # Only a time can be a catch, and the other stages would add minutes in all.
             times_only = {"verify": Verify(scenarios=[]), "profile": Profiling(enabled=False)}
-            self._request = replace(self._request, config=self._request.config.model_copy(update=times_only))
+            self._request = self._request.with_config(**times_only)
 
     def run(self, trial: int) -> str:
         out, whole = self._base.parent / str(trial), not self._slowdown and trial % _WHOLE_COMMAND_EVERY == 0
@@ -168,8 +160,7 @@ class CoverageExperiment:
 
     def __init__(self, folder: Path, workloads: list[str]) -> None:
         self._setup = study.set_up(_request(_write(folder, 0.0), ["mine", "twin"], workloads))
-        self._covered: Counter[str] = Counter()
-        self._trials = 0
+        self._counts: Counter[str] = Counter()
 
     def run(self, trial: int) -> str:
         setup, cases = self._setup, self._setup.plan.cases
@@ -179,58 +170,54 @@ class CoverageExperiment:
         twin = ranking.entry("twin")
         speedups = {phase: one.speedup for phase, one in twin.phases.items() if one.speedup} if twin else {}
         hits = [p for p, one in speedups.items() if one.interval and one.interval[0] <= 1 <= one.interval[1]]
-        self._covered.update([*hits, *["all"] * (len(hits) == len(PHASES))])
-        self._trials += 1
+        outcome = "covered" if len(hits) == len(PHASES) else "missed"
+        self._counts.update([*hits, outcome])
         shown = (f"{phase} {units.ratio(one.value, *one.interval or ())}" for phase, one in speedups.items())
-        return f"{'covered' if len(hits) == len(PHASES) else 'missed'}: {case.id}: {', '.join(shown)}"
+        return f"{outcome}: {case.id}: {', '.join(shown)}"
 
     def findings(self) -> list[TargetResult]:
-        covered, trials = self._covered, self._trials
+        covered, trials = self._counts["covered"], self._counts["covered"] + self._counts["missed"]
         sentence = (
-            f"Identical implementations: the intervals of all phases covered 1.0 in {covered['all']} of "
-            f"{trials} trials (target: 36 of 40); {', '.join(f'{p} in {covered[p]}' for p in PHASES)}."
+            f"Identical implementations: the intervals of all phases covered 1.0 in {covered} of "
+            f"{trials} trials (target: 36 of 40); {', '.join(f'{p} in {self._counts[p]}' for p in PHASES)}."
         )
-        return [(covered["all"] >= 0.9 * trials, sentence)] if trials else []
+        return [(covered >= 0.9 * trials, sentence)] if trials else []
 
 
 def main(
-    part: Annotated[list[Part] | None, typer.Option(help="Run only this part; repeatable.")] = None,
-    trials: Annotated[int | None, typer.Option(min=1, help="Of each part. Default: 40, 20 and 40.")] = None,
-    slowdown: Annotated[float, typer.Option(min=0.01, help="What is planted, as a share.")] = 0.1,
-    workload: Annotated[list[str] | None, typer.Option(help="Except in whole commands; repeatable.")] = None,
-    minutes: Annotated[float, typer.Option(min=0, help="Start no trial after this long.")] = 28.0,
+    part: Annotated[list[Part] | None, Option(help="Run only this part; repeatable.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="Of each part. Default: 40, 20 and 40.")] = None,
+    slowdown: Annotated[float, Option(min=0.01, help="What is planted, as a share.")] = 0.1,
+    workload: Annotated[list[str] | None, Option(help="Except in whole commands; repeatable.")] = None,
+    minutes: Annotated[float, Option(min=0, help="Start no trial after this long.")] = 28.0,
 ) -> None:
     """Measure false alarms, catches and coverage. Exits with 1 if a target is missed or time runs out."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     counts = {each: trials or _TRIALS[each] for each in part or Part}
     # The parts advance together, so each meets all the machine's moods and an early end leaves some of each.
-    schedule = sorted(
-        (trial / count, each, trial) for each, count in counts.items() for trial in range(count)
-    )
+    schedule = sorted((trial / counts[each], each, trial) for each in counts for trial in range(counts[each]))
     start, done = time.monotonic(), 0
     with tempfile.TemporaryDirectory(prefix="metricbench-calibration-") as scratch:
-        experiments = {
-            each: _experiment(each, Path(scratch, each), slowdown, workload or []) for each in counts
-        }
+        experiments: dict[Part, GateExperiment | CoverageExperiment] = {}
+        for each in counts:
+            folder, planted = Path(scratch, each), slowdown if each is Part.PLANTED else 0.0
+            if each is Part.INTERVALS:
+                experiments[each] = CoverageExperiment(folder, workload or [])
+            else:
+                experiments[each] = GateExperiment(folder, planted, workload or [])
         try:
             for _, each, trial in schedule:
                 if time.monotonic() - start > 60 * minutes:
                     break
                 line = experiments[each].run(trial)
                 done += 1
-                _say(f"{(time.monotonic() - start) / 60:4.1f} min  {each} {trial + 1}/{counts[each]}: {line}")
+                echo(f"{(time.monotonic() - start) / 60:4.1f} min  {each} {trial + 1}/{counts[each]}: {line}")
         finally:
             findings = [finding for one in experiments.values() for finding in one.findings()]
-            _say(f"\n{done} of {len(schedule)} trials in {(time.monotonic() - start) / 60:.1f} minutes")
+            echo(f"\n{done} of {len(schedule)} trials in {(time.monotonic() - start) / 60:.1f} minutes")
             for met, sentence in findings:
-                _say(f"{'met' if met else 'MISSED':7}{sentence}")
+                echo(f"{'met' if met else 'MISSED':7}{sentence}")
     sys.exit(0 if done == len(schedule) and all(met for met, _ in findings) else 1)
-
-
-def _experiment(part: Part, folder: Path, slowdown: float, workloads: list[str]) -> Experiment:
-    if part is Part.INTERVALS:
-        return CoverageExperiment(folder, workloads)
-    return GateExperiment(folder, slowdown if part is Part.PLANTED else 0.0, workloads)
 
 
 def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Request:
@@ -258,9 +245,5 @@ def _write(folder: Path, slowdown: float) -> Path:
     return plugin
 
 
-def _say(text: str) -> None:
-    print(text, flush=True)
-
-
 if __name__ == "__main__":
-    typer.run(main)
+    run(main)

@@ -10,8 +10,6 @@ from urllib.request import url2pathname
 
 from .path_map import PathMap
 
-_LAYOUTS = ("", "src")
-
 
 @dataclass(frozen=True)
 class InstalledCopies:
@@ -40,7 +38,7 @@ class InstalledCopies:
         package = Path(file).resolve().parent
         if self.path_map.holds(package) or package.is_relative_to(self.path_map.base):
             return False
-        return any(_same_package(package, self.path_map.root / layout / module) for layout in _LAYOUTS)
+        return any(_same_package(package, self.path_map.root / layout / module) for layout in ("", "src"))
 
 
 def _same_package(package: Path, folder: Path) -> bool:

@@ -57,19 +57,16 @@ def show(result: Result, console: Console) -> None:
         for line in lines:
             console.print(Text(f"  {escape.printable(line)}"), soft_wrap=True)
     verdict = escape.printable(f"{result.headline}. {result.totals}")
-    console.print(
-        Text(f"\n{verdict}", style="bold green" if result.judgement.ok else "bold red"), soft_wrap=True
-    )
+    style = "bold green" if result.judgement.ok else "bold red"
+    console.print(Text(f"\n{verdict}", style=style), soft_wrap=True)
 
 
 def markdown(result: Result) -> str:
     parts = [f"## metricbench: {escape.markdown(result.headline)}", result.totals]
     for heading, lines in sections(result.judgement):
         short = (line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]}…" for line in lines)
-        parts += [
-            f"### {heading}",
-            _truncate([f"- {escape.markdown(line)}" for line in short], _SECTION_CHARACTERS),
-        ]
+        bullets = [f"- {escape.markdown(line)}" for line in short]
+        parts += [f"### {heading}", _truncate(bullets, _SECTION_CHARACTERS)]
     if rows := time_rows(result.judgement):
         head = f"{_row(TIME_COLUMNS)}\n{'|---' * len(TIME_COLUMNS)}|"
         table = f"{head}\n{_truncate([_row(row) for row in rows], _TABLE_CHARACTERS)}"

@@ -85,11 +85,8 @@ class _RedirectingFinder:
     def _from_base(self, name: str, origin: str) -> ModuleSpec | None:
         copy = self.path_map.counterpart(origin)
         # Between the two sides a module may have become a package, or the other way round.
-        other = (
-            copy.parent.with_suffix(".py")
-            if copy.stem == "__init__"
-            else copy.with_suffix("") / "__init__.py"
-        )
+        is_package = copy.stem == "__init__"
+        other = copy.parent.with_suffix(".py") if is_package else copy.with_suffix("") / "__init__.py"
         for file in (copy, other):
             if file.is_file() and not self.path_map.holds(file):
                 return spec_from_file_location(name, file)

@@ -34,12 +34,10 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
     python = python and _interpreter(python)
     plugins, old = tuple(request.config.plugins), _base_sources(request, base, python, notes)
     # A plug-in that only the base has is a regression to report. One that neither has is a mistake.
-    lost = [
-        one for one in plugins if not one.exists() and Path(base.path_map.translate(str(one))) in old.plugins
-    ]
-    kept = tuple(one for one in plugins if one not in lost)
+    in_base = [one for one in plugins if Path(base.path_map.translate(str(one))) in old.plugins]
+    kept = tuple(one for one in plugins if one.exists() or one not in in_base)
     new_launcher, new = discover(request, _new_sources(kept, old))
-    request = _configured(request, device=new.environment.device)
+    request = request.with_config(device=new.environment.device)
     try:
         old_launcher, before = discover(request, old, python)
         if isinstance(old, SideSources):
@@ -48,9 +46,9 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
         raise UsageError(f"the base {base.name} cannot be used: {error}") from None
     plan = make_plan(request, _union(before, new), "run")
     # Nobody reads the base's reproducers, and the counts need no traces.
-    request = _configured(request, profile=request.config.profile.model_copy(update={"traces": False}))
-    no_shrinking = _configured(
-        request, verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0})
+    request = request.with_config(profile=request.config.profile.model_copy(update={"traces": False}))
+    no_shrinking = request.with_config(
+        verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0})
     )
     base_setup = _setup(no_shrinking, old_launcher, before, _with_absolute_data(plan))
     base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
@@ -66,11 +64,8 @@ def describe_changes(base: Manifest, new: Manifest) -> list[str]:
     ]
     if not (changed := changed_files(base.sources, new.sources)):
         return [*notes, "The code under test is identical in content on both sides."]
-    rest = len(changed) - _NAMES_SHOWN
-    return [
-        *notes,
-        f"Files that differ: {', '.join(changed[:_NAMES_SHOWN])}{f' and {rest} more' * (rest > 0)}.",
-    ]
+    rest = f" and {len(changed) - _NAMES_SHOWN} more" if len(changed) > _NAMES_SHOWN else ""
+    return [*notes, f"Files that differ: {', '.join(changed[:_NAMES_SHOWN])}{rest}."]
 
 
 def _interpreter(given: str) -> str:
@@ -125,9 +120,8 @@ def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
     impls = SHIPPED_FILE.parent
     if not isinstance(base, SideSources):
         return Sources(plugins, impls)
-    return replace(
-        base, plugins=plugins, impls_dir=impls, side="work", path_map=base.path_map.reversed(impls)
-    )
+    path_map = base.path_map.reversed(impls)
+    return replace(base, plugins=plugins, impls_dir=impls, side="work", path_map=path_map)
 
 
 def _base_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
@@ -173,10 +167,9 @@ def _base_copy(file: Path, path_map: PathMap, python: str | None) -> Path:
 
 def _require_separation(launcher: Launcher, sources: SideSources) -> None:
     """Imports are redirected, but there are other ways to run a file."""
+    launcher = launcher.replace(prepare=None, device="cpu")
     try:
-        (leaked,) = launcher.replace(prepare=None, device="cpu").run(
-            1, load_audited, sources, distributed=False
-        )
+        (leaked,) = launcher.run(1, load_audited, sources, distributed=False)
     except JobFailed as failed:
         raise UsageError(failed.failure.reason) from None
     if leaked:
@@ -226,7 +219,3 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
     ]
     plan = replace(plan, cases=cases, subjects=subjects)
     return Setup(request, launcher, inventory, plan, make_manifest(request, inventory, plan, "run"))
-
-
-def _configured(request: Request, **changes: object) -> Request:
-    return replace(request, config=request.config.model_copy(update=changes))

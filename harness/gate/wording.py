@@ -1,6 +1,7 @@
 """What every output of the gate says, as plain text."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
@@ -27,7 +28,7 @@ class Result:
     def headline(self) -> str:
         if not self.judgement.ok:
             return f"Failed against {self.base_name}"
-        return f"Passed against {self.base_name}{self._reservation}"
+        return f"Passed against {self.base_name}{self._caveat}"
 
     @property
     def _caveat(self) -> str:
@@ -51,9 +52,9 @@ def sections(judgement: Judgement) -> list[tuple[str, list[str]]]:
     changed = ("allowed", "known failure", "fixed", "decreased", "faster")
     found = [
         ("Why it fails", [*judgement.problems, *_lines(judgement.failures)]),
-        ("Inconclusive", _lines([check for check in others if check.outcome == "inconclusive"])),
-        ("New cases", _lines([check for check in others if check.outcome == "new"])),
-        ("Other findings", _lines([check for check in others if check.outcome in changed])),
+        ("Inconclusive", _lines(check for check in others if check.outcome == "inconclusive")),
+        ("New cases", _lines(check for check in others if check.outcome == "new")),
+        ("Other findings", _lines(check for check in others if check.outcome in changed)),
         ("Notes", list(judgement.notes)),
     ]
     return [(heading, lines) for heading, lines in found if lines]
@@ -79,19 +80,17 @@ def time_rows(judgement: Judgement) -> list[tuple[str, ...]]:
 def explain(check: Check) -> str:
     if (timing := check.timing) is None:
         return check.detail
-    measured = (
-        f"{_ratio(timing)} the base's time, from {units.counted(timing.launches, 'launch', 'launches')}"
-    )
+    launches = units.counted(timing.launches, "launch", "launches")
+    measured = f"{_ratio(timing)} the base's time, from {launches}"
     if check.outcome != "inconclusive":
         return f"{measured}; the threshold is {units.percent(timing.threshold)}"
     if timing.detectable is None:
         return f"{measured}, which can detect nothing"
-    return (
-        f"{measured}; only a slowdown of {units.percent(timing.detectable)} or more could have been detected"
-    )
+    detectable = units.percent(timing.detectable)
+    return f"{measured}; only a slowdown of {detectable} or more could have been detected"
 
 
-def _lines(checks: list[Check]) -> list[str]:
+def _lines(checks: Iterable[Check]) -> list[str]:
     places = defaultdict(list)
     for check in _worst_first(checks):
         subject = f"{check.outcome}: {check.contender} {check.metric}"
@@ -106,7 +105,7 @@ def _abridge(places: list[str]) -> str:
     return "; ".join(places[:_PLACES_SHOWN]) + (f"; and {rest} more" if rest > 0 else "")
 
 
-def _worst_first(checks: list[Check] | tuple[Check, ...]) -> list[Check]:
+def _worst_first(checks: Iterable[Check]) -> list[Check]:
     return sorted(checks, key=lambda check: _ORDER.index(check.outcome))
 
 

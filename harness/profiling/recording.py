@@ -21,9 +21,8 @@ TRACED_UPDATES = 5
 
 
 def profiler(device: torch.device, *, memory: bool = False) -> profile:
-    return profile(
-        use_kineto=True, use_device="cuda" if device.type == "cuda" else None, profile_memory=memory
-    )
+    gpu = "cuda" if device.type == "cuda" else None
+    return profile(use_kineto=True, use_device=gpu, profile_memory=memory)
 
 
 def read_trace(finished: profile) -> Trace:

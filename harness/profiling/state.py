@@ -50,8 +50,10 @@ def growth(quarter: int, half: int, whole: int) -> int:
 def _size_and_parts(item: object) -> tuple[int, Iterable[object]]:
     """An object's own bytes, and what it refers to."""
     if isinstance(item, torch.Tensor):
+        if item.is_sparse:
+            return 0, [item._indices(), item._values()]
         # A view keeps the whole of its storage alive.
-        return 0, [item._indices(), item._values()] if item.is_sparse else [_storage(item)]
+        return 0, [item.untyped_storage() if item.layout == torch.strided else item.values()]
     if isinstance(item, torch.UntypedStorage):
         return item.nbytes(), []
     if isinstance(item, np.ndarray):
@@ -65,7 +67,3 @@ def _size_and_parts(item: object) -> tuple[int, Iterable[object]]:
     if isinstance(item, BuiltinFunctionType):
         return 0, [item.__self__]
     return 0, gc.get_referents(item)
-
-
-def _storage(tensor: torch.Tensor) -> object:
-    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor.values()

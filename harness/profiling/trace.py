@@ -11,7 +11,7 @@ from ..store.traces import DEVICE_CALLS, DEVICE_WORK
 
 Event = dict[str, Any]
 
-_PRIVATE = ("host_name", "traceName", "trace_id")
+_NOT_STORED = ("host_name", "traceName", "trace_id", "distributedInfo")
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,7 @@ class Trace:
 
     def stored(self, *, rank: int, world_size: int, backend: str) -> bytes:
         """Compressed, and without the machine's name or paths."""
-        rest = {
-            key: value for key, value in self.document.items() if key not in (*_PRIVATE, "distributedInfo")
-        }
+        rest = {key: value for key, value in self.document.items() if key not in _NOT_STORED}
         # HolisticTraceAnalysis finds the rank by the text `"rank": N`, space included.
         document = {"distributedInfo": {"backend": backend, "rank": rank, "world_size": world_size}, **rest}
         return gzip.compress(json.dumps(document).encode(), compresslevel=6, mtime=0)

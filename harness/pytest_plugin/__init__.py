@@ -31,10 +31,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
         metafunc.parametrize(_VERDICTS, scenarios.names(test), indirect=True)
     elif any(marker.name == _MARKER for marker in test.own_markers):
-        reason = (
-            f"{test.name} is marked {_MARKER} but would verify nothing. Give it the argument {_VERDICTS}."
-        )
-        pytest.fail(reason, pytrace=False)
+        reason = f"{test.name} is marked {_MARKER} but would verify nothing."
+        pytest.fail(f"{reason} Give it the argument {_VERDICTS}.", pytrace=False)
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

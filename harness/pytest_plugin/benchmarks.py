@@ -84,8 +84,9 @@ class MetricBenchmark:
         chosen = validate(tables, lambda location: str(location[1]))
         request = make_request(self.test, metrics=[metric], impls=[impl], **picked(_SELECTION))
         study = request.config.study[0].model_copy(update={"axes": chosen.axes, "timing": chosen.timing})
-        config = request.config.model_copy(update={"study": [study]})
-        setup = set_up_for(self.test, replace(request, config=config, name="metric_benchmark"), "run")
+        setup = set_up_for(
+            self.test, replace(request.with_config(study=[study]), name="metric_benchmark"), "run"
+        )
 
         case, *others = setup.plan.cases
         contenders = tuple(one for one in case.contenders if one.role == "metric")

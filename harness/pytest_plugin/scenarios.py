@@ -81,7 +81,7 @@ def _request(test: pytest.Item) -> Request:
     request = make_request(test, *marker.args, **arguments)
     allowed = [*allowed, *request.config.allow_failures]
     allowances.check(allowed)
-    return replace(request, config=request.config.model_copy(update={"allow_failures": allowed}))
+    return request.with_config(allow_failures=allowed)
 
 
 def _verify(test: pytest.Item, folders: pytest.TempPathFactory) -> Run:

@@ -31,11 +31,10 @@ def new_folder(name: str) -> Path:
 
 
 def folder_to_resume(out: Path | None, name: str) -> Path:
-    """`out`, or else the config's latest run."""
-    if out is None:
-        out = _latest(name)
-    read_manifest(out)
-    return out
+    """Return `out`, or else the latest run of the config `name`. Raise if that folder holds no run."""
+    folder = out or _latest(name)
+    read_manifest(folder)
+    return folder
 
 
 def _latest(name: str) -> Path:

@@ -52,9 +52,8 @@ class Progress:
         self._done: Counter[str] = Counter()
         self._printed = -_LINE_SECONDS
         # Drawn only between launches: a thread that redraws would take a core from the timed ranks.
-        self._live = (
-            Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
-        )
+        live = Live(console=console, auto_refresh=False, transient=True)
+        self._live = live if console.is_terminal else None
 
     def show(self, task: Task, detail: str = "") -> None:
         total = self._totals[task.stage]

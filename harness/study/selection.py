@@ -43,12 +43,7 @@ def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> lis
             metric,
             place,
             _contenders(request, inventory, index, metric.name, only_plugins),
-            _match(
-                study.baseline,
-                _impl_names(inventory),
-                "implementation",
-                request.place("baseline", study=index),
-            ),
+            _match_impl(inventory, study.baseline, request.place("baseline", study=index)),
             _workloads(request, inventory, index),
         )
         for index, study in studies.items()
@@ -83,8 +78,8 @@ def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
     raise UsageError(f'{place}: no {kind} "{name}". {suggest(name, known)}')
 
 
-def _impl_names(inventory: Inventory) -> set[str]:
-    return {info.name for info in inventory.implementations}
+def _match_impl(inventory: Inventory, name: str, place: str) -> str:
+    return _match(name, {info.name for info in inventory.implementations}, "implementation", place)
 
 
 def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tuple[MetricSpec, str]]:
@@ -108,18 +103,15 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
             raise UsageError(f"{place}: the label is empty.")
         if name not in DEFINITIONS and not any(info.metric == name for info in inventory.implementations):
             raise UsageError(f"{place}: {name} has no implementation. Add one with @mb.implementation.")
-        yield (
-            spec.model_copy(update={"name": name, "label": name if spec.label == spec.name else spec.label}),
-            place,
-        )
+        label = name if spec.label == spec.name else spec.label
+        yield spec.model_copy(update={"name": name, "label": label}), place
 
 
 def _impls(request: Request, inventory: Inventory, study: int) -> dict[str, str]:
     """The names that a study lists, each with its place."""
     asked = request.config.study[study].impls or []
     places = [request.place("impls", index, study=study) for index in range(len(asked))]
-    known = _impl_names(inventory)
-    return {_match(name, known, "implementation", at): at for name, at in zip(asked, places, strict=True)}
+    return {_match_impl(inventory, name, place): place for name, place in zip(asked, places, strict=True)}
 
 
 def _contenders(
@@ -137,12 +129,9 @@ def _contenders(
     for info in (infos[name] for name in names if name in infos):
         default = list(info.syncs[:1])
         syncs = [sync for sync in dict.fromkeys(asked) if sync in info.syncs] or default
-        if syncs == default:
-            contenders.append(Contender(label=info.name, impl=info.name, sync=next(iter(default), None)))
-        else:
-            contenders += [
-                Contender(label=f"{info.name} ({sync})", impl=info.name, sync=sync) for sync in syncs
-            ]
+        for sync in syncs or (None,):
+            label = info.name if syncs == default else f"{info.name} ({sync})"
+            contenders.append(Contender(label=label, impl=info.name, sync=sync))
     return tuple(contenders)
 
 

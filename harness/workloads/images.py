@@ -29,9 +29,8 @@ class Gallery:
         if case.padding:
             self._rows -= ctx.world_size - 1
         shape = (min(self._rows, _GALLERY_SIZE), *IMAGE_SHAPE)
-        self._images = torch.from_numpy(
-            np.random.default_rng(case.seed).integers(256, size=shape, dtype="u1")
-        )
+        pixels = np.random.default_rng(case.seed).integers(256, size=shape, dtype="u1")
+        self._images = torch.from_numpy(pixels)
         self._num_classes = model.head.out_features
         self._predicted = _centre_and_classify(model, self._images.to(ctx.device), case.batch_size)
 

@@ -38,9 +38,8 @@ class Residual(nn.Module):
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
-    )
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
 
 def resnet18(num_classes: int) -> Classifier:

@@ -36,14 +36,11 @@ class LabelledImages:
         self.padded_rows = part.padded_rows
         self._device = device
         self._batches: DataLoader[tuple[Tensor, ...]] | list[tuple[Tensor, Tensor]]
+        size = case.batch_size
         if case.loader:
-            self._batches = DataLoader(
-                TensorDataset(images, labels), case.batch_size, pin_memory=device.type == "cuda"
-            )
+            self._batches = DataLoader(TensorDataset(images, labels), size, pin_memory=device.type == "cuda")
         else:
-            spans = [
-                slice(start, start + case.batch_size) for start in range(0, len(labels), case.batch_size)
-            ]
+            spans = [slice(start, start + size) for start in range(0, len(labels), size)]
             self._batches = [(images[span].to(device), labels[span].to(device, copy=True)) for span in spans]
 
     def __len__(self) -> int:

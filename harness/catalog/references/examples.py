@@ -25,9 +25,8 @@ class AnySelection(Expectation):
         if mismatch := form_mismatch(computed, self.value):
             return Comparison(False, None, mismatch)
         columns = [_as_float32(computed[key]) for key in KEYS]
-        losses = Expectation({"loss": _as_float32(self.value["loss"])}, tolerance=0.0).compare(
-            {"loss": columns[0]}
-        )
+        exact = Expectation({"loss": _as_float32(self.value["loss"])}, tolerance=0.0)
+        losses = exact.compare({"loss": columns[0]})
         if not losses.passed:
             return losses
         unused = self.eligible.copy()

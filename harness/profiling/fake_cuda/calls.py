@@ -54,9 +54,8 @@ class FakeCudaCalls(SyncLog):
         if name in ("tolist", "numpy", "__format__"):
             return func(tensor.detach().cpu(), *args[1:], **kwargs)
         if name == "new_tensor":
-            return self._from_data(
-                torch.tensor, *args[1:], **{"dtype": tensor.dtype, "device": BACKING, **kwargs}
-            )
+            defaults = {"dtype": tensor.dtype, "device": BACKING}
+            return self._from_data(torch.tensor, *args[1:], **{**defaults, **kwargs})
         if name == "to_dense" and tensor.held.is_sparse:
             return DeviceTensor(tensor.held.to_dense())
         if name in ("__getitem__", "__setitem__"):
@@ -98,9 +97,8 @@ def _attribute(access: Any, tensor: DeviceTensor, *value: Any) -> Any:
 def _to_backing(device: Any) -> Any:
     if isinstance(device, torch.device):
         return BACKING if device.type == "cuda" else device
-    return (
-        BACKING if type(device) is int or (isinstance(device, str) and device.startswith("cuda")) else device
-    )
+    names_a_gpu = type(device) is int or (isinstance(device, str) and device.startswith("cuda"))
+    return BACKING if names_a_gpu else device
 
 
 def _to_host(data: Any) -> Any:

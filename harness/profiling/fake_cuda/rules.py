@@ -1,6 +1,6 @@
 """What CUDA does with each operator: which mixes of devices it refuses, and when it makes the host wait."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -47,12 +47,13 @@ def check_devices(func: OpOverload, arguments: Arguments) -> None:
     on_host = {key for key, value in arguments.items() if any(map(_on_host, tree_leaves(value)))}
     if not on_host or name in _COPIES or not any(map(_on_device, tree_leaves(list(arguments.values())))):
         return
+    scalars = {key for key, value in arguments.items() if isinstance(value, Tensor) and value.ndim == 0}
     if name in _INDEXING and "self" not in on_host:
-        on_host -= {"indices", *_scalars(arguments)}
+        on_host -= {"indices", *scalars}
     elif name in _READ_A_VALUE and on_host >= arguments.keys() - {"value", "dim"}:
         on_host.clear()
     elif name in _TAKE_HOST_SCALARS or torch.Tag.pointwise in func.tags:
-        on_host -= {*_scalars(arguments)} - {*written_arguments(func)}
+        on_host -= scalars.difference(written_arguments(func))
     if on_host:
         raise RuntimeError(
             "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu! "
@@ -96,10 +97,6 @@ def _indexing_waits(arguments: Arguments) -> bool:
 def _name(func: OpOverload) -> str:
     """An in-place operator follows the rules of its plain form."""
     return str(func.overloadpacket.__name__).removesuffix("_")
-
-
-def _scalars(arguments: Arguments) -> Iterator[str]:
-    return (key for key, value in arguments.items() if isinstance(value, Tensor) and value.ndim == 0)
 
 
 def _on_device(value: object) -> bool:

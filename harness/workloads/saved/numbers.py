@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,11 @@ _TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21
 # The bytes with which Windows' code pages write a no-break space and an apostrophe between thousands.
 _TO_ASCII |= {0xDCA0: ord(" "), 0xDC92: ord("'")}
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
+# For each decimal mark, a number in which the other mark separates thousands.
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?%?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?%?"),
+}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(\D|$))")
 
 
@@ -51,38 +55,27 @@ def _normalise(cell: str) -> str:
 
 def _decimal_mark(texts: Sequence[str], delimiter: str) -> str:
     """The mark of the first cell that can be read one way only. Cells that disagree then fail to parse."""
-    doubtful = None
-    for index, text in enumerate(texts):
+    for text in texts:
         marks = re.findall(r"[.,]", text)
-        if not marks:
-            continue
-        if _AMBIGUOUS.fullmatch(text):
-            doubtful = index if doubtful is None else doubtful
-        elif len(marks) > 1 and len(set(marks)) == 1:
-            return "," if marks[0] == "." else "."
-        else:
+        if marks and not _AMBIGUOUS.fullmatch(text):
+            if len(marks) > 1 and len(set(marks)) == 1:  # A mark that repeats separates thousands.
+                return "," if marks[0] == "." else "."
             return str(marks[-1])
     usual = "," if delimiter == ";" else "."
-    if doubtful is not None:
-        for index, text in enumerate(texts):
-            if _AMBIGUOUS.fullmatch(text) and usual not in text:
-                raise BadCell(
-                    index,
-                    f"is {text!r}, and no cell shows whether that is a decimal mark or separates thousands. "
-                    "Save the file with commas between cells, decimal points and no thousands separators.",
-                )
+    for index, text in enumerate(texts):
+        if usual not in text and _AMBIGUOUS.fullmatch(text):
+            raise BadCell(
+                index,
+                f"is {text!r}, and no cell shows whether that is a decimal mark or separates thousands. "
+                "Save the file with commas between cells, decimal points and no thousands separators.",
+            )
     return usual
 
 
 def _number(text: str, mark: str) -> float:
     thousands = "." if mark == "," else ","
-    if thousands in text and not _grouped(mark, thousands).fullmatch(text):
+    if thousands in text and not _GROUPED[mark].fullmatch(text):
         raise ValueError(text)
     digits = text.replace(thousands, "").replace(mark, ".")
     # By exponent, so that 12.3% is the very float that 0.123 is.
     return float(digits.removesuffix("%").rstrip() + "e-2" if digits.endswith("%") else digits)
-
-
-@cache
-def _grouped(mark: str, thousands: str) -> re.Pattern[str]:
-    return re.compile(rf"[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{mark}]\d*)?%?")
