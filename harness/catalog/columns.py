@@ -1,4 +1,4 @@
-"""Brings the forms that inputs may take to the one form that references read."""
+"""Checks a metric's inputs, and converts them to the shapes and types that the references expect."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ Labels = NDArray[np.int64]
 
 
 def column(name: str, values: Any) -> NDArray[Any]:
-    """(N,) from (N,) or (N, 1)."""
+    """Return `values`, of shape (N,) or (N, 1), with shape (N,). `name` is for the error message."""
     array = np.atleast_1d(values)
     if array.shape[1:] not in ((), (1,)):
         raise UsageError(f"{name} must have shape (N,) or (N, 1), not {array.shape}")
@@ -35,7 +35,7 @@ def labels(name: str, values: Any, num_classes: int) -> Labels:
 
 
 def is_matrix(values: Any) -> bool:
-    """Whether `values` has a score for each class, rather than a predicted label."""
+    """Return whether each row has a score for each class, rather than a predicted label."""
     return np.shape(values)[1:] not in ((), (1,))
 
 

@@ -1,9 +1,9 @@
-"""The right answer for some rows, and the one rule by which a computed value is held to it.
+"""The expected value of a metric, and the rule by which a computed value is compared with it.
 
     |computed - expected| <= tolerance * max(|expected|, scale)
 
-`scale` is the size of the terms that the value is made of, so a sum that cancels is not held to more digits
-than its terms have. It shrinks with the data: there is no absolute floor for tiny inputs to hide under.
+`scale` is the size of the terms that the value is made of, so a sum that cancels need not have more digits
+than its terms. It shrinks with the data: no absolute tolerance hides errors on tiny inputs.
 """
 
 from collections.abc import Mapping
@@ -21,20 +21,20 @@ HALF_EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 class Comparison:
     passed: bool
     error: float | None
-    """The largest error, relative to the value or its terms. Finite; None where there is no such number."""
+    """The largest error, relative to the value or its terms. It is finite, or None if there is none."""
     reason: str = ""
 
 
 @dataclass(frozen=True)
 class Expectation:
-    """Small and picklable, so it can be cached and sent between processes."""
+    """An expected value and its tolerance. It is small and picklable, to be cached and sent to ranks."""
 
     value: Any
     """A number, an array or a dictionary of them. Integers are counts, and must be met exactly."""
     scale: Any = 0.0
     """The size of the terms: one number, or a number or array for each key of `value`."""
     undefined: str = ""
-    """Why these rows give the metric no agreed value. `value` is then this project's convention alone."""
+    """Why the metric is undefined on these rows, if it is. `value` is then only this project's convention."""
     tolerance: float = RELATIVE
 
     @property
@@ -42,7 +42,7 @@ class Expectation:
         return not self.undefined
 
     def compare(self, computed: Any) -> Comparison:
-        """Judge one rank's result, given as NumPy arrays or a dictionary of them. Never raises."""
+        """Judge one rank's result, given as NumPy arrays or a dictionary of them. This never raises."""
         with np.errstate(all="ignore"):
             return self._judge(computed)
 
@@ -51,7 +51,7 @@ class Expectation:
 
 
 def as_numbers(value: Any) -> NDArray[Any] | None:
-    """`value` as an array of real numbers, or None if it is anything else."""
+    """Return `value` as an array of real numbers, or None if it is anything else."""
     try:
         array = np.asarray(value)
     except Exception:  # A foreign object's __array__ may raise anything.
@@ -60,7 +60,7 @@ def as_numbers(value: Any) -> NDArray[Any] | None:
 
 
 def form_mismatch(computed: Any, expected: Any) -> str:
-    """How `computed` differs from `expected` in type, keys or shape; empty if it does not."""
+    """Say how `computed` differs from `expected` in type, keys or shape. Return "" if it does not."""
     if isinstance(expected, Mapping):
         wanted = ", ".join(map(str, expected))
         if not isinstance(computed, Mapping):
@@ -112,7 +112,7 @@ def _compare_arrays(
         return Comparison(False, None, f"{got.flat[at]:g}{_place(at, got)}, expected {want.flat[at]:g}")
 
     size = np.maximum(np.abs(want), np.where(np.isfinite(scale), scale, 0.0))
-    # Anything at all is entirely wrong where the answer and all its terms are zero.
+    # Where the expected value and all its terms are zero, any other value has a relative error of 1.
     errors = np.where(same, 0.0, np.nan_to_num(np.where(size > 0, np.abs(got - want) / size, 1.0)))
     if expected.dtype.kind != "f":
         at = int(np.argmax(~same))

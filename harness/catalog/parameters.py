@@ -1,4 +1,4 @@
-"""Checks on the values of the catalogue's parameters."""
+"""Validates the parameters of the catalogue's metrics, such as `num_classes` and `k`."""
 
 from numbers import Integral
 from typing import Any
@@ -10,7 +10,7 @@ AVERAGES = ("macro", "micro", "weighted", "none")
 
 
 def check_values(metric: str, params: Params) -> dict[str, Any]:
-    """`params` as plain Python values. Raises `UsageError`."""
+    """Return `params` as plain Python values, or raise `UsageError` for a bad one."""
     checked = dict(params)
     if "num_classes" in params:
         checked["num_classes"] = whole_number(metric, "num_classes", params["num_classes"], least=2)

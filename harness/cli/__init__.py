@@ -1,4 +1,4 @@
-"""The command line. Commands import their machinery when they run, so that `--help` is instant."""
+"""The command line. Each command imports what it needs only when it runs, so that `--help` is instant."""
 
 import signal
 import sys
@@ -20,5 +20,5 @@ def main() -> None:
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:
-    """SIGTERM closes up as Ctrl-C does."""
+    """Make SIGTERM clean up and exit as Ctrl-C does."""
     raise KeyboardInterrupt

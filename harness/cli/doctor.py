@@ -1,4 +1,4 @@
-"""`metricbench doctor`: tries each implementation for real, and says what stands in its way."""
+"""`metricbench doctor`: runs each implementation once, and says why any is skipped or broken."""
 
 from rich.console import Console
 from rich.table import Table
@@ -17,7 +17,7 @@ _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 
 
 def examine(request: Request) -> bool:
-    """Whether nothing is broken. What is merely skipped does not count."""
+    """Print a line for each check, and return whether none is broken. A skipped one does not count."""
     launcher, inventory = discover(request)
     rows = [("two ranks", *_two_ranks(launcher))]
     for name in dict.fromkeys(info.name for info in inventory.implementations):

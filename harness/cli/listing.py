@@ -1,4 +1,4 @@
-"""`metricbench list`: everything that a config or a flag can name."""
+"""`metricbench list`: prints everything that a config or a flag can name."""
 
 from collections.abc import Iterable
 
@@ -29,7 +29,7 @@ def show(request: Request) -> None:
 
 
 def _print_matrix(console: Console, inventory: Inventory) -> None:
-    """Columns go by number, since the implementations' names would not fit side by side."""
+    """Print which implementation has which metric. Columns are numbered, as the names would not fit."""
     devices = {info.name: info.devices for info in inventory.implementations}
     implemented = {(info.metric, info.name) for info in inventory.implementations}
     numbers = {name: str(number) for number, name in enumerate(devices, 1)}

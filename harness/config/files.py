@@ -1,4 +1,4 @@
-"""Finding a config and reading it, however it was saved."""
+"""Finds a config file and parses it, with advice on common mistakes in its syntax."""
 
 import json
 import os
@@ -23,12 +23,13 @@ _COMMON_MISTAKES = (
 
 
 def shipped() -> dict[str, Path]:
+    """Return the path of each config that comes with metricbench, by name."""
     folder = Path(str(resources.files("metricbench.configs")))
     return {file.stem: file for file in sorted(folder.glob("*.toml"))}
 
 
 def locate(config: str | os.PathLike[str]) -> Path:
-    """A file if there is one by that name, and otherwise a shipped config."""
+    """Return the file at this path if there is one, and otherwise the shipped config of this name."""
     path, known = Path(config), shipped()
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path.exists raises on a very long name
         return path

@@ -1,8 +1,8 @@
-"""The sizes past which a request is refused. Each is far above real use, and is there to catch a slip."""
+"""The sizes past which a request is refused. Each is far above real use, and is there to catch a typo."""
 
 MOST_CONFIG_BYTES = 1 << 20
 MOST_CASES = 10_000
 MOST_RANKS = 4096
 MOST_RANKS_A_NODE = 128
 MOST_ROUNDS = 5_000_000
-"""Over all cases, implementations and launches; a report holds every sample in memory."""
+"""Limits the sum over all cases, implementations and launches, as a report holds every sample in memory."""

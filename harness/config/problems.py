@@ -1,4 +1,4 @@
-"""pydantic's complaints in the words of someone who is writing a config."""
+"""Validates a config, and rewords pydantic's errors for the person who wrote it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +27,7 @@ _EXPECTED = {
 
 
 def validate(content: dict[str, Any], place: Callable[[Sequence[str | int]], str]) -> Config:
+    """Build a `Config`, or raise `UsageError` for the first problem. `place` names its key or flag."""
     try:
         return Config.model_validate(content)
     except ValidationError as error:
@@ -46,6 +47,7 @@ def validate(content: dict[str, Any], place: Callable[[Sequence[str | int]], str
 
 
 def key_path(location: Sequence[str | int]) -> str:
+    """Write pydantic's location of a value as a key, such as `study[0].timing.rounds`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 

@@ -1,4 +1,4 @@
-"""A config with the flags applied, which still knows where each value came from."""
+"""Applies the flags to a config, and remembers where each value came from for error messages."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -29,8 +29,9 @@ _OVERRIDE_OF_AXIS = {"world_size": "world_sizes", "workload": "workloads"}
 
 @dataclass(frozen=True, kw_only=True)
 class Overrides:
+    """The values of the flags. `plugins` adds to the config's list, and the others replace its values."""
+
     plugins: Sequence[str | os.PathLike[str]] = ()
-    """Loaded beside the config's own."""
     metrics: Sequence[str | dict[str, Any]] = ()
     impls: Sequence[str] = ()
     world_sizes: Sequence[int] = ()
@@ -51,17 +52,17 @@ class Overrides:
 @dataclass(frozen=True)
 class Request:
     config: Config
-    """Its studies are complete in themselves, and its paths are absolute."""
+    """The config with the flags applied, each study's inherited keys filled in, and all paths absolute."""
     name: str
     path: Path | None
     given: str | None
-    """The config as the user named it."""
+    """The path or name that the user gave for the config, if any."""
     overrides: Overrides
     written: Config
-    """The file alone."""
+    """The config as its file has it, without the flags."""
 
     def place(self, *location: str | int, study: int | None = None) -> str:
-        """Where a value was set: the flag, or the file and key."""
+        """Say where a value was set, for an error message: the flag, or else the file and the key."""
         keys = [part for part in location if isinstance(part, str)]
         name = _OVERRIDE_OF_AXIS.get(keys[-1], keys[-1])
         if name in FLAGS and name != "plugins" and getattr(self.overrides, name):
@@ -81,7 +82,7 @@ def read(
     *,
     fallback: str | None = "default",
 ) -> Request:
-    """Without `config`, the shipped one named `fallback`; without that too, every key's default."""
+    """Read `config` and apply the flags. None reads the shipped config `fallback`, or else the defaults."""
     overrides = overrides or Overrides()
     if not isinstance(config, str | os.PathLike | None):
         kind = type(config).__name__
@@ -108,7 +109,7 @@ def read(
 
 
 def _validate_flags(overrides: Overrides) -> Config:
-    """Flags go through the config's own checks."""
+    """Validate the flags by turning them into a config of their own."""
 
     def present(**values: Any) -> dict[str, Any]:
         return {key: value for key, value in values.items() if value}
@@ -153,7 +154,10 @@ def _override(studies: list[Study], flags: Config) -> list[Study]:
 def _assign_to_studies(
     wanted: list[T] | None, lists: Sequence[list[T] | None], matches: Callable[[T, T], bool]
 ) -> list[list[T] | None]:
-    """A flag's value picks the studies that name it, as they name it; one that none names goes to all."""
+    """Return each study's list of metrics or workloads once a flag has asked for the values `wanted`.
+
+    A value that some studies list goes to those alone, in their own form. Any other value goes to all.
+    """
     if wanted is None:
         return list(lists)
     shared: list[list[T] | None] = []

@@ -20,7 +20,7 @@ def _lowered(value: Any) -> Any:
 
 
 def _metric(value: Any) -> Any:
-    """`"f1"`, or `{ name = "f1", label = "f1-micro", average = "micro" }`."""
+    """Read `"f1"` or `{ name = "f1", label = "f1-micro", average = "micro" }` as a `MetricSpec`."""
     if isinstance(value, str):
         value = {"name": value}
     if not isinstance(value, dict):
@@ -50,7 +50,7 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _ignore_case(cls, given: Any) -> Any:
-        """`World-Size` is `world_size`."""
+        """Normalise the keys, so that `World-Size` means `world_size`."""
         if not isinstance(given, dict):
             return given
         spelled: dict[str, str] = {}
@@ -92,9 +92,9 @@ class Timing(Table):
 
 class Verify(Table):
     scenarios: ZeroOrMore[LowerCase] | None = None
-    """Names, `quick` or `all`. None is `quick` for `run` and `all` for `verify`."""
+    """Lists scenarios by name, or `quick` or `all`. None means `quick` for `run` and `all` for `verify`."""
     world_size: OneOrMore[WorldSize] | None = None
-    """None is the world sizes of the timed cases for `run`, and 1, 2 and 3 for `verify`."""
+    """None means the world sizes of the timed cases for `run`, and 1, 2 and 3 for `verify`."""
     shrink_seconds: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)] = 5.0
 
 
@@ -106,14 +106,14 @@ class Profiling(Table):
 class Gate(Table):
     threshold: Fraction = 0.05
     budget_seconds: Seconds = 120.0
-    """For the further launches that inconclusive cases get."""
+    """Limits the time for the further launches that inconclusive cases get."""
 
 
 class Selection(Table):
-    """What a `[[study]]` may set for itself."""
+    """The keys that may be set both at the top level and in a `[[study]]`."""
 
     metrics: Metrics | None = None
-    """None is those that the plug-ins implement, or else accuracy and MSE."""
+    """None means the metrics that the plug-ins implement, or else accuracy and MSE."""
     impls: OneOrMore[str] | None = None
     baseline: str = "torchmetrics"
     predictions: Path | None = None
@@ -139,7 +139,7 @@ class Config(Selection):
     study: ZeroOrMore[Study] = []
 
     def studies(self) -> list[Study]:
-        """Each `[[study]]`, with what it leaves unset taken from the top level; else the top level alone."""
+        """Return each `[[study]]` with its unset keys taken from the top level, or else the top level."""
         inherited = Study().model_copy(update={name: getattr(self, name) for name in Selection.model_fields})
         studies = []
         for own in self.study or [Study()]:

@@ -1,4 +1,4 @@
-"""From `--base` to a folder that mirrors the working tree."""
+"""Turns `--base`, a git ref or a folder, into a folder with the base's copy of the working tree."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -18,14 +18,14 @@ class Base:
     name: str
     path_map: PathMap
     scratch: Path
-    """A folder that lasts as long as the check."""
+    """A temporary folder, which is removed when the check ends."""
     commit: Commit | None = None
     notes: tuple[str, ...] = ()
 
 
 @contextmanager
 def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
-    """`under_test` are the plug-ins, or else the shipped implementations: they say which tree is meant."""
+    """Find or export the base. `under_test`, the plug-ins or else `impls/`, locate the working tree."""
     with tempfile.TemporaryDirectory(prefix="metricbench-base-") as scratch:
         yield _find(given, under_test, Path(scratch).resolve())
 
@@ -57,7 +57,7 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
                 f"{file}: git ignores it, so no commit has a copy and the check could only pass. "
                 "Commit it, or give --base a folder that holds the base's copy."
             )
-    # Under the same name, for projects that are imported by the name of their top folder.
+    # The copy keeps the top folder's name, since some projects are imported by it.
     copy = scratch / "tree" / (root.name or "base")
     missing = export.export(root, commit, copy)
     notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
@@ -65,7 +65,7 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
 
 
 def _path_map(folder: Path, under_test: Sequence[Path], project: Path) -> PathMap:
-    """The folder stands for the outermost folder of the working tree whose layout it shares."""
+    """Map `folder` to the outermost folder of the working tree that has the same layout."""
     for path in under_test:
         for root in reversed(path.resolve().parents):
             if PathMap(root, folder).counterpart(path).exists():

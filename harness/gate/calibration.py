@@ -1,7 +1,7 @@
-"""`make calibrate`: how often the gate and `run`'s intervals are wrong on this machine.
+"""`make calibrate`: measures how often the gate and `run`'s confidence intervals are wrong on this machine.
 
-Every trial goes through the code and the default config of the real commands. Most share this process and its
-fork server, which saves importing torch for each; some are the whole command, to show what a user waits for.
+Every trial uses the code and the default config of the real commands. Most share this process and its fork
+server, which saves importing torch each time. Some run the whole command, to show how long a user waits.
 """
 
 import math
@@ -74,20 +74,20 @@ _TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.INTERVALS: 40}
 class Trial:
     judgement: Judgement
     first_launches: list[float]
-    """Of `update`. Whether more launches follow depends on these, so all would be a biased sample."""
+    """The log ratios of `update`. Later launches depend on these, so they would bias the sample."""
     seconds: float
     whole_command: bool
 
 
 class GateExperiment:
-    """Of a plug-in against a base from which it differs by a planted slowdown, which may be none."""
+    """Runs `check` on a plug-in that is slower than its base by the fraction `slowdown`, which may be 0."""
 
     def __init__(self, folder: Path, slowdown: float, workloads: list[str]) -> None:
         self.trials: list[Trial] = []
         self._slowdown = slowdown
         self._base, self._plugin = _write(folder / "base", 0.0).parent, _write(folder / "work", slowdown)
         self._request = _request(self._plugin, ["mine"], workloads)
-        if slowdown:  # Only a time can be a catch, and the other stages would add minutes in all.
+        if slowdown:  # Only timing can catch a slowdown, and the other stages would add minutes.
             times_only = {"verify": Verify(scenarios=[]), "profile": Profiling(enabled=False)}
             self._request = self._request.with_config(**times_only)
 
@@ -156,7 +156,7 @@ class GateExperiment:
 
 
 class CoverageExperiment:
-    """Those that `run` gives for two names of one implementation."""
+    """Times one implementation under two names, and counts how often `run`'s intervals contain 1.0."""
 
     def __init__(self, folder: Path, workloads: list[str]) -> None:
         self._setup = study.set_up(_request(_write(folder, 0.0), ["mine", "twin"], workloads))
@@ -186,15 +186,15 @@ class CoverageExperiment:
 
 def main(
     part: Annotated[list[Part] | None, Option(help="Run only this part; repeatable.")] = None,
-    trials: Annotated[int | None, Option(min=1, help="Of each part. Default: 40, 20 and 40.")] = None,
-    slowdown: Annotated[float, Option(min=0.01, help="What is planted, as a share.")] = 0.1,
-    workload: Annotated[list[str] | None, Option(help="Except in whole commands; repeatable.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="Trials a part. Default: 40, 20 and 40.")] = None,
+    slowdown: Annotated[float, Option(min=0.01, help="The slowdown to plant, as a fraction.")] = 0.1,
+    workload: Annotated[list[str] | None, Option(help="Whole commands ignore this; repeatable.")] = None,
     minutes: Annotated[float, Option(min=0, help="Start no trial after this long.")] = 28.0,
 ) -> None:
     """Measure false alarms, catches and coverage. Exits with 1 if a target is missed or time runs out."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     counts = {each: trials or _TRIALS[each] for each in part or Part}
-    # The parts advance together, so each meets all the machine's moods and an early end leaves some of each.
+    # Interleave the parts, so that all see the same changes in load and an early end leaves some of each.
     schedule = sorted((trial / counts[each], each, trial) for each in counts for trial in range(counts[each]))
     start, done = time.monotonic(), 0
     with tempfile.TemporaryDirectory(prefix="metricbench-calibration-") as scratch:
@@ -225,7 +225,7 @@ def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Req
 
 
 def _first_launches(base: Run, new: Run) -> list[float]:
-    """In `metric-only`, where no model dilutes the plant."""
+    """Return the log ratios of the planned launches in `metric-only`, where no model dilutes a slowdown."""
     before, after = (collect(run.records.timings) for run in (base, new))
     ratios = []
     for key in before.keys() & after.keys():

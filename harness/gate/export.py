@@ -1,4 +1,4 @@
-"""A commit's files in a folder of our own. The checkout and its .git are only read."""
+"""Exports a git commit's files to a folder, without writing to the checkout or its .git."""
 
 import os
 import subprocess
@@ -7,25 +7,25 @@ from pathlib import Path
 
 from ..errors import UsageError
 
-# Whatever would make git write beside the index that we give it, leave files out, or run the user's hooks.
+# These stop git from writing beside our temporary index, leaving files out, or running the user's hooks.
 _SETTINGS = (
     "core.splitIndex=false",
     "core.sparseCheckout=false",
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
 )
-_SUBMODULE = "160000"
+_SUBMODULE_MODE = "160000"
 
 
 def repository(folder: Path) -> Path | None:
-    """The top of the git working tree that holds `folder`."""
+    """Return the top folder of the git checkout that holds `folder`, or None if there is none."""
     existing = next(path for path in (folder, *folder.parents) if path.is_dir())
     top = _try_git(existing, "rev-parse", "--show-toplevel")
     return Path(top).resolve() if top else None
 
 
 def resolve(root: Path, ref: str) -> str | None:
-    """The commit that `ref` names."""
+    """Return the id of the commit that `ref` names, or None if there is none."""
     return _try_git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
@@ -34,7 +34,7 @@ def ignores(root: Path, file: Path) -> bool:
 
 
 def export(root: Path, commit: str, target: Path) -> list[str]:
-    """Write the commit's files, with those of its submodules. Gives the submodules that are not to be had.
+    """Write the files of the commit and its submodules to `target`. Return the unavailable submodules.
 
     `git archive` would leave out submodules and whatever is marked `export-ignore`.
     """
@@ -53,7 +53,7 @@ def export(root: Path, commit: str, target: Path) -> list[str]:
     missing = []
     for entry in listing.split("\0"):
         fields, _, name = entry.partition("\t")
-        if fields.startswith(_SUBMODULE):
+        if fields.startswith(_SUBMODULE_MODE):
             inner, pinned = root / name, fields.split()[1]
             if (inner / ".git").exists() and resolve(inner, pinned):
                 missing += [f"{name}/{nested}" for nested in export(inner, pinned, target / name)]

@@ -1,4 +1,4 @@
-"""Recognising a copy of the project that belongs to neither side, and that both would import."""
+"""Recognises an installed copy of the project, which both sides would import in place of their own."""
 
 import json
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from .path_map import PathMap
 class InstalledCopies:
     path_map: PathMap
     files: frozenset[str]
-    """What pip says that it has copied out of the working tree."""
+    """The files that pip has installed from the working tree, other than by an editable install."""
 
     @classmethod
     def of(cls, path_map: PathMap) -> Self:
@@ -32,7 +32,7 @@ class InstalledCopies:
     def is_copy(self, module: str, file: str) -> bool:
         if file in self.files:
             return True
-        # A wheel, or an editable install of another checkout, can be told only by its likeness.
+        # A wheel, or an editable install of another checkout, can be recognised only by its file names.
         if "." in module or module == "metricbench" or not file.endswith("/__init__.py"):
             return False
         package = Path(file).resolve().parent
@@ -42,7 +42,7 @@ class InstalledCopies:
 
 
 def _same_package(package: Path, folder: Path) -> bool:
-    """A shared name is not enough: many projects have a `datasets` folder and import the library too."""
+    """Return whether most file names match. A package's name alone, such as `datasets`, proves nothing."""
     if not (folder / "__init__.py").is_file() or folder.resolve() == package:
         return False
     first, second = ({file.relative_to(top) for file in top.rglob("*.py")} for top in (package, folder))

@@ -1,4 +1,4 @@
-"""The gate's result for a terminal, a pull request, a CI server's test tab and a script."""
+"""Shows the gate's result in a terminal, and writes it as Markdown, JUnit XML and JSON."""
 
 import json
 from collections.abc import Iterable
@@ -29,6 +29,7 @@ _COLOURS = {"slower": "bold red", "inconclusive": "yellow", "faster": "green"}
 
 
 def check_free(out: Path, *folders: str) -> None:
+    """Raise `UsageError` if `out` is a file, or already holds results or one of `folders`."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out}: is a file. Give a folder as --out.")
     for name in (MARKDOWN, JUNIT, JSON, MANIFEST, *folders):

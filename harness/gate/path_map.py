@@ -1,4 +1,4 @@
-"""Which files belong to the working tree, and where the base keeps its own copy of each."""
+"""Decides which files belong to the working tree, and finds the base's copy of each."""
 
 import sys
 from dataclasses import dataclass
@@ -12,16 +12,16 @@ HARNESS = Path(__file__).resolve().parent.parent
 @dataclass(frozen=True)
 class PathMap:
     root: Path
-    """The top of the working tree. Both paths have their links resolved."""
+    """The top folder of the working tree, with links resolved."""
     base: Path
-    """The folder that corresponds to it."""
+    """The base's copy of that folder, with links resolved."""
     shared: tuple[Path, ...] = (HARNESS,)
-    """What both sides use on purpose. The harness is the instrument, and not under test."""
+    """The folders that both sides use on purpose. The harness does the measuring, and is not under test."""
 
     def holds(self, path: str | Path) -> bool:
-        """Whether `path` is code under test in the working tree, and so off limits to the base.
+        """Return whether `path` is code under test in the working tree, which the base must not run.
 
-        An environment, or the base itself, may lie within the working tree without being part of it.
+        A virtual environment, or the base itself, may lie within the working tree without being part of it.
         """
         real = Path(path).resolve()
         if not real.is_relative_to(self.root) or any(map(real.is_relative_to, self.shared)):
@@ -32,7 +32,7 @@ class PathMap:
         return not is_installed(f"/{real.relative_to(self.root)}/")
 
     def counterpart(self, path: str | Path) -> Path:
-        """The base's copy of a path in the working tree, whether or not it exists."""
+        """Return the path of the base's copy of a file in the working tree, whether or not it exists."""
         return self.base / Path(path).resolve().relative_to(self.root)
 
     def reversed(self, *shared: Path) -> "PathMap":

@@ -1,10 +1,10 @@
-"""Keeping the ranks of each side away from the other side's code.
+"""Redirects imports, so that the ranks of each side cannot load the other side's code.
 
 A plug-in reaches its project through the working folder, through `sys.path` or through an editable install.
 Left alone, each would lead the base to the new code, and the gate would compare that code with itself.
 
-This is written from the base's view. The working tree's ranks get the same with the mirror reversed, since an
-editable install may as well lead to the base, and since loading in another way alone shifts times by 5%.
+The names here take the base's view. The working tree's ranks do the same with the path map reversed, since an
+editable install may also lead to the base, and since a different way of loading alone shifts times by 5%.
 """
 
 import os
@@ -29,11 +29,11 @@ _LIBRARIES = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "pureli
 
 
 class NotInBase(ModuleNotFoundError):
-    """The base asked for a module of which only the working tree has a copy."""
+    """The base imported a module of which it has no copy of its own."""
 
 
 class _PrivateCacheLoader(SourceFileLoader):
-    """Keeps bytecode in the check's own folder. That beside the sources can miss a quick edit."""
+    """Caches bytecode in the check's own folder, since a `__pycache__` can miss a quick edit."""
 
     def __init__(self, name: str, file: str, bytecode: Path) -> None:
         super().__init__(name, file)
@@ -49,7 +49,7 @@ class _PrivateCacheLoader(SourceFileLoader):
 
 
 class _RedirectingFinder:
-    """Asks the other finders, and turns whatever they find in the working tree into the base's copy."""
+    """An import hook that replaces each module found in the working tree with the base's copy."""
 
     def __init__(self, path_map: PathMap, installs: InstalledCopies | None, bytecode: Path) -> None:
         self.path_map = path_map
@@ -60,7 +60,7 @@ class _RedirectingFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        # At each import, since a plug-in may add to sys.path at any time.
+        # Translate at each import, since a plug-in may add to sys.path at any time.
         sys.path[:] = [self._folder(entry) for entry in sys.path]
         path = None if path is None else [self._folder(entry) for entry in path]
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
@@ -99,14 +99,16 @@ class _RedirectingFinder:
 
 @dataclass(frozen=True, kw_only=True)
 class SideSources(Sources):
+    """The code that one side's ranks load, with its imports redirected."""
+
     side: str
     path_map: PathMap
     installs: InstalledCopies | None
-    """None where the base has an environment of its own."""
+    """None if the base runs in an environment of its own (`--base-python`)."""
     bytecode: Path
 
     def load(self) -> None:
-        """From here on, the base's files are found wherever the working tree's would have been."""
+        """Redirect the working folder and all later imports to the base, then load the code."""
         if self.path_map.holds(Path.cwd()):
             folder = self.path_map.counterpart(Path.cwd())
             os.chdir(next(path for path in (folder, *folder.parents) if path.is_dir()))
@@ -119,7 +121,7 @@ class SideSources(Sources):
 
 
 def load_audited(rank: Rank, sources: SideSources) -> list[str]:
-    """The files of the working tree that the base runs although its imports are redirected.
+    """Load the base, and return the files of the working tree that it ran despite the redirection.
 
     An audit hook cannot be removed and slows the interpreter, so this is only for a rank that is not timed.
     """

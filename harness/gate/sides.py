@@ -1,4 +1,4 @@
-"""The two sides of a check: the code that each loads, and one plan for both."""
+"""Sets up the two sides of a check: chooses the code that each loads, and plans the same cases for both."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ _NAMES_SHOWN = 8
 
 
 def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setup, Setup], list[str]]:
-    """The base's set-up and the working tree's, with what a reader should know of them."""
+    """Return the set-ups of the base and the working tree, and notes on them for the summary."""
     notes = list(base.notes)
     python = python and _interpreter(python)
     plugins, old = tuple(request.config.plugins), _base_sources(request, base, python, notes)
@@ -56,6 +56,7 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
 
 
 def describe_changes(base: Manifest, new: Manifest) -> list[str]:
+    """Return notes on the versions and files that differ between the two sides."""
     old, now = base.environment.versions, new.environment.versions
     notes = [
         f"{name} is {old.get(name, 'absent')} on the base and {now.get(name, 'absent')} here."
@@ -72,11 +73,12 @@ def _interpreter(given: str) -> str:
     found = shutil.which(Path(given).expanduser())
     if found is None:
         raise UsageError(f'--base-python: "{given}" is no program. Name an environment\'s python.')
-    # Not resolved: a virtual environment's python is a link, and its environment goes by the link's place.
+    # Do not resolve it: a virtual environment's python is a link, whose location selects the environment.
     return os.path.abspath(found)  # noqa: PTH100
 
 
 def _base_sources(request: Request, base: Base, python: str | None, notes: list[str]) -> Sources:
+    """Choose the code that the base loads, adding to `notes`. Refuse a base that could only pass."""
     path_map, plugins = base.path_map, request.config.plugins
     if path_map.base == path_map.root:
         if python:
@@ -96,7 +98,7 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
             copies.append(copy)
         else:
             notes.append(f"The base has no {shown_path(plugin)}.")
-    # Named even where both sides share them, so that both load them in the same way.
+    # Name the shipped implementations even if both sides share them, so that both load them the same way.
     impls = None if python else SHIPPED_FILE.parent
     if path_map.holds(SHIPPED_FILE) and (copy := _base_copy(SHIPPED_FILE, path_map, python)).exists():
         impls = copy.parent
@@ -125,7 +127,7 @@ def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
 
 
 def _base_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
-    """Those that the base's copy of the config lists, so that one which was moved or dropped is compared."""
+    """List the plug-ins of the base's copy of the config, so that a moved or dropped one is compared."""
     if request.path is None or not path_map.holds(request.path):
         return request.config.plugins
     try:
@@ -140,7 +142,7 @@ def _base_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list
 
 
 def _with_absolute_data(plan: Plan) -> Plan:
-    """The base works in a folder of its own, and must read the same predictions all the same."""
+    """Make the paths of saved predictions absolute, since the base runs in another working folder."""
     cases = [
         case.model_copy(update={"predictions": case.predictions and str(Path(case.predictions).resolve())})
         for case in plan.cases
@@ -166,7 +168,7 @@ def _base_copy(file: Path, path_map: PathMap, python: str | None) -> Path:
 
 
 def _require_separation(launcher: Launcher, sources: SideSources) -> None:
-    """Imports are redirected, but there are other ways to run a file."""
+    """Refuse a base that runs a file of the working tree without importing it, as `runpy` can."""
     launcher = launcher.replace(prepare=None, device="cpu")
     try:
         (leaked,) = launcher.run(1, load_audited, sources, distributed=False)
@@ -180,7 +182,7 @@ def _require_separation(launcher: Launcher, sources: SideSources) -> None:
 
 
 def _union(base: Inventory, new: Inventory) -> Inventory:
-    """What only one side has is planned too: it is either new or has stopped running."""
+    """Merge the inventories. What only one side has is planned too: it is new, or has stopped running."""
     infos = {(info.metric, info.name): info for info in new.implementations}
     for old in base.implementations:
         info = infos.setdefault((old.metric, old.name), old)
@@ -194,7 +196,7 @@ def _union(base: Inventory, new: Inventory) -> Inventory:
 
 
 def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Plan) -> Setup:
-    """With the part of the plan that this side has the code for."""
+    """Build one side's set-up, with the part of the plan that this side has the code for."""
     infos = {(info.metric, info.name): info for info in inventory.implementations}
 
     def own(metric: str, contender: Contender) -> Contender | None:

@@ -1,4 +1,4 @@
-"""What every output of the gate says, as plain text."""
+"""The gate's result, and the plain text that all its output formats share."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ class Result:
 
     @property
     def _caveat(self) -> str:
-        """Many read the headline alone, so a pass that shows little must say so there."""
+        """Qualify a pass that proves little, since many people read only the headline."""
         if not self.judgement.compared:
             return ", but nothing was compared"
         if inconclusive := self.judgement.tally["inconclusive"]:
@@ -47,7 +47,7 @@ class Result:
 
 
 def sections(judgement: Judgement) -> list[tuple[str, list[str]]]:
-    """Headings with their lines. Checks that say the same of one implementation share a line."""
+    """Return the summary's headings and lines. Equal findings on one implementation share a line."""
     others = [check for check in judgement.checks if not judgement.fails(check)]
     changed = ("allowed", "known failure", "fixed", "decreased", "faster")
     found = [

@@ -1,4 +1,4 @@
-"""The line of a user's or a library's code that is running now."""
+"""Finds the line of a user's or a library's code that made a call into torch, or that raised an error."""
 
 import linecache
 import sys
@@ -14,14 +14,15 @@ _MOST_CHARACTERS = 200
 
 
 class CallSite(NamedTuple):
+    """A call into torch: its `file:line`, the text of that line, and the name of what was called."""
+
     where: str
-    """File and line."""
     source: str
     operation: str
 
 
 def current_site(operation: str) -> CallSite:
-    """The innermost frame that is not torch's, the standard library's or the profiler's own."""
+    """Return the innermost caller outside torch, NumPy, the standard library and this package."""
     frame: FrameType = sys._getframe()
     while frame.f_back is not None and _is_internal(frame):
         frame = frame.f_back
@@ -29,7 +30,7 @@ def current_site(operation: str) -> CallSite:
 
 
 def describe_error(error: BaseException) -> str:
-    """The first cause of an error in one line, with the line of code that met it."""
+    """Describe the root cause of an error in one line, with the place in the code that raised it."""
     while error.__cause__ is not None:
         error = error.__cause__
     frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if not _is_internal(frame)]
@@ -44,7 +45,7 @@ def _site(frame: FrameType, line: int, operation: str) -> CallSite:
 
 
 def _short_path(file: str, module: str) -> str:
-    """A path that means the same on another machine, and gives away nothing of this one."""
+    """Shorten a path so that it is the same on another machine and reveals nothing about this one."""
     if name := installed_name(file):
         return name
     path = Path(file)

@@ -1,4 +1,4 @@
-"""Counts collectives where every way of calling one ends up: at torch's dispatcher."""
+"""Counts collectives in torch's dispatcher, which sees them however they are called."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from .dispatch import COLLECTIVE_NAMESPACES, OperatorMode, named_arguments
 
-# By the start of an operator's name without its underscores, so `reduce_scatter` must precede `reduce`.
+# Keys are prefixes of an operator's name without underscores, so `reducescatter` must precede `reduce`.
 _KINDS = {
     "allreduce": "all_reduce",
     "allgather": "all_gather",
@@ -35,7 +35,7 @@ class CollectiveLog(OperatorMode):
         super().__init__()
         self.kinds: Counter[str] = Counter()
         self.bytes = 0
-        """What this rank put in. What travels also depends on the backend's algorithm."""
+        """The size of this rank's inputs. The bytes sent also depend on the backend's algorithm."""
 
     def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if func.namespace in COLLECTIVE_NAMESPACES and (kind := _kind(func)):

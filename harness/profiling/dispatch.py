@@ -1,4 +1,4 @@
-"""What the modes that watch torch's operators have in common."""
+"""The base class and helpers for modes that intercept torch's operators."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -14,6 +14,8 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 class OperatorMode(TorchDispatchMode):
+    """Passes every operator that is called inside its `with` block to `run`, which a subclass defines."""
+
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
 
@@ -34,7 +36,7 @@ class OperatorMode(TorchDispatchMode):
     def decompose(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Run a composite operator's parts under this mode.
 
-        Autograd normally splits it up before a mode sees it, but not under `inference_mode`.
+        Autograd normally splits such an operator before a mode sees it, but not under `inference_mode`.
         """
         with self:
             return func._op_dk(_COMPOSITE, *args, **kwargs)
@@ -42,7 +44,7 @@ class OperatorMode(TorchDispatchMode):
 
 @cache
 def is_composite(func: OpOverload) -> bool:
-    """Whether the operator is only a shorthand for others, as `item`, `to` and `reshape` are."""
+    """Return whether the operator only calls other operators, as `item`, `to` and `reshape` do."""
     if func.namespace != "aten" or not torch._C._dispatch_has_kernel(func.name()):
         return False
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
@@ -50,5 +52,5 @@ def is_composite(func: OpOverload) -> bool:
 
 
 def named_arguments(func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """By the names in the operator's schema. Those left at their defaults are missing."""
+    """Key a call's arguments by their names in the operator's schema. Defaults are not filled in."""
     return dict(zip((one.name for one in func._schema.arguments), args, strict=False), **kwargs)

@@ -1,4 +1,4 @@
-"""What a rank measures. Each probe is a call of its own, so that one that fails costs no other's result."""
+"""The probes, which run on a rank. Each is called separately, so one that fails loses no other's result."""
 
 import sys
 import tracemalloc
@@ -28,7 +28,7 @@ from .state import growth, state_bytes
 from .syncs import SyncLog, measured_syncs
 
 Reading = dict[str, Any]
-"""Fields of a Profile as one rank sees them."""
+"""Some fields of a `Profile`, as measured on one rank."""
 
 
 @dataclass
@@ -41,11 +41,12 @@ class _ProfiledCase:
 
 
 def gpu_only(rank: Rank) -> set[tuple[str, str]]:
-    """The metric and name of each implementation that a machine without a GPU skips."""
+    """Return the metric and name of each implementation that needs a GPU."""
     return {(one.metric, one.name) for one in registry.implementations() if "cpu" not in one.devices}
 
 
 def set_up(rank: Rank, case: Case, contender: Contender) -> None:
+    """Open the case's workload and capture its replay, for the probes that follow on this rank."""
     rank.state.pop(__name__, None)
     rank.note("the workload's set-up")
     workload = open_workload(case, rank.device)
@@ -53,7 +54,7 @@ def set_up(rank: Rank, case: Case, contender: Contender) -> None:
 
 
 def host_syncs(rank: Rank) -> Reading:
-    """Measured on a GPU. Elsewhere only the reads can be counted on the real device."""
+    """Count the host reads in an update, and on a GPU the host synchronisations too."""
     metric, replay = _warmed_up(rank)
     if not replay.batches:
         return {}
@@ -70,6 +71,7 @@ def host_syncs(rank: Rank) -> Reading:
 
 
 def predicted_syncs(rank: Rank) -> Reading:
+    """Count the host synchronisations in an update on the fake CUDA device, or note why that fails."""
     target: _ProfiledCase = rank.state[__name__]
     try:
         with _force_eager(), fake_cuda() as gpu:
@@ -78,14 +80,14 @@ def predicted_syncs(rank: Rank) -> Reading:
             gpu.syncs.clear()
             replay.feed(metric, replay.counted)
     except Unsupported as reason:
-        return {"note": f"on a stand-in GPU it is skipped: {reason}"}
+        return {"note": f"on a fake CUDA device it is skipped: {reason}"}
     except Exception as error:
-        return {"note": f"on a stand-in GPU it stops with {describe_error(error)}"}
+        return {"note": f"on a fake CUDA device it stops with {describe_error(error)}"}
     return _sync_fields(gpu.syncs, replay, "predicted") if replay.batches else {}
 
 
 def operators_and_memory(rank: Rank) -> Reading:
-    """On a CPU this leaves the rank slowed by tracemalloc, so nothing that takes times may follow."""
+    """Count operators, kernels and peak memory. Run it last: on a CPU, tracemalloc then slows the rank."""
     metric, replay = _warmed_up(rank)
     metric.reset()
     with profiler(rank.device, memory=rank.device.type == "cpu") as profile:
@@ -98,13 +100,13 @@ def operators_and_memory(rank: Rank) -> Reading:
     return {
         "operators_per_update": trace.operators(UPDATE) / len(replay.counted),
         "kernel_launches_per_update": None if launches is None else launches / len(replay.counted),
-        # On a CPU, torch's allocator and Python's are watched apart.
+        # On a CPU, the trace covers torch's allocator, and `_allocator_peak` covers Python's.
         "peak_memory_bytes": trace.peak_bytes() + _allocator_peak(rank, metric, replay),
     }
 
 
 def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int:
-    """Of the device's allocator on a GPU, and otherwise of Python's and NumPy's."""
+    """Measure an epoch's peak bytes: of device memory on a GPU, else of Python's and NumPy's memory."""
 
     def epoch() -> None:
         replay.feed(metric, range(replay.updates))
@@ -116,7 +118,7 @@ def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int:
         held = torch.cuda.memory_allocated(rank.device)
         epoch()
         return torch.cuda.max_memory_allocated(rank.device) - held
-    # Never stopped: CPython then crashes if a gloo thread is waiting for the GIL to free a tensor.
+    # Never stop it: stopping crashes CPython if a gloo thread is waiting for the GIL to free a tensor.
     tracemalloc.start()
     epoch()
     return tracemalloc.get_traced_memory()[1]
@@ -139,6 +141,7 @@ def collectives(rank: Rank) -> Reading:
 
 
 def state(rank: Rank) -> Reading:
+    """Measure the size of the metric's state, and how much it grows with each row."""
     metric, replay = _warmed_up(rank)
     if not replay.batches:
         return {}
@@ -156,7 +159,7 @@ def state(rank: Rank) -> Reading:
 
 
 def traced_pass(rank: Rank) -> Reading:
-    """`trace` is this rank's file."""
+    """Trace one pass of the real workload. The field `trace` holds the bytes of this rank's file."""
     metric, replay = _warmed_up(rank)
     workload: Workload = rank.state[__name__].workload
     tracer = Tracer(rank, replay.steps)
@@ -169,7 +172,7 @@ def traced_pass(rank: Rank) -> Reading:
 
 
 def _warmed_up(rank: Rank) -> tuple[Metric, Replay]:
-    """The metric after an epoch that has loaded, compiled and connected whatever it does on first use."""
+    """Return the metric and the replay. The first call builds the metric and runs its first-use work."""
     target: _ProfiledCase = rank.state[__name__]
     if target.metric is None:
         rank.note("the constructor")
@@ -185,7 +188,7 @@ def _compute(rank: Rank, metric: Metric) -> None:
 
 
 def _force_eager() -> AbstractContextManager[Any]:
-    """Under a mode, torch.compile would compile anew, or give up on the function for good."""
+    """Switch torch.compile off. Under a mode it would recompile, or give up on the function for good."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 

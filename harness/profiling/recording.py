@@ -1,4 +1,4 @@
-"""Runs torch's profiler, over a block of code or over the end of a real pass of a workload."""
+"""Runs torch's profiler over a block of code, or over the last steps of a workload."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ def read_trace(finished: profile) -> Trace:
 
 
 class Tracer(Observer):
-    """Records the last few steps of a pass's first epoch, and the compute that follows them."""
+    """Records the last few steps of a workload's first epoch, and the `compute()` that follows them."""
 
     def __init__(self, rank: Rank, steps: int) -> None:
         self.profile = profiler(rank.device)
@@ -41,7 +41,7 @@ class Tracer(Observer):
         self._steps = steps
         self._numbers = count()
         self._started = self._finished = False
-        # Each closes spans that a hook has opened, and each lies within the one before.
+        # Spans open in one hook and close in another. These stacks hold them, from the outermost inwards.
         self._recording, self._phase, self._step = ExitStack(), ExitStack(), ExitStack()
 
     def follow(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -75,7 +75,7 @@ class Tracer(Observer):
 
     def finish(self, value: Any) -> None:
         if not self._finished:
-            # HolisticTraceAnalysis drops the last step.
+            # HolisticTraceAnalysis drops the last step, so add an empty one.
             self._open_step(self._recording)
             self._recording.close()
             self._finished = True
@@ -91,7 +91,7 @@ class Tracer(Observer):
         within.enter_context(record_function(f"ProfilerStep#{next(self._numbers)}"))
 
     def _untraced_barrier(self) -> None:
-        """Ranks start compute together, as when they are timed. The trace does not show this barrier."""
+        """Make the ranks start `compute()` together, as when they are timed, without tracing the wait."""
         torch._C._autograd._enable_record_function(False)
         try:
             self._rank.barrier()

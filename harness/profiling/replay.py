@@ -1,4 +1,4 @@
-"""A workload's first batches, fed to a metric again with no loop around it."""
+"""Captures a workload's first batches, and feeds them to a metric without the workload's model or loop."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,21 +11,21 @@ from ..plugins.contract import Metric
 from ..workloads.workload import Workload, copy_batch
 
 _UPDATES, _FEW_UPDATES = 20, 4
-_LONGEST_STREAM = 320
+_MOST_GROWTH_UPDATES = 320
 _BUDGET_BYTES = 192 << 20
-"""What a replay may feed. A budget of time would make the counts depend on the machine."""
+"""Limits the data that a replay keeps and feeds. A time limit would make counts depend on the machine."""
 
 
 @dataclass(frozen=True)
 class Replay:
     batches: list[Batch]
-    """Empty on a rank that the workload gives no rows."""
+    """The captured batches, which are fed in a cycle. A rank that gets no rows has none."""
     steps: int
-    """In one epoch of the workload, on this rank."""
+    """The number of batches that this rank gets in one epoch of the workload."""
     updates: int
-    """Before a compute. The second half is counted, so that what only the first updates do is left out."""
+    """The number of updates before a `compute()`. Only the second half is counted, to skip one-off work."""
     growth_updates: int
-    """The updates over which growth is looked for."""
+    """The number of updates over which the growth of the state is measured."""
     note: Callable[[str], None]
 
     @classmethod
@@ -39,12 +39,12 @@ class Replay:
             if len(batches) < _UPDATES and kept_bytes < _BUDGET_BYTES:
                 batches.append(copy_batch(batch))
                 kept_bytes += _bytes(batch)
-        # All ranks make as many updates, since an update may hold a collective.
+        # All ranks must make the same number of updates, since an update may call a collective.
         affordable = _BUDGET_BYTES // max(1, *rank.gather(max(map(_bytes, batches), default=0)))
-        stream = updates = _UPDATES if affordable >= _UPDATES else _FEW_UPDATES
-        while 2 * stream <= min(affordable, _LONGEST_STREAM):
-            stream *= 2
-        return cls(batches, steps, updates, stream, rank.note)
+        growth_updates = updates = _UPDATES if affordable >= _UPDATES else _FEW_UPDATES
+        while 2 * growth_updates <= min(affordable, _MOST_GROWTH_UPDATES):
+            growth_updates *= 2
+        return cls(batches, steps, updates, growth_updates, rank.note)
 
     @property
     def counted(self) -> range:
@@ -54,12 +54,12 @@ class Replay:
         return replace(self, batches=[map_leaves(lambda leaf: leaf.to(device), one) for one in self.batches])
 
     def feed_uncounted(self, metric: Metric) -> None:
-        """From a reset to where counting starts."""
+        """Reset the metric, and make the updates that come before the counted ones."""
         metric.reset()
         self.feed(metric, range(self.counted.start))
 
     def feed(self, metric: Metric, updates: range, *, fresh: bool = False) -> None:
-        """`fresh` gives each update tensors of its own, so that a metric that keeps them is seen to grow."""
+        """Make these updates. `fresh` copies each batch, so that a metric that keeps them is seen to grow."""
         for index in updates if self.batches else ():
             self.note("update()")
             batch = self.batches[index % len(self.batches)]

@@ -1,4 +1,4 @@
-"""How much a metric holds, and whether that grows."""
+"""Measures how many bytes a metric holds, and whether that number grows."""
 
 import ctypes
 import gc
@@ -15,15 +15,15 @@ import torch
 from ..plugins.contract import Context
 
 _NUMBER_BYTES = 8
-"""For a Python number of any size, so that a counter that gains a digit has not grown."""
+"""Every Python number counts as this many bytes, so that a counter that gains a digit has not grown."""
 _NOT_STATE = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, str, bool)
-"""What is no state of a metric, or leads on to the rest of the process."""
+"""The search skips these types: they are not metric state, or they refer to the rest of the process."""
 
 
 def state_bytes(metric: object) -> int:
-    """The bytes of all tensors, arrays and numbers that can be reached from `metric`, shared ones once."""
+    """Add up the bytes of all tensors, arrays and numbers reachable from `metric`, counting each once."""
     total = 0
-    seen: dict[int, object] = {}  # keeps what it has seen alive, so that no id is used twice
+    seen: dict[int, object] = {}  # Holds the objects alive, so that no id is reused.
     pending = [metric]
     while pending:
         item = pending.pop()
@@ -40,15 +40,16 @@ def state_bytes(metric: object) -> int:
 
 
 def growth(quarter: int, half: int, whole: int) -> int:
-    """The bytes gained in the second half of a stream, from the sizes after a quarter, a half and all of it.
+    """Return the bytes that a state gained in the second half of a series of updates.
 
-    A bounded state has filled up by then, and one that shrank on the way is a buffer that gets emptied.
+    The arguments are its sizes after a quarter, a half and all of them. A bounded state is full by half-way,
+    and one that shrank before then is a buffer that gets emptied, so neither counts as growing.
     """
     return max(whole - half, 0) if half >= quarter else 0
 
 
 def _size_and_parts(item: object) -> tuple[int, Iterable[object]]:
-    """An object's own bytes, and what it refers to."""
+    """Return an object's own bytes, and the objects that it refers to."""
     if isinstance(item, torch.Tensor):
         if item.is_sparse:
             return 0, [item._indices(), item._values()]

@@ -1,4 +1,4 @@
-"""The log of host synchronisations, which the stand-in device and a real GPU fill by the same rule.
+"""Logs host synchronisations, by the same rule on the fake CUDA device and on a real GPU.
 
 A synchronisation is one call into torch that makes the host wait for the device. It counts once however
 often it waits inside, since the first wait has already emptied the device's queue.
@@ -21,18 +21,18 @@ _CUDA_WARNING = "called a synchronizing CUDA operation"
 
 
 class SyncLog(TorchFunctionMode):
-    """Sees each call into torch, but not the calls that it makes in turn."""
+    """Intercepts each call from Python into torch, but not the calls that torch then makes itself."""
 
     def __init__(self) -> None:
         super().__init__()
         self.syncs: list[CallSite] = []
         self.reads: list[CallSite] = []
-        """Calls that hand a tensor's values to Python or NumPy, on whatever device."""
+        """The calls that handed a tensor's values to Python or NumPy, on any device."""
         self._call: str | None = None
         self._waited = False
 
     def log_wait(self, operation: str) -> None:
-        """`operation` names the wait only if no call from Python is under way, as in TorchScript."""
+        """Log a wait under the name of the current call, or as `operation` if there is none (TorchScript)."""
         if self._call is None or not self._waited:
             self._waited = True
             self.syncs.append(current_site(self._call or operation))
@@ -59,7 +59,7 @@ class SyncLog(TorchFunctionMode):
             self._call = None
 
     def wrap_wait(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function`, which does nothing but wait, with each call of it logged."""
+        """Wrap a function that only waits, such as `torch.cuda.synchronize`, so that each call is logged."""
 
         def wait(*args: Any, **kwargs: Any) -> Any:
             with self._calling("synchronize"):

@@ -1,4 +1,4 @@
-"""A torch.profiler trace as plain data: what can be read from one, and the form in which it is stored."""
+"""Reads counts and times out of a torch.profiler trace, and prepares the trace for storage."""
 
 import gzip
 import json
@@ -17,10 +17,10 @@ _NOT_STORED = ("host_name", "traceName", "trace_id", "distributedInfo")
 @dataclass(frozen=True)
 class Trace:
     document: dict[str, Any]
-    """In Chrome's trace format."""
+    """The parsed JSON, in Chrome's trace format."""
 
     def events(self, *categories: str) -> list[Event]:
-        """In order of time, each before those nested in it."""
+        """Return the events of these categories in order of time, each before those nested in it."""
         found = [event for event in self.document["traceEvents"] if event.get("cat") in categories]
         return sorted(found, key=lambda event: (event["ts"], -event.get("dur", 0)))
 
@@ -28,7 +28,7 @@ class Trace:
         return [event for event in self.events("user_annotation") if event["name"] == name]
 
     def operators(self, name: str) -> int:
-        """Those called within the spans of this name, without those that they call in turn."""
+        """Count the operators called within the spans of this name, leaving out nested calls."""
         spans = self.spans(name)
         count, busy_until = 0, float("-inf")
         for event in _within(self.events("cpu_op"), spans):
@@ -37,7 +37,7 @@ class Trace:
         return count
 
     def kernel_launches(self, name: str) -> int | None:
-        """The kernels that were launched within the spans of this name, whenever they ran."""
+        """Count the kernels launched within the spans of this name, whenever they ran. None on a CPU."""
         calls = self.events(*DEVICE_CALLS)
         if not calls:
             return None
@@ -45,7 +45,7 @@ class Trace:
         return sum(kernel["args"]["correlation"] in launches for kernel in self.events("kernel"))
 
     def idle_share(self, name: str) -> float | None:
-        """The share of the first span of this name in which no stream of the device was at work."""
+        """Return the fraction of the first span of this name in which the GPU was idle. None on a CPU."""
         work = self.events(*DEVICE_WORK)
         if not work:
             return None
@@ -58,12 +58,12 @@ class Trace:
         return max(0.0, float(1 - busy / span["dur"]))
 
     def peak_bytes(self) -> int:
-        """The most that torch's CPU allocator had handed out at once, beyond what it had at the start."""
+        """Return the peak of torch's CPU allocator, counted from its level at the start of the trace."""
         memory = [event["args"] for event in self.events("cpu_instant_event") if event["name"] == "[memory]"]
         return int(max(accumulate((one["Bytes"] for one in memory if one["Device Type"] == 0), initial=0)))
 
     def stored(self, *, rank: int, world_size: int, backend: str) -> bytes:
-        """Compressed, and without the machine's name or paths."""
+        """Return the trace as gzipped JSON, without the machine's name or paths."""
         rest = {key: value for key, value in self.document.items() if key not in _NOT_STORED}
         # HolisticTraceAnalysis finds the rank by the text `"rank": N`, space included.
         document = {"distributedInfo": {"backend": backend, "rank": rank, "world_size": world_size}, **rest}

@@ -44,7 +44,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """Not in the fixture, where a finding would count as an error in setting up, and not as a failure."""
+    """Judge the verdicts here. In the fixture, a finding would count as a set-up error, not a failure."""
     if _VERDICTS in getattr(item, "funcargs", ()):
         from . import scenarios
 
@@ -55,7 +55,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 def metric_verdicts(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> list[Verdict]:
-    """Makes one test a scenario, and gives its verdicts. The body runs only if the metric has passed."""
+    """Repeat the test for each scenario, and give its verdicts. The body runs only if the metric passed."""
     from . import scenarios
 
     return scenarios.verdicts(request.node, tmp_path_factory)

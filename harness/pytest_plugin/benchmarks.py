@@ -1,4 +1,4 @@
-"""Hands samples that were taken on the ranks to pytest-benchmark's own fixture, unchanged."""
+"""Implements `metric_benchmark`: times a metric on ranks, and replays the samples to pytest-benchmark."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _SELECTION = ("plugins", "predictions", "device")
 
 
 class _SampleClock:
-    """Stands at 0 when pytest-benchmark starts a round, and at the next sample when it ends it."""
+    """A fake timer. It reads 0 when pytest-benchmark starts a round, and the next sample when it ends it."""
 
     def __init__(self) -> None:
         self.now = 0.0
@@ -36,7 +36,7 @@ _TIMED = pytest.StashKey[dict[str, tuple[Case, Records]]]()
 
 
 def install_clock(test: pytest.Item) -> None:
-    """The marker is pytest-benchmark's public way to take another timer."""
+    """Give the test a fake timer through the `benchmark` marker, pytest-benchmark's public way to set one."""
     clock = test.stash[_CLOCK] = _SampleClock()
     options = marker.kwargs if (marker := test.get_closest_marker("benchmark")) else {}
     test.add_marker(pytest.mark.benchmark(**{**options, "timer": clock.slowest_rank}), append=False)
@@ -55,7 +55,7 @@ class MetricBenchmark:
         `settings` are `plugins`, `predictions`, `device`, and one value for any key of a config's
         `[axes]` or `[timing]`. Tests that differ only in `phase` share their launches.
         """
-        # Disabled, as under xdist, a benchmark is run once as a test.
+        # When benchmarks are disabled, as under xdist, one round still runs as a test.
         settings |= {"launches": 1, "rounds": 1} if self.benchmark.disabled else {}
         timed = self.test.session.stash.setdefault(_TIMED, {})
         key = repr((self.test.path, metric, impl, sorted(settings.items())))

@@ -1,4 +1,4 @@
-"""One test a scenario. The tests of one marker share a run, which the first of them makes."""
+"""Implements `metric_verdicts`. Each scenario is a test, and a marker's first test runs them all."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,12 +26,13 @@ _RUNS = pytest.StashKey[dict[str, Run | UsageError]]()
 
 
 def names(test: pytest.Item) -> list[str]:
-    """The scenarios that a test asks for. No process starts for this, so collecting stays quick."""
+    """Return the scenarios that a test asks for. This starts no process, so collection stays quick."""
     with plain_errors():
         return choose_scenarios(_request(test), "all")
 
 
 def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict]:
+    """Return the verdicts of this test's scenario, running the marker's verification on first use."""
     runs = test.session.stash.setdefault(_RUNS, {})
     with plain_errors():
         if _scenario(test) is None:
@@ -43,7 +44,7 @@ def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict
                 runs[_key(test)] = error
         if isinstance(run := runs[_key(test)], UsageError):
             raise run
-    # A failure can be filed under a scenario that no test has asked for. The last test answers for it.
+    # A failure can be filed under a scenario that no test has asked for. The last test reports it.
     selected = _selected(test)
     return [
         verdict
@@ -54,7 +55,7 @@ def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict
 
 
 def judge(test: Any) -> None:
-    """Returns only if something passed and nothing failed."""
+    """Fail, xfail or skip the test by its verdicts. Return only if something passed and nothing failed."""
     run = test.session.stash[_RUNS][_key(test)]
     found: list[Verdict] = test.funcargs[_FIXTURE]
     grouped = findings.group(found)
@@ -98,7 +99,7 @@ def _verify(test: pytest.Item, folders: pytest.TempPathFactory) -> Run:
 
 
 def _check_subjects(setup: Setup) -> None:
-    """A test that fell back on the shipped implementations would pass, and say nothing of the user's."""
+    """Refuse to fall back on the shipped implementations, whose pass would say nothing of the user's."""
     if setup.request.given or setup.request.overrides.impls:
         return
     users = {(info.metric, info.name) for info in setup.inventory.implementations if not info.shipped}
@@ -120,7 +121,7 @@ def _scenario(test: pytest.Item) -> str | None:
 
 
 def _selected(test: pytest.Item) -> list[str]:
-    """The scenarios of this marker that are left after `-k` and the like."""
+    """Return the scenarios of this test's marker that are still selected after `-k` and the like."""
     key = _key(test)
     return [name for other in test.session.items if (name := _scenario(other)) and _key(other) == key]
 

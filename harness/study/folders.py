@@ -1,4 +1,4 @@
-"""Where a run is stored: a new folder, or the one that `--resume` goes on in."""
+"""Chooses the folder of a run: a new one, or the one that `--resume` continues."""
 
 import re
 from datetime import datetime
@@ -15,7 +15,7 @@ RESULTS = Path("results")
 
 
 def new_folder(name: str) -> Path:
-    """Made here, so that two runs that start in one second get one each."""
+    """Create `results/<time>-<name>`. Runs that start in the same second get different folders."""
     stem = f"{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
         folder = RESULTS / f"{stem}{f'.{attempt}' * (attempt > 1)}-{file_name(name)}"
@@ -50,7 +50,7 @@ def _latest(name: str) -> Path:
 
 
 def resume(folder: Path, asked: Manifest) -> RunWriter:
-    """Refuses to mix records that were not made by the same config, code and machine."""
+    """Reopen a run for writing. Refuse if its command, config, code, machine or plan has changed."""
     stored = read_manifest(folder)
     config = [key for key in stored.config | asked.config if stored.config.get(key) != asked.config.get(key)]
     before, now = (

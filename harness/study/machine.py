@@ -1,4 +1,4 @@
-"""The hardware and the versions. This touches CUDA, so it runs in a rank."""
+"""Describes the hardware and the installed versions. This initialises CUDA, so it runs in a rank."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ _ADVICE = "Install a CUDA build of torch that suits the driver, or pass --device
 
 
 def describe_machine(device: str) -> Environment:
-    """`device` may be `auto`, which never settles for the CPU beside a GPU that does not work."""
+    """Describe this machine. With the device `auto`, a GPU that does not work is an error, not a CPU run."""
     import torch
 
     versions = {"python": platform.python_version(), "torch": str(torch.__version__)}

@@ -1,4 +1,4 @@
-"""Live progress with a time estimate: a bar on a terminal, and a line now and then in a log."""
+"""Shows a run's progress and the time left: as a bar on a terminal, or an occasional line in a log."""
 
 import time
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ _LINE_SECONDS = 10.0
 
 
 class TimeEstimate:
-    """The time left, from the tasks' guessed costs and from how each stage has compared with its guesses."""
+    """Estimates the time left from the tasks' guessed costs, scaled by each stage's real speed so far."""
 
     def __init__(self, tasks: Sequence[Task], clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -51,7 +51,7 @@ class Progress:
         self._totals = Counter(task.stage for task in tasks)
         self._done: Counter[str] = Counter()
         self._printed = -_LINE_SECONDS
-        # Drawn only between launches: a thread that redraws would take a core from the timed ranks.
+        # Redraw only between launches: a thread that redraws would take a core from the timed ranks.
         live = Live(console=console, auto_refresh=False, transient=True)
         self._live = live if console.is_terminal else None
 

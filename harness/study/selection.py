@@ -1,4 +1,4 @@
-"""From the names in a request to the metrics, contenders, workloads and scenarios that they mean."""
+"""Resolves the names in a request to metrics, contenders, workloads and scenarios."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ _DEFAULT_METRICS = ("accuracy", "mse")
 
 @dataclass(frozen=True)
 class Selected:
-    """One metric of one study, with every name checked."""
+    """One metric of one study, with its names resolved. `place` says where the user asked for it."""
 
     study: Study
     study_index: int
@@ -28,7 +28,7 @@ class Selected:
 
 
 def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> list[Selected]:
-    """`only_plugins` leaves the shipped implementations out where a study names none."""
+    """Resolve each study's names. `only_plugins` prefers the user's implementations where none is named."""
     if taken := sorted(set(inventory.workloads) & set(SPECS)):
         raise UsageError(f'there already is a workload "{taken[0]}". Give yours another name.')
     studies = {
@@ -66,7 +66,7 @@ def scenarios(request: Request, default: str) -> list[str]:
 
 
 def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
-    """Letter case, spaces around it, and `_` for `-` do not matter, unless they tell two names apart."""
+    """Return the known name that `name` means. Case, outer spaces and `_` for `-` matter only in a tie."""
 
     def loosely(text: str) -> str:
         return text.strip().lower().replace("_", "-")
@@ -108,7 +108,7 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
 
 
 def _impls(request: Request, inventory: Inventory, study: int) -> dict[str, str]:
-    """The names that a study lists, each with its place."""
+    """Return the implementations that a study lists, each with the place where the user named it."""
     asked = request.config.study[study].impls or []
     places = [request.place("impls", index, study=study) for index in range(len(asked))]
     return {_match_impl(inventory, name, place): place for name, place in zip(asked, places, strict=True)}
@@ -152,7 +152,7 @@ def _check_labels(selected: list[Selected]) -> None:
 
 
 def _check_impls_take_part(request: Request, inventory: Inventory, selected: list[Selected]) -> None:
-    """A listed implementation that silently ran nothing would look as if it had passed."""
+    """Refuse a listed implementation that has none of the metrics, as it would seem to have passed."""
     if request.overrides.metrics and not request.overrides.impls:
         return
     running = {contender.impl for one in selected for contender in one.contenders}

@@ -1,4 +1,4 @@
-"""The smallest real use of a process group and of an implementation, on a rank."""
+"""Tries a process group or an implementation once, on a rank, for `metricbench doctor`."""
 
 import numpy as np
 import torch
@@ -13,14 +13,14 @@ from ..plugins.registry import find_definition, find_implementation
 
 
 def try_collective(rank: Rank) -> str | None:
-    """The backend over which a collective has just worked."""
+    """Run one all-reduce, and return the name of the backend."""
     dist.all_reduce(torch.ones(1, device=rank.device))
     rank.synchronize()
     return rank.backend
 
 
 def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:
-    """Why the implementation would be skipped, or None once it has computed something."""
+    """Update and compute once. Return why the implementation is skipped, or None if it ran."""
     definition, entry = find_definition(metric), find_implementation(metric, impl)
     kind = input_kind(definition.inputs)
     params = definition.resolve({"num_classes": 10} if kind.has_classes else {})

@@ -1,4 +1,4 @@
-"""`ignite-engine`: the evaluation loop in a real ignite Engine, which resets, updates and computes."""
+"""The workload `ignite-engine`: an evaluation loop in which a real ignite Engine drives the metric."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -18,7 +18,7 @@ _NAME = "metricbench"
 
 
 class EngineLoop(Workload):
-    """Each epoch has rows of its own, so that a state that outlives its epoch gives a wrong value."""
+    """Runs epochs with different rows, so that state which survives a reset gives a wrong value."""
 
     def __init__(self, epochs: list[Loop]) -> None:
         self._epochs = epochs
@@ -55,7 +55,7 @@ class EngineLoop(Workload):
             # An ignite metric may choose to publish a dictionary under its keys alone.
             observer.finish(results.get(_NAME, results or None))
 
-        # Handlers run in the order in which they were added, which puts the metric's own inside the spans.
+        # Handlers run in the order in which they were added, so the metric's fall inside the timed spans.
         engine = Engine(step)
         engine.add_event_handler(Events.EPOCH_COMPLETED, end_updates)
         if isinstance(native, ignite.metrics.Metric):
@@ -71,7 +71,7 @@ class EngineLoop(Workload):
 
 
 def _attach(metric: Metric, engine: Engine) -> None:
-    """What a user writes to hook a metric of another make into an Engine."""
+    """Attach a metric that is not ignite's to an Engine, with the handlers that a user would write."""
     update = metric.update
 
     def feed(engine: Engine) -> None:

@@ -1,4 +1,4 @@
-"""A seeded synthetic dataset, with labels that make an untrained classifier look like a decent one."""
+"""A seeded dataset of random images, labelled so that an untrained classifier is mostly right."""
 
 import numpy as np
 import torch
@@ -9,16 +9,16 @@ from ..store import Case
 from .models import IMAGE_SHAPE, Classifier
 from .shards import LabelledImages, shard
 
-# Rows draw their image from a gallery, so that set-up does not grow with the dataset.
+# Rows share this many distinct images, so that set-up does not grow with the dataset.
 _GALLERY_SIZE = 1024
 _AGREEMENT = 0.7
 
 
 class Gallery:
-    """Random images, and the class that the model sees in each.
+    """Holds random images and the model's prediction for each, and draws datasets from them.
 
     An untrained network prefers one class for everything, which would verify little of a metric. So this
-    centres the model's logits on the gallery.
+    shifts the model's bias until each class's mean logit over the images is zero.
     """
 
     def __init__(self, model: Classifier, case: Case, ctx: Context) -> None:
@@ -35,7 +35,7 @@ class Gallery:
         self._predicted = _centre_and_classify(model, self._images.to(ctx.device), case.batch_size)
 
     def dataset(self, epoch: int = 0) -> LabelledImages:
-        """This rank's shard of rows that are the same on all ranks, and differ between epochs."""
+        """Return this rank's shard of an epoch's dataset, which all ranks draw alike. Epochs differ."""
         rng = np.random.default_rng([self._case.seed, epoch + 1])
         part = shard(self._rows, self._ctx, padding=bool(self._case.padding))
         picks, random_labels, agrees = (

@@ -1,4 +1,4 @@
-"""The classifiers of the loops, for 32×32 colour images given as bytes."""
+"""The classifiers that the loop workloads run. They take 32×32 colour images of type uint8."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,7 +43,7 @@ def _convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Module
 
 
 def resnet18(num_classes: int) -> Classifier:
-    """With the usual stem for small images: one 3×3 convolution, and no pooling."""
+    """Build a ResNet-18 with the usual stem for small images: one 3×3 convolution, and no pooling."""
     layers = [_convolution(3, 64, 3, 1), nn.ReLU(inplace=True)]
     for inputs, outputs, stride in ((64, 64, 1), (64, 128, 2), (128, 256, 2), (256, 512, 2)):
         layers += [Residual(inputs, outputs, stride), Residual(outputs, outputs, 1)]
@@ -60,7 +60,7 @@ MODELS = {"resnet18": resnet18, "small": small}
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Layers draw their weights from the CPU's global generator, which others expect to find as it was."""
+    """Seed the CPU's global generator, from which layers draw their weights, and restore it afterwards."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield

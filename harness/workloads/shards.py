@@ -1,4 +1,4 @@
-"""Which rows of a dataset a rank gets, and how they reach the device."""
+"""Splits a dataset's rows among the ranks, and brings a rank's batches to its device."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Shard:
 
 
 def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
-    """Every `world_size`-th row. With padding, torch's own sampler makes all shards equally long."""
+    """Give this rank every `world_size`-th row. With `padding`, `DistributedSampler` evens out the sizes."""
     own = torch.arange(rows)[ctx.rank :: ctx.world_size]
     if not padding:
         return Shard(own, 0)
@@ -29,7 +29,7 @@ def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
 
 
 class LabelledImages:
-    """A shard in batches: waiting on the device, or copied there from a DataLoader at each step."""
+    """A shard's batches. They are on the device already, or with `case.loader` are copied at each step."""
 
     def __init__(self, images: Tensor, labels: Tensor, part: Shard, case: Case, device: torch.device) -> None:
         assert case.batch_size is not None

@@ -1,4 +1,4 @@
-"""A plug-in of `mse` implementations, each with one habit that a profile must show."""
+"""A plug-in of `mse` implementations, each with one behaviour that a profile must show."""
 
 import os
 import sys

@@ -90,7 +90,7 @@ REFUSED = [
 
 
 def names(device):
-    """What the lines refer to."""
+    """Return the variables that the lines use, on `device`."""
     host = torch.arange(12.0).view(4, 3).sin()
     tensors = {"host": host + 1, "x": host.to(device), "y": torch.tensor([0, 2, 1, 2]).to(device)}
     return {"torch": torch, "np": np, "F": F, "copy": copy, "device": device, **tensors}

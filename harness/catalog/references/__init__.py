@@ -1,4 +1,5 @@
-"""The NumPy references: one function a metric, from at least one row to an `Expectation`.
+"""The NumPy references, which define the right value of each metric in the catalogue.
 
-Arithmetic is in float64. Inputs that are only compared stay as they are, since widening changes no order.
+A reference takes all the rows (at least one) and the metric's parameters, and returns an `Expectation`.
+Arithmetic is in float64. Inputs that are only compared keep their type, since widening changes no order.
 """

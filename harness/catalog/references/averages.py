@@ -1,4 +1,4 @@
-"""The weighted mean, and the inception score, which is the exponential of a mean divergence."""
+"""References for the weighted mean, and for the inception score, the exponential of a mean divergence."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Metrics of predicted classes. All are made of counts."""
+"""References for the classification metrics, all of which are computed from counts."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +10,7 @@ from ..expectation import Comparison, Expectation, form_mismatch
 
 
 class ClassTotals:
-    """Rows a class. A confusion matrix holds the same, but not in memory at 50,000 classes."""
+    """Counts the rows of each class without a confusion matrix, which is too large at 50,000 classes."""
 
     def __init__(self, preds: Any, target: Any, num_classes: int) -> None:
         chosen, true = _classes(preds, target, num_classes)
@@ -20,7 +20,7 @@ class ClassTotals:
         self.hits = np.bincount(true[chosen == true], minlength=num_classes)
 
     def share(self, value: Any) -> Expectation:
-        """A ratio of counts, whose smallest term is one row."""
+        """Expect a ratio of counts. Its smallest term, and so its scale, is one row."""
         return Expectation(value, scale=1 / self.rows)
 
     def accuracy(self) -> Expectation:
@@ -101,7 +101,7 @@ def confusion_matrix(preds: Any, target: Any, num_classes: int) -> Expectation:
 
 @dataclass(frozen=True)
 class AnyTieBreak(Expectation):
-    """Any whole number of hits between the least and the most that the tied scores allow."""
+    """Accepts any top-k accuracy that some way of breaking ties gives: `least` to `most` hits in `rows`."""
 
     rows: int = field(kw_only=True)
     least: int = field(kw_only=True)
@@ -134,7 +134,7 @@ def top_k_accuracy(preds: Any, target: Any, num_classes: int, k: int) -> Expecta
 
 
 def _classes(preds: Any, target: Any, num_classes: int) -> tuple[Labels, Labels]:
-    """The predicted and the true class of each row."""
+    """Return the predicted and the true class of each row."""
     if is_matrix(preds):
         chosen = matrix("preds", preds, num_classes).argmax(axis=1)
     else:

@@ -1,4 +1,4 @@
-"""The k rows with the most extreme losses. Nothing is calculated, so rows must come back as they went in."""
+"""References for the k rows with the highest or lowest loss, which a metric must return unchanged."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -16,10 +16,10 @@ KEYS = ("loss", "image", "reconstruction")
 
 @dataclass(frozen=True)
 class AnySelection(Expectation):
-    """The right losses in order, each with the payload of a different input row that has that loss."""
+    """Accepts any choice among tied rows: the right losses in order, each with a different row's images."""
 
     eligible: Counter[bytes] = field(kw_only=True)
-    """How often each row that may be chosen occurs, by fingerprint."""
+    """For the hash of each row that may be chosen, how often that row occurs in the input."""
 
     def _judge(self, computed: Any) -> Comparison:
         if mismatch := form_mismatch(computed, self.value):
@@ -62,7 +62,7 @@ def _select(losses: NDArray[Any], image: Any, reconstruction: Any, chosen: NDArr
 
 
 def _as_float32(values: Any) -> NDArray[np.float32]:
-    """As a float32 state would hold them, with one bit pattern for NaN and one for zero."""
+    """Round values as a float32 state would, and give all NaNs one bit pattern and both zeros another."""
     narrow = np.asarray(values).astype(np.float32)
     return np.where(np.isnan(narrow), np.float32("nan"), narrow + np.float32(0))
 

@@ -1,4 +1,4 @@
-"""Metrics of the order of binary scores. Tied scores share one threshold."""
+"""References for the metrics that rank binary scores. Tied scores share one threshold."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ def average_precision(preds: Any, target: Any) -> Expectation:
 
 
 def _by_threshold(scores: Floats, target: Any) -> tuple[Floats, Floats]:
-    """How many positive and negative rows have each distinct score, from the highest down."""
+    """Count the positive and the negative rows at each distinct score, from the highest score down."""
     order = np.argsort(-scores)
     ranked = scores[order]
     starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))

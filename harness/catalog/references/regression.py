@@ -1,4 +1,4 @@
-"""Metrics of real predictions and targets. NaN and infinity spread as IEEE arithmetic has it."""
+"""References for the regression metrics. NaN and infinity propagate as in IEEE arithmetic."""
 
 from typing import Any
 
@@ -75,7 +75,7 @@ def gmrae(preds: Any, target: Any) -> Expectation:
     size = np.abs(t).mean()
     if (np.abs(spread) <= 4 * np.finfo(np.float64).eps * size).any() and np.isfinite(size):
         return Expectation(value, undefined="a target equals the mean of the targets")
-    # A target close to the mean magnifies the mean's last bit, which no float32 implementation can help.
+    # A target close to the mean magnifies the mean's rounding error, which float32 cannot avoid.
     rounded_mean = 2 * FLOAT32_EPSILON * size * abs((1 / spread).mean())
     return Expectation(value, scale=value * max(np.abs(terms).mean(), 1 + rounded_mean / RELATIVE))
 
@@ -90,12 +90,12 @@ def _errors(preds: Any, target: Any) -> Floats:
 
 
 def _constant(values: Floats) -> bool:
-    """Asked of the values themselves: the deviations from a rounded mean need not be zero."""
+    """Return whether all values are equal. Their deviations from a rounded mean need not be zero."""
     return bool(values.min() == values.max())
 
 
 def _ratios(numerators: Floats, denominators: Floats, reason: str) -> tuple[Floats, str]:
-    """A perfect prediction of zero adds nothing; any other zero denominator leaves no agreed value."""
+    """Divide, taking 0/0 as 0. Also return `reason` if any other denominator is zero, or else ""."""
     exact = numerators == 0
     divides_by_zero = (~exact & (denominators == 0)).any()
     return np.where(exact, 0.0, numerators / denominators), reason if divides_by_zero else ""

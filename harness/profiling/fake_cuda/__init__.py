@@ -1,13 +1,14 @@
-"""A stand-in for a GPU, which computes on the CPU and says where a real one would make the host wait.
+"""A fake CUDA device, which computes on the CPU and logs where a real GPU would make the host wait.
 
-    with stand_in() as gpu:
+    with fake_cuda() as gpu:
         scores = torch.rand(8, 3, device=DEVICE)
         gpu.syncs.clear()
         scores.max().item()
-    gpu.syncs   # [Site(where="example.py:4", source="scores.max().item()", operation="item")]
+    gpu.syncs   # [CallSite(where="example.py:4", source="scores.max().item()", operation="item")]
 
-Code inside the block sees `cuda:0`, and mixing it with the CPU raises as CUDA would. It is a model: the tests
-marked `gpu` hold it to a real device.
+Code inside the block sees `cuda:0`, and mixing it with the CPU raises as CUDA would. It is a model, and the
+tests marked `gpu` compare it with a real device. `calls` intercepts torch's Python functions, `operators`
+runs the operators below them, and `rules` says what CUDA would do.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The stand-in device as Python sees it: its name, and the calls that never reach an operator."""
+"""Intercepts torch's Python functions for the fake CUDA device, including those that reach no operator."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _RAW_MEMORY = {"data_ptr", "const_data_ptr", "untyped_storage", "storage", "__dl
 
 
 class FakeCudaCalls(SyncLog):
-    """Renames the device on the way in and out, so that code which asks for `cuda` takes its GPU path."""
+    """Turns `cuda` into `BACKING` in arguments and back in results, so that code takes its GPU path."""
 
     def call(self, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if func in (torch.device, torch._C._nn._parse_to):
@@ -59,13 +59,13 @@ class FakeCudaCalls(SyncLog):
         if name == "to_dense" and tensor.held.is_sparse:
             return DeviceTensor(tensor.held.to_dense())
         if name in ("__getitem__", "__setitem__"):
-            # For CUDA, torch makes a number that is assigned into a tensor on the host.
+            # On CUDA, torch first turns an assigned number into a tensor on the host.
             values = [torch.tensor(one, dtype=tensor.dtype) if np.isscalar(one) else one for one in args[2:]]
             return func(tensor, _index(args[1]), *values)
         return func(*args, **kwargs)
 
     def _from_data(self, func: Callable[..., Tensor], data: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """torch builds these on the host and copies them over where no mode can see it."""
+        """Build a tensor on the host and copy it over. torch's own copy would be invisible to a mode."""
         if isinstance(data, Tensor):
             target = kwargs.pop("device", None) or data.device
             made = data.to(target, kwargs.get("dtype", next(iter(args), None)))
@@ -108,7 +108,7 @@ def _to_host(data: Any) -> Any:
 
 
 def _index(index: Any, outermost: bool = True) -> Any:
-    """Lists and arrays as host tensors, which the operator then copies to the device."""
+    """Turn the lists and arrays in an index into host tensors, which the operator copies to the device."""
     if isinstance(index, tuple) and outermost:
         return tuple(_index(part, outermost=False) for part in index)
     if isinstance(index, list | tuple | range | np.ndarray):

@@ -1,4 +1,4 @@
-"""Runs the stand-in device's operators on the CPU tensors behind it."""
+"""Runs each operator of the fake CUDA device on the CPU tensors that its arguments hold."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -50,7 +50,7 @@ class FakeCudaOperators(OperatorMode):
 
 
 def _wrap(held: Tensor, given: Mapping[int, DeviceTensor]) -> DeviceTensor:
-    """An operator that worked in place gives back its argument, whose shape it may have changed."""
+    """Wrap a result as a device tensor. An in-place operator returns its argument, perhaps reshaped."""
     tensor = given.get(id(held))
     if tensor is None:
         return DeviceTensor(held)

@@ -1,4 +1,4 @@
-"""What CUDA does with each operator: which mixes of devices it refuses, and when it makes the host wait."""
+"""CUDA's rules for each operator: which mixes of devices it refuses, and when it makes the host wait."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,9 +15,9 @@ Arguments = Mapping[str, Any]
 _COPIES = {"_to_copy", "copy"}
 _INDEXING = {"index", "_unsafe_index", "index_put", "_index_put_impl", "_unsafe_index_put"}
 _READ_A_VALUE = {"masked_fill", "index_fill"}
-"""These take a tensor for a number, and read it."""
+"""These accept a tensor as their `value`, and read it on the host."""
 _TAKE_HOST_SCALARS = {"fill", "where", "floor_divide", "rsub", *_READ_A_VALUE}
-"""As do all pointwise operators."""
+"""These, like all pointwise operators, accept 0-dimensional CPU tensors beside device tensors."""
 _ALWAYS_WAIT = {
     "_local_scalar_dense",
     "equal",
@@ -42,7 +42,7 @@ _ALWAYS_WAIT = {
 
 
 def check_devices(func: OpOverload, arguments: Arguments) -> None:
-    """Raise CUDA's error if tensors of the host meet those of the device where CUDA does not let them."""
+    """Raise CUDA's error if the arguments mix host and device tensors in a way that CUDA refuses."""
     name = _name(func)
     on_host = {key for key, value in arguments.items() if any(map(_on_host, tree_leaves(value)))}
     if not on_host or name in _COPIES or not any(map(_on_device, tree_leaves(list(arguments.values())))):
@@ -62,7 +62,7 @@ def check_devices(func: OpOverload, arguments: Arguments) -> None:
 
 
 def waits(func: OpOverload, arguments: Arguments, result_on_device: bool) -> bool:
-    """Whether the host waits, for an operator that has a tensor or its result on the device."""
+    """Return whether the host waits for this operator, which has an argument or its result on the device."""
     name, first = _name(func), next(iter(arguments.values()), None)
     if isinstance(first, Tensor) and first.numel() == 0:
         return False
@@ -81,7 +81,7 @@ def waits(func: OpOverload, arguments: Arguments, result_on_device: bool) -> boo
 
 
 def written_arguments(func: OpOverload) -> list[str]:
-    """The arguments that the operator writes to."""
+    """Return the names of the arguments that the operator writes to."""
     return [one.name for one in func._schema.arguments if one.alias_info and one.alias_info.is_write]
 
 
@@ -90,12 +90,12 @@ def _indexing_waits(arguments: Arguments) -> bool:
     masks = [index for index in indices if index.dtype in (torch.bool, torch.uint8)]
     host_value = _on_host(arguments.get("values"))
     if host_value and len(indices) == len(masks) == 1 and not arguments.get("accumulate"):
-        return _on_host(masks[0])  # this one case becomes masked_fill_
+        return _on_host(masks[0])  # torch turns this one case into masked_fill_.
     return host_value or bool(masks) or any(map(_on_host, indices))
 
 
 def _name(func: OpOverload) -> str:
-    """An in-place operator follows the rules of its plain form."""
+    """Return the operator's name without the in-place suffix, since both forms follow the same rules."""
     return str(func.overloadpacket.__name__).removesuffix("_")
 
 

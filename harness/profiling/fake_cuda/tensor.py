@@ -1,4 +1,4 @@
-"""The tensors of the stand-in device."""
+"""The tensor class of the fake CUDA device."""
 
 from typing import Any
 
@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 
 BACKING = torch.device("lazy", 0)
-"""What torch's C++ side takes the device for: one that every build knows, and that needs no driver."""
+"""The device that torch's C++ code sees in place of `cuda:0`. Every build has it, and it needs no driver."""
 
 
 class CannotPredict(RuntimeError):
-    """The code does something on the device that the stand-in cannot see into."""
+    """The code does something that the fake CUDA device cannot follow, such as calling a custom operator."""
 
 
 class DeviceTensor(Tensor):
-    """Has the shape of a CPU tensor that it holds, and no memory of its own."""
+    """A tensor on the fake device. It has no memory of its own: its values are in the CPU tensor `held`."""
 
     held: Tensor
 
@@ -37,7 +37,7 @@ class DeviceTensor(Tensor):
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if func is torch.ops.aten._has_compatible_shallow_copy_type.default:
             return all(isinstance(tensor, cls) for tensor in args)
-        raise CannotPredict(f"{func} got a tensor of the stand-in device outside its block or thread")
+        raise CannotPredict(f"{func} got a tensor of the fake CUDA device outside its block or thread")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return self.detach().clone().requires_grad_(self.requires_grad)
@@ -47,7 +47,7 @@ class DeviceTensor(Tensor):
 
     def __repr__(self) -> str:  # type: ignore[override]
         inside = torch._C._len_torch_dispatch_stack() > 0
-        return f"{(self.cpu() if inside else self.held)!r} on the stand-in device"
+        return f"{(self.cpu() if inside else self.held)!r} on the fake CUDA device"
 
 
 def _upload(tensor: Tensor) -> Tensor:

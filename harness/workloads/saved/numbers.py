@@ -1,4 +1,4 @@
-"""Numbers from the cells of a table, whose decimal mark is told from the cells themselves."""
+"""Parses the cells of a table as numbers, inferring the decimal mark from the cells."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 _TRUTH = {"true": "1", "false": "0"}
-# The minus sign and the full-width forms. NFKC would also turn a superscript 2 into a further digit.
+# Maps the minus sign and full-width forms to ASCII. NFKC would also turn a superscript 2 into a digit.
 _TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-# The bytes with which Windows' code pages write a no-break space and an apostrophe between thousands.
+# Windows' code pages separate thousands with these bytes, which decoding has left as surrogates.
 _TO_ASCII |= {0xDCA0: ord(" "), 0xDC92: ord("'")}
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
 # For each decimal mark, a number in which the other mark separates thousands.
@@ -22,7 +22,7 @@ _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}(\D|$))")
 
 
 class BadCell(Exception):
-    """Says what is wrong with a cell, in words that follow its column's name."""
+    """The cell at `index` is not a number. The message continues a sentence that starts with its column."""
 
     def __init__(self, index: int, cause: str) -> None:
         super().__init__(cause)
@@ -30,7 +30,7 @@ class BadCell(Exception):
 
 
 def parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
-    # Semicolons come from the locales in which 1.234 is over a thousand, so those files take the long way.
+    # Semicolons come from the locales in which 1.234 is over a thousand, so those files skip this fast path.
     if delimiter != ";":
         with suppress(ValueError):
             return np.fromiter(map(float, cells), np.float64, len(cells))
@@ -54,7 +54,7 @@ def _normalise(cell: str) -> str:
 
 
 def _decimal_mark(texts: Sequence[str], delimiter: str) -> str:
-    """The mark of the first cell that can be read one way only. Cells that disagree then fail to parse."""
+    """Return the decimal mark of the first unambiguous cell. Cells that disagree then fail to parse."""
     for text in texts:
         marks = re.findall(r"[.,]", text)
         if marks and not _AMBIGUOUS.fullmatch(text):
@@ -77,5 +77,5 @@ def _number(text: str, mark: str) -> float:
     if thousands in text and not _GROUPED[mark].fullmatch(text):
         raise ValueError(text)
     digits = text.replace(thousands, "").replace(mark, ".")
-    # By exponent, so that 12.3% is the very float that 0.123 is.
+    # An exponent, unlike a division, makes 12.3% exactly the same float as 0.123.
     return float(digits.removesuffix("%").rstrip() + "e-2" if digits.endswith("%") else digits)
