@@ -134,15 +134,15 @@ class GateExperiment:
         )
 
     def _catches(self) -> TargetResult:
-        caught = [
+        caught = sum(
             any(check.outcome == "slower" and check.what == "update" for check in trial.judgement.checks)
             for trial in self.trials
-        ]
+        )
         launches = [ratio for trial in self.trials for ratio in trial.first_launches]
         size = Mean.of(launches or [math.nan]).estimate().exp()
-        return sum(caught) >= 0.9 * len(caught), (
+        return caught >= 0.9 * len(self.trials), (
             f"Planted {self._slowdown:.0%}, measured as {units.ratio(size.value, *size.interval or ())}: "
-            f"caught in {sum(caught)} of {len(caught)} checks (target: 18 of 20)."
+            f"caught in {caught} of {len(self.trials)} checks (target: 18 of 20)."
         )
 
     def _time(self) -> TargetResult:
@@ -186,7 +186,7 @@ class CoverageExperiment:
 
 def main(
     part: Annotated[list[Part] | None, Option(help="Run only this part; repeatable.")] = None,
-    trials: Annotated[int | None, Option(min=1, help="Trials a part. Default: 40, 20 and 40.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="Trials per part. Default: 40, 20 and 40.")] = None,
     slowdown: Annotated[float, Option(min=0.01, help="The slowdown to plant, as a fraction.")] = 0.1,
     workload: Annotated[list[str] | None, Option(help="Whole commands ignore this; repeatable.")] = None,
     minutes: Annotated[float, Option(min=0, help="Start no trial after this long.")] = 28.0,

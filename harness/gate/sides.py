@@ -47,10 +47,9 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
     plan = make_plan(request, _union(before, new), "run")
     # Nobody reads the base's reproducers, and the counts need no traces.
     request = request.with_config(profile=request.config.profile.model_copy(update={"traces": False}))
-    no_shrinking = request.with_config(
-        verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0})
-    )
-    base_setup = _setup(no_shrinking, old_launcher, before, _with_absolute_data(plan))
+    no_shrinking = request.config.verify.model_copy(update={"shrink_seconds": 0.0})
+    base_request = request.with_config(verify=no_shrinking)
+    base_setup = _setup(base_request, old_launcher, before, _with_absolute_data(plan))
     base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
     return (base_setup, _setup(request, new_launcher, new, plan)), notes
 

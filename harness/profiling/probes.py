@@ -172,7 +172,7 @@ def traced_pass(rank: Rank) -> Reading:
 
 
 def _warmed_up(rank: Rank) -> tuple[Metric, Replay]:
-    """Return the metric and the replay. The first call builds the metric and runs its first-use work."""
+    """Return the metric and the replay, after a warm-up in which the metric loads, compiles and connects."""
     target: _ProfiledCase = rank.state[__name__]
     if target.metric is None:
         rank.note("the constructor")

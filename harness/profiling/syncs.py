@@ -79,8 +79,7 @@ def measured_syncs() -> Iterator[SyncLog]:
             log.log_wait("synchronize")
 
     with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
-        warnings.simplefilter("always")
+        stack.enter_context(warnings.catch_warnings(action="always"))
         stack.enter_context(patch.object(warnings, "showwarning", show))
         for owner in (torch.cuda, torch.accelerator, torch.cuda.Event):
             stack.enter_context(patch.object(owner, "synchronize", log.wrap_wait(owner.synchronize)))

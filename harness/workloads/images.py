@@ -38,14 +38,9 @@ class Gallery:
         """Return this rank's shard of an epoch's dataset, which all ranks draw alike. Epochs differ."""
         rng = np.random.default_rng([self._case.seed, epoch + 1])
         part = shard(self._rows, self._ctx, padding=bool(self._case.padding))
-        picks, random_labels, agrees = (
-            torch.from_numpy(drawn)[part.indices]
-            for drawn in (
-                rng.integers(len(self._images), size=self._rows),
-                rng.integers(self._num_classes, size=self._rows),
-                rng.random(self._rows) < _AGREEMENT,
-            )
-        )
+        picks = torch.from_numpy(rng.integers(len(self._images), size=self._rows))[part.indices]
+        random_labels = torch.from_numpy(rng.integers(self._num_classes, size=self._rows))[part.indices]
+        agrees = torch.from_numpy(rng.random(self._rows) < _AGREEMENT)[part.indices]
         labels = torch.where(agrees, self._predicted[picks], random_labels)
         return LabelledImages(self._images[picks], labels, part, self._case, self._ctx.device)
 

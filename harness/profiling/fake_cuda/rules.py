@@ -18,27 +18,12 @@ _READ_A_VALUE = {"masked_fill", "index_fill"}
 """These accept a tensor as their `value`, and read it on the host."""
 _TAKE_HOST_SCALARS = {"fill", "where", "floor_divide", "rsub", *_READ_A_VALUE}
 """These, like all pointwise operators, accept 0-dimensional CPU tensors beside device tensors."""
-_ALWAYS_WAIT = {
-    "_local_scalar_dense",
-    "equal",
-    "allclose",
-    "nonzero",
-    "masked_select",
-    "bincount",
-    "_unique",
-    "_unique2",
-    "unique_dim",
-    "unique_consecutive",
-    "unique_dim_consecutive",
-    "_linalg_check_errors",
-    "_linalg_eigh",
-    "_linalg_svd",
-    "linalg_eig",
-    "_linalg_eigvals",
-    "linalg_lstsq",
-    "_to_sparse",
-    "_coalesce",
-}
+_RETURN_A_NUMBER = {"_local_scalar_dense", "equal", "allclose"}
+_UNIQUE = {"_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"}
+_SIZED_BY_VALUES = {"nonzero", "masked_select", "bincount", "_to_sparse", "_coalesce", *_UNIQUE}
+_DECOMPOSITIONS = {"_linalg_eigh", "_linalg_svd", "linalg_eig", "_linalg_eigvals", "linalg_lstsq"}
+_ALWAYS_WAIT = {*_RETURN_A_NUMBER, *_SIZED_BY_VALUES, *_DECOMPOSITIONS, "_linalg_check_errors"}
+"""The host waits for these to learn their result, the size of their result, or whether they succeeded."""
 
 
 def check_devices(func: OpOverload, arguments: Arguments) -> None:
