@@ -1,4 +1,4 @@
-"""`metricbench doctor`: tries each implementation for real, and says what stands in its way."""
+"""`metricbench doctor`: runs each implementation once, and says why any is skipped or broken."""
 
 from rich.console import Console
 from rich.table import Table
@@ -17,12 +17,12 @@ _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 
 
 def examine(request: Request) -> bool:
-    """Whether nothing is broken. What is merely skipped does not count."""
+    """Print a line for each check, and return whether none is broken. A skipped one does not count."""
     launcher, inventory = discover(request)
-    first_offers = {offer.name: offer for offer in reversed(inventory.implementations)}
-    names = dict.fromkeys(offer.name for offer in inventory.implementations)
     rows = [("two ranks", *_two_ranks(launcher))]
-    rows += [(name, *_implementation(launcher, first_offers[name])) for name in names]
+    for name in dict.fromkeys(info.name for info in inventory.implementations):
+        first = next(info for info in inventory.implementations if info.name == name)
+        rows.append((name, *_implementation(launcher, first)))
     table = Table.grid(padding=(0, 2))
     for name, state, detail in rows:
         table.add_row(Text(printable(name)), Text(state, _STYLES[state]), Text(printable(detail)))
@@ -45,13 +45,13 @@ def _two_ranks(launcher: Launcher) -> tuple[str, str]:
         return "broken", failed.failure.reason
 
 
-def _implementation(launcher: Launcher, offer: ImplementationInfo) -> tuple[str, str]:
-    if launcher.device not in offer.devices:
+def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[str, str]:
+    if launcher.device not in info.devices:
         if launcher.device == "cuda":
             return "skipped", "takes CPU inputs only. Run with --device cpu to include it."
         return "skipped", "needs an NVIDIA GPU and a CUDA build of torch."
     try:
-        (obstacle,) = launcher.run(1, try_implementation, offer.metric, offer.name)
+        (skip_reason,) = launcher.run(1, try_implementation, info.metric, info.name)
     except JobFailed as failed:
         return "broken", failed.failure.reason
-    return ("skipped", obstacle) if obstacle else ("ready", "")
+    return ("skipped", skip_reason) if skip_reason else ("ready", "")

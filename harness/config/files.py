@@ -1,4 +1,4 @@
-"""Finding a config and reading it, however it was saved."""
+"""Finds a config file and parses it, with advice on common mistakes in its syntax."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import UsageError, suggest
 from .limits import MOST_CONFIG_BYTES
 
-_SLIPS = (
+_COMMON_MISTAKES = (
     (r"[\u2018\u2019\u201c\u201d]", 'Use straight quotes ("), not curly ones.'),
     (r"[\u00a0\u2007\u202f\u200b\u3000\ufeff]", "The line holds an invisible or no-break space."),
     (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
@@ -23,12 +23,13 @@ _SLIPS = (
 
 
 def shipped() -> dict[str, Path]:
+    """Return the path of each config that comes with metricbench, by name."""
     folder = Path(str(resources.files("metricbench.configs")))
     return {file.stem: file for file in sorted(folder.glob("*.toml"))}
 
 
 def locate(config: str | os.PathLike[str]) -> Path:
-    """A file if there is one by that name, and otherwise a shipped config."""
+    """Return the file at this path if there is one, and otherwise the shipped config of this name."""
     path, known = Path(config), shipped()
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path.exists raises on a very long name
         return path
@@ -46,7 +47,9 @@ def parse(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: is not valid TOML: {error}. {_advice(text, str(error))}".strip()) from None
+        raise UsageError(
+            f"{path}: is not valid TOML: {error}. {_advice_on_syntax(text, str(error))}".strip()
+        ) from None
     except (RecursionError, ValueError):
         raise UsageError(f"{path}: holds a value that is too long or too deeply nested.") from None
 
@@ -67,7 +70,7 @@ def _text(path: Path) -> str:
     return re.sub(r"\r+\n?", "\n", text)
 
 
-def _advice(text: str, problem: str) -> str:
+def _advice_on_syntax(text: str, problem: str) -> str:
     place = re.search(r"at line (\d+)", problem)
     line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
-    return next((advice for pattern, advice in _SLIPS if re.search(pattern, line[:1000])), "")
+    return next((advice for pattern, advice in _COMMON_MISTAKES if re.search(pattern, line[:1000])), "")

@@ -1,4 +1,4 @@
-"""pydantic's complaints in the words of someone who is writing a config."""
+"""Validates a config, and rewords pydantic's errors for the person who wrote it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,17 +6,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import UsageError, suggest
-from .schema import Axes, Config, Gate, Profiling, Study, Table, Timing, Verify
+from .schema import Config, Study, Table
 
-_TABLES: dict[str, type[Table]] = {
-    "axes": Axes,
-    "timing": Timing,
-    "verify": Verify,
-    "profile": Profiling,
-    "gate": Gate,
-    "study": Study,
-}
-_WANTED = {
+_TABLES: dict[str, type[Table]] = {name: type(value) for name, value in Config() if isinstance(value, Table)}
+_TABLES["study"] = Study
+_EXPECTED = {
     "int_type": "a whole number",
     "float_type": "a number",
     "finite_number": "a finite number",
@@ -33,6 +27,7 @@ _WANTED = {
 
 
 def validate(content: dict[str, Any], place: Callable[[Sequence[str | int]], str]) -> Config:
+    """Build a `Config`, or raise `UsageError` for the first problem. `place` names its key or flag."""
     try:
         return Config.model_validate(content)
     except ValidationError as error:
@@ -44,14 +39,15 @@ def validate(content: dict[str, Any], place: Callable[[Sequence[str | int]], str
         cause = "is empty. List at least one, or leave the key out."
     elif kind == "model_type" and "metrics" in location:
         cause = f"must be a metric's name or a table, not {given!r}."
-    elif kind in _WANTED:
-        cause = f"must be {_WANTED[kind].format(**problem.get('ctx', {}))}, not {repr(given)[:80]}."
+    elif kind in _EXPECTED:
+        cause = f"must be {_EXPECTED[kind].format(**problem.get('ctx', {}))}, not {repr(given)[:80]}."
     else:
         cause = f"{problem['msg'].removeprefix('Value error, ')}."
     raise UsageError(f"{place(location)}: {cause}")
 
 
-def dotted(location: Sequence[str | int]) -> str:
+def key_path(location: Sequence[str | int]) -> str:
+    """Write pydantic's location of a value as a key, such as `study[0].timing.rounds`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 

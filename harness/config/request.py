@@ -1,15 +1,15 @@
-"""A config with the flags applied, which still knows where each value came from."""
+"""Applies the flags to a config, and remembers where each value came from for error messages."""
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from ..errors import UsageError
 from ..store import MetricSpec
 from . import files
-from .problems import dotted, validate
+from .problems import key_path, validate
 from .schema import Config, Study
 
 T = TypeVar("T")
@@ -24,13 +24,14 @@ FLAGS = {
     "predictions": "--predictions",
     "device": "--device",
 }
-_KEYS = {"world_size": "world_sizes", "workload": "workloads"}
+_OVERRIDE_OF_AXIS = {"world_size": "world_sizes", "workload": "workloads"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Overrides:
+    """The values of the flags. `plugins` adds to the config's list, and the others replace its values."""
+
     plugins: Sequence[str | os.PathLike[str]] = ()
-    """Loaded beside the config's own."""
     metrics: Sequence[str | dict[str, Any]] = ()
     impls: Sequence[str] = ()
     world_sizes: Sequence[int] = ()
@@ -51,24 +52,28 @@ class Overrides:
 @dataclass(frozen=True)
 class Request:
     config: Config
-    """Its studies are complete in themselves, and its paths are absolute."""
+    """The config with the flags applied, each study's inherited keys filled in, and all paths absolute."""
     name: str
     path: Path | None
     given: str | None
-    """The config as the user named it."""
+    """The path or name that the user gave for the config, if any."""
     overrides: Overrides
     written: Config
-    """The file alone."""
+    """The config as its file has it, without the flags."""
 
     def place(self, *location: str | int, study: int | None = None) -> str:
-        """Where a value was set: the flag, or the file and key."""
+        """Say where a value was set, for an error message: the flag, or else the file and the key."""
         keys = [part for part in location if isinstance(part, str)]
-        name = _KEYS.get(keys[-1], keys[-1])
+        name = _OVERRIDE_OF_AXIS.get(keys[-1], keys[-1])
         if name in FLAGS and name != "plugins" and getattr(self.overrides, name):
             return FLAGS[name]
-        if study is not None and self.written.study and _sets(self.written.study[study], keys):
+        if study is not None and self.written.study and _is_set(self.written.study[study], keys):
             location = ("study", study, *location)
-        return f"{self.given or self.name}: {dotted(location)}"
+        return f"{self.given or self.name}: {key_path(location)}"
+
+    def with_config(self, **changes: object) -> Self:
+        """Return a copy in which these top-level keys of `config` are replaced, without validation."""
+        return replace(self, config=self.config.model_copy(update=changes))
 
 
 def read(
@@ -77,19 +82,18 @@ def read(
     *,
     fallback: str | None = "default",
 ) -> Request:
-    """Without `config`, the shipped one named `fallback`; without that too, every key's default."""
+    """Read `config` and apply the flags. None reads the shipped config `fallback`, or else the defaults."""
     overrides = overrides or Overrides()
     if not isinstance(config, str | os.PathLike | None):
-        raise UsageError(
-            f"config must be a TOML file or a shipped config's name, not a {type(config).__name__}."
-        )
+        kind = type(config).__name__
+        raise UsageError(f"config must be a TOML file or a shipped config's name, not a {kind}.")
     given = None if config is None else os.fspath(config)
     path = files.shipped().get(fallback or "") if given is None else files.locate(given)
     content = files.parse(path) if path else {}
-    written = validate(content, lambda location: f"{path}: {dotted(location)}".removesuffix(": "))
+    written = validate(content, lambda location: f"{path}: {key_path(location)}".removesuffix(": "))
     flags = _validate_flags(overrides)
     folder = path.resolve().parent if path else Path.cwd()
-    studies = [_anchor(study, folder) for study in written.studies()]
+    studies = [_resolve_predictions(study, folder) for study in written.studies()]
     if given is None and (flags.plugins or flags.metrics or flags.impls):
         # Someone who asks about their own code does not want the default's long study of a GPU as well.
         studies = [study.model_copy(update={"metrics": []}) if study.only_on else study for study in studies]
@@ -97,7 +101,7 @@ def read(
     changes = {
         "plugins": list(dict.fromkeys(file.expanduser().resolve() for file in plugins)),
         "device": flags.device if overrides.device else written.device,
-        "verify": written.verify.model_copy(update=flags.verify.model_dump(exclude_unset=True)),
+        "verify": written.verify.overridden_by(flags.verify),
         "study": _override(studies, flags),
     }
     name = path.stem if path else "verify"
@@ -105,13 +109,15 @@ def read(
 
 
 def _validate_flags(overrides: Overrides) -> Config:
-    """Flags go through the config's own checks."""
+    """Validate the flags by turning them into a config of their own."""
 
     def present(**values: Any) -> dict[str, Any]:
         return {key: value for key, value in values.items() if value}
 
     def flag(location: Sequence[str | int]) -> str:
-        return next(FLAGS[name] for part in location if (name := _KEYS.get(str(part), str(part))) in FLAGS)
+        return next(
+            FLAGS[name] for part in location if (name := _OVERRIDE_OF_AXIS.get(str(part), str(part))) in FLAGS
+        )
 
     workloads = overrides.workloads or (["predictions"] if overrides.predictions else [])
     content = present(
@@ -126,7 +132,7 @@ def _validate_flags(overrides: Overrides) -> Config:
     return validate(content, flag)
 
 
-def _anchor(study: Study, folder: Path) -> Study:
+def _resolve_predictions(study: Study, folder: Path) -> Study:
     if study.predictions is None:
         return study
     return study.model_copy(update={"predictions": (folder / study.predictions.expanduser()).resolve()})
@@ -134,21 +140,24 @@ def _anchor(study: Study, folder: Path) -> Study:
 
 def _override(studies: list[Study], flags: Config) -> list[Study]:
     axes = flags.axes.model_dump(exclude_unset=True)
-    workloads = _share_out(axes.get("workload"), [study.axes.workload for study in studies], _same_name)
-    metrics = _share_out(flags.metrics, [study.metrics for study in studies], _same_metric)
+    workloads = _assign_to_studies(axes.get("workload"), [one.axes.workload for one in studies], _same_name)
+    metrics = _assign_to_studies(flags.metrics, [study.metrics for study in studies], _same_metric)
     common = flags.model_dump(include={"impls", "predictions"}, exclude_unset=True)
     changed = []
     for study, its_workloads, its_metrics in zip(studies, workloads, metrics, strict=True):
         its_axes = study.axes.model_copy(update=axes | {"workload": its_workloads})
         changes = common | {"axes": its_axes, "metrics": its_metrics}
-        changed.append(_anchor(study.model_copy(update=changes), Path.cwd()))
+        changed.append(_resolve_predictions(study.model_copy(update=changes), Path.cwd()))
     return changed
 
 
-def _share_out(
+def _assign_to_studies(
     wanted: list[T] | None, lists: Sequence[list[T] | None], matches: Callable[[T, T], bool]
 ) -> list[list[T] | None]:
-    """A flag's value picks the studies that name it, as they name it; one that none names goes to all."""
+    """Return each study's list of metrics or workloads once a flag has asked for the values `wanted`.
+
+    A value that some studies list goes to those alone, in their own form. Any other value goes to all.
+    """
     if wanted is None:
         return list(lists)
     shared: list[list[T] | None] = []
@@ -169,7 +178,7 @@ def _same_metric(wanted: MetricSpec, listed: MetricSpec) -> bool:
     return not wanted.params and wanted.name.lower() in (listed.name.lower(), listed.label.lower())
 
 
-def _sets(table: Any, keys: Sequence[str]) -> bool:
+def _is_set(table: Any, keys: Sequence[str]) -> bool:
     for key in keys:
         if key not in table.model_fields_set:
             return False

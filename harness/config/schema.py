@@ -1,7 +1,7 @@
 """The keys of a config, their types and their defaults."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
@@ -20,7 +20,7 @@ def _lowered(value: Any) -> Any:
 
 
 def _metric(value: Any) -> Any:
-    """`"f1"`, or `{ name = "f1", label = "f1-micro", average = "micro" }`."""
+    """Read `"f1"` or `{ name = "f1", label = "f1-micro", average = "micro" }` as a `MetricSpec`."""
     if isinstance(value, str):
         value = {"name": value}
     if not isinstance(value, dict):
@@ -33,12 +33,12 @@ def _metric(value: Any) -> Any:
 
 
 OneOrMore = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
-AnyNumber = Annotated[list[T], BeforeValidator(_listed)]
+ZeroOrMore = Annotated[list[T], BeforeValidator(_listed)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 WorldSize = Annotated[int, Field(strict=True, ge=1, le=MOST_RANKS)]
 Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(strict=True, ge=0, lt=1)]
-Word = Annotated[str, BeforeValidator(_lowered)]
+Fraction = Annotated[float, Field(strict=True, ge=0, lt=1)]
+LowerCase = Annotated[str, BeforeValidator(_lowered)]
 Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_lowered)]
 Device = Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_lowered)]
 Metrics = OneOrMore[Annotated[MetricSpec, BeforeValidator(_metric)]]
@@ -50,7 +50,7 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _ignore_case(cls, given: Any) -> Any:
-        """`World-Size` is `world_size`."""
+        """Normalise the keys, so that `World-Size` means `world_size`."""
         if not isinstance(given, dict):
             return given
         spelled: dict[str, str] = {}
@@ -61,6 +61,10 @@ class Table(BaseModel):
             spelled[usual] = key
         return {usual: given[key] for usual, key in spelled.items()}
 
+    def overridden_by(self, other: Self) -> Self:
+        """Return a copy with the values of the keys that `other` sets explicitly."""
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
+
 
 class Axes(Table):
     workload: OneOrMore[str] = ["metric-only"]
@@ -68,7 +72,7 @@ class Axes(Table):
     batch_size: OneOrMore[Count] = [512]
     num_classes: OneOrMore[Annotated[int, Field(strict=True, ge=2)]] = [10]
     dtype: OneOrMore[Dtype] = ["float32"]
-    sync: OneOrMore[Word] | None = None
+    sync: OneOrMore[LowerCase] | None = None
     """None leaves each implementation its own default."""
     threads: OneOrMore[Annotated[Count, Field(le=1024)]] = [1]
     model: OneOrMore[Annotated[Literal["auto", "small", "resnet18"], BeforeValidator(_lowered)]] = ["auto"]
@@ -83,14 +87,14 @@ class Timing(Table):
     rounds: Annotated[Count, Field(le=100_000)] = 10
     batches: Count = 20
     distinct_batches: Count = 1
-    min_effect: Share = 0.03
+    min_effect: Fraction = 0.03
 
 
 class Verify(Table):
-    scenarios: AnyNumber[Word] | None = None
-    """Names, `quick` or `all`. None is `quick` for `run` and `all` for `verify`."""
+    scenarios: ZeroOrMore[LowerCase] | None = None
+    """Lists scenarios by name, or `quick` or `all`. None means `quick` for `run` and `all` for `verify`."""
     world_size: OneOrMore[WorldSize] | None = None
-    """None is the world sizes of the timed cases for `run`, and 1, 2 and 3 for `verify`."""
+    """None means the world sizes of the timed cases for `run`, and 1, 2 and 3 for `verify`."""
     shrink_seconds: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)] = 5.0
 
 
@@ -100,16 +104,16 @@ class Profiling(Table):
 
 
 class Gate(Table):
-    threshold: Share = 0.05
+    threshold: Fraction = 0.05
     budget_seconds: Seconds = 120.0
-    """For the further launches that inconclusive cases get."""
+    """Limits the time for the further launches that inconclusive cases get."""
 
 
 class Selection(Table):
-    """What a `[[study]]` may set for itself."""
+    """The keys that may be set both at the top level and in a `[[study]]`."""
 
     metrics: Metrics | None = None
-    """None is those that the plug-ins implement, or else accuracy and MSE."""
+    """None means the metrics that the plug-ins implement, or else accuracy and MSE."""
     impls: OneOrMore[str] | None = None
     baseline: str = "torchmetrics"
     predictions: Path | None = None
@@ -123,8 +127,8 @@ class Study(Selection):
 
 
 class Config(Selection):
-    plugins: AnyNumber[Path] = []
-    allow_failures: AnyNumber[str] = []
+    plugins: ZeroOrMore[Path] = []
+    allow_failures: ZeroOrMore[str] = []
     device: Device = "auto"
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
     timeout: Seconds = 60.0
@@ -132,18 +136,13 @@ class Config(Selection):
     verify: Verify = Verify()
     profile: Profiling = Profiling()
     gate: Gate = Gate()
-    study: AnyNumber[Study] = []
+    study: ZeroOrMore[Study] = []
 
     def studies(self) -> list[Study]:
-        """Each `[[study]]`, with what it leaves unset taken from the top level; else the top level alone."""
-        shared = {name: getattr(self, name) for name in Selection.model_fields}
-        return [
-            study.model_copy(
-                update={
-                    **{name: value for name, value in shared.items() if name not in study.model_fields_set},
-                    "axes": self.axes.model_copy(update=study.axes.model_dump(exclude_unset=True)),
-                    "timing": self.timing.model_copy(update=study.timing.model_dump(exclude_unset=True)),
-                }
-            )
-            for study in self.study or [Study()]
-        ]
+        """Return each `[[study]]` with its unset keys taken from the top level, or else the top level."""
+        inherited = Study().model_copy(update={name: getattr(self, name) for name in Selection.model_fields})
+        studies = []
+        for own in self.study or [Study()]:
+            axes, timing = self.axes.overridden_by(own.axes), self.timing.overridden_by(own.timing)
+            studies.append(inherited.overridden_by(own).model_copy(update={"axes": axes, "timing": timing}))
+        return studies

@@ -1,7 +1,7 @@
-"""`make calibrate`: how often the gate and `run`'s intervals are wrong on this machine.
+"""`make calibrate`: measures how often the gate and `run`'s confidence intervals are wrong on this machine.
 
-Every trial goes through the code and the default config of the real commands. Most share this process and its
-fork server, which saves importing torch for each; some are the whole command, to show what a user waits for.
+Every trial uses the code and the default config of the real commands. Most share this process and its fork
+server, which saves importing torch each time. Some run the whole command, to show how long a user waits.
 """
 
 import math
@@ -12,13 +12,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import Annotated
 
-import typer
 from rich.console import Console
+from typer import Option, echo, run
 
 from .. import config, study, timing
 from ..analysis.estimates import Mean
@@ -57,7 +57,7 @@ for name in ("mine", "twin"):
 _WHOLE_COMMAND_EVERY = 8
 _TARGET_SECONDS = 45
 
-Finding = tuple[bool, str]
+TargetResult = tuple[bool, str]
 """Whether a target was met, and a sentence with the figures."""
 
 
@@ -70,34 +70,26 @@ class Part(StrEnum):
 _TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.INTERVALS: 40}
 
 
-class Experiment(Protocol):
-    def run(self, trial: int) -> str:
-        """One trial, told in a line."""
-
-    def findings(self) -> list[Finding]:
-        """From the trials so far."""
-
-
 @dataclass(frozen=True)
 class Trial:
     judgement: Judgement
     first_launches: list[float]
-    """Of `update`. Whether more launches follow depends on these, so all would be a biased sample."""
+    """The log ratios of `update`. Later launches depend on these, so they would bias the sample."""
     seconds: float
     whole_command: bool
 
 
-class Checks:
-    """Of a plug-in against a base from which it differs by a planted slowdown, which may be none."""
+class GateExperiment:
+    """Runs `check` on a plug-in that is slower than its base by the fraction `slowdown`, which may be 0."""
 
     def __init__(self, folder: Path, slowdown: float, workloads: list[str]) -> None:
         self.trials: list[Trial] = []
         self._slowdown = slowdown
         self._base, self._plugin = _write(folder / "base", 0.0).parent, _write(folder / "work", slowdown)
         self._request = _request(self._plugin, ["mine"], workloads)
-        if slowdown:  # Only a time can be a catch, and the other stages would add minutes in all.
+        if slowdown:  # Only timing can catch a slowdown, and the other stages would add minutes.
             times_only = {"verify": Verify(scenarios=[]), "profile": Profiling(enabled=False)}
-            self._request = replace(self._request, config=self._request.config.model_copy(update=times_only))
+            self._request = self._request.with_config(**times_only)
 
     def run(self, trial: int) -> str:
         out, whole = self._base.parent / str(trial), not self._slowdown and trial % _WHOLE_COMMAND_EVERY == 0
@@ -121,10 +113,10 @@ class Checks:
         verdict = f"{'passed' if judgement.ok else 'failed'} in {seconds:.1f} s{' with start-up' * whole}"
         return f"{verdict}: {', '.join([*shown, *judgement.problems])}"
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[TargetResult]:
         if not self.trials:
             return []
-        return [self._catches()] if self._slowdown else [self._alarms(), self._time()]
+        return [self._catches()] if self._slowdown else [self._false_alarms(), self._time()]
 
     def _command(self, out: Path) -> None:
         words = ["check", "--plugin", self._plugin, "--impl", "mine", "--base", self._base, "--out", out]
@@ -133,27 +125,27 @@ class Checks:
         if not (out / "gate.json").exists():
             raise RuntimeError(f"metricbench check ended with {done.returncode}: {done.stderr}")
 
-    def _alarms(self) -> Finding:
+    def _false_alarms(self) -> TargetResult:
         alarms = sum(not trial.judgement.ok for trial in self.trials)
-        unsettled = sum(bool(trial.judgement.tally["inconclusive"]) for trial in self.trials)
+        inconclusive = sum(bool(trial.judgement.tally["inconclusive"]) for trial in self.trials)
         return alarms <= len(self.trials) // 40, (
             f"Identical code: {alarms} false alarms in {len(self.trials)} checks (target: at most 1 in 40); "
-            f"{unsettled} left something inconclusive."
+            f"{inconclusive} left something inconclusive."
         )
 
-    def _catches(self) -> Finding:
-        caught = [
+    def _catches(self) -> TargetResult:
+        caught = sum(
             any(check.outcome == "slower" and check.what == "update" for check in trial.judgement.checks)
             for trial in self.trials
-        ]
+        )
         launches = [ratio for trial in self.trials for ratio in trial.first_launches]
         size = Mean.of(launches or [math.nan]).estimate().exp()
-        return sum(caught) >= 0.9 * len(caught), (
+        return caught >= 0.9 * len(self.trials), (
             f"Planted {self._slowdown:.0%}, measured as {units.ratio(size.value, *size.interval or ())}: "
-            f"caught in {sum(caught)} of {len(caught)} checks (target: 18 of 20)."
+            f"caught in {caught} of {len(self.trials)} checks (target: 18 of 20)."
         )
 
-    def _time(self) -> Finding:
+    def _time(self) -> TargetResult:
         whole = [trial.seconds for trial in self.trials if trial.whole_command]
         shared = [trial.seconds for trial in self.trials if not trial.whole_command]
         rest = f" Without start-up: {_spread(shared)}." if shared else ""
@@ -163,13 +155,12 @@ class Checks:
         )
 
 
-class Intervals:
-    """Those that `run` gives for two names of one implementation."""
+class CoverageExperiment:
+    """Times one implementation under two names, and counts how often `run`'s intervals contain 1.0."""
 
     def __init__(self, folder: Path, workloads: list[str]) -> None:
         self._setup = study.set_up(_request(_write(folder, 0.0), ["mine", "twin"], workloads))
-        self._covered: Counter[str] = Counter()
-        self._trials = 0
+        self._counts: Counter[str] = Counter()
 
     def run(self, trial: int) -> str:
         setup, cases = self._setup, self._setup.plan.cases
@@ -179,58 +170,54 @@ class Intervals:
         twin = ranking.entry("twin")
         speedups = {phase: one.speedup for phase, one in twin.phases.items() if one.speedup} if twin else {}
         hits = [p for p, one in speedups.items() if one.interval and one.interval[0] <= 1 <= one.interval[1]]
-        self._covered.update([*hits, *["all"] * (len(hits) == len(PHASES))])
-        self._trials += 1
+        outcome = "covered" if len(hits) == len(PHASES) else "missed"
+        self._counts.update([*hits, outcome])
         shown = (f"{phase} {units.ratio(one.value, *one.interval or ())}" for phase, one in speedups.items())
-        return f"{'covered' if len(hits) == len(PHASES) else 'missed'}: {case.id}: {', '.join(shown)}"
+        return f"{outcome}: {case.id}: {', '.join(shown)}"
 
-    def findings(self) -> list[Finding]:
-        covered, trials = self._covered, self._trials
+    def findings(self) -> list[TargetResult]:
+        covered, trials = self._counts["covered"], self._counts["covered"] + self._counts["missed"]
         sentence = (
-            f"Identical implementations: the intervals of all phases covered 1.0 in {covered['all']} of "
-            f"{trials} trials (target: 36 of 40); {', '.join(f'{p} in {covered[p]}' for p in PHASES)}."
+            f"Identical implementations: the intervals of all phases covered 1.0 in {covered} of "
+            f"{trials} trials (target: 36 of 40); {', '.join(f'{p} in {self._counts[p]}' for p in PHASES)}."
         )
-        return [(covered["all"] >= 0.9 * trials, sentence)] if trials else []
+        return [(covered >= 0.9 * trials, sentence)] if trials else []
 
 
 def main(
-    part: Annotated[list[Part] | None, typer.Option(help="Run only this part; repeatable.")] = None,
-    trials: Annotated[int | None, typer.Option(min=1, help="Of each part. Default: 40, 20 and 40.")] = None,
-    slowdown: Annotated[float, typer.Option(min=0.01, help="What is planted, as a share.")] = 0.1,
-    workload: Annotated[list[str] | None, typer.Option(help="Except in whole commands; repeatable.")] = None,
-    minutes: Annotated[float, typer.Option(min=0, help="Start no trial after this long.")] = 28.0,
+    part: Annotated[list[Part] | None, Option(help="Run only this part; repeatable.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="Trials per part. Default: 40, 20 and 40.")] = None,
+    slowdown: Annotated[float, Option(min=0.01, help="The slowdown to plant, as a fraction.")] = 0.1,
+    workload: Annotated[list[str] | None, Option(help="Whole commands ignore this; repeatable.")] = None,
+    minutes: Annotated[float, Option(min=0, help="Start no trial after this long.")] = 28.0,
 ) -> None:
     """Measure false alarms, catches and coverage. Exits with 1 if a target is missed or time runs out."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     counts = {each: trials or _TRIALS[each] for each in part or Part}
-    # The parts advance together, so each meets all the machine's moods and an early end leaves some of each.
-    schedule = sorted(
-        (trial / count, each, trial) for each, count in counts.items() for trial in range(count)
-    )
+    # Interleave the parts, so that all see the same changes in load and an early end leaves some of each.
+    schedule = sorted((trial / counts[each], each, trial) for each in counts for trial in range(counts[each]))
     start, done = time.monotonic(), 0
     with tempfile.TemporaryDirectory(prefix="metricbench-calibration-") as scratch:
-        experiments = {
-            each: _experiment(each, Path(scratch, each), slowdown, workload or []) for each in counts
-        }
+        experiments: dict[Part, GateExperiment | CoverageExperiment] = {}
+        for each in counts:
+            folder, planted = Path(scratch, each), slowdown if each is Part.PLANTED else 0.0
+            if each is Part.INTERVALS:
+                experiments[each] = CoverageExperiment(folder, workload or [])
+            else:
+                experiments[each] = GateExperiment(folder, planted, workload or [])
         try:
             for _, each, trial in schedule:
                 if time.monotonic() - start > 60 * minutes:
                     break
                 line = experiments[each].run(trial)
                 done += 1
-                _say(f"{(time.monotonic() - start) / 60:4.1f} min  {each} {trial + 1}/{counts[each]}: {line}")
+                echo(f"{(time.monotonic() - start) / 60:4.1f} min  {each} {trial + 1}/{counts[each]}: {line}")
         finally:
             findings = [finding for one in experiments.values() for finding in one.findings()]
-            _say(f"\n{done} of {len(schedule)} trials in {(time.monotonic() - start) / 60:.1f} minutes")
+            echo(f"\n{done} of {len(schedule)} trials in {(time.monotonic() - start) / 60:.1f} minutes")
             for met, sentence in findings:
-                _say(f"{'met' if met else 'MISSED':7}{sentence}")
+                echo(f"{'met' if met else 'MISSED':7}{sentence}")
     sys.exit(0 if done == len(schedule) and all(met for met, _ in findings) else 1)
-
-
-def _experiment(part: Part, folder: Path, slowdown: float, workloads: list[str]) -> Experiment:
-    if part is Part.INTERVALS:
-        return Intervals(folder, workloads)
-    return Checks(folder, slowdown if part is Part.PLANTED else 0.0, workloads)
 
 
 def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Request:
@@ -238,7 +225,7 @@ def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Req
 
 
 def _first_launches(base: Run, new: Run) -> list[float]:
-    """In `metric-only`, where no model dilutes the plant."""
+    """Return the log ratios of the planned launches in `metric-only`, where no model dilutes a slowdown."""
     before, after = (collect(run.records.timings) for run in (base, new))
     ratios = []
     for key in before.keys() & after.keys():
@@ -258,9 +245,5 @@ def _write(folder: Path, slowdown: float) -> Path:
     return plugin
 
 
-def _say(text: str) -> None:
-    print(text, flush=True)
-
-
 if __name__ == "__main__":
-    typer.run(main)
+    run(main)

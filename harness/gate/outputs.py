@@ -1,4 +1,4 @@
-"""The gate's result for a terminal, a pull request, a CI server's test tab and a script."""
+"""Shows the gate's result in a terminal, and writes it as Markdown, JUnit XML and JSON."""
 
 import json
 from collections.abc import Iterable
@@ -29,6 +29,7 @@ _COLOURS = {"slower": "bold red", "inconclusive": "yellow", "faster": "green"}
 
 
 def check_free(out: Path, *folders: str) -> None:
+    """Raise `UsageError` if `out` is a file, or already holds results or one of `folders`."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out}: is a file. Give a folder as --out.")
     for name in (MARKDOWN, JUNIT, JSON, MANIFEST, *folders):
@@ -56,23 +57,20 @@ def show(result: Result, console: Console) -> None:
         console.print(Text(f"\n{heading}", style="bold"))
         for line in lines:
             console.print(Text(f"  {escape.printable(line)}"), soft_wrap=True)
-    verdict = escape.printable(f"{result.headline}. {result.tally}")
-    console.print(
-        Text(f"\n{verdict}", style="bold green" if result.judgement.ok else "bold red"), soft_wrap=True
-    )
+    verdict = escape.printable(f"{result.headline}. {result.totals}")
+    style = "bold green" if result.judgement.ok else "bold red"
+    console.print(Text(f"\n{verdict}", style=style), soft_wrap=True)
 
 
 def markdown(result: Result) -> str:
-    parts = [f"## metricbench: {escape.markdown(result.headline)}", result.tally]
+    parts = [f"## metricbench: {escape.markdown(result.headline)}", result.totals]
     for heading, lines in sections(result.judgement):
         short = (line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]}…" for line in lines)
-        parts += [
-            f"### {heading}",
-            _within([f"- {escape.markdown(line)}" for line in short], _SECTION_CHARACTERS),
-        ]
+        bullets = [f"- {escape.markdown(line)}" for line in short]
+        parts += [f"### {heading}", _truncate(bullets, _SECTION_CHARACTERS)]
     if rows := time_rows(result.judgement):
         head = f"{_row(TIME_COLUMNS)}\n{'|---' * len(TIME_COLUMNS)}|"
-        table = f"{head}\n{_within([_row(row) for row in rows], _TABLE_CHARACTERS)}"
+        table = f"{head}\n{_truncate([_row(row) for row in rows], _TABLE_CHARACTERS)}"
         parts += ["<details><summary>All timings</summary>", table, "</details>"]
     return "\n\n".join(parts) + "\n"
 
@@ -140,7 +138,7 @@ def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(map(escape.markdown, cells))} |"
 
 
-def _within(lines: list[str], characters: int) -> str:
+def _truncate(lines: list[str], characters: int) -> str:
     for kept, line in enumerate(lines):
         characters -= len(line) + 1
         if characters < 0:

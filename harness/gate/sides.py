@@ -1,4 +1,4 @@
-"""The two sides of a check: the code that each loads, and one plan for both."""
+"""Sets up the two sides of a check: chooses the code that each loads, and plans the same cases for both."""
 
 import os
 import shutil
@@ -19,9 +19,9 @@ from ..study.setup import discover, make_manifest
 from ..workloads.specs import SPECS
 from . import export
 from .base import Base
-from .installs import Installs
+from .installs import InstalledCopies
 from .path_map import PathMap
-from .redirect import SideSources, load_watched
+from .redirect import SideSources, load_audited
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
 
@@ -29,17 +29,15 @@ _NAMES_SHOWN = 8
 
 
 def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setup, Setup], list[str]]:
-    """The base's set-up and the working tree's, with what a reader should know of them."""
+    """Return the set-ups of the base and the working tree, and notes on them for the summary."""
     notes = list(base.notes)
     python = python and _interpreter(python)
     plugins, old = tuple(request.config.plugins), _base_sources(request, base, python, notes)
     # A plug-in that only the base has is a regression to report. One that neither has is a mistake.
-    lost = [
-        one for one in plugins if not one.exists() and Path(base.path_map.translate(str(one))) in old.plugins
-    ]
-    kept = tuple(one for one in plugins if one not in lost)
+    in_base = [one for one in plugins if Path(base.path_map.translate(str(one))) in old.plugins]
+    kept = tuple(one for one in plugins if one.exists() or one not in in_base)
     new_launcher, new = discover(request, _new_sources(kept, old))
-    request = _configured(request, device=new.environment.device)
+    request = request.with_config(device=new.environment.device)
     try:
         old_launcher, before = discover(request, old, python)
         if isinstance(old, SideSources):
@@ -48,14 +46,16 @@ def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setu
         raise UsageError(f"the base {base.name} cannot be used: {error}") from None
     plan = make_plan(request, _union(before, new), "run")
     # Nobody reads the base's reproducers, and the counts need no traces.
-    request = _configured(request, profile=request.config.profile.model_copy(update={"traces": False}))
-    hasty = _configured(request, verify=request.config.verify.model_copy(update={"shrink_seconds": 0.0}))
-    base_setup = _setup(hasty, old_launcher, before, _with_absolute_data(plan))
+    request = request.with_config(profile=request.config.profile.model_copy(update={"traces": False}))
+    no_shrinking = request.config.verify.model_copy(update={"shrink_seconds": 0.0})
+    base_request = request.with_config(verify=no_shrinking)
+    base_setup = _setup(base_request, old_launcher, before, _with_absolute_data(plan))
     base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
     return (base_setup, _setup(request, new_launcher, new, plan)), notes
 
 
 def describe_changes(base: Manifest, new: Manifest) -> list[str]:
+    """Return notes on the versions and files that differ between the two sides."""
     old, now = base.environment.versions, new.environment.versions
     notes = [
         f"{name} is {old.get(name, 'absent')} on the base and {now.get(name, 'absent')} here."
@@ -64,22 +64,20 @@ def describe_changes(base: Manifest, new: Manifest) -> list[str]:
     ]
     if not (changed := changed_files(base.sources, new.sources)):
         return [*notes, "The code under test is identical in content on both sides."]
-    rest = len(changed) - _NAMES_SHOWN
-    return [
-        *notes,
-        f"Files that differ: {', '.join(changed[:_NAMES_SHOWN])}{f' and {rest} more' * (rest > 0)}.",
-    ]
+    rest = f" and {len(changed) - _NAMES_SHOWN} more" if len(changed) > _NAMES_SHOWN else ""
+    return [*notes, f"Files that differ: {', '.join(changed[:_NAMES_SHOWN])}{rest}."]
 
 
 def _interpreter(given: str) -> str:
     found = shutil.which(Path(given).expanduser())
     if found is None:
         raise UsageError(f'--base-python: "{given}" is no program. Name an environment\'s python.')
-    # Not resolved: a virtual environment's python is a link, and its environment goes by the link's place.
+    # Do not resolve it: a virtual environment's python is a link, whose location selects the environment.
     return os.path.abspath(found)  # noqa: PTH100
 
 
 def _base_sources(request: Request, base: Base, python: str | None, notes: list[str]) -> Sources:
+    """Choose the code that the base loads, adding to `notes`. Refuse a base that could only pass."""
     path_map, plugins = base.path_map, request.config.plugins
     if path_map.base == path_map.root:
         if python:
@@ -94,14 +92,14 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
             "checkout and not this one. Name your code with --plugin or in the config, or install from here."
         )
     copies = []
-    for plugin in _former_plugins(request, path_map, notes):
-        if (copy := _copy(plugin, path_map, python)).exists():
+    for plugin in _base_plugins(request, path_map, notes):
+        if (copy := _base_copy(plugin, path_map, python)).exists():
             copies.append(copy)
         else:
             notes.append(f"The base has no {shown_path(plugin)}.")
-    # Named even where both sides share them, so that both load them in the same way.
+    # Name the shipped implementations even if both sides share them, so that both load them the same way.
     impls = None if python else SHIPPED_FILE.parent
-    if path_map.holds(SHIPPED_FILE) and (copy := _copy(SHIPPED_FILE, path_map, python)).exists():
+    if path_map.holds(SHIPPED_FILE) and (copy := _base_copy(SHIPPED_FILE, path_map, python)).exists():
         impls = copy.parent
     elif not plugins and not copies and not python:
         raise UsageError(
@@ -112,7 +110,7 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
         impls = SHIPPED_FILE.parent
         path_map = replace(path_map, shared=(*path_map.shared, impls))
         notes.append(f"The base has no {shown_path(impls)}/, so both sides use the working tree's.")
-    installs = None if python else Installs.of(path_map)
+    installs = None if python else InstalledCopies.of(path_map)
     bytecode = base.scratch / "bytecode"
     return SideSources(
         tuple(copies), impls, side="base", path_map=path_map, installs=installs, bytecode=bytecode
@@ -123,13 +121,12 @@ def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
     impls = SHIPPED_FILE.parent
     if not isinstance(base, SideSources):
         return Sources(plugins, impls)
-    return replace(
-        base, plugins=plugins, impls_dir=impls, side="work", path_map=base.path_map.reversed(impls)
-    )
+    path_map = base.path_map.reversed(impls)
+    return replace(base, plugins=plugins, impls_dir=impls, side="work", path_map=path_map)
 
 
-def _former_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
-    """Those that the base's copy of the config lists, so that one which was moved or dropped is compared."""
+def _base_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
+    """List the plug-ins of the base's copy of the config, so that a moved or dropped one is compared."""
     if request.path is None or not path_map.holds(request.path):
         return request.config.plugins
     try:
@@ -144,7 +141,7 @@ def _former_plugins(request: Request, path_map: PathMap, notes: list[str]) -> li
 
 
 def _with_absolute_data(plan: Plan) -> Plan:
-    """The base works in a folder of its own, and must read the same predictions all the same."""
+    """Make the paths of saved predictions absolute, since the base runs in another working folder."""
     cases = [
         case.model_copy(update={"predictions": case.predictions and str(Path(case.predictions).resolve())})
         for case in plan.cases
@@ -152,7 +149,7 @@ def _with_absolute_data(plan: Plan) -> Plan:
     return replace(plan, cases=cases)
 
 
-def _copy(file: Path, path_map: PathMap, python: str | None) -> Path:
+def _base_copy(file: Path, path_map: PathMap, python: str | None) -> Path:
     if not path_map.holds(file):
         if python:
             return file
@@ -170,46 +167,45 @@ def _copy(file: Path, path_map: PathMap, python: str | None) -> Path:
 
 
 def _require_separation(launcher: Launcher, sources: SideSources) -> None:
-    """Imports are redirected, but there are other ways to run a file."""
+    """Refuse a base that runs a file of the working tree without importing it, as `runpy` can."""
+    launcher = launcher.replace(prepare=None, device="cpu")
     try:
-        (strays,) = launcher.replace(prepare=None, device="cpu").run(
-            1, load_watched, sources, distributed=False
-        )
+        (leaked,) = launcher.run(1, load_audited, sources, distributed=False)
     except JobFailed as failed:
         raise UsageError(failed.failure.reason) from None
-    if strays:
+    if leaked:
         raise UsageError(
-            f"it runs {strays[0]}, a file of the working tree. If a plug-in names that path, import the file "
+            f"it runs {leaked[0]}, a file of the working tree. If a plug-in names that path, import the file "
             "or find it from `__file__`. If it is part of torch or a metric library, give --base-python."
         )
 
 
 def _union(base: Inventory, new: Inventory) -> Inventory:
-    """What only one side has is planned too: it is either new or has stopped running."""
-    offers = {(offer.metric, offer.name): offer for offer in new.implementations}
+    """Merge the inventories. What only one side has is planned too: it is new, or has stopped running."""
+    infos = {(info.metric, info.name): info for info in new.implementations}
     for old in base.implementations:
-        offer = offers.setdefault((old.metric, old.name), old)
-        offers[old.metric, old.name] = replace(offer, syncs=tuple(dict.fromkeys(offer.syncs + old.syncs)))
+        info = infos.setdefault((old.metric, old.name), old)
+        infos[old.metric, old.name] = replace(info, syncs=tuple(dict.fromkeys(info.syncs + old.syncs)))
     return replace(
         new,
         definitions=base.definitions | new.definitions,
-        implementations=list(offers.values()),
+        implementations=list(infos.values()),
         workloads=base.workloads | new.workloads,
     )
 
 
 def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Plan) -> Setup:
-    """With the part of the plan that this side has the code for."""
-    offers = {(offer.metric, offer.name): offer for offer in inventory.implementations}
+    """Build one side's set-up, with the part of the plan that this side has the code for."""
+    infos = {(info.metric, info.name): info for info in inventory.implementations}
 
     def own(metric: str, contender: Contender) -> Contender | None:
-        offer = offers.get((metric, contender.impl))
-        if offer is None:
+        info = infos.get((metric, contender.impl))
+        if info is None:
             return None
         if contender.label == contender.impl:
             # No strategy was asked for, so each side runs its own default, which may be what changed.
-            return contender.model_copy(update={"sync": next(iter(offer.syncs), None)})
-        return contender if contender.sync in offer.syncs else None
+            return contender.model_copy(update={"sync": next(iter(info.syncs), None)})
+        return contender if contender.sync in info.syncs else None
 
     def narrowed(case: Case) -> Case:
         known = case.workload in SPECS or case.workload in inventory.workloads
@@ -224,7 +220,3 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
     ]
     plan = replace(plan, cases=cases, subjects=subjects)
     return Setup(request, launcher, inventory, plan, make_manifest(request, inventory, plan, "run"))
-
-
-def _configured(request: Request, **changes: object) -> Request:
-    return replace(request, config=request.config.model_copy(update=changes))

@@ -1,6 +1,7 @@
-"""What every output of the gate says, as plain text."""
+"""The gate's result, and the plain text that all its output formats share."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
@@ -27,33 +28,33 @@ class Result:
     def headline(self) -> str:
         if not self.judgement.ok:
             return f"Failed against {self.base_name}"
-        return f"Passed against {self.base_name}{self._reservation}"
+        return f"Passed against {self.base_name}{self._caveat}"
 
     @property
-    def _reservation(self) -> str:
-        """Many read the headline alone, so a pass that shows little must say so there."""
+    def _caveat(self) -> str:
+        """Qualify a pass that proves little, since many people read only the headline."""
         if not self.judgement.compared:
             return ", but nothing was compared"
-        if unsettled := self.judgement.tally["inconclusive"]:
-            return f", with {units.counted(unsettled, 'check')} inconclusive"
+        if inconclusive := self.judgement.tally["inconclusive"]:
+            return f", with {units.counted(inconclusive, 'check')} inconclusive"
         return ", whose code is identical" if self.identical else ""
 
     @property
-    def tally(self) -> str:
+    def totals(self) -> str:
         tally = self.judgement.tally
         parts = ", ".join(f"{tally[outcome]} {outcome}" for outcome in _ORDER if tally[outcome])
         return f"{units.counted(tally.total(), 'check')}{parts and ': '}{parts}."
 
 
 def sections(judgement: Judgement) -> list[tuple[str, list[str]]]:
-    """Headings with their lines. Checks that say the same of one implementation share a line."""
+    """Return the summary's headings and lines. Equal findings on one implementation share a line."""
     others = [check for check in judgement.checks if not judgement.fails(check)]
     changed = ("allowed", "known failure", "fixed", "decreased", "faster")
     found = [
         ("Why it fails", [*judgement.problems, *_lines(judgement.failures)]),
-        ("Inconclusive", _lines([check for check in others if check.outcome == "inconclusive"])),
-        ("New cases", _lines([check for check in others if check.outcome == "new"])),
-        ("Other findings", _lines([check for check in others if check.outcome in changed])),
+        ("Inconclusive", _lines(check for check in others if check.outcome == "inconclusive")),
+        ("New cases", _lines(check for check in others if check.outcome == "new")),
+        ("Other findings", _lines(check for check in others if check.outcome in changed)),
         ("Notes", list(judgement.notes)),
     ]
     return [(heading, lines) for heading, lines in found if lines]
@@ -79,32 +80,32 @@ def time_rows(judgement: Judgement) -> list[tuple[str, ...]]:
 def explain(check: Check) -> str:
     if (timing := check.timing) is None:
         return check.detail
-    measured = (
-        f"{_ratio(timing)} the base's time, from {units.counted(timing.launches, 'launch', 'launches')}"
-    )
+    launches = units.counted(timing.launches, "launch", "launches")
+    measured = f"{_ratio(timing)} the base's time, from {launches}"
     if check.outcome != "inconclusive":
         return f"{measured}; the threshold is {units.percent(timing.threshold)}"
     if timing.detectable is None:
         return f"{measured}, which can detect nothing"
-    return (
-        f"{measured}; only a slowdown of {units.percent(timing.detectable)} or more could have been detected"
-    )
+    detectable = units.percent(timing.detectable)
+    return f"{measured}; only a slowdown of {detectable} or more could have been detected"
 
 
-def _lines(checks: list[Check]) -> list[str]:
+def _lines(checks: Iterable[Check]) -> list[str]:
     places = defaultdict(list)
     for check in _worst_first(checks):
         subject = f"{check.outcome}: {check.contender} {check.metric}"
         places[subject, ": ".join(filter(None, (check.what, explain(check))))].append(check.where)
-    return [f"{subject} ({_some(where)}){text and ': '}{text}" for (subject, text), where in places.items()]
+    return [
+        f"{subject} ({_abridge(where)}){text and ': '}{text}" for (subject, text), where in places.items()
+    ]
 
 
-def _some(places: list[str]) -> str:
+def _abridge(places: list[str]) -> str:
     rest = len(places) - _PLACES_SHOWN
     return "; ".join(places[:_PLACES_SHOWN]) + (f"; and {rest} more" if rest > 0 else "")
 
 
-def _worst_first(checks: list[Check] | tuple[Check, ...]) -> list[Check]:
+def _worst_first(checks: Iterable[Check]) -> list[Check]:
     return sorted(checks, key=lambda check: _ORDER.index(check.outcome))
 
 

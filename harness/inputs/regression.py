@@ -61,7 +61,8 @@ class RegressionInputs(InputKind):
         if not catalogued:  # No regression metric of the catalogue goes by ranks, but a user's may.
             found["ties"] = [lambda preds, target: (preds.round() + 0.25, target.round())]
         else:
-            found |= {"perfect": [lambda preds, target: (target, target)], "zeros": [some_zeros]}
+            found["perfect"] = [lambda preds, target: (target, target)]
+            found["zeros"] = [some_zeros]
         return found
 
     def long_stream(self, params: Params) -> LongStream:

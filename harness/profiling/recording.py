@@ -1,4 +1,4 @@
-"""Runs torch's profiler, over a block of code or over the end of a real pass of a workload."""
+"""Runs torch's profiler over a block of code, or over the last steps of a workload."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -21,12 +21,11 @@ TRACED_UPDATES = 5
 
 
 def profiler(device: torch.device, *, memory: bool = False) -> profile:
-    return profile(
-        use_kineto=True, use_device="cuda" if device.type == "cuda" else None, profile_memory=memory
-    )
+    gpu = "cuda" if device.type == "cuda" else None
+    return profile(use_kineto=True, use_device=gpu, profile_memory=memory)
 
 
-def read(finished: profile) -> Trace:
+def read_trace(finished: profile) -> Trace:
     with TemporaryDirectory() as folder:
         file = Path(folder, "trace.json")
         finished.export_chrome_trace(str(file))
@@ -34,7 +33,7 @@ def read(finished: profile) -> Trace:
 
 
 class Tracer(Observer):
-    """Records the last few steps of a pass's first epoch, and the compute that follows them."""
+    """Records the last few steps of a workload's first epoch, and the `compute()` that follows them."""
 
     def __init__(self, rank: Rank, steps: int) -> None:
         self.profile = profiler(rank.device)
@@ -42,7 +41,7 @@ class Tracer(Observer):
         self._steps = steps
         self._numbers = count()
         self._started = self._finished = False
-        # Each closes spans that a hook has opened, and each lies within the one before.
+        # Spans open in one hook and close in another. These stacks hold them, from the outermost inwards.
         self._recording, self._phase, self._step = ExitStack(), ExitStack(), ExitStack()
 
     def follow(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -63,7 +62,7 @@ class Tracer(Observer):
 
     def start(self, phase: Phase) -> None:
         if phase == "compute" and not self._finished:
-            self._meet()
+            self._untraced_barrier()
             self._open_step(self._phase)
             self._phase.enter_context(record_function(COMPUTE))
 
@@ -76,7 +75,7 @@ class Tracer(Observer):
 
     def finish(self, value: Any) -> None:
         if not self._finished:
-            # HolisticTraceAnalysis drops the last step.
+            # HolisticTraceAnalysis drops the last step, so add an empty one.
             self._open_step(self._recording)
             self._recording.close()
             self._finished = True
@@ -91,8 +90,8 @@ class Tracer(Observer):
     def _open_step(self, within: ExitStack) -> None:
         within.enter_context(record_function(f"ProfilerStep#{next(self._numbers)}"))
 
-    def _meet(self) -> None:
-        """Ranks start compute together, as when they are timed. The trace does not show this barrier."""
+    def _untraced_barrier(self) -> None:
+        """Make the ranks start `compute()` together, as when they are timed, without tracing the wait."""
         torch._C._autograd._enable_record_function(False)
         try:
             self._rank.barrier()

@@ -1,4 +1,4 @@
-"""How much a metric holds, and whether that grows."""
+"""Measures how many bytes a metric holds, and whether that number grows."""
 
 import ctypes
 import gc
@@ -15,43 +15,46 @@ import torch
 from ..plugins.contract import Context
 
 _NUMBER_BYTES = 8
-"""For a Python number of any size, so that a counter that gains a digit has not grown."""
-_SHARED = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, str, bool)
-"""What is no state of a metric, or leads on to the rest of the process."""
+"""Every Python number counts as this many bytes, so that a counter that gains a digit has not grown."""
+_NOT_STATE = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, str, bool)
+"""The search skips these types: they are not metric state, or they refer to the rest of the process."""
 
 
 def state_bytes(metric: object) -> int:
-    """The bytes of all tensors, arrays and numbers that can be reached from `metric`, shared ones once."""
+    """Add up the bytes of all tensors, arrays and numbers reachable from `metric`, counting each once."""
     total = 0
-    seen: dict[int, object] = {}  # keeps what it has seen alive, so that no id is used twice
+    seen: dict[int, object] = {}  # Holds the objects alive, so that no id is reused.
     pending = [metric]
     while pending:
         item = pending.pop()
-        if isinstance(item, _SHARED) or id(item) in seen:
+        if isinstance(item, _NOT_STATE) or id(item) in seen:
             continue
         if type(item) in (float, int) or isinstance(item, Number):
             total += _NUMBER_BYTES
             continue
         seen[id(item)] = item
-        size, parts = _open(item)
+        size, parts = _size_and_parts(item)
         total += size
         pending += parts
     return total
 
 
 def growth(quarter: int, half: int, whole: int) -> int:
-    """The bytes gained in the second half of a stream, from the sizes after a quarter, a half and all of it.
+    """Return the bytes that a state gained in the second half of a series of updates.
 
-    A bounded state has filled up by then, and one that shrank on the way is a buffer that gets emptied.
+    The arguments are its sizes after a quarter, a half and all of them. A bounded state is full by half-way,
+    and one that shrank before then is a buffer that gets emptied, so neither counts as growing.
     """
     return max(whole - half, 0) if half >= quarter else 0
 
 
-def _open(item: object) -> tuple[int, Iterable[object]]:
-    """An object's own bytes, and what it refers to."""
+def _size_and_parts(item: object) -> tuple[int, Iterable[object]]:
+    """Return an object's own bytes, and the objects that it refers to."""
     if isinstance(item, torch.Tensor):
+        if item.is_sparse:
+            return 0, [item._indices(), item._values()]
         # A view keeps the whole of its storage alive.
-        return 0, [item._indices(), item._values()] if item.is_sparse else [_storage(item)]
+        return 0, [item.untyped_storage() if item.layout == torch.strided else item.values()]
     if isinstance(item, torch.UntypedStorage):
         return item.nbytes(), []
     if isinstance(item, np.ndarray):
@@ -65,7 +68,3 @@ def _open(item: object) -> tuple[int, Iterable[object]]:
     if isinstance(item, BuiltinFunctionType):
         return 0, [item.__self__]
     return 0, gc.get_referents(item)
-
-
-def _storage(tensor: torch.Tensor) -> object:
-    return tensor.untyped_storage() if tensor.layout == torch.strided else tensor.values()

@@ -1,4 +1,4 @@
-"""The log of host synchronisations, which the stand-in device and a real GPU fill by the same rule.
+"""Logs host synchronisations, by the same rule on the fake CUDA device and on a real GPU.
 
 A synchronisation is one call into torch that makes the host wait for the device. It counts once however
 often it waits inside, since the first wait has already emptied the device's queue.
@@ -21,18 +21,18 @@ _CUDA_WARNING = "called a synchronizing CUDA operation"
 
 
 class SyncLog(TorchFunctionMode):
-    """Sees each call into torch, but not the calls that it makes in turn."""
+    """Intercepts each call from Python into torch, but not the calls that torch then makes itself."""
 
     def __init__(self) -> None:
         super().__init__()
         self.syncs: list[CallSite] = []
         self.reads: list[CallSite] = []
-        """Calls that hand a tensor's values to Python or NumPy, on whatever device."""
+        """The calls that handed a tensor's values to Python or NumPy, on any device."""
         self._call: str | None = None
         self._waited = False
 
-    def waited(self, operation: str) -> None:
-        """`operation` names the wait only if no call from Python is under way, as in TorchScript."""
+    def log_wait(self, operation: str) -> None:
+        """Log a wait under the name of the current call, or as `operation` if there is none (TorchScript)."""
         if self._call is None or not self._waited:
             self._waited = True
             self.syncs.append(current_site(self._call or operation))
@@ -58,12 +58,12 @@ class SyncLog(TorchFunctionMode):
         finally:
             self._call = None
 
-    def counting(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function`, which does nothing but wait, with each call of it logged."""
+    def wrap_wait(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a function that only waits, such as `torch.cuda.synchronize`, so that each call is logged."""
 
         def wait(*args: Any, **kwargs: Any) -> Any:
             with self._calling("synchronize"):
-                self.waited("synchronize")
+                self.log_wait("synchronize")
                 return function(*args, **kwargs)
 
         return wait
@@ -76,14 +76,13 @@ def measured_syncs() -> Iterator[SyncLog]:
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if _CUDA_WARNING in str(message):
-            log.waited("synchronize")
+            log.log_wait("synchronize")
 
     with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
-        warnings.simplefilter("always")
+        stack.enter_context(warnings.catch_warnings(action="always"))
         stack.enter_context(patch.object(warnings, "showwarning", show))
         for owner in (torch.cuda, torch.accelerator, torch.cuda.Event):
-            stack.enter_context(patch.object(owner, "synchronize", log.counting(owner.synchronize)))
+            stack.enter_context(patch.object(owner, "synchronize", log.wrap_wait(owner.synchronize)))
         stack.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
         torch.cuda.set_sync_debug_mode("warn")
         with log:

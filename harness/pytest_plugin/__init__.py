@@ -31,22 +31,20 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
         metafunc.parametrize(_VERDICTS, scenarios.names(test), indirect=True)
     elif any(marker.name == _MARKER for marker in test.own_markers):
-        reason = (
-            f"{test.name} is marked {_MARKER} but would verify nothing. Give it the argument {_VERDICTS}."
-        )
-        pytest.fail(reason, pytrace=False)
+        reason = f"{test.name} is marked {_MARKER} but would verify nothing."
+        pytest.fail(f"{reason} Give it the argument {_VERDICTS}.", pytrace=False)
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
     if _BENCHMARK in getattr(item, "fixturenames", ()):
         from . import benchmarks
 
-        benchmarks.lend_clock(item)
+        benchmarks.install_clock(item)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """Not in the fixture, where a finding would count as an error in setting up, and not as a failure."""
+    """Judge the verdicts here. In the fixture, a finding would count as a set-up error, not a failure."""
     if _VERDICTS in getattr(item, "funcargs", ()):
         from . import scenarios
 
@@ -57,7 +55,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 def metric_verdicts(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> list[Verdict]:
-    """Makes one test a scenario, and gives its verdicts. The body runs only if the metric has passed."""
+    """Repeat the test for each scenario, and give its verdicts. The body runs only if the metric passed."""
     from . import scenarios
 
     return scenarios.verdicts(request.node, tmp_path_factory)

@@ -1,4 +1,4 @@
-"""Hands samples that were taken on the ranks to pytest-benchmark's own fixture, unchanged."""
+"""Implements `metric_benchmark`: times a metric on ranks, and replays the samples to pytest-benchmark."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ _TIMING = tuple(name for name in Timing.model_fields if name != "min_effect")
 _SELECTION = ("plugins", "predictions", "device")
 
 
-class _Clock:
-    """Stands at 0 when pytest-benchmark starts a round, and at the next sample when it ends it."""
+class _SampleClock:
+    """A fake timer. It reads 0 when pytest-benchmark starts a round, and the next sample when it ends it."""
 
     def __init__(self) -> None:
         self.now = 0.0
@@ -31,13 +31,13 @@ class _Clock:
         return self.now
 
 
-_CLOCK = pytest.StashKey[_Clock]()
+_CLOCK = pytest.StashKey[_SampleClock]()
 _TIMED = pytest.StashKey[dict[str, tuple[Case, Records]]]()
 
 
-def lend_clock(test: pytest.Item) -> None:
-    """The marker is pytest-benchmark's public way to take another timer."""
-    clock = test.stash[_CLOCK] = _Clock()
+def install_clock(test: pytest.Item) -> None:
+    """Give the test a fake timer through the `benchmark` marker, pytest-benchmark's public way to set one."""
+    clock = test.stash[_CLOCK] = _SampleClock()
     options = marker.kwargs if (marker := test.get_closest_marker("benchmark")) else {}
     test.add_marker(pytest.mark.benchmark(**{**options, "timer": clock.slowest_rank}), append=False)
 
@@ -55,7 +55,7 @@ class MetricBenchmark:
         `settings` are `plugins`, `predictions`, `device`, and one value for any key of a config's
         `[axes]` or `[timing]`. Tests that differ only in `phase` share their launches.
         """
-        # Disabled, as under xdist, a benchmark is run once as a test.
+        # When benchmarks are disabled, as under xdist, one round still runs as a test.
         settings |= {"launches": 1, "rounds": 1} if self.benchmark.disabled else {}
         timed = self.test.session.stash.setdefault(_TIMED, {})
         key = repr((self.test.path, metric, impl, sorted(settings.items())))
@@ -76,13 +76,17 @@ class MetricBenchmark:
         def picked(names: tuple[str, ...]) -> dict[str, Any]:
             return {name: settings[name] for name in names if name in settings}
 
-        usual = {"world_size": 1, "workload": "predictions" if "predictions" in settings else "metric-only"}
-        tables = {"axes": usual | picked(_AXES), "timing": picked(_TIMING)}
+        defaults = {
+            "world_size": 1,
+            "workload": "predictions" if "predictions" in settings else "metric-only",
+        }
+        tables = {"axes": defaults | picked(_AXES), "timing": picked(_TIMING)}
         chosen = validate(tables, lambda location: str(location[1]))
         request = make_request(self.test, metrics=[metric], impls=[impl], **picked(_SELECTION))
         study = request.config.study[0].model_copy(update={"axes": chosen.axes, "timing": chosen.timing})
-        config = request.config.model_copy(update={"study": [study]})
-        setup = set_up_for(self.test, replace(request, config=config, name="metric_benchmark"), "run")
+        setup = set_up_for(
+            self.test, replace(request.with_config(study=[study]), name="metric_benchmark"), "run"
+        )
 
         case, *others = setup.plan.cases
         contenders = tuple(one for one in case.contenders if one.role == "metric")

@@ -1,4 +1,4 @@
-"""One test a scenario. The tests of one marker share a run, which the first of them makes."""
+"""Implements `metric_verdicts`. Each scenario is a test, and a marker's first test runs them all."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +9,7 @@ from rich.console import Console
 
 from ..analysis import allowances, findings
 from ..config import Request
-from ..config.problems import dotted, validate
+from ..config.problems import key_path, validate
 from ..errors import UsageError, suggest
 from ..report.escape import printable
 from ..report.failures import reproduce
@@ -26,12 +26,13 @@ _RUNS = pytest.StashKey[dict[str, Run | UsageError]]()
 
 
 def names(test: pytest.Item) -> list[str]:
-    """The scenarios that a test asks for. No process starts for this, so collecting stays quick."""
+    """Return the scenarios that a test asks for. This starts no process, so collection stays quick."""
     with plain_errors():
         return choose_scenarios(_request(test), "all")
 
 
 def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict]:
+    """Return the verdicts of this test's scenario, running the marker's verification on first use."""
     runs = test.session.stash.setdefault(_RUNS, {})
     with plain_errors():
         if _scenario(test) is None:
@@ -43,7 +44,7 @@ def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict
                 runs[_key(test)] = error
         if isinstance(run := runs[_key(test)], UsageError):
             raise run
-    # A failure can be filed under a scenario that no test has asked for. The last test answers for it.
+    # A failure can be filed under a scenario that no test has asked for. The last test reports it.
     selected = _selected(test)
     return [
         verdict
@@ -54,12 +55,12 @@ def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict
 
 
 def judge(test: Any) -> None:
-    """Returns only if something passed and nothing failed."""
+    """Fail, xfail or skip the test by its verdicts. Return only if something passed and nothing failed."""
     run = test.session.stash[_RUNS][_key(test)]
     found: list[Verdict] = test.funcargs[_FIXTURE]
     grouped = findings.group(found)
     if failures := [finding for finding in grouped if not finding.allowed]:
-        lines = [line for finding in failures for line in _tell(finding, run, test)]
+        lines = [line for finding in failures for line in _describe(finding, run, test)]
         pytest.fail("\n".join(map(printable, lines)), pytrace=False)
     if grouped:
         pytest.xfail(printable("; ".join(f"{_headline(one)}: {one.first.reason}" for one in grouped)))
@@ -77,11 +78,11 @@ def _request(test: pytest.Item) -> Request:
     if len(marker.args) + ("config" in marker.kwargs) > 1:
         raise UsageError('the marker takes one config, and the rest by name, as in plugins="my_metrics.py".')
     arguments = dict(marker.kwargs)
-    allowed = validate({"allow_failures": arguments.pop("allow_failures", [])}, dotted).allow_failures
+    allowed = validate({"allow_failures": arguments.pop("allow_failures", [])}, key_path).allow_failures
     request = make_request(test, *marker.args, **arguments)
     allowed = [*allowed, *request.config.allow_failures]
     allowances.check(allowed)
-    return replace(request, config=request.config.model_copy(update={"allow_failures": allowed}))
+    return request.with_config(allow_failures=allowed)
 
 
 def _verify(test: pytest.Item, folders: pytest.TempPathFactory) -> Run:
@@ -98,10 +99,10 @@ def _verify(test: pytest.Item, folders: pytest.TempPathFactory) -> Run:
 
 
 def _check_subjects(setup: Setup) -> None:
-    """A test that fell back on the shipped implementations would pass, and say nothing of the user's."""
+    """Refuse to fall back on the shipped implementations, whose pass would say nothing of the user's."""
     if setup.request.given or setup.request.overrides.impls:
         return
-    users = {(offer.metric, offer.name) for offer in setup.inventory.implementations if not offer.shipped}
+    users = {(info.metric, info.name) for info in setup.inventory.implementations if not info.shipped}
     for subject in setup.plan.subjects:
         if (subject.metric.name, subject.contender.impl) not in users:
             which = f" of {subject.metric.name}" if users else ""
@@ -120,7 +121,7 @@ def _scenario(test: pytest.Item) -> str | None:
 
 
 def _selected(test: pytest.Item) -> list[str]:
-    """The scenarios of this marker that are left after `-k` and the like."""
+    """Return the scenarios of this test's marker that are still selected after `-k` and the like."""
     key = _key(test)
     return [name for other in test.session.items if (name := _scenario(other)) and _key(other) == key]
 
@@ -131,7 +132,7 @@ def _headline(finding: findings.Finding) -> str:
     return f"{first.status}  {first.contender}  {first.metric}  {ranks}, {first.scenario}"
 
 
-def _tell(finding: findings.Finding, run: Run, test: pytest.Item) -> Iterator[str]:
+def _describe(finding: findings.Finding, run: Run, test: pytest.Item) -> Iterator[str]:
     first = finding.first
     yield _headline(finding)
     yield from (f"  {line}" for line in findings.details(first))

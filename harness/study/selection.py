@@ -1,4 +1,4 @@
-"""From the names in a request to the metrics, contenders, workloads and scenarios that they mean."""
+"""Resolves the names in a request to metrics, contenders, workloads and scenarios."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -11,12 +11,12 @@ from ..verification.scenarios import NAMES, QUICK
 from ..workloads.specs import SPECS, USER_SPEC, WorkloadSpec
 from .inventory import Inventory
 
-_USUAL_METRICS = ("accuracy", "mse")
+_DEFAULT_METRICS = ("accuracy", "mse")
 
 
 @dataclass(frozen=True)
 class Selected:
-    """One metric of one study, with every name checked."""
+    """One metric of one study, with its names resolved. `place` says where the user asked for it."""
 
     study: Study
     study_index: int
@@ -28,7 +28,7 @@ class Selected:
 
 
 def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> list[Selected]:
-    """`only_plugins` leaves the shipped implementations out where a study names none."""
+    """Resolve each study's names. `only_plugins` prefers the user's implementations where none is named."""
     if taken := sorted(set(inventory.workloads) & set(SPECS)):
         raise UsageError(f'there already is a workload "{taken[0]}". Give yours another name.')
     studies = {
@@ -43,12 +43,7 @@ def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> lis
             metric,
             place,
             _contenders(request, inventory, index, metric.name, only_plugins),
-            _match(
-                study.baseline,
-                _impl_names(inventory),
-                "implementation",
-                request.place("baseline", study=index),
-            ),
+            _match_impl(inventory, study.baseline, request.place("baseline", study=index)),
             _workloads(request, inventory, index),
         )
         for index, study in studies.items()
@@ -60,18 +55,18 @@ def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> lis
     return [one for one in selected if one.contenders]
 
 
-def scenarios(request: Request, usual: str) -> list[str]:
+def scenarios(request: Request, default: str) -> list[str]:
     asked = request.config.verify.scenarios
     sets = {"quick": QUICK, "all": NAMES}
     chosen: set[str] = set()
-    for index, name in enumerate([usual] if asked is None else asked):
+    for index, name in enumerate([default] if asked is None else asked):
         name = _match(name, [*NAMES, *sets], "scenario", request.place("verify", "scenarios", index))
         chosen.update(sets.get(name, [name]))
     return [name for name in NAMES if name in chosen]
 
 
 def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
-    """Letter case, spaces around it, and `_` for `-` do not matter, unless they tell two names apart."""
+    """Return the known name that `name` means. Case, outer spaces and `_` for `-` matter only in a tie."""
 
     def loosely(text: str) -> str:
         return text.strip().lower().replace("_", "-")
@@ -83,15 +78,15 @@ def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
     raise UsageError(f'{place}: no {kind} "{name}". {suggest(name, known)}')
 
 
-def _impl_names(inventory: Inventory) -> set[str]:
-    return {offer.name for offer in inventory.implementations}
+def _match_impl(inventory: Inventory, name: str, place: str) -> str:
+    return _match(name, {info.name for info in inventory.implementations}, "implementation", place)
 
 
 def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tuple[MetricSpec, str]]:
     asked = request.config.study[study].metrics
     if asked is None:
-        users = [offer.metric for offer in inventory.implementations if not offer.shipped]
-        asked = [MetricSpec(name=name, label=name) for name in dict.fromkeys(users or _USUAL_METRICS)]
+        users = [info.metric for info in inventory.implementations if not info.shipped]
+        asked = [MetricSpec(name=name, label=name) for name in dict.fromkeys(users or _DEFAULT_METRICS)]
     for index, spec in enumerate(asked):
         place = request.place("metrics", index, study=study)
         name = _match(spec.name, [*inventory.definitions, "all"], "metric", place)
@@ -106,43 +101,37 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
             raise UsageError(f"{place}: {error}") from None
         if not spec.label.strip():
             raise UsageError(f"{place}: the label is empty.")
-        if name not in DEFINITIONS and not any(offer.metric == name for offer in inventory.implementations):
+        if name not in DEFINITIONS and not any(info.metric == name for info in inventory.implementations):
             raise UsageError(f"{place}: {name} has no implementation. Add one with @mb.implementation.")
-        yield (
-            spec.model_copy(update={"name": name, "label": name if spec.label == spec.name else spec.label}),
-            place,
-        )
+        label = name if spec.label == spec.name else spec.label
+        yield spec.model_copy(update={"name": name, "label": label}), place
 
 
 def _impls(request: Request, inventory: Inventory, study: int) -> dict[str, str]:
-    """The names that a study lists, each with its place."""
+    """Return the implementations that a study lists, each with the place where the user named it."""
     asked = request.config.study[study].impls or []
     places = [request.place("impls", index, study=study) for index in range(len(asked))]
-    known = _impl_names(inventory)
-    return {_match(name, known, "implementation", at): at for name, at in zip(asked, places, strict=True)}
+    return {_match_impl(inventory, name, place): place for name, place in zip(asked, places, strict=True)}
 
 
 def _contenders(
     request: Request, inventory: Inventory, study: int, metric: str, only_plugins: bool
 ) -> tuple[Contender, ...]:
-    offers = {offer.name: offer for offer in inventory.implementations if offer.metric == metric}
-    users = [name for name, offer in offers.items() if not offer.shipped]
-    names = _impls(request, inventory, study) or (users if only_plugins and users else offers)
-    strategies = {sync for offer in inventory.implementations for sync in offer.syncs}
+    infos = {info.name: info for info in inventory.implementations if info.metric == metric}
+    users = [name for name, info in infos.items() if not info.shipped]
+    names = _impls(request, inventory, study) or (users if only_plugins and users else infos)
+    strategies = {sync for info in inventory.implementations for sync in info.syncs}
     asked = [
         _match(sync, strategies, "sync strategy", request.place("axes", "sync", index, study=study))
         for index, sync in enumerate(request.config.study[study].axes.sync or ())
     ]
     contenders = []
-    for offer in (offers[name] for name in names if name in offers):
-        usual = list(offer.syncs[:1])
-        syncs = [sync for sync in dict.fromkeys(asked) if sync in offer.syncs] or usual
-        if syncs == usual:
-            contenders.append(Contender(label=offer.name, impl=offer.name, sync=next(iter(usual), None)))
-        else:
-            contenders += [
-                Contender(label=f"{offer.name} ({sync})", impl=offer.name, sync=sync) for sync in syncs
-            ]
+    for info in (infos[name] for name in names if name in infos):
+        default = list(info.syncs[:1])
+        syncs = [sync for sync in dict.fromkeys(asked) if sync in info.syncs] or default
+        for sync in syncs or (None,):
+            label = info.name if syncs == default else f"{info.name} ({sync})"
+            contenders.append(Contender(label=label, impl=info.name, sync=sync))
     return tuple(contenders)
 
 
@@ -163,7 +152,7 @@ def _check_labels(selected: list[Selected]) -> None:
 
 
 def _check_impls_take_part(request: Request, inventory: Inventory, selected: list[Selected]) -> None:
-    """A listed implementation that silently ran nothing would look as if it had passed."""
+    """Refuse a listed implementation that has none of the metrics, as it would seem to have passed."""
     if request.overrides.metrics and not request.overrides.impls:
         return
     running = {contender.impl for one in selected for contender in one.contenders}
@@ -171,8 +160,8 @@ def _check_impls_take_part(request: Request, inventory: Inventory, selected: lis
     for study in dict.fromkeys(one.study_index for one in selected):
         for name, place in _impls(request, inventory, study).items():
             if name not in running:
-                offered = sorted(offer.metric for offer in inventory.implementations if offer.name == name)
+                implemented = sorted(info.metric for info in inventory.implementations if info.name == name)
                 raise UsageError(
                     f'{place}: no implementation "{name}" of {" or ".join(metrics)}. '
-                    f"It implements: {', '.join(offered)}."
+                    f"It implements: {', '.join(implemented)}."
                 )

@@ -1,4 +1,4 @@
-"""Which rows of a dataset a rank gets, and how they reach the device."""
+"""Splits a dataset's rows among the ranks, and brings a rank's batches to its device."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Shard:
 
 
 def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
-    """Every `world_size`-th row. With padding, torch's own sampler makes all shards equally long."""
+    """Give this rank every `world_size`-th row. With `padding`, `DistributedSampler` evens out the sizes."""
     own = torch.arange(rows)[ctx.rank :: ctx.world_size]
     if not padding:
         return Shard(own, 0)
@@ -29,21 +29,18 @@ def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
 
 
 class LabelledImages:
-    """A shard in batches: waiting on the device, or copied there from a DataLoader at each step."""
+    """A shard's batches. They are on the device already, or with `case.loader` are copied at each step."""
 
     def __init__(self, images: Tensor, labels: Tensor, part: Shard, case: Case, device: torch.device) -> None:
         assert case.batch_size is not None
         self.padded_rows = part.padded_rows
         self._device = device
         self._batches: DataLoader[tuple[Tensor, ...]] | list[tuple[Tensor, Tensor]]
+        size = case.batch_size
         if case.loader:
-            self._batches = DataLoader(
-                TensorDataset(images, labels), case.batch_size, pin_memory=device.type == "cuda"
-            )
+            self._batches = DataLoader(TensorDataset(images, labels), size, pin_memory=device.type == "cuda")
         else:
-            spans = [
-                slice(start, start + case.batch_size) for start in range(0, len(labels), case.batch_size)
-            ]
+            spans = [slice(start, start + size) for start in range(0, len(labels), size)]
             self._batches = [(images[span].to(device), labels[span].to(device, copy=True)) for span in spans]
 
     def __len__(self) -> int:

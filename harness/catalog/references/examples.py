@@ -1,4 +1,4 @@
-"""The k rows with the most extreme losses. Nothing is calculated, so rows must come back as they went in."""
+"""References for the k rows with the highest or lowest loss, which a metric must return unchanged."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -16,18 +16,17 @@ KEYS = ("loss", "image", "reconstruction")
 
 @dataclass(frozen=True)
 class AnySelection(Expectation):
-    """The right losses in order, each with the payload of a different input row that has that loss."""
+    """Accepts any choice among tied rows: the right losses in order, each with a different row's images."""
 
     eligible: Counter[bytes] = field(kw_only=True)
-    """How often each row that may be chosen occurs, by fingerprint."""
+    """For the hash of each row that may be chosen, how often that row occurs in the input."""
 
     def _judge(self, computed: Any) -> Comparison:
         if mismatch := form_mismatch(computed, self.value):
             return Comparison(False, None, mismatch)
-        columns = [_stored(computed[key]) for key in KEYS]
-        losses = Expectation({"loss": _stored(self.value["loss"])}, tolerance=0.0).compare(
-            {"loss": columns[0]}
-        )
+        columns = [_as_float32(computed[key]) for key in KEYS]
+        exact = Expectation({"loss": _as_float32(self.value["loss"])}, tolerance=0.0)
+        losses = exact.compare({"loss": columns[0]})
         if not losses.passed:
             return losses
         unused = self.eligible.copy()
@@ -58,12 +57,12 @@ def _select(losses: NDArray[Any], image: Any, reconstruction: Any, chosen: NDArr
     eligible[chosen] = True
     return AnySelection(
         {key: column[chosen] for key, column in zip(KEYS, columns, strict=True)},
-        eligible=Counter(_fingerprints([_stored(column[eligible]) for column in columns])),
+        eligible=Counter(_fingerprints([_as_float32(column[eligible]) for column in columns])),
     )
 
 
-def _stored(values: Any) -> NDArray[np.float32]:
-    """As a float32 state would hold them, with one bit pattern for NaN and one for zero."""
+def _as_float32(values: Any) -> NDArray[np.float32]:
+    """Round values as a float32 state would, and give all NaNs one bit pattern and both zeros another."""
     narrow = np.asarray(values).astype(np.float32)
     return np.where(np.isnan(narrow), np.float32("nan"), narrow + np.float32(0))
 

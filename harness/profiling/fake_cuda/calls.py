@@ -1,4 +1,4 @@
-"""The stand-in device as Python sees it: its name, and the calls that never reach an operator."""
+"""Intercepts torch's Python functions for the fake CUDA device, including those that reach no operator."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -17,13 +17,13 @@ _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
 _RAW_MEMORY = {"data_ptr", "const_data_ptr", "untyped_storage", "storage", "__dlpack__"}
 
 
-class Calls(SyncLog):
-    """Renames the device on the way in and out, so that code which asks for `cuda` takes its GPU path."""
+class FakeCudaCalls(SyncLog):
+    """Turns `cuda` into `BACKING` in arguments and back in results, so that code takes its GPU path."""
 
     def call(self, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if func in (torch.device, torch._C._nn._parse_to):
             return func(*args, **kwargs)
-        kwargs = {key: _renamed(value) if key == "device" else value for key, value in kwargs.items()}
+        kwargs = {key: _to_backing(value) if key == "device" else value for key, value in kwargs.items()}
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         if func in _FROM_DATA:
@@ -31,7 +31,7 @@ class Calls(SyncLog):
         if func is torch.sparse_coo_tensor and isinstance(args[0], DeviceTensor):
             return self._sparse(*args, **kwargs)
         if func is Tensor.to:
-            return func(args[0], *map(_renamed, args[1:2]), *args[2:], **kwargs)
+            return func(args[0], *map(_to_backing, args[1:2]), *args[2:], **kwargs)
         if func is Tensor.cuda:
             return args[0].to(BACKING, non_blocking=kwargs.get("non_blocking", False))
         if func is Tensor.pin_memory:
@@ -54,25 +54,24 @@ class Calls(SyncLog):
         if name in ("tolist", "numpy", "__format__"):
             return func(tensor.detach().cpu(), *args[1:], **kwargs)
         if name == "new_tensor":
-            return self._from_data(
-                torch.tensor, *args[1:], **{"dtype": tensor.dtype, "device": BACKING, **kwargs}
-            )
+            defaults = {"dtype": tensor.dtype, "device": BACKING}
+            return self._from_data(torch.tensor, *args[1:], **{**defaults, **kwargs})
         if name == "to_dense" and tensor.held.is_sparse:
             return DeviceTensor(tensor.held.to_dense())
         if name in ("__getitem__", "__setitem__"):
-            # For CUDA, torch makes a number that is assigned into a tensor on the host.
+            # On CUDA, torch first turns an assigned number into a tensor on the host.
             values = [torch.tensor(one, dtype=tensor.dtype) if np.isscalar(one) else one for one in args[2:]]
             return func(tensor, _index(args[1]), *values)
         return func(*args, **kwargs)
 
     def _from_data(self, func: Callable[..., Tensor], data: Any, *args: Any, **kwargs: Any) -> Tensor:
-        """torch builds these on the host and copies them over where no mode can see it."""
+        """Build a tensor on the host and copy it over. torch's own copy would be invisible to a mode."""
         if isinstance(data, Tensor):
             target = kwargs.pop("device", None) or data.device
             made = data.to(target, kwargs.get("dtype", next(iter(args), None)))
             return made.detach().clone() if func is torch.tensor or kwargs.get("copy") else made
         if any(isinstance(leaf, DeviceTensor) for leaf in tree_leaves(data)):
-            data = _read(data)
+            data = _to_host(data)
         if kwargs.get("device") != BACKING:
             return func(data, *args, **kwargs)
         requires_grad = kwargs.pop("requires_grad", False)
@@ -80,7 +79,7 @@ class Calls(SyncLog):
 
     def _sparse(self, indices: DeviceTensor, values: DeviceTensor, size: Any = None, **kwargs: Any) -> Tensor:
         if size is None:
-            self.waited("sparse_coo_tensor")
+            self.log_wait("sparse_coo_tensor")
         kwargs.pop("device", None)
         return DeviceTensor(torch.sparse_coo_tensor(indices.held, values.held, size, **kwargs))
 
@@ -95,24 +94,23 @@ def _attribute(access: Any, tensor: DeviceTensor, *value: Any) -> Any:
     return result
 
 
-def _renamed(device: Any) -> Any:
+def _to_backing(device: Any) -> Any:
     if isinstance(device, torch.device):
         return BACKING if device.type == "cuda" else device
-    return (
-        BACKING if type(device) is int or (isinstance(device, str) and device.startswith("cuda")) else device
-    )
+    names_a_gpu = type(device) is int or (isinstance(device, str) and device.startswith("cuda"))
+    return BACKING if names_a_gpu else device
 
 
-def _read(data: Any) -> Any:
+def _to_host(data: Any) -> Any:
     if isinstance(data, list | tuple):
-        return [_read(item) for item in data]
+        return [_to_host(item) for item in data]
     return data.detach().cpu() if isinstance(data, Tensor) else data
 
 
 def _index(index: Any, outermost: bool = True) -> Any:
-    """Lists and arrays as host tensors, which the operator then copies to the device."""
+    """Turn the lists and arrays in an index into host tensors, which the operator copies to the device."""
     if isinstance(index, tuple) and outermost:
         return tuple(_index(part, outermost=False) for part in index)
     if isinstance(index, list | tuple | range | np.ndarray):
-        return torch.as_tensor(_read(index), dtype=None if len(index) else torch.int64)
+        return torch.as_tensor(_to_host(index), dtype=None if len(index) else torch.int64)
     return index

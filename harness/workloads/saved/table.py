@@ -72,7 +72,7 @@ def _decode(data: bytes) -> str:
         raise not_text
     # Files that were joined end to end each bring a byte-order mark; old Windows tools end one with Ctrl-Z.
     # Windows' code pages separate thousands by a no-break space or an apostrophe, with these two bytes.
-    return text.translate({0xFEFF: None, 0xDCA0: " ", 0xDC92: "'"}).rstrip("\x1a")
+    return text.translate({0xFEFF: None, 0xDCA0: "\xa0", 0xDC92: "’"}).rstrip("\x1a")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
