@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench check calibrate microbench gpu-check install-check scale-check test lint types
+.PHONY: bench check calibrate microbench gpu-check install-check scale-check test lint types tree
 
 bench: $(READY)
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -40,16 +40,19 @@ scale-check: $(READY)
 test: lint types
 	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)
 
-lint: $(READY)-dev
+lint: $(READY)-dev tree
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
+	PYTHONPATH=build/tree $(PYTHON) -c 'from importlinter.cli import lint_imports_command as main; main()' --no-cache
 
-# mypy cannot follow setuptools' package-dir, so it reads a tree of links under the installed names.
-types: $(READY)-dev
-	rm -rf build/types && mkdir -p build/types
-	cp -rs "$(CURDIR)/harness" build/types/metricbench
-	cp -rs "$(CURDIR)/impls" "$(CURDIR)/configs" build/types/metricbench/
-	MYPYPATH=build/types $(PYTHON) -m mypy -p metricbench
+types: $(READY)-dev tree
+	MYPYPATH=build/tree $(PYTHON) -m mypy -p metricbench
+
+# mypy and import-linter cannot follow setuptools' package-dir, so they read links under the installed names.
+tree:
+	rm -rf build/tree && mkdir -p build/tree
+	cp -rs "$(CURDIR)/harness" build/tree/metricbench
+	cp -rs "$(CURDIR)/impls" "$(CURDIR)/configs" build/tree/metricbench/
 
 $(READY): pyproject.toml .ci/constraints.txt
 	$(if $(PINS),test -x $(PYTHON) || python3 -m venv .venv)

@@ -156,9 +156,9 @@ def list_(plugins: options.Plugins = None) -> None:
 def doctor(plugins: options.Plugins = None, device: options.Device = None) -> None:
     """Say what this machine will skip, and how to enable it."""
     request = _request(locals(), fallback=None)
-    from .doctor import examine
+    from .doctor import diagnose
 
-    _exit(examine(request))
+    _exit(diagnose(request))
 
 
 def _request(arguments: Mapping[str, Any], fallback: str | None = "default") -> "Request":

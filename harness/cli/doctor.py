@@ -16,7 +16,7 @@ from ..study.smoke_tests import try_collective, try_implementation
 _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 
 
-def examine(request: Request) -> bool:
+def diagnose(request: Request) -> bool:
     """Print a line for each check, and return whether none is broken. A skipped one does not count."""
     launcher, inventory = discover(request)
     rows = [("two ranks", *_two_ranks(launcher))]

@@ -11,7 +11,7 @@ from ..errors import UsageError
 from ..report.escape import printable
 from ..store import Run
 from . import outputs
-from .wording import Result
+from .wording import GateResult
 
 
 def check(
@@ -30,10 +30,10 @@ def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, cons
     if out is not None:
         outputs.check_free(out)
     judgement = judge_stored(base_run, new_run, strict=strict)
-    return _report(Result(judgement, str(base_run.path), base_run, new_run), out, console)
+    return _report(GateResult(judgement, str(base_run.path), base_run, new_run), out, console)
 
 
-def _report(result: Result, out: Path | None, console: Console) -> bool:
+def _report(result: GateResult, out: Path | None, console: Console) -> bool:
     outputs.show(result, console)
     if out is not None:
         outputs.write(result, out)

@@ -17,7 +17,7 @@ from ..study.inventory import changed_files
 from . import outputs, sides
 from .base import open_base
 from .paired_timing import PairedSide, time_in_pairs
-from .wording import Result
+from .wording import GateResult
 
 _FOLDERS = ("base", "new")
 _SOMETHING_MISSING = {type_name(ImportError), type_name(FileNotFoundError)}
@@ -25,7 +25,7 @@ _SOMETHING_MISSING = {type_name(ImportError), type_name(FileNotFoundError)}
 
 def run_check(
     request: Request, *, base: str, base_python: str | None, strict: bool, out: Path | None, progress: Console
-) -> Result:
+) -> GateResult:
     if out is not None:
         outputs.check_free(out, *_FOLDERS)
     bias = INTERPRETER_BIAS if base_python else 0.0
@@ -50,7 +50,7 @@ def run_check(
         notes.append("The config switches profiling off, so no counts were compared.")
     judgement = judge_live(before, after, strict=strict, bias=bias, notes=notes)
     identical = not base_python and not changed_files(before.manifest.sources, after.manifest.sources)
-    return Result(judgement, found.name, before, after, identical)
+    return GateResult(judgement, found.name, before, after, identical)
 
 
 def _complete(setup: Setup, writer: RunWriter, side: PairedSide, progress: Console) -> Run:

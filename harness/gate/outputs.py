@@ -16,7 +16,7 @@ from ..errors import UsageError
 from ..report import escape
 from ..store import Run
 from ..store.records import MANIFEST
-from .wording import TIME_COLUMNS, Result, explain, sections, time_rows
+from .wording import TIME_COLUMNS, GateResult, explain, sections, time_rows
 
 MARKDOWN, JUNIT, JSON = "summary.md", "junit.xml", "gate.json"
 JSON_VERSION = 1
@@ -37,7 +37,7 @@ def check_free(out: Path, *folders: str) -> None:
             raise UsageError(f"{out}: already holds results ({name}). Choose another --out.")
 
 
-def write(result: Result, out: Path) -> None:
+def write(result: GateResult, out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         for name, render in ((MARKDOWN, markdown), (JUNIT, junit), (JSON, as_json)):
@@ -46,7 +46,7 @@ def write(result: Result, out: Path) -> None:
         raise UsageError(f"{out}: cannot be written: {error.strerror}. Choose another --out.") from None
 
 
-def show(result: Result, console: Console) -> None:
+def show(result: GateResult, console: Console) -> None:
     if rows := time_rows(result.judgement):
         table = Table(*(Column(name, overflow="fold") for name in TIME_COLUMNS), box=None, pad_edge=False)
         for row in rows:
@@ -62,7 +62,7 @@ def show(result: Result, console: Console) -> None:
     console.print(Text(f"\n{verdict}", style=style), soft_wrap=True)
 
 
-def markdown(result: Result) -> str:
+def markdown(result: GateResult) -> str:
     parts = [f"## metricbench: {escape.markdown(result.headline)}", result.totals]
     for heading, lines in sections(result.judgement):
         short = (line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]}…" for line in lines)
@@ -75,7 +75,7 @@ def markdown(result: Result) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def junit(result: Result) -> str:
+def junit(result: GateResult) -> str:
     judgement = result.judgement
     root = ElementTree.Element("testsuites", name="metricbench")
     for rule in get_args(Rule):
@@ -95,7 +95,7 @@ def junit(result: Result) -> str:
     return document.decode() + "\n"
 
 
-def as_json(result: Result) -> str:
+def as_json(result: GateResult) -> str:
     judgement = result.judgement
     content = {
         "format_version": JSON_VERSION,

@@ -16,7 +16,7 @@ _PLACES_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Result:
+class GateResult:
     judgement: Judgement
     base_name: str
     base: Run
