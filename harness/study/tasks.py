@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from .. import profiling, timing, verification
+from .. import profiling, timing
 from ..store import Case, Records, Subject
+from ..verification.subject import verify_subject
 from .setup import Setup
 
 Passed = set[tuple[str, str]]
@@ -99,7 +100,7 @@ def _verify(setup: Setup, subject: Subject) -> Task:
     devices = {(info.metric, info.name): info.devices for info in setup.inventory.implementations}
 
     def run(_: object) -> Records:
-        return verification.verify_subject(
+        return verify_subject(
             setup.launcher,
             subject,
             setup.inventory.definitions[subject.metric.name],

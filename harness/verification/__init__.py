@@ -10,21 +10,5 @@ reproducer  A failing program, shrunk and written out as a script.
     scenarios -> expected -> program_runner, worker -> outcome -> diagnosis, shrinking -> reproducers
 
 `subject` goes through those modules in that order. Only `worker`, with `input_modes` and `side_effects`, runs
-in the ranks. `verify_subject` loads on first use, so that the scenarios can be listed without torch.
+in the ranks. Nothing is imported here, so that the scenarios can be listed without torch.
 """
-
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from .subject import verify_subject
-else:
-
-    def __getattr__(name: str) -> Any:
-        if name != "verify_subject":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from .subject import verify_subject
-
-        return verify_subject
-
-
-__all__ = ["verify_subject"]

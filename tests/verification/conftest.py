@@ -7,8 +7,8 @@ from metricbench.catalog import DEFINITIONS
 from metricbench.launch import Launcher
 from metricbench.store import Contender, MetricSpec, Subject
 from metricbench.study.preload import PRELOAD
-from metricbench.verification import verify_subject
 from metricbench.verification.scenarios import NAMES
+from metricbench.verification.subject import verify_subject
 
 HERE = Path(__file__).parent
 PLUGINS = (
