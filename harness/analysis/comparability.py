@@ -8,7 +8,7 @@ from ..store import Case, Contender, Manifest
 
 _HARDWARE = ("device", "cpu", "cores", "gpus", "nodes", "machine")
 # Every implementation runs on these, the baseline included, so a change moves the yardstick itself.
-_FOUNDATIONS = ("python", "torch", "cuda", "nccl")
+_PLATFORM = ("python", "torch", "cuda", "nccl")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ def differences(base: Manifest, new: Manifest) -> list[Difference]:
     hardware = [{name: getattr(environment, name) for name in _HARDWARE} for environment in (old, now)]
     found = [Difference(f"Hardware differs: {text}.", True) for _, text in _changes(*hardware)]
     found += [
-        Difference(f"Versions differ: {text}.", name.lower() in _FOUNDATIONS and not _patch(name, base, new))
+        Difference(
+            f"Versions differ: {text}.", name.lower() in _PLATFORM and not _python_patch(name, base, new)
+        )
         for name, text in _changes(old.versions, now.versions)
     ]
     configs = [{"command": manifest.kind, **_flat(manifest.config)} for manifest in (base, new)]
@@ -32,7 +34,9 @@ def differences(base: Manifest, new: Manifest) -> list[Difference]:
     return found + [Difference(f"Configs differ: {text}.", False) for text in changes]
 
 
-def obstacle(base: Manifest, new: Manifest, before: Case, after: Case, anchor: Contender) -> str | None:
+def why_incomparable(
+    base: Manifest, new: Manifest, before: Case, after: Case, anchor: Contender
+) -> str | None:
     """Why a case's ratios to the anchor cannot be compared between the runs, if there is a reason."""
     if any(difference.blocks_times for difference in differences(base, new)):
         return "the runs differ in hardware, or in the versions that the baseline runs on"
@@ -40,10 +44,10 @@ def obstacle(base: Manifest, new: Manifest, before: Case, after: Case, anchor: C
     for name, text in _changes(base.environment.versions, new.environment.versions):
         if name.removeprefix("pytorch-") == library:
             return f"the baseline itself has changed: {text}"
-    return unlike(before, after)
+    return _case_change(before, after)
 
 
-def unlike(before: Case, after: Case) -> str | None:
+def _case_change(before: Case, after: Case) -> str | None:
     """Why two cases with one id are not the same work, if they are not."""
     settings = [
         {"metric": case.metric.name, **case.params, **case.axes, "predictions": None}
@@ -53,7 +57,7 @@ def unlike(before: Case, after: Case) -> str | None:
     return f"the case itself has changed: {'; '.join(changes)}" if changes else None
 
 
-def _patch(name: str, base: Manifest, new: Manifest) -> bool:
+def _python_patch(name: str, base: Manifest, new: Manifest) -> bool:
     """Hosted runners take Python's bug-fix releases unasked, and those leave its speed alone."""
     old, now = (manifest.environment.versions.get(name, "").split(".")[:2] for manifest in (base, new))
     return name.lower() == "python" and old == now

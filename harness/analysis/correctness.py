@@ -9,7 +9,7 @@ from ..store.verdict import REFERENCE, SHARED_LAUNCH, WORKLOAD
 from .allowances import is_allowed
 from .judgement import Check, Outcome
 
-_NOBODYS_FAULT = (WORKLOAD, SHARED_LAUNCH, REFERENCE)
+_SHARED_CAUSES = (WORKLOAD, SHARED_LAUNCH, REFERENCE)
 
 
 def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
@@ -76,7 +76,7 @@ def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | N
         if old.failed:
             return "known failure", f"failed on the base, and {now}"
         return "stopped", f"passed on the base, and {now}"
-    if old and old.cause in _NOBODYS_FAULT and (not new.failed or new.cause in _NOBODYS_FAULT):
+    if old and old.cause in _SHARED_CAUSES and (not new.failed or new.cause in _SHARED_CAUSES):
         return "inconclusive", f"the base could not run this case: {old.reason}"
     if new.failed:
         outcome: Outcome = "new failure" if old is None else "known failure" if old.failed else "broken"

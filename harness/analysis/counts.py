@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..store import Profile, Run, SyncSite
 from .judgement import Check, Outcome
 
-_Found = tuple[str, Outcome, str]
+_Change = tuple[str, Outcome, str]
 
 
 def compare(base: Run, new: Run) -> list[Check]:
@@ -18,7 +18,7 @@ def compare(base: Run, new: Run) -> list[Check]:
     ]
 
 
-def lost(base: Run, new: Run) -> list[Check]:
+def missing(base: Run, new: Run) -> list[Check]:
     """Contenders that pass, but whose counts the new side did not take, or the base failed to."""
     taken = {profile.key for profile in new.records.profiles}
     passed = {(v.case, v.contender) for v in new.records.verdicts if v.status == "pass"}
@@ -37,9 +37,9 @@ def lost(base: Run, new: Run) -> list[Check]:
     ]
 
 
-def _changes(old: Profile, new: Profile) -> Iterator[_Found]:
+def _changes(old: Profile, new: Profile) -> Iterator[_Change]:
     why = new.note or "the profile does not say why"
-    yield from _waits(old, new, why)
+    yield from _host_syncs(old, new, why)
     yield from _count("collectives an update", old.collectives_per_update, new.collectives_per_update, why)
     yield from _count("collectives a compute", old.collectives_per_compute, new.collectives_per_compute, why)
     was, now = old.state_bytes_per_row, new.state_bytes_per_row
@@ -49,7 +49,7 @@ def _changes(old: Profile, new: Profile) -> Iterator[_Found]:
     yield from _count("state bytes a row", was, now, why)
 
 
-def _waits(old: Profile, new: Profile, why: str) -> Iterator[_Found]:
+def _host_syncs(old: Profile, new: Profile, why: str) -> Iterator[_Change]:
     was, now = old.host_syncs_per_update, new.host_syncs_per_update
     if old.host_syncs_basis != new.host_syncs_basis and was is not None and now is not None:
         now, why = None, f"{old.host_syncs_basis} on the base and {new.host_syncs_basis} now"
@@ -62,7 +62,7 @@ def _waits(old: Profile, new: Profile, why: str) -> Iterator[_Found]:
         yield from _count("host reads an update", *reads, why, _added(old.read_sites, new.read_sites))
 
 
-def _count(what: str, was: float | None, now: float | None, why: str, sites: str = "") -> Iterator[_Found]:
+def _count(what: str, was: float | None, now: float | None, why: str, sites: str = "") -> Iterator[_Change]:
     if was is None:
         return
     if now is None:

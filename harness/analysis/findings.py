@@ -50,13 +50,15 @@ def details(verdict: Verdict) -> list[str]:
     """What was seen, a line each, as plain text. Stacks and logs are in `verdict.ranks`."""
     lines = [verdict.reason]
     values = [
-        f"rank {rank}: {shown(value)}" for rank, value in enumerate(verdict.rank_values) if value is not None
+        f"rank {rank}: {format_value(value)}"
+        for rank, value in enumerate(verdict.rank_values)
+        if value is not None
     ]
     if verdict.expected is not None:
-        values.append(f"expected: {shown(verdict.expected)}")
+        values.append(f"expected: {format_value(verdict.expected)}")
     together = "   ".join(values)
     lines += [together] if len(together) <= 100 else values
-    lines += [f"rank {state.rank}: {whereabouts(state)}" for state in verdict.ranks]
+    lines += [f"rank {state.rank}: {describe_rank(state)}" for state in verdict.ranks]
     if verdict.distributed is not None and verdict.world_size > 1:
         lines.append(
             "distributed: it vanishes in one process on the same rows"
@@ -66,7 +68,7 @@ def details(verdict: Verdict) -> list[str]:
     return [line for line in lines if line]
 
 
-def whereabouts(state: RankState) -> str:
+def describe_rank(state: RankState) -> str:
     """Where a rank stood, such as `waits in all_gather, during compute()`."""
     if state.state == "returned":
         return f"had returned from {state.note}" if state.note else "had returned"
@@ -80,10 +82,10 @@ def whereabouts(state: RankState) -> str:
     return f"{what}, during {state.note}" if state.note else what
 
 
-def shown(value: Any) -> str:
+def format_value(value: Any) -> str:
     """A stored value, with digits enough to see an error at the tolerance."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {shown(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {format_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(shown, value)) + "]"
+        return "[" + ", ".join(map(format_value, value)) + "]"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -57,9 +57,9 @@ def common_anchor(rankings: Sequence[Ranking]) -> Contender | None:
 def over_anchor(ranking: Ranking, label: str, anchor: str, phase: Phase) -> Mean | None:
     """The logarithm of a contender's speed-up over the anchor, within one run."""
     own, other = (_ranked(ranking, name, phase) for name in (label, anchor))
-    if label == anchor or not (own and own.timed and other and other.timed):
+    if label == anchor or not (own and own.samples and other and other.samples):
         return None
-    launches = log_ratios(other.timed.phases[phase], own.timed.phases[phase])
+    launches = log_ratios(other.samples.phases[phase], own.samples.phases[phase])
     return Mean.of(launches) if launches else None
 
 

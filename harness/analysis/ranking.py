@@ -8,7 +8,17 @@ from typing import Literal
 
 from ..store import Case, Contender, Role, Run, Verdict
 from .estimates import Estimate, Mean
-from .series import PHASES, Phase, Series, Summary, Timed, collect, differences, log_ratios, summarise
+from .series import (
+    PHASES,
+    ContenderTimes,
+    Phase,
+    Series,
+    Summary,
+    collect,
+    differences,
+    log_ratios,
+    summarise,
+)
 
 Claim = Literal["faster", "slower", "no detectable difference"]
 
@@ -40,7 +50,7 @@ class Entry:
     """On this case's data. None for a baseline loop, and where the run ended first."""
     ranked: bool
     scenario_failures: tuple[Verdict, ...]
-    timed: Timed | None
+    samples: ContenderTimes | None
     """The raw rounds. None if it was not timed, or is a metric that did not pass."""
     phases: dict[Phase, Measurement]
 
@@ -74,7 +84,7 @@ class Ranking:
     def lost_in_reset(self) -> list[tuple[Entry, Entry]]:
         """Pairs of which the first is ahead only because its long `reset()` is not counted."""
         rounds = [
-            (one, one.phases["total"].round.median, one.timed.reset) for one in self.ranked() if one.timed
+            (one, one.phases["total"].round.median, one.samples.reset) for one in self.ranked() if one.samples
         ]
         return [
             (first, second)
@@ -115,15 +125,15 @@ def choose_baseline(asked: str | None, correct: Sequence[Contender]) -> Contende
 
 
 @dataclass(frozen=True)
-class _Yardsticks:
+class _Baselines:
     """What the ranked contenders of a case are held against."""
 
-    baseline: Timed | None
-    loops: dict[Role, Timed]
+    baseline: ContenderTimes | None
+    loops: dict[Role, ContenderTimes]
     ranked: int
     min_effect: float
 
-    def measure(self, timed: Timed, phase: Phase, *, ranked: bool) -> Measurement:
+    def measure(self, timed: ContenderTimes, phase: Phase, *, ranked: bool) -> Measurement:
         series = timed.phases[phase]
         whole = summarise(series)
         call = whole.per(timed.updates) if phase == "update" else whole
@@ -148,7 +158,7 @@ class _Yardsticks:
 
 def _rank(
     case: Case,
-    timings: Mapping[tuple[str, str], Timed],
+    timings: Mapping[tuple[str, str], ContenderTimes],
     verdicts: Mapping[tuple[str, str], Verdict],
     failures: Sequence[Verdict],
 ) -> Ranking:
@@ -160,14 +170,16 @@ def _rank(
     timed = {contender: timings[case.id, contender.label] for contender in filter(counts, case.contenders)}
     correct = [contender for contender in timed if contender.role == "metric"]
     baseline = choose_baseline(case.baseline, correct)
-    loops: dict[Role, Timed] = {one.role: times for one, times in timed.items() if one.role != "metric"}
-    yardsticks = _Yardsticks(timed[baseline] if baseline else None, loops, len(correct), case.min_effect)
+    loops: dict[Role, ContenderTimes] = {
+        one.role: times for one, times in timed.items() if one.role != "metric"
+    }
+    baselines = _Baselines(timed[baseline] if baseline else None, loops, len(correct), case.min_effect)
 
     def entry(contender: Contender) -> Entry:
         times, ranked = timed.get(contender), contender in correct
-        phases = {p: yardsticks.measure(times, p, ranked=ranked) for p in times.phases} if times else {}
-        marks = tuple(failure for failure in failures if _concerns(failure, contender))
-        return Entry(contender, verdicts.get((case.id, contender.label)), ranked, marks, times, phases)
+        phases = {p: baselines.measure(times, p, ranked=ranked) for p in times.phases} if times else {}
+        own_failures = tuple(failure for failure in failures if _concerns(failure, contender))
+        return Entry(contender, verdicts.get((case.id, contender.label)), ranked, own_failures, times, phases)
 
     entries = tuple(map(entry, case.contenders))
     orders = {phase: _in_order(entries, phase) for phase in PHASES}
@@ -180,7 +192,7 @@ def _fastest(order: list[Entry], phase: Phase, min_effect: float) -> Fastest:
     # The data chose the winner, so any pair could have been the one compared: correct for all of them.
     pairs = len(order) * len(others) // 2 * len(PHASES)
     leads = {
-        other.contender.label: _ratio(_series(other.timed, phase), _series(first.timed, phase), pairs)
+        other.contender.label: _ratio(_series(other.samples, phase), _series(first.samples, phase), pairs)
         for other in others
     }
     ties = tuple(label for label, lead in leads.items() if not lead or claim(lead, min_effect) != "faster")
@@ -202,7 +214,7 @@ def _concerns(failure: Verdict, contender: Contender) -> bool:
     return contender.role == "metric" and failure.impl == contender.impl and same_sync
 
 
-def _series(timed: Timed | None, phase: Phase) -> Series:
+def _series(timed: ContenderTimes | None, phase: Phase) -> Series:
     return timed.phases.get(phase, {}) if timed else {}
 
 

@@ -17,8 +17,8 @@ def judge_live(
 
 
 def judge_stored(base: Run, new: Run, *, strict: bool) -> Judgement:
-    obstacle = partial(comparability.obstacle, base.manifest, new.manifest)
-    times, anchors = slowdowns.anchored(base, new, _threshold(new), obstacle)
+    why_incomparable = partial(comparability.why_incomparable, base.manifest, new.manifest)
+    times, anchors = slowdowns.anchored(base, new, _threshold(new), why_incomparable)
     notes = [difference.text for difference in comparability.differences(base.manifest, new.manifest)]
     if anchors:
         notes.append(
@@ -33,8 +33,8 @@ def judge_stored(base: Run, new: Run, *, strict: bool) -> Judgement:
 
 def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict: bool) -> Judgement:
     verdicts = correctness.compare(base, new, new.manifest.config.get("allow_failures", []))
-    checks = (*verdicts, *counts.compare(base, new), *counts.lost(base, new), *times)
-    notes, problems = [*notes, *_never_run(new), *correctness.redefined(base, new)], []
+    checks = (*verdicts, *counts.compare(base, new), *counts.missing(base, new), *times)
+    notes, problems = [*notes, *_skipped_throughout(new), *correctness.redefined(base, new)], []
     if all(verdict.status == "skipped" for verdict in new.records.verdicts):
         reasons = dict.fromkeys(verdict.reason for verdict in new.records.verdicts)
         problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")
@@ -49,7 +49,7 @@ def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict
     return Judgement(checks, tuple(notes), tuple(problems), strict)
 
 
-def _never_run(run: Run) -> list[str]:
+def _skipped_throughout(run: Run) -> list[str]:
     """A change to a CUDA kernel passes on a machine without a GPU, and must not seem to have been tried."""
     verdicts = run.records.verdicts
     ran = {verdict.contender for verdict in verdicts if verdict.status != "skipped"}

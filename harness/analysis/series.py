@@ -16,7 +16,7 @@ PHASES: tuple[Phase, ...] = ("update", "compute", "total")
 Series = Mapping[int, Floats]
 """The seconds of each round, by launch."""
 
-_CLOCK_SECONDS = 1e-9
+RESOLUTION = 1e-9
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Timed:
+class ContenderTimes:
     """All launches of one contender in one case."""
 
     updates: int
@@ -46,7 +46,7 @@ class Timed:
     """The median seconds of a `reset()`; 0 where that was not taken."""
 
 
-def collect(timings: Iterable[Timings]) -> dict[tuple[str, str], Timed]:
+def collect(timings: Iterable[Timings]) -> dict[tuple[str, str], ContenderTimes]:
     """By case and contender."""
     launches: dict[tuple[str, str], list[Timings]] = defaultdict(list)
     for record in timings:
@@ -63,7 +63,7 @@ def summarise(series: Series) -> Summary:
 
 def log_ratios(top: Series, bottom: Series) -> list[float]:
     """One for each launch that has both."""
-    return _paired(top, bottom, lambda seconds: np.log(np.maximum(seconds, _CLOCK_SECONDS)))
+    return _paired(top, bottom, lambda seconds: np.log(np.maximum(seconds, RESOLUTION)))
 
 
 def differences(first: Series, second: Series) -> list[float]:
@@ -79,11 +79,11 @@ def _paired(first: Series, second: Series, scale: Callable[[Floats], Floats]) ->
     return summaries
 
 
-def _timed(records: list[Timings]) -> Timed:
+def _timed(records: list[Timings]) -> ContenderTimes:
     update = {record.launch: np.array(record.update) for record in records}
     compute = {record.launch: np.array(record.compute) for record in records if record.compute}
     total = {launch: seconds + compute.get(launch, 0.0) for launch, seconds in update.items()}
     phases: dict[Phase, Series] = {"update": update, "compute": compute, "total": total}
     present = {phase: series for phase, series in phases.items() if series}
     resets = [seconds for record in records for seconds in record.reset]
-    return Timed(records[0].updates, present, float(np.median(resets or [0.0])))
+    return ContenderTimes(records[0].updates, present, float(np.median(resets or [0.0])))

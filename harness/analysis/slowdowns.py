@@ -17,7 +17,7 @@ from .series import Phase, log_ratios
 
 JUDGED: tuple[Phase, ...] = ("update", "compute")
 
-Obstacle = Callable[[Case, Case, Contender], str | None]
+Incomparable = Callable[[Case, Case, Contender], str | None]
 """Why the times of a case in two runs cannot be compared through an anchor, if there is a reason."""
 
 LOOKS = 7
@@ -34,7 +34,7 @@ _POWER = 0.8
 
 
 @dataclass(frozen=True)
-class Standard:
+class DecisionRule:
     """How much evidence a verdict takes."""
 
     threshold: float
@@ -97,31 +97,33 @@ def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[
         for phase in JUDGED
         if phase in old.phases and phase in entry.phases
     ]
-    standard = Standard(threshold, len(pairs), LOOKS, bias)
+    rule = DecisionRule(threshold, len(pairs), LOOKS, bias)
     checks = []
     for case, old, entry, phase in pairs:
-        assert old.timed
-        assert entry.timed
-        launches = log_ratios(entry.timed.phases[phase], old.timed.phases[phase])
-        if launches and old.timed.updates == entry.timed.updates:
-            checks.append(_judged(case, old, entry, phase, Mean.of(launches), len(launches), standard))
+        assert old.samples
+        assert entry.samples
+        launches = log_ratios(entry.samples.phases[phase], old.samples.phases[phase])
+        if launches and old.samples.updates == entry.samples.updates:
+            checks.append(_judged(case, old, entry, phase, Mean.of(launches), len(launches), rule))
         else:
             checks.append(_unjudged(case, entry, phase, "the two sides did not time the same updates"))
     return checks
 
 
-def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple[list[Check], list[str]]:
+def anchored(
+    base: Run, new: Run, threshold: float, why_incomparable: Incomparable
+) -> tuple[list[Check], list[str]]:
     """For stored runs, by each contender's ratio to an anchor within its own run. Also gives the anchors."""
     cases = list(_shared_cases(base, new))
     count = sum(len(_shared_entries(before, after)[1:]) for before, after in cases) * len(JUDGED)
-    standard = Standard(threshold, count, bias=INTERPRETER_BIAS)
+    rule = DecisionRule(threshold, count, bias=INTERPRETER_BIAS)
     checks: list[Check] = []
     anchors: dict[str, None] = {}
     for before, after in cases:
         entries = _shared_entries(before, after)
         if (anchor := common_anchor([before, after])) is None:
             continue
-        reason = obstacle(before.case, after.case, anchor)
+        reason = why_incomparable(before.case, after.case, anchor)
         if len(entries) == 1:
             reason = "no other implementation is correct in both runs, so there is no baseline to judge it by"
         if reason:
@@ -135,13 +137,13 @@ def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple
                 )
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
-                    check = _judged(after.case, old, entry, phase, was.minus(now), launches, standard)
+                    check = _judged(after.case, old, entry, phase, was.minus(now), launches, rule)
                     if _anchor_moved(check, before.entry(anchor.label), after.entry(anchor.label)):
                         reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
                         check = _unjudged(after.case, entry, phase, reason)
                     checks.append(check)
         if anchor.impl not in LIBRARIES:
-            checks += _doubts(after.case, anchor, checks)
+            checks += _suspect_anchor(after.case, anchor, checks)
     return checks, list(anchors)
 
 
@@ -164,7 +166,7 @@ def _log_ratio(new: float, old: float) -> float:
     return math.log(new / old) if new > 0 and old > 0 else 0.0
 
 
-def _doubts(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:
+def _suspect_anchor(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:
     """An anchor that is itself under test and has slowed down shows only as a gain of the others."""
     gains = [check for check in checks if check.where == case.id and check.outcome == "faster"]
     reason = "it is the baseline and others gained on it, so it may have become slower"
@@ -185,16 +187,16 @@ def _shared_entries(before: Ranking, after: Ranking) -> list[tuple[Entry, Entry]
 
 
 def _judged(
-    case: Case, old: Entry, new: Entry, phase: Phase, change: Mean, launches: int, standard: Standard
+    case: Case, old: Entry, new: Entry, phase: Phase, change: Mean, launches: int, rule: DecisionRule
 ) -> Check:
     was, now = old.phases[phase].call.median, new.phases[phase].call.median
-    threshold = standard.threshold
+    threshold = rule.threshold
     if phase == "compute" and was > 0:
         floor = _COLLECTIVE_FLOOR_SECONDS if case.world_size > 1 else _COMPUTE_FLOOR_SECONDS
         threshold = max(threshold, floor / was)
-    detectable = standard.detectable(change, threshold)
-    outcome = standard.judge(change, threshold)
-    timing = Timing(phase, standard.ratio(change, outcome), launches, threshold, detectable, was, now)
+    detectable = rule.detectable(change, threshold)
+    outcome = rule.judge(change, threshold)
+    timing = Timing(phase, rule.ratio(change, outcome), launches, threshold, detectable, was, now)
     return Check("time", case.metric.label, new.contender.label, case.id, phase, outcome, timing=timing)
 
 

@@ -65,7 +65,7 @@ def latex(text: str) -> str:
     return re.sub(r"(?<=-)(?=-)", "{}", escaped) if "--" in text else escaped
 
 
-def cell(text: str) -> str:
+def csv_field(text: str) -> str:
     """For a CSV field: a spreadsheet runs one that starts like a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ..analysis.findings import Finding, details
 from ..store import RankState
-from .digest import Digest, culprit
+from .data import ReportData, at_fault
 from .wording import listed, ranks
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailureText:
     status: str
     who: str
     metric: str
@@ -36,27 +36,27 @@ class Failure:
         return f"{self.status:5}  {self.who}: {self.everywhere}"
 
 
-def failures(digest: Digest) -> list[Failure]:
-    return [_failure(digest, finding) for finding in digest.findings]
+def failures(data: ReportData) -> list[FailureText]:
+    return [_failure(data, finding) for finding in data.findings]
 
 
 def reproduce(script: Path | str) -> str:
     return shlex.join(["python", str(script)])
 
 
-def _failure(digest: Digest, finding: Finding) -> Failure:
+def _failure(data: ReportData, finding: Finding) -> FailureText:
     first = finding.first
     if first.case:
-        where = digest.titles[first.case].removeprefix(f"{first.metric}, ")
+        where = data.titles[first.case].removeprefix(f"{first.metric}, ")
     else:
         where = f"{ranks([first.world_size])}, {first.scenario}"
     places = {(each.metric, each.scenario, each.world_size, each.case) for each in finding.verdicts}
     extent = f"{listed(finding.scenarios, 6)}; {ranks(finding.world_sizes)}"
     metrics = f"{listed(finding.metrics, 6)}: " if len(finding.metrics) > 1 else ""
-    reproducer = digest.file(first.reproducer)
-    return Failure(
+    reproducer = data.file(first.reproducer)
+    return FailureText(
         status=first.status,
-        who=culprit(first),
+        who=at_fault(first),
         metric=first.metric,
         where=where,
         also=f"fails {len(places)} checks in this way: {metrics}{extent}" if len(places) > 1 else "",

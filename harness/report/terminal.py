@@ -7,13 +7,14 @@ from rich.text import Text
 
 from ..analysis.series import PHASES
 from ..store import Run
-from . import answers, grid
-from .digest import Digest
+from . import conclusions
+from . import terminal_layout as layout
+from .caveats import caveats
+from .data import ReportData
 from .escape import printable
-from .failures import Failure, failures, reproduce
-from .notices import notices
+from .failures import FailureText, failures, reproduce
 from .tables import profiles, timings, verdicts
-from .tables.model import Table
+from .tables.model import TextTable
 from .units import counted
 
 _WIDEST = 120
@@ -25,79 +26,79 @@ _ASCII = str.maketrans({"µ": "u", "×": "x", "±": "~", "†": "*", "…": "...
 
 
 def show(run: Run, console: Console) -> None:
-    digest, width = Digest(run), min(console.width, _WIDEST)
-    sections = (_cases, _profiles, _checks, _skipped, _findings, _notices, _answers)
+    data, width = ReportData(run), min(console.width, _WIDEST)
+    sections = (_cases, _profiles, _checks, _skipped, _findings, _caveats, _conclusions)
     for section in sections:
-        for line in section(digest, width):
+        for line in section(data, width):
             console.print(_encodable(line, console.encoding), soft_wrap=True)
 
 
-def _cases(digest: Digest, width: int) -> Iterator[Text]:
-    detailed = len(digest.rankings) <= _MOST_IN_DETAIL
-    for ranking in digest.rankings:
+def _cases(data: ReportData, width: int) -> Iterator[Text]:
+    detailed = len(data.rankings) <= _MOST_IN_DETAIL
+    for ranking in data.rankings:
         rounds = timings.times(ranking, explained=False)
         if not rounds.rows:
             continue
-        yield from _heading(digest.heading(ranking.case), width)
+        yield from _heading(data.heading(ranking.case), width)
         yield from _table(rounds, width, apart=False)
         if not detailed:
-            for remark in answers.update_cost(ranking):
-                yield from grid.paragraph(remark, width, hang=2)
+            for remark in conclusions.update_cost(ranking):
+                yield from layout.paragraph(remark, width, hang=2)
         elif ranking.baseline:
             parts = (timings.times(ranking, phase, explained=False) for phase in PHASES if phase != "total")
             for table in (*parts, timings.added(ranking)):
                 yield from _table(table, width, apart=True)
-    if legend := " ".join(_legend(digest, detailed=detailed)):
-        yield from [Text(), *grid.paragraph(legend, width, "dim")]
+    if legend := " ".join(_legend(data, detailed=detailed)):
+        yield from [Text(), *layout.paragraph(legend, width, "dim")]
 
 
-def _legend(digest: Digest, *, detailed: bool) -> Iterator[str]:
-    ranked = [ranking.ranked() for ranking in digest.rankings]
+def _legend(data: ReportData, *, detailed: bool) -> Iterator[str]:
+    ranked = [ranking.ranked() for ranking in data.rankings]
     if any(len(entries) > 1 for entries in ranked):
         yield "A speed-up is the baseline's time over the implementation's, paired round by round."
     if any(entry.scenario_failures for entries in ranked for entry in entries):
         yield "† Right on the timed data, but fails a scenario: see below."
-    yield from timings.for_scale(each for each in digest.rankings if each.baseline)
+    yield from timings.loop_notes(each for each in data.rankings if each.baseline)
     if any(ranked) and not detailed:
         yield "The report has tables of update() and compute() apart."
 
 
-def _profiles(digest: Digest, width: int) -> Iterator[Text]:
-    for metric, rankings in digest.metrics.items():
-        cases = [found for ranking in rankings if (found := digest.profiles.get(ranking.case.id))]
+def _profiles(data: ReportData, width: int) -> Iterator[Text]:
+    for metric, rankings in data.metrics.items():
+        cases = [found for ranking in rankings if (found := data.profiles.get(ranking.case.id))]
         if not cases:
             continue
         records = [profile for case in cases for profile in case]
         largest = f", the most in any of {len(cases)} cases" if len(cases) > 1 else ""
         yield from _heading(f"Profiles of {metric}{largest}", width)
-        yield from grid.table(profiles.counts("", records), width)
+        yield from layout.table(profiles.counts("", records), width)
         for site in profiles.sites(records):
-            yield from grid.paragraph(site.summary, width, hang=2)
+            yield from layout.paragraph(site.summary, width, hang=2)
             where = Text(f"  {printable(site.where)}", "cyan")
-            source = grid.paragraph(site.source.strip(), width, "dim", indent=4, hang=2)
+            source = layout.paragraph(site.source.strip(), width, "dim", indent=4, hang=2)
             together = Text.assemble(where, *(line[2:] for line in source))
             yield from [together] if together.cell_len <= width else [where, *source]
 
 
-def _checks(digest: Digest, width: int) -> Iterator[Text]:
-    if (table := verdicts.tally(digest)).rows:
+def _checks(data: ReportData, width: int) -> Iterator[Text]:
+    if (table := verdicts.status_counts(data)).rows:
         yield from _heading(table.title, width)
-        yield from grid.table(table, width)
+        yield from layout.table(table, width)
 
 
-def _skipped(digest: Digest, width: int) -> Iterator[Text]:
-    rows = verdicts.skipped(digest).rows
+def _skipped(data: ReportData, width: int) -> Iterator[Text]:
+    rows = verdicts.skipped(data).rows
     if rows:
         yield from _heading("Skipped", width)
     for who, metrics, _, count, reason in rows[:_MOST_SKIPS]:
         checks = counted(int(count.text), "check")
-        yield from grid.paragraph(f"{who.text} ({checks} of {metrics.text}): {reason.text}", width, hang=2)
+        yield from layout.paragraph(f"{who.text} ({checks} of {metrics.text}): {reason.text}", width, hang=2)
     if len(rows) > _MOST_SKIPS:
         yield Text(f"The report lists {counted(len(rows) - _MOST_SKIPS, 'more reason')}.", "dim")
 
 
-def _findings(digest: Digest, width: int) -> Iterator[Text]:
-    found = failures(digest)
+def _findings(data: ReportData, width: int) -> Iterator[Text]:
+    found = failures(data)
     allowed = [failure for failure in found if failure.allowed]
     serious = [failure for failure in found if not failure.allowed]
     if allowed:
@@ -111,55 +112,57 @@ def _findings(digest: Digest, width: int) -> Iterator[Text]:
     in_full = own[:_MOST_IN_FULL]
     for failure in serious:
         yield from (
-            _in_full(failure, width) if failure in in_full else _briefly([failure], width, grid.STYLES["bad"])
+            _in_full(failure, width)
+            if failure in in_full
+            else _briefly([failure], width, layout.STYLES["bad"])
         )
 
 
-def _briefly(found: Iterable[Failure], width: int, style: str) -> Iterator[Text]:
+def _briefly(found: Iterable[FailureText], width: int, style: str) -> Iterator[Text]:
     for failure in found:
-        first, *rest = grid.paragraph(failure.brief, width, hang=7)
+        first, *rest = layout.paragraph(failure.brief, width, hang=7)
         first.stylize(style, 0, len(failure.status))
         yield from (first, *rest)
 
 
-def _in_full(failure: Failure, width: int) -> Iterator[Text]:
-    yield from grid.paragraph(failure.headline, width, grid.STYLES["bad"], hang=9)
+def _in_full(failure: FailureText, width: int) -> Iterator[Text]:
+    yield from layout.paragraph(failure.headline, width, layout.STYLES["bad"], hang=9)
     for line in (*failure.details, failure.also):
         shortened = (
             line if len(line) <= _LONGEST_DETAIL else f"{line[:_LONGEST_DETAIL]} … (more in the report)"
         )
-        yield from grid.paragraph(shortened, width, indent=7, hang=2)
+        yield from layout.paragraph(shortened, width, indent=7, hang=2)
     if failure.reproducer:
         yield Text.assemble("       reproduce: ", (printable(reproduce(failure.reproducer)), "cyan"))
     elif failure.reproducer_lost:
         yield Text("       its reproducer is missing from the run's folder", "dim")
 
 
-def _notices(digest: Digest, width: int) -> Iterator[Text]:
-    if found := notices(digest):
+def _caveats(data: ReportData, width: int) -> Iterator[Text]:
+    if found := caveats(data):
         yield from _heading("Notes", width)
-    for notice in found:
-        yield from grid.paragraph(notice, width, "yellow", hang=2)
+    for caveat in found:
+        yield from layout.paragraph(caveat, width, "yellow", hang=2)
 
 
-def _answers(digest: Digest, width: int) -> Iterator[Text]:
+def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
     yield from _heading("Summary", width)
-    for metric, paragraphs in answers.fastest(digest).items():
+    for metric, paragraphs in conclusions.fastest(data).items():
         for paragraph in paragraphs:
-            yield from grid.paragraph(f"{metric}: {paragraph}", width, hang=2)
-    word, why = answers.outcome(digest)
-    yield from grid.paragraph(f"{word}. {why}", width, "bold green" if digest.run.ok else "bold red", hang=2)
+            yield from layout.paragraph(f"{metric}: {paragraph}", width, hang=2)
+    word, why = conclusions.outcome(data)
+    yield from layout.paragraph(f"{word}. {why}", width, "bold green" if data.run.ok else "bold red", hang=2)
 
 
 def _heading(title: str, width: int) -> list[Text]:
-    return [Text(), *grid.paragraph(title, width, "bold", hang=2), Text("─" * width, "dim")]
+    return [Text(), *layout.paragraph(title, width, "bold", hang=2), Text("─" * width, "dim")]
 
 
-def _table(table: Table, width: int, *, apart: bool) -> Iterator[Text]:
+def _table(table: TextTable, width: int, *, apart: bool) -> Iterator[Text]:
     if table.rows:
         yield from [Text()] * apart
-        yield from grid.paragraph(table.title, width, "italic")
-        yield from grid.table(table, width)
+        yield from layout.paragraph(table.title, width, "italic")
+        yield from layout.table(table, width)
 
 
 def _encodable(line: Text, encoding: str) -> Text:

@@ -15,12 +15,14 @@ def case_title(case: Case, without: str = "") -> str:
     """`accuracy, metric-only, 2 ranks, 512×1000, float32`, leaving out one axis if asked to."""
     if without in ("batch_size", "num_classes"):  # These two share a facet.
         case = case.model_copy(update={without: None})
-    return ", ".join(text for axis, text in facets(case).items() if text and axis not in ("batches", without))
+    return ", ".join(
+        text for axis, text in axis_labels(case).items() if text and axis not in ("batches", without)
+    )
 
 
-def distinguish(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dict[str, str]:
+def distinct_titles(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dict[str, str]:
     """For each case's id, a name made of what sets it apart from the others, and of the facets `always`."""
-    described = {case.id: facets(case) for case in cases}
+    described = {case.id: axis_labels(case) for case in cases}
     varying = {
         axis
         for axis in next(iter(described.values()), {})
@@ -40,7 +42,7 @@ def distinguish(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dict[st
     }
 
 
-def facets(case: Case) -> dict[str, str]:
+def axis_labels(case: Case) -> dict[str, str]:
     """Each axis in words; empty where it does not apply, or goes without saying."""
     pool = case.distinct_batches or 1
     return {

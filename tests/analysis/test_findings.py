@@ -1,6 +1,6 @@
 import pytest
 
-from metricbench.analysis.findings import details, group, whereabouts
+from metricbench.analysis.findings import describe_rank, details, group
 from metricbench.store import RankState, Verdict
 
 
@@ -76,4 +76,4 @@ def test_one_rank_is_not_asked_whether_it_is_distributed():
     ],
 )
 def test_where_a_rank_stood(state, words):
-    assert whereabouts(RankState(rank=0, note="compute()", **state)) == words
+    assert describe_rank(RankState(rank=0, note="compute()", **state)) == words

@@ -8,7 +8,7 @@ from metricbench.analysis import slowdowns
 from metricbench.analysis.estimates import Estimate, Mean
 from metricbench.analysis.judgement import Check, Timing
 from metricbench.analysis.series import log_ratios
-from metricbench.analysis.slowdowns import LOOKS, Standard, launches_at
+from metricbench.analysis.slowdowns import LOOKS, DecisionRule, launches_at
 from tests.analysis.runs import simulate, steady, timed_run
 from tests.records import make_case
 
@@ -24,12 +24,12 @@ def side(update, compute=1e-3, launches=5, world_size=1):
     return timed_run({"mine": steady(update, launches)}, {"mine": steady(compute, launches)}, case=case)
 
 
-def sequence(rng, ratio, standard, launch_effect):
+def sequence(rng, ratio, rule, launch_effect):
     """The outcome of one timing that gets more launches while it is inconclusive."""
     times = simulate(rng, {"base": 1, "new": ratio}, launches_at(LOOKS - 1, 5), 12, launch_effect)
     launches = log_ratios(dict(enumerate(times["new"])), dict(enumerate(times["base"])))
     looks = (Mean.of(launches[: launches_at(look, 5)]) for look in range(LOOKS))
-    verdicts = (standard.judge(look, standard.threshold) for look in looks)
+    verdicts = (rule.judge(look, rule.threshold) for look in looks)
     return next((verdict for verdict in verdicts if verdict != "inconclusive"), "inconclusive")
 
 
@@ -59,14 +59,14 @@ def test_one_launch_is_inconclusive():
 
 def test_the_bias_between_interpreters_is_no_slowdown():
     change = Mean(math.log(1.026), 0.001, 15)
-    assert Standard(0.01, 1).judge(change, 0.01) == "slower"
-    assert Standard(0.01, 1, bias=slowdowns.INTERPRETER_BIAS).judge(change, 0.01) == "inconclusive"
+    assert DecisionRule(0.01, 1).judge(change, 0.01) == "slower"
+    assert DecisionRule(0.01, 1, bias=slowdowns.INTERPRETER_BIAS).judge(change, 0.01) == "inconclusive"
 
 
 def test_more_timings_or_looks_take_more_evidence():
     change = Mean(math.log(1.1), 0.03, 9)
-    standards = (Standard(0.05, 1), Standard(0.05, 20), Standard(0.05, 1, LOOKS))
-    assert [standard.judge(change, 0.05) for standard in standards] == [
+    standards = (DecisionRule(0.05, 1), DecisionRule(0.05, 20), DecisionRule(0.05, 1, LOOKS))
+    assert [rule.judge(change, 0.05) for rule in standards] == [
         "slower",
         "inconclusive",
         "inconclusive",
@@ -74,22 +74,22 @@ def test_more_timings_or_looks_take_more_evidence():
 
 
 def test_what_is_called_detectable_is_detected_about_four_times_in_five():
-    rng, standard = np.random.default_rng(0), Standard(0.05, 4, LOOKS)
-    detectable = standard.detectable(Mean(0, 0.2 / math.sqrt(12), 11), 0.05)
+    rng, rule = np.random.default_rng(0), DecisionRule(0.05, 4, LOOKS)
+    detectable = rule.detectable(Mean(0, 0.2 / math.sqrt(12), 11), 0.05)
     trials = [Mean.of(rng.normal(math.log1p(detectable), 0.2, 12)) for _ in range(500)]
-    assert 0.7 < np.mean([standard.judge(trial, 0.05) == "slower" for trial in trials]) < 0.9
+    assert 0.7 < np.mean([rule.judge(trial, 0.05) == "slower" for trial in trials]) < 0.9
 
 
 def test_false_alarms_stay_rare_over_all_looks_and_timings_even_without_a_threshold():
-    rng, standard = np.random.default_rng(1), Standard(0.0, 3, LOOKS)
-    alarms = sum("slower" in [sequence(rng, 1, standard, 0.05) for _ in range(3)] for _ in range(TRIALS))
+    rng, rule = np.random.default_rng(1), DecisionRule(0.0, 3, LOOKS)
+    alarms = sum("slower" in [sequence(rng, 1, rule, 0.05) for _ in range(3)] for _ in range(TRIALS))
     assert alarms <= TRIALS / 40
 
 
 @pytest.mark.parametrize(("ratio", "outcome"), [(1.0, "same"), (1.1, "slower")])
 def test_further_launches_settle_a_timing_through_drift_outliers_and_launch_effects(ratio, outcome):
-    rng, standard = np.random.default_rng(2), Standard(0.05, 4, LOOKS)
-    found = Counter(sequence(rng, ratio, standard, 0.03) for _ in range(TRIALS))
+    rng, rule = np.random.default_rng(2), DecisionRule(0.05, 4, LOOKS)
+    found = Counter(sequence(rng, ratio, rule, 0.03) for _ in range(TRIALS))
     assert found[outcome] >= 0.95 * TRIALS
 
 

@@ -9,9 +9,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from metricbench.report import figures
-from metricbench.report.digest import Digest
+from metricbench.report.data import ReportData
 from metricbench.report.figures.palette import Palette
-from metricbench.report.figures.sheet import compose, house_style
+from metricbench.report.figures.rendering import compose, figure_style
 from metricbench.store import Contender
 from tests.report.runs import COSTS, case, profiled, simple, stored, timed, verdict
 
@@ -21,13 +21,13 @@ COMPARED = ALWAYS | {"overview", "speedup", "error"}
 
 def panels(*runs):
     """By topic, for the topics that have any."""
-    topics = figures.panels(Digest(runs[-1]), runs)
+    topics = figures.panels(ReportData(runs[-1]), runs)
     found = {name: [each for group in groups.values() for each in group] for name, groups in topics.items()}
     return {name: some for name, some in found.items() if some}
 
 
 def plot(panel):
-    with house_style():
+    with figure_style():
         return compose([panel])[0].axes[0]
 
 
@@ -153,7 +153,7 @@ def test_shipped_looks_do_not_depend_on_the_company_and_all_differ():
 @pytest.mark.parametrize("name", ["full", "hostile"])
 def test_no_text_is_clipped_or_overlaps(request, name):
     for topic, some in panels(request.getfixturevalue(name)).items():
-        with house_style():
+        with figure_style():
             figure, _ = compose(some[:2])
             renderer = FigureCanvasAgg(figure).get_renderer()
             texts = [text for text in (*figure.texts, *tick_labels(figure)) if text.get_text()]
@@ -171,7 +171,7 @@ def tick_labels(figure):
 
 def test_the_callers_settings_neither_change_the_figures_nor_are_changed(tmp_path):
     run = stored(tmp_path, [], verdict())
-    plain = figures.draw(Digest(run), [run])
+    plain = figures.draw(ReportData(run), [run])
     with mpl.rc_context({"text.usetex": True, "font.size": 30}):
-        assert figures.draw(Digest(run), [run]) == plain
+        assert figures.draw(ReportData(run), [run]) == plain
         assert mpl.rcParams["font.size"] == 30

@@ -26,5 +26,5 @@ from metricbench.report import units
         (units.size, [None], "?"),
     ],
 )
-def test_numbers_read_well(spell, values, text):
-    assert spell(*values) == text
+def test_numbers_read_well(formatter, values, text):
+    assert formatter(*values) == text

@@ -6,7 +6,7 @@ import pytest
 
 from metricbench import report
 from metricbench.errors import UsageError
-from metricbench.report.digest import Digest
+from metricbench.report.data import ReportData
 from metricbench.report.folder import ReportFolder
 from metricbench.report.tables.history import before_and_after
 from tests.report.runs import case, simple, stored, verdict
@@ -15,7 +15,7 @@ WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from metricbench.cli i
 
 
 def changes(*runs):
-    [table] = before_and_after(Digest(runs[-1]), runs)
+    [table] = before_and_after(ReportData(runs[-1]), runs)
     return {row[0].text: row[-1].text for row in table.rows}, table
 
 

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from ...store import Run
-from ..digest import Digest
+from ..data import ReportData
 from ..tables.contents import sections
 from . import csv, latex, markdown, pytest_benchmark
 
 
-def export(digest: Digest, runs: Sequence[Run]) -> dict[str, bytes]:
+def export(data: ReportData, runs: Sequence[Run]) -> dict[str, bytes]:
     """Contents by file name."""
-    tables = sections(digest, runs)
+    tables = sections(data, runs)
     texts = {
-        "summary.md": markdown.summary(digest, runs),
+        "summary.md": markdown.summary(data, runs),
         "tables.md": markdown.tables(tables),
         "tables.tex": latex.tables(tables),
-        **csv.sheets(digest),
-        "pytest-benchmark.json": pytest_benchmark.document(digest),
+        **csv.files(data),
+        "pytest-benchmark.json": pytest_benchmark.document(data),
     }
     return {name: text.encode() for name, text in texts.items()}

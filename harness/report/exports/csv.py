@@ -7,8 +7,8 @@ import pandas as pd
 
 from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Measurement, Ranking
-from ..digest import Digest
-from ..escape import cell
+from ..data import ReportData
+from ..escape import csv_field
 
 _ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read")
 _NESTED = [
@@ -23,10 +23,10 @@ _NESTED = [
 ]
 
 
-def sheets(digest: Digest) -> dict[str, str]:
+def files(data: ReportData) -> dict[str, str]:
     """By file name; one that would have no rows is left out."""
-    run = digest.run
-    rows = [row for ranking in digest.rankings for row in _summary(digest, ranking)]
+    run = data.run
+    rows = [row for ranking in data.rankings for row in _summary(data, ranking)]
     frames = {
         # As objects, since a missing value would turn a column of counts into floats.
         "summary.csv": pd.DataFrame(rows, dtype=object),
@@ -41,28 +41,28 @@ def _text(frame: pd.DataFrame) -> str:
     frame = frame.drop(columns=_NESTED, errors="ignore")
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         texts = (value for value in frame[name].unique() if isinstance(value, str))
-        if unsafe := {text: safe for text in texts if (safe := cell(text)) != text}:
+        if unsafe := {text: safe for text in texts if (safe := csv_field(text)) != text}:
             frame[name] = frame[name].replace(unsafe)
     return frame.to_csv(index=False, lineterminator="\n")
 
 
-def _summary(digest: Digest, ranking: Ranking) -> Iterator[dict[str, Any]]:
+def _summary(data: ReportData, ranking: Ranking) -> Iterator[dict[str, Any]]:
     """A row for each contender and phase; one without a phase for a contender that has no times."""
     for entry in ranking.entries:
-        place = _place(digest, ranking, entry)
+        place = _case_columns(data, ranking, entry)
         yield from ({**place, "phase": phase, **_times(each)} for phase, each in entry.phases.items())
         if not entry.phases:
             yield place
 
 
-def _place(digest: Digest, ranking: Ranking, entry: Entry) -> dict[str, Any]:
+def _case_columns(data: ReportData, ranking: Ranking, entry: Entry) -> dict[str, Any]:
     case, contender = ranking.case, entry.contender
     return {
         "case": case.id,
         "metric": case.metric.label,
         "device": case.device,
         **case.axes,
-        "oversubscribed": bool(digest.crowding(case)),
+        "oversubscribed": bool(data.oversubscription(case)),
         "contender": contender.label,
         "impl": contender.impl,
         "sync": contender.sync,
@@ -71,7 +71,7 @@ def _place(digest: Digest, ranking: Ranking, entry: Entry) -> dict[str, Any]:
         "reason": entry.verdict.reason if entry.verdict else None,
         "scenario_failures": len(entry.scenario_failures),
         "baseline": ranking.baseline,
-        "updates": entry.timed.updates if entry.timed else None,
+        "updates": entry.samples.updates if entry.samples else None,
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..escape import latex
 from ..tables.contents import Section
-from ..tables.model import Cell, Table
+from ..tables.model import Cell, TextTable
 
 _PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
 # As wide as it is by nature, but no wider than the line.
@@ -25,7 +25,7 @@ def tables(sections: Sequence[Section]) -> str:
     return "\n\n".join([_PREAMBLE, *spaced]) + "\n"
 
 
-def _float(section: str, table: Table, start: int) -> Iterator[str]:
+def _float(section: str, table: TextTable, start: int) -> Iterator[str]:
     count = len(table.columns)
     title = ". ".join(filter(None, [section, table.title + ", continued" * bool(start)]))
     caption = " ".join([f"{title}.", *table.notes])

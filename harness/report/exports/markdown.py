@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 from ...store import Run
-from .. import answers
-from ..digest import Digest
+from .. import conclusions
+from ..caveats import caveats
+from ..data import ReportData
 from ..environment import machine
 from ..escape import markdown, markdown_block
 from ..failures import failures
-from ..notices import notices
 from ..tables import history, timings
 from ..tables.contents import Section
-from ..tables.model import Table
+from ..tables.model import TextTable
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST_SUMMARY = 60_000
 
 
-def summary(digest: Digest, runs: Sequence[Run]) -> str:
+def summary(data: ReportData, runs: Sequence[Run]) -> str:
     """The answers, short enough for a pull request."""
     text = ""
-    for block in _summary(digest, runs):
+    for block in _summary(data, runs):
         if len(text) + len(block) > _LONGEST_SUMMARY:
             return f"{text}There is more in `index.html` and `tables.md`.\n"
         text += f"{block}\n\n"
@@ -35,23 +35,23 @@ def tables(sections: Sequence[Section]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _summary(digest: Digest, runs: Sequence[Run]) -> Iterator[str]:
-    word, why = answers.outcome(digest)
-    yield f"## metricbench: {markdown(digest.run.manifest.name)}"
-    yield f"**{word}.** {markdown(why)} {markdown(machine(digest.run.manifest))}."
-    for metric, paragraphs in answers.fastest(digest).items():
+def _summary(data: ReportData, runs: Sequence[Run]) -> Iterator[str]:
+    word, why = conclusions.outcome(data)
+    yield f"## metricbench: {markdown(data.run.manifest.name)}"
+    yield f"**{word}.** {markdown(why)} {markdown(machine(data.run.manifest))}."
+    for metric, paragraphs in conclusions.fastest(data).items():
         yield f"**{markdown(metric)}**: {markdown(' '.join(paragraphs))}"
-    if faults := answers.faults(digest):
+    if faults := conclusions.faults(data):
         yield "\n".join(f"- {markdown(fault)}" for fault in faults)
-    yield from (f"> {markdown(notice)}" for notice in (*notices(digest), *history.caveats(runs)))
-    for failure in failures(digest):
+    yield from (f"> {markdown(caveat)}" for caveat in (*caveats(data), *history.run_differences(runs)))
+    for failure in failures(data):
         if not failure.allowed:
             yield markdown_block("\n       ".join([failure.headline, *failure.details]))
-    shown = (timings.winners(digest), *history.before_and_after(digest, runs))
+    shown = (timings.winners(data), *history.before_and_after(data, runs))
     yield from (_table(table) for table in shown if table.rows)
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     count = len(table.columns)
     rows = [
         list(map(markdown, table.columns)),

@@ -9,18 +9,18 @@ from pytest_benchmark.stats import Stats
 
 from ...analysis.ranking import Ranking
 from ...store import Manifest
-from ..digest import Digest
+from ..data import ReportData
 from ..escape import printable
 
 
-def document(digest: Digest) -> str:
+def document(data: ReportData) -> str:
     """A benchmark for each case, correct implementation and phase."""
-    manifest = digest.run.manifest
+    manifest = data.run.manifest
     commit = manifest.commit.model_dump() if manifest.commit else {"id": "unversioned", "dirty": False}
     content = {
         "machine_info": _machine(manifest),
         "commit_info": {**commit, "project": manifest.name},
-        "benchmarks": [benchmark for ranking in digest.rankings for benchmark in _benchmarks(ranking)],
+        "benchmarks": [benchmark for ranking in data.rankings for benchmark in _benchmarks(ranking)],
         "datetime": (manifest.ended or manifest.started).isoformat(),
         "version": pytest_benchmark.__version__,
     }
@@ -42,11 +42,11 @@ def _machine(manifest: Manifest) -> dict[str, Any]:
 def _benchmarks(ranking: Ranking) -> Iterator[dict[str, Any]]:
     case = ranking.case
     for entry in ranking.ranked():
-        if entry.timed is None:
+        if entry.samples is None:
             continue
         label = entry.contender.label
-        for phase, launches in entry.timed.phases.items():
-            iterations = max(entry.timed.updates, 1) if phase == "update" else 1
+        for phase, launches in entry.samples.phases.items():
+            iterations = max(entry.samples.updates, 1) if phase == "update" else 1
             # Its quartiles differ from NumPy's, so its own class does the sums.
             stats = Stats()
             for seconds in launches.values():

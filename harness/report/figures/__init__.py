@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from ...analysis.ranking import Ranking
 from ...store import Run, file_name
-from ..digest import Digest
+from ..data import ReportData
 from ..tables.history import changes
 from . import comparisons, correctness, history, samples, scaling, timeline
 from .palette import Palette
 from .panel import Panel
-from .sheet import FORMATS, MOST_PANELS, Sheet, compose, house_style, render
-from .text_layout import slim_font
+from .rendering import FORMATS, MOST_PANELS, RenderedFigure, compose, figure_style, render
+from .text_layout import subset_font
 
 _TOPICS = {
     "before-after": (
@@ -55,57 +55,57 @@ class Topic:
     name: str
     title: str
     caption: str
-    sheets: list[Sheet]
+    figures: list[RenderedFigure]
 
 
-def draw(digest: Digest, runs: Sequence[Run], *, lean: bool = False) -> list[Topic]:
+def draw(data: ReportData, runs: Sequence[Run], *, lean: bool = False) -> list[Topic]:
     """A lean report keeps the file of only its first figure, as PNG."""
     topics: list[Topic] = []
-    with house_style(), slim_font() as set_font:
-        for name, by_metric in panels(digest, runs).items():
-            sheets: list[Sheet] = []
-            for stem, group in _sheets(name, by_metric):
-                formats = FORMATS if not lean else () if topics or sheets else ("png",)
-                figure, places = compose(group)
+    with figure_style(), subset_font() as set_font:
+        for name, by_metric in panels(data, runs).items():
+            figures: list[RenderedFigure] = []
+            for stem, group in _split(name, by_metric):
+                formats = FORMATS if not lean else () if topics or figures else ("png",)
+                figure, boxes = compose(group)
                 set_font(figure)
-                sheets.append(render(stem, figure, places, formats))
-            if sheets:
-                topics.append(Topic(name, *_TOPICS[name], sheets))
+                figures.append(render(stem, figure, boxes, formats))
+            if figures:
+                topics.append(Topic(name, *_TOPICS[name], figures))
     return topics
 
 
-def panels(digest: Digest, runs: Sequence[Run]) -> dict[str, Mapping[str, Iterable[Panel]]]:
+def panels(data: ReportData, runs: Sequence[Run]) -> dict[str, Mapping[str, Iterable[Panel]]]:
     """By topic, and then by metric; by the empty name where metrics share a sheet."""
     palette = Palette(each for run in runs for case in run.manifest.cases for each in case.contenders)
 
     def each_case(panel: Callable[[str, Ranking, Palette], Panel | None]) -> dict[str, Iterable[Panel]]:
         return {
-            metric: filter(None, [panel(digest.heading(each.case), each, palette) for each in rankings])
-            for metric, rankings in digest.metrics.items()
+            metric: filter(None, [panel(data.heading(each.case), each, palette) for each in rankings])
+            for metric, rankings in data.metrics.items()
         }
 
     changed = defaultdict(list)
     for past, unjudged in changes(runs):
         changed[past.case.metric.label].append(
-            history.change(digest.heading(past.case), past, unjudged, palette)
+            history.change(data.heading(past.case), past, unjudged, palette)
         )
-    metrics = digest.metrics.items()
+    metrics = data.metrics.items()
     return {
         "before-after": changed,
-        "overview": {"": comparisons.overview(digest, palette)},
+        "overview": {"": comparisons.overview(data, palette)},
         "times": each_case(samples.spread),
         "speedup": each_case(comparisons.speedup),
         "phases": each_case(comparisons.phases),
         "added": each_case(comparisons.added),
-        "scaling": {metric: scaling.scaling(rankings, digest, palette) for metric, rankings in metrics},
+        "scaling": {metric: scaling.scaling(rankings, data, palette) for metric, rankings in metrics},
         "drift": each_case(samples.drift),
-        "correctness": correctness.matrices(digest),
-        "error": {"": correctness.errors(digest, palette)},
-        "timeline": {metric: timeline.timelines(rankings, digest, palette) for metric, rankings in metrics},
+        "correctness": correctness.matrices(data),
+        "error": {"": correctness.errors(data, palette)},
+        "timeline": {metric: timeline.timelines(rankings, data, palette) for metric, rankings in metrics},
     }
 
 
-def _sheets(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tuple[str, list[Panel]]]:
+def _split(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tuple[str, list[Panel]]]:
     """`figures/times.accuracy`, then `figures/times-2.accuracy`; the panels are shared out evenly."""
     for metric, found in by_metric.items():
         group = list(found)

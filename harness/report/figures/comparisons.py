@@ -9,25 +9,25 @@ from matplotlib.axes import Axes
 from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Ranking
 from .. import units
-from ..digest import Digest
-from ..tables.timings import DAGGER_KEY, by_added_share, is_loop, marked, span
+from ..data import ReportData
+from ..tables.timings import DAGGER_KEY, by_added_share, is_loop, phase_label, row_label
 from ..wording import listed
-from . import marks
-from .palette import INK, MUTED, Look, Palette
+from . import plotting
+from .palette import INK, MUTED, Palette, Style
 from .panel import Panel
 from .samples import footnote
 
 _MOST_CASES = 16
 _SAME = Estimate(1.0, None)
-_COMPUTE = Look(INK, "|", size=8)
+_COMPUTE = Style(INK, "|", size=8)
 
 
-def overview(digest: Digest, palette: Palette) -> Iterator[Panel]:
+def overview(data: ReportData, palette: Palette) -> Iterator[Panel]:
     """All cases of a metric at a glance."""
-    for metric, rankings in digest.metrics.items():
+    for metric, rankings in data.metrics.items():
         compared = [ranking for ranking in rankings if len(ranking.ranked()) > 1]
         for start in range(0, len(compared), _MOST_CASES):
-            yield _overview(metric, compared[start : start + _MOST_CASES], digest, palette)
+            yield _overview(metric, compared[start : start + _MOST_CASES], data, palette)
 
 
 def speedup(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
@@ -37,19 +37,17 @@ def speedup(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     estimates = [_speedup(entry) for entry in entries]
 
     def draw(axes: Axes) -> None:
-        limits = marks.log_scale(axes, "x", marks.reach(estimates), marks.ratio_tick)
+        limits = plotting.log_scale(axes, "x", plotting.extent(estimates), plotting.ratio_tick)
         _one_a_row(axes, entries, estimates, palette, limits)
-        marks.reference_line(axes, 1)
+        plotting.reference_line(axes, 1)
 
     def note(entry: Entry) -> str:
         if entry.contender.label == ranking.baseline:
             return "baseline"
-        return marks.claim_note(entry.phases["total"].claim, _speedup(entry).value)
+        return plotting.claim_note(entry.phases["total"].claim, _speedup(entry).value)
 
-    names, notes = list(map(marked, entries)), list(map(note, entries))
-    subtitle = (
-        f"Over {ranking.baseline}, for {span(ranking, 'total')}.{marks.tie_key(notes)}{footnote(ranking)}"
-    )
+    names, notes = list(map(row_label, entries)), list(map(note, entries))
+    subtitle = f"Over {ranking.baseline}, for {phase_label(ranking, 'total')}.{plotting.tie_key(notes)}{footnote(ranking)}"
     return Panel(title, subtitle, draw, "speed-up, with its 95% interval", rows=names, notes=notes)
 
 
@@ -59,27 +57,27 @@ def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         return None
     pairs = [
         (
-            max(entry.phases["update"].call.median, marks.TICK),
-            max(entry.phases["compute"].call.median, marks.TICK),
+            max(entry.phases["update"].call.median, plotting.RESOLUTION),
+            max(entry.phases["compute"].call.median, plotting.RESOLUTION),
         )
         for entry in entries
     ]
 
     def draw(axes: Axes) -> None:
         updates, computes = zip(*pairs, strict=True)
-        limits = marks.log_scale(axes, "x", updates + computes, marks.time_tick)
+        limits = plotting.log_scale(axes, "x", updates + computes, plotting.time_tick)
         axes.hlines(range(len(pairs)), updates, computes, MUTED, linewidth=0.5)
         _one_a_row(axes, entries, [Estimate(update, None) for update in updates], palette, limits)
         axes.plot(computes, range(len(pairs)), zorder=5, **_COMPUTE.points)
 
     return Panel(
         title,
-        f"Medians of {span(ranking, 'update')} / one compute().{footnote(ranking)}",
+        f"Medians of {phase_label(ranking, 'update')} / one compute().{footnote(ranking)}",
         draw,
         xlabel="time of one call",
-        rows=list(map(marked, entries)),
+        rows=list(map(row_label, entries)),
         notes=[" / ".join(map(units.duration, pair)) for pair in pairs],
-        legend=[("step" if is_loop(ranking) else "update()", Look(MUTED)), ("compute()", _COMPUTE)],
+        legend=[("step" if is_loop(ranking) else "update()", Style(MUTED)), ("compute()", _COMPUTE)],
     )
 
 
@@ -91,12 +89,12 @@ def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         return None
 
     def draw(axes: Axes) -> None:
-        ends = [0, *(ratio - 1 for ratio in marks.reach(share.map(lambda x: x + 1) for share in shares))]
+        ends = [0, *(ratio - 1 for ratio in plotting.extent(share.map(lambda x: x + 1) for share in shares))]
         margin = max(max(ends) - min(ends), 0.001) * 0.06
         limits = min(ends) - margin, max(ends) + margin
-        marks.linear_ticks(axes, limits, lambda tick: f"{100 * tick:g}%")
+        plotting.linear_ticks(axes, limits, lambda tick: f"{100 * tick:g}%")
         _one_a_row(axes, entries, shares, palette, limits)
-        marks.reference_line(axes, 0)
+        plotting.reference_line(axes, 0)
 
     bare = next(entry for entry in ranking.entries if entry.contender.role == "no-metric")
     step = units.duration(bare.phases["update"].call.median)
@@ -107,29 +105,29 @@ def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     ]
     subtitle = f"Without a metric a step takes {step}.{footnote(ranking)}"
     xlabel = "added to a step, with its 95% interval"
-    return Panel(title, subtitle, draw, xlabel, rows=list(map(marked, entries)), notes=notes)
+    return Panel(title, subtitle, draw, xlabel, rows=list(map(row_label, entries)), notes=notes)
 
 
-def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> Panel:
+def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> Panel:
     found: dict[str, list[tuple[int, Estimate]]] = defaultdict(list)
     names = {}
     for row, ranking in enumerate(rankings):
         for entry in ranking.ranked():
             found[entry.contender.label].append((row, _speedup(entry)))
-            names[entry.contender.label] = marked(entry)
+            names[entry.contender.label] = row_label(entry)
     height = min(max(0.09 + 0.068 * len(found), 0.32), 1.4)
 
     def draw(axes: Axes) -> None:
         estimates = (estimate for points in found.values() for _, estimate in points)
-        limits = marks.log_scale(axes, "x", marks.reach(estimates), marks.ratio_tick)
-        marks.stripes(axes, len(rankings))
-        marks.reference_line(axes, 1)
+        limits = plotting.log_scale(axes, "x", plotting.extent(estimates), plotting.ratio_tick)
+        plotting.stripes(axes, len(rankings))
+        plotting.reference_line(axes, 1)
         for number, (label, points) in enumerate(found.items()):
-            look = replace(palette[label], size=4.3)
+            style = replace(palette[label], size=4.3)
             shift = (1 - 0.15 / height) * (number / (len(found) - 1) - 0.5)
-            marks.whiskers(axes, [(row + shift, each) for row, each in points], look, limits)
+            plotting.error_bars(axes, [(row + shift, each) for row, each in points], style, limits)
 
-    crowding = [digest.crowding(ranking.case) for ranking in rankings]
+    crowding = [data.oversubscription(ranking.case) for ranking in rankings]
     baselines = listed(ranking.baseline or "" for ranking in rankings)
     subtitle = f"Speed-up over {baselines}, for updates and compute() together."
     subtitle += f" {DAGGER_KEY}" * any(name != label for label, name in names.items())
@@ -140,7 +138,7 @@ def _overview(metric: str, rankings: Sequence[Ranking], digest: Digest, palette:
         draw,
         xlabel="speed-up, with its 95% interval",
         rows=[
-            digest.short_titles[r.case.id] + " *" * bool(mark)
+            data.short_titles[r.case.id] + " *" * bool(mark)
             for r, mark in zip(rankings, crowding, strict=True)
         ],
         legend=[(name, palette[label]) for label, name in names.items()],
@@ -157,8 +155,8 @@ def _one_a_row(
     entries: Sequence[Entry],
     estimates: Sequence[Estimate],
     palette: Palette,
-    limits: marks.Limits,
+    limits: plotting.Limits,
 ) -> None:
-    marks.stripes(axes, len(entries))
+    plotting.stripes(axes, len(entries))
     for row, (entry, estimate) in enumerate(zip(entries, estimates, strict=True)):
-        marks.whiskers(axes, [(row, estimate)], palette[entry.contender.label], limits)
+        plotting.error_bars(axes, [(row, estimate)], palette[entry.contender.label], limits)

@@ -8,12 +8,12 @@ from matplotlib.collections import PolyCollection
 
 from ...analysis.ranking import Ranking
 from ...store import FAILURES, Status, Verdict
-from ..digest import Digest
-from ..tables.timings import DAGGER_KEY, marked, span
+from ..data import ReportData
+from ..tables.timings import DAGGER_KEY, phase_label, row_label
 from ..tables.verdicts import contenders
 from ..wording import ranks
-from . import marks
-from .palette import MUTED, Look, Palette
+from . import plotting
+from .palette import MUTED, Palette, Style
 from .panel import Panel
 
 # The worst first. Failures are dark and lettered, so that the matrix also reads in grey.
@@ -28,9 +28,9 @@ _STATUSES: dict[Status, tuple[str, str]] = {
 _FEW_METRICS = 4
 
 
-def matrices(digest: Digest) -> dict[str, list[Panel]]:
+def matrices(data: ReportData) -> dict[str, list[Panel]]:
     """A few metrics share a sheet. Many are summed up in one, and each with a failure gets its own."""
-    verdicts = digest.run.records.verdicts
+    verdicts = data.run.records.verdicts
     by_metric = defaultdict(list)
     for verdict in verdicts:
         by_metric[verdict.metric].append(verdict)
@@ -49,10 +49,10 @@ def matrices(digest: Digest) -> dict[str, list[Panel]]:
     return {"": [_matrix(f"All {len(by_metric)} metrics", verdicts, columns)], **failing}
 
 
-def errors(digest: Digest, palette: Palette) -> Iterator[Panel]:
+def errors(data: ReportData, palette: Palette) -> Iterator[Panel]:
     """For each metric and input type, the case with the most data among those where anyone is inexact."""
     largest: dict[tuple[str, str | None], Ranking] = {}
-    for ranking in sorted(digest.rankings, key=_rows):
+    for ranking in sorted(data.rankings, key=_rows):
         known = [
             error
             for entry in ranking.ranked()
@@ -60,9 +60,9 @@ def errors(digest: Digest, palette: Palette) -> Iterator[Panel]:
         ]
         if len(known) > 1 and any(known):
             largest[ranking.case.metric.label, ranking.case.dtype] = ranking
-    for ranking in digest.rankings:
+    for ranking in data.rankings:
         if largest.get((ranking.case.metric.label, ranking.case.dtype)) is ranking:
-            yield _errors(digest.heading(ranking.case), ranking, palette)
+            yield _errors(data.heading(ranking.case), ranking, palette)
 
 
 def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> Panel:
@@ -92,7 +92,7 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
                 axes.plot(*zip(*places, strict=True), "_", color=MUTED, markersize=3, markeredgewidth=0.6)
 
     legend = [
-        (f"{letter} {status}".strip(), Look(colour, "s", size=7))
+        (f"{letter} {status}".strip(), Style(colour, "s", size=7))
         for status, (colour, letter) in _STATUSES.items()
         if status in cells.values()
     ]
@@ -104,7 +104,7 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
 
 def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
     points = [
-        (entry, max(entry.phases["total"].round.median, marks.TICK), entry.verdict.error)
+        (entry, max(entry.phases["total"].round.median, plotting.RESOLUTION), entry.verdict.error)
         for entry in ranking.ranked()
         if entry.verdict and entry.verdict.error is not None
     ]
@@ -113,21 +113,26 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
     zero = min(inexact) / max(10.0, (max(inexact) / min(inexact)) ** 0.25)
 
     def draw(axes: Axes) -> None:
-        marks.log_scale(axes, "x", (time for _, time, _ in points), marks.time_tick)
+        plotting.log_scale(axes, "x", (time for _, time, _ in points), plotting.time_tick)
         exact = len(inexact) < len(points)
         heights = [min(inexact) / 2, max(inexact) * 2, *[zero] * exact]
-        marks.log_scale(axes, "y", heights, marks.power_tick)
+        plotting.log_scale(axes, "y", heights, plotting.power_tick)
         if exact:
             ticks = [tick for tick in axes.get_yticks() if tick > (zero * min(inexact)) ** 0.5]
-            axes.set_yticks([zero, *ticks], ["exact", *map(marks.power_tick, ticks)])
+            axes.set_yticks([zero, *ticks], ["exact", *map(plotting.power_tick, ticks)])
         for entry, time, error in points:
             axes.plot(time, error or zero, **palette[entry.contender.label].points)
 
     subtitle = "Against the float64 reference, on the timed data. Lower left is better."
     subtitle += f" {DAGGER_KEY}" * any(entry.scenario_failures for entry, _, _ in points)
-    legend = [(marked(entry), palette[entry.contender.label]) for entry, _, _ in points]
+    legend = [(row_label(entry), palette[entry.contender.label]) for entry, _, _ in points]
     return Panel(
-        title, subtitle, draw, f"median time of {span(ranking, 'total')}", "relative error", legend=legend
+        title,
+        subtitle,
+        draw,
+        f"median time of {phase_label(ranking, 'total')}",
+        "relative error",
+        legend=legend,
     )
 
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from ...analysis.estimates import Estimate
 from ...analysis.history import History, Point
 from .. import units
-from . import marks
-from .palette import GREY, MARKERS, MUTED, Look, Palette
+from . import plotting
+from .palette import GREY, MARKERS, MUTED, Palette, Style
 from .panel import Panel
 
 
@@ -16,27 +16,27 @@ def change(title: str, history: History, unjudged: str | None, palette: Palette)
     """By speed-ups over the anchor; by absolute times if there is nobody to hold against it."""
     relative = any(point and point.speedup for points in history.points.values() for point in points)
     runs = len(next(iter(history.points.values())))
-    earlier = [Look(GREY, MARKERS[run % len(MARKERS)], hollow=True, size=4) for run in range(runs - 1)]
+    earlier = [Style(GREY, MARKERS[run % len(MARKERS)], hollow=True, size=4) for run in range(runs - 1)]
 
     def estimate(point: Point) -> Estimate:
         if relative:
             return point.speedup or Estimate(1.0, None)
-        return Estimate(max(point.call.median, marks.TICK), None)
+        return Estimate(max(point.call.median, plotting.RESOLUTION), None)
 
     def draw(axes: Axes) -> None:
         estimates = (estimate(point) for points in history.points.values() for point in points if point)
-        limits = marks.log_scale(
-            axes, "x", marks.reach(estimates), marks.ratio_tick if relative else marks.time_tick
+        limits = plotting.log_scale(
+            axes, "x", plotting.extent(estimates), plotting.ratio_tick if relative else plotting.time_tick
         )
-        marks.stripes(axes, len(history.points))
+        plotting.stripes(axes, len(history.points))
         if relative:
-            marks.reference_line(axes, 1)
+            plotting.reference_line(axes, 1)
         for row, (name, points) in enumerate(history.points.items()):
-            looks = [*earlier, replace(palette[name], size=4.5)]
-            for run, (point, look) in enumerate(zip(points, looks, strict=True)):
+            styles = [*earlier, replace(palette[name], size=4.5)]
+            for run, (point, style) in enumerate(zip(points, styles, strict=True)):
                 if point:
-                    marks.whiskers(
-                        axes, [(row - 0.25 + 0.5 * run / (runs - 1), estimate(point))], look, limits
+                    plotting.error_bars(
+                        axes, [(row - 0.25 + 0.5 * run / (runs - 1), estimate(point))], style, limits
                     )
 
     if unjudged:
@@ -48,14 +48,14 @@ def change(title: str, history: History, unjudged: str | None, palette: Palette)
     notes = [_note(history, name, relative=relative, judged=not unjudged) for name in history.points]
     return Panel(
         title,
-        subtitle + marks.tie_key(notes),
+        subtitle + plotting.tie_key(notes),
         draw,
         xlabel="speed-up, with its 95% interval" if relative else "median time of a round",
         rows=list(history.points),
         notes=notes,
         legend=[
-            *((f"run {run}", look) for run, look in enumerate(earlier, 1)),
-            (f"run {runs}, in colour", Look(MUTED)),
+            *((f"run {run}", style) for run, style in enumerate(earlier, 1)),
+            (f"run {runs}, in colour", Style(MUTED)),
         ],
         row_height=min(0.08 + 0.09 * runs, 0.8),
     )
@@ -71,4 +71,4 @@ def _note(history: History, name: str, *, relative: bool, judged: bool) -> str:
         return "yardstick"
     if last.gain is None:
         return "new"
-    return marks.claim_note(last.claim, last.gain.value) if judged else "not comparable"
+    return plotting.claim_note(last.claim, last.gain.value) if judged else "not comparable"

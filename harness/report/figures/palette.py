@@ -14,7 +14,7 @@ RULE = "#d8dde3"
 
 
 @dataclass(frozen=True)
-class Look:
+class Style:
     colour: str
     marker: str = "o"
     hollow: bool = False
@@ -27,30 +27,30 @@ class Look:
         return {
             "color": self.colour,
             "marker": self.marker,
-            "markersize": self.size * _OPTICAL.get(self.marker, 1.0),
+            "markersize": self.size * _SIZE_FACTORS.get(self.marker, 1.0),
             "markerfacecolor": "white" if self.hollow else self.colour,
             "markeredgewidth": 1.0,
             "linestyle": self.line,
         }
 
 
-_OPTICAL = {"*": 1.35, "D": 0.85, "s": 0.9}
+_SIZE_FACTORS = {"*": 1.35, "D": 0.85, "s": 0.9}
 
 # From Okabe and Ito's and Paul Tol's schemes for colour-blind readers. The same in every report.
 _SHIPPED = {
-    "custom-cpu": Look("#D55E00", "o"),
-    "custom-cuda": Look("#882255", "*"),
-    "gpu-tensor": Look("#CC79A7", "p"),
-    "cpu-tensor": Look("#E69F00", "D"),
-    "python-float": Look("#332288", "P"),
-    "torchmetrics": Look("#0072B2", "s"),
-    "ignite": Look("#009E73", "^"),
-    "torcheval": Look("#56B4E9", "v"),
+    "custom-cpu": Style("#D55E00", "o"),
+    "custom-cuda": Style("#882255", "*"),
+    "gpu-tensor": Style("#CC79A7", "p"),
+    "cpu-tensor": Style("#E69F00", "D"),
+    "python-float": Style("#332288", "P"),
+    "torchmetrics": Style("#0072B2", "s"),
+    "ignite": Style("#009E73", "^"),
+    "torcheval": Style("#56B4E9", "v"),
 }
 _SPARE_COLOURS = ("#000000", "#999933", "#AA4499", "#117733", "#CC6677")
 _SPARE_MARKERS = ("X", "<", ">", "h", "d", "8", "H")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-_LOOP = Look(GREY, "|", size=7)
+_LOOP = Style(GREY, "|", size=7)
 
 
 class Palette:
@@ -59,38 +59,38 @@ class Palette:
         metrics = [contender for contender in entries.values() if contender.role == "metric"]
         by_impl = _implementations(sorted({contender.impl for contender in metrics}))
         syncs = sorted({contender.sync or "" for contender in metrics if contender.label != contender.impl})
-        self._looks = dict.fromkeys(entries, _LOOP)
+        self._styles = dict.fromkeys(entries, _LOOP)
         for contender in metrics:
-            look = by_impl[contender.impl]
+            style = by_impl[contender.impl]
             if contender.label != contender.impl:
                 marker = MARKERS[syncs.index(contender.sync or "") % len(MARKERS)]
-                look = replace(look, marker=marker)
-            self._looks[contender.label] = look
+                style = replace(style, marker=marker)
+            self._styles[contender.label] = style
 
-    def __getitem__(self, label: str) -> Look:
-        return self._looks[label]
+    def __getitem__(self, label: str) -> Style:
+        return self._styles[label]
 
 
-def _implementations(names: list[str]) -> dict[str, Look]:
+def _implementations(names: list[str]) -> dict[str, Style]:
     """A tuned variant, such as `ignite-device`, has its library's colour and a hollow marker."""
-    looks: dict[str, Look] = {}
+    styles: dict[str, Style] = {}
     for name in names:
         if name in _SHIPPED:
             choices = [_SHIPPED[name]]
         elif family := _SHIPPED.get(name.partition("-")[0]):
             choices = [
-                Look(family.colour, marker, hollow=True) for marker in (family.marker, *_SPARE_MARKERS)
+                Style(family.colour, marker, hollow=True) for marker in (family.marker, *_SPARE_MARKERS)
             ]
         else:
             # The two lengths share no factor, so both change at each step and every pair comes up once.
             steps = range(len(_SPARE_COLOURS) * len(_SPARE_MARKERS))
             choices = [
-                Look(
+                Style(
                     _SPARE_COLOURS[step % len(_SPARE_COLOURS)],
                     _SPARE_MARKERS[step % len(_SPARE_MARKERS)],
                     hollow,
                 )
                 for hollow, step in product((False, True), steps)
             ]
-        looks[name] = next((look for look in choices if look not in looks.values()), choices[-1])
-    return looks
+        styles[name] = next((style for style in choices if style not in styles.values()), choices[-1])
+    return styles

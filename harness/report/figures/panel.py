@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from .palette import INK, MUTED, Look
+from .palette import INK, MUTED, Style
 from .text_layout import SIZE, SMALL, halves, inches, labels, wrapped
 
 # All in inches.
@@ -39,7 +39,7 @@ class Panel:
     """To the right of each row."""
     columns: Sequence[str] = ()
     """Upright names below the plot, instead of an x axis. Column i lies at x = i."""
-    legend: Sequence[tuple[str, Look]] = ()
+    legend: Sequence[tuple[str, Style]] = ()
     row_height: float = 0.19
 
     @property
@@ -65,7 +65,7 @@ class Panel:
         return max(self.left + plot + self.right, _widest(list(words), _TITLE_SIZE) + 2 * _PAD, 4.2)
 
 
-class Frame:
+class PanelLayout:
     """A panel at a given width, with room for as long a heading as its neighbours have."""
 
     def __init__(self, panel: Panel, width: float, heading_lines: int = 0) -> None:
@@ -74,7 +74,9 @@ class Frame:
         self._heading = [(line, _TITLE_SIZE, INK) for line in wrapped(panel.title, room, _TITLE_SIZE)]
         self._heading += [(line, SMALL, MUTED) for line in wrapped(panel.subtitle, room, SMALL)]
         self._names = labels([name for name, _ in panel.legend])
-        self._places = _flow([_SWATCH + inches(name, SMALL) + 2 * _GAP for name in self._names], room)
+        self._places = _legend_positions(
+            [_SWATCH + inches(name, SMALL) + 2 * _GAP for name in self._names], room
+        )
         self.heading_lines = max(len(self._heading), heading_lines)
         self._top = _PAD + self.heading_lines * _LINE + _GAP
         self._plot = len(panel.rows) * panel.row_height if panel.rows else 1.7
@@ -93,9 +95,9 @@ class Frame:
         def at(right: float, below: float) -> tuple[float, float]:
             return (x + right) / across, 1 - (y + below) / down
 
-        def write(right: float, below: float, text: str, size: float, colour: str, **style: Any) -> None:
-            style = {"va": "center_baseline"} | style
-            figure.text(*at(right, below), text, fontsize=size, color=colour, **style)
+        def write(right: float, below: float, text: str, size: float, colour: str, **options: Any) -> None:
+            options = {"va": "center_baseline"} | options
+            figure.text(*at(right, below), text, fontsize=size, color=colour, **options)
 
         axes = figure.add_axes((*at(left, bottom), plot_width / across, self._plot / down))
         self._prepare(axes)
@@ -125,12 +127,12 @@ class Frame:
                 rotation=90,
                 rotation_mode="anchor",
             )
-        for name, (_, look), (offset, line_number) in zip(
+        for name, (_, style), (offset, line_number) in zip(
             self._names, panel.legend, self._places, strict=True
         ):
             below = bottom + self._axis + _GAP + (line_number + 0.5) * _LINE
             (start, height), (end, _) = at(_PAD + offset, below), at(_PAD + offset + 0.16, below)
-            swatch = Line2D([start, (start + end) / 2, end], [height] * 3, markevery=[1], **look.points)
+            swatch = Line2D([start, (start + end) / 2, end], [height] * 3, markevery=[1], **style.points)
             figure.add_artist(swatch)
             write(_PAD + offset + _SWATCH, below, name, SMALL, INK)
 
@@ -151,7 +153,7 @@ def _widest(texts: Sequence[str], size: float) -> float:
     return max((inches(text, size) for text in labels(texts)), default=0.0)
 
 
-def _flow(widths: Sequence[float], room: float) -> list[tuple[float, int]]:
+def _legend_positions(widths: Sequence[float], room: float) -> list[tuple[float, int]]:
     """The offset and line of each entry of a legend: in one line if they fit, else in even columns."""
     if sum(widths) <= room:
         return [(math.fsum(widths[:number]), 0) for number in range(len(widths))]

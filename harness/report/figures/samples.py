@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from ...analysis.estimates import Estimate, Floats
 from ...analysis.ranking import Entry, Ranking
 from .. import units
-from ..tables.timings import DAGGER_KEY, marked, span, timed_entries
+from ..tables.timings import DAGGER_KEY, phase_label, row_label, timed_entries
 from ..wording import listed
-from . import marks
+from . import plotting
 from .palette import MUTED, Palette
 from .panel import Panel
 
@@ -28,10 +28,10 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     def draw(axes: Axes) -> None:
         ends = [end for seconds in rounds for end in (seconds.min(), seconds.max())]
         ends += [summary.mean + (summary.std or 0) for summary in summaries]
-        limits = marks.log_scale(axes, "x", ends, marks.time_tick)
-        marks.stripes(axes, len(entries))
+        limits = plotting.log_scale(axes, "x", ends, plotting.time_tick)
+        plotting.stripes(axes, len(entries))
         for row, (entry, summary, seconds) in enumerate(zip(entries, summaries, rounds, strict=True)):
-            look = palette[entry.contender.label]
+            style = palette[entry.contender.label]
             # Evenly scattered without chance, in a band below the mean so that neither hides the other.
             heights = row + 0.08 + 0.3 * (np.arange(len(seconds)) * _GOLDEN % 1)
             dots = np.repeat(np.column_stack([seconds, heights]), 3, axis=0)
@@ -39,13 +39,16 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
             dots[2::3] = math.nan
             # One path of short strokes, which takes a fraction of the bytes of as many markers.
             axes.plot(
-                *dots.T, color=look.colour, alpha=0.55, linewidth=1.2, solid_capstyle="round", snap=False
+                *dots.T, color=style.colour, alpha=0.55, linewidth=1.2, solid_capstyle="round", snap=False
             )
             deviation = (
                 None if summary.std is None else (summary.mean - summary.std, summary.mean + summary.std)
             )
-            marks.whiskers(
-                axes, [(row - 0.18, Estimate(max(summary.mean, marks.TICK), deviation))], look, limits
+            plotting.error_bars(
+                axes,
+                [(row - 0.18, Estimate(max(summary.mean, plotting.RESOLUTION), deviation))],
+                style,
+                limits,
             )
 
     count = max(summary.n for summary in summaries)
@@ -54,8 +57,8 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         title,
         f"Mean ± std, and a dot for {shown}.{footnote(ranking)}",
         draw,
-        xlabel=f"time of {span(ranking, 'total')}",
-        rows=[marked(entry) for entry in entries],
+        xlabel=f"time of {phase_label(ranking, 'total')}",
+        rows=[row_label(entry) for entry in entries],
         notes=[units.mean_and_std(summary.mean, summary.std) for summary in summaries],
         row_height=0.23,
     )
@@ -63,19 +66,19 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
 def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     entries = timed_entries(ranking, "total")
-    series = [entry.timed.phases["total"] for entry in entries if entry.timed]
+    series = [entry.samples.phases["total"] for entry in entries if entry.samples]
     lengths = {launch: len(seconds) for each in series for launch, seconds in each.items()}
     if not ranking.baseline or sum(lengths.values()) < 3:
         return None
     launches = sorted(lengths)
     starts = dict(zip(launches, np.cumsum([0, *(lengths[launch] for launch in launches)]), strict=False))
-    medians = [max(entry.phases["total"].round.median, marks.TICK) for entry in entries]
+    medians = [max(entry.phases["total"].round.median, plotting.RESOLUTION) for entry in entries]
 
     def draw(axes: Axes) -> None:
         total = sum(lengths.values())
-        marks.linear_ticks(axes, (0, total + 1), lambda tick: f"{tick:g}" if tick % 1 == 0 else "")
+        plotting.linear_ticks(axes, (0, total + 1), lambda tick: f"{tick:g}" if tick % 1 == 0 else "")
         axes.grid(visible=False)
-        marks.stripes(axes, len(entries))
+        plotting.stripes(axes, len(entries))
         if len(launches) <= 50:
             borders = [starts[launch] + 0.5 for launch in launches[1:]]
             axes.vlines(borders, -0.5, len(entries) - 0.5, MUTED, "dotted", linewidth=0.5)
@@ -106,8 +109,8 @@ def footnote(ranking: Ranking) -> str:
 
 
 def _rounds(entry: Entry) -> Floats:
-    series = entry.timed.phases["total"] if entry.timed else {}
-    return np.concatenate([series[launch] for launch in sorted(series)]).clip(marks.TICK)
+    series = entry.samples.phases["total"] if entry.samples else {}
+    return np.concatenate([series[launch] for launch in sorted(series)]).clip(plotting.RESOLUTION)
 
 
 def _thinned(values: Floats) -> Floats:

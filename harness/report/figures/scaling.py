@@ -9,11 +9,11 @@ from matplotlib.ticker import NullLocator
 
 from ...analysis.ranking import Ranking
 from ...analysis.series import Phase
-from ..digest import Digest
-from ..tables.timings import DAGGER_KEY, is_loop, marked
+from ..data import ReportData
+from ..tables.timings import DAGGER_KEY, is_loop, row_label
 from ..wording import case_title, listed
-from . import marks
-from .palette import MUTED, Look, Palette
+from . import plotting
+from .palette import MUTED, Palette, Style
 from .panel import Panel
 
 _AXES = {
@@ -25,7 +25,7 @@ _FLOOR = "memory floor (a plain read)"
 _MOST_TICKS = 7
 
 
-def scaling(rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> Iterator[Panel]:
+def scaling(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> Iterator[Panel]:
     """Of one metric."""
     for axis in _AXES:
         # The time of one update does not depend on how many a round has, and large batches get fewer.
@@ -37,39 +37,41 @@ def scaling(rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> It
                 lines[others].setdefault(place, ranking)
         for line in lines.values():
             if len(line) > 1:
-                yield _panel(axis, dict(sorted(line.items())), digest, palette)
+                yield _panel(axis, dict(sorted(line.items())), data, palette)
 
 
-def _panel(axis: str, line: dict[int, Ranking], digest: Digest, palette: Palette) -> Panel:
+def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palette) -> Panel:
     first = next(iter(line.values()))
     phase, ylabel = _phase(axis, first)
-    curves: dict[tuple[str, Look], dict[int, float]] = defaultdict(dict)
+    curves: dict[tuple[str, Style], dict[int, float]] = defaultdict(dict)
     for place, ranking in line.items():
         for entry in ranking.entries:
             if phase not in entry.phases:
                 continue
             if entry.ranked:
-                key = marked(entry), replace(palette[entry.contender.label], line="-", size=4.5)
+                key = row_label(entry), replace(palette[entry.contender.label], line="-", size=4.5)
             elif entry.contender.role == "plain-read":
-                key = _FLOOR, Look(MUTED, "", line="--")
+                key = _FLOOR, Style(MUTED, "", line="--")
             else:
                 key = (
                     entry.contender.label,
-                    Look(MUTED, "", line=":" if entry.contender.role == "no-metric" else "-."),
+                    Style(MUTED, "", line=":" if entry.contender.role == "no-metric" else "-."),
                 )
-            curves[key][place] = max(entry.phases[phase].call.median, marks.TICK)
-    crowding = {place: text for place, ranking in line.items() if (text := digest.crowding(ranking.case))}
+            curves[key][place] = max(entry.phases[phase].call.median, plotting.RESOLUTION)
+    crowding = {
+        place: text for place, ranking in line.items() if (text := data.oversubscription(ranking.case))
+    }
 
     def draw(axes: Axes) -> None:
-        marks.log_scale(
-            axes, "y", (time for curve in curves.values() for time in curve.values()), marks.time_tick
+        plotting.log_scale(
+            axes, "y", (time for curve in curves.values() for time in curve.values()), plotting.time_tick
         )
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
-        ticks = _apart(list(line))
+        ticks = _spaced_ticks(list(line))
         axes.set_xticks(ticks, [_count(tick) + "*" * (tick in crowding) for tick in ticks])
-        for (_, look), curve in curves.items():
-            axes.plot(list(curve), list(curve.values()), **look.points)
+        for (_, style), curve in curves.items():
+            axes.plot(list(curve), list(curve.values()), **style.points)
 
     title = case_title(first.case, without=axis)
     subtitle = f"Medians, by {_AXES[axis].partition(' (')[0]}."
@@ -87,7 +89,7 @@ def _phase(axis: str, ranking: Ranking) -> tuple[Phase, str]:
     )
 
 
-def _apart(places: list[int]) -> list[int]:
+def _spaced_ticks(places: list[int]) -> list[int]:
     """Those of the places whose labels have room on a logarithmic axis."""
     least = (places[-1] / places[0]) ** (1 / (_MOST_TICKS + 1))
     kept = places[:1]

@@ -69,7 +69,7 @@ def wrapped(text: str, width: float, size: float) -> list[str]:
 
 
 @contextmanager
-def slim_font() -> Iterator[Callable[[Figure], None]]:
+def subset_font() -> Iterator[Callable[[Figure], None]]:
     """Gives a function that sets a figure's Latin text in a copy of the font with those letters alone.
 
     Each PDF embeds a subset of its font, and cutting that from the whole font takes longer than the drawing.

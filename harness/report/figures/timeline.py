@@ -7,10 +7,10 @@ from matplotlib.colors import to_hex, to_rgb
 
 from ...analysis.ranking import Ranking
 from ...store import Profile
-from ..digest import Digest
+from ..data import ReportData
 from ..tables.timings import is_loop
-from . import marks, traces
-from .palette import GREY, INK, Look, Palette
+from . import plotting, traces
+from .palette import GREY, INK, Palette, Style
 from .panel import Panel
 from .traces import Kind, Lane
 
@@ -32,39 +32,37 @@ _BARS: dict[Kind, tuple[float, float]] = {
 }
 
 
-def timelines(rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> Iterator[Panel]:
+def timelines(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> Iterator[Panel]:
     """For each implementation in one case of a metric: a real loop if there is one, with the most ranks."""
     traced = [
         ranking
         for ranking in rankings
-        if any(digest.file(each) for p in digest.profiles.get(ranking.case.id, []) for each in p.traces[:1])
+        if any(data.file(each) for p in data.profiles.get(ranking.case.id, []) for each in p.traces[:1])
     ]
     if not traced:
         return
     case = max(
-        traced, key=lambda r: (is_loop(r), not digest.crowding(r.case), r.case.world_size, _size(r))
+        traced, key=lambda r: (is_loop(r), not data.oversubscription(r.case), r.case.world_size, _size(r))
     ).case
-    for profile in digest.profiles[case.id]:
-        if lanes := _lanes(profile, digest):
+    for profile in data.profiles[case.id]:
+        if lanes := _lanes(profile, data):
             some = f" The first {_MOST_RANKS} ranks." * (len(profile.traces) > _MOST_RANKS)
-            yield _panel(
-                profile.contender, f"{digest.heading(case)}.{some}", lanes, palette[profile.contender]
-            )
+            yield _panel(profile.contender, f"{data.heading(case)}.{some}", lanes, palette[profile.contender])
 
 
 def _size(ranking: Ranking) -> int:
     return (ranking.case.batch_size or 1) * (ranking.case.num_classes or 1)
 
 
-def _lanes(profile: Profile, digest: Digest) -> dict[str, Lane]:
+def _lanes(profile: Profile, data: ReportData) -> dict[str, Lane]:
     """With time counted from the first update."""
     by_rank = {
         rank: lanes
         for rank, stored in enumerate(profile.traces[:_MOST_RANKS])
-        if (file := digest.file(stored)) and _marked(lanes := traces.lanes(file))
+        if (file := data.file(stored)) and _phase_spans(lanes := traces.lanes(file))
     }
-    starts = {rank: min(start for start, _ in _marked(lanes)) for rank, lanes in by_rank.items()}
-    if digest.run.manifest.environment.nodes == 1:  # Only the ranks of one node share a clock.
+    starts = {rank: min(start for start, _ in _phase_spans(lanes)) for rank, lanes in by_rank.items()}
+    if data.run.manifest.environment.nodes == 1:  # Only the ranks of one node share a clock.
         starts = dict.fromkeys(starts, min(starts.values(), default=0))
     return {
         f"rank {rank} {name}".strip(): {
@@ -75,14 +73,15 @@ def _lanes(profile: Profile, digest: Digest) -> dict[str, Lane]:
     }
 
 
-def _marked(lanes: dict[str, Lane]) -> list[traces.Span]:
+def _phase_spans(lanes: dict[str, Lane]) -> list[traces.Span]:
     host = lanes.get("", {})
     return [*host.get("update", []), *host.get("compute", [])]
 
 
-def _panel(title: str, subtitle: str, lanes: dict[str, Lane], look: Look) -> Panel:
+def _panel(title: str, subtitle: str, lanes: dict[str, Lane], style: Style) -> Panel:
     end = (
-        max(start + length for lane in lanes.values() for start, length in _marked({"": lane})) or marks.TICK
+        max(start + length for lane in lanes.values() for start, length in _phase_spans({"": lane}))
+        or plotting.RESOLUTION
     )
     shown = [
         {
@@ -92,39 +91,39 @@ def _panel(title: str, subtitle: str, lanes: dict[str, Lane], look: Look) -> Pan
         }
         for lane in lanes.values()
     ]
-    red, green, blue = (0.65 + 0.35 * channel for channel in to_rgb(look.colour))
-    looks: dict[Kind, Look] = {
-        "update": Look(look.colour, "s", size=7),
-        "compute": Look(to_hex((red, green, blue)), "s", size=7),
-        "kernel": Look(GREY, "s", size=7),
-        "collective": Look(INK, "_", size=8),
-        "blocking": Look(INK, "v", size=3),
-        "read": Look(INK, "v", hollow=True, size=3),
+    red, green, blue = (0.65 + 0.35 * channel for channel in to_rgb(style.colour))
+    styles: dict[Kind, Style] = {
+        "update": Style(style.colour, "s", size=7),
+        "compute": Style(to_hex((red, green, blue)), "s", size=7),
+        "kernel": Style(GREY, "s", size=7),
+        "collective": Style(INK, "_", size=8),
+        "blocking": Style(INK, "v", size=3),
+        "read": Style(INK, "v", hollow=True, size=3),
     }
 
     def draw(axes: Axes) -> None:
-        marks.linear_ticks(axes, (-0.02 * end, 1.02 * end), marks.time_tick)
-        marks.stripes(axes, len(shown))
+        plotting.linear_ticks(axes, (-0.02 * end, 1.02 * end), plotting.time_tick)
+        plotting.stripes(axes, len(shown))
         for row, lane in enumerate(shown):
             for kind, spans in lane.items():
                 if kind in _BARS:
                     top, height = _BARS[kind]
-                    bars = _visible(spans, end / 400)
+                    bars = _widened(spans, end / 400)
                     axes.broken_barh(
-                        bars, (row + top, height), facecolor=looks[kind].colour, linewidth=0, zorder=2
+                        bars, (row + top, height), facecolor=styles[kind].colour, linewidth=0, zorder=2
                     )
                 else:
                     starts = sorted({round(start / end * 200) * end / 200 for start, _ in spans})
-                    [points] = axes.plot(starts, [row - 0.34] * len(starts), **looks[kind].points)
+                    [points] = axes.plot(starts, [row - 0.34] * len(starts), **styles[kind].points)
                     points.set_markeredgewidth(0.6)
 
-    legend = [(name, looks[kind]) for kind, name in _NAMES.items() if any(kind in lane for lane in shown)]
+    legend = [(name, styles[kind]) for kind, name in _NAMES.items() if any(kind in lane for lane in shown)]
     return Panel(
         title, subtitle, draw, "time under the profiler", rows=list(lanes), legend=legend, row_height=0.32
     )
 
 
-def _visible(spans: Sequence[traces.Span], finest: float) -> list[traces.Span]:
+def _widened(spans: Sequence[traces.Span], finest: float) -> list[traces.Span]:
     """The briefest are widened until they show, and those that then touch are joined."""
     joined: list[traces.Span] = []
     for start, length in sorted(spans):

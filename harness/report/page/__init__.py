@@ -13,12 +13,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...store import Run
-from .. import answers, environment
-from ..digest import Digest
+from .. import conclusions, environment
+from ..caveats import caveats
+from ..data import ReportData
 from ..escape import printable
 from ..failures import failures, reproduce
 from ..figures import Topic
-from ..notices import notices
 from ..tables import contents, history, profiles, timings, verdicts
 from ..units import counted
 from .svg import data_url
@@ -27,7 +27,7 @@ _LONGEST_SCRIPT = 8000
 
 
 def render(
-    digest: Digest,
+    data: ReportData,
     runs: Sequence[Run],
     topics: Sequence[Topic],
     folder: Path,
@@ -47,30 +47,30 @@ def render(
     )
     templates.filters |= {
         "link": lambda file: quote(os.fsencode(os.path.relpath(file.resolve(), folder.resolve()))),
-        "command": lambda file: reproduce(file.relative_to(digest.run.path)),
-        "stored": digest.file,
+        "command": lambda file: reproduce(file.relative_to(data.run.path)),
+        "stored": data.file,
         "source": _source,
         "data_url": lambda svg: Markup(data_url(svg)),
         "counted": counted,
     }
-    manifest = digest.run.manifest
+    manifest = data.run.manifest
     return templates.get_template("page.html.jinja").render(
-        digest=digest,
+        data=data,
         manifest=manifest,
         runs=runs,
         environment=environment,
-        outcome=answers.outcome(digest),
-        fastest=answers.fastest(digest),
-        faults=answers.faults(digest),
-        notices=[*notices(digest), *history.caveats(runs)],
+        outcome=conclusions.outcome(data),
+        fastest=conclusions.fastest(data),
+        faults=conclusions.faults(data),
+        caveats=[*caveats(data), *history.run_differences(runs)],
         topics=topics,
-        winners=timings.winners(digest),
-        changes=history.before_and_after(digest, runs),
-        cases=contents.cases(digest),
+        winners=timings.winners(data),
+        changes=history.before_and_after(data, runs),
+        cases=contents.cases(data),
         sites=profiles.sites,
-        tally=verdicts.tally(digest),
-        skipped=verdicts.skipped(digest),
-        failures=failures(digest),
+        tally=verdicts.status_counts(data),
+        skipped=verdicts.skipped(data),
+        failures=failures(data),
         config=json.dumps(manifest.config, indent=2, ensure_ascii=False),
         exports=exports,
         link_figures=link_figures,

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from textwrap import shorten
 
-from ...analysis.comparability import differences, obstacle
+from ...analysis.comparability import differences, why_incomparable
 from ...analysis.history import History, histories
 from ...store import Run
-from ..digest import Digest
-from .model import Cell, Table, claim_cell, ratio_cell, time_cell
+from ..data import ReportData
+from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
 _LONGEST_CAVEAT = 160
 
 
 def changes(runs: Sequence[Run]) -> list[tuple[History, str | None]]:
     """Each case that several runs timed, with the reason if its changes cannot be judged."""
-    return [(history, _obstacle(runs, history)) for history in histories(runs)] if len(runs) > 1 else []
+    return [(history, _why_unjudged(runs, history)) for history in histories(runs)] if len(runs) > 1 else []
 
 
-def caveats(runs: Sequence[Run]) -> list[str]:
+def run_differences(runs: Sequence[Run]) -> list[str]:
     """How each later run differs from the first in more than its code."""
     return [
         f"Run {number} against run 1. {shorten(difference.text, _LONGEST_CAVEAT, placeholder=' …')}"
@@ -26,11 +26,11 @@ def caveats(runs: Sequence[Run]) -> list[str]:
     ]
 
 
-def before_and_after(digest: Digest, runs: Sequence[Run]) -> list[Table]:
-    return [_table(digest.heading(history.case), history, unjudged) for history, unjudged in changes(runs)]
+def before_and_after(data: ReportData, runs: Sequence[Run]) -> list[TextTable]:
+    return [_table(data.heading(history.case), history, unjudged) for history, unjudged in changes(runs)]
 
 
-def _table(title: str, history: History, unjudged: str | None) -> Table:
+def _table(title: str, history: History, unjudged: str | None) -> TextTable:
     rows = []
     for name, points in history.points.items():
         medians = [
@@ -51,16 +51,17 @@ def _table(title: str, history: History, unjudged: str | None) -> Table:
         else f"The gain is the change in the speed-up over {history.anchor}, whose own change cannot be seen."
     )
     columns = ["implementation", *runs, "gain [95%]", "verdict"]
-    return Table(title, columns, rows, [f"Medians of a round. {note}"]).without_empty_columns()
+    return TextTable(title, columns, rows, [f"Medians of a round. {note}"]).without_empty_columns()
 
 
-def _obstacle(runs: Sequence[Run], history: History) -> str | None:
+def _why_unjudged(runs: Sequence[Run], history: History) -> str | None:
     anchor = next((each for each in history.case.contenders if each.label == history.anchor), None)
     if anchor is None:
         return "no implementation is correct in all the runs, so there is no common yardstick"
     key = history.case.id
     first, *later = (run for run, point in zip(runs, history.points[anchor.label], strict=True) if point)
     reasons = (
-        obstacle(first.manifest, run.manifest, first.cases[key], run.cases[key], anchor) for run in later
+        why_incomparable(first.manifest, run.manifest, first.cases[key], run.cases[key], anchor)
+        for run in later
     )
     return next(filter(None, reasons), None)

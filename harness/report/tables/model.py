@@ -23,7 +23,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -36,13 +36,13 @@ class Table:
         full = [row for row in self.rows if len(row) == len(self.columns)]
         return [any(row[index].order is not None for row in full) for index in range(len(self.columns))]
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "TextTable":
         full = [row for row in self.rows if len(row) == len(self.columns)]
         kept = [index for index in range(len(self.columns)) if any(row[index].text for row in full)]
         if len(kept) < 3 and len(full) < len(self.rows):
             return self  # A remark needs two columns to span.
         rows = [[row[index] for index in kept] if len(row) == len(self.columns) else row for row in self.rows]
-        return Table(self.title, [self.columns[index] for index in kept], rows, self.notes)
+        return TextTable(self.title, [self.columns[index] for index in kept], rows, self.notes)
 
 
 def time_cell(seconds: float) -> Cell:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ...store import Profile
 from .. import units
 from ..wording import listed
-from .model import Cell, Table
+from .model import Cell, TextTable
 
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "operators_per_update": ("ops an update", units.amount),
@@ -24,7 +24,7 @@ _USUALLY_ZERO = ("collectives_per_update", "state_bytes_per_row")
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteText:
     """A line at which updates wait for the device, or read a tensor."""
 
     summary: str
@@ -32,7 +32,7 @@ class Site:
     source: str
 
 
-def counts(title: str, profiles: Sequence[Profile]) -> Table:
+def counts(title: str, profiles: Sequence[Profile]) -> TextTable:
     """A row for each contender; of several profiles, the largest of each count."""
     by_name = defaultdict(list)
     for profile in profiles:
@@ -42,8 +42,8 @@ def counts(title: str, profiles: Sequence[Profile]) -> Table:
     heading = f"host syncs an update ({listed(sorted(bases))})" if bases else "host syncs an update"
     columns[heading] = [_largest(own, "host_syncs_per_update", units.amount) for own in by_name.values()]
     fixed = all(profile.state_bytes_per_row == 0 for profile in profiles if profile.state_bytes is not None)
-    for field, (heading, spell) in _COLUMNS.items():
-        cells = [_largest(own, field, spell) for own in by_name.values()]
+    for field, (heading, formatter) in _COLUMNS.items():
+        cells = [_largest(own, field, formatter) for own in by_name.values()]
         if any(cell.order if field in _USUALLY_ZERO else cell.order is not None for cell in cells):
             columns["state (fixed)" if field == "state_bytes" and fixed else heading] = cells
     reasons = defaultdict(list)
@@ -51,10 +51,10 @@ def counts(title: str, profiles: Sequence[Profile]) -> Table:
         if profile.note:
             reasons[profile.note].append(profile.contender)
     notes = [f"{listed(names)}: {reason}" for reason, names in reasons.items()]
-    return Table(title, list(columns), list(zip(*columns.values(), strict=True)), notes)
+    return TextTable(title, list(columns), list(zip(*columns.values(), strict=True)), notes)
 
 
-def sites(profiles: Sequence[Profile]) -> list[Site]:
+def sites(profiles: Sequence[Profile]) -> list[SiteText]:
     """Each line once. Where the synchronisations are unknown, the reads that would cause them."""
     found: dict[tuple[str, str, str, str], dict[str, float]] = defaultdict(dict)
     for profile in profiles:
@@ -64,7 +64,7 @@ def sites(profiles: Sequence[Profile]) -> list[Site]:
             rates = found[site.where, site.source, site.operation, kind]
             rates[profile.contender] = max(site.per_update, rates.get(profile.contender, 0))
     return [
-        Site(
+        SiteText(
             f"{listed(names)}: {units.amount(rate)} {kind}{'s' * (rate != 1)} an update ({operation})",
             *line,
         )
@@ -74,9 +74,9 @@ def sites(profiles: Sequence[Profile]) -> list[Site]:
     ]
 
 
-def _largest(profiles: Sequence[Profile], field: str, spell: Callable[[float], str]) -> Cell:
+def _largest(profiles: Sequence[Profile], field: str, formatter: Callable[[float], str]) -> Cell:
     known = [value for profile in profiles if (value := getattr(profile, field)) is not None]
     if not known:
         return Cell("unknown" if field == "host_syncs_per_update" else units.UNKNOWN, tone="quiet")
     waits = field == "host_syncs_per_update" and max(known) > 0
-    return Cell(spell(max(known)), max(known), "warn" if waits else "")
+    return Cell(formatter(max(known)), max(known), "warn" if waits else "")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...analysis.findings import shown
+from ...analysis.findings import format_value
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ...analysis.series import Phase
 from .. import units
-from ..digest import BLAMELESS, Digest
+from ..data import SHARED_CAUSES, ReportData
 from ..wording import listed
-from .model import Cell, Table, claim_cell, ratio_cell, time_cell
+from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
 DAGGER_KEY = "† Fails other scenarios."
 
@@ -19,11 +19,11 @@ _LOOPS = {
 }
 
 
-def span(ranking: Ranking, phase: Phase) -> str:
+def phase_label(ranking: Ranking, phase: Phase) -> str:
     """What a time in this phase is the time of."""
     if phase != "total":
         return "one step" if phase == "update" and is_loop(ranking) else f"one {phase}()"
-    updates = next((entry.timed.updates for entry in ranking.entries if entry.timed), None)
+    updates = next((entry.samples.updates for entry in ranking.entries if entry.samples), None)
     work = units.counted(updates, "step" if is_loop(ranking) else "update") if updates else "updates"
     return f"a round of {work} and compute()"
 
@@ -39,33 +39,33 @@ def timed_entries(ranking: Ranking, phase: Phase) -> list[Entry]:
     return [*ranking.ranked(phase), *loops]
 
 
-def marked(entry: Entry) -> str:
+def row_label(entry: Entry) -> str:
     return f"{entry.contender.label} †" if entry.scenario_failures else entry.contender.label
 
 
-def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> Table:
+def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> TextTable:
     """Unless it is `explained`, the caller says once what the marks and the rows for scale mean."""
     rows = [_timed_row(ranking, entry, phase) for entry in timed_entries(ranking, phase)]
     if phase == "total":
         rows += [row for entry in ranking.entries if (row := _unranked_row(entry))]
     if not ranking.baseline:
-        return Table(
+        return TextTable(
             "Nothing is ranked", ("implementation", "outcome"), [row for row in rows if len(row) == 2]
         )
     columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
-    title = span(ranking, phase).replace("a round", "A round").replace("one", "One")
+    title = phase_label(ranking, phase).replace("a round", "A round").replace("one", "One")
     notes = list(_notes(ranking, phase))
     if explained and phase == "total":
-        notes += [*_daggers(ranking), *for_scale([ranking])]
+        notes += [*_daggers(ranking), *loop_notes([ranking])]
     elif explained and any(entry.scenario_failures for entry in ranking.ranked()):
         notes.append(DAGGER_KEY)
-    return Table(title, columns, rows, notes).without_empty_columns()
+    return TextTable(title, columns, rows, notes).without_empty_columns()
 
 
-def for_scale(rankings: Iterable[Ranking]) -> list[str]:
+def loop_notes(rankings: Iterable[Ranking]) -> list[str]:
     """A note on the rows that are no implementations, if there are any."""
     loops = {
-        e.contender.label: e.contender.role for r in rankings for e in r.entries if e.timed and not e.ranked
+        e.contender.label: e.contender.role for r in rankings for e in r.entries if e.samples and not e.ranked
     }
     meanings = "; ".join(f"{label} is {_LOOPS[role]}" for label, role in loops.items())
     return [f"For scale: {meanings}."] if loops else []
@@ -78,31 +78,33 @@ def by_added_share(ranking: Ranking) -> list[Entry]:
     return [entry for _, entry in sorted(shares, key=lambda pair: pair[0])]
 
 
-def added(ranking: Ranking) -> Table:
+def added(ranking: Ranking) -> TextTable:
     rows = []
     for entry in by_added_share(ranking):
         seconds, share = entry.phases["update"].added_seconds, entry.phases["update"].added_share
         if seconds and share:
             time = units.duration_interval(seconds.value, *seconds.interval or ())
             percent = units.percent_interval(share.value, *share.interval or ())
-            rows.append([Cell(marked(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
+            rows.append([Cell(row_label(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
     columns = ("implementation", "time a step [95%]", "share of a step [95%]")
-    return Table("What update() adds to the loop without a metric", columns, rows)
+    return TextTable("What update() adds to the loop without a metric", columns, rows)
 
 
-def floor(ranking: Ranking) -> Table:
+def memory_floor(ranking: Ranking) -> TextTable:
     rows = [
-        [Cell(marked(entry)), ratio_cell(ratio)]
+        [Cell(row_label(entry)), ratio_cell(ratio)]
         for entry in ranking.ranked("update")
         if (ratio := entry.phases["update"].over_plain_read)
     ]
-    return Table("One update() against the memory floor", ("implementation", "over a plain read [95%]"), rows)
+    return TextTable(
+        "One update() against the memory floor", ("implementation", "over a plain read [95%]"), rows
+    )
 
 
-def winners(digest: Digest) -> Table:
+def winners(data: ReportData) -> TextTable:
     rows = []
-    for ranking in digest.rankings:
-        case = Cell(digest.heading(ranking.case))
+    for ranking in data.rankings:
+        case = Cell(data.heading(ranking.case))
         if not (best := ranking.fastest.get("total")):
             rows.append([case, Cell("none is correct and timed", tone="bad")])
             continue
@@ -111,17 +113,24 @@ def winners(digest: Digest) -> Table:
         ties = "unknown from one launch" if unsure else listed(best.ties)
         median = time_cell(first.phases["total"].round.median)
         rows.append(
-            [case, Cell(marked(first)), median, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)]
+            [
+                case,
+                Cell(row_label(first)),
+                median,
+                Cell(best.runner_up or ""),
+                ratio_cell(best.lead),
+                Cell(ties),
+            ]
         )
     columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
-    rows = rows if any(ranking.fastest for ranking in digest.rankings) else []
-    return Table("The fastest correct implementation of each case", columns, rows).without_empty_columns()
+    rows = rows if any(ranking.fastest for ranking in data.rankings) else []
+    return TextTable("The fastest correct implementation of each case", columns, rows).without_empty_columns()
 
 
 def _timed_row(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
     call = entry.phases[phase].call
     mean = Cell(units.mean_and_std(call.mean, call.std), call.mean)
-    name = Cell(marked(entry), tone="" if entry.ranked else "quiet")
+    name = Cell(row_label(entry), tone="" if entry.ranked else "quiet")
     comparison = _comparison(ranking, entry, entry.phases[phase])
     return [name, mean, time_cell(call.median), Cell(str(call.n), call.n), *comparison]
 
@@ -141,7 +150,7 @@ def _unranked_row(entry: Entry) -> list[Cell] | None:
     name, verdict = Cell(entry.contender.label), entry.verdict
     if verdict is None:
         return [name, Cell("not reached", tone="quiet")]
-    if verdict.cause in BLAMELESS:
+    if verdict.cause in SHARED_CAUSES:
         return [name, Cell("not ranked: the case itself failed", tone="bad")]
     if verdict.failed:
         allowed = " (allowed)" if verdict.allowed else ""
@@ -175,5 +184,5 @@ def _padding(ranking: Ranking) -> Iterator[str]:
         return
     yield (
         f"The sampler's padding moves the result by {units.percent(verdict.padding_error)}: "
-        f"{shown(verdict.expected)} with the repeated rows, {shown(verdict.unpadded)} on the dataset."
+        f"{format_value(verdict.expected)} with the repeated rows, {format_value(verdict.unpadded)} on the dataset."
     )

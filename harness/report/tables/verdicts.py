@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import get_args
 
 from ...store import FAILURES, Status, Verdict
-from ..digest import Digest
+from ..data import ReportData
 from ..wording import listed
-from .model import Cell, Table
+from .model import Cell, TextTable
 
 
 def contenders(verdicts: Sequence[Verdict]) -> list[str]:
@@ -16,8 +16,8 @@ def contenders(verdicts: Sequence[Verdict]) -> list[str]:
     return sorted({verdict.contender for verdict in verdicts}, key=lambda name: (name not in ran, name))
 
 
-def tally(digest: Digest) -> Table:
-    verdicts = digest.run.records.verdicts
+def status_counts(data: ReportData) -> TextTable:
+    verdicts = data.run.records.verdicts
     counts = Counter((verdict.contender, verdict.status) for verdict in verdicts)
     statuses = [status for status in get_args(Status) if any(each == status for _, each in counts)]
 
@@ -29,13 +29,13 @@ def tally(digest: Digest) -> Table:
         for name in contenders(verdicts)
     ]
     note = "A check is one metric in one scenario or timed case, at one world size."
-    return Table("Checks against the reference", ["implementation", *statuses], rows, [note])
+    return TextTable("Checks against the reference", ["implementation", *statuses], rows, [note])
 
 
-def skipped(digest: Digest) -> Table:
+def skipped(data: ReportData) -> TextTable:
     """Each reason once, the most frequent first."""
     by_reason: dict[str, list[Verdict]] = defaultdict(list)
-    for verdict in digest.run.records.verdicts:
+    for verdict in data.run.records.verdicts:
         if verdict.status == "skipped":
             by_reason[verdict.reason].append(verdict)
     rows = [
@@ -48,4 +48,4 @@ def skipped(digest: Digest) -> Table:
         ]
         for reason, verdicts in sorted(by_reason.items(), key=lambda item: -len(item[1]))
     ]
-    return Table("Skipped", ("implementation", "metric", "where", "checks", "reason"), rows)
+    return TextTable("Skipped", ("implementation", "metric", "where", "checks", "reason"), rows)

@@ -3,16 +3,16 @@ from dataclasses import replace
 
 import pytest
 
-from metricbench.report import answers
-from metricbench.report.digest import Digest
-from metricbench.report.notices import notices
+from metricbench.report import conclusions
+from metricbench.report.caveats import caveats
+from metricbench.report.data import ReportData
 from tests.report.runs import case, profiled, simple, stored, timed, verdict
 
 TWINS = ("python-float", "cpu-tensor", "torchmetrics")
 
 
 def answer(run):
-    return " ".join(answers.fastest(Digest(run))["accuracy"])
+    return " ".join(conclusions.fastest(ReportData(run))["accuracy"])
 
 
 def test_a_winner_is_named_with_its_lead_and_how_sure_that_is(tmp_path):
@@ -44,7 +44,7 @@ def test_the_quickest_is_not_ranked_if_it_failed(tmp_path, status):
     run = simple(tmp_path, statuses={"custom-cpu": status})
     assert answer(run).startswith("ignite is the fastest correct implementation")
     assert "custom-cpu" not in answer(run)
-    [fault] = answers.faults(Digest(run))
+    [fault] = conclusions.faults(ReportData(run))
     assert re.fullmatch(r"custom-cpu .* in accuracy \(metric-only; 2 ranks\)\.", fault)
 
 
@@ -68,7 +68,7 @@ def test_one_launch_gives_no_winner(tmp_path):
     assert (
         answer(run) == "custom-cpu had the lowest time, but one launch cannot tell a difference from noise."
     )
-    assert "single launch" in notices(Digest(run))[0]
+    assert "single launch" in caveats(ReportData(run))[0]
 
 
 def test_one_implementation_is_not_called_fastest(tmp_path):
@@ -96,7 +96,7 @@ def test_ties_that_differ_from_case_to_case(tmp_path):
 def test_cases_with_different_winners_are_told_apart(tmp_path):
     few, many = case(), case(num_classes=1000)
     run = stored(tmp_path, [few, many], timed(few), timed(many, {"custom-cpu": (1e-2, 1e-2)}))
-    first, second = answers.fastest(Digest(run))["accuracy"]
+    first, second = conclusions.fastest(ReportData(run))["accuracy"]
     assert first.startswith("custom-cpu is the fastest correct implementation in 1 of 2 cases (64×10)")
     assert second.startswith("ignite is the fastest correct implementation in 1 of 2 cases (64×1000)")
 
@@ -113,7 +113,7 @@ def test_cases_with_different_winners_are_told_apart(tmp_path):
     ],
 )
 def test_the_outcome(tmp_path, fields, state, word, why):
-    told = answers.outcome(Digest(stored(tmp_path, [], verdict(**fields), state=state)))
+    told = conclusions.outcome(ReportData(stored(tmp_path, [], verdict(**fields), state=state)))
     assert told[0] == word
     assert told[1].endswith(why)
 
@@ -125,23 +125,23 @@ def test_a_lead_that_rests_on_a_long_reset_is_pointed_out(tmp_path, seconds, tol
         one.model_copy(update={"reset": [seconds * (one.contender == "custom-cpu")] * len(one.update)})
         for one in run.records.timings
     ]
-    digest = Digest(run)
-    assert any("custom-cpu does much of its work in reset()" in text for text in notices(digest)) == told
-    assert ("custom-cpu would fall behind" in answers.fastest(digest)["accuracy"][0]) == told
+    data = ReportData(run)
+    assert any("custom-cpu does much of its work in reset()" in text for text in caveats(data)) == told
+    assert ("custom-cpu would fall behind" in conclusions.fastest(data)["accuracy"][0]) == told
 
 
 def test_a_plain_run_has_no_notices(tmp_path):
-    assert notices(Digest(simple(tmp_path))) == []
+    assert caveats(ReportData(simple(tmp_path))) == []
 
 
 def test_crowding_and_predictions_are_marked(full):
-    digest = Digest(full)
-    text = " ".join(notices(digest))
+    data = ReportData(full)
+    text = " ".join(caveats(data))
     assert "1 case had more ranks than cores (8 ranks on 4 cores)" in text
     assert "predicted with a stand-in device" in text
     assert "state placement cannot matter" in text
     crowded = [
-        each.world_size for each in full.manifest.cases if "more ranks than cores" in digest.heading(each)
+        each.world_size for each in full.manifest.cases if "more ranks than cores" in data.heading(each)
     ]
     assert crowded == [8]
 
@@ -150,15 +150,15 @@ def test_ranks_that_share_a_gpu_are_marked(tmp_path):
     run = simple(tmp_path, device="cuda")
     machine = run.manifest.environment.model_copy(update={"device": "cuda", "gpus": ["A card"]})
     run = replace(run, manifest=run.manifest.model_copy(update={"environment": machine}))
-    assert "more ranks than GPUs (2 ranks on 1 GPU)" in notices(Digest(run))[0]
+    assert "more ranks than GPUs (2 ranks on 1 GPU)" in caveats(ReportData(run))[0]
 
 
 def test_an_interrupted_run_says_what_it_lacks(tmp_path):
     done, absent = case(), case("mse")
-    [notice] = notices(Digest(stored(tmp_path, [done, absent], timed(done), state="interrupted")))
-    assert "It lacks 1 of 2 timed cases (mse, " in notice
-    assert "the profiles of 1 case" in notice
-    assert "--resume" in notice
+    [caveat] = caveats(ReportData(stored(tmp_path, [done, absent], timed(done), state="interrupted")))
+    assert "It lacks 1 of 2 timed cases (mse, " in caveat
+    assert "the profiles of 1 case" in caveat
+    assert "--resume" in caveat
 
 
 @pytest.mark.parametrize("trace", ["traces/gone.json.gz", "../outside.json.gz"])
@@ -166,4 +166,4 @@ def test_a_trace_that_is_not_in_the_folder_is_missing(tmp_path, trace):
     (tmp_path / "outside.json.gz").touch()
     only = case()
     run = stored(tmp_path / "run", [only], timed(only), profiled(only, "ignite", traces=[trace]))
-    assert "1 of 1 trace is missing from the run's folder." in notices(Digest(run))
+    assert "1 of 1 trace is missing from the run's folder." in caveats(ReportData(run))

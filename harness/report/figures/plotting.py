@@ -12,13 +12,13 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from ...analysis.estimates import Estimate
 from ...analysis.ranking import Claim
 from .. import units
-from .palette import INK, Look
+from .palette import INK, Style
 from .text_layout import SMALL, SUPERSCRIPTS, inches
 
 Limits = tuple[float, float]
 
 # The clock's resolution. It stands in for zero, which a logarithmic scale cannot show.
-TICK = 1e-9
+RESOLUTION = 1e-9
 
 _MARGIN = 0.06
 _LEAST_SPAN = 0.08
@@ -27,23 +27,23 @@ _RAISED = str.maketrans("-0123456789", SUPERSCRIPTS)
 
 
 def log_scale(
-    axes: Axes, which: Literal["x", "y"], values: Iterable[float], spell: Callable[[float], str]
+    axes: Axes, which: Literal["x", "y"], values: Iterable[float], formatter: Callable[[float], str]
 ) -> Limits:
     """A logarithmic scale that holds the values."""
-    exponents = [math.log10(value) for value in values if 0 < value < math.inf] or [math.log10(TICK)]
+    exponents = [math.log10(value) for value in values if 0 < value < math.inf] or [math.log10(RESOLUTION)]
     low, high = min(exponents), max(exponents)
     margin = max((high - low) * _MARGIN, (_LEAST_SPAN - (high - low)) / 2)
     limits = 10 ** (low - margin), 10 ** (high + margin)
     axes.set(**{f"{which}scale": "log", f"{which}lim": limits})
     axis = axes.xaxis if which == "x" else axes.yaxis
     axis.set_minor_locator(NullLocator())
-    _set_ticks(axes, which, _log_ticks(*limits), spell)
+    _set_ticks(axes, which, _log_ticks(*limits), formatter)
     return limits
 
 
-def linear_ticks(axes: Axes, limits: Limits, spell: Callable[[float], str]) -> None:
+def linear_ticks(axes: Axes, limits: Limits, formatter: Callable[[float], str]) -> None:
     axes.set_xlim(limits)
-    _set_ticks(axes, "x", _even_ticks(*limits), spell)
+    _set_ticks(axes, "x", _even_ticks(*limits), formatter)
 
 
 def time_tick(seconds: float) -> str:
@@ -70,7 +70,7 @@ def tie_key(notes: Iterable[str]) -> str:
     return " Tie: no detectable difference." * any(note.startswith("tie:") for note in notes)
 
 
-def reach(estimates: Iterable[Estimate]) -> list[float]:
+def extent(estimates: Iterable[Estimate]) -> list[float]:
     """The values that a scale of ratios must hold. Two launches give bounds that would dwarf the rest."""
     return [
         min(max(end, each.value / 3), each.value * 3)
@@ -79,7 +79,7 @@ def reach(estimates: Iterable[Estimate]) -> list[float]:
     ]
 
 
-def whiskers(axes: Axes, points: Sequence[tuple[float, Estimate]], look: Look, limits: Limits) -> None:
+def error_bars(axes: Axes, points: Sequence[tuple[float, Estimate]], style: Style, limits: Limits) -> None:
     """A marker at each height, on a line over its interval. One that leaves the plot ends in an arrow."""
     xs: list[float] = []
     ys: list[float] = []
@@ -91,10 +91,10 @@ def whiskers(axes: Axes, points: Sequence[tuple[float, Estimate]], look: Look, l
         ys += [y, y, math.nan]
         for beyond, edge, arrow in ((low < limits[0], limits[0], 4), (high > limits[1], limits[1], 5)):
             if beyond:
-                axes.plot(edge, y, marker=arrow, markersize=3, color=look.colour, clip_on=False)
+                axes.plot(edge, y, marker=arrow, markersize=3, color=style.colour, clip_on=False)
     if xs:
-        axes.plot(xs, ys, color=look.colour, solid_capstyle="butt", zorder=3)
-    axes.plot([estimate.value for _, estimate in points], [y for y, _ in points], zorder=4, **look.points)
+        axes.plot(xs, ys, color=style.colour, solid_capstyle="butt", zorder=3)
+    axes.plot([estimate.value for _, estimate in points], [y for y, _ in points], zorder=4, **style.points)
 
 
 def reference_line(axes: Axes, x: float) -> None:
@@ -129,17 +129,17 @@ def _even_ticks(low: float, high: float) -> Iterator[list[float]]:
 
 
 def _set_ticks(
-    axes: Axes, which: Literal["x", "y"], choices: Iterable[list[float]], spell: Callable[[float], str]
+    axes: Axes, which: Literal["x", "y"], choices: Iterable[list[float]], formatter: Callable[[float], str]
 ) -> None:
     """The first choice whose labels keep clear of each other."""
     index = "xy".index(which)
     ticks: list[float] = []
     for ticks in choices:
         places = [axes.transData.transform((tick, tick))[index] / axes.figure.dpi for tick in ticks]
-        sizes = [inches(spell(tick), SMALL) + 0.1 if which == "x" else 0.2 for tick in ticks]
+        sizes = [inches(formatter(tick), SMALL) + 0.1 if which == "x" else 0.2 for tick in ticks]
         pairs = pairwise(zip(places, sizes, strict=True))
         if len(ticks) <= _MOST_TICKS and all(
             b - a >= (first + second) / 2 for (a, first), (b, second) in pairs
         ):
             break
-    (axes.xaxis, axes.yaxis)[index].set_ticks(ticks, [spell(tick) for tick in ticks])
+    (axes.xaxis, axes.yaxis)[index].set_ticks(ticks, [formatter(tick) for tick in ticks])

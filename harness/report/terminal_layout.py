@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from .escape import printable
-from .tables.model import Table
+from .tables.model import TextTable
 
 STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
 
@@ -38,7 +38,7 @@ def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: 
     return [Text(line, style) for line in lines]
 
 
-def table(source: Table, width: int) -> Iterator[Text]:
+def table(source: TextTable, width: int) -> Iterator[Text]:
     """Until it fits: long verdicts below their rows, narrow gaps, long names above, columns in parts."""
     rows = [[Text(printable(cell.text), STYLES[cell.tone]) for cell in row] for row in source.rows]
     widths = _widths(source, rows)
@@ -67,7 +67,7 @@ def table(source: Table, width: int) -> Iterator[Text]:
         yield from paragraph(note, width, "dim", hang=2)
 
 
-def _widths(source: Table, rows: Sequence[Sequence[Text]]) -> list[int]:
+def _widths(source: TextTable, rows: Sequence[Sequence[Text]]) -> list[int]:
     """A heading wraps at its spaces."""
     widths = [max(map(len, column.split())) for column in source.columns]
     for row in rows:

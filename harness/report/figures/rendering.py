@@ -10,7 +10,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from .palette import MUTED, RULE
-from .panel import Frame, Panel
+from .panel import Panel, PanelLayout
 from .text_layout import FONT, SMALL
 
 MOST_PANELS = 6
@@ -50,7 +50,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Place:
+class PanelBox:
     """Where a panel lies on its sheet, in points from the top left."""
 
     description: str
@@ -61,23 +61,23 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RenderedFigure:
     stem: str
     """The path of its files within the report, without the suffix."""
     size: tuple[float, float]
-    places: list[Place]
+    boxes: list[PanelBox]
     svg: bytes
     files: dict[str, bytes]
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def figure_style() -> Iterator[None]:
     """The caller's own settings neither reach the figures nor are changed. No pyplot, so no backend."""
     with style.context(["default", _STYLE]):
         yield
 
 
-def render(stem: str, figure: Figure, places: list[Place], formats: Collection[str]) -> Sheet:
+def render(stem: str, figure: Figure, boxes: list[PanelBox], formats: Collection[str]) -> RenderedFigure:
     contents = {}
     for suffix in dict.fromkeys(("svg", *formats)):
         buffer = BytesIO()
@@ -85,22 +85,22 @@ def render(stem: str, figure: Figure, places: list[Place], formats: Collection[s
         contents[suffix] = buffer.getvalue()
     across, down = figure.get_size_inches() * 72
     files = {f"{stem}.{suffix}": contents[suffix] for suffix in formats}
-    return Sheet(stem, (across, down), places, contents["svg"], files)
+    return RenderedFigure(stem, (across, down), boxes, contents["svg"], files)
 
 
-def compose(panels: Sequence[Panel]) -> tuple[Figure, list[Place]]:
+def compose(panels: Sequence[Panel]) -> tuple[Figure, list[PanelBox]]:
     width = max(panel.least_width for panel in panels)
     columns = min(len(panels), 2 if 2 * width <= _WIDEST_PAIR else 1)
-    lines = max(Frame(panel, width).heading_lines for panel in panels)
-    frames = [Frame(panel, width, lines) for panel in panels]
-    rows = [frames[start : start + columns] for start in range(0, len(frames), columns)]
-    heights = [max(frame.height for frame in row) for row in rows]
+    lines = max(PanelLayout(panel, width).heading_lines for panel in panels)
+    layouts = [PanelLayout(panel, width, lines) for panel in panels]
+    rows = [layouts[start : start + columns] for start in range(0, len(layouts), columns)]
+    heights = [max(layout.height for layout in row) for row in rows]
     figure = Figure((columns * width, sum(heights)))
-    places = []
+    boxes = []
     for number, row in enumerate(rows):
-        for column, frame in enumerate(row):
+        for column, layout in enumerate(row):
             x, y = column * width, sum(heights[:number])
-            frame.draw(figure, x, y)
-            description = f"{frame.panel.title}. {frame.panel.subtitle}"
-            places.append(Place(description, x * 72, y * 72, width * 72, frame.height * 72))
-    return figure, places
+            layout.draw(figure, x, y)
+            description = f"{layout.panel.title}. {layout.panel.subtitle}"
+            boxes.append(PanelBox(description, x * 72, y * 72, width * 72, layout.height * 72))
+    return figure, boxes

@@ -6,23 +6,25 @@ from collections.abc import Callable, Sequence
 from ..analysis.estimates import Estimate
 from ..analysis.ranking import Entry, Ranking
 from . import units
-from .digest import Digest, culprit
+from .data import ReportData, at_fault
 from .units import counted
 from .wording import listed, ranks
 
 _VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "raises an error"}
 
 
-def fastest(digest: Digest) -> dict[str, list[str]]:
+def fastest(data: ReportData) -> dict[str, list[str]]:
     """For each metric, a paragraph for each way in which its cases came out."""
-    answers = {}
-    for metric, rankings in digest.metrics.items():
+    conclusions = {}
+    for metric, rankings in data.metrics.items():
         outcomes = defaultdict(list)
         for ranking in rankings:
             outcomes[_outcome(ranking)].append(ranking)
         ordered = sorted(outcomes.items(), key=lambda outcome: -len(outcome[1]))
-        answers[metric] = [_answer(digest, *outcome, cases, len(rankings)) for outcome, cases in ordered]
-    return answers
+        conclusions[metric] = [
+            _conclusion(data, *outcome, cases, len(rankings)) for outcome, cases in ordered
+        ]
+    return conclusions
 
 
 def update_cost(ranking: Ranking) -> list[str]:
@@ -46,12 +48,12 @@ def update_cost(ranking: Ranking) -> list[str]:
     return [f"{text}, {units.ratio(best.lead.value, *best.lead.interval)} as fast as {best.runner_up}."]
 
 
-def faults(digest: Digest) -> list[str]:
+def faults(data: ReportData) -> list[str]:
     """A sentence for each implementation that failed anywhere."""
     failed = defaultdict(list)
-    for verdict in digest.run.records.verdicts:
+    for verdict in data.run.records.verdicts:
         if verdict.failed:
-            failed[culprit(verdict)].append(verdict)
+            failed[at_fault(verdict)].append(verdict)
     sentences = []
     for name, verdicts in sorted(failed.items(), key=lambda item: all(each.allowed for each in item[1])):
         clauses = [
@@ -65,9 +67,9 @@ def faults(digest: Digest) -> list[str]:
     return sentences
 
 
-def outcome(digest: Digest) -> tuple[str, str]:
+def outcome(data: ReportData) -> tuple[str, str]:
     """`Passed`, `Failed` or `Incomplete`, and why."""
-    run = digest.run
+    run = data.run
     executed = [verdict for verdict in run.records.verdicts if verdict.status != "skipped"]
     failed = [verdict for verdict in executed if verdict.failed]
     allowed = sum(verdict.allowed for verdict in failed)
@@ -98,8 +100,8 @@ def _outcome(ranking: Ranking) -> tuple[str, str]:
     return ("tie", "") if best.ties else ("winner", best.label)
 
 
-def _answer(digest: Digest, kind: str, who: str, cases: list[Ranking], total: int) -> str:
-    where = _where(digest, cases, total)
+def _conclusion(data: ReportData, kind: str, who: str, cases: list[Ranking], total: int) -> str:
+    where = _where(data, cases, total)
     if kind == "nobody":
         where = where.replace("both cases", "either case").replace("in all", "in any of the")
         return f"No implementation was both correct and timed{where}, so none is ranked."
@@ -145,10 +147,10 @@ def _tie(entries: Sequence[Entry], cases: int, where: str) -> str:
     return f"First place is a tie{where}, with no detectable difference between {who}."
 
 
-def _where(digest: Digest, cases: Sequence[Ranking], total: int) -> str:
+def _where(data: ReportData, cases: Sequence[Ranking], total: int) -> str:
     if len(cases) == total:
         return {1: "", 2: " in both cases"}.get(total, f" in all {total} cases")
-    names = f" ({'; '.join(digest.short_titles[each.case.id] for each in cases)})" if len(cases) < 3 else ""
+    names = f" ({'; '.join(data.short_titles[each.case.id] for each in cases)})" if len(cases) < 3 else ""
     return f" in {len(cases)} of {total} cases{names}"
 
 
@@ -202,5 +204,5 @@ def _interval(estimate: Estimate) -> str:
     return " (95% interval {} to {})".format(*units.bounds(estimate.value, *estimate.interval))
 
 
-def _span(values: Sequence[float], spell: Callable[[float], str]) -> str:
-    return " to ".join(dict.fromkeys(map(spell, (min(values), max(values)))))
+def _span(values: Sequence[float], formatter: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys(map(formatter, (min(values), max(values)))))

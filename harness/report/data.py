@@ -9,17 +9,17 @@ from ..analysis.findings import Finding, group
 from ..analysis.ranking import Ranking, rank
 from ..store import Case, Profile, Run, Verdict
 from ..store.verdict import REFERENCE, SHARED_LAUNCH, WORKLOAD
-from .wording import case_title, distinguish, facets
+from .wording import axis_labels, case_title, distinct_titles
 
-BLAMELESS = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch", REFERENCE: "the reference"}
+SHARED_CAUSES = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch", REFERENCE: "the reference"}
 
 
-def culprit(verdict: Verdict) -> str:
-    return BLAMELESS.get(verdict.cause or "", verdict.contender)
+def at_fault(verdict: Verdict) -> str:
+    return SHARED_CAUSES.get(verdict.cause or "", verdict.contender)
 
 
 @dataclass(frozen=True)
-class Digest:
+class ReportData:
     run: Run
 
     @cached_property
@@ -41,11 +41,11 @@ class Digest:
         verdicts = self.run.records.verdicts
         by_reason = defaultdict(list)
         for verdict in verdicts:
-            if verdict.cause in BLAMELESS:
+            if verdict.cause in SHARED_CAUSES:
                 by_reason[verdict.reason].append(verdict)
         found = [Finding(tuple(members)) for members in by_reason.values()]
-        found += group(verdict for verdict in verdicts if verdict.cause not in BLAMELESS)
-        return sorted(found, key=lambda finding: (finding.allowed, culprit(finding.first)))
+        found += group(verdict for verdict in verdicts if verdict.cause not in SHARED_CAUSES)
+        return sorted(found, key=lambda finding: (finding.allowed, at_fault(finding.first)))
 
     @cached_property
     def profiles(self) -> dict[str, list[Profile]]:
@@ -59,22 +59,22 @@ class Digest:
     def titles(self) -> dict[str, str]:
         """Each case's full name."""
         cases = self.run.manifest.cases
-        return distinguish(cases, always=facets(cases[0]).keys() - {"batches"}) if cases else {}
+        return distinct_titles(cases, always=axis_labels(cases[0]).keys() - {"batches"}) if cases else {}
 
     @cached_property
     def short_titles(self) -> dict[str, str]:
         """What sets each case apart from the others of its metric."""
         names: dict[str, str] = {}
         for rankings in self.metrics.values():
-            names |= distinguish([ranking.case for ranking in rankings])
+            names |= distinct_titles([ranking.case for ranking in rankings])
         return names
 
     def heading(self, case: Case) -> str:
         """The case's full name, marked if it was crowded. The case may be of an earlier run."""
         title = self.titles.get(case.id) or case_title(case)
-        return f"{title} ({crowding})" if (crowding := self.crowding(case)) else title
+        return f"{title} ({crowding})" if (crowding := self.oversubscription(case)) else title
 
-    def crowding(self, case: Case) -> str:
+    def oversubscription(self, case: Case) -> str:
         """What the case's ranks had to share, which makes their times no measure of scaling."""
         machine = self.run.manifest.environment
         if case.device != "cpu" and case.world_size > len(machine.gpus) * machine.nodes:

@@ -3,36 +3,36 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from .digest import Digest
+from .data import ReportData
 from .units import counted
 from .wording import listed, ranks
 
 _PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
 
 
-def notices(digest: Digest) -> list[str]:
-    sources = (_unfinished, _crowded, _placement, _resets, _single_launch, _predicted, _missing_files)
-    found = [notice for source in sources for notice in source(digest)]
-    return list(dict.fromkeys([*found, *digest.run.manifest.notes]))
+def caveats(data: ReportData) -> list[str]:
+    sources = (_unfinished, _oversubscribed, _placement, _resets, _single_launch, _predicted, _missing_files)
+    found = [caveat for source in sources for caveat in source(data)]
+    return list(dict.fromkeys([*found, *data.run.manifest.notes]))
 
 
-def _unfinished(digest: Digest) -> Iterator[str]:
-    manifest = digest.run.manifest
+def _unfinished(data: ReportData) -> Iterator[str]:
+    manifest = data.run.manifest
     if manifest.state == "finished":
         return
-    reached = {ranking.case.id for ranking in digest.rankings}
-    absent = [digest.titles[case.id] for case in manifest.cases if case.id not in reached]
+    reached = {ranking.case.id for ranking in data.rankings}
+    absent = [data.titles[case.id] for case in manifest.cases if case.id not in reached]
     lacks = []
     if absent:
         examples = "; ".join(absent[:2]) + ("; …" if len(absent) > 2 else "")
         lacks.append(f"{len(absent)} of {counted(len(manifest.cases), 'timed case')} ({examples})")
     if partial := sum(
         any(entry.contender.role == "metric" and not entry.verdict for entry in ranking.entries)
-        for ranking in digest.rankings
+        for ranking in data.rankings
     ):
         lacks.append(f"some implementations in {counted(partial, 'case')}")
-    timed = {ranking.case.id for ranking in digest.rankings if ranking.baseline}
-    if manifest.config.get("profile", {}).get("enabled", True) and (bare := timed - digest.profiles.keys()):
+    timed = {ranking.case.id for ranking in data.rankings if ranking.baseline}
+    if manifest.config.get("profile", {}).get("enabled", True) and (bare := timed - data.profiles.keys()):
         lacks.append(f"the profiles of {counted(len(bare), 'case')}")
     state = "was interrupted" if manifest.state == "interrupted" else "is still running, or was killed"
     lacking = f" It lacks {listed(lacks)}." if lacks else ""
@@ -40,11 +40,11 @@ def _unfinished(digest: Digest) -> Iterator[str]:
     yield f"This run {state}.{lacking} Scenarios that it had not reached are missing.{resume}"
 
 
-def _crowded(digest: Digest) -> Iterator[str]:
-    machine = digest.run.manifest.environment
-    timed = [ranking.case for ranking in digest.rankings if ranking.baseline]
-    for crowding, count in Counter(filter(None, map(digest.crowding, timed))).items():
-        sizes = ranks(case.world_size for case in timed if digest.crowding(case) == crowding)
+def _oversubscribed(data: ReportData) -> Iterator[str]:
+    machine = data.run.manifest.environment
+    timed = [ranking.case for ranking in data.rankings if ranking.baseline]
+    for crowding, count in Counter(filter(None, map(data.oversubscription, timed))).items():
+        sizes = ranks(case.world_size for case in timed if data.oversubscription(case) == crowding)
         unit, each = ("GPU", len(machine.gpus)) if crowding.endswith("GPUs") else ("core", machine.cores)
         yield (
             f"{counted(count, 'case')} had {crowding} ({sizes} on {counted(each * machine.nodes, unit)}). "
@@ -52,12 +52,12 @@ def _crowded(digest: Digest) -> Iterator[str]:
         )
 
 
-def _placement(digest: Digest) -> Iterator[str]:
+def _placement(data: ReportData) -> Iterator[str]:
     if any(
         ranking.case.device == "cpu"
         and any(entry.contender.role == "no-metric" for entry in ranking.entries)
         and len({entry.contender.impl for entry in ranking.entries} & _PLACEMENTS) > 1
-        for ranking in digest.rankings
+        for ranking in data.rankings
     ):
         yield (
             "These loops ran on a CPU, where state placement cannot matter: there is no device to wait for "
@@ -66,20 +66,20 @@ def _placement(digest: Digest) -> Iterator[str]:
         )
 
 
-def _resets(digest: Digest) -> Iterator[str]:
-    for ranking in digest.rankings:
+def _resets(data: ReportData) -> Iterator[str]:
+    for ranking in data.rankings:
         behind = defaultdict(list)
         for first, second in ranking.lost_in_reset():
             behind[first.contender.label].append(second.contender.label)
         for label, others in behind.items():
             yield (
                 f"{label} does much of its work in reset(), which the times leave out. With that it is "
-                f"slower than {listed(others)} ({digest.titles[ranking.case.id]})."
+                f"slower than {listed(others)} ({data.titles[ranking.case.id]})."
             )
 
 
-def _single_launch(digest: Digest) -> Iterator[str]:
-    leads = (ranking.fastest["total"].lead for ranking in digest.rankings if ranking.fastest)
+def _single_launch(data: ReportData) -> Iterator[str]:
+    leads = (ranking.fastest["total"].lead for ranking in data.rankings if ranking.fastest)
     if count := sum(lead is not None and lead.interval is None for lead in leads):
         yield (
             f"{counted(count, 'case')} had a single launch, which gives no interval and so no verdict. "
@@ -87,18 +87,18 @@ def _single_launch(digest: Digest) -> Iterator[str]:
         )
 
 
-def _predicted(digest: Digest) -> Iterator[str]:
-    if any(profile.host_syncs_basis == "predicted" for profile in digest.run.records.profiles):
+def _predicted(data: ReportData) -> Iterator[str]:
+    if any(profile.host_syncs_basis == "predicted" for profile in data.run.records.profiles):
         yield "Host synchronisations are predicted with a stand-in device, not measured on a GPU."
 
 
-def _missing_files(digest: Digest) -> Iterator[str]:
-    records = digest.run.records
+def _missing_files(data: ReportData) -> Iterator[str]:
+    records = data.run.records
     named = {
         "trace": {trace for profile in records.profiles for trace in profile.traces},
         "reproducer": {verdict.reproducer for verdict in records.verdicts if verdict.reproducer},
     }
     for kind, paths in named.items():
-        if missing := sum(digest.file(path) is None for path in paths):
+        if missing := sum(data.file(path) is None for path in paths):
             verb = "is" if missing == 1 else "are"
             yield f"{missing} of {counted(len(paths), kind)} {verb} missing from the run's folder."
