@@ -1,8 +1,5 @@
-"""Writing a run so that, whenever it is cut off, what was finished stays readable."""
+"""Write a run so that its finished records stay readable if it is cut off."""
 
-from __future__ import annotations
-
-import fcntl
 import json
 import os
 from collections.abc import Iterable
@@ -19,32 +16,33 @@ from .verdict import Verdict
 
 
 class RunWriter:
-    """Holds the lock on a run's folder until it is closed."""
+    """Appends to a run's folder, and locks out other writers until it is closed."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
         self.manifest = manifest
         self.verdicts: list[Verdict] = []
-        """Those appended through this writer, with the fields that are not stored."""
+        """The verdicts appended through this writer, including their fields that are not stored."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._journal = (folder / JOURNAL).open("a+b", buffering=0)
         except OSError as error:
             raise _unwritable(folder, error) from None
-        try:
-            fcntl.flock(self._journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._journal.close()
-            raise UsageError(f"{folder}: another run is writing there. Choose another --out.") from None
-        except OSError:
-            pass  # Some cluster file systems have no locks; the check for run.json still protects the folder.
+        # Importing filelock installs an audit hook, which must not slow the ranks that import this module.
+        from filelock import lock_descriptor
+
+        # Some cluster file systems have no locks. There, the check for run.json still protects the folder.
+        with suppress(OSError):
+            if not lock_descriptor(self._journal.fileno(), blocking=False):
+                self.close()
+                raise UsageError(f"{folder}: another run is writing there. Choose another --out.")
 
     @classmethod
     def create(cls, folder: Path, manifest: Manifest) -> Self:
         check_free(folder)
         writer = cls(folder, manifest)
         try:
-            check_free(folder)  # Again under the lock: a run that started with this one may be over already.
+            check_free(folder)  # Check again under the lock: a run that began with this one may have ended.
             writer._save()
             for name in (VERDICTS, SAMPLES, PROFILES):
                 (folder / name).touch()
@@ -64,16 +62,16 @@ class RunWriter:
         return writer
 
     def done(self) -> set[str]:
-        """The tasks whose records are all stored."""
+        """Return the names of the tasks whose records are all stored."""
         return {json.loads(line) for line in (self.folder / JOURNAL).read_bytes().splitlines()}
 
     def append(self, records: Records, tasks: Iterable[str] = ()) -> None:
-        """Files first and the journal last, so that nothing refers to what is not there yet."""
+        """Store files, records and then the finished `tasks`, so that nothing refers to what is absent."""
         for name, content in records.files.items():
             file = self.folder / name
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)
-        # Verdicts follow samples: only a verdict gets a contender ranked, so half its samples never are.
+        # Verdicts follow samples, so a contender with half its samples has no verdict and is not ranked.
         _append(self.folder / SAMPLES, map(_line, records.timings))
         _append(self.folder / PROFILES, map(_line, records.profiles))
         _append(self.folder / VERDICTS, map(_line, records.verdicts))
@@ -105,16 +103,15 @@ class RunWriter:
 
 
 def check_free(folder: Path) -> None:
-    """Refuse a folder in which a new run could overwrite something."""
+    """Raise UsageError if a new run in `folder` could overwrite something."""
     if (folder / MANIFEST).exists():
         raise UsageError(f"{folder}: already holds a run. Choose another --out, or go on with --resume.")
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder}: is a file. Give a folder as --out.")
     for name in (VERDICTS, SAMPLES, PROFILES, "report", "traces", "logs", "reproducers"):
         if (folder / name).exists():
-            raise UsageError(
-                f"{folder}: already holds {name}, which a run would write. Choose another --out."
-            )
+            problem = f"already holds {name}, which a run would write"
+            raise UsageError(f"{folder}: {problem}. Choose another --out.")
 
 
 def _line(record: Record) -> str:

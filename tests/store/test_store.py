@@ -1,5 +1,10 @@
+import errno
+import fcntl
 import json
 import math
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -115,6 +120,34 @@ def test_a_second_run_cannot_take_a_folder_that_holds_or_is_getting_one(tmp_path
             RunWriter.create(tmp_path, make_manifest())
         with pytest.raises(mb.UsageError, match="another run is writing there"):
             RunWriter.reopen(tmp_path, writer.manifest)
+
+
+def test_a_run_that_was_killed_with_the_lock_resumes_with_its_journal(tmp_path):
+    run = store(tmp_path, Records([verdict()]))
+    script = (
+        "import os, sys; from metricbench.store import RunWriter, load; run = load(sys.argv[1]); "
+        "writer = RunWriter.reopen(run.path, run.manifest); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
+    with RunWriter.reopen(tmp_path, run.manifest) as writer:
+        assert writer.done() == {"a task"}
+
+
+@pytest.mark.parametrize("code", [None, errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_run_is_stored_with_or_without_locks_and_leaves_no_other_file(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, "no locks here")
+
+    if code:
+        monkeypatch.setattr(fcntl, "flock", refuse)
+    assert store(tmp_path, Records([verdict()])).ok
+    lines = {f"{name}.jsonl" for name in ("journal", "verdicts", "samples", "profiles")}
+    assert {file.name for file in tmp_path.iterdir()} == {"run.json", *lines}
+
+
+def test_importing_the_store_does_not_bring_filelocks_audit_hook_into_a_rank():
+    script = "import sys, metricbench.store; assert 'filelock' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @settings(derandomize=True, deadline=None, database=None)
