@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from metricbench.store import Case, Contender, Environment, Manifest, MetricSpec, file_name
+from metricbench.store import Case, Contender, Environment, Manifest, MetricSpec, Verdict, file_name
 
 
 def make_case(metric="accuracy", impls=("python-float", "torchmetrics"), baselines=(), **fields):
@@ -27,6 +27,15 @@ def make_case(metric="accuracy", impls=("python-float", "torchmetrics"), baselin
     fields = defaults | fields
     name = file_name(f"{spec.label}-{fields['workload']}-w{fields['world_size']}")
     return Case(**{"id": name, "metric": spec, **fields})
+
+
+def verdict(impl="mine", status="pass", *, case=None, **fields):
+    """A verdict on the timed `case` if one is given, and otherwise on a scenario."""
+    place = {"metric": "accuracy", "world_size": 2, "scenario": "even"}
+    if case:
+        place = {"metric": case.metric.label, "world_size": case.world_size, "scenario": case.workload}
+    defaults = {**place, "contender": impl, "reason": "" if status == "pass" else f"it was {status}"}
+    return Verdict(impl=impl, status=status, case=case and case.id, **defaults | fields)
 
 
 def make_manifest(cases=(), **fields):

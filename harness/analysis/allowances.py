@@ -1,4 +1,4 @@
-"""`allow_failures`: entries `impl/metric/scenario`, in which `*` is any text and parts left off are `*`."""
+"""Match `allow_failures` entries, `impl/metric/scenario`. A `*` or a part left off matches any text."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from ..store import Verdict
 
 
 def check(patterns: Iterable[str]) -> None:
+    """Raise UsageError for an entry that is malformed."""
     for index, pattern in enumerate(patterns):
         parts = _parts(pattern)
         if len(parts) > 3 or not all(parts):
@@ -18,12 +19,12 @@ def check(patterns: Iterable[str]) -> None:
 
 
 def is_allowed(patterns: Iterable[str], verdict: Verdict) -> bool:
-    """Whether `verdict` is a failure that an entry lists."""
+    """Return whether `verdict` is a failure that one of the entries lists."""
     return verdict.failed and any(_matches(pattern, verdict) for pattern in patterns)
 
 
 def stale(patterns: Iterable[str], verdicts: Sequence[Verdict]) -> list[str]:
-    """A sentence for each exact entry that was tried and did not fail."""
+    """Return a warning for each entry without wildcards whose checks ran and did not fail."""
     sentences = []
     for pattern in dict.fromkeys(patterns):
         if "*" in pattern or len(_parts(pattern)) < 3:
@@ -43,7 +44,7 @@ def _parts(pattern: str) -> list[str]:
 
 
 def _matches(pattern: str, verdict: Verdict) -> bool:
-    """The first part may name the implementation, or one of its sync strategies by the contender's label."""
+    """Match an entry, whose first part may be the implementation's name or the contender's label."""
     names = ({verdict.impl, verdict.contender}, {verdict.metric}, {verdict.scenario})
     return all(
         any(re.fullmatch(".*".join(map(re.escape, part.split("*"))), name, re.DOTALL) for name in choices)

@@ -1,64 +1,54 @@
-"""Where two stored runs differ in more than the code under test."""
+"""Find where two stored runs differ in more than the code under test."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..store import Case, Contender, Manifest
+from ..store import Contender, Manifest, Run
 
 _HARDWARE = ("device", "cpu", "cores", "gpus", "nodes", "machine")
-# Every implementation runs on these, the baseline included, so a change moves the yardstick itself.
+# Every implementation runs on these, so a new version changes the baseline's time too.
 _PLATFORM = ("python", "torch", "cuda", "nccl")
 
 
 @dataclass(frozen=True)
 class Difference:
+    """One difference between two runs. With `blocks_times`, their times cannot be compared."""
+
     text: str
     blocks_times: bool
 
 
 def differences(base: Manifest, new: Manifest) -> list[Difference]:
-    """In hardware, versions and config."""
+    """List the differences in hardware, versions and config."""
     old, now = base.environment, new.environment
     hardware = [{name: getattr(environment, name) for name in _HARDWARE} for environment in (old, now)]
     found = [Difference(f"Hardware differs: {text}.", True) for _, text in _changes(*hardware)]
-    found += [
-        Difference(
-            f"Versions differ: {text}.", name.lower() in _PLATFORM and not _python_patch(name, base, new)
-        )
-        for name, text in _changes(old.versions, now.versions)
-    ]
+    for name, text in _changes(old.versions, now.versions):
+        blocks_times = name.lower() in _PLATFORM and not _python_patch(name, base, new)
+        found.append(Difference(f"Versions differ: {text}.", blocks_times))
     configs = [{"command": manifest.kind, **_flat(manifest.config)} for manifest in (base, new)]
     # Paths differ between any two checkouts, and the plug-ins are the code under test.
     changes = (text for name, text in _changes(*configs) if name != "plugins")
     return found + [Difference(f"Configs differ: {text}.", False) for text in changes]
 
 
-def why_incomparable(
-    base: Manifest, new: Manifest, before: Case, after: Case, anchor: Contender
-) -> str | None:
-    """Why a case's ratios to the anchor cannot be compared between the runs, if there is a reason."""
-    if any(difference.blocks_times for difference in differences(base, new)):
+def why_incomparable(base: Run, new: Run, case_id: str, anchor: Contender) -> str | None:
+    """Say why a case's ratios to `anchor` cannot be compared between the runs. Return None if they can."""
+    if any(difference.blocks_times for difference in differences(base.manifest, new.manifest)):
         return "the runs differ in hardware, or in the versions that the baseline runs on"
     library = anchor.impl.partition("-")[0]
-    for name, text in _changes(base.environment.versions, new.environment.versions):
+    for name, text in _changes(base.manifest.environment.versions, new.manifest.environment.versions):
         if name.removeprefix("pytorch-") == library:
             return f"the baseline itself has changed: {text}"
-    return _case_change(before, after)
-
-
-def _case_change(before: Case, after: Case) -> str | None:
-    """Why two cases with one id are not the same work, if they are not."""
-    settings = [
-        {"metric": case.metric.name, **case.params, **case.axes, "predictions": None}
-        for case in (before, after)
-    ]
+    cases = base.cases[case_id], new.cases[case_id]
+    settings = [{"metric": one.metric.name, **one.params, **one.axes, "predictions": None} for one in cases]
     changes = [text for _, text in _changes(*settings)]
     return f"the case itself has changed: {'; '.join(changes)}" if changes else None
 
 
 def _python_patch(name: str, base: Manifest, new: Manifest) -> bool:
-    """Hosted runners take Python's bug-fix releases unasked, and those leave its speed alone."""
+    """Detect a bug-fix release of Python. Hosted runners take those unasked, and its speed is the same."""
     old, now = (manifest.environment.versions.get(name, "").split(".")[:2] for manifest in (base, new))
     return name.lower() == "python" and old == now
 

@@ -1,18 +1,17 @@
-"""The gate's rule for verdicts: what passed must still run and pass, and nothing may start out failing."""
+"""Compare verdicts for the gate: what passed must still run and pass, and nothing new may fail."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from ..store import Run, Verdict
-from ..store.verdict import REFERENCE, SHARED_LAUNCH, WORKLOAD
+from ..store.verdict import SHARED_CAUSES
 from .allowances import is_allowed
 from .judgement import Check, Outcome
 
-_SHARED_CAUSES = (WORKLOAD, SHARED_LAUNCH, REFERENCE)
-
 
 def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
+    """Return a check for each scenario and timed case that ran on either side."""
     before, after = ({verdict.key: verdict for verdict in run.records.verdicts} for run in (base, new))
     checks = []
     for key, verdict in (before | after).items():
@@ -26,7 +25,7 @@ def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
 
 
 def redefined(base: Run, new: Run) -> list[str]:
-    """Each side is held to its own reference, so a change to both it and the implementation passes."""
+    """Name the metrics whose expected value changed. They pass, as each side has its own reference."""
     before = {verdict.key: verdict for verdict in base.records.verdicts if verdict.status == "pass"}
     moved = {
         verdict.metric: verdict.case
@@ -52,7 +51,7 @@ def _differs(old: Any, new: Any) -> bool:
 
 def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: Outcome) -> bool:
     if outcome in ("broken", "stopped"):
-        # "torchmetrics/*" excuses the faults that a library has, and not an upgrade that adds one.
+        # "torchmetrics/*" allows a library's known faults, but not an upgrade that adds one.
         patterns = [pattern for pattern in patterns if _names_the_metric(pattern)]
     # A deliberate removal has no failed verdict of its own for a pattern to match.
     as_failure = verdict.model_copy(update={"status": "error"})
@@ -65,6 +64,7 @@ def _names_the_metric(pattern: str) -> bool:
 
 
 def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | None:
+    """Classify how a verdict changed, and give the detail. Return None if neither side ran it."""
     absence = ""
     if old and old.status == "skipped":
         absence = f"was skipped on the base: {old.reason}"
@@ -76,7 +76,7 @@ def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | N
         if old.failed:
             return "known failure", f"failed on the base, and {now}"
         return "stopped", f"passed on the base, and {now}"
-    if old and old.cause in _SHARED_CAUSES and (not new.failed or new.cause in _SHARED_CAUSES):
+    if old and old.cause in SHARED_CAUSES and (not new.failed or new.cause in SHARED_CAUSES):
         return "inconclusive", f"the base could not run this case: {old.reason}"
     if new.failed:
         outcome: Outcome = "new failure" if old is None else "known failure" if old.failed else "broken"

@@ -1,4 +1,4 @@
-"""The gate's rule for counts. They are exact, so they need no statistics and noise cannot blur them."""
+"""Compare the profiles' counts for the gate. Counts are exact, so they need no statistics."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +9,7 @@ _Change = tuple[str, Outcome, str]
 
 
 def compare(base: Run, new: Run) -> list[Check]:
+    """Return a check for each count of each contender that both runs profiled."""
     before = {profile.key: profile for profile in base.records.profiles}
     return [
         Check("counts", new.cases[now.case].metric.label, now.contender, now.case, *found)
@@ -19,14 +20,14 @@ def compare(base: Run, new: Run) -> list[Check]:
 
 
 def missing(base: Run, new: Run) -> list[Check]:
-    """Contenders that pass, but whose counts the new side did not take, or the base failed to."""
+    """Report passing contenders whose counts are absent on the new side or incomplete on the base."""
     taken = {profile.key for profile in new.records.profiles}
     passed = {(v.case, v.contender) for v in new.records.verdicts if v.status == "pass"}
 
     def why(old: Profile) -> str:
         if old.key not in taken:
             return "the base was profiled and the new side was not"
-        # Synchronisations may be unknown without harm, since the reads then stand in for them.
+        # Unknown synchronisations are no gap, since the host reads are then compared instead.
         gaps = None in (old.host_reads_per_update, old.collectives_per_compute, old.state_bytes_per_row)
         return f"the base's counts are incomplete. {old.note}" if gaps and old.note else ""
 
@@ -44,7 +45,7 @@ def _changes(old: Profile, new: Profile) -> Iterator[_Change]:
     yield from _count("collectives a compute", old.collectives_per_compute, new.collectives_per_compute, why)
     was, now = old.state_bytes_per_row, new.state_bytes_per_row
     if was and now:
-        # A state that must keep its rows grows in steps that depend on its buffers: not an exact count.
+        # A state that keeps its rows grows in steps that depend on its buffers, so sizes are not compared.
         was = now
     yield from _count("state bytes a row", was, now, why)
 
@@ -57,7 +58,7 @@ def _host_syncs(old: Profile, new: Profile, why: str) -> Iterator[_Change]:
     what = f"predicted {what}" if old.host_syncs_basis == "predicted" else what
     yield from _count(what, was, now, why, _added(old.sync_sites, new.sync_sites))
     if was is None or now is None:
-        # Reads such as .item() are what would synchronise, and can be counted where nothing can be predicted.
+        # Reads such as .item() are what would synchronise, and they can be counted on any device.
         reads = old.host_reads_per_update, new.host_reads_per_update
         yield from _count("host reads an update", *reads, why, _added(old.read_sites, new.read_sites))
 
@@ -76,7 +77,7 @@ def _count(what: str, was: float | None, now: float | None, why: str, sites: str
 
 
 def _added(old: Sequence[SyncSite], new: Sequence[SyncSite]) -> str:
-    """Lines are matched by their text, since paths differ between the sides and line numbers shift."""
+    """Name the lines whose count rose. They are matched by text, since paths and line numbers shift."""
 
     def count(sites: Sequence[SyncSite], source: str) -> float:
         return sum(site.per_update for site in sites if site.source == source)

@@ -1,4 +1,4 @@
-"""Intervals across launches. Rounds of one launch share its luck, so only launches count as independent."""
+"""Estimate intervals across launches. The rounds of one launch share its noise, so are not independent."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,27 +16,29 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its confidence interval."""
+
     value: float
     interval: tuple[float, float] | None
-    """None from a single launch, which says nothing of the next one."""
+    """The interval is None for a single launch, which says nothing about the next one."""
 
     def map(self, increasing: Callable[[float], float]) -> "Estimate":
         interval = self.interval and (increasing(self.interval[0]), increasing(self.interval[1]))
         return Estimate(increasing(self.value), interval)
 
     def exp(self) -> "Estimate":
-        # Two launches at a strict level give bounds that no float holds.
+        # Two launches at a strict level give bounds that would overflow a float.
         return self.map(lambda logarithm: math.exp(min(max(logarithm, -700), 700)))
 
 
 @dataclass(frozen=True)
 class Mean:
-    """A mean of launches, with what Student's interval needs at any level."""
+    """A mean over launches and its standard error, from which Student's interval follows at any level."""
 
     value: float
     error: float
     freedom: float
-    """0 where there is no interval."""
+    """The degrees of freedom; 0 if there is no interval."""
 
     @classmethod
     def of(cls, launches: Sequence[float]) -> Self:
@@ -45,7 +47,7 @@ class Mean:
         return cls(float(np.mean(launches)), error, count - 1)
 
     def minus(self, other: "Mean") -> "Mean":
-        """The difference of independent means, by Welch's approximation."""
+        """Subtract an independent mean, by Welch's approximation."""
         error = math.hypot(self.error, other.error)
         freedom = min(self.freedom, other.freedom)
         if freedom and error:
@@ -53,16 +55,18 @@ class Mean:
         return Mean(self.value - other.value, error, freedom)
 
     def margin(self, tail: float) -> float:
-        """The distance from the truth that the value exceeds, on a given side, with probability `tail`."""
+        """Return the distance from the truth that the value exceeds on one side with probability `tail`."""
         return -float(stdtrit(self.freedom, tail)) * self.error if self.freedom else math.inf
 
-    def estimate(self, comparisons: int = 1) -> Estimate:
-        """With an interval that, by Bonferroni, holds at 95% together with those of the other comparisons."""
-        margin = self.margin(ALPHA / 2 / max(comparisons, 1))
+    def within(self, margin: float) -> Estimate:
         return Estimate(self.value, (self.value - margin, self.value + margin) if self.freedom else None)
+
+    def estimate(self, comparisons: int = 1) -> Estimate:
+        """Add a 95% interval, widened by Bonferroni's rule to hold for all `comparisons` together."""
+        return self.within(self.margin(ALPHA / 2 / max(comparisons, 1)))
 
 
 def midmean(values: Floats) -> float:
-    """The mean of the middle half: a round that the scheduler interrupted does not move it."""
+    """Return the mean of the middle half, which a round that the scheduler interrupted does not move."""
     cut = min(math.ceil(len(values) / 4), (len(values) - 1) // 2)
     return float(np.sort(values)[cut : len(values) - cut].mean())

@@ -1,10 +1,11 @@
-"""Failures grouped by cause, and the words in which one is told."""
+"""Group failed verdicts by their cause, and describe a failure in words."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ..store import RankState, Verdict
+from .grouping import group_by
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Finding:
 
     @property
     def first(self) -> Verdict:
-        """The one to show: the earliest that is not allowed, if there is such a one."""
+        """The verdict to show: the earliest that is not allowed, or else the earliest."""
         return min(self.verdicts, key=lambda verdict: verdict.allowed)
 
     @property
@@ -36,24 +37,17 @@ class Finding:
 
 
 def group(verdicts: Iterable[Verdict]) -> list[Finding]:
-    """Findings that fail the run come first; otherwise the order is that of the verdicts."""
-    by_cause: dict[tuple[object, ...], list[Verdict]] = {}
-    for verdict in verdicts:
-        if verdict.failed:
-            cause = verdict.cause or (verdict.metric, verdict.scenario, verdict.status)
-            by_cause.setdefault((verdict.contender, cause), []).append(verdict)
-    findings = [Finding(tuple(members)) for members in by_cause.values()]
-    return sorted(findings, key=lambda finding: finding.allowed)
+    """Group the failures by contender and cause, in the verdicts' order but with allowed findings last."""
+    failed = (verdict for verdict in verdicts if verdict.failed)
+    groups = group_by(failed, lambda v: (v.contender, v.cause or (v.metric, v.scenario, v.status)))
+    return sorted((Finding(tuple(members)) for members in groups.values()), key=lambda one: one.allowed)
 
 
 def details(verdict: Verdict) -> list[str]:
-    """What was seen, a line each, as plain text. Stacks and logs are in `verdict.ranks`."""
+    """Describe a failure in lines of plain text. Its stacks and logs are in `verdict.ranks`."""
     lines = [verdict.reason]
-    values = [
-        f"rank {rank}: {format_value(value)}"
-        for rank, value in enumerate(verdict.rank_values)
-        if value is not None
-    ]
+    ranks = enumerate(verdict.rank_values)
+    values = [f"rank {rank}: {format_value(value)}" for rank, value in ranks if value is not None]
     if verdict.expected is not None:
         values.append(f"expected: {format_value(verdict.expected)}")
     together = "   ".join(values)
@@ -69,7 +63,7 @@ def details(verdict: Verdict) -> list[str]:
 
 
 def describe_rank(state: RankState) -> str:
-    """Where a rank stood, such as `waits in all_gather, during compute()`."""
+    """Say what a rank was doing, such as `waits in all_gather, during compute()`."""
     if state.state == "returned":
         return f"had returned from {state.note}" if state.note else "had returned"
     death = f"died of {state.signal}" if state.signal else f"exited with code {state.exit_code}"
@@ -83,7 +77,7 @@ def describe_rank(state: RankState) -> str:
 
 
 def format_value(value: Any) -> str:
-    """A stored value, with digits enough to see an error at the tolerance."""
+    """Format a stored value with enough digits to show an error at the tolerance."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {format_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

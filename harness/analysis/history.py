@@ -1,15 +1,17 @@
-"""Before and after: the same case in several stored runs.
+"""Compare the same case across several stored runs.
 
-Absolute times from different moments cannot be compared on a shared machine. What can is the ratio to an
-anchor: an implementation that was timed in the same rounds in each of the runs.
+On a shared machine, absolute times from different moments cannot be compared. So this compares ratios to an
+*anchor*: an implementation that was timed in the same rounds in each of the runs.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from ..store import Case, Contender, Run
+from .comparability import why_incomparable
 from .estimates import Estimate, Mean
-from .ranking import Claim, Entry, Ranking, choose_baseline, claim, rank
+from .ranking import Claim, Measurement, Ranking, choose_baseline, claim, rank
 from .series import Phase, Summary, log_ratios
 
 LIBRARIES = ("torchmetrics", "ignite", "torcheval")
@@ -17,37 +19,41 @@ LIBRARIES = ("torchmetrics", "ignite", "torcheval")
 
 @dataclass(frozen=True)
 class Point:
-    """One contender in one run."""
+    """The result of one contender in one run."""
 
     call: Summary
-    """Absolute, so it also shows what the machine was doing."""
+    """The absolute time of a round, which also reflects the machine's load."""
     speedup: Estimate | None
-    """Over the anchor. None for the anchor itself."""
+    """The speed-up over the anchor; None for the anchor itself."""
     gain: Estimate | None
-    """That speed-up over the one in the first run that has it: above 1 is faster than before."""
+    """The speed-up divided by that of the first run that has one. Above 1 means faster than before."""
     claim: Claim | None
-    """On the gain."""
+    """Whether the gain is a detectable difference."""
 
 
 @dataclass(frozen=True)
 class History:
+    """The results of one case in several runs."""
+
     case: Case
     anchor: str | None
-    """None if no contender is correct in all the runs that timed the case."""
+    """The anchor's label; None if no contender is correct in all the runs that timed the case."""
     points: dict[str, list[Point | None]]
-    """For each contender, one a run; None where it was not ranked."""
+    """Each contender's point in each run; None where it was not ranked."""
+    unjudged: str | None
+    """The reason why the gains get no verdict, if there is one."""
 
 
-def histories(runs: Sequence[Run], phase: Phase = "total") -> list[History]:
-    """For each case that at least two of the runs timed."""
+def histories(runs: Sequence[Run]) -> list[History]:
+    """Return the history of each case that at least two of the runs timed."""
     tables = [{ranking.case.id: ranking for ranking in rank(run) if ranking.baseline} for run in runs]
     cases = dict.fromkeys(case for table in tables for case in table)
     rows = ([table.get(case) for table in tables] for case in cases)
-    return [_history(row, phase) for row in rows if sum(ranking is not None for ranking in row) > 1]
+    return [_history(runs, row) for row in rows if sum(ranking is not None for ranking in row) > 1]
 
 
 def common_anchor(rankings: Sequence[Ranking]) -> Contender | None:
-    """Of those ranked in all runs: a library, which no commit changes, and the baseline before any other."""
+    """Choose a contender ranked in all runs. Prefer libraries, which no commit changes, then the baseline."""
     labels = [{entry.contender.label for entry in ranking.ranked()} for ranking in rankings]
     last = rankings[-1].case
     shared = [contender for contender in last.contenders if all(contender.label in s for s in labels)]
@@ -55,15 +61,13 @@ def common_anchor(rankings: Sequence[Ranking]) -> Contender | None:
 
 
 def over_anchor(ranking: Ranking, label: str, anchor: str, phase: Phase) -> Mean | None:
-    """The logarithm of a contender's speed-up over the anchor, within one run."""
-    own, other = (_ranked(ranking, name, phase) for name in (label, anchor))
-    if label == anchor or not (own and own.samples and other and other.samples):
-        return None
-    launches = log_ratios(other.samples.phases[phase], own.samples.phases[phase])
+    """Return the logarithm of a contender's speed-up over the anchor, within one run."""
+    own, other = (_measured(ranking, name, phase) for name in (label, anchor))
+    launches = log_ratios(other.series, own.series) if own and other and label != anchor else []
     return Mean.of(launches) if launches else None
 
 
-def _history(row: list[Ranking | None], phase: Phase) -> History:
+def _history(runs: Sequence[Run], row: list[Ranking | None]) -> History:
     present = [ranking for ranking in row if ranking]
     case, anchor = present[-1].case, common_anchor(present)
     labels = dict.fromkeys(e.contender.label for ranking in present for e in ranking.entries if e.ranked)
@@ -73,20 +77,26 @@ def _history(row: list[Ranking | None], phase: Phase) -> History:
         found: list[Point | None] = []
         first: Mean | None = None
         for ranking in row:
-            if not ranking or not (entry := _ranked(ranking, label, phase)):
+            if not ranking or not (total := _measured(ranking, label, "total")):
                 found.append(None)
                 continue
-            speedup = over_anchor(ranking, label, anchor.label, phase) if anchor else None
+            speedup = over_anchor(ranking, label, anchor.label, "total") if anchor else None
             gain = speedup.minus(first).estimate(comparisons).exp() if speedup and first else None
             first = first or speedup
             within = speedup.estimate(len(labels) - 1).exp() if speedup else None
             verdict = claim(gain, case.min_effect) if gain else None
-            found.append(Point(entry.phases[phase].call, within, gain, verdict))
+            found.append(Point(total.call, within, gain, verdict))
         return found
 
-    return History(case, anchor.label if anchor else None, {label: points(label) for label in labels})
+    by_label = {label: points(label) for label in labels}
+    if anchor is None:
+        reason = "no implementation is correct in all the runs, so there is no common yardstick"
+        return History(case, None, by_label, reason)
+    earliest, *later = compress(runs, row)
+    reasons = (why_incomparable(earliest, run, case.id, anchor) for run in later)
+    return History(case, anchor.label, by_label, next(filter(None, reasons), None))
 
 
-def _ranked(ranking: Ranking, label: str, phase: Phase) -> Entry | None:
+def _measured(ranking: Ranking, label: str, phase: Phase) -> Measurement | None:
     entry = ranking.entry(label)
-    return entry if entry and entry.ranked and phase in entry.phases else None
+    return entry.phases.get(phase) if entry and entry.ranked else None

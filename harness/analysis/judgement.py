@@ -1,4 +1,4 @@
-"""What the gate concludes: one check for each scenario, count and timing."""
+"""Define the gate's result, which holds one check for each scenario, count and timing."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -28,21 +28,25 @@ REGRESSIONS: tuple[Outcome, ...] = ("broken", "stopped", "new failure", "increas
 
 @dataclass(frozen=True)
 class Timing:
+    """The measurements behind a check of time."""
+
     phase: Phase
     ratio: Estimate
-    """The new time over the base's."""
+    """The new time divided by the base's."""
     launches: int
     threshold: float
-    """The slowdown that counts here, as a share."""
+    """The smallest slowdown that counts here: 0.05 is 5%."""
     detectable: float | None
     """The slowdown that these launches would have caught four times in five."""
     base_seconds: float
-    """The median of a call."""
+    """The median time of one call on the base."""
     new_seconds: float
 
 
 @dataclass(frozen=True)
 class Check:
+    """The result of comparing one verdict, count or timing with the base's."""
+
     rule: Rule
     metric: str
     contender: str
@@ -57,6 +61,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Judgement:
+    """All the checks of a comparison. With `strict`, an inconclusive check fails too."""
+
     checks: tuple[Check, ...]
     notes: tuple[str, ...]
     problems: tuple[str, ...]
@@ -72,7 +78,7 @@ class Judgement:
 
     @property
     def compared(self) -> bool:
-        """Whether anything passed on the base, without which nothing could have become worse."""
+        """Whether anything passed on the base. If not, nothing could have become worse."""
         return any(check.outcome in ("same", "broken", "stopped") for check in self.checks)
 
     @property

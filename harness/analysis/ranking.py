@@ -1,6 +1,5 @@
-"""Each case's table: who is correct, how long each takes, and which differences noise does not explain."""
+"""Rank each case's correct contenders by time, and find the differences that noise does not explain."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,6 +7,7 @@ from typing import Literal
 
 from ..store import Case, Contender, Role, Run, Verdict
 from .estimates import Estimate, Mean
+from .grouping import group_by
 from .series import (
     PHASES,
     ContenderTimes,
@@ -25,67 +25,72 @@ Claim = Literal["faster", "slower", "no detectable difference"]
 
 @dataclass(frozen=True)
 class Measurement:
-    """One phase of one contender. Only a ranked contender has more than its times."""
+    """The times of one contender in one phase. Only a ranked contender gets the comparisons."""
 
+    series: Series
     round: Summary
-    """Seconds for the phase in a whole round."""
+    """The seconds that the phase takes in a whole round."""
     call: Summary
-    """Seconds for one `update()` in the phase `update`; otherwise the same as `round`."""
+    """The seconds of one `update()` in the phase `update`; otherwise the same as `round`."""
     speedup: Estimate | None = None
-    """The baseline's time over this one's. None for the baseline itself."""
+    """The baseline's time divided by this contender's; None for the baseline itself."""
     claim: Claim | None = None
-    """None without an interval."""
+    """Whether the speed-up is a detectable difference; None if it has no interval."""
     added_seconds: Estimate | None = None
-    """What the metric adds to one step of the loop without a metric."""
+    """The time that the metric adds to one step of the loop without a metric."""
     added_share: Estimate | None = None
-    """The same as a share of that loop's step: 0.06 is 6%."""
+    """The added time as a share of that step: 0.06 is 6%."""
     over_plain_read: Estimate | None = None
-    """This one's time over that of only reading the inputs."""
+    """This contender's time divided by that of only reading the inputs."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """The verdict and the times of one contender in one case."""
+
     contender: Contender
     verdict: Verdict | None
-    """On this case's data. None for a baseline loop, and where the run ended first."""
+    """The verdict on this case's data; None for a baseline loop, or if the run ended first."""
     ranked: bool
     scenario_failures: tuple[Verdict, ...]
     samples: ContenderTimes | None
-    """The raw rounds. None if it was not timed, or is a metric that did not pass."""
+    """The raw rounds; None if the contender was not timed, or is a metric that did not pass."""
     phases: dict[Phase, Measurement]
 
 
 @dataclass(frozen=True)
 class Fastest:
+    """The ranked contender with the lowest time in one phase, and how clear its lead is."""
+
     label: str
     ties: tuple[str, ...]
-    """The ranked contenders that it is not shown to beat; from a single launch, all of them."""
+    """The ranked contenders that it is not shown to beat. After a single launch, that is all of them."""
     runner_up: str | None
     lead: Estimate | None
-    """The runner-up's time over its own."""
+    """The runner-up's time divided by the winner's."""
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """The entries of one case, and the fastest of them in each phase."""
+
     case: Case
     baseline: str | None
     """The label of the contender that serves as baseline; None if none is correct."""
     entries: tuple[Entry, ...]
-    """In the case's order."""
+    """An entry for each of the case's contenders, in their order."""
     fastest: dict[Phase, Fastest]
 
     def entry(self, label: str) -> Entry | None:
         return next((entry for entry in self.entries if entry.contender.label == label), None)
 
     def ranked(self, phase: Phase = "total") -> list[Entry]:
-        """The fastest first."""
+        """Return the ranked entries, the fastest first."""
         return _in_order(self.entries, phase)
 
     def lost_in_reset(self) -> list[tuple[Entry, Entry]]:
-        """Pairs of which the first is ahead only because its long `reset()` is not counted."""
-        rounds = [
-            (one, one.phases["total"].round.median, one.samples.reset) for one in self.ranked() if one.samples
-        ]
+        """Find the pairs whose first entry is ahead only because its long `reset()` is not counted."""
+        rounds = [(e, e.phases["total"].round.median, e.samples.reset) for e in self.ranked() if e.samples]
         return [
             (first, second)
             for (first, own, reset), (second, other, its_reset) in combinations(rounds, 2)
@@ -96,19 +101,16 @@ class Ranking:
 
 
 def rank(run: Run) -> list[Ranking]:
-    """One for each planned case, in the plan's order."""
+    """Return a ranking for each planned case, in the plan's order."""
     timed = collect(run.records.timings)
-    verdicts = {
-        (verdict.case, verdict.contender): verdict for verdict in run.records.verdicts if verdict.case
-    }
-    failures = defaultdict(list)
-    for verdict in run.records.verdicts:
-        if verdict.case is None and verdict.failed:
-            failures[verdict.metric].append(verdict)
-    return [_rank(case, timed, verdicts, failures[case.metric.label]) for case in run.manifest.cases]
+    verdicts = {(one.case, one.contender): one for one in run.records.verdicts if one.case}
+    failed = (verdict for verdict in run.records.verdicts if verdict.case is None and verdict.failed)
+    failures = group_by(failed, lambda verdict: verdict.metric)
+    return [_rank(case, timed, verdicts, failures.get(case.metric.label, [])) for case in run.manifest.cases]
 
 
 def claim(speedup: Estimate, min_effect: float) -> Claim | None:
+    """Call a speed-up faster or slower only if its interval excludes 1 and it exceeds `min_effect`."""
     if speedup.interval is None:
         return None
     low, high = speedup.interval
@@ -120,17 +122,18 @@ def claim(speedup: Estimate, min_effect: float) -> Claim | None:
 
 
 def choose_baseline(asked: str | None, correct: Sequence[Contender]) -> Contender | None:
+    """Return the contender that was asked for if it is correct, or else the first that is."""
     named = [contender for contender in correct if asked in (contender.label, contender.impl)]
     return next(iter(named or correct), None)
 
 
 @dataclass(frozen=True)
 class _Baselines:
-    """What the ranked contenders of a case are held against."""
+    """The times with which the ranked contenders of a case are compared."""
 
     baseline: ContenderTimes | None
     loops: dict[Role, ContenderTimes]
-    ranked: int
+    ranked_count: int
     min_effect: float
 
     def measure(self, timed: ContenderTimes, phase: Phase, *, ranked: bool) -> Measurement:
@@ -138,21 +141,22 @@ class _Baselines:
         whole = summarise(series)
         call = whole.per(timed.updates) if phase == "update" else whole
         if not ranked:
-            return Measurement(whole, call)
+            return Measurement(series, whole, call)
         baseline = _series(None if self.baseline is timed else self.baseline, phase)
-        speedup = _ratio(baseline, series, (self.ranked - 1) * len(PHASES))
+        speedup = _ratio(baseline, series, (self.ranked_count - 1) * len(PHASES))
         bare = _series(self.loops.get("no-metric"), phase)
         added = differences(series, bare)
-        slowdown = _ratio(series, bare, self.ranked)
-        steps = max(timed.updates, 1)
+        slowdown = _ratio(series, bare, self.ranked_count)
+        seconds = Mean.of(added).estimate(self.ranked_count) if added else None
         return Measurement(
+            series,
             whole,
             call,
             speedup=speedup,
             claim=claim(speedup, self.min_effect) if speedup else None,
-            added_seconds=Mean.of(added).estimate(self.ranked).map(lambda s: s / steps) if added else None,
+            added_seconds=seconds.map(lambda total: total / max(timed.updates, 1)) if seconds else None,
             added_share=slowdown.map(lambda ratio: ratio - 1) if slowdown else None,
-            over_plain_read=_ratio(series, _series(self.loops.get("plain-read"), phase), self.ranked),
+            over_plain_read=_ratio(series, _series(self.loops.get("plain-read"), phase), self.ranked_count),
         )
 
 
@@ -170,16 +174,14 @@ def _rank(
     timed = {contender: timings[case.id, contender.label] for contender in filter(counts, case.contenders)}
     correct = [contender for contender in timed if contender.role == "metric"]
     baseline = choose_baseline(case.baseline, correct)
-    loops: dict[Role, ContenderTimes] = {
-        one.role: times for one, times in timed.items() if one.role != "metric"
-    }
+    loops: dict[Role, ContenderTimes] = {one.role: timed[one] for one in timed if one.role != "metric"}
     baselines = _Baselines(timed[baseline] if baseline else None, loops, len(correct), case.min_effect)
 
     def entry(contender: Contender) -> Entry:
         times, ranked = timed.get(contender), contender in correct
         phases = {p: baselines.measure(times, p, ranked=ranked) for p in times.phases} if times else {}
-        own_failures = tuple(failure for failure in failures if _concerns(failure, contender))
-        return Entry(contender, verdicts.get((case.id, contender.label)), ranked, own_failures, times, phases)
+        failed = tuple(failure for failure in failures if _concerns(failure, contender))
+        return Entry(contender, verdicts.get((case.id, contender.label)), ranked, failed, times, phases)
 
     entries = tuple(map(entry, case.contenders))
     orders = {phase: _in_order(entries, phase) for phase in PHASES}
@@ -191,10 +193,8 @@ def _fastest(order: list[Entry], phase: Phase, min_effect: float) -> Fastest:
     first, *others = order
     # The data chose the winner, so any pair could have been the one compared: correct for all of them.
     pairs = len(order) * len(others) // 2 * len(PHASES)
-    leads = {
-        other.contender.label: _ratio(_series(other.samples, phase), _series(first.samples, phase), pairs)
-        for other in others
-    }
+    best = first.phases[phase].series
+    leads = {other.contender.label: _ratio(other.phases[phase].series, best, pairs) for other in others}
     ties = tuple(label for label, lead in leads.items() if not lead or claim(lead, min_effect) != "faster")
     runner_up, lead = next(iter(leads.items()), (None, None))
     return Fastest(first.contender.label, ties, runner_up, lead)

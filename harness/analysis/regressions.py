@@ -1,24 +1,23 @@
-"""All the gate's rules together, for two sides that took turns or for two stored runs."""
+"""Apply all the gate's rules, to two sides that were timed in turns or to two stored runs."""
 
 from collections.abc import Iterable
-from functools import partial
 
+from ..config.schema import Gate
 from ..store import Run
 from . import comparability, correctness, counts, slowdowns
 from .judgement import Check, Judgement
-
-_DEFAULT_THRESHOLD = 0.05
 
 
 def judge_live(
     base: Run, new: Run, *, strict: bool, bias: float = 0.0, notes: Iterable[str] = ()
 ) -> Judgement:
+    """Judge two sides that were timed in turns. Their interpreters may differ in speed by `bias`."""
     return _judge(base, new, slowdowns.paired(base, new, _threshold(new), bias=bias), notes, strict)
 
 
 def judge_stored(base: Run, new: Run, *, strict: bool) -> Judgement:
-    why_incomparable = partial(comparability.why_incomparable, base.manifest, new.manifest)
-    times, anchors = slowdowns.anchored(base, new, _threshold(new), why_incomparable)
+    """Judge two runs that were made at different times."""
+    times, anchors = slowdowns.anchored(base, new, _threshold(new))
     notes = [difference.text for difference in comparability.differences(base.manifest, new.manifest)]
     if anchors:
         notes.append(
@@ -50,7 +49,7 @@ def _judge(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict
 
 
 def _skipped_throughout(run: Run) -> list[str]:
-    """A change to a CUDA kernel passes on a machine without a GPU, and must not seem to have been tried."""
+    """Name the contenders that never ran, lest a CUDA change seem tested on a machine without a GPU."""
     verdicts = run.records.verdicts
     ran = {verdict.contender for verdict in verdicts if verdict.status != "skipped"}
     skipped = {verdict.contender: verdict.reason for verdict in verdicts if verdict.contender not in ran}
@@ -58,4 +57,4 @@ def _skipped_throughout(run: Run) -> list[str]:
 
 
 def _threshold(run: Run) -> float:
-    return float(run.manifest.config.get("gate", {}).get("threshold", _DEFAULT_THRESHOLD))
+    return float(run.manifest.config.get("gate", {}).get("threshold", Gate().threshold))

@@ -1,6 +1,5 @@
-"""One contender's rounds in one phase, and what two such series say when paired round by round."""
+"""Collect each contender's rounds by phase, and compare two contenders round by round."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +8,7 @@ import numpy as np
 
 from ..store import Timings
 from .estimates import Floats, midmean
+from .grouping import group_by
 
 Phase = Literal["update", "compute", "total"]
 PHASES: tuple[Phase, ...] = ("update", "compute", "total")
@@ -17,11 +17,12 @@ Series = Mapping[int, Floats]
 """The seconds of each round, by launch."""
 
 RESOLUTION = 1e-9
+"""The clock's resolution in seconds. It replaces a time of zero, which has no logarithm."""
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Of all rounds of all launches, outliers included."""
+    """Statistics over all rounds of all launches, outliers included."""
 
     mean: float
     std: float | None
@@ -37,22 +38,19 @@ class Summary:
 
 @dataclass(frozen=True)
 class ContenderTimes:
-    """All launches of one contender in one case."""
+    """The times of one contender in one case, over all launches."""
 
     updates: int
     phases: dict[Phase, Series]
-    """Without `compute` for a contender that computes nothing."""
+    """Each phase's series. A contender that computes nothing has no `compute`."""
     reset: float
-    """The median seconds of a `reset()`; 0 where that was not taken."""
+    """The median seconds of a `reset()`; 0 if it was not timed."""
 
 
 def collect(timings: Iterable[Timings]) -> dict[tuple[str, str], ContenderTimes]:
-    """By case and contender."""
-    launches: dict[tuple[str, str], list[Timings]] = defaultdict(list)
-    for record in timings:
-        if record.update:
-            launches[record.case, record.contender].append(record)
-    return {key: _timed(records) for key, records in launches.items()}
+    """Merge the launches of each contender, keyed by the case's id and the contender's label."""
+    launches = group_by((one for one in timings if one.update), lambda one: (one.case, one.contender))
+    return {key: _merge(records) for key, records in launches.items()}
 
 
 def summarise(series: Series) -> Summary:
@@ -62,12 +60,12 @@ def summarise(series: Series) -> Summary:
 
 
 def log_ratios(top: Series, bottom: Series) -> list[float]:
-    """One for each launch that has both."""
+    """Return the typical logarithm of `top / bottom` in each launch that both series have."""
     return _paired(top, bottom, lambda seconds: np.log(np.maximum(seconds, RESOLUTION)))
 
 
 def differences(first: Series, second: Series) -> list[float]:
-    """One for each launch that has both."""
+    """Return the typical `first - second` in each launch that both series have."""
     return _paired(first, second, lambda seconds: seconds)
 
 
@@ -79,7 +77,7 @@ def _paired(first: Series, second: Series, scale: Callable[[Floats], Floats]) ->
     return summaries
 
 
-def _timed(records: list[Timings]) -> ContenderTimes:
+def _merge(records: list[Timings]) -> ContenderTimes:
     update = {record.launch: np.array(record.update) for record in records}
     compute = {record.launch: np.array(record.compute) for record in records if record.compute}
     total = {launch: seconds + compute.get(launch, 0.0) for launch, seconds in update.items()}

@@ -1,14 +1,15 @@
-"""The gate's rule for times: a slowdown must be both significant and beyond the threshold.
+"""Compare times for the gate: a slowdown must be both significant and beyond the threshold.
 
 `update` and `compute` are judged apart, since either can hide in the total behind the other. The total needs
 no test of its own: it cannot grow by more than both of its parts.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..store import Case, Contender, Run
+from .comparability import why_incomparable
 from .estimates import ALPHA, Estimate, Mean
 from .history import LIBRARIES, common_anchor, over_anchor
 from .judgement import Check, Outcome, Timing
@@ -17,17 +18,15 @@ from .series import Phase, log_ratios
 
 JUDGED: tuple[Phase, ...] = ("update", "compute")
 
-Incomparable = Callable[[Case, Case, Contender], str | None]
-"""Why the times of a case in two runs cannot be compared through an anchor, if there is a reason."""
 
 LOOKS = 7
-"""How often a live check may judge a timing. Each look gets an equal share of the error rate."""
+"""The most *looks*, or tests of the launches so far, that a timing gets. Each has an equal error rate."""
 
 INTERPRETER_BIAS = 0.03
-"""Two interpreters differ in hash seed and memory layout, and so in speed, however often they are forked."""
+"""How far two interpreters may differ in speed, by hash seed and memory layout, which forks inherit."""
 
-# compute() is one call a round, just after a barrier. Less than this is a cold cache or, with several ranks,
-# how soon the scheduler woke the last of them.
+# compute() is one call a round, just after a barrier. A smaller change than these can come from a cold cache
+# or, with several ranks, from how soon the scheduler woke the last of them.
 _COMPUTE_FLOOR_SECONDS = 5e-6
 _COLLECTIVE_FLOOR_SECONDS = 50e-6
 _POWER = 0.8
@@ -35,17 +34,17 @@ _POWER = 0.8
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """How much evidence a verdict takes."""
+    """Decides how much evidence it takes to call a timing slower, faster or the same."""
 
     threshold: float
     timings: int
-    """How many are judged: any of them could raise a false alarm."""
+    """The number of timings that are judged, any of which could raise a false alarm."""
     looks: int = 1
     bias: float = 0.0
     """A difference that more launches would not average out."""
 
     def judge(self, change: Mean, threshold: float) -> Outcome:
-        """`change` is the logarithm of the new time over the base's."""
+        """Classify `change`, which is the logarithm of the new time divided by the base's."""
         limit = math.log1p(threshold)
         if abs(change.value) > max(limit, self._margin(change)):
             return "slower" if change.value > 0 else "faster"
@@ -54,12 +53,12 @@ class DecisionRule:
         return "inconclusive"
 
     def ratio(self, change: Mean, outcome: Outcome) -> Estimate:
-        """With the interval on which the outcome rests."""
+        """Return the ratio of the times, with the interval on which `outcome` rests."""
         margin = self._margin_for_same(change) if outcome == "same" else self._margin(change)
-        interval = (change.value - margin, change.value + margin) if change.freedom else None
-        return Estimate(change.value, interval).exp()
+        return change.within(margin).exp()
 
     def detectable(self, change: Mean, threshold: float) -> float | None:
+        """Return the slowdown that these launches would catch with probability `_POWER`."""
         if not change.freedom:
             return None
         logarithm = max(math.log1p(threshold), self._margin(change)) + change.margin(1 - _POWER)
@@ -69,17 +68,17 @@ class DecisionRule:
         return change.margin(ALPHA / 2 / max(self.timings, 1) / self.looks) + math.log1p(self.bias)
 
     def _margin_for_same(self, change: Mean) -> float:
-        # A slowdown is missed only by its own timing, so the other timings need no share of this error.
+        # Only its own timing can miss a slowdown, so this error rate is not shared with the others.
         return change.margin(ALPHA / self.looks)
 
 
 def launches_at(look: int, first: int) -> int:
-    """The launches behind a look, counted from 0. Each adds half again, so few looks cover a long budget."""
+    """Count the launches due at a look (from 0). Each look adds half, so a few cover a long budget."""
     return math.ceil(max(first, 3) * 1.5**look)
 
 
 def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
-    """The cases and contenders worth more launches. One that is slower in any case has failed already."""
+    """Return the (case, contender) pairs that need more launches, less contenders found slower anywhere."""
     failed = {(check.metric, check.contender) for check in checks if check.outcome == "slower"}
     return {
         (check.where, check.contender)
@@ -89,7 +88,7 @@ def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
 
 
 def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[Check]:
-    """For two sides that took turns, so that their rounds pair up."""
+    """Judge two sides that were timed in turns, so that their rounds pair up."""
     pairs = [
         (after.case, old, entry, phase)
         for before, after in _shared_cases(base, new)
@@ -100,20 +99,16 @@ def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[
     rule = DecisionRule(threshold, len(pairs), LOOKS, bias)
     checks = []
     for case, old, entry, phase in pairs:
-        assert old.samples
-        assert entry.samples
-        launches = log_ratios(entry.samples.phases[phase], old.samples.phases[phase])
-        if launches and old.samples.updates == entry.samples.updates:
+        launches = log_ratios(entry.phases[phase].series, old.phases[phase].series)
+        if launches and old.samples and entry.samples and old.samples.updates == entry.samples.updates:
             checks.append(_judged(case, old, entry, phase, Mean.of(launches), len(launches), rule))
         else:
             checks.append(_unjudged(case, entry, phase, "the two sides did not time the same updates"))
     return checks
 
 
-def anchored(
-    base: Run, new: Run, threshold: float, why_incomparable: Incomparable
-) -> tuple[list[Check], list[str]]:
-    """For stored runs, by each contender's ratio to an anchor within its own run. Also gives the anchors."""
+def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[str]]:
+    """Judge stored runs by each contender's ratio to an anchor in its own run. Return checks and anchors."""
     cases = list(_shared_cases(base, new))
     count = sum(len(_shared_entries(before, after)[1:]) for before, after in cases) * len(JUDGED)
     rule = DecisionRule(threshold, count, bias=INTERPRETER_BIAS)
@@ -123,7 +118,7 @@ def anchored(
         entries = _shared_entries(before, after)
         if (anchor := common_anchor([before, after])) is None:
             continue
-        reason = why_incomparable(before.case, after.case, anchor)
+        reason = why_incomparable(base, new, after.case.id, anchor)
         if len(entries) == 1:
             reason = "no other implementation is correct in both runs, so there is no baseline to judge it by"
         if reason:
@@ -131,10 +126,9 @@ def anchored(
             continue
         anchors[anchor.label] = None
         for old, entry in entries:
+            label = entry.contender.label
             for phase in JUDGED:
-                was, now = (
-                    over_anchor(r, entry.contender.label, anchor.label, phase) for r in (before, after)
-                )
+                was, now = (over_anchor(ranking, label, anchor.label, phase) for ranking in (before, after))
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
                     check = _judged(after.case, old, entry, phase, was.minus(now), launches, rule)
@@ -148,16 +142,14 @@ def anchored(
 
 
 def _anchor_moved(check: Check, old: Entry | None, new: Entry | None) -> bool:
-    """Whether a verdict rests on the anchor alone, as when load has slowed its collectives and nothing else.
+    """Detect a verdict that rests on the anchor's change alone, as when load slowed only its collectives.
 
     A machine that is merely slower or faster moves both of the anchor's phases alike.
     """
     if check.outcome not in ("slower", "faster") or not (check.timing and old and new):
         return False
     timing, change = check.timing, math.log(check.timing.ratio.value)
-    moves = {
-        phase: _log_ratio(new.phases[phase].call.median, old.phases[phase].call.median) for phase in JUDGED
-    }
+    moves = {p: _log_ratio(new.phases[p].call.median, old.phases[p].call.median) for p in JUDGED}
     shift = sum(move if phase != timing.phase else -move for phase, move in moves.items())
     return _log_ratio(timing.new_seconds, timing.base_seconds) / change < 0.5 < shift / change
 
@@ -167,7 +159,7 @@ def _log_ratio(new: float, old: float) -> float:
 
 
 def _suspect_anchor(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:
-    """An anchor that is itself under test and has slowed down shows only as a gain of the others."""
+    """Mark an anchor under test as inconclusive if others gained on it, which is how its slowdown shows."""
     gains = [check for check in checks if check.where == case.id and check.outcome == "faster"]
     reason = "it is the baseline and others gained on it, so it may have become slower"
     return [

@@ -1,19 +1,30 @@
-"""What a reader must know before trusting the numbers."""
+"""List what a reader must know before trusting the numbers."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
+from textwrap import shorten
 
+from ..analysis.comparability import differences
+from ..analysis.grouping import group_by
 from .data import ReportData
+from .tables.timings import is_loop
 from .units import counted
 from .wording import listed, ranks
 
 _PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
+_LONGEST_DIFFERENCE = 160
 
 
 def caveats(data: ReportData) -> list[str]:
     sources = (_unfinished, _oversubscribed, _placement, _resets, _single_launch, _predicted, _missing_files)
     found = [caveat for source in sources for caveat in source(data)]
-    return list(dict.fromkeys([*found, *data.run.manifest.notes]))
+    return [*dict.fromkeys([*found, *data.run.manifest.notes]), *_run_differences(data)]
+
+
+def _run_differences(data: ReportData) -> Iterator[str]:
+    first, *later = *data.earlier, data.run
+    for number, run in enumerate(later, 2):
+        for change in differences(first.manifest, run.manifest):
+            yield f"Run {number} against run 1. {shorten(change.text, _LONGEST_DIFFERENCE, placeholder=' …')}"
 
 
 def _unfinished(data: ReportData) -> Iterator[str]:
@@ -26,10 +37,8 @@ def _unfinished(data: ReportData) -> Iterator[str]:
     if absent:
         examples = "; ".join(absent[:2]) + ("; …" if len(absent) > 2 else "")
         lacks.append(f"{len(absent)} of {counted(len(manifest.cases), 'timed case')} ({examples})")
-    if partial := sum(
-        any(entry.contender.role == "metric" and not entry.verdict for entry in ranking.entries)
-        for ranking in data.rankings
-    ):
+    gaps = (any(e.contender.role == "metric" and not e.verdict for e in r.entries) for r in data.rankings)
+    if partial := sum(gaps):
         lacks.append(f"some implementations in {counted(partial, 'case')}")
     timed = {ranking.case.id for ranking in data.rankings if ranking.baseline}
     if manifest.config.get("profile", {}).get("enabled", True) and (bare := timed - data.profiles.keys()):
@@ -43,11 +52,11 @@ def _unfinished(data: ReportData) -> Iterator[str]:
 def _oversubscribed(data: ReportData) -> Iterator[str]:
     machine = data.run.manifest.environment
     timed = [ranking.case for ranking in data.rankings if ranking.baseline]
-    for crowding, count in Counter(filter(None, map(data.oversubscription, timed))).items():
-        sizes = ranks(case.world_size for case in timed if data.oversubscription(case) == crowding)
-        unit, each = ("GPU", len(machine.gpus)) if crowding.endswith("GPUs") else ("core", machine.cores)
+    for shared, cases in group_by(filter(data.oversubscription, timed), data.oversubscription).items():
+        sizes = ranks(case.world_size for case in cases)
+        unit, each = ("GPU", len(machine.gpus)) if shared.endswith("GPUs") else ("core", machine.cores)
         yield (
-            f"{counted(count, 'case')} had {crowding} ({sizes} on {counted(each * machine.nodes, unit)}). "
+            f"{counted(len(cases), 'case')} had {shared} ({sizes} on {counted(each * machine.nodes, unit)}). "
             "Those times include waiting for a turn, so they say nothing of scaling."
         )
 
@@ -55,7 +64,7 @@ def _oversubscribed(data: ReportData) -> Iterator[str]:
 def _placement(data: ReportData) -> Iterator[str]:
     if any(
         ranking.case.device == "cpu"
-        and any(entry.contender.role == "no-metric" for entry in ranking.entries)
+        and is_loop(ranking)
         and len({entry.contender.impl for entry in ranking.entries} & _PLACEMENTS) > 1
         for ranking in data.rankings
     ):
@@ -68,10 +77,8 @@ def _placement(data: ReportData) -> Iterator[str]:
 
 def _resets(data: ReportData) -> Iterator[str]:
     for ranking in data.rankings:
-        behind = defaultdict(list)
-        for first, second in ranking.lost_in_reset():
-            behind[first.contender.label].append(second.contender.label)
-        for label, others in behind.items():
+        for label, pairs in group_by(ranking.lost_in_reset(), lambda pair: pair[0].contender.label).items():
+            others = (second.contender.label for _, second in pairs)
             yield (
                 f"{label} does much of its work in reset(), which the times leave out. With that it is "
                 f"slower than {listed(others)} ({data.titles[ranking.case.id]})."

@@ -1,12 +1,14 @@
-"""The results in plain sentences: who is fastest, what is wrong, and whether the run passed."""
+"""State the results in plain sentences: who is fastest, what is wrong, and whether the run passed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from ..analysis.estimates import Estimate
+from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
 from . import units
 from .data import ReportData, at_fault
+from .tables.timings import by_added_share
 from .units import counted
 from .wording import listed, ranks
 
@@ -14,33 +16,26 @@ _VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "ra
 
 
 def fastest(data: ReportData) -> dict[str, list[str]]:
-    """For each metric, a paragraph for each way in which its cases came out."""
-    conclusions = {}
+    """Say who is fastest at each metric, in a paragraph for each group of cases with the same result."""
+    paragraphs = {}
     for metric, rankings in data.metrics.items():
-        outcomes = defaultdict(list)
-        for ranking in rankings:
-            outcomes[_outcome(ranking)].append(ranking)
-        ordered = sorted(outcomes.items(), key=lambda outcome: -len(outcome[1]))
-        conclusions[metric] = [
-            _conclusion(data, *outcome, cases, len(rankings)) for outcome, cases in ordered
-        ]
-    return conclusions
+        groups = sorted(group_by(rankings, _result).items(), key=lambda group: -len(group[1]))
+        paragraphs[metric] = [_conclusion(data, *result, cases, len(rankings)) for result, cases in groups]
+    return paragraphs
 
 
 def update_cost(ranking: Ranking) -> list[str]:
-    """What a case's updates cost, in a line for where there is no room for their table."""
+    """Say in one line what a case's updates cost, for outputs that have no room for their table."""
     if not (best := ranking.fastest.get("update")):
         return []
-    entries = ranking.ranked("update")
-    shares = {e.contender.label: share for e in entries if (share := e.phases["update"].added_share)}
-    if shares:
-        ordered = sorted(shares.items(), key=lambda item: item[1].value)
+    if added := by_added_share(ranking):
         ends = (
-            f"{units.percent_interval(share.value, *share.interval or ())} by {name}"
-            for name, share in (ordered[0], ordered[-1])
+            f"{units.percent_interval(share.value, *share.interval or ())} by {entry.contender.label}"
+            for entry, share, _ in (added[0], added[-1])
         )
         return [f"Added to a step: {' to '.join(dict.fromkeys(ends))}."]
-    text = f"update(): {best.label} takes {units.duration(entries[0].phases['update'].call.median)}"
+    median = ranking.ranked("update")[0].phases["update"].call.median
+    text = f"update(): {best.label} takes {units.duration(median)}"
     if not best.lead or not best.lead.interval:
         return [f"{text}."]
     if best.ties:
@@ -49,11 +44,8 @@ def update_cost(ranking: Ranking) -> list[str]:
 
 
 def faults(data: ReportData) -> list[str]:
-    """A sentence for each implementation that failed anywhere."""
-    failed = defaultdict(list)
-    for verdict in data.run.records.verdicts:
-        if verdict.failed:
-            failed[at_fault(verdict)].append(verdict)
+    """Return a sentence for each implementation that failed anywhere."""
+    failed = group_by((verdict for verdict in data.run.records.verdicts if verdict.failed), at_fault)
     sentences = []
     for name, verdicts in sorted(failed.items(), key=lambda item: all(each.allowed for each in item[1])):
         clauses = [
@@ -68,7 +60,7 @@ def faults(data: ReportData) -> list[str]:
 
 
 def outcome(data: ReportData) -> tuple[str, str]:
-    """`Passed`, `Failed` or `Incomplete`, and why."""
+    """Return `Passed`, `Failed` or `Incomplete`, and a sentence that says why."""
     run = data.run
     executed = [verdict for verdict in run.records.verdicts if verdict.status != "skipped"]
     failed = [verdict for verdict in executed if verdict.failed]
@@ -79,17 +71,15 @@ def outcome(data: ReportData) -> tuple[str, str]:
     if allowed:
         tally += f"; {counted(allowed, 'failure is', 'failures are')} allowed by the config"
     if run.manifest.state != "finished":
-        return (
-            "Incomplete",
-            f"The run did not finish. So far, {tally if executed else 'nothing was checked'}.",
-        )
+        progress = tally if executed else "nothing was checked"
+        return "Incomplete", f"The run did not finish. So far, {progress}."
     if not executed:
         return "Failed", "Nothing could be executed."
     return "Passed" if run.ok else "Failed", f"{tally}."
 
 
-def _outcome(ranking: Ranking) -> tuple[str, str]:
-    """Its kind, and who is first if it is only one."""
+def _result(ranking: Ranking) -> tuple[str, str]:
+    """Classify a case's result, and name the contender in first place if there is only one."""
     best = ranking.fastest.get("total")
     if best is None:
         return "nobody", ""
@@ -101,9 +91,8 @@ def _outcome(ranking: Ranking) -> tuple[str, str]:
 
 
 def _conclusion(data: ReportData, kind: str, who: str, cases: list[Ranking], total: int) -> str:
-    where = _where(data, cases, total)
+    where = _where(data, cases, total, negative=kind == "nobody")
     if kind == "nobody":
-        where = where.replace("both cases", "either case").replace("in all", "in any of the")
         return f"No implementation was both correct and timed{where}, so none is ranked."
     firsts = (entry for ranking in cases for entry in _first(ranking))
     entries = [entry for entry in firsts if kind == "tie" or entry.contender.label == who]
@@ -133,9 +122,8 @@ def _first(ranking: Ranking) -> list[Entry]:
 
 def _tie(entries: Sequence[Entry], cases: int, where: str) -> str:
     times = Counter(entry.contender.label for entry in entries)
-    always, sometimes = (
-        [name for name in times if (times[name] == cases) is every] for every in (True, False)
-    )
+    always = [name for name in times if times[name] == cases]
+    sometimes = [name for name in times if times[name] != cases]
     if not sometimes:
         return f"{listed(always)} tie for first{where}: no detectable difference."
     if len(always) > 1:
@@ -147,9 +135,11 @@ def _tie(entries: Sequence[Entry], cases: int, where: str) -> str:
     return f"First place is a tie{where}, with no detectable difference between {who}."
 
 
-def _where(data: ReportData, cases: Sequence[Ranking], total: int) -> str:
+def _where(data: ReportData, cases: Sequence[Ranking], total: int, *, negative: bool) -> str:
+    """Say in which of a metric's `total` cases something holds, worded for a `negative` sentence or not."""
     if len(cases) == total:
-        return {1: "", 2: " in both cases"}.get(total, f" in all {total} cases")
+        both, every = ("either case", "any of the") if negative else ("both cases", "all")
+        return {1: "", 2: f" in {both}"}.get(total, f" in {every} {total} cases")
     names = f" ({'; '.join(data.short_titles[each.case.id] for each in cases)})" if len(cases) < 3 else ""
     return f" in {len(cases)} of {total} cases{names}"
 
@@ -164,7 +154,7 @@ def _lead(cases: Sequence[Ranking]) -> str:
 
 
 def _over_baseline(cases: Sequence[Ranking], entries: Sequence[Entry]) -> list[str]:
-    """Said only if it holds for each of the entries."""
+    """State the gain over the baseline, but only if every one of the entries is faster than it."""
     totals = [entry.phases["total"] for entry in entries]
     baselines = {case.baseline for case in cases}
     if len(baselines) > 1 or any(total.claim != "faster" for total in totals):
@@ -174,7 +164,7 @@ def _over_baseline(cases: Sequence[Ranking], entries: Sequence[Entry]) -> list[s
 
 
 def _ahead_of_tied_baseline(cases: Sequence[Ranking]) -> str:
-    """Tables test against the baseline alone, so they can say `faster` while first place is open."""
+    """Explain a table that says `faster` despite a tie. Tables test against the baseline alone."""
     ahead = [
         best.label
         for case in cases

@@ -1,4 +1,4 @@
-"""Where and how a run was made."""
+"""Describe the machine, the software and the command of a run."""
 
 import shlex
 
@@ -8,7 +8,7 @@ from .wording import listed
 
 
 def machine(manifest: Manifest) -> str:
-    """The hardware and torch, in one line."""
+    """Describe the hardware and torch's version in one line."""
     environment = manifest.environment
     nodes = f"{environment.nodes} nodes, each " if environment.nodes > 1 else ""
     hardware = f"{environment.cpu}, {units.counted(environment.cores, 'core')}"

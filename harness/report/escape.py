@@ -1,4 +1,4 @@
-"""Names and error texts come from users' code. These keep them text in each format that we write.
+"""Escape users' names and error texts, so that they stay plain text in each output format.
 
 HTML needs nothing here: Jinja2 escapes it. Rich reads a `str` as markup, so give it `Text(printable(...))`.
 """
@@ -6,7 +6,7 @@ HTML needs nothing here: Jinja2 escapes it. Rich reads a `str` as markup, so giv
 import re
 import unicodedata
 
-# Control characters, direction overrides and other invisible ones, lone surrogates, line separators.
+# The Unicode categories of control, format and unassigned characters, surrogates and line separators.
 _HIDDEN = {"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"}
 
 _LATEX = {
@@ -32,7 +32,7 @@ _LATEX = {
 
 
 def printable(text: str, *, lines: bool = False) -> str:
-    """`text` with what could steer a terminal, or is not allowed in XML, spelled out as Python would.
+    """Replace what could steer a terminal, or is not allowed in XML, with Python's escape sequences.
 
     Line breaks become spaces unless `lines` is set.
     """
@@ -43,7 +43,7 @@ def printable(text: str, *, lines: bool = False) -> str:
 
 
 def markdown(text: str) -> str:
-    """For a sentence or a table cell of GitHub's Markdown."""
+    """Escape a sentence or a table cell for GitHub's Markdown."""
     # An underscore inside a word is no markup, and names are easier to read without the backslash.
     text = re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text).strip())
     text = re.sub(r"^(\d+)([.)])(?=\s|$)", r"\1\\\2", text)
@@ -53,20 +53,20 @@ def markdown(text: str) -> str:
 
 
 def markdown_block(text: str) -> str:
-    """A fenced block that `text` cannot close."""
+    """Put `text` in a fenced block that it cannot close."""
     longest = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * max(3, longest + 1)
     return f"{fence}text\n{printable(text, lines=True)}\n{fence}"
 
 
 def latex(text: str) -> str:
-    """For any engine, without packages. A letter that pdfLaTeX may lack is given by its code point."""
+    """Escape for any LaTeX engine, without packages. A letter that pdfLaTeX may lack becomes its code."""
     escaped = "".join(_LATEX.get(character) or _latin(character) for character in printable(text))
     return re.sub(r"(?<=-)(?=-)", "{}", escaped) if "--" in text else escaped
 
 
 def csv_field(text: str) -> str:
-    """For a CSV field: a spreadsheet runs one that starts like a formula."""
+    """Escape a CSV field, so that a spreadsheet does not run one that starts like a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

@@ -1,4 +1,4 @@
-"""Puts a report's files in place of the last one's, and touches nothing else."""
+"""Replace the files of the previous report with those of a new one, and touch nothing else."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -13,13 +13,14 @@ _HEADER = "# The files of this report. `metricbench report` replaces these, and 
 
 
 class ReportFolder:
+    """A report's folder, in which `contents.txt` lists the files that the report owns."""
+
     def __init__(self, out: Path | None, run: Path) -> None:
         self.path = out or run / "report"
         self._belongs_to_run = self.path.resolve() == run.resolve() / "report"
         if out is None and not self._belongs_to_run:
-            raise UsageError(
-                f"{self.path}: is a link that leaves the run's folder. Choose a folder with --out."
-            )
+            problem = "is a link that leaves the run's folder"
+            raise UsageError(f"{self.path}: {problem}. Choose a folder with --out.")
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path}: is a file. Give a folder as --out.")
 
@@ -29,7 +30,7 @@ class ReportFolder:
             self._check(files, earlier or set())
             if earlier is None:
                 self._check([CONTENTS], set())
-            # Listed before they are written, so that a redraw also clears up after one that was cut off.
+            # List the files before writing them, so that a redraw clears up after one that was cut off.
             self._list({*(earlier or ()), *files})
             for name, content in files.items():
                 self._write(name, content)
@@ -37,12 +38,11 @@ class ReportFolder:
                 self._remove(name)
             self._list(files)
         except OSError as error:
-            raise UsageError(
-                f"{self.path}: cannot be written: {error.strerror}. Choose another folder with --out."
-            ) from None
+            problem = f"cannot be written: {error.strerror}"
+            raise UsageError(f"{self.path}: {problem}. Choose another folder with --out.") from None
 
     def _listed(self) -> set[str] | None:
-        """None if no report has been here."""
+        """Read the names of the previous report's files. Return None if there was no report."""
         with suppress(FileNotFoundError, ValueError):
             header, *names = (self.path / CONTENTS).read_text("utf-8").splitlines()
             if header == _HEADER:
@@ -58,7 +58,7 @@ class ReportFolder:
                 raise UsageError(f"{file}: exists, and no report wrote it. Choose another folder with --out.")
 
     def _inside(self, name: str) -> bool:
-        """A link as the last part is harmless: it is replaced or removed, never followed."""
+        """Return whether `name` is in the folder. It may itself be a link, since that is never followed."""
         file = self.path / name
         return file.name != ".." and file.parent.resolve().is_relative_to(self.path.resolve())
 

@@ -1,6 +1,6 @@
-"""The summary that ends a run. What matters most comes last, where a terminal leaves it in sight."""
+"""Print the summary that ends a run. What matters most comes last, where a terminal leaves it in sight."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
@@ -17,6 +17,7 @@ from .tables import profiles, timings, verdicts
 from .tables.model import TextTable
 from .units import counted
 
+_BAD = layout.STYLES["bad"]
 _WIDEST = 120
 _MOST_IN_DETAIL = 2
 _MOST_SKIPS = 12
@@ -103,35 +104,28 @@ def _findings(data: ReportData, width: int) -> Iterator[Text]:
     serious = [failure for failure in found if not failure.allowed]
     if allowed:
         yield from _heading("Failures that the config allows (the report has the details)", width)
-        yield from _briefly(allowed, width, "yellow")
+        yield from (line for failure in allowed for line in _briefly(failure, width, "yellow"))
     if serious:
         yield from _heading("Failures", width)
-    # A fault that a timed case and a scenario both show is told once, where it has a reproducer.
+    # A fault that shows in a timed case and in a scenario is detailed once, where it has a reproducer.
     told = {(each.who, each.details[0]) for each in serious if each.reproducer and each.details}
     own = [each for each in serious if each.reproducer or (each.who, *each.details[:1]) not in told]
     in_full = own[:_MOST_IN_FULL]
     for failure in serious:
-        yield from (
-            _in_full(failure, width)
-            if failure in in_full
-            else _briefly([failure], width, layout.STYLES["bad"])
-        )
+        yield from _in_full(failure, width) if failure in in_full else _briefly(failure, width, _BAD)
 
 
-def _briefly(found: Iterable[FailureText], width: int, style: str) -> Iterator[Text]:
-    for failure in found:
-        first, *rest = layout.paragraph(failure.brief, width, hang=7)
-        first.stylize(style, 0, len(failure.status))
-        yield from (first, *rest)
+def _briefly(failure: FailureText, width: int, style: str) -> list[Text]:
+    lines = layout.paragraph(failure.brief, width, hang=7)
+    lines[0].stylize(style, 0, len(failure.status))
+    return lines
 
 
 def _in_full(failure: FailureText, width: int) -> Iterator[Text]:
-    yield from layout.paragraph(failure.headline, width, layout.STYLES["bad"], hang=9)
+    yield from layout.paragraph(failure.headline, width, _BAD, hang=9)
     for line in (*failure.details, failure.also):
-        shortened = (
-            line if len(line) <= _LONGEST_DETAIL else f"{line[:_LONGEST_DETAIL]} … (more in the report)"
-        )
-        yield from layout.paragraph(shortened, width, indent=7, hang=2)
+        more = " … (more in the report)" if len(line) > _LONGEST_DETAIL else ""
+        yield from layout.paragraph(line[:_LONGEST_DETAIL] + more, width, indent=7, hang=2)
     if failure.reproducer:
         yield Text.assemble("       reproduce: ", (printable(reproduce(failure.reproducer)), "cyan"))
     elif failure.reproducer_lost:
@@ -166,7 +160,7 @@ def _table(table: TextTable, width: int, *, apart: bool) -> Iterator[Text]:
 
 
 def _encodable(line: Text, encoding: str) -> Text:
-    """A log that cannot hold a character gets a near one, not a crash at the end of a long run."""
+    """Replace characters that the log's encoding lacks, which would crash a long run at its end."""
     try:
         line.plain.encode(encoding)
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""Lays out text for a terminal so that no name, number or path is ever cut, however narrow it is.
+"""Lay out text for a terminal so that no name, number or path is ever cut, however narrow it is.
 
 Rich's own tables and wrapping shorten or fold what does not fit; a folded path cannot be copied.
 """
@@ -27,6 +27,7 @@ class _Column(NamedTuple):
 
 
 def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: int = 0) -> list[Text]:
+    """Wrap text at spaces only. Lines after the first are indented by a further `hang` columns."""
     lines = textwrap.wrap(
         printable(text),
         max(width, indent + hang + 20),
@@ -39,7 +40,11 @@ def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: 
 
 
 def table(source: TextTable, width: int) -> Iterator[Text]:
-    """Until it fits: long verdicts below their rows, narrow gaps, long names above, columns in parts."""
+    """Lay out a table in `width` columns.
+
+    Until it fits, this puts long verdicts below their rows, narrows the gaps, puts long names above their
+    rows, and splits the columns into groups.
+    """
     rows = [[Text(printable(cell.text), STYLES[cell.tone]) for cell in row] for row in source.rows]
     widths = _widths(source, rows)
     unwrapped = [max(own, len(column)) for own, column in zip(widths, source.columns, strict=True)]
@@ -68,7 +73,7 @@ def table(source: TextTable, width: int) -> Iterator[Text]:
 
 
 def _widths(source: TextTable, rows: Sequence[Sequence[Text]]) -> list[int]:
-    """A heading wraps at its spaces."""
+    """Return the least width of each column, with its heading wrapped at spaces."""
     widths = [max(map(len, column.split())) for column in source.columns]
     for row in rows:
         for index, text in enumerate(row if len(row) == len(widths) else row[:1]):
@@ -77,13 +82,11 @@ def _widths(source: TextTable, rows: Sequence[Sequence[Text]]) -> list[int]:
 
 
 def _parts(widths: Sequence[int], gaps: Sequence[int], width: int) -> list[list[int]]:
-    """The columns in groups that fit, each led by the names."""
+    """Split the columns into groups that fit, each starting with the column of names."""
     parts = [[0]]
     for index in range(1, len(widths)):
-        if (
-            len(parts[-1]) > 1
-            and sum(widths[each] + gaps[each] for each in parts[-1]) + widths[index] > width
-        ):
+        used = sum(widths[each] + gaps[each] for each in parts[-1])
+        if len(parts[-1]) > 1 and used + widths[index] > width:
             parts.append([0])
         parts[-1].append(index)
     return parts

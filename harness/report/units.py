@@ -1,4 +1,4 @@
-"""Numbers as people read them: three significant digits, and always a unit."""
+"""Format numbers for people: with three significant digits, and always with a unit."""
 
 import math
 
@@ -9,7 +9,7 @@ _SIZES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
 
 
 def digits(value: float, significant: int = 3) -> str:
-    """`0.0123`, `12.0`, `1230`; an exponent only for the very small and the very large."""
+    """Format a number as `0.0123`, `12.0` or `1230`. Only very small or large ones get an exponent."""
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     if not 1e-4 <= abs(value) < 1e7:
@@ -18,12 +18,12 @@ def digits(value: float, significant: int = 3) -> str:
 
 
 def time_unit(seconds: float) -> tuple[float, str]:
-    """The seconds in the unit that suits this time, and its name."""
+    """Choose the unit that suits a time, and return its length in seconds and its name."""
     return next((unit for unit in _TIMES if abs(seconds) >= unit[0] * 0.9995), _TIMES[-1])
 
 
 def duration(seconds: float | None) -> str:
-    """`12.3 µs`."""
+    """Format a time as `12.3 µs`."""
     if seconds is None or not math.isfinite(seconds):
         return UNKNOWN
     if seconds == 0:
@@ -33,30 +33,29 @@ def duration(seconds: float | None) -> str:
 
 
 def mean_and_std(mean: float, std: float | None) -> str:
-    """`12.3 ± 0.4 µs`; the mean alone where there is no deviation, as for one sample."""
+    """Format as `12.3 ± 0.4 µs`, or give the mean alone if there is no deviation, as for one sample."""
     if std is None or not math.isfinite(std) or not math.isfinite(mean):
         return duration(mean)
     scale, name = time_unit(mean)
     decimals = _decimals(mean / scale, 3)
     if std and _decimals(std / scale, 1) > decimals:
-        decimals += 1  # So that a small deviation is not shown as none.
+        decimals += 1  # Otherwise a small deviation would show as zero.
     return f"{mean / scale:.{decimals}f} ± {std / scale:.{decimals}f} {name}"
 
 
 def duration_interval(seconds: float, low: float | None = None, high: float | None = None) -> str:
-    """`12.3 µs [11.9, 12.8]`, for a difference, which may be negative."""
+    """Format a difference of times, which may be negative, as `12.3 µs [11.9, 12.8]`."""
     if low is None or high is None or not math.isfinite(low) or not math.isfinite(high):
         return duration(seconds)
     largest = max(abs(seconds), abs(low), abs(high))
     scale, name = time_unit(largest)
-    middle, start, end = (
-        f"{value / scale:.{_decimals(largest / scale, 3)}f}" for value in (seconds, low, high)
-    )
+    decimals = _decimals(largest / scale, 3)
+    middle, start, end = (f"{value / scale:.{decimals}f}" for value in (seconds, low, high))
     return f"{middle} {name} [{start}, {end}]"
 
 
 def ratio(value: float | None, low: float | None = None, high: float | None = None) -> str:
-    """`1.06× [1.05, 1.07]`, or `1.06×` without an interval."""
+    """Format a ratio as `1.06× [1.05, 1.07]`, or as `1.06×` if it has no interval."""
     if value is None or not math.isfinite(value):
         return UNKNOWN
     if low is None or high is None:
@@ -65,20 +64,20 @@ def ratio(value: float | None, low: float | None = None, high: float | None = No
 
 
 def bounds(value: float, low: float, high: float) -> tuple[str, str]:
-    """Of a ratio. Two noisy launches give absurd ones, which are cut to `<0.001` and `>1000`."""
+    """Format a ratio's bounds. Two noisy launches give absurd ones, which are cut to `<0.001` or `>1000`."""
     floor, ceiling = 1 / _far_above(1 / value if value else 1), _far_above(value)
     return f"<{floor:g}" if low < floor else digits(low), f">{ceiling:g}" if high > ceiling else digits(high)
 
 
 def percent(share: float | None, *, signed: bool = False) -> str:
-    """`0.062` is `6.2%`, or `+6.2%`."""
+    """Format `0.062` as `6.2%`, or as `+6.2%` if `signed`."""
     if share is None or not math.isfinite(share):
         return UNKNOWN
     return f"{100 * share:{'+' if signed else ''}.{1 if abs(share) >= 0.00995 else 2}f}%"
 
 
 def percent_interval(share: float, low: float | None = None, high: float | None = None) -> str:
-    """`+6.2% [+5.7, +6.8]`."""
+    """Format a share and its interval as `+6.2% [+5.7, +6.8]`."""
     if low is None or high is None:
         return percent(share, signed=True)
     ceiling = _far_above(100 * share)
@@ -87,7 +86,7 @@ def percent_interval(share: float, low: float | None = None, high: float | None 
 
 
 def size(count: float | None) -> str:
-    """Bytes: `48 B`, `1.95 MiB`."""
+    """Format a number of bytes as `48 B` or `1.95 MiB`."""
     if count is None:
         return UNKNOWN
     for scale, name in _SIZES:
@@ -97,19 +96,19 @@ def size(count: float | None) -> str:
 
 
 def amount(count: float | None) -> str:
-    """A count, which as an average may have a fraction: `2`, `0.25`."""
+    """Format a count, which may be an average, as `2` or `0.25`."""
     if count is None:
         return UNKNOWN
     return f"{count:.0f}" if abs(count) >= 100 else f"{count:.3g}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """`1 rank`, `2 ranks`."""
+    """Put a count before its noun: `1 rank`, `2 ranks`."""
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
 
 
 def _far_above(value: float) -> float:
-    """A power of ten that is at least 1000, and ten times the value."""
+    """Return the least power of ten that is at least 1000 and at least ten times the value."""
     return 10.0 ** math.ceil(math.log10(max(value, 100)) + 1)
 
 

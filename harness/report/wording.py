@@ -1,4 +1,4 @@
-"""What cases are called, and the turns of phrase that all outputs share."""
+"""Make the titles of cases, and the phrases that all outputs share."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,21 +7,20 @@ from pathlib import PurePath
 from ..store import Case
 from .units import counted
 
-# The absence of these facets follows from the workload, so it tells a reader nothing more.
+# The workload decides whether these axes apply, so their absence does not set a case apart.
 _OPTIONAL = ("dtype", "model", "predictions")
 
 
 def case_title(case: Case, without: str = "") -> str:
-    """`accuracy, metric-only, 2 ranks, 512×1000, float32`, leaving out one axis if asked to."""
-    if without in ("batch_size", "num_classes"):  # These two share a facet.
+    """Make a title such as `accuracy, metric-only, 2 ranks, 512×1000, float32`, less the axis `without`."""
+    if without in ("batch_size", "num_classes"):  # These two share the label `shape`.
         case = case.model_copy(update={without: None})
-    return ", ".join(
-        text for axis, text in axis_labels(case).items() if text and axis not in ("batches", without)
-    )
+    labels = axis_labels(case)
+    return _title(labels, labels.keys() - {"batches", without})
 
 
 def distinct_titles(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dict[str, str]:
-    """For each case's id, a name made of what sets it apart from the others, and of the facets `always`."""
+    """Title each case, by its id, with the axes that set it apart from the others and those in `always`."""
     described = {case.id: axis_labels(case) for case in cases}
     varying = {
         axis
@@ -30,20 +29,15 @@ def distinct_titles(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dic
     }
     names: dict[str, str] = {}
     for shown in ({*always, *varying} - {"batches"}, {*always, *varying}):
-        names = {
-            key: ", ".join(text for axis, text in each.items() if text and axis in shown)
-            for key, each in described.items()
-        }
+        names = {key: _title(labels, shown) for key, labels in described.items()}
         if len(set(names.values())) == len(names):
             break
     uses = Counter(names.values())
-    return {
-        case.id: (names[case.id] or case.workload) if uses[names[case.id]] == 1 else case.id for case in cases
-    }
+    return {one.id: (names[one.id] or one.workload) if uses[names[one.id]] == 1 else one.id for one in cases}
 
 
 def axis_labels(case: Case) -> dict[str, str]:
-    """Each axis in words; empty where it does not apply, or goes without saying."""
+    """Put each axis into words. The text is empty if the axis does not apply or has its usual value."""
     pool = case.distinct_batches or 1
     return {
         "metric": case.metric.label,
@@ -63,7 +57,7 @@ def axis_labels(case: Case) -> dict[str, str]:
 
 
 def listed(names: Iterable[str], most: int | None = None) -> str:
-    """`a, b and c`, or with `most=2`, `a, b and 5 more`. Each name stands once."""
+    """Join the distinct names as `a, b and c`, or with `most=2` as `a, b and 5 more`."""
     items = list(dict.fromkeys(names))
     if most is not None and len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most} more"]
@@ -71,9 +65,13 @@ def listed(names: Iterable[str], most: int | None = None) -> str:
 
 
 def ranks(world_sizes: Iterable[int]) -> str:
-    """`1 rank`, `2 and 3 ranks`."""
+    """Format world sizes as `1 rank` or `2 and 3 ranks`."""
     sizes = sorted(set(world_sizes))
     return f"{listed(map(str, sizes))} {'rank' if sizes == [1] else 'ranks'}"
+
+
+def _title(labels: dict[str, str], axes: set[str]) -> str:
+    return ", ".join(text for axis, text in labels.items() if text and axis in axes)
 
 
 def _shape(case: Case) -> str:

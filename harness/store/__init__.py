@@ -1,4 +1,11 @@
-"""Versioned records on disk. No torch here, and pandas only once a frame is asked for."""
+"""Read and write runs on disk. This package imports no torch, and pandas only when a frame is asked for.
+
+A *run* is a folder with a *manifest* (what was planned) and *records*: verdicts, timings and profiles.
+A *case* is a metric at one combination of the axes (workload, world size and so on), in which several
+*contenders* are timed. Each *launch* starts fresh ranks, and each of its *rounds* times every contender.
+
+    failures = [verdict for verdict in load("results/reference").records.verdicts if verdict.failed]
+"""
 
 from .case import Case, Contender, MetricSpec, Role, Subject, file_name
 from .manifest import FORMAT_VERSION, Commit, Environment, Manifest

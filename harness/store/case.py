@@ -1,4 +1,4 @@
-"""What is measured: the cases that are timed and the subjects that go through the scenarios."""
+"""Describe what is measured: the cases that are timed, and the subjects that go through the scenarios."""
 
 import re
 from hashlib import sha256
@@ -11,26 +11,26 @@ Role = Literal["metric", "no-metric", "data-only", "plain-read"]
 
 class MetricSpec(Record):
     name: str
-    """The definition."""
+    """The name of the metric's definition."""
     label: str
-    """What records call it."""
+    """The name under which records and reports show it."""
     params: dict[str, Any] = {}
-    """As the config gave them, without defaults."""
+    """The parameters that the config gave, without defaults."""
 
 
 class Contender(Record):
     """One entry in a case's comparison: an implementation with a sync strategy, or a baseline loop."""
 
     label: str
-    """Unique within a case: the implementation's name, with the strategy where several compete."""
+    """The implementation's name, with the strategy where several compete. It is unique within a case."""
     impl: str
     sync: str | None = None
     role: Role = "metric"
-    """Any other role computes no value: it is timed for scale, and neither verified nor ranked."""
+    """A role other than `metric` computes no value: it is timed for scale, but not verified or ranked."""
 
 
 class Subject(Record):
-    """One implementation of one metric, as the scenarios see it."""
+    """One implementation of one metric on one device, to be verified in the scenarios."""
 
     metric: MetricSpec
     contender: Contender
@@ -38,10 +38,10 @@ class Subject(Record):
 
 
 class Case(Record):
-    """One point of the axes. An axis that does not apply to the metric or the workload is None."""
+    """A metric at one combination of the axes. An axis that does not apply to the case is None."""
 
     id: str
-    """Made from the axes alone, so that it names the same case in another run. Safe as a file name."""
+    """The id depends on the axes alone, so it names the same case in every run. It is a safe file name."""
     study: str = ""
     metric: MetricSpec
     device: str
@@ -60,7 +60,7 @@ class Case(Record):
     predictions: str | None = None
     contenders: tuple[Contender, ...]
     baseline: str | None = None
-    """The implementation that was asked for; where it is missing or wrong, the first correct one serves."""
+    """The baseline that was asked for. If it is missing or wrong, the first correct contender is used."""
     launches: int = 5
     rounds: int = 10
     min_effect: float = 0.03
@@ -95,7 +95,7 @@ AXES = (
 
 
 def file_name(text: str) -> str:
-    """A name that is safe on any file system. Texts that differ, if only in case, keep different names."""
+    """Return a name that is safe on any file system. Texts that differ, even in case, get different names."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,119}", text) and not text.endswith("."):
         return text
     readable = re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:100]

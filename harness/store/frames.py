@@ -1,4 +1,4 @@
-"""Records as pandas frames, each row with its case's axes. An empty frame still has its columns."""
+"""Convert records to pandas frames, with the case's axes in each row. Empty frames keep their columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,17 +10,8 @@ from .profile import Profile
 from .timings import Timings
 from .verdict import Verdict
 
-_CASE_COLUMNS = ("metric", "impl", "sync", "contender", "role", "case", "study", "device", *AXES)
-_SAMPLE_COLUMNS = (
-    "launch",
-    "round",
-    "position",
-    "phase",
-    "seconds",
-    "device_seconds",
-    "updates",
-    "input_bytes",
-)
+_KEYS = ("metric", "impl", "sync", "contender", "role", "case", "study", "device", *AXES)
+_SAMPLE = ("launch", "round", "position", "phase", "seconds", "device_seconds", "updates", "input_bytes")
 _COUNTS = ("batch_size", "num_classes", "batches", "distinct_batches", "first_rank", "input_bytes")
 
 
@@ -32,22 +23,18 @@ def verdicts(records: Sequence[Verdict], cases: Mapping[str, Case]) -> pd.DataFr
 def samples(records: Sequence[Timings], cases: Mapping[str, Case]) -> pd.DataFrame:
     rows: list[tuple[Any, ...]] = []
     for record in records:
-        place = _case_columns(cases[record.case], record.contender)
-        start = tuple(place[name] for name in _CASE_COLUMNS)
+        keys = _keys(cases[record.case], record.contender)
+        start = tuple(keys[name] for name in _KEYS)
         rows += [(*start, *sample) for sample in _samples(record)]
-    return _frame(rows, (*_CASE_COLUMNS, *_SAMPLE_COLUMNS)).astype(
-        {"seconds": float, "device_seconds": float}
-    )
+    return _frame(rows, (*_KEYS, *_SAMPLE)).astype({"seconds": float, "device_seconds": float})
 
 
 def profiles(records: Sequence[Profile], cases: Mapping[str, Case]) -> pd.DataFrame:
-    rows = [
-        {**_case_columns(cases[record.case], record.contender), **record.model_dump()} for record in records
-    ]
-    return _frame(rows, (*_CASE_COLUMNS, *Profile.model_fields))
+    rows = [{**_keys(cases[record.case], record.contender), **record.model_dump()} for record in records]
+    return _frame(rows, (*_KEYS, *Profile.model_fields))
 
 
-def _case_columns(case: Case, label: str) -> dict[str, Any]:
+def _keys(case: Case, label: str) -> dict[str, Any]:
     contender = next(contender for contender in case.contenders if contender.label == label)
     return {
         "metric": case.metric.label,

@@ -1,4 +1,4 @@
-"""`run.json`: what was asked for, on what, and how far it got."""
+"""Define `run.json`, which says what was asked for, on which machine, and how far the run got."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -12,7 +12,7 @@ State = Literal["running", "finished", "interrupted"]
 
 
 class Environment(Record):
-    """Only what stays the same from one run to the next, so that machines can be compared by it."""
+    """The machine and its software. It holds only what is constant between runs, so that they compare."""
 
     device: str
     cpu: str
@@ -25,7 +25,7 @@ class Environment(Record):
     system: str
     machine: str
     versions: dict[str, str]
-    """Python, metricbench, torch, the metric libraries, and CUDA and NCCL where there are any."""
+    """The versions of Python, metricbench, torch, the metric libraries, and CUDA and NCCL if present."""
 
 
 class Commit(Record):
@@ -42,7 +42,7 @@ class Manifest(Record):
     command: list[str] = []
     """The command line that repeats the run."""
     config: dict[str, Any]
-    """With flags applied and defaults filled in."""
+    """The config, with flags applied and defaults filled in."""
     seed: int
     started: datetime
     ended: datetime | None = None
@@ -53,6 +53,6 @@ class Manifest(Record):
     sources: dict[str, str] = {}
     """The SHA-256 of every plug-in, of the modules beside it, and of the shipped implementations."""
     cases: list[Case] = []
-    """All that were planned."""
+    """Every planned case, whether or not the run reached it."""
     notes: list[str] = []
     """Sentences that a reader of the results should see."""

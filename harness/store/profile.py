@@ -1,4 +1,4 @@
-"""What an implementation does in an update and a compute, as counts. None always means unknown."""
+"""Define the counts of what an implementation does in an update and a compute. None means unknown."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from .record import Record
 
 class SyncSite(Record):
     where: str
-    """File and line."""
+    """The file and line of a call that waits for the device or reads a tensor."""
     source: str = ""
     """The text of that line."""
     operation: str
@@ -21,7 +21,7 @@ class Profile(Record):
     host_syncs_basis: Literal["measured", "predicted", "unknown"] = "unknown"
     sync_sites: list[SyncSite] = []
     host_reads_per_update: float | None = None
-    """Calls such as `.item()` on the case's own device: known even where synchronisations are not."""
+    """The calls such as `.item()` on the case's device. They are known even if synchronisations are not."""
     read_sites: list[SyncSite] = []
     operators_per_update: float | None = None
     kernel_launches_per_update: float | None = None
@@ -32,13 +32,13 @@ class Profile(Record):
     bytes_per_compute: int | None = None
     state_bytes: int | None = None
     state_bytes_per_row: float | None = None
-    """0 for a state of fixed size."""
+    """How much the state grows with each row; 0 for a state of fixed size."""
     peak_memory_bytes: int | None = None
     device_idle_share: float | None = None
     traces: list[str] = []
-    """One a rank, relative to the run's folder."""
+    """The path of each rank's trace, relative to the run's folder."""
     note: str = ""
-    """Why something is unknown."""
+    """The reason why a count is unknown."""
 
     @property
     def key(self) -> tuple[object, ...]:

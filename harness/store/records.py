@@ -1,4 +1,4 @@
-"""What a piece of work hands to the store."""
+"""Name the files of a run, and define the bundle of records that a task hands to the store."""
 
 from dataclasses import dataclass, field
 

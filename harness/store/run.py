@@ -1,4 +1,4 @@
-"""Reading a stored run."""
+"""Read a stored run."""
 
 from __future__ import annotations
 
@@ -35,21 +35,21 @@ class Run:
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
-        """A row for each implementation and scenario or timed case."""
+        """A frame with a row for each implementation and scenario or timed case."""
         from .frames import verdicts
 
         return verdicts(self.records.verdicts, self.cases)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
-        """A row for each round and phase."""
+        """A frame with a row for each round and phase."""
         from .frames import samples
 
         return samples(self.records.timings, self.cases)
 
     @cached_property
     def profiles(self) -> pd.DataFrame:
-        """A row for each implementation and timed case."""
+        """A frame with a row for each implementation and timed case."""
         from .frames import profiles
 
         return profiles(self.records.profiles, self.cases)
@@ -115,7 +115,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def _read(file: Path, kind: type[R]) -> list[R]:
-    """A resumed run repeats the work that was cut off, so of two records with one key the later counts."""
+    """Read a file of records. Of two with one key the later counts, since a resumed run repeats work."""
     lines = _bytes(file).splitlines(keepends=True) if file.exists() else []
     found: dict[tuple[object, ...], R] = {}
     for number, line in enumerate(lines, 1):

@@ -1,4 +1,4 @@
-"""Raw samples."""
+"""Define the record of raw timing samples."""
 
 from typing import Annotated, Self
 
@@ -10,26 +10,26 @@ Spans = list[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 
 
 class Timings(Record):
-    """Every round of one contender in one launch. Times are the slowest rank's, in seconds."""
+    """The rounds of one contender in one launch. Times are the slowest rank's, in seconds."""
 
     case: str
     contender: str
     launch: int
     updates: int
-    """The updates in one round."""
+    """The number of updates in one round."""
     input_bytes: int | None = None
-    """What one update is given on one rank, on average."""
+    """The mean size of one update's inputs on one rank."""
     positions: list[int]
     """The contender's place in each round's order."""
     update: Spans
-    """All of a round's updates."""
+    """For each round, the time of all its updates together."""
     compute: Spans
-    """Empty for a contender that computes nothing."""
+    """For each round, the time of `compute()`. It is empty for a contender that computes nothing."""
     device_update: Spans = []
-    """The same spans by CUDA events."""
+    """The same times, measured by CUDA events."""
     device_compute: Spans = []
     reset: Spans = []
-    """The `reset()` before each round, which is part of no phase."""
+    """The time of the `reset()` before each round, which counts towards no phase."""
 
     @model_validator(mode="after")
     def _check_rounds(self) -> Self:

@@ -1,7 +1,7 @@
-"""The names in a stored trace, which the profiler writes and the report's timelines read."""
+"""Define the event names in a stored trace, which the profiler writes and the report's timelines read."""
 
 UPDATE, COMPUTE, LOOP = "metric.update", "metric.compute", "workload.loop"
 
-# torch's categories of event: what a device does, and the host's calls that ask for it.
+# These are torch's event categories for work on a device, and for the host's calls that request it.
 DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
 DEVICE_CALLS = ("cuda_runtime", "cuda_driver")

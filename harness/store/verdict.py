@@ -1,4 +1,4 @@
-"""Whether an implementation was right in one scenario or timed case, and what was seen if not."""
+"""Define the verdict: whether an implementation was right in one scenario or case, and what was seen."""
 
 import math
 from collections.abc import Mapping
@@ -12,18 +12,19 @@ from .record import Record
 Status = Literal["pass", "wrong", "hang", "crash", "error", "skipped"]
 FAILURES = ("wrong", "hang", "crash", "error")
 
-# The causes of a failure for which no single implementation is at fault.
 WORKLOAD, SHARED_LAUNCH, REFERENCE = "workload", "shared-launch", "reference"
+SHARED_CAUSES = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch", REFERENCE: "the reference"}
+"""The causes of failure for which no single implementation is at fault, each with its name in reports."""
 
 _MOST_ELEMENTS = 32
 
 
 class RankState(Record):
-    """Where one rank stood when its job failed."""
+    """What one rank was doing when its job failed."""
 
     rank: int
     state: Literal["returned", "raised", "died", "blocked", "running"]
-    """`blocked` is waiting in a collective; `running` is anything else that had not ended."""
+    """`blocked` means waiting in a collective; `running` means that it had not ended for another reason."""
     note: str = ""
     """The step that the rank had last announced, such as `compute()`."""
     collective: str | None = None
@@ -31,11 +32,11 @@ class RankState(Record):
     """The Python stack, or the traceback if it raised."""
     exception: str | None = None
     exception_types: tuple[str, ...] = Field((), exclude=True)
-    """The classes of the exception and of its causes, with their bases. Not stored."""
+    """The classes of the exception and of its causes, with their bases. They are not stored."""
     signal: str | None = None
     exit_code: int | None = None
     log: str = ""
-    """The end of its output."""
+    """The last part of the rank's output."""
 
 
 class Verdict(Record):
@@ -45,14 +46,14 @@ class Verdict(Record):
     contender: str
     world_size: int
     scenario: str
-    """For a timed case, the workload."""
+    """The scenario's name or, for a timed case, the workload's."""
     case: str | None = None
     """The timed case, or None for a scenario."""
     status: Status
     reason: str = ""
-    """One line; empty only for a pass."""
+    """The reason for the status, in one line. Only a pass has none."""
     allowed: bool = False
-    """A failure that `allow_failures` lists."""
+    """Whether this is a failure that `allow_failures` lists."""
     error: float | None = None
     """The largest relative error over all ranks and computes, recorded for a pass too."""
     rank_values: list[Any] = []
@@ -62,11 +63,11 @@ class Verdict(Record):
     first_rank: int | None = None
     ranks: list[RankState] = []
     reproducer: str | None = None
-    """Relative to the run's folder."""
+    """The path of a script that reproduces the failure, relative to the run's folder."""
     cause: str | None = None
-    """Equal for the failures of an implementation that have one cause."""
+    """A key that is equal for those failures of an implementation that have the same cause."""
     unpadded: Any = None
-    """With sampler padding: the true value, on the dataset without the repeated rows."""
+    """The true value without the rows that sampler padding repeats, if there was padding."""
     padding_error: float | None = None
     """The relative distance of `expected` from `unpadded`."""
 
@@ -80,7 +81,7 @@ class Verdict(Record):
 
 
 def plain(value: Any) -> Any:
-    """A computed value as JSON: numbers, lists and dictionaries, or a short text if it is large."""
+    """Convert a computed value to JSON's numbers, lists and dictionaries, or a large one to a short text."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):

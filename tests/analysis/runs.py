@@ -4,15 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from metricbench.store import Records, Run, Timings, Verdict
-from tests.records import make_case, make_manifest
-
-
-def verdict(impl="mine", status="pass", *, case=None, scenario="even", **fields):
-    place = {"case": case.id, "scenario": case.workload} if case else {"scenario": scenario}
-    defaults = {"metric": "accuracy", "impl": impl, "contender": impl, "world_size": 2, **place}
-    reason = "" if status == "pass" else "for a reason"
-    return Verdict(**{**defaults, "status": status, "reason": reason, **fields})
+from metricbench.store import Records, Run, Timings
+from tests.records import make_case, make_manifest, verdict
 
 
 def timings(case, label, update, compute=None, updates=1):

@@ -6,8 +6,8 @@ import pytest
 
 from metricbench.analysis.ranking import rank
 from metricbench.store import Contender
-from tests.analysis.runs import make_run, simulate, steady, timed_run, timings, verdict
-from tests.records import make_case
+from tests.analysis.runs import make_run, simulate, steady, timed_run, timings
+from tests.records import make_case, verdict
 
 TRIALS = 200
 

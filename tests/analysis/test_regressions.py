@@ -3,8 +3,8 @@ import pytest
 
 from metricbench.analysis.regressions import judge_live, judge_stored
 from metricbench.store import Profile, SyncSite
-from tests.analysis.runs import make_run, simulate, steady, timed_run, verdict
-from tests.records import make_case, make_manifest
+from tests.analysis.runs import make_run, simulate, steady, timed_run
+from tests.records import make_case, make_manifest, verdict
 
 CASE = make_case(impls=["mine"])
 OTHER = verdict("other")
@@ -78,7 +78,7 @@ def test_a_base_on_which_nothing_passes_shows_nothing_and_fails_when_strict(befo
     base, new = (make_run(verdicts=[verdict("mine", status)]) for status in (before, "pass"))
     lenient, strict = (judge_live(base, new, strict=strict) for strict in (False, True))
     assert (lenient.ok, lenient.compared, strict.ok) == (True, False, False)
-    assert "for a reason" in lenient.checks[0].detail
+    assert f"it was {before}" in lenient.checks[0].detail
 
 
 @pytest.mark.parametrize("status", ["skipped", "error"])
@@ -117,7 +117,7 @@ def test_counts_that_neither_side_could_take_are_inconclusive():
 
 def test_an_implementation_that_never_ran_is_named():
     run = with_status("skipped")
-    assert "mine was skipped throughout: for a reason." in judge_live(run, run, strict=False).notes
+    assert "mine was skipped throughout: it was skipped." in judge_live(run, run, strict=False).notes
 
 
 def test_a_change_within_a_study_is_named_by_its_key():

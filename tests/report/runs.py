@@ -11,7 +11,7 @@ from rich.console import Console
 from metricbench import store
 from metricbench.report import terminal
 from metricbench.store import Contender, Profile, Records, RunWriter, SyncSite, Timings, Verdict, file_name
-from tests.records import make_case, make_manifest
+from tests.records import make_case, make_manifest, verdict
 
 # Seconds for one update and one compute, three orders of magnitude apart.
 COSTS = {
@@ -43,13 +43,6 @@ def case(metric="accuracy", impls=("custom-cpu", "ignite", "torchmetrics"), loop
     return made.model_copy(update={"id": file_name(f"{metric}-{crc32(repr(made.axes).encode())}")})
 
 
-def verdict(metric="accuracy", impl="ignite", scenario="even", status="pass", world_size=2, **fields):
-    fields = {"contender": impl, "reason": "" if status == "pass" else f"it was {status}", **fields}
-    return Verdict(
-        metric=metric, impl=impl, scenario=scenario, status=status, world_size=world_size, **fields
-    )
-
-
 def timed(case, costs=None, statuses=None, noise=0.02, seed=0, **fields):
     """A verdict for each implementation, and samples for all but the skipped. `fields` go to the verdicts."""
     records, costs = Records(), COSTS | (costs or {})
@@ -58,9 +51,8 @@ def timed(case, costs=None, statuses=None, noise=0.02, seed=0, **fields):
     for position, contender in enumerate(case.contenders):
         status = (statuses or {}).get(contender.label, "pass")
         if contender.role == "metric":
-            place = (case.metric.label, contender.impl, case.workload, status, case.world_size)
             own = {"contender": contender.label, "sync": contender.sync, "error": position * 1e-8}
-            records.verdicts.append(verdict(*place, case=case.id, **own | fields))
+            records.verdicts.append(verdict(contender.impl, status, case=case, **own | fields))
         update, compute = costs.get(contender.label, (1e-5 * (position + 1), 1e-4))
         for launch in range(case.launches * (status != "skipped")):
             first, second = random.lognormal(0, noise, (2, case.rounds))
@@ -128,7 +120,7 @@ def trace(rank, gpu):
 
 
 def stored(folder, cases, *parts, state="finished", **fields):
-    """`parts` are records or single verdicts, and `fields` go to the manifest."""
+    """Store a run of `parts`, which are records or single verdicts. `fields` go to the manifest."""
     with RunWriter.create(folder, make_manifest(cases, state=state, **fields)) as writer:
         for part in parts:
             writer.append(Records(verdicts=[part]) if isinstance(part, Verdict) else part)
@@ -136,13 +128,13 @@ def stored(folder, cases, *parts, state="finished", **fields):
 
 
 def simple(folder, costs=None, statuses=None, seed=0, **fields):
-    """One case; `fields` go to it."""
+    """Store a run of one case, to which `fields` go."""
     only = case(**fields)
     return stored(folder, [only], timed(only, costs, statuses, seed=seed))
 
 
 def full(folder):
-    """Something of everything that a report can show."""
+    """Store a run with something of everything that a report can show."""
     impls = ("custom-cpu", "python-float", "cpu-tensor", "ignite", "torchmetrics", "custom-cuda", "mine")
     cases = [
         case(impls=impls, loops=["plain-read"]),
@@ -155,9 +147,9 @@ def full(folder):
     return stored(
         folder,
         cases,
-        *(verdict(impl=impl) for impl in impls[:5]),
-        verdict(scenario="empty-rank", status="wrong", **values),
-        verdict(impl="torchmetrics", scenario="one-rank-updates", status="hang", allowed=True),
+        *(verdict(impl) for impl in impls[:5]),
+        verdict("ignite", "wrong", scenario="empty-rank", **values),
+        verdict("torchmetrics", "hang", scenario="one-rank-updates", allowed=True),
         Records(files={"reproducers/ignite.py": b"print('the reproducer')\n"}),
         *(timed(each, statuses=statuses) for each in cases),
         profiled(cases[0], "python-float"),
@@ -176,9 +168,9 @@ def hostile(folder):
         [only],
         timed(only, statuses={HOSTILE[-1]: "wrong"}),
         verdict(
-            text, HOSTILE[0], status="error", reason=text, ranks=[state], reproducer="reproducers/a #?.py"
+            HOSTILE[0], "error", metric=text, reason=text, ranks=[state], reproducer="reproducers/a #?.py"
         ),
-        verdict(text, HOSTILE[1], status="skipped", reason=HOSTILE[1]),
+        verdict(HOSTILE[1], "skipped", metric=text, reason=HOSTILE[1]),
         Records(files={"reproducers/a #?.py": b"</pre><script>alert(2)</script>"}),
         profiled(only, HOSTILE[2], sync_sites=[site], note=text),
         name=text,

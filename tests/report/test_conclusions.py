@@ -6,7 +6,8 @@ import pytest
 from metricbench.report import conclusions
 from metricbench.report.caveats import caveats
 from metricbench.report.data import ReportData
-from tests.report.runs import case, profiled, simple, stored, timed, verdict
+from tests.records import verdict
+from tests.report.runs import case, profiled, simple, stored, timed
 
 TWINS = ("python-float", "cpu-tensor", "torchmetrics")
 
@@ -59,7 +60,7 @@ def test_a_winner_that_fails_a_harder_scenario_is_ranked_with_the_failure_beside
 def test_a_failure_in_another_metric_is_not_held_against_the_winner(tmp_path):
     only = case()
     assert "But" not in answer(
-        stored(tmp_path, [only], timed(only), verdict("mse", "custom-cpu", status="hang"))
+        stored(tmp_path, [only], timed(only), verdict("custom-cpu", "hang", metric="mse"))
     )
 
 
@@ -78,6 +79,20 @@ def test_one_implementation_is_not_called_fastest(tmp_path):
 def test_nobody_is_ranked_where_all_failed(tmp_path):
     run = simple(tmp_path, statuses=dict.fromkeys(TWINS, "wrong"), impls=TWINS)
     assert answer(run) == "No implementation was both correct and timed, so none is ranked."
+
+
+@pytest.mark.parametrize(("count", "where"), [(2, "in either case"), (3, "in any of the 3 cases")])
+def test_nobody_is_ranked_in_any_case(tmp_path, count, where):
+    cases = [case(impls=["ignite"], batch_size=2**power) for power in range(count)]
+    run = stored(tmp_path, cases, *(timed(each, statuses={"ignite": "wrong"}) for each in cases))
+    assert answer(run) == f"No implementation was both correct and timed {where}, so none is ranked."
+
+
+@pytest.mark.parametrize("title", ["in all weathers", "both cases"])
+def test_a_cases_title_is_not_reworded_where_nobody_is_ranked(tmp_path, title):
+    good, bad = case(impls=["ignite"]), case(impls=["ignite"], workload=title)
+    run = stored(tmp_path, [good, bad], timed(good), timed(bad, statuses={"ignite": "wrong"}))
+    assert f"both correct and timed in 1 of 2 cases ({title}), so none is ranked." in answer(run)
 
 
 def test_ties_that_differ_from_case_to_case(tmp_path):
@@ -130,7 +145,7 @@ def test_a_lead_that_rests_on_a_long_reset_is_pointed_out(tmp_path, seconds, tol
     assert ("custom-cpu would fall behind" in conclusions.fastest(data)["accuracy"][0]) == told
 
 
-def test_a_plain_run_has_no_notices(tmp_path):
+def test_a_plain_run_has_no_caveats(tmp_path):
     assert caveats(ReportData(simple(tmp_path))) == []
 
 

@@ -13,15 +13,16 @@ from metricbench.report.data import ReportData
 from metricbench.report.figures.palette import Palette
 from metricbench.report.figures.rendering import compose, figure_style
 from metricbench.store import Contender
-from tests.report.runs import COSTS, case, profiled, simple, stored, timed, verdict
+from tests.records import verdict
+from tests.report.runs import COSTS, case, profiled, simple, stored, timed
 
 ALWAYS = {"times", "phases", "drift", "correctness"}
 COMPARED = ALWAYS | {"overview", "speedup", "error"}
 
 
 def panels(*runs):
-    """By topic, for the topics that have any."""
-    topics = figures.panels(ReportData(runs[-1]), runs)
+    """Return the panels of each topic that has any."""
+    topics = figures.panels(ReportData(runs[-1], runs[:-1]))
     found = {name: [each for group in groups.values() for each in group] for name, groups in topics.items()}
     return {name: some for name, some in found.items() if some}
 
@@ -32,7 +33,7 @@ def plot(panel):
 
 
 def markers(axes):
-    """Where each is, by colour."""
+    """Return the positions of the markers, by colour."""
     return {line.get_color(): line.get_xydata() for line in axes.lines if line.get_marker() != "None"}
 
 
@@ -98,7 +99,8 @@ def test_scaling_shows_the_memory_floor_and_marks_crowding(full):
 
 
 def test_the_matrix_shows_the_worst_outcome_of_each_cell(tmp_path):
-    checks = [verdict(), verdict(scenario="reset"), verdict(scenario="reset", status="hang", world_size=3)]
+    checks = [verdict("ignite", scenario=scenario) for scenario in ("even", "reset")]
+    checks.append(verdict("ignite", "hang", scenario="reset", world_size=3))
     [panel] = panels(stored(tmp_path, [], verdict(impl="mine"), *checks))["correctness"]
     [letter] = plot(panel).texts
     x, y = letter.get_position()
@@ -106,10 +108,10 @@ def test_the_matrix_shows_the_worst_outcome_of_each_cell(tmp_path):
 
 
 def test_many_metrics_get_one_matrix_and_another_for_each_that_fails(tmp_path):
-    checks = [verdict(metric, impl) for metric in "abcde" for impl in ("mine", "ignite")]
+    checks = [verdict(impl, metric=metric) for metric in "abcde" for impl in ("mine", "ignite")]
     skipped, wrong = (
-        verdict("a", "gpu-tensor", status="skipped"),
-        verdict("c", scenario="reset", status="wrong"),
+        verdict("gpu-tensor", "skipped", metric="a"),
+        verdict("ignite", "wrong", metric="c", scenario="reset"),
     )
     whole, failing = panels(stored(tmp_path, [], skipped, *checks, wrong))["correctness"]
     assert (whole.title, failing.title) == ("All 5 metrics", "c")
@@ -131,22 +133,22 @@ def test_a_damaged_trace_gives_no_timeline(tmp_path):
     assert "timeline" not in panels(run)
 
 
-def test_an_implementation_keeps_its_look_in_every_figure(full):
+def test_an_implementation_keeps_its_style_in_every_figure(full):
     found = panels(full)
     for topic in ("overview", "times", "speedup", "phases", "scaling", "error"):
         lines = plot(found[topic][0]).lines
         assert {line.get_marker() for line in lines if line.get_color() == "#D55E00"} - {"None"} == {"o"}
 
 
-def test_shipped_looks_do_not_depend_on_the_company_and_all_differ():
-    def looks(*names):
+def test_shipped_styles_do_not_depend_on_the_company_and_all_differ():
+    def styles(*names):
         palette = Palette(Contender(label=name, impl=name) for name in names)
         return {name: palette[name] for name in names}
 
     shipped = ("ignite", "ignite-device", "ignite-matrix", "ignite-mixed", "torchmetrics", "custom-cpu")
-    crowd = looks(*(f"mine-{number}" for number in range(40)), *shipped)
+    crowd = styles(*(f"mine-{number}" for number in range(40)), *shipped)
     assert len(set(crowd.values())) == len(crowd)
-    assert all(looks(name)[name].colour == crowd[name].colour for name in shipped)
+    assert all(styles(name)[name].colour == crowd[name].colour for name in shipped)
     assert len({(crowd[name].marker, crowd[name].hollow) for name in shipped}) == len(shipped)
 
 
@@ -171,7 +173,7 @@ def tick_labels(figure):
 
 def test_the_callers_settings_neither_change_the_figures_nor_are_changed(tmp_path):
     run = stored(tmp_path, [], verdict())
-    plain = figures.draw(ReportData(run), [run])
+    plain = figures.draw(ReportData(run))
     with mpl.rc_context({"text.usetex": True, "font.size": 30}):
-        assert figures.draw(ReportData(run), [run]) == plain
+        assert figures.draw(ReportData(run)) == plain
         assert mpl.rcParams["font.size"] == 30

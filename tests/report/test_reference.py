@@ -3,8 +3,9 @@ import re
 import pytest
 
 from metricbench import store
+from tests.records import verdict
 from tests.report import reference
-from tests.report.runs import case, profiled, stored, timed, verdict
+from tests.report.runs import case, profiled, stored, timed
 
 
 def test_the_copy_keeps_the_records_and_has_a_lean_report(tmp_path):

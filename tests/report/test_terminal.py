@@ -7,7 +7,8 @@ from rich.console import Console
 
 from metricbench.report import terminal
 from metricbench.store import Records
-from tests.report.runs import case, printed, profiled, simple, stored, timed, verdict
+from tests.records import verdict
+from tests.report.runs import case, printed, profiled, simple, stored, timed
 
 LONG = "torchmetrics-novalidate"
 COSTS = {"torchmetrics": (1e-4, 1e-4), LONG: (1e-4, 1e-4), "ignite": (2e-4, 2e-4), "mine": (1e-5, 1e-5)}
@@ -87,7 +88,7 @@ def test_a_log_in_ascii_gets_near_characters(full):
 
 def test_a_fault_is_told_once_and_no_empty_table_is_shown(tmp_path):
     only = case(impls=["ignite"])
-    parts = timed(only, statuses={"ignite": "crash"}), verdict(status="crash", reproducer="a.py")
+    parts = timed(only, statuses={"ignite": "crash"}), verdict("ignite", "crash", reproducer="a.py")
     text = printed(stored(tmp_path, [only], *parts, Records(files={"a.py": b""})), 80)
     assert text.count("it was crash") == 1
     assert "crash  ignite: accuracy (metric-only)" in text

@@ -6,7 +6,7 @@ from metricbench.report import units
 
 
 @pytest.mark.parametrize(
-    ("spell", "values", "text"),
+    ("formatter", "values", "text"),
     [
         (units.duration, [0.0009996], "1.00 ms"),
         (units.duration, [math.nan], "?"),

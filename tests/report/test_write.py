@@ -9,13 +9,14 @@ from metricbench.errors import UsageError
 from metricbench.report.data import ReportData
 from metricbench.report.folder import ReportFolder
 from metricbench.report.tables.history import before_and_after
-from tests.report.runs import case, simple, stored, verdict
+from tests.records import verdict
+from tests.report.runs import case, simple, stored
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from metricbench.cli import main; main()"
 
 
 def changes(*runs):
-    [table] = before_and_after(ReportData(runs[-1]), runs)
+    [table] = before_and_after(ReportData(runs[-1], runs[:-1]))
     return {row[0].text: row[-1].text for row in table.rows}, table
 
 

@@ -1,18 +1,15 @@
-"""The results for other programs: a spreadsheet, a pull request, a paper, pytest-benchmark."""
+"""Export the results for other programs: a spreadsheet, a pull request, a paper and pytest-benchmark."""
 
-from collections.abc import Sequence
-
-from ...store import Run
 from ..data import ReportData
 from ..tables.contents import sections
 from . import csv, latex, markdown, pytest_benchmark
 
 
-def export(data: ReportData, runs: Sequence[Run]) -> dict[str, bytes]:
-    """Contents by file name."""
-    tables = sections(data, runs)
+def export(data: ReportData) -> dict[str, bytes]:
+    """Return the content of each export, by its file name."""
+    tables = sections(data)
     texts = {
-        "summary.md": markdown.summary(data, runs),
+        "summary.md": markdown.summary(data),
         "tables.md": markdown.tables(tables),
         "tables.tex": latex.tables(tables),
         **csv.files(data),

@@ -1,4 +1,4 @@
-"""Spreadsheets. Times are in seconds, unrounded."""
+"""Export the results as CSV files. Times are in seconds, unrounded."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,24 +11,16 @@ from ..data import ReportData
 from ..escape import csv_field
 
 _ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read")
-_NESTED = [
-    "ranks",
-    "rank_values",
-    "expected",
-    "unpadded",
-    "sync_sites",
-    "read_sites",
-    "collectives",
-    "traces",
-]
+_NESTED_IN_VERDICTS = ["ranks", "rank_values", "expected", "unpadded"]
+_NESTED_IN_PROFILES = ["sync_sites", "read_sites", "collectives", "traces"]
 
 
 def files(data: ReportData) -> dict[str, str]:
-    """By file name; one that would have no rows is left out."""
+    """Return the text of each file, by its name. A file that would have no rows is left out."""
     run = data.run
     rows = [row for ranking in data.rankings for row in _summary(data, ranking)]
     frames = {
-        # As objects, since a missing value would turn a column of counts into floats.
+        # Use objects, since a missing value would turn a column of counts into floats.
         "summary.csv": pd.DataFrame(rows, dtype=object),
         "samples.csv": run.samples,
         "verdicts.csv": run.verdicts,
@@ -38,7 +30,7 @@ def files(data: ReportData) -> dict[str, str]:
 
 
 def _text(frame: pd.DataFrame) -> str:
-    frame = frame.drop(columns=_NESTED, errors="ignore")
+    frame = frame.drop(columns=_NESTED_IN_VERDICTS + _NESTED_IN_PROFILES, errors="ignore")
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         texts = (value for value in frame[name].unique() if isinstance(value, str))
         if unsafe := {text: safe for text in texts if (safe := csv_field(text)) != text}:
@@ -47,7 +39,7 @@ def _text(frame: pd.DataFrame) -> str:
 
 
 def _summary(data: ReportData, ranking: Ranking) -> Iterator[dict[str, Any]]:
-    """A row for each contender and phase; one without a phase for a contender that has no times."""
+    """Yield a row for each contender and phase, and one without a phase for a contender without times."""
     for entry in ranking.entries:
         place = _case_columns(data, ranking, entry)
         yield from ({**place, "phase": phase, **_times(each)} for phase, each in entry.phases.items())

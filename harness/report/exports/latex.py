@@ -1,4 +1,4 @@
-"""Tables to paste into a paper."""
+"""Export the tables as LaTeX, to paste into a paper."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from ..tables.contents import Section
 from ..tables.model import Cell, TextTable
 
 _PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
-# As wide as it is by nature, but no wider than the line.
+# This keeps a table at its natural width, but shrinks one that is wider than the line.
 _FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _MOST_ROWS = 40
 _LONGEST_CELL = 28

@@ -1,8 +1,7 @@
-"""GitHub's Markdown."""
+"""Export the summary and the tables as GitHub's Markdown."""
 
 from collections.abc import Iterator, Sequence
 
-from ...store import Run
 from .. import conclusions
 from ..caveats import caveats
 from ..data import ReportData
@@ -17,10 +16,10 @@ from ..tables.model import TextTable
 _LONGEST_SUMMARY = 60_000
 
 
-def summary(data: ReportData, runs: Sequence[Run]) -> str:
-    """The answers, short enough for a pull request."""
+def summary(data: ReportData) -> str:
+    """Return the conclusions, cut short enough for a comment on a pull request."""
     text = ""
-    for block in _summary(data, runs):
+    for block in _summary(data):
         if len(text) + len(block) > _LONGEST_SUMMARY:
             return f"{text}There is more in `index.html` and `tables.md`.\n"
         text += f"{block}\n\n"
@@ -35,7 +34,7 @@ def tables(sections: Sequence[Section]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _summary(data: ReportData, runs: Sequence[Run]) -> Iterator[str]:
+def _summary(data: ReportData) -> Iterator[str]:
     word, why = conclusions.outcome(data)
     yield f"## metricbench: {markdown(data.run.manifest.name)}"
     yield f"**{word}.** {markdown(why)} {markdown(machine(data.run.manifest))}."
@@ -43,11 +42,11 @@ def _summary(data: ReportData, runs: Sequence[Run]) -> Iterator[str]:
         yield f"**{markdown(metric)}**: {markdown(' '.join(paragraphs))}"
     if faults := conclusions.faults(data):
         yield "\n".join(f"- {markdown(fault)}" for fault in faults)
-    yield from (f"> {markdown(caveat)}" for caveat in (*caveats(data), *history.run_differences(runs)))
+    yield from (f"> {markdown(caveat)}" for caveat in caveats(data))
     for failure in failures(data):
         if not failure.allowed:
             yield markdown_block("\n       ".join([failure.headline, *failure.details]))
-    shown = (timings.winners(data), *history.before_and_after(data, runs))
+    shown = (timings.winners(data), *history.before_and_after(data))
     yield from (_table(table) for table in shown if table.rows)
 
 

@@ -1,4 +1,4 @@
-"""The file that `pytest --benchmark-json` would have written, for the tools that read it."""
+"""Export the times in the format of `pytest --benchmark-json`, for the tools that read it."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from ..escape import printable
 
 
 def document(data: ReportData) -> str:
-    """A benchmark for each case, correct implementation and phase."""
+    """Return JSON with a benchmark for each case, correct implementation and phase."""
     manifest = data.run.manifest
     commit = manifest.commit.model_dump() if manifest.commit else {"id": "unversioned", "dirty": False}
     content = {
@@ -47,22 +47,19 @@ def _benchmarks(ranking: Ranking) -> Iterator[dict[str, Any]]:
         label = entry.contender.label
         for phase, launches in entry.samples.phases.items():
             iterations = max(entry.samples.updates, 1) if phase == "update" else 1
-            # Its quartiles differ from NumPy's, so its own class does the sums.
+            # pytest-benchmark's quartiles differ from NumPy's, so its own class computes the statistics.
             stats = Stats()
             for seconds in launches.values():
                 stats.data += (seconds / iterations).tolist()
             param = f"{case.id}/{printable(label)}"
+            extra = {"device": case.device, "launches": len(launches), "baseline": ranking.baseline}
             yield {
                 "group": f"{case.id} {phase}",
                 "name": f"{phase}[{param}]",
                 "fullname": f"metricbench::{phase}[{param}]",
                 "params": {"metric": case.metric.label, "impl": label, "phase": phase, **case.axes},
                 "param": param,
-                "extra_info": {
-                    "device": case.device,
-                    "launches": len(launches),
-                    "baseline": ranking.baseline,
-                },
+                "extra_info": extra,
                 "options": {"timer": "perf_counter", "min_rounds": case.rounds, "warmup": True},
                 "stats": {**stats.as_dict(), "iterations": iterations, "data": stats.data},
             }

@@ -1,13 +1,17 @@
-"""All figures of a report, by topic. A topic that the data cannot support is left out."""
+"""Draw all the figures of a report. Those that the data cannot support are left out.
+
+A *panel* is one plot with its title and legend. A *figure* holds up to six panels, and a *topic*, such as
+"Speed-up", holds the figures of one kind.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from math import ceil
 
 from ...analysis.ranking import Ranking
-from ...store import Run, file_name
+from ...store import file_name
 from ..data import ReportData
-from ..tables.history import changes
 from . import comparisons, correctness, history, samples, scaling, timeline
 from .palette import Palette
 from .panel import Panel
@@ -58,11 +62,11 @@ class Topic:
     figures: list[RenderedFigure]
 
 
-def draw(data: ReportData, runs: Sequence[Run], *, lean: bool = False) -> list[Topic]:
-    """A lean report keeps the file of only its first figure, as PNG."""
+def draw(data: ReportData, *, lean: bool = False) -> list[Topic]:
+    """Render every topic. With `lean`, only the first figure gets a file, as PNG."""
     topics: list[Topic] = []
     with figure_style(), subset_font() as set_font:
-        for name, by_metric in panels(data, runs).items():
+        for name, by_metric in panels(data).items():
             figures: list[RenderedFigure] = []
             for stem, group in _split(name, by_metric):
                 formats = FORMATS if not lean else () if topics or figures else ("png",)
@@ -74,8 +78,9 @@ def draw(data: ReportData, runs: Sequence[Run], *, lean: bool = False) -> list[T
     return topics
 
 
-def panels(data: ReportData, runs: Sequence[Run]) -> dict[str, Mapping[str, Iterable[Panel]]]:
-    """By topic, and then by metric; by the empty name where metrics share a sheet."""
+def panels(data: ReportData) -> dict[str, Mapping[str, Iterable[Panel]]]:
+    """Return the panels by topic and then by metric. The metric is "" where metrics share a figure."""
+    runs = [*data.earlier, data.run]
     palette = Palette(each for run in runs for case in run.manifest.cases for each in case.contenders)
 
     def each_case(panel: Callable[[str, Ranking, Palette], Panel | None]) -> dict[str, Iterable[Panel]]:
@@ -85,10 +90,8 @@ def panels(data: ReportData, runs: Sequence[Run]) -> dict[str, Mapping[str, Iter
         }
 
     changed = defaultdict(list)
-    for past, unjudged in changes(runs):
-        changed[past.case.metric.label].append(
-            history.change(data.heading(past.case), past, unjudged, palette)
-        )
+    for past in data.histories:
+        changed[past.case.metric.label].append(history.change(data.heading(past.case), past, palette))
     metrics = data.metrics.items()
     return {
         "before-after": changed,
@@ -106,13 +109,10 @@ def panels(data: ReportData, runs: Sequence[Run]) -> dict[str, Mapping[str, Iter
 
 
 def _split(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tuple[str, list[Panel]]]:
-    """`figures/times.accuracy`, then `figures/times-2.accuracy`; the panels are shared out evenly."""
+    """Share the panels evenly among figures, named `figures/times.accuracy`, `figures/times-2.accuracy`."""
     for metric, found in by_metric.items():
-        group = list(found)
-        count = -(-len(group) // MOST_PANELS)
-        size = min(MOST_PANELS, 2 * -(-len(group) // (2 * count))) if count else 1
+        group, suffix = list(found), f".{file_name(metric)}" if metric else ""
+        count = ceil(len(group) / MOST_PANELS)
+        size = min(MOST_PANELS, 2 * ceil(len(group) / (2 * count))) if count else 1
         for number, start in enumerate(range(0, len(group), size), 1):
-            stem = (
-                f"figures/{topic}" + f"-{number}" * (number > 1) + (f".{file_name(metric)}" if metric else "")
-            )
-            yield stem, group[start : start + size]
+            yield f"figures/{topic}" + f"-{number}" * (number > 1) + suffix, group[start : start + size]

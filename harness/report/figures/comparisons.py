@@ -1,4 +1,4 @@
-"""Implementations held against the baseline, against a loop without a metric, and phase against phase."""
+"""Plot speed-ups over the baseline, the cost added to a loop, and update against compute."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _COMPUTE = Style(INK, "|", size=8)
 
 
 def overview(data: ReportData, palette: Palette) -> Iterator[Panel]:
-    """All cases of a metric at a glance."""
+    """Plot the speed-ups in all cases of each metric, a row for each case."""
     for metric, rankings in data.metrics.items():
         compared = [ranking for ranking in rankings if len(ranking.ranked()) > 1]
         for start in range(0, len(compared), _MOST_CASES):
@@ -31,14 +31,15 @@ def overview(data: ReportData, palette: Palette) -> Iterator[Panel]:
 
 
 def speedup(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    """Plot each implementation's speed-up over the baseline."""
     entries = ranking.ranked()
     if len(entries) < 2:
         return None
     estimates = [_speedup(entry) for entry in entries]
 
     def draw(axes: Axes) -> None:
-        limits = plotting.log_scale(axes, "x", plotting.extent(estimates), plotting.ratio_tick)
-        _one_a_row(axes, entries, estimates, palette, limits)
+        plotting.log_scale(axes, "x", plotting.extent(estimates), plotting.ratio_tick)
+        _one_a_row(axes, entries, estimates, palette)
         plotting.reference_line(axes, 1)
 
     def note(entry: Entry) -> str:
@@ -47,27 +48,23 @@ def speedup(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         return plotting.claim_note(entry.phases["total"].claim, _speedup(entry).value)
 
     names, notes = list(map(row_label, entries)), list(map(note, entries))
-    subtitle = f"Over {ranking.baseline}, for {phase_label(ranking, 'total')}.{plotting.tie_key(notes)}{footnote(ranking)}"
-    return Panel(title, subtitle, draw, "speed-up, with its 95% interval", rows=names, notes=notes)
+    subtitle = f"Over {ranking.baseline}, for {phase_label(ranking, 'total')}."
+    subtitle += plotting.tie_key(notes) + footnote(ranking)
+    return Panel(title, subtitle, draw, plotting.SPEEDUP_LABEL, rows=names, notes=notes)
 
 
 def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    """Plot the time of one `update()` beside that of one `compute()`."""
     entries = [entry for entry in ranking.ranked() if "compute" in entry.phases]
     if not entries:
         return None
-    pairs = [
-        (
-            max(entry.phases["update"].call.median, plotting.RESOLUTION),
-            max(entry.phases["compute"].call.median, plotting.RESOLUTION),
-        )
-        for entry in entries
-    ]
+    pairs = [(plotting.median(entry, "update"), plotting.median(entry, "compute")) for entry in entries]
 
     def draw(axes: Axes) -> None:
         updates, computes = zip(*pairs, strict=True)
-        limits = plotting.log_scale(axes, "x", updates + computes, plotting.time_tick)
+        plotting.log_scale(axes, "x", updates + computes, plotting.time_tick)
         axes.hlines(range(len(pairs)), updates, computes, MUTED, linewidth=0.5)
-        _one_a_row(axes, entries, [Estimate(update, None) for update in updates], palette, limits)
+        _one_a_row(axes, entries, [Estimate(update, None) for update in updates], palette)
         axes.plot(computes, range(len(pairs)), zorder=5, **_COMPUTE.points)
 
     return Panel(
@@ -82,27 +79,22 @@ def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
 
 def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
-    entries = by_added_share(ranking)
-    measured = [entry.phases["update"] for entry in entries]
-    shares = [each.added_share for each in measured if each.added_share]
-    if not shares:
+    """Plot the share that each implementation adds to a step of the loop without a metric."""
+    if not (found := by_added_share(ranking)):
         return None
+    entries, shares, _ = zip(*found, strict=True)
 
     def draw(axes: Axes) -> None:
         ends = [0, *(ratio - 1 for ratio in plotting.extent(share.map(lambda x: x + 1) for share in shares))]
         margin = max(max(ends) - min(ends), 0.001) * 0.06
         limits = min(ends) - margin, max(ends) + margin
         plotting.linear_ticks(axes, limits, lambda tick: f"{100 * tick:g}%")
-        _one_a_row(axes, entries, shares, palette, limits)
+        _one_a_row(axes, entries, shares, palette)
         plotting.reference_line(axes, 0)
 
     bare = next(entry for entry in ranking.entries if entry.contender.role == "no-metric")
     step = units.duration(bare.phases["update"].call.median)
-    notes = [
-        f"{units.percent(each.added_share.value, signed=True)}, {units.duration(each.added_seconds.value)}"
-        for each in measured
-        if each.added_share and each.added_seconds
-    ]
+    notes = [f"{units.percent(share.value, signed=True)}, {units.duration(s.value)}" for _, share, s in found]
     subtitle = f"Without a metric a step takes {step}.{footnote(ranking)}"
     xlabel = "added to a step, with its 95% interval"
     return Panel(title, subtitle, draw, xlabel, rows=list(map(row_label, entries)), notes=notes)
@@ -119,44 +111,27 @@ def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palett
 
     def draw(axes: Axes) -> None:
         estimates = (estimate for points in found.values() for _, estimate in points)
-        limits = plotting.log_scale(axes, "x", plotting.extent(estimates), plotting.ratio_tick)
-        plotting.stripes(axes, len(rankings))
+        plotting.log_scale(axes, "x", plotting.extent(estimates), plotting.ratio_tick)
         plotting.reference_line(axes, 1)
         for number, (label, points) in enumerate(found.items()):
             style = replace(palette[label], size=4.3)
             shift = (1 - 0.15 / height) * (number / (len(found) - 1) - 0.5)
-            plotting.error_bars(axes, [(row + shift, each) for row, each in points], style, limits)
+            plotting.error_bars(axes, [(row + shift, each) for row, each in points], style)
 
-    crowding = [data.oversubscription(ranking.case) for ranking in rankings]
+    shared = {ranking.case.id: data.oversubscription(ranking.case) for ranking in rankings}
     baselines = listed(ranking.baseline or "" for ranking in rankings)
     subtitle = f"Speed-up over {baselines}, for updates and compute() together."
     subtitle += f" {DAGGER_KEY}" * any(name != label for label, name in names.items())
-    subtitle += f" * Has {listed(filter(None, crowding))}." * any(crowding)
-    return Panel(
-        metric,
-        subtitle,
-        draw,
-        xlabel="speed-up, with its 95% interval",
-        rows=[
-            data.short_titles[r.case.id] + " *" * bool(mark)
-            for r, mark in zip(rankings, crowding, strict=True)
-        ],
-        legend=[(name, palette[label]) for label, name in names.items()],
-        row_height=height,
-    )
+    subtitle += f" * Has {listed(filter(None, shared.values()))}." * any(shared.values())
+    rows = [data.short_titles[case] + " *" * bool(hardware) for case, hardware in shared.items()]
+    legend = [(name, palette[label]) for label, name in names.items()]
+    return Panel(metric, subtitle, draw, plotting.SPEEDUP_LABEL, rows=rows, legend=legend, row_height=height)
 
 
 def _speedup(entry: Entry) -> Estimate:
     return entry.phases["total"].speedup or _SAME
 
 
-def _one_a_row(
-    axes: Axes,
-    entries: Sequence[Entry],
-    estimates: Sequence[Estimate],
-    palette: Palette,
-    limits: plotting.Limits,
-) -> None:
-    plotting.stripes(axes, len(entries))
+def _one_a_row(axes: Axes, entries: Sequence[Entry], estimates: Sequence[Estimate], palette: Palette) -> None:
     for row, (entry, estimate) in enumerate(zip(entries, estimates, strict=True)):
-        plotting.error_bars(axes, [(row, estimate)], palette[entry.contender.label], limits)
+        plotting.error_bars(axes, [(row, estimate)], palette[entry.contender.label])

@@ -1,12 +1,12 @@
-"""Who is right in which scenario, and how exact the fast ones are."""
+"""Plot each implementation's status in each scenario, and numerical error against time."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from ...analysis.ranking import Ranking
+from ...analysis.grouping import group_by
+from ...analysis.ranking import Entry, Ranking
 from ...store import FAILURES, Status, Verdict
 from ..data import ReportData
 from ..tables.timings import DAGGER_KEY, phase_label, row_label
@@ -16,7 +16,7 @@ from . import plotting
 from .palette import MUTED, Palette, Style
 from .panel import Panel
 
-# The worst first. Failures are dark and lettered, so that the matrix also reads in grey.
+# The worst status comes first. Failures are dark and have a letter, so that the matrix also reads in grey.
 _STATUSES: dict[Status, tuple[str, str]] = {
     "wrong": ("#B2182B", "W"),
     "crash": ("#1f2328", "C"),
@@ -29,15 +29,11 @@ _FEW_METRICS = 4
 
 
 def matrices(data: ReportData) -> dict[str, list[Panel]]:
-    """A few metrics share a sheet. Many are summed up in one, and each with a failure gets its own."""
+    """Plot each metric's statuses. With many metrics, plot one matrix for all and one for each that fails."""
     verdicts = data.run.records.verdicts
-    by_metric = defaultdict(list)
-    for verdict in verdicts:
-        by_metric[verdict.metric].append(verdict)
-    # The same columns in each, with the timed cases' workloads last.
-    columns = list(
-        dict.fromkeys(each.scenario for each in sorted(verdicts, key=lambda each: bool(each.case)))
-    )
+    by_metric = group_by(verdicts, lambda verdict: verdict.metric)
+    # All matrices order their columns alike, with the timed cases' workloads last.
+    columns = list(dict.fromkeys(one.scenario for one in sorted(verdicts, key=lambda one: bool(one.case))))
 
     def of(metric: str) -> Panel:
         present = {verdict.scenario for verdict in by_metric[metric]}
@@ -50,14 +46,10 @@ def matrices(data: ReportData) -> dict[str, list[Panel]]:
 
 
 def errors(data: ReportData, palette: Palette) -> Iterator[Panel]:
-    """For each metric and input type, the case with the most data among those where anyone is inexact."""
+    """Plot error against time for each metric and dtype, in its largest case where any result is inexact."""
     largest: dict[tuple[str, str | None], Ranking] = {}
     for ranking in sorted(data.rankings, key=_rows):
-        known = [
-            error
-            for entry in ranking.ranked()
-            if entry.verdict and (error := entry.verdict.error) is not None
-        ]
+        known = [error for _, error in _known_errors(ranking)]
         if len(known) > 1 and any(known):
             largest[ranking.case.metric.label, ranking.case.dtype] = ranking
     for ranking in data.rankings:
@@ -67,24 +59,17 @@ def errors(data: ReportData, palette: Palette) -> Iterator[Panel]:
 
 def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> Panel:
     rows = contenders(verdicts)
-    seen: dict[tuple[str, str], set[Status]] = defaultdict(set)
-    for verdict in verdicts:
-        seen[verdict.scenario, verdict.contender].add(verdict.status)
-    cells = {
-        (columns.index(scenario), rows.index(name)): next(
-            status for status in _STATUSES if status in statuses
-        )
-        for (scenario, name), statuses in seen.items()
-    }
+    groups = group_by(verdicts, lambda one: (columns.index(one.scenario), rows.index(one.contender)))
+    severity = list(_STATUSES).index
+    cells = {place: min((one.status for one in some), key=severity) for place, some in groups.items()}
 
     def draw(axes: Axes) -> None:
         corners = ((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))
         for status, (colour, letter) in _STATUSES.items():
             places = [place for place, own in cells.items() if own == status]
             squares = [[(x + dx, y + dy) for dx, dy in corners] for x, y in places]
-            axes.add_collection(
-                PolyCollection(squares, facecolor=colour, edgecolor="white", linewidth=0.8), autolim=False
-            )
+            tiles = PolyCollection(squares, facecolor=colour, edgecolor="white", linewidth=0.8)
+            axes.add_collection(tiles, autolim=False)
             if status in FAILURES:
                 for x, y in places:
                     axes.text(x, y, letter, color="white", fontsize=6, ha="center", va="center_baseline")
@@ -102,12 +87,12 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
     return Panel(title, subtitle, draw, rows=rows, columns=columns, legend=legend, row_height=0.16)
 
 
+def _known_errors(ranking: Ranking) -> list[tuple[Entry, float]]:
+    return [(e, e.verdict.error) for e in ranking.ranked() if e.verdict and e.verdict.error is not None]
+
+
 def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
-    points = [
-        (entry, max(entry.phases["total"].round.median, plotting.RESOLUTION), entry.verdict.error)
-        for entry in ranking.ranked()
-        if entry.verdict and entry.verdict.error is not None
-    ]
+    points = [(entry, plotting.median(entry, "total"), error) for entry, error in _known_errors(ranking)]
     inexact = [error for _, _, error in points if error]
     # Zero has no place on a logarithmic scale, so it gets a line of its own below the rest.
     zero = min(inexact) / max(10.0, (max(inexact) / min(inexact)) ** 0.25)
@@ -126,14 +111,8 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
     subtitle = "Against the float64 reference, on the timed data. Lower left is better."
     subtitle += f" {DAGGER_KEY}" * any(entry.scenario_failures for entry, _, _ in points)
     legend = [(row_label(entry), palette[entry.contender.label]) for entry, _, _ in points]
-    return Panel(
-        title,
-        subtitle,
-        draw,
-        f"median time of {phase_label(ranking, 'total')}",
-        "relative error",
-        legend=legend,
-    )
+    xlabel = f"median time of {phase_label(ranking, 'total')}"
+    return Panel(title, subtitle, draw, xlabel, "relative error", legend=legend)
 
 
 def _rows(ranking: Ranking) -> int:

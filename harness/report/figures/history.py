@@ -1,4 +1,4 @@
-"""Before and after."""
+"""Plot how a case changed over several runs."""
 
 from dataclasses import replace
 
@@ -6,14 +6,15 @@ from matplotlib.axes import Axes
 
 from ...analysis.estimates import Estimate
 from ...analysis.history import History, Point
+from ...analysis.series import RESOLUTION
 from .. import units
 from . import plotting
 from .palette import GREY, MARKERS, MUTED, Palette, Style
 from .panel import Panel
 
 
-def change(title: str, history: History, unjudged: str | None, palette: Palette) -> Panel:
-    """By speed-ups over the anchor; by absolute times if there is nobody to hold against it."""
+def change(title: str, history: History, palette: Palette) -> Panel:
+    """Plot each run's speed-ups over the anchor, or absolute times if there is nothing to compare with."""
     relative = any(point and point.speedup for points in history.points.values() for point in points)
     runs = len(next(iter(history.points.values())))
     earlier = [Style(GREY, MARKERS[run % len(MARKERS)], hollow=True, size=4) for run in range(runs - 1)]
@@ -21,47 +22,41 @@ def change(title: str, history: History, unjudged: str | None, palette: Palette)
     def estimate(point: Point) -> Estimate:
         if relative:
             return point.speedup or Estimate(1.0, None)
-        return Estimate(max(point.call.median, plotting.RESOLUTION), None)
+        return Estimate(max(point.call.median, RESOLUTION), None)
 
     def draw(axes: Axes) -> None:
         estimates = (estimate(point) for points in history.points.values() for point in points if point)
-        limits = plotting.log_scale(
-            axes, "x", plotting.extent(estimates), plotting.ratio_tick if relative else plotting.time_tick
-        )
-        plotting.stripes(axes, len(history.points))
+        formatter = plotting.ratio_tick if relative else plotting.time_tick
+        plotting.log_scale(axes, "x", plotting.extent(estimates), formatter)
         if relative:
             plotting.reference_line(axes, 1)
         for row, (name, points) in enumerate(history.points.items()):
             styles = [*earlier, replace(palette[name], size=4.5)]
             for run, (point, style) in enumerate(zip(points, styles, strict=True)):
                 if point:
-                    plotting.error_bars(
-                        axes, [(row - 0.25 + 0.5 * run / (runs - 1), estimate(point))], style, limits
-                    )
+                    plotting.error_bars(axes, [(row - 0.25 + 0.5 * run / (runs - 1), estimate(point))], style)
 
-    if unjudged:
-        subtitle = f"No verdicts: {unjudged}."
+    if history.unjudged:
+        subtitle = f"No verdicts: {history.unjudged}."
     elif relative:
         subtitle = f"Over {history.anchor} in the same run. On the right, the last run against the first."
     else:
         subtitle = "With no second implementation as a yardstick, a change may be the machine's."
-    notes = [_note(history, name, relative=relative, judged=not unjudged) for name in history.points]
+    notes = [_note(history, name, relative=relative) for name in history.points]
+    legend = [(f"run {run}", style) for run, style in enumerate(earlier, 1)]
     return Panel(
         title,
         subtitle + plotting.tie_key(notes),
         draw,
-        xlabel="speed-up, with its 95% interval" if relative else "median time of a round",
+        xlabel=plotting.SPEEDUP_LABEL if relative else "median time of a round",
         rows=list(history.points),
         notes=notes,
-        legend=[
-            *((f"run {run}", style) for run, style in enumerate(earlier, 1)),
-            (f"run {runs}, in colour", Style(MUTED)),
-        ],
+        legend=[*legend, (f"run {runs}, in colour", Style(MUTED))],
         row_height=min(0.08 + 0.09 * runs, 0.8),
     )
 
 
-def _note(history: History, name: str, *, relative: bool, judged: bool) -> str:
+def _note(history: History, name: str, *, relative: bool) -> str:
     last = history.points[name][-1]
     if last is None:
         return "not ranked now"
@@ -71,4 +66,4 @@ def _note(history: History, name: str, *, relative: bool, judged: bool) -> str:
         return "yardstick"
     if last.gain is None:
         return "new"
-    return plotting.claim_note(last.claim, last.gain.value) if judged else "not comparable"
+    return "not comparable" if history.unjudged else plotting.claim_note(last.claim, last.gain.value)

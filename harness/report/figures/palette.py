@@ -1,8 +1,8 @@
-"""One look for each implementation. The marker's shape repeats what the colour says, for print in grey."""
+"""Give each implementation a colour and a marker. The marker tells them apart when printed in grey."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import cycle
 from typing import Any
 
 from ...store import Contender
@@ -23,7 +23,7 @@ class Style:
 
     @property
     def points(self) -> dict[str, Any]:
-        """For `Axes.plot`."""
+        """The keyword arguments that draw this style with `Axes.plot`."""
         return {
             "color": self.colour,
             "marker": self.marker,
@@ -36,7 +36,7 @@ class Style:
 
 _SIZE_FACTORS = {"*": 1.35, "D": 0.85, "s": 0.9}
 
-# From Okabe and Ito's and Paul Tol's schemes for colour-blind readers. The same in every report.
+# These are fixed, and come from Okabe and Ito's and Paul Tol's schemes for colour-blind readers.
 _SHIPPED = {
     "custom-cpu": Style("#D55E00", "o"),
     "custom-cuda": Style("#882255", "*"),
@@ -53,44 +53,34 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _LOOP = Style(GREY, "|", size=7)
 
 
-class Palette:
+class Palette(dict[str, Style]):
+    """Maps each contender's label to its style. Sync strategies of one implementation differ in marker."""
+
     def __init__(self, contenders: Iterable[Contender]) -> None:
         entries = {contender.label: contender for contender in contenders}
         metrics = [contender for contender in entries.values() if contender.role == "metric"]
         by_impl = _implementations(sorted({contender.impl for contender in metrics}))
         syncs = sorted({contender.sync or "" for contender in metrics if contender.label != contender.impl})
-        self._styles = dict.fromkeys(entries, _LOOP)
+        super().__init__(dict.fromkeys(entries, _LOOP))
         for contender in metrics:
             style = by_impl[contender.impl]
             if contender.label != contender.impl:
-                marker = MARKERS[syncs.index(contender.sync or "") % len(MARKERS)]
-                style = replace(style, marker=marker)
-            self._styles[contender.label] = style
-
-    def __getitem__(self, label: str) -> Style:
-        return self._styles[label]
+                style = replace(style, marker=MARKERS[syncs.index(contender.sync or "") % len(MARKERS)])
+            self[contender.label] = style
 
 
 def _implementations(names: list[str]) -> dict[str, Style]:
-    """A tuned variant, such as `ignite-device`, has its library's colour and a hollow marker."""
+    """Assign distinct styles. A variant such as `ignite-device` has its library's colour, but is hollow."""
+    # The two lengths share no factor, so both change at each step and every pair comes up once.
+    pairs = list(zip(_SPARE_COLOURS * len(_SPARE_MARKERS), cycle(_SPARE_MARKERS)))
+    spares = [Style(colour, marker, hollow) for hollow in (False, True) for colour, marker in pairs]
     styles: dict[str, Style] = {}
     for name in names:
         if name in _SHIPPED:
             choices = [_SHIPPED[name]]
         elif family := _SHIPPED.get(name.partition("-")[0]):
-            choices = [
-                Style(family.colour, marker, hollow=True) for marker in (family.marker, *_SPARE_MARKERS)
-            ]
+            choices = [Style(family.colour, shape, hollow=True) for shape in (family.marker, *_SPARE_MARKERS)]
         else:
-            # The two lengths share no factor, so both change at each step and every pair comes up once.
-            steps = range(len(_SPARE_COLOURS) * len(_SPARE_MARKERS))
-            choices = [
-                Style(
-                    _SPARE_COLOURS[step % len(_SPARE_COLOURS)],
-                    _SPARE_MARKERS[step % len(_SPARE_MARKERS)],
-                    hollow,
-                )
-                for hollow, step in product((False, True), steps)
-            ]
+            choices = spares
         styles[name] = next((style for style in choices if style not in styles.values()), choices[-1])
     return styles

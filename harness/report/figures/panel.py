@@ -1,4 +1,4 @@
-"""A panel is one plot with everything that it takes to read it, so that it can also be shown alone.
+"""Lay out a panel: one plot with its own title, labels and legend, so that it can also be shown alone.
 
 Its margins follow from the measured text. matplotlib's layout engines would draw each figure twice more,
 which is most of the time that a report takes.
@@ -10,35 +10,39 @@ from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from .palette import INK, MUTED, Style
 from .text_layout import SIZE, SMALL, halves, inches, labels, wrapped
 
-# All in inches.
+# Lengths are in inches.
 _PAD = 0.1
 _GAP = 0.07
 _LINE = 0.15
 _TICKS = 0.52
 _AXIS = 0.36
 _SWATCH = 0.2
-_TITLE_SIZE = 9.0
+_TITLE_SIZE = 9.0  # points
+_UPRIGHT = {"rotation": 90, "rotation_mode": "anchor"}
 
 
 @dataclass(frozen=True)
 class Panel:
+    """The content of a panel. `draw` plots the data on the axes that the layout gives it."""
+
     title: str
     subtitle: str
     draw: Callable[[Axes], None]
     xlabel: str = ""
     ylabel: str = ""
     rows: Sequence[str] = ()
-    """Names on the left. Row i lies at y = i, from the top down."""
+    """The names of the rows, shown on the left. Row i lies at y = i, from the top down."""
     notes: Sequence[str] = ()
-    """To the right of each row."""
+    """A note for each row, shown on its right."""
     columns: Sequence[str] = ()
-    """Upright names below the plot, instead of an x axis. Column i lies at x = i."""
+    """The names of the columns, shown upright in place of an x axis. Column i lies at x = i."""
     legend: Sequence[tuple[str, Style]] = ()
     row_height: float = 0.19
 
@@ -49,7 +53,7 @@ class Panel:
 
     @property
     def row_lines(self) -> list[list[str]]:
-        """Where rows are tall, a name with commas takes two lines and leaves the plot more room."""
+        """The lines of each row's name. In tall rows a name with commas takes two, to widen the plot."""
         if self.row_height >= 0.32 and any(", " in name for name in self.rows):
             return [halves(name) for name in self.rows]
         return [[name] for name in labels(self.rows)]
@@ -66,7 +70,7 @@ class Panel:
 
 
 class PanelLayout:
-    """A panel at a given width, with room for as long a heading as its neighbours have."""
+    """The layout of a panel at a given width, with room for at least `heading_lines` lines of heading."""
 
     def __init__(self, panel: Panel, width: float, heading_lines: int = 0) -> None:
         self.panel, self.width = panel, width
@@ -74,9 +78,8 @@ class PanelLayout:
         self._heading = [(line, _TITLE_SIZE, INK) for line in wrapped(panel.title, room, _TITLE_SIZE)]
         self._heading += [(line, SMALL, MUTED) for line in wrapped(panel.subtitle, room, SMALL)]
         self._names = labels([name for name, _ in panel.legend])
-        self._places = _legend_positions(
-            [_SWATCH + inches(name, SMALL) + 2 * _GAP for name in self._names], room
-        )
+        widths = [_SWATCH + inches(name, SMALL) + 2 * _GAP for name in self._names]
+        self._places = _legend_positions(widths, room)
         self.heading_lines = max(len(self._heading), heading_lines)
         self._top = _PAD + self.heading_lines * _LINE + _GAP
         self._plot = len(panel.rows) * panel.row_height if panel.rows else 1.7
@@ -85,7 +88,7 @@ class PanelLayout:
         self.height = self._top + self._plot + self._axis + legend + _PAD
 
     def draw(self, figure: Figure, x: float, y: float) -> None:
-        """With its top left corner at `x`, `y` inches from that of the figure."""
+        """Draw the panel with its top left corner `x` and `y` inches from that of the figure."""
         panel, (across, down) = self.panel, figure.get_size_inches()
         left = panel.left
         plot_width, bottom = self.width - left - panel.right, self._top + self._plot
@@ -112,25 +115,14 @@ class PanelLayout:
             write(self.width - _PAD, self._row(number), note, SMALL, MUTED, ha="right")
         for number, name in enumerate(labels(panel.columns)):
             centre = left + (number + 0.5) * plot_width / len(panel.columns)
-            write(centre, bottom + _GAP, name, SMALL, INK, ha="right", rotation=90, rotation_mode="anchor")
+            write(centre, bottom + _GAP, name, SMALL, INK, ha="right", **_UPRIGHT)
         if panel.xlabel:
             write(left + plot_width / 2, bottom + _AXIS - _GAP, panel.xlabel, SMALL, MUTED, ha="center")
         if panel.ylabel:
             middle = self._top + self._plot / 2
-            write(
-                _PAD + _GAP,
-                middle,
-                panel.ylabel,
-                SMALL,
-                MUTED,
-                ha="center",
-                rotation=90,
-                rotation_mode="anchor",
-            )
-        for name, (_, style), (offset, line_number) in zip(
-            self._names, panel.legend, self._places, strict=True
-        ):
-            below = bottom + self._axis + _GAP + (line_number + 0.5) * _LINE
+            write(_PAD + _GAP, middle, panel.ylabel, SMALL, MUTED, ha="center", **_UPRIGHT)
+        for name, (_, style), (offset, row) in zip(self._names, panel.legend, self._places, strict=True):
+            below = bottom + self._axis + _GAP + (row + 0.5) * _LINE
             (start, height), (end, _) = at(_PAD + offset, below), at(_PAD + offset + 0.16, below)
             swatch = Line2D([start, (start + end) / 2, end], [height] * 3, markevery=[1], **style.points)
             figure.add_artist(swatch)
@@ -147,6 +139,12 @@ class PanelLayout:
         if self.panel.columns:
             axes.set_xlim(-0.5, len(self.panel.columns) - 0.5)
             axes.set_axis_off()
+        elif self.panel.rows:
+            # Shade every other row, to lead the eye from a name to its marker.
+            rows = range(0, len(self.panel.rows), 2)
+            bands = [[(0, y - 0.5), (1, y - 0.5), (1, y + 0.5), (0, y + 0.5)] for y in rows]
+            shade = PolyCollection(bands, transform=axes.get_yaxis_transform(), facecolor="#f4f6f8", zorder=0)
+            axes.add_collection(shade, autolim=False)
 
 
 def _widest(texts: Sequence[str], size: float) -> float:
@@ -154,7 +152,7 @@ def _widest(texts: Sequence[str], size: float) -> float:
 
 
 def _legend_positions(widths: Sequence[float], room: float) -> list[tuple[float, int]]:
-    """The offset and line of each entry of a legend: in one line if they fit, else in even columns."""
+    """Return the offset and line of each legend entry: in one line if they fit, or else in columns."""
     if sum(widths) <= room:
         return [(math.fsum(widths[:number]), 0) for number in range(len(widths))]
     for count in range(len(widths) - 1, 0, -1):

@@ -1,7 +1,7 @@
-"""A sheet is one figure of up to six panels, in each of the formats."""
+"""Arrange up to six panels in a figure, and save it in each format."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -21,7 +21,7 @@ _STYLE = {
     "font.family": [FONT],
     "font.size": SMALL,
     "text.parse_math": False,  # Names may hold dollar signs.
-    "text.hinting": "no_hinting",  # So that text is as wide in each format as it was measured.
+    "text.hinting": "no_hinting",  # This keeps text at its measured width in every format.
     "axes.edgecolor": MUTED,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -33,7 +33,7 @@ _STYLE = {
     "lines.linewidth": 1.1,
     "savefig.dpi": 200,
     "svg.fonttype": "none",
-    "svg.hashsalt": "metricbench",  # Else the ids within the file are random.
+    "svg.hashsalt": "metricbench",  # Otherwise the ids within the file are random.
     "pdf.fonttype": 42,  # Many publishers refuse Type 3.
     **{
         f"{axis}tick.{key}": value
@@ -51,7 +51,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class PanelBox:
-    """Where a panel lies on its sheet, in points from the top left."""
+    """The position of a panel in its figure, in points from the top left."""
 
     description: str
     x: float
@@ -62,6 +62,8 @@ class PanelBox:
 
 @dataclass(frozen=True)
 class RenderedFigure:
+    """A finished figure: its SVG for the page, the positions of its panels, and its files."""
+
     stem: str
     """The path of its files within the report, without the suffix."""
     size: tuple[float, float]
@@ -70,11 +72,9 @@ class RenderedFigure:
     files: dict[str, bytes]
 
 
-@contextmanager
-def figure_style() -> Iterator[None]:
-    """The caller's own settings neither reach the figures nor are changed. No pyplot, so no backend."""
-    with style.context(["default", _STYLE]):
-        yield
+def figure_style() -> AbstractContextManager[None]:
+    """Apply our matplotlib settings, and restore the caller's afterwards. No pyplot means no backend."""
+    return style.context(["default", _STYLE])
 
 
 def render(stem: str, figure: Figure, boxes: list[PanelBox], formats: Collection[str]) -> RenderedFigure:
@@ -89,6 +89,7 @@ def render(stem: str, figure: Figure, boxes: list[PanelBox], formats: Collection
 
 
 def compose(panels: Sequence[Panel]) -> tuple[Figure, list[PanelBox]]:
+    """Draw the panels on a new figure, in two columns if they fit, and return their positions."""
     width = max(panel.least_width for panel in panels)
     columns = min(len(panels), 2 if 2 * width <= _WIDEST_PAIR else 1)
     lines = max(PanelLayout(panel, width).heading_lines for panel in panels)

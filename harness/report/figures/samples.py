@@ -1,4 +1,4 @@
-"""The raw rounds of a case: how they spread, and how they drift."""
+"""Plot the raw rounds of a case, to show how they spread and how they drift."""
 
 import math
 
@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from ...analysis.estimates import Estimate, Floats
 from ...analysis.ranking import Entry, Ranking
+from ...analysis.series import RESOLUTION
 from .. import units
 from ..tables.timings import DAGGER_KEY, phase_label, row_label, timed_entries
 from ..wording import listed
@@ -19,6 +20,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    """Plot each contender's rounds as dots, below their mean and standard deviation."""
     if not ranking.baseline:
         return None
     entries = timed_entries(ranking, "total")
@@ -28,28 +30,19 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     def draw(axes: Axes) -> None:
         ends = [end for seconds in rounds for end in (seconds.min(), seconds.max())]
         ends += [summary.mean + (summary.std or 0) for summary in summaries]
-        limits = plotting.log_scale(axes, "x", ends, plotting.time_tick)
-        plotting.stripes(axes, len(entries))
+        plotting.log_scale(axes, "x", ends, plotting.time_tick)
         for row, (entry, summary, seconds) in enumerate(zip(entries, summaries, rounds, strict=True)):
             style = palette[entry.contender.label]
-            # Evenly scattered without chance, in a band below the mean so that neither hides the other.
+            # Scatter the dots evenly and repeatably, in a band below the mean so that neither hides.
             heights = row + 0.08 + 0.3 * (np.arange(len(seconds)) * _GOLDEN % 1)
             dots = np.repeat(np.column_stack([seconds, heights]), 3, axis=0)
             dots[1::3, 1] += 0.02
             dots[2::3] = math.nan
-            # One path of short strokes, which takes a fraction of the bytes of as many markers.
-            axes.plot(
-                *dots.T, color=style.colour, alpha=0.55, linewidth=1.2, solid_capstyle="round", snap=False
-            )
-            deviation = (
-                None if summary.std is None else (summary.mean - summary.std, summary.mean + summary.std)
-            )
-            plotting.error_bars(
-                axes,
-                [(row - 0.18, Estimate(max(summary.mean, plotting.RESOLUTION), deviation))],
-                style,
-                limits,
-            )
+            # One path of short strokes takes a fraction of the bytes of as many markers.
+            axes.plot(*dots.T, color=style.colour, alpha=0.55, lw=1.2, solid_capstyle="round", snap=False)
+            mean, std = summary.mean, summary.std
+            deviation = None if std is None else (mean - std, mean + std)
+            plotting.error_bars(axes, [(row - 0.18, Estimate(max(mean, RESOLUTION), deviation))], style)
 
     count = max(summary.n for summary in summaries)
     shown = f"{_MOST_POINTS} of {count} rounds" if count > _MOST_POINTS else f"each round (n = {count})"
@@ -65,27 +58,25 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
 
 def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
+    """Plot each contender's rounds in the order taken, relative to their median."""
     entries = timed_entries(ranking, "total")
-    series = [entry.samples.phases["total"] for entry in entries if entry.samples]
+    series = [entry.phases["total"].series for entry in entries]
     lengths = {launch: len(seconds) for each in series for launch, seconds in each.items()}
     if not ranking.baseline or sum(lengths.values()) < 3:
         return None
     launches = sorted(lengths)
     starts = dict(zip(launches, np.cumsum([0, *(lengths[launch] for launch in launches)]), strict=False))
-    medians = [max(entry.phases["total"].round.median, plotting.RESOLUTION) for entry in entries]
+    medians = [plotting.median(entry, "total") for entry in entries]
 
     def draw(axes: Axes) -> None:
         total = sum(lengths.values())
         plotting.linear_ticks(axes, (0, total + 1), lambda tick: f"{tick:g}" if tick % 1 == 0 else "")
         axes.grid(visible=False)
-        plotting.stripes(axes, len(entries))
         if len(launches) <= 50:
             borders = [starts[launch] + 0.5 for launch in launches[1:]]
             axes.vlines(borders, -0.5, len(entries) - 0.5, MUTED, "dotted", linewidth=0.5)
         for row, (entry, own, median) in enumerate(zip(entries, series, medians, strict=True)):
-            places = np.concatenate(
-                [starts[launch] + 1 + np.arange(len(own[launch])) for launch in sorted(own)]
-            )
+            places = np.concatenate([starts[key] + 1 + np.arange(len(own[key])) for key in sorted(own)])
             doublings = np.clip(np.log2(_rounds(entry) / median), -1, 1)
             colour = palette[entry.contender.label].colour
             axes.plot(_thinned(places), _thinned(row - 0.48 * doublings), color=colour, linewidth=0.8)
@@ -102,18 +93,17 @@ def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
 
 def footnote(ranking: Ranking) -> str:
-    """What a figure that is shown alone must still say of its case."""
+    """Name the case's failures and explain the dagger, so that a panel can be shown alone."""
     failed = [entry.contender.label for entry in ranking.entries if entry.verdict and entry.verdict.failed]
     text = f" Failed, and not ranked: {listed(failed, 4)}." if failed else ""
     return text + f" {DAGGER_KEY}" * any(entry.scenario_failures for entry in ranking.ranked())
 
 
 def _rounds(entry: Entry) -> Floats:
-    series = entry.samples.phases["total"] if entry.samples else {}
-    return np.concatenate([series[launch] for launch in sorted(series)]).clip(plotting.RESOLUTION)
+    series = entry.phases["total"].series
+    return np.concatenate([series[launch] for launch in sorted(series)]).clip(RESOLUTION)
 
 
 def _thinned(values: Floats) -> Floats:
-    return values.take(
-        np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS)).round().astype(np.intp)
-    )
+    indices = np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS))
+    return values.take(indices.round().astype(np.intp))

@@ -1,4 +1,4 @@
-"""Cost along one axis, from the cases that differ in that axis alone."""
+"""Plot time along one axis, from the cases that differ in that axis alone."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from matplotlib.ticker import NullLocator
 from ...analysis.ranking import Ranking
 from ...analysis.series import Phase
 from ..data import ReportData
-from ..tables.timings import DAGGER_KEY, is_loop, row_label
+from ..tables.timings import DAGGER_KEY, is_loop, phase_label, row_label
 from ..wording import case_title, listed
 from . import plotting
 from .palette import MUTED, Palette, Style
@@ -26,7 +26,7 @@ _MOST_TICKS = 7
 
 
 def scaling(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> Iterator[Panel]:
-    """Of one metric."""
+    """Yield a panel for each series of one metric's cases that differ in a single axis."""
     for axis in _AXES:
         # The time of one update does not depend on how many a round has, and large batches get fewer.
         free = {axis} if axis == "world_size" else {axis, "batches"}
@@ -53,44 +53,37 @@ def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palet
             elif entry.contender.role == "plain-read":
                 key = _FLOOR, Style(MUTED, "", line="--")
             else:
-                key = (
-                    entry.contender.label,
-                    Style(MUTED, "", line=":" if entry.contender.role == "no-metric" else "-."),
-                )
-            curves[key][place] = max(entry.phases[phase].call.median, plotting.RESOLUTION)
-    crowding = {
-        place: text for place, ranking in line.items() if (text := data.oversubscription(ranking.case))
-    }
+                dashes = ":" if entry.contender.role == "no-metric" else "-."
+                key = entry.contender.label, Style(MUTED, "", line=dashes)
+            curves[key][place] = plotting.median(entry, phase)
+    shared = {place: text for place, ranking in line.items() if (text := data.oversubscription(ranking.case))}
 
     def draw(axes: Axes) -> None:
-        plotting.log_scale(
-            axes, "y", (time for curve in curves.values() for time in curve.values()), plotting.time_tick
-        )
+        times = (time for curve in curves.values() for time in curve.values())
+        plotting.log_scale(axes, "y", times, plotting.time_tick)
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
         ticks = _spaced_ticks(list(line))
-        axes.set_xticks(ticks, [_count(tick) + "*" * (tick in crowding) for tick in ticks])
+        axes.set_xticks(ticks, [_count(tick) + "*" * (tick in shared) for tick in ticks])
         for (_, style), curve in curves.items():
             axes.plot(list(curve), list(curve.values()), **style.points)
 
     title = case_title(first.case, without=axis)
     subtitle = f"Medians, by {_AXES[axis].partition(' (')[0]}."
     subtitle += f" {DAGGER_KEY}" * any(name.endswith(" †") for name, _ in curves)
-    subtitle += f" * Has {listed(crowding.values())}: no measure of scaling." * bool(crowding)
+    subtitle += f" * Has {listed(shared.values())}: no measure of scaling." * bool(shared)
     return Panel(title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves))
 
 
 def _phase(axis: str, ranking: Ranking) -> tuple[Phase, str]:
-    """The part of a round that the axis bears on."""
-    if is_loop(ranking):
-        return ("total", "time of a round") if axis == "world_size" else ("update", "time of one step")
-    return (
-        ("compute", "time of one compute()") if axis == "world_size" else ("update", "time of one update()")
-    )
+    """Choose the phase that the axis affects, and the label for its time."""
+    if axis == "world_size":
+        return ("total", "time of a round") if is_loop(ranking) else ("compute", "time of one compute()")
+    return "update", f"time of {phase_label(ranking, 'update')}"
 
 
 def _spaced_ticks(places: list[int]) -> list[int]:
-    """Those of the places whose labels have room on a logarithmic axis."""
+    """Keep the ticks whose labels have room on a logarithmic axis."""
     least = (places[-1] / places[0]) ** (1 / (_MOST_TICKS + 1))
     kept = places[:1]
     for place in places[1:]:

@@ -1,4 +1,4 @@
-"""Measures and fits text, so that a figure can be laid out before it is drawn."""
+"""Measure and fit text, so that a figure can be laid out before it is drawn."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from matplotlib.textpath import text_to_path
 
 from ..escape import printable
 
-# It ships with matplotlib, so figures come out the same on every machine.
+# This font ships with matplotlib, so figures come out the same on every machine.
 FONT = "DejaVu Sans"
 SIZE = 8.0
 SMALL = 7.0
@@ -26,7 +26,7 @@ _LATIN = frozenset([*map(chr, range(32, 256)), *"†…–", *SUPERSCRIPTS])
 
 
 def _drawable(text: str) -> str:
-    """A letter that the font lacks is spelled by its code: empty boxes would make names look alike."""
+    """Replace letters that the font lacks with their codes, since empty boxes make names look alike."""
     known = _letters()
     return "".join(letter if ord(letter) in known else ascii(letter)[1:-1] for letter in printable(text))
 
@@ -38,7 +38,7 @@ def inches(text: str, size: float = SIZE) -> float:
 
 
 def labels(texts: Sequence[str]) -> list[str]:
-    """Very long names lose their middle, and are numbered if they would then read the same."""
+    """Cut the middle out of very long names, and number those that would then read the same."""
     whole = [_drawable(text) for text in texts]
     short = [_shortened(text) for text in whole]
     return [
@@ -48,7 +48,7 @@ def labels(texts: Sequence[str]) -> list[str]:
 
 
 def halves(text: str) -> list[str]:
-    """Two lines, parted at the comma that makes them most even; one if it is short or has none."""
+    """Split text in two at the comma that makes the lines most even, unless it is short or has none."""
     parts = [_shortened(part) for part in _drawable(text).split(", ")]
     if len(parts) < 2 or len(text) < 18:
         return [", ".join(parts)]
@@ -57,7 +57,7 @@ def halves(text: str) -> list[str]:
 
 
 def wrapped(text: str, width: float, size: float) -> list[str]:
-    """Broken between sentences or before a bracket where they fit, and else between words."""
+    """Wrap text between sentences or before a bracket where the parts fit, and else between words."""
     lines: list[str] = []
     for clause in re.split(r"(?<=\.) | (?=\()", " ".join(map(_shortened, _drawable(text).split()))):
         for part in [clause] if inches(clause, size) <= width else clause.split():
@@ -70,7 +70,7 @@ def wrapped(text: str, width: float, size: float) -> list[str]:
 
 @contextmanager
 def subset_font() -> Iterator[Callable[[Figure], None]]:
-    """Gives a function that sets a figure's Latin text in a copy of the font with those letters alone.
+    """Yield a function that sets a figure's Latin text in a copy of the font with those letters alone.
 
     Each PDF embeds a subset of its font, and cutting that from the whole font takes longer than the drawing.
     """

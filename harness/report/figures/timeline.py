@@ -1,4 +1,4 @@
-"""What each rank and device stream was doing, from the traces."""
+"""Plot what each rank and device stream was doing, from the traces."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 
 from ...analysis.ranking import Ranking
+from ...analysis.series import RESOLUTION
 from ...store import Profile
 from ..data import ReportData
 from ..tables.timings import is_loop
@@ -23,7 +24,7 @@ _NAMES: dict[Kind, str] = {
     "blocking": "blocking call",
     "read": "read (blocks on a GPU)",
 }
-# The top of a bar and its height, as parts of a lane. Collectives run beside compute(), so they go below it.
+# Each bar's top and height, as shares of a lane. Collectives overlap compute(), so they go below it.
 _BARS: dict[Kind, tuple[float, float]] = {
     "update": (-0.2, 0.4),
     "compute": (-0.2, 0.4),
@@ -33,35 +34,33 @@ _BARS: dict[Kind, tuple[float, float]] = {
 
 
 def timelines(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> Iterator[Panel]:
-    """For each implementation in one case of a metric: a real loop if there is one, with the most ranks."""
-    traced = [
-        ranking
-        for ranking in rankings
-        if any(data.file(each) for p in data.profiles.get(ranking.case.id, []) for each in p.traces[:1])
-    ]
-    if not traced:
+    """Plot each implementation in one of a metric's cases: a real loop if any, with the most ranks."""
+
+    def traced(ranking: Ranking) -> bool:
+        return any(data.file(path) for p in data.profiles.get(ranking.case.id, []) for path in p.traces[:1])
+
+    def preference(ranking: Ranking) -> tuple[int, ...]:
+        case = ranking.case
+        size = (case.batch_size or 1) * (case.num_classes or 1)
+        return is_loop(ranking), not data.oversubscription(case), case.world_size, size
+
+    if (chosen := max(filter(traced, rankings), key=preference, default=None)) is None:
         return
-    case = max(
-        traced, key=lambda r: (is_loop(r), not data.oversubscription(r.case), r.case.world_size, _size(r))
-    ).case
-    for profile in data.profiles[case.id]:
+    for profile in data.profiles[chosen.case.id]:
         if lanes := _lanes(profile, data):
             some = f" The first {_MOST_RANKS} ranks." * (len(profile.traces) > _MOST_RANKS)
-            yield _panel(profile.contender, f"{data.heading(case)}.{some}", lanes, palette[profile.contender])
-
-
-def _size(ranking: Ranking) -> int:
-    return (ranking.case.batch_size or 1) * (ranking.case.num_classes or 1)
+            subtitle = f"{data.heading(chosen.case)}.{some}"
+            yield _panel(profile.contender, subtitle, lanes, palette[profile.contender])
 
 
 def _lanes(profile: Profile, data: ReportData) -> dict[str, Lane]:
-    """With time counted from the first update."""
+    """Read the lanes of the first ranks, with time counted from the first update."""
     by_rank = {
         rank: lanes
         for rank, stored in enumerate(profile.traces[:_MOST_RANKS])
-        if (file := data.file(stored)) and _phase_spans(lanes := traces.lanes(file))
+        if (file := data.file(stored)) and _phase_spans((lanes := traces.lanes(file)).get("", {}))
     }
-    starts = {rank: min(start for start, _ in _phase_spans(lanes)) for rank, lanes in by_rank.items()}
+    starts = {rank: min(start for start, _ in _phase_spans(lanes[""])) for rank, lanes in by_rank.items()}
     if data.run.manifest.environment.nodes == 1:  # Only the ranks of one node share a clock.
         starts = dict.fromkeys(starts, min(starts.values(), default=0))
     return {
@@ -73,22 +72,14 @@ def _lanes(profile: Profile, data: ReportData) -> dict[str, Lane]:
     }
 
 
-def _phase_spans(lanes: dict[str, Lane]) -> list[traces.Span]:
-    host = lanes.get("", {})
-    return [*host.get("update", []), *host.get("compute", [])]
+def _phase_spans(lane: Lane) -> list[traces.Span]:
+    return [*lane.get("update", []), *lane.get("compute", [])]
 
 
 def _panel(title: str, subtitle: str, lanes: dict[str, Lane], style: Style) -> Panel:
-    end = (
-        max(start + length for lane in lanes.values() for start, length in _phase_spans({"": lane}))
-        or plotting.RESOLUTION
-    )
+    end = max(sum(span) for lane in lanes.values() for span in _phase_spans(lane)) or RESOLUTION
     shown = [
-        {
-            kind: within
-            for kind, spans in lane.items()
-            if (within := [s for s in spans if -s[1] <= s[0] <= end])
-        }
+        {kind: seen for kind, spans in lane.items() if (seen := [s for s in spans if -s[1] <= s[0] <= end])}
         for lane in lanes.values()
     ]
     red, green, blue = (0.65 + 0.35 * channel for channel in to_rgb(style.colour))
@@ -103,28 +94,24 @@ def _panel(title: str, subtitle: str, lanes: dict[str, Lane], style: Style) -> P
 
     def draw(axes: Axes) -> None:
         plotting.linear_ticks(axes, (-0.02 * end, 1.02 * end), plotting.time_tick)
-        plotting.stripes(axes, len(shown))
         for row, lane in enumerate(shown):
             for kind, spans in lane.items():
                 if kind in _BARS:
                     top, height = _BARS[kind]
-                    bars = _widened(spans, end / 400)
-                    axes.broken_barh(
-                        bars, (row + top, height), facecolor=styles[kind].colour, linewidth=0, zorder=2
-                    )
+                    bars, colour = _widened(spans, end / 400), styles[kind].colour
+                    axes.broken_barh(bars, (row + top, height), facecolor=colour, linewidth=0, zorder=2)
                 else:
                     starts = sorted({round(start / end * 200) * end / 200 for start, _ in spans})
                     [points] = axes.plot(starts, [row - 0.34] * len(starts), **styles[kind].points)
                     points.set_markeredgewidth(0.6)
 
     legend = [(name, styles[kind]) for kind, name in _NAMES.items() if any(kind in lane for lane in shown)]
-    return Panel(
-        title, subtitle, draw, "time under the profiler", rows=list(lanes), legend=legend, row_height=0.32
-    )
+    xlabel = "time under the profiler"
+    return Panel(title, subtitle, draw, xlabel, rows=list(lanes), legend=legend, row_height=0.32)
 
 
 def _widened(spans: Sequence[traces.Span], finest: float) -> list[traces.Span]:
-    """The briefest are widened until they show, and those that then touch are joined."""
+    """Widen the spans that are too short to see, and join those that then touch."""
     joined: list[traces.Span] = []
     for start, length in sorted(spans):
         stop = start + max(length, finest)

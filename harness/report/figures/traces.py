@@ -1,4 +1,4 @@
-"""Reads from a profiler's trace what a timeline shows."""
+"""Read the events that a timeline shows from a profiler's trace."""
 
 import gzip
 import json
@@ -11,14 +11,14 @@ from ...store.traces import COMPUTE, DEVICE_CALLS, DEVICE_WORK, UPDATE
 
 Kind = Literal["update", "compute", "collective", "blocking", "read", "kernel"]
 Span = tuple[float, float]
-"""Start and length in seconds."""
+"""The start and the length of an event, in seconds."""
 Lane = dict[Kind, list[Span]]
 
 _PHASES: dict[str, Kind] = {UPDATE: "update", COMPUTE: "compute"}
 
 
 def lanes(file: Path) -> dict[str, Lane]:
-    """The host's lane under the empty name, then one for each stream. Nothing for a damaged file."""
+    """Return the host's lane under the name "", then one for each stream. A damaged file gives none."""
     found: dict[str, Lane] = defaultdict(lambda: defaultdict(list))
     try:
         content = file.read_bytes()

@@ -1,4 +1,4 @@
-"""`index.html`: one file that needs no other, and no network."""
+"""Render `index.html`, a single file that needs no other file and no network."""
 
 import json
 import os
@@ -12,7 +12,6 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ...store import Run
 from .. import conclusions, environment
 from ..caveats import caveats
 from ..data import ReportData
@@ -27,15 +26,9 @@ _LONGEST_SCRIPT = 8000
 
 
 def render(
-    data: ReportData,
-    runs: Sequence[Run],
-    topics: Sequence[Topic],
-    folder: Path,
-    *,
-    exports: Sequence[str],
-    link_figures: bool,
+    data: ReportData, topics: Sequence[Topic], folder: Path, *, exports: Sequence[str], link_figures: bool
 ) -> str:
-    """For a page that will lie in `folder`."""
+    """Return the page's HTML, with links that work from `folder`."""
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "sort.js"))
     templates = Environment(
         loader=PackageLoader(__package__, ""),
@@ -57,15 +50,15 @@ def render(
     return templates.get_template("page.html.jinja").render(
         data=data,
         manifest=manifest,
-        runs=runs,
+        runs=[*data.earlier, data.run],
         environment=environment,
         outcome=conclusions.outcome(data),
         fastest=conclusions.fastest(data),
         faults=conclusions.faults(data),
-        caveats=[*caveats(data), *history.run_differences(runs)],
+        caveats=caveats(data),
         topics=topics,
         winners=timings.winners(data),
-        changes=history.before_and_after(data, runs),
+        changes=history.before_and_after(data),
         cases=contents.cases(data),
         sites=profiles.sites,
         tally=verdicts.status_counts(data),
@@ -81,7 +74,7 @@ def render(
 
 
 def _as_text(value: object) -> object:
-    """Jinja2 escapes markup; this spells out what would be invisible, or could not be encoded."""
+    """Spell out characters that are invisible or cannot be encoded. Jinja2 escapes the markup."""
     return printable(value, lines=True) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -1,4 +1,4 @@
-"""Packs a figure into the page. As an image, and not as markup, nothing in it can act on the page."""
+"""Embed a figure in the page as an image. Unlike inline markup, an image cannot act on the page."""
 
 import re
 from urllib.parse import quote
@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 _SVG, _XLINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}"
 _GEOMETRY = ("d", "x", "y", "width", "height", "transform")
-# All narrower than the font that the figures were laid out for, so text never outgrows its place.
+# The fallbacks are narrower than the font that the figures were laid out for, so text always fits.
 _FALLBACKS = "'DejaVu Sans', Helvetica, Arial, sans-serif"
 
 
 def data_url(svg: bytes) -> str:
-    """About a third of the size of matplotlib's file: tenths of a point, and each style written once."""
+    """Shrink an SVG to about a third, by rounding to 0.1 pt and sharing styles, and return it as a URL."""
     root = ElementTree.fromstring(svg)
     styles: dict[str, str] = {}
     for element in root.iter():
@@ -21,7 +21,7 @@ def data_url(svg: bytes) -> str:
     ElementTree.SubElement(root, "style").text = rules.replace("'DejaVu Sans'", _FALLBACKS)
     root.set("xmlns", _SVG.strip("{}"))
     text = ElementTree.tostring(root, encoding="unicode").replace(" />", "/>")
-    # Safe between single quotes, which is how the page's template has it.
+    # The result is safe between single quotes, where the page's template puts it.
     return "data:image/svg+xml," + quote(text, safe=' "<>=/:;,(){}*')
 
 
@@ -47,6 +47,5 @@ def _simplify(element: ElementTree.Element, styles: dict[str, str]) -> None:
 def _ungroup(parent: ElementTree.Element) -> None:
     for child in parent:
         _ungroup(child)
-    parent[:] = [
-        each for child in parent for each in (child if child.tag == "g" and not child.attrib else [child])
-    ]
+    unwrapped = (child if child.tag == "g" and not child.attrib else [child] for child in parent)
+    parent[:] = [element for elements in unwrapped for element in elements]

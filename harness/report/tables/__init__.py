@@ -1,1 +1,1 @@
-"""The report's tables as plain text, which the terminal, the page, Markdown and LaTeX each lay out."""
+"""Build the report's tables as plain text, which the terminal, the page, Markdown and LaTeX each lay out."""

@@ -1,4 +1,4 @@
-"""A table, before any format. Nothing in it is escaped yet."""
+"""Define a table that is independent of any output format. Nothing in it is escaped yet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class TextTable:
 
     @cached_property
     def numeric(self) -> list[bool]:
-        """For each column."""
+        """Whether each column holds numbers."""
         full = [row for row in self.rows if len(row) == len(self.columns)]
         return [any(row[index].order is not None for row in full) for index in range(len(self.columns))]
 
@@ -49,13 +49,9 @@ def time_cell(seconds: float) -> Cell:
     return Cell(units.duration(seconds), seconds)
 
 
-def ratio_cell(estimate: Estimate | None) -> Cell:
-    if estimate is None:
-        return Cell()
-    return Cell(units.ratio(estimate.value, *estimate.interval or ()), estimate.value)
+def ratio_cell(ratio: Estimate | None) -> Cell:
+    return Cell(units.ratio(ratio.value, *ratio.interval or ()), ratio.value) if ratio else Cell()
 
 
 def claim_cell(claim: Claim | None) -> Cell:
-    if claim is None:
-        return Cell("no interval", tone="quiet")
-    return Cell(claim, tone=_TONES.get(claim, ""))
+    return Cell(claim, tone=_TONES.get(claim, "")) if claim else Cell("no interval", tone="quiet")

@@ -1,9 +1,10 @@
-"""What the implementations do in an update and a compute."""
+"""Build the table of profile counts, and list the lines at which updates wait for the device."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ...analysis.grouping import group_by
 from ...store import Profile
 from .. import units
 from ..wording import listed
@@ -25,7 +26,7 @@ _USUALLY_ZERO = ("collectives_per_update", "state_bytes_per_row")
 
 @dataclass(frozen=True)
 class SiteText:
-    """A line at which updates wait for the device, or read a tensor."""
+    """A source line at which updates wait for the device or read a tensor, with a summary of who does so."""
 
     summary: str
     where: str
@@ -33,10 +34,8 @@ class SiteText:
 
 
 def counts(title: str, profiles: Sequence[Profile]) -> TextTable:
-    """A row for each contender; of several profiles, the largest of each count."""
-    by_name = defaultdict(list)
-    for profile in profiles:
-        by_name[profile.contender].append(profile)
+    """Build a table with a row for each contender. Of several profiles it shows each count's maximum."""
+    by_name = group_by(profiles, lambda profile: profile.contender)
     bases = {profile.host_syncs_basis for profile in profiles} - {"unknown"}
     columns = {"implementation": [Cell(name) for name in by_name]}
     heading = f"host syncs an update ({listed(sorted(bases))})" if bases else "host syncs an update"
@@ -46,16 +45,13 @@ def counts(title: str, profiles: Sequence[Profile]) -> TextTable:
         cells = [_largest(own, field, formatter) for own in by_name.values()]
         if any(cell.order if field in _USUALLY_ZERO else cell.order is not None for cell in cells):
             columns["state (fixed)" if field == "state_bytes" and fixed else heading] = cells
-    reasons = defaultdict(list)
-    for profile in profiles:
-        if profile.note:
-            reasons[profile.note].append(profile.contender)
-    notes = [f"{listed(names)}: {reason}" for reason, names in reasons.items()]
+    by_note = group_by(profiles, lambda profile: profile.note)
+    notes = [f"{listed(one.contender for one in some)}: {note}" for note, some in by_note.items() if note]
     return TextTable(title, list(columns), list(zip(*columns.values(), strict=True)), notes)
 
 
 def sites(profiles: Sequence[Profile]) -> list[SiteText]:
-    """Each line once. Where the synchronisations are unknown, the reads that would cause them."""
+    """List the lines that synchronise or, where synchronisations are unknown, those that read a tensor."""
     found: dict[tuple[str, str, str, str], dict[str, float]] = defaultdict(dict)
     for profile in profiles:
         known = profile.host_syncs_per_update is not None
@@ -63,15 +59,12 @@ def sites(profiles: Sequence[Profile]) -> list[SiteText]:
         for site in profile.sync_sites if known else profile.read_sites:
             rates = found[site.where, site.source, site.operation, kind]
             rates[profile.contender] = max(site.per_update, rates.get(profile.contender, 0))
-    return [
-        SiteText(
-            f"{listed(names)}: {units.amount(rate)} {kind}{'s' * (rate != 1)} an update ({operation})",
-            *line,
-        )
-        for (*line, operation, kind), rates in found.items()
-        for rate in dict.fromkeys(rates.values())
-        if (names := [name for name, own in rates.items() if own == rate])
-    ]
+    texts = []
+    for (where, source, operation, kind), rates in found.items():
+        for rate, names in group_by(rates, rates.__getitem__).items():
+            summary = f"{listed(names)}: {units.amount(rate)} {kind}{'s' * (rate != 1)} an update"
+            texts.append(SiteText(f"{summary} ({operation})", where, source))
+    return texts
 
 
 def _largest(profiles: Sequence[Profile], field: str, formatter: Callable[[float], str]) -> Cell:

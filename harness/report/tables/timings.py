@@ -1,12 +1,14 @@
-"""What each case's implementations cost."""
+"""Build the tables of times, speed-ups and winners."""
 
 from collections.abc import Iterable, Iterator
 
+from ...analysis.estimates import Estimate
 from ...analysis.findings import format_value
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ...analysis.series import Phase
+from ...store.verdict import SHARED_CAUSES
 from .. import units
-from ..data import SHARED_CAUSES, ReportData
+from ..data import ReportData
 from ..wording import listed
 from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
@@ -20,7 +22,7 @@ _LOOPS = {
 
 
 def phase_label(ranking: Ranking, phase: Phase) -> str:
-    """What a time in this phase is the time of."""
+    """Name the work that a time in `phase` covers, such as `one update()`."""
     if phase != "total":
         return "one step" if phase == "update" and is_loop(ranking) else f"one {phase}()"
     updates = next((entry.samples.updates for entry in ranking.entries if entry.samples), None)
@@ -29,29 +31,29 @@ def phase_label(ranking: Ranking, phase: Phase) -> str:
 
 
 def is_loop(ranking: Ranking) -> bool:
-    """Whether the updates were timed together with a model's work."""
+    """Return whether the updates were timed together with a model's work."""
     return any(entry.contender.role == "no-metric" for entry in ranking.entries)
 
 
 def timed_entries(ranking: Ranking, phase: Phase) -> list[Entry]:
-    """The fastest first, and the loops that were timed for scale last."""
+    """Return the ranked entries, the fastest first, and then the loops that were timed for scale."""
     loops = [entry for entry in ranking.entries if not entry.ranked and phase in entry.phases]
     return [*ranking.ranked(phase), *loops]
 
 
 def row_label(entry: Entry) -> str:
+    """Return the contender's label, with a dagger if it fails a scenario."""
     return f"{entry.contender.label} †" if entry.scenario_failures else entry.contender.label
 
 
 def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> TextTable:
-    """Unless it is `explained`, the caller says once what the marks and the rows for scale mean."""
+    """Build a phase's table of times. If not `explained`, it has no notes on daggers and loops for scale."""
     rows = [_timed_row(ranking, entry, phase) for entry in timed_entries(ranking, phase)]
     if phase == "total":
         rows += [row for entry in ranking.entries if (row := _unranked_row(entry))]
     if not ranking.baseline:
-        return TextTable(
-            "Nothing is ranked", ("implementation", "outcome"), [row for row in rows if len(row) == 2]
-        )
+        remarks = [row for row in rows if len(row) == 2]
+        return TextTable("Nothing is ranked", ("implementation", "outcome"), remarks)
     columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
     title = phase_label(ranking, phase).replace("a round", "A round").replace("one", "One")
     notes = list(_notes(ranking, phase))
@@ -63,42 +65,35 @@ def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -
 
 
 def loop_notes(rankings: Iterable[Ranking]) -> list[str]:
-    """A note on the rows that are no implementations, if there are any."""
-    loops = {
-        e.contender.label: e.contender.role for r in rankings for e in r.entries if e.samples and not e.ranked
-    }
+    """Return a note that explains the rows that are not implementations, if there are any."""
+    unranked = (e.contender for ranking in rankings for e in ranking.entries if e.samples and not e.ranked)
+    loops = {contender.label: contender.role for contender in unranked}
     meanings = "; ".join(f"{label} is {_LOOPS[role]}" for label, role in loops.items())
     return [f"For scale: {meanings}."] if loops else []
 
 
-def by_added_share(ranking: Ranking) -> list[Entry]:
-    """Those that were timed against a loop without a metric, the lightest first."""
-    entries = ranking.ranked("update")
-    shares = [(share.value, entry) for entry in entries if (share := entry.phases["update"].added_share)]
-    return [entry for _, entry in sorted(shares, key=lambda pair: pair[0])]
+def by_added_share(ranking: Ranking) -> list[tuple[Entry, Estimate, Estimate]]:
+    """Return each entry with the share and the seconds that it adds to a loop's step, the least first."""
+    updates = [(entry, entry.phases["update"]) for entry in ranking.ranked("update")]
+    found = [(e, m.added_share, m.added_seconds) for e, m in updates if m.added_share and m.added_seconds]
+    return sorted(found, key=lambda item: item[1].value)
 
 
 def added(ranking: Ranking) -> TextTable:
     rows = []
-    for entry in by_added_share(ranking):
-        seconds, share = entry.phases["update"].added_seconds, entry.phases["update"].added_share
-        if seconds and share:
-            time = units.duration_interval(seconds.value, *seconds.interval or ())
-            percent = units.percent_interval(share.value, *share.interval or ())
-            rows.append([Cell(row_label(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
+    for entry, share, seconds in by_added_share(ranking):
+        time = units.duration_interval(seconds.value, *seconds.interval or ())
+        percent = units.percent_interval(share.value, *share.interval or ())
+        rows.append([Cell(row_label(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
     columns = ("implementation", "time a step [95%]", "share of a step [95%]")
     return TextTable("What update() adds to the loop without a metric", columns, rows)
 
 
 def memory_floor(ranking: Ranking) -> TextTable:
-    rows = [
-        [Cell(row_label(entry)), ratio_cell(ratio)]
-        for entry in ranking.ranked("update")
-        if (ratio := entry.phases["update"].over_plain_read)
-    ]
-    return TextTable(
-        "One update() against the memory floor", ("implementation", "over a plain read [95%]"), rows
-    )
+    ratios = [(entry, entry.phases["update"].over_plain_read) for entry in ranking.ranked("update")]
+    rows = [[Cell(row_label(entry)), ratio_cell(ratio)] for entry, ratio in ratios if ratio]
+    columns = ("implementation", "over a plain read [95%]")
+    return TextTable("One update() against the memory floor", columns, rows)
 
 
 def winners(data: ReportData) -> TextTable:
@@ -111,17 +106,8 @@ def winners(data: ReportData) -> TextTable:
         first = ranking.ranked()[0]
         unsure = best.lead is not None and best.lead.interval is None
         ties = "unknown from one launch" if unsure else listed(best.ties)
-        median = time_cell(first.phases["total"].round.median)
-        rows.append(
-            [
-                case,
-                Cell(row_label(first)),
-                median,
-                Cell(best.runner_up or ""),
-                ratio_cell(best.lead),
-                Cell(ties),
-            ]
-        )
+        winner = [Cell(row_label(first)), time_cell(first.phases["total"].round.median)]
+        rows.append([case, *winner, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)])
     columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
     rows = rows if any(ranking.fastest for ranking in data.rankings) else []
     return TextTable("The fastest correct implementation of each case", columns, rows).without_empty_columns()
@@ -144,7 +130,7 @@ def _comparison(ranking: Ranking, entry: Entry, measured: Measurement) -> list[C
 
 
 def _unranked_row(entry: Entry) -> list[Cell] | None:
-    """Skipped ones are left to the list of what was skipped."""
+    """Say why an implementation is not ranked. A skipped one gets no row: it has its own table."""
     if entry.ranked or entry.contender.role != "metric":
         return None
     name, verdict = Cell(entry.contender.label), entry.verdict
@@ -182,7 +168,6 @@ def _padding(ranking: Ranking) -> Iterator[str]:
     if not verdict.padding_error:
         yield "The sampler's padding leaves the result unchanged here."
         return
-    yield (
-        f"The sampler's padding moves the result by {units.percent(verdict.padding_error)}: "
-        f"{format_value(verdict.expected)} with the repeated rows, {format_value(verdict.unpadded)} on the dataset."
-    )
+    repeated, true = format_value(verdict.expected), format_value(verdict.unpadded)
+    moved = f"The sampler's padding moves the result by {units.percent(verdict.padding_error)}"
+    yield f"{moved}: {repeated} with the repeated rows, {true} on the dataset."

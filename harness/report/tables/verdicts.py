@@ -1,9 +1,10 @@
-"""Who passed, who failed, and what was skipped."""
+"""Build the tables of who passed, who failed and what was skipped."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import get_args
 
+from ...analysis.grouping import group_by
 from ...store import FAILURES, Status, Verdict
 from ..data import ReportData
 from ..wording import listed
@@ -11,7 +12,7 @@ from .model import Cell, TextTable
 
 
 def contenders(verdicts: Sequence[Verdict]) -> list[str]:
-    """By name, since verdicts are stored as they finish; those that never ran come last."""
+    """Sort the contenders by name, as verdicts are stored in any order. Those that never ran come last."""
     ran = {verdict.contender for verdict in verdicts if verdict.status != "skipped"}
     return sorted({verdict.contender for verdict in verdicts}, key=lambda name: (name not in ran, name))
 
@@ -24,20 +25,16 @@ def status_counts(data: ReportData) -> TextTable:
     def cell(count: int, status: Status) -> Cell:
         return Cell(str(count), count, "quiet" if not count else "bad" if status in FAILURES else "")
 
-    rows = [
-        [Cell(name), *(cell(counts[name, status], status) for status in statuses)]
-        for name in contenders(verdicts)
-    ]
+    names = contenders(verdicts)
+    rows = [[Cell(name), *(cell(counts[name, status], status) for status in statuses)] for name in names]
     note = "A check is one metric in one scenario or timed case, at one world size."
     return TextTable("Checks against the reference", ["implementation", *statuses], rows, [note])
 
 
 def skipped(data: ReportData) -> TextTable:
-    """Each reason once, the most frequent first."""
-    by_reason: dict[str, list[Verdict]] = defaultdict(list)
-    for verdict in data.run.records.verdicts:
-        if verdict.status == "skipped":
-            by_reason[verdict.reason].append(verdict)
+    """Build a table with a row for each reason to skip, the most frequent first."""
+    skips = (verdict for verdict in data.run.records.verdicts if verdict.status == "skipped")
+    by_reason = group_by(skips, lambda verdict: verdict.reason)
     rows = [
         [
             Cell(listed((verdict.contender for verdict in verdicts), 8)),
