@@ -1,14 +1,15 @@
-"""The gate's rule for times: a slowdown must be both significant and beyond the threshold.
+"""Compare times for the gate: a slowdown must be both significant and beyond the threshold.
 
 `update` and `compute` are judged apart, since either can hide in the total behind the other. The total needs
 no test of its own: it cannot grow by more than both of its parts.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..store import Case, Contender, Run
+from .comparability import why_incomparable
 from .estimates import ALPHA, Estimate, Mean
 from .history import LIBRARIES, common_anchor, over_anchor
 from .judgement import Check, Outcome, Timing
@@ -17,35 +18,33 @@ from .series import Phase, log_ratios
 
 JUDGED: tuple[Phase, ...] = ("update", "compute")
 
-Obstacle = Callable[[Case, Case, Contender], str | None]
-"""Why the times of a case in two runs cannot be compared through an anchor, if there is a reason."""
 
 LOOKS = 7
-"""How often a live check may judge a timing. Each look gets an equal share of the error rate."""
+"""The most *looks*, or tests of the launches so far, that a timing gets. Each has an equal error rate."""
 
 INTERPRETER_BIAS = 0.03
-"""Two interpreters differ in hash seed and memory layout, and so in speed, however often they are forked."""
+"""How far two interpreters may differ in speed, by hash seed and memory layout, which forks inherit."""
 
-# compute() is one call a round, just after a barrier. Less than this is a cold cache or, with several ranks,
-# how soon the scheduler woke the last of them.
+# compute() is one call a round, just after a barrier. A smaller change than these can come from a cold cache
+# or, with several ranks, from how soon the scheduler woke the last of them.
 _COMPUTE_FLOOR_SECONDS = 5e-6
 _COLLECTIVE_FLOOR_SECONDS = 50e-6
 _POWER = 0.8
 
 
 @dataclass(frozen=True)
-class Standard:
-    """How much evidence a verdict takes."""
+class DecisionRule:
+    """Decides how much evidence it takes to call a timing slower, faster or the same."""
 
     threshold: float
     timings: int
-    """How many are judged: any of them could raise a false alarm."""
+    """The number of timings that are judged, any of which could raise a false alarm."""
     looks: int = 1
     bias: float = 0.0
     """A difference that more launches would not average out."""
 
     def judge(self, change: Mean, threshold: float) -> Outcome:
-        """`change` is the logarithm of the new time over the base's."""
+        """Classify `change`, which is the logarithm of the new time divided by the base's."""
         limit = math.log1p(threshold)
         if abs(change.value) > max(limit, self._margin(change)):
             return "slower" if change.value > 0 else "faster"
@@ -54,12 +53,12 @@ class Standard:
         return "inconclusive"
 
     def ratio(self, change: Mean, outcome: Outcome) -> Estimate:
-        """With the interval on which the outcome rests."""
+        """Return the ratio of the times, with the interval on which `outcome` rests."""
         margin = self._margin_for_same(change) if outcome == "same" else self._margin(change)
-        interval = (change.value - margin, change.value + margin) if change.freedom else None
-        return Estimate(change.value, interval).exp()
+        return change.within(margin).exp()
 
     def detectable(self, change: Mean, threshold: float) -> float | None:
+        """Return the slowdown that these launches would catch with probability `_POWER`."""
         if not change.freedom:
             return None
         logarithm = max(math.log1p(threshold), self._margin(change)) + change.margin(1 - _POWER)
@@ -69,17 +68,17 @@ class Standard:
         return change.margin(ALPHA / 2 / max(self.timings, 1) / self.looks) + math.log1p(self.bias)
 
     def _margin_for_same(self, change: Mean) -> float:
-        # A slowdown is missed only by its own timing, so the other timings need no share of this error.
+        # Only its own timing can miss a slowdown, so this error rate is not shared with the others.
         return change.margin(ALPHA / self.looks)
 
 
 def launches_at(look: int, first: int) -> int:
-    """The launches behind a look, counted from 0. Each adds half again, so few looks cover a long budget."""
+    """Count the launches due at a look (from 0). Each look adds half, so a few cover a long budget."""
     return math.ceil(max(first, 3) * 1.5**look)
 
 
 def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
-    """The cases and contenders worth more launches. One that is slower in any case has failed already."""
+    """Return the (case, contender) pairs that need more launches, less contenders found slower anywhere."""
     failed = {(check.metric, check.contender) for check in checks if check.outcome == "slower"}
     return {
         (check.where, check.contender)
@@ -89,7 +88,7 @@ def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
 
 
 def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[Check]:
-    """For two sides that took turns, so that their rounds pair up."""
+    """Judge two sides that were timed in turns, so that their rounds pair up."""
     pairs = [
         (after.case, old, entry, phase)
         for before, after in _shared_cases(base, new)
@@ -97,31 +96,29 @@ def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[
         for phase in JUDGED
         if phase in old.phases and phase in entry.phases
     ]
-    standard = Standard(threshold, len(pairs), LOOKS, bias)
+    rule = DecisionRule(threshold, len(pairs), LOOKS, bias)
     checks = []
     for case, old, entry, phase in pairs:
-        assert old.timed
-        assert entry.timed
-        launches = log_ratios(entry.timed.phases[phase], old.timed.phases[phase])
-        if launches and old.timed.updates == entry.timed.updates:
-            checks.append(_judged(case, old, entry, phase, Mean.of(launches), len(launches), standard))
+        launches = log_ratios(entry.phases[phase].series, old.phases[phase].series)
+        if launches and old.samples and entry.samples and old.samples.updates == entry.samples.updates:
+            checks.append(_judged(case, old, entry, phase, Mean.of(launches), len(launches), rule))
         else:
             checks.append(_unjudged(case, entry, phase, "the two sides did not time the same updates"))
     return checks
 
 
-def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple[list[Check], list[str]]:
-    """For stored runs, by each contender's ratio to an anchor within its own run. Also gives the anchors."""
+def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[str]]:
+    """Judge stored runs by each contender's ratio to an anchor in its own run. Return checks and anchors."""
     cases = list(_shared_cases(base, new))
     count = sum(len(_shared_entries(before, after)[1:]) for before, after in cases) * len(JUDGED)
-    standard = Standard(threshold, count, bias=INTERPRETER_BIAS)
+    rule = DecisionRule(threshold, count, bias=INTERPRETER_BIAS)
     checks: list[Check] = []
     anchors: dict[str, None] = {}
     for before, after in cases:
         entries = _shared_entries(before, after)
         if (anchor := common_anchor([before, after])) is None:
             continue
-        reason = obstacle(before.case, after.case, anchor)
+        reason = why_incomparable(base, new, after.case.id, anchor)
         if len(entries) == 1:
             reason = "no other implementation is correct in both runs, so there is no baseline to judge it by"
         if reason:
@@ -129,33 +126,30 @@ def anchored(base: Run, new: Run, threshold: float, obstacle: Obstacle) -> tuple
             continue
         anchors[anchor.label] = None
         for old, entry in entries:
+            label = entry.contender.label
             for phase in JUDGED:
-                was, now = (
-                    over_anchor(r, entry.contender.label, anchor.label, phase) for r in (before, after)
-                )
+                was, now = (over_anchor(ranking, label, anchor.label, phase) for ranking in (before, after))
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
-                    check = _judged(after.case, old, entry, phase, was.minus(now), launches, standard)
+                    check = _judged(after.case, old, entry, phase, was.minus(now), launches, rule)
                     if _anchor_moved(check, before.entry(anchor.label), after.entry(anchor.label)):
                         reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
                         check = _unjudged(after.case, entry, phase, reason)
                     checks.append(check)
         if anchor.impl not in LIBRARIES:
-            checks += _doubts(after.case, anchor, checks)
+            checks += _suspect_anchor(after.case, anchor, checks)
     return checks, list(anchors)
 
 
 def _anchor_moved(check: Check, old: Entry | None, new: Entry | None) -> bool:
-    """Whether a verdict rests on the anchor alone, as when load has slowed its collectives and nothing else.
+    """Detect a verdict that rests on the anchor's change alone, as when load slowed only its collectives.
 
     A machine that is merely slower or faster moves both of the anchor's phases alike.
     """
     if check.outcome not in ("slower", "faster") or not (check.timing and old and new):
         return False
     timing, change = check.timing, math.log(check.timing.ratio.value)
-    moves = {
-        phase: _log_ratio(new.phases[phase].call.median, old.phases[phase].call.median) for phase in JUDGED
-    }
+    moves = {p: _log_ratio(new.phases[p].call.median, old.phases[p].call.median) for p in JUDGED}
     shift = sum(move if phase != timing.phase else -move for phase, move in moves.items())
     return _log_ratio(timing.new_seconds, timing.base_seconds) / change < 0.5 < shift / change
 
@@ -164,8 +158,8 @@ def _log_ratio(new: float, old: float) -> float:
     return math.log(new / old) if new > 0 and old > 0 else 0.0
 
 
-def _doubts(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:
-    """An anchor that is itself under test and has slowed down shows only as a gain of the others."""
+def _suspect_anchor(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:
+    """Mark an anchor under test as inconclusive if others gained on it, which is how its slowdown shows."""
     gains = [check for check in checks if check.where == case.id and check.outcome == "faster"]
     reason = "it is the baseline and others gained on it, so it may have become slower"
     return [
@@ -185,16 +179,16 @@ def _shared_entries(before: Ranking, after: Ranking) -> list[tuple[Entry, Entry]
 
 
 def _judged(
-    case: Case, old: Entry, new: Entry, phase: Phase, change: Mean, launches: int, standard: Standard
+    case: Case, old: Entry, new: Entry, phase: Phase, change: Mean, launches: int, rule: DecisionRule
 ) -> Check:
     was, now = old.phases[phase].call.median, new.phases[phase].call.median
-    threshold = standard.threshold
+    threshold = rule.threshold
     if phase == "compute" and was > 0:
         floor = _COLLECTIVE_FLOOR_SECONDS if case.world_size > 1 else _COMPUTE_FLOOR_SECONDS
         threshold = max(threshold, floor / was)
-    detectable = standard.detectable(change, threshold)
-    outcome = standard.judge(change, threshold)
-    timing = Timing(phase, standard.ratio(change, outcome), launches, threshold, detectable, was, now)
+    detectable = rule.detectable(change, threshold)
+    outcome = rule.judge(change, threshold)
+    timing = Timing(phase, rule.ratio(change, outcome), launches, threshold, detectable, was, now)
     return Check("time", case.metric.label, new.contender.label, case.id, phase, outcome, timing=timing)
 
 

@@ -6,7 +6,7 @@ from metricbench.report import units
 
 
 @pytest.mark.parametrize(
-    ("spell", "values", "text"),
+    ("formatter", "values", "text"),
     [
         (units.duration, [0.0009996], "1.00 ms"),
         (units.duration, [math.nan], "?"),
@@ -26,5 +26,5 @@ from metricbench.report import units
         (units.size, [None], "?"),
     ],
 )
-def test_numbers_read_well(spell, values, text):
-    assert spell(*values) == text
+def test_numbers_read_well(formatter, values, text):
+    assert formatter(*values) == text

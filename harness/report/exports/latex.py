@@ -1,13 +1,13 @@
-"""Tables to paste into a paper."""
+"""Export the tables as LaTeX, to paste into a paper."""
 
 from collections.abc import Iterator, Sequence
 
 from ..escape import latex
 from ..tables.contents import Section
-from ..tables.model import Cell, Table
+from ..tables.model import Cell, TextTable
 
 _PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
-# As wide as it is by nature, but no wider than the line.
+# This keeps a table at its natural width, but shrinks one that is wider than the line.
 _FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _MOST_ROWS = 40
 _LONGEST_CELL = 28
@@ -25,7 +25,7 @@ def tables(sections: Sequence[Section]) -> str:
     return "\n\n".join([_PREAMBLE, *spaced]) + "\n"
 
 
-def _float(section: str, table: Table, start: int) -> Iterator[str]:
+def _float(section: str, table: TextTable, start: int) -> Iterator[str]:
     count = len(table.columns)
     title = ". ".join(filter(None, [section, table.title + ", continued" * bool(start)]))
     caption = " ".join([f"{title}.", *table.notes])

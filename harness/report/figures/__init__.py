@@ -1,18 +1,22 @@
-"""All figures of a report, by topic. A topic that the data cannot support is left out."""
+"""Draw all the figures of a report. Those that the data cannot support are left out.
+
+A *panel* is one plot with its title and legend. A *figure* holds up to six panels, and a *topic*, such as
+"Speed-up", holds the figures of one kind.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from math import ceil
 
 from ...analysis.ranking import Ranking
-from ...store import Run, file_name
-from ..digest import Digest
-from ..tables.history import changes
+from ...store import file_name
+from ..data import ReportData
 from . import comparisons, correctness, history, samples, scaling, timeline
 from .palette import Palette
 from .panel import Panel
-from .sheet import FORMATS, MOST_PANELS, Sheet, compose, house_style, render
-from .text_layout import slim_font
+from .rendering import FORMATS, MOST_PANELS, RenderedFigure, compose, figure_style, render
+from .text_layout import subset_font
 
 _TOPICS = {
     "before-after": (
@@ -55,64 +59,60 @@ class Topic:
     name: str
     title: str
     caption: str
-    sheets: list[Sheet]
+    figures: list[RenderedFigure]
 
 
-def draw(digest: Digest, runs: Sequence[Run], *, lean: bool = False) -> list[Topic]:
-    """A lean report keeps the file of only its first figure, as PNG."""
+def draw(data: ReportData, *, lean: bool = False) -> list[Topic]:
+    """Render every topic. With `lean`, only the first figure gets a file, as PNG."""
     topics: list[Topic] = []
-    with house_style(), slim_font() as set_font:
-        for name, by_metric in panels(digest, runs).items():
-            sheets: list[Sheet] = []
-            for stem, group in _sheets(name, by_metric):
-                formats = FORMATS if not lean else () if topics or sheets else ("png",)
-                figure, places = compose(group)
+    with figure_style(), subset_font() as set_font:
+        for name, by_metric in panels(data).items():
+            figures: list[RenderedFigure] = []
+            for stem, group in _split(name, by_metric):
+                formats = FORMATS if not lean else () if topics or figures else ("png",)
+                figure, boxes = compose(group)
                 set_font(figure)
-                sheets.append(render(stem, figure, places, formats))
-            if sheets:
-                topics.append(Topic(name, *_TOPICS[name], sheets))
+                figures.append(render(stem, figure, boxes, formats))
+            if figures:
+                topics.append(Topic(name, *_TOPICS[name], figures))
     return topics
 
 
-def panels(digest: Digest, runs: Sequence[Run]) -> dict[str, Mapping[str, Iterable[Panel]]]:
-    """By topic, and then by metric; by the empty name where metrics share a sheet."""
+def panels(data: ReportData) -> dict[str, Mapping[str, Iterable[Panel]]]:
+    """Return the panels by topic and then by metric. The metric is "" where metrics share a figure."""
+    runs = [*data.earlier, data.run]
     palette = Palette(each for run in runs for case in run.manifest.cases for each in case.contenders)
 
     def each_case(panel: Callable[[str, Ranking, Palette], Panel | None]) -> dict[str, Iterable[Panel]]:
         return {
-            metric: filter(None, [panel(digest.heading(each.case), each, palette) for each in rankings])
-            for metric, rankings in digest.metrics.items()
+            metric: filter(None, [panel(data.heading(each.case), each, palette) for each in rankings])
+            for metric, rankings in data.metrics.items()
         }
 
     changed = defaultdict(list)
-    for past, unjudged in changes(runs):
-        changed[past.case.metric.label].append(
-            history.change(digest.heading(past.case), past, unjudged, palette)
-        )
-    metrics = digest.metrics.items()
+    for past in data.histories:
+        changed[past.case.metric.label].append(history.change(data.heading(past.case), past, palette))
+    metrics = data.metrics.items()
     return {
         "before-after": changed,
-        "overview": {"": comparisons.overview(digest, palette)},
+        "overview": {"": comparisons.overview(data, palette)},
         "times": each_case(samples.spread),
         "speedup": each_case(comparisons.speedup),
         "phases": each_case(comparisons.phases),
         "added": each_case(comparisons.added),
-        "scaling": {metric: scaling.scaling(rankings, digest, palette) for metric, rankings in metrics},
+        "scaling": {metric: scaling.scaling(rankings, data, palette) for metric, rankings in metrics},
         "drift": each_case(samples.drift),
-        "correctness": correctness.matrices(digest),
-        "error": {"": correctness.errors(digest, palette)},
-        "timeline": {metric: timeline.timelines(rankings, digest, palette) for metric, rankings in metrics},
+        "correctness": correctness.matrices(data),
+        "error": {"": correctness.errors(data, palette)},
+        "timeline": {metric: timeline.timelines(rankings, data, palette) for metric, rankings in metrics},
     }
 
 
-def _sheets(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tuple[str, list[Panel]]]:
-    """`figures/times.accuracy`, then `figures/times-2.accuracy`; the panels are shared out evenly."""
+def _split(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tuple[str, list[Panel]]]:
+    """Share the panels evenly among figures, named `figures/times.accuracy`, `figures/times-2.accuracy`."""
     for metric, found in by_metric.items():
-        group = list(found)
-        count = -(-len(group) // MOST_PANELS)
-        size = min(MOST_PANELS, 2 * -(-len(group) // (2 * count))) if count else 1
+        group, suffix = list(found), f".{file_name(metric)}" if metric else ""
+        count = ceil(len(group) / MOST_PANELS)
+        size = min(MOST_PANELS, 2 * ceil(len(group) / (2 * count))) if count else 1
         for number, start in enumerate(range(0, len(group), size), 1):
-            stem = (
-                f"figures/{topic}" + f"-{number}" * (number > 1) + (f".{file_name(metric)}" if metric else "")
-            )
-            yield stem, group[start : start + size]
+            yield f"figures/{topic}" + f"-{number}" * (number > 1) + suffix, group[start : start + size]

@@ -1,22 +1,22 @@
-"""Who is right in which scenario, and how exact the fast ones are."""
+"""Plot each implementation's status in each scenario, and numerical error against time."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from ...analysis.ranking import Ranking
+from ...analysis.grouping import group_by
+from ...analysis.ranking import Entry, Ranking
 from ...store import FAILURES, Status, Verdict
-from ..digest import Digest
-from ..tables.timings import DAGGER_KEY, marked, span
+from ..data import ReportData
+from ..tables.timings import DAGGER_KEY, phase_label, row_label
 from ..tables.verdicts import contenders
 from ..wording import ranks
-from . import marks
-from .palette import MUTED, Look, Palette
+from . import plotting
+from .palette import MUTED, Palette, Style
 from .panel import Panel
 
-# The worst first. Failures are dark and lettered, so that the matrix also reads in grey.
+# The worst status comes first. Failures are dark and have a letter, so that the matrix also reads in grey.
 _STATUSES: dict[Status, tuple[str, str]] = {
     "wrong": ("#B2182B", "W"),
     "crash": ("#1f2328", "C"),
@@ -28,16 +28,12 @@ _STATUSES: dict[Status, tuple[str, str]] = {
 _FEW_METRICS = 4
 
 
-def matrices(digest: Digest) -> dict[str, list[Panel]]:
-    """A few metrics share a sheet. Many are summed up in one, and each with a failure gets its own."""
-    verdicts = digest.run.records.verdicts
-    by_metric = defaultdict(list)
-    for verdict in verdicts:
-        by_metric[verdict.metric].append(verdict)
-    # The same columns in each, with the timed cases' workloads last.
-    columns = list(
-        dict.fromkeys(each.scenario for each in sorted(verdicts, key=lambda each: bool(each.case)))
-    )
+def matrices(data: ReportData) -> dict[str, list[Panel]]:
+    """Plot each metric's statuses. With many metrics, plot one matrix for all and one for each that fails."""
+    verdicts = data.run.records.verdicts
+    by_metric = group_by(verdicts, lambda verdict: verdict.metric)
+    # All matrices order their columns alike, with the timed cases' workloads last.
+    columns = list(dict.fromkeys(one.scenario for one in sorted(verdicts, key=lambda one: bool(one.case))))
 
     def of(metric: str) -> Panel:
         present = {verdict.scenario for verdict in by_metric[metric]}
@@ -49,42 +45,31 @@ def matrices(digest: Digest) -> dict[str, list[Panel]]:
     return {"": [_matrix(f"All {len(by_metric)} metrics", verdicts, columns)], **failing}
 
 
-def errors(digest: Digest, palette: Palette) -> Iterator[Panel]:
-    """For each metric and input type, the case with the most data among those where anyone is inexact."""
+def errors(data: ReportData, palette: Palette) -> Iterator[Panel]:
+    """Plot error against time for each metric and dtype, in its largest case where any result is inexact."""
     largest: dict[tuple[str, str | None], Ranking] = {}
-    for ranking in sorted(digest.rankings, key=_rows):
-        known = [
-            error
-            for entry in ranking.ranked()
-            if entry.verdict and (error := entry.verdict.error) is not None
-        ]
+    for ranking in sorted(data.rankings, key=_rows):
+        known = [error for _, error in _known_errors(ranking)]
         if len(known) > 1 and any(known):
             largest[ranking.case.metric.label, ranking.case.dtype] = ranking
-    for ranking in digest.rankings:
+    for ranking in data.rankings:
         if largest.get((ranking.case.metric.label, ranking.case.dtype)) is ranking:
-            yield _errors(digest.heading(ranking.case), ranking, palette)
+            yield _errors(data.heading(ranking.case), ranking, palette)
 
 
 def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> Panel:
     rows = contenders(verdicts)
-    seen: dict[tuple[str, str], set[Status]] = defaultdict(set)
-    for verdict in verdicts:
-        seen[verdict.scenario, verdict.contender].add(verdict.status)
-    cells = {
-        (columns.index(scenario), rows.index(name)): next(
-            status for status in _STATUSES if status in statuses
-        )
-        for (scenario, name), statuses in seen.items()
-    }
+    groups = group_by(verdicts, lambda one: (columns.index(one.scenario), rows.index(one.contender)))
+    severity = list(_STATUSES).index
+    cells = {place: min((one.status for one in some), key=severity) for place, some in groups.items()}
 
     def draw(axes: Axes) -> None:
         corners = ((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))
         for status, (colour, letter) in _STATUSES.items():
             places = [place for place, own in cells.items() if own == status]
             squares = [[(x + dx, y + dy) for dx, dy in corners] for x, y in places]
-            axes.add_collection(
-                PolyCollection(squares, facecolor=colour, edgecolor="white", linewidth=0.8), autolim=False
-            )
+            tiles = PolyCollection(squares, facecolor=colour, edgecolor="white", linewidth=0.8)
+            axes.add_collection(tiles, autolim=False)
             if status in FAILURES:
                 for x, y in places:
                     axes.text(x, y, letter, color="white", fontsize=6, ha="center", va="center_baseline")
@@ -92,7 +77,7 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
                 axes.plot(*zip(*places, strict=True), "_", color=MUTED, markersize=3, markeredgewidth=0.6)
 
     legend = [
-        (f"{letter} {status}".strip(), Look(colour, "s", size=7))
+        (f"{letter} {status}".strip(), Style(colour, "s", size=7))
         for status, (colour, letter) in _STATUSES.items()
         if status in cells.values()
     ]
@@ -102,33 +87,32 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
     return Panel(title, subtitle, draw, rows=rows, columns=columns, legend=legend, row_height=0.16)
 
 
+def _known_errors(ranking: Ranking) -> list[tuple[Entry, float]]:
+    return [(e, e.verdict.error) for e in ranking.ranked() if e.verdict and e.verdict.error is not None]
+
+
 def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
-    points = [
-        (entry, max(entry.phases["total"].round.median, marks.TICK), entry.verdict.error)
-        for entry in ranking.ranked()
-        if entry.verdict and entry.verdict.error is not None
-    ]
+    points = [(entry, plotting.median(entry, "total"), error) for entry, error in _known_errors(ranking)]
     inexact = [error for _, _, error in points if error]
     # Zero has no place on a logarithmic scale, so it gets a line of its own below the rest.
     zero = min(inexact) / max(10.0, (max(inexact) / min(inexact)) ** 0.25)
 
     def draw(axes: Axes) -> None:
-        marks.log_scale(axes, "x", (time for _, time, _ in points), marks.time_tick)
+        plotting.log_scale(axes, "x", (time for _, time, _ in points), plotting.time_tick)
         exact = len(inexact) < len(points)
         heights = [min(inexact) / 2, max(inexact) * 2, *[zero] * exact]
-        marks.log_scale(axes, "y", heights, marks.power_tick)
+        plotting.log_scale(axes, "y", heights, plotting.power_tick)
         if exact:
             ticks = [tick for tick in axes.get_yticks() if tick > (zero * min(inexact)) ** 0.5]
-            axes.set_yticks([zero, *ticks], ["exact", *map(marks.power_tick, ticks)])
+            axes.set_yticks([zero, *ticks], ["exact", *map(plotting.power_tick, ticks)])
         for entry, time, error in points:
             axes.plot(time, error or zero, **palette[entry.contender.label].points)
 
     subtitle = "Against the float64 reference, on the timed data. Lower left is better."
     subtitle += f" {DAGGER_KEY}" * any(entry.scenario_failures for entry, _, _ in points)
-    legend = [(marked(entry), palette[entry.contender.label]) for entry, _, _ in points]
-    return Panel(
-        title, subtitle, draw, f"median time of {span(ranking, 'total')}", "relative error", legend=legend
-    )
+    legend = [(row_label(entry), palette[entry.contender.label]) for entry, _, _ in points]
+    xlabel = f"median time of {phase_label(ranking, 'total')}"
+    return Panel(title, subtitle, draw, xlabel, "relative error", legend=legend)
 
 
 def _rows(ranking: Ranking) -> int:

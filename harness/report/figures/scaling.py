@@ -1,4 +1,4 @@
-"""Cost along one axis, from the cases that differ in that axis alone."""
+"""Plot time along one axis, from the cases that differ in that axis alone."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,11 @@ from matplotlib.ticker import NullLocator
 
 from ...analysis.ranking import Ranking
 from ...analysis.series import Phase
-from ..digest import Digest
-from ..tables.timings import DAGGER_KEY, is_loop, marked
+from ..data import ReportData
+from ..tables.timings import DAGGER_KEY, is_loop, phase_label, row_label
 from ..wording import case_title, listed
-from . import marks
-from .palette import MUTED, Look, Palette
+from . import plotting
+from .palette import MUTED, Palette, Style
 from .panel import Panel
 
 _AXES = {
@@ -25,8 +25,8 @@ _FLOOR = "memory floor (a plain read)"
 _MOST_TICKS = 7
 
 
-def scaling(rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> Iterator[Panel]:
-    """Of one metric."""
+def scaling(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> Iterator[Panel]:
+    """Yield a panel for each series of one metric's cases that differ in a single axis."""
     for axis in _AXES:
         # The time of one update does not depend on how many a round has, and large batches get fewer.
         free = {axis} if axis == "world_size" else {axis, "batches"}
@@ -37,58 +37,53 @@ def scaling(rankings: Sequence[Ranking], digest: Digest, palette: Palette) -> It
                 lines[others].setdefault(place, ranking)
         for line in lines.values():
             if len(line) > 1:
-                yield _panel(axis, dict(sorted(line.items())), digest, palette)
+                yield _panel(axis, dict(sorted(line.items())), data, palette)
 
 
-def _panel(axis: str, line: dict[int, Ranking], digest: Digest, palette: Palette) -> Panel:
+def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palette) -> Panel:
     first = next(iter(line.values()))
     phase, ylabel = _phase(axis, first)
-    curves: dict[tuple[str, Look], dict[int, float]] = defaultdict(dict)
+    curves: dict[tuple[str, Style], dict[int, float]] = defaultdict(dict)
     for place, ranking in line.items():
         for entry in ranking.entries:
             if phase not in entry.phases:
                 continue
             if entry.ranked:
-                key = marked(entry), replace(palette[entry.contender.label], line="-", size=4.5)
+                key = row_label(entry), replace(palette[entry.contender.label], line="-", size=4.5)
             elif entry.contender.role == "plain-read":
-                key = _FLOOR, Look(MUTED, "", line="--")
+                key = _FLOOR, Style(MUTED, "", line="--")
             else:
-                key = (
-                    entry.contender.label,
-                    Look(MUTED, "", line=":" if entry.contender.role == "no-metric" else "-."),
-                )
-            curves[key][place] = max(entry.phases[phase].call.median, marks.TICK)
-    crowding = {place: text for place, ranking in line.items() if (text := digest.crowding(ranking.case))}
+                dashes = ":" if entry.contender.role == "no-metric" else "-."
+                key = entry.contender.label, Style(MUTED, "", line=dashes)
+            curves[key][place] = plotting.median(entry, phase)
+    shared = {place: text for place, ranking in line.items() if (text := data.oversubscription(ranking.case))}
 
     def draw(axes: Axes) -> None:
-        marks.log_scale(
-            axes, "y", (time for curve in curves.values() for time in curve.values()), marks.time_tick
-        )
+        times = (time for curve in curves.values() for time in curve.values())
+        plotting.log_scale(axes, "y", times, plotting.time_tick)
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
-        ticks = _apart(list(line))
-        axes.set_xticks(ticks, [_count(tick) + "*" * (tick in crowding) for tick in ticks])
-        for (_, look), curve in curves.items():
-            axes.plot(list(curve), list(curve.values()), **look.points)
+        ticks = _spaced_ticks(list(line))
+        axes.set_xticks(ticks, [_count(tick) + "*" * (tick in shared) for tick in ticks])
+        for (_, style), curve in curves.items():
+            axes.plot(list(curve), list(curve.values()), **style.points)
 
     title = case_title(first.case, without=axis)
     subtitle = f"Medians, by {_AXES[axis].partition(' (')[0]}."
     subtitle += f" {DAGGER_KEY}" * any(name.endswith(" †") for name, _ in curves)
-    subtitle += f" * Has {listed(crowding.values())}: no measure of scaling." * bool(crowding)
+    subtitle += f" * Has {listed(shared.values())}: no measure of scaling." * bool(shared)
     return Panel(title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves))
 
 
 def _phase(axis: str, ranking: Ranking) -> tuple[Phase, str]:
-    """The part of a round that the axis bears on."""
-    if is_loop(ranking):
-        return ("total", "time of a round") if axis == "world_size" else ("update", "time of one step")
-    return (
-        ("compute", "time of one compute()") if axis == "world_size" else ("update", "time of one update()")
-    )
+    """Choose the phase that the axis affects, and the label for its time."""
+    if axis == "world_size":
+        return ("total", "time of a round") if is_loop(ranking) else ("compute", "time of one compute()")
+    return "update", f"time of {phase_label(ranking, 'update')}"
 
 
-def _apart(places: list[int]) -> list[int]:
-    """Those of the places whose labels have room on a logarithmic axis."""
+def _spaced_ticks(places: list[int]) -> list[int]:
+    """Keep the ticks whose labels have room on a logarithmic axis."""
     least = (places[-1] / places[0]) ** (1 / (_MOST_TICKS + 1))
     kept = places[:1]
     for place in places[1:]:

@@ -1,4 +1,4 @@
-"""`index.html`: one file that needs no other, and no network."""
+"""Render `index.html`, a single file that needs no other file and no network."""
 
 import json
 import os
@@ -12,13 +12,12 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ...store import Run
-from .. import answers, environment
-from ..digest import Digest
+from .. import conclusions, environment
+from ..caveats import caveats
+from ..data import ReportData
 from ..escape import printable
 from ..failures import failures, reproduce
 from ..figures import Topic
-from ..notices import notices
 from ..tables import contents, history, profiles, timings, verdicts
 from ..units import counted
 from .svg import data_url
@@ -27,15 +26,9 @@ _LONGEST_SCRIPT = 8000
 
 
 def render(
-    digest: Digest,
-    runs: Sequence[Run],
-    topics: Sequence[Topic],
-    folder: Path,
-    *,
-    exports: Sequence[str],
-    link_figures: bool,
+    data: ReportData, topics: Sequence[Topic], folder: Path, *, exports: Sequence[str], link_figures: bool
 ) -> str:
-    """For a page that will lie in `folder`."""
+    """Return the page's HTML, with links that work from `folder`."""
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "sort.js"))
     templates = Environment(
         loader=PackageLoader(__package__, ""),
@@ -47,30 +40,30 @@ def render(
     )
     templates.filters |= {
         "link": lambda file: quote(os.fsencode(os.path.relpath(file.resolve(), folder.resolve()))),
-        "command": lambda file: reproduce(file.relative_to(digest.run.path)),
-        "stored": digest.file,
+        "command": lambda file: reproduce(file.relative_to(data.run.path)),
+        "stored": data.file,
         "source": _source,
         "data_url": lambda svg: Markup(data_url(svg)),
         "counted": counted,
     }
-    manifest = digest.run.manifest
+    manifest = data.run.manifest
     return templates.get_template("page.html.jinja").render(
-        digest=digest,
+        data=data,
         manifest=manifest,
-        runs=runs,
+        runs=[*data.earlier, data.run],
         environment=environment,
-        outcome=answers.outcome(digest),
-        fastest=answers.fastest(digest),
-        faults=answers.faults(digest),
-        notices=[*notices(digest), *history.caveats(runs)],
+        outcome=conclusions.outcome(data),
+        fastest=conclusions.fastest(data),
+        faults=conclusions.faults(data),
+        caveats=caveats(data),
         topics=topics,
-        winners=timings.winners(digest),
-        changes=history.before_and_after(digest, runs),
-        cases=contents.cases(digest),
+        winners=timings.winners(data),
+        changes=history.before_and_after(data),
+        cases=contents.cases(data),
         sites=profiles.sites,
-        tally=verdicts.tally(digest),
-        skipped=verdicts.skipped(digest),
-        failures=failures(digest),
+        tally=verdicts.status_counts(data),
+        skipped=verdicts.skipped(data),
+        failures=failures(data),
         config=json.dumps(manifest.config, indent=2, ensure_ascii=False),
         exports=exports,
         link_figures=link_figures,
@@ -81,7 +74,7 @@ def render(
 
 
 def _as_text(value: object) -> object:
-    """Jinja2 escapes markup; this spells out what would be invisible, or could not be encoded."""
+    """Spell out characters that are invisible or cannot be encoded. Jinja2 escapes the markup."""
     return printable(value, lines=True) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

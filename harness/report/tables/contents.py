@@ -1,42 +1,35 @@
-"""All of a report's tables, in the order in which they are read."""
+"""Gather all of a report's tables in reading order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from ...store import Run
-from ..digest import Digest
+from ..data import ReportData
 from . import history, profiles, timings, verdicts
-from .model import Table
+from .model import TextTable
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """The tables of one case, or of the whole run if the title is empty."""
 
     title: str
-    tables: list[Table]
+    tables: list[TextTable]
 
 
-def sections(digest: Digest, runs: Sequence[Run]) -> list[Section]:
-    whole = [timings.winners(digest), verdicts.tally(digest), verdicts.skipped(digest)]
-    changed = Section("Before and after", history.before_and_after(digest, runs))
-    found = [Section("", _filled(whole)), changed, *cases(digest).values()]
+def sections(data: ReportData) -> list[Section]:
+    whole = [timings.winners(data), verdicts.status_counts(data), verdicts.skipped(data)]
+    changed = Section("Before and after", history.before_and_after(data))
+    found = [Section("", [table for table in whole if table.rows]), changed, *cases(data).values()]
     return [section for section in found if section.tables]
 
 
-def cases(digest: Digest) -> dict[str, Section]:
-    """By the case's id."""
+def cases(data: ReportData) -> dict[str, Section]:
+    """Return the section of each case that has any table, by the case's id."""
     found = {}
-    for ranking in digest.rankings:
+    for ranking in data.rankings:
         tables = [timings.times(ranking)]
         if ranking.baseline:
             tables += [timings.times(ranking, "update"), timings.times(ranking, "compute")]
-        tables += [timings.added(ranking), timings.floor(ranking)]
-        tables.append(profiles.counts("Profile", digest.profiles.get(ranking.case.id, [])))
-        if filled := _filled(tables):
-            found[ranking.case.id] = Section(digest.heading(ranking.case), filled)
+        tables += [timings.added(ranking), timings.memory_floor(ranking)]
+        tables.append(profiles.counts("Profile", data.profiles.get(ranking.case.id, [])))
+        if filled := [table for table in tables if table.rows]:
+            found[ranking.case.id] = Section(data.heading(ranking.case), filled)
     return found
-
-
-def _filled(tables: Sequence[Table]) -> list[Table]:
-    return [table for table in tables if table.rows]

@@ -1,14 +1,16 @@
-"""What each case's implementations cost."""
+"""Build the tables of times, speed-ups and winners."""
 
 from collections.abc import Iterable, Iterator
 
-from ...analysis.findings import shown
+from ...analysis.estimates import Estimate
+from ...analysis.findings import format_value
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ...analysis.series import Phase
+from ...store.verdict import SHARED_CAUSES
 from .. import units
-from ..digest import BLAMELESS, Digest
+from ..data import ReportData
 from ..wording import listed
-from .model import Cell, Table, claim_cell, ratio_cell, time_cell
+from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
 DAGGER_KEY = "† Fails other scenarios."
 
@@ -19,109 +21,102 @@ _LOOPS = {
 }
 
 
-def span(ranking: Ranking, phase: Phase) -> str:
-    """What a time in this phase is the time of."""
+def phase_label(ranking: Ranking, phase: Phase) -> str:
+    """Name the work that a time in `phase` covers, such as `one update()`."""
     if phase != "total":
         return "one step" if phase == "update" and is_loop(ranking) else f"one {phase}()"
-    updates = next((entry.timed.updates for entry in ranking.entries if entry.timed), None)
+    updates = next((entry.samples.updates for entry in ranking.entries if entry.samples), None)
     work = units.counted(updates, "step" if is_loop(ranking) else "update") if updates else "updates"
     return f"a round of {work} and compute()"
 
 
 def is_loop(ranking: Ranking) -> bool:
-    """Whether the updates were timed together with a model's work."""
+    """Return whether the updates were timed together with a model's work."""
     return any(entry.contender.role == "no-metric" for entry in ranking.entries)
 
 
 def timed_entries(ranking: Ranking, phase: Phase) -> list[Entry]:
-    """The fastest first, and the loops that were timed for scale last."""
+    """Return the ranked entries, the fastest first, and then the loops that were timed for scale."""
     loops = [entry for entry in ranking.entries if not entry.ranked and phase in entry.phases]
     return [*ranking.ranked(phase), *loops]
 
 
-def marked(entry: Entry) -> str:
+def row_label(entry: Entry) -> str:
+    """Return the contender's label, with a dagger if it fails a scenario."""
     return f"{entry.contender.label} †" if entry.scenario_failures else entry.contender.label
 
 
-def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> Table:
-    """Unless it is `explained`, the caller says once what the marks and the rows for scale mean."""
+def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> TextTable:
+    """Build a phase's table of times. If not `explained`, it has no notes on daggers and loops for scale."""
     rows = [_timed_row(ranking, entry, phase) for entry in timed_entries(ranking, phase)]
     if phase == "total":
         rows += [row for entry in ranking.entries if (row := _unranked_row(entry))]
     if not ranking.baseline:
-        return Table(
-            "Nothing is ranked", ("implementation", "outcome"), [row for row in rows if len(row) == 2]
-        )
+        remarks = [row for row in rows if len(row) == 2]
+        return TextTable("Nothing is ranked", ("implementation", "outcome"), remarks)
     columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
-    title = span(ranking, phase).replace("a round", "A round").replace("one", "One")
+    title = phase_label(ranking, phase).replace("a round", "A round").replace("one", "One")
     notes = list(_notes(ranking, phase))
     if explained and phase == "total":
-        notes += [*_daggers(ranking), *for_scale([ranking])]
+        notes += [*_daggers(ranking), *loop_notes([ranking])]
     elif explained and any(entry.scenario_failures for entry in ranking.ranked()):
         notes.append(DAGGER_KEY)
-    return Table(title, columns, rows, notes).without_empty_columns()
+    return TextTable(title, columns, rows, notes).without_empty_columns()
 
 
-def for_scale(rankings: Iterable[Ranking]) -> list[str]:
-    """A note on the rows that are no implementations, if there are any."""
-    loops = {
-        e.contender.label: e.contender.role for r in rankings for e in r.entries if e.timed and not e.ranked
-    }
+def loop_notes(rankings: Iterable[Ranking]) -> list[str]:
+    """Return a note that explains the rows that are not implementations, if there are any."""
+    unranked = (e.contender for ranking in rankings for e in ranking.entries if e.samples and not e.ranked)
+    loops = {contender.label: contender.role for contender in unranked}
     meanings = "; ".join(f"{label} is {_LOOPS[role]}" for label, role in loops.items())
     return [f"For scale: {meanings}."] if loops else []
 
 
-def by_added_share(ranking: Ranking) -> list[Entry]:
-    """Those that were timed against a loop without a metric, the lightest first."""
-    entries = ranking.ranked("update")
-    shares = [(share.value, entry) for entry in entries if (share := entry.phases["update"].added_share)]
-    return [entry for _, entry in sorted(shares, key=lambda pair: pair[0])]
+def by_added_share(ranking: Ranking) -> list[tuple[Entry, Estimate, Estimate]]:
+    """Return each entry with the share and the seconds that it adds to a loop's step, the least first."""
+    updates = [(entry, entry.phases["update"]) for entry in ranking.ranked("update")]
+    found = [(e, m.added_share, m.added_seconds) for e, m in updates if m.added_share and m.added_seconds]
+    return sorted(found, key=lambda item: item[1].value)
 
 
-def added(ranking: Ranking) -> Table:
+def added(ranking: Ranking) -> TextTable:
     rows = []
-    for entry in by_added_share(ranking):
-        seconds, share = entry.phases["update"].added_seconds, entry.phases["update"].added_share
-        if seconds and share:
-            time = units.duration_interval(seconds.value, *seconds.interval or ())
-            percent = units.percent_interval(share.value, *share.interval or ())
-            rows.append([Cell(marked(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
+    for entry, share, seconds in by_added_share(ranking):
+        time = units.duration_interval(seconds.value, *seconds.interval or ())
+        percent = units.percent_interval(share.value, *share.interval or ())
+        rows.append([Cell(row_label(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
     columns = ("implementation", "time a step [95%]", "share of a step [95%]")
-    return Table("What update() adds to the loop without a metric", columns, rows)
+    return TextTable("What update() adds to the loop without a metric", columns, rows)
 
 
-def floor(ranking: Ranking) -> Table:
-    rows = [
-        [Cell(marked(entry)), ratio_cell(ratio)]
-        for entry in ranking.ranked("update")
-        if (ratio := entry.phases["update"].over_plain_read)
-    ]
-    return Table("One update() against the memory floor", ("implementation", "over a plain read [95%]"), rows)
+def memory_floor(ranking: Ranking) -> TextTable:
+    ratios = [(entry, entry.phases["update"].over_plain_read) for entry in ranking.ranked("update")]
+    rows = [[Cell(row_label(entry)), ratio_cell(ratio)] for entry, ratio in ratios if ratio]
+    columns = ("implementation", "over a plain read [95%]")
+    return TextTable("One update() against the memory floor", columns, rows)
 
 
-def winners(digest: Digest) -> Table:
+def winners(data: ReportData) -> TextTable:
     rows = []
-    for ranking in digest.rankings:
-        case = Cell(digest.heading(ranking.case))
+    for ranking in data.rankings:
+        case = Cell(data.heading(ranking.case))
         if not (best := ranking.fastest.get("total")):
             rows.append([case, Cell("none is correct and timed", tone="bad")])
             continue
         first = ranking.ranked()[0]
         unsure = best.lead is not None and best.lead.interval is None
         ties = "unknown from one launch" if unsure else listed(best.ties)
-        median = time_cell(first.phases["total"].round.median)
-        rows.append(
-            [case, Cell(marked(first)), median, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)]
-        )
+        winner = [Cell(row_label(first)), time_cell(first.phases["total"].round.median)]
+        rows.append([case, *winner, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)])
     columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
-    rows = rows if any(ranking.fastest for ranking in digest.rankings) else []
-    return Table("The fastest correct implementation of each case", columns, rows).without_empty_columns()
+    rows = rows if any(ranking.fastest for ranking in data.rankings) else []
+    return TextTable("The fastest correct implementation of each case", columns, rows).without_empty_columns()
 
 
 def _timed_row(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
     call = entry.phases[phase].call
     mean = Cell(units.mean_and_std(call.mean, call.std), call.mean)
-    name = Cell(marked(entry), tone="" if entry.ranked else "quiet")
+    name = Cell(row_label(entry), tone="" if entry.ranked else "quiet")
     comparison = _comparison(ranking, entry, entry.phases[phase])
     return [name, mean, time_cell(call.median), Cell(str(call.n), call.n), *comparison]
 
@@ -135,13 +130,13 @@ def _comparison(ranking: Ranking, entry: Entry, measured: Measurement) -> list[C
 
 
 def _unranked_row(entry: Entry) -> list[Cell] | None:
-    """Skipped ones are left to the list of what was skipped."""
+    """Say why an implementation is not ranked. A skipped one gets no row: it has its own table."""
     if entry.ranked or entry.contender.role != "metric":
         return None
     name, verdict = Cell(entry.contender.label), entry.verdict
     if verdict is None:
         return [name, Cell("not reached", tone="quiet")]
-    if verdict.cause in BLAMELESS:
+    if verdict.cause in SHARED_CAUSES:
         return [name, Cell("not ranked: the case itself failed", tone="bad")]
     if verdict.failed:
         allowed = " (allowed)" if verdict.allowed else ""
@@ -173,7 +168,6 @@ def _padding(ranking: Ranking) -> Iterator[str]:
     if not verdict.padding_error:
         yield "The sampler's padding leaves the result unchanged here."
         return
-    yield (
-        f"The sampler's padding moves the result by {units.percent(verdict.padding_error)}: "
-        f"{shown(verdict.expected)} with the repeated rows, {shown(verdict.unpadded)} on the dataset."
-    )
+    repeated, true = format_value(verdict.expected), format_value(verdict.unpadded)
+    moved = f"The sampler's padding moves the result by {units.percent(verdict.padding_error)}"
+    yield f"{moved}: {repeated} with the repeated rows, {true} on the dataset."

@@ -1,7 +1,7 @@
-"""A sheet is one figure of up to six panels, in each of the formats."""
+"""Arrange up to six panels in a figure, and save it in each format."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -10,7 +10,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from .palette import MUTED, RULE
-from .panel import Frame, Panel
+from .panel import Panel, PanelLayout
 from .text_layout import FONT, SMALL
 
 MOST_PANELS = 6
@@ -21,7 +21,7 @@ _STYLE = {
     "font.family": [FONT],
     "font.size": SMALL,
     "text.parse_math": False,  # Names may hold dollar signs.
-    "text.hinting": "no_hinting",  # So that text is as wide in each format as it was measured.
+    "text.hinting": "no_hinting",  # This keeps text at its measured width in every format.
     "axes.edgecolor": MUTED,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -33,7 +33,7 @@ _STYLE = {
     "lines.linewidth": 1.1,
     "savefig.dpi": 200,
     "svg.fonttype": "none",
-    "svg.hashsalt": "metricbench",  # Else the ids within the file are random.
+    "svg.hashsalt": "metricbench",  # Otherwise the ids within the file are random.
     "pdf.fonttype": 42,  # Many publishers refuse Type 3.
     **{
         f"{axis}tick.{key}": value
@@ -50,8 +50,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where a panel lies on its sheet, in points from the top left."""
+class PanelBox:
+    """The position of a panel in its figure, in points from the top left."""
 
     description: str
     x: float
@@ -61,23 +61,23 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RenderedFigure:
+    """A finished figure: its SVG for the page, the positions of its panels, and its files."""
+
     stem: str
     """The path of its files within the report, without the suffix."""
     size: tuple[float, float]
-    places: list[Place]
+    boxes: list[PanelBox]
     svg: bytes
     files: dict[str, bytes]
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
-    """The caller's own settings neither reach the figures nor are changed. No pyplot, so no backend."""
-    with style.context(["default", _STYLE]):
-        yield
+def figure_style() -> AbstractContextManager[None]:
+    """Apply our matplotlib settings, and restore the caller's afterwards. No pyplot means no backend."""
+    return style.context(["default", _STYLE])
 
 
-def render(stem: str, figure: Figure, places: list[Place], formats: Collection[str]) -> Sheet:
+def render(stem: str, figure: Figure, boxes: list[PanelBox], formats: Collection[str]) -> RenderedFigure:
     contents = {}
     for suffix in dict.fromkeys(("svg", *formats)):
         buffer = BytesIO()
@@ -85,22 +85,23 @@ def render(stem: str, figure: Figure, places: list[Place], formats: Collection[s
         contents[suffix] = buffer.getvalue()
     across, down = figure.get_size_inches() * 72
     files = {f"{stem}.{suffix}": contents[suffix] for suffix in formats}
-    return Sheet(stem, (across, down), places, contents["svg"], files)
+    return RenderedFigure(stem, (across, down), boxes, contents["svg"], files)
 
 
-def compose(panels: Sequence[Panel]) -> tuple[Figure, list[Place]]:
+def compose(panels: Sequence[Panel]) -> tuple[Figure, list[PanelBox]]:
+    """Draw the panels on a new figure, in two columns if they fit, and return their positions."""
     width = max(panel.least_width for panel in panels)
     columns = min(len(panels), 2 if 2 * width <= _WIDEST_PAIR else 1)
-    lines = max(Frame(panel, width).heading_lines for panel in panels)
-    frames = [Frame(panel, width, lines) for panel in panels]
-    rows = [frames[start : start + columns] for start in range(0, len(frames), columns)]
-    heights = [max(frame.height for frame in row) for row in rows]
+    lines = max(PanelLayout(panel, width).heading_lines for panel in panels)
+    layouts = [PanelLayout(panel, width, lines) for panel in panels]
+    rows = [layouts[start : start + columns] for start in range(0, len(layouts), columns)]
+    heights = [max(layout.height for layout in row) for row in rows]
     figure = Figure((columns * width, sum(heights)))
-    places = []
+    boxes = []
     for number, row in enumerate(rows):
-        for column, frame in enumerate(row):
+        for column, layout in enumerate(row):
             x, y = column * width, sum(heights[:number])
-            frame.draw(figure, x, y)
-            description = f"{frame.panel.title}. {frame.panel.subtitle}"
-            places.append(Place(description, x * 72, y * 72, width * 72, frame.height * 72))
-    return figure, places
+            layout.draw(figure, x, y)
+            description = f"{layout.panel.title}. {layout.panel.subtitle}"
+            boxes.append(PanelBox(description, x * 72, y * 72, width * 72, layout.height * 72))
+    return figure, boxes

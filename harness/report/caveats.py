@@ -1,0 +1,111 @@
+"""List what a reader must know before trusting the numbers."""
+
+from collections.abc import Iterator
+from textwrap import shorten
+
+from ..analysis.comparability import differences
+from ..analysis.grouping import group_by
+from .data import ReportData
+from .tables.timings import is_loop
+from .units import counted
+from .wording import listed, ranks
+
+_PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
+_LONGEST_DIFFERENCE = 160
+
+
+def caveats(data: ReportData) -> list[str]:
+    sources = (_unfinished, _oversubscribed, _placement, _resets, _single_launch, _predicted, _missing_files)
+    found = [caveat for source in sources for caveat in source(data)]
+    return [*dict.fromkeys([*found, *data.run.manifest.notes]), *_run_differences(data)]
+
+
+def _run_differences(data: ReportData) -> Iterator[str]:
+    first, *later = *data.earlier, data.run
+    for number, run in enumerate(later, 2):
+        for change in differences(first.manifest, run.manifest):
+            yield f"Run {number} against run 1. {shorten(change.text, _LONGEST_DIFFERENCE, placeholder=' …')}"
+
+
+def _unfinished(data: ReportData) -> Iterator[str]:
+    manifest = data.run.manifest
+    if manifest.state == "finished":
+        return
+    reached = {ranking.case.id for ranking in data.rankings}
+    absent = [data.titles[case.id] for case in manifest.cases if case.id not in reached]
+    lacks = []
+    if absent:
+        examples = "; ".join(absent[:2]) + ("; …" if len(absent) > 2 else "")
+        lacks.append(f"{len(absent)} of {counted(len(manifest.cases), 'timed case')} ({examples})")
+    gaps = (any(e.contender.role == "metric" and not e.verdict for e in r.entries) for r in data.rankings)
+    if partial := sum(gaps):
+        lacks.append(f"some implementations in {counted(partial, 'case')}")
+    timed = {ranking.case.id for ranking in data.rankings if ranking.baseline}
+    if manifest.config.get("profile", {}).get("enabled", True) and (bare := timed - data.profiles.keys()):
+        lacks.append(f"the profiles of {counted(len(bare), 'case')}")
+    state = "was interrupted" if manifest.state == "interrupted" else "is still running, or was killed"
+    lacking = f" It lacks {listed(lacks)}." if lacks else ""
+    resume = " The same command with --resume goes on from here."
+    yield f"This run {state}.{lacking} Scenarios that it had not reached are missing.{resume}"
+
+
+def _oversubscribed(data: ReportData) -> Iterator[str]:
+    machine = data.run.manifest.environment
+    timed = [ranking.case for ranking in data.rankings if ranking.baseline]
+    for shared, cases in group_by(filter(data.oversubscription, timed), data.oversubscription).items():
+        sizes = ranks(case.world_size for case in cases)
+        unit, each = ("GPU", len(machine.gpus)) if shared.endswith("GPUs") else ("core", machine.cores)
+        yield (
+            f"{counted(len(cases), 'case')} had {shared} ({sizes} on {counted(each * machine.nodes, unit)}). "
+            "Those times include waiting for a turn, so they say nothing of scaling."
+        )
+
+
+def _placement(data: ReportData) -> Iterator[str]:
+    if any(
+        ranking.case.device == "cpu"
+        and is_loop(ranking)
+        and len({entry.contender.impl for entry in ranking.entries} & _PLACEMENTS) > 1
+        for ranking in data.rankings
+    ):
+        yield (
+            "These loops ran on a CPU, where state placement cannot matter: there is no device to wait for "
+            "or to copy from. Differences between placements here are the cost of their Python and tensor "
+            "operations, and say nothing of a GPU."
+        )
+
+
+def _resets(data: ReportData) -> Iterator[str]:
+    for ranking in data.rankings:
+        for label, pairs in group_by(ranking.lost_in_reset(), lambda pair: pair[0].contender.label).items():
+            others = (second.contender.label for _, second in pairs)
+            yield (
+                f"{label} does much of its work in reset(), which the times leave out. With that it is "
+                f"slower than {listed(others)} ({data.titles[ranking.case.id]})."
+            )
+
+
+def _single_launch(data: ReportData) -> Iterator[str]:
+    leads = (ranking.fastest["total"].lead for ranking in data.rankings if ranking.fastest)
+    if count := sum(lead is not None and lead.interval is None for lead in leads):
+        yield (
+            f"{counted(count, 'case')} had a single launch, which gives no interval and so no verdict. "
+            "Set timing.launches to 5 or more."
+        )
+
+
+def _predicted(data: ReportData) -> Iterator[str]:
+    if any(profile.host_syncs_basis == "predicted" for profile in data.run.records.profiles):
+        yield "Host synchronisations are predicted with a stand-in device, not measured on a GPU."
+
+
+def _missing_files(data: ReportData) -> Iterator[str]:
+    records = data.run.records
+    named = {
+        "trace": {trace for profile in records.profiles for trace in profile.traces},
+        "reproducer": {verdict.reproducer for verdict in records.verdicts if verdict.reproducer},
+    }
+    for kind, paths in named.items():
+        if missing := sum(data.file(path) is None for path in paths):
+            verb = "is" if missing == 1 else "are"
+            yield f"{missing} of {counted(len(paths), kind)} {verb} missing from the run's folder."
