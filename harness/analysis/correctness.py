@@ -7,7 +7,7 @@ from typing import Any
 from ..store import Run, Verdict
 from ..store.verdict import SHARED_CAUSES
 from .allowances import is_allowed
-from .judgement import Check, Outcome
+from .judgement import Check, CheckOutcome
 
 
 def compare(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
@@ -49,7 +49,7 @@ def _differs(old: Any, new: Any) -> bool:
     return bool(old != new)
 
 
-def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: Outcome) -> bool:
+def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: CheckOutcome) -> bool:
     if outcome in ("broken", "stopped"):
         # "torchmetrics/*" allows a library's known faults, but not an upgrade that adds one.
         patterns = [pattern for pattern in patterns if _names_the_metric(pattern)]
@@ -63,7 +63,7 @@ def _names_the_metric(pattern: str) -> bool:
     return len(names) == 2 and not any("*" in name for name in names)
 
 
-def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | None:
+def _change(old: Verdict | None, new: Verdict | None) -> tuple[CheckOutcome, str] | None:
     """Classify how a verdict changed, and give the detail. Return None if neither side ran it."""
     absence = ""
     if old and old.status == "skipped":
@@ -79,7 +79,7 @@ def _change(old: Verdict | None, new: Verdict | None) -> tuple[Outcome, str] | N
     if old and old.cause in SHARED_CAUSES and (not new.failed or new.cause in SHARED_CAUSES):
         return "inconclusive", f"the base could not run this case: {old.reason}"
     if new.failed:
-        outcome: Outcome = "new failure" if old is None else "known failure" if old.failed else "broken"
+        outcome: CheckOutcome = "new failure" if old is None else "known failure" if old.failed else "broken"
         return outcome, f"{new.status}: {new.reason}"
     if old is None:
         return "new", absence

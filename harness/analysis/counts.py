@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ..store import Profile, Run, SyncSite
-from .judgement import Check, Outcome
+from .judgement import Check, CheckOutcome
 
-_Change = tuple[str, Outcome, str]
+_Change = tuple[str, CheckOutcome, str]
 
 
 def compare(base: Run, new: Run) -> list[Check]:

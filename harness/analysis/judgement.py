@@ -8,7 +8,7 @@ from .estimates import Estimate
 from .series import Phase
 
 Rule = Literal["correctness", "counts", "time"]
-Outcome = Literal[
+CheckOutcome = Literal[
     "broken",
     "stopped",
     "new failure",
@@ -23,11 +23,11 @@ Outcome = Literal[
     "faster",
     "same",
 ]
-REGRESSIONS: tuple[Outcome, ...] = ("broken", "stopped", "new failure", "increased", "slower")
+REGRESSIONS: tuple[CheckOutcome, ...] = ("broken", "stopped", "new failure", "increased", "slower")
 
 
 @dataclass(frozen=True)
-class Timing:
+class TimeComparison:
     """The measurements behind a check of time."""
 
     phase: Phase
@@ -54,9 +54,9 @@ class Check:
     """A timed case's id, or a scenario with its world size."""
     what: str
     """The phase or the count; empty for correctness."""
-    outcome: Outcome
+    outcome: CheckOutcome
     detail: str = ""
-    timing: Timing | None = None
+    timing: TimeComparison | None = None
 
 
 @dataclass(frozen=True)
@@ -86,5 +86,5 @@ class Judgement:
         return not self.problems and not self.failures
 
     @property
-    def tally(self) -> Counter[Outcome]:
+    def tally(self) -> Counter[CheckOutcome]:
         return Counter(check.outcome for check in self.checks)

@@ -12,7 +12,7 @@ from ..store import Case, Contender, Run
 from .comparability import why_incomparable
 from .estimates import ALPHA, Estimate, Mean
 from .history import LIBRARIES, common_anchor, over_anchor
-from .judgement import Check, Outcome, Timing
+from .judgement import Check, CheckOutcome, TimeComparison
 from .ranking import Entry, Ranking, rank
 from .series import Phase, log_ratios
 
@@ -43,7 +43,7 @@ class DecisionRule:
     bias: float = 0.0
     """A difference that more launches would not average out."""
 
-    def judge(self, change: Mean, threshold: float) -> Outcome:
+    def judge(self, change: Mean, threshold: float) -> CheckOutcome:
         """Classify `change`, which is the logarithm of the new time divided by the base's."""
         limit = math.log1p(threshold)
         if abs(change.value) > max(limit, self._margin(change)):
@@ -52,7 +52,7 @@ class DecisionRule:
             return "same"
         return "inconclusive"
 
-    def ratio(self, change: Mean, outcome: Outcome) -> Estimate:
+    def ratio(self, change: Mean, outcome: CheckOutcome) -> Estimate:
         """Return the ratio of the times, with the interval on which `outcome` rests."""
         margin = self._margin_for_same(change) if outcome == "same" else self._margin(change)
         return change.within(margin).exp()
@@ -188,7 +188,7 @@ def _judged(
         threshold = max(threshold, floor / was)
     detectable = rule.detectable(change, threshold)
     outcome = rule.judge(change, threshold)
-    timing = Timing(phase, rule.ratio(change, outcome), launches, threshold, detectable, was, now)
+    timing = TimeComparison(phase, rule.ratio(change, outcome), launches, threshold, detectable, was, now)
     return Check("time", case.metric.label, new.contender.label, case.id, phase, outcome, timing=timing)
 
 

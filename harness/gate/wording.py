@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
-from ..analysis.judgement import Check, Judgement, Outcome, Timing
+from ..analysis.judgement import Check, CheckOutcome, Judgement, TimeComparison
 from ..report import units
 from ..store import Run
 
 TIME_COLUMNS = ("Verdict", "Implementation", "Case", "Phase", "Base", "New", "New / base", "Launches")
 
-_ORDER = get_args(Outcome)
+_ORDER = get_args(CheckOutcome)
 _PLACES_SHOWN = 3
 
 
@@ -109,5 +109,5 @@ def _worst_first(checks: Iterable[Check]) -> list[Check]:
     return sorted(checks, key=lambda check: _ORDER.index(check.outcome))
 
 
-def _ratio(timing: Timing) -> str:
+def _ratio(timing: TimeComparison) -> str:
     return units.ratio(timing.ratio.value, *(timing.ratio.interval or ()))

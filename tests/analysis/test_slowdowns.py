@@ -6,7 +6,7 @@ import pytest
 
 from metricbench.analysis import slowdowns
 from metricbench.analysis.estimates import Estimate, Mean
-from metricbench.analysis.judgement import Check, Timing
+from metricbench.analysis.judgement import Check, TimeComparison
 from metricbench.analysis.series import log_ratios
 from metricbench.analysis.slowdowns import LOOKS, DecisionRule, launches_at
 from tests.analysis.runs import simulate, steady, timed_run
@@ -94,7 +94,7 @@ def test_further_launches_settle_a_timing_through_drift_outliers_and_launch_effe
 
 
 def test_an_implementation_that_is_slower_in_one_case_gets_no_more_launches_in_another():
-    timing = Timing("update", Estimate(1.1, None), 5, 0.05, None, 1.0, 1.1)
+    timing = TimeComparison("update", Estimate(1.1, None), 5, 0.05, None, 1.0, 1.1)
     found = [("a", "mine", "slower"), ("b", "mine", "inconclusive"), ("b", "other", "inconclusive")]
     checks = [Check("time", "mse", name, case, "update", end, timing=timing) for case, name, end in found]
     assert slowdowns.undecided(checks) == {("b", "other")}

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from metricbench import Context
+from metricbench.inputs import input_kind
 from metricbench.workloads.fixed import metric_only
 from metricbench.workloads.shards import shard
 from tests.records import make_case
@@ -15,7 +16,9 @@ def on(rank, world_size=2):
 
 def test_synthetic_rows_follow_the_seed_and_differ_between_ranks():
     def scores(seed, rank):
-        return metric_only(make_case(seed=seed, dtype="bfloat16"), "classification", on(rank)).pool[0][0]
+        return metric_only(
+            make_case(seed=seed, dtype="bfloat16"), input_kind("classification"), on(rank)
+        ).pool[0][0]
 
     assert (scores(0, 0).shape, scores(0, 0).dtype) == ((64, 10), torch.bfloat16)
     assert torch.equal(scores(0, 0), scores(0, 0))
@@ -25,7 +28,9 @@ def test_synthetic_rows_follow_the_seed_and_differ_between_ranks():
 
 @pytest.mark.parametrize(("distinct", "visited"), [(1, [0] * 5), (3, [0, 1, 2, 0, 1]), (8, [0, 1, 2, 3, 4])])
 def test_a_pass_cycles_through_the_pool(distinct, visited):
-    workload = metric_only(make_case(batches=5, distinct_batches=distinct), "classification", on(0))
+    workload = metric_only(
+        make_case(batches=5, distinct_batches=distinct), input_kind("classification"), on(0)
+    )
     addresses = [batch[0].data_ptr() for batch in workload.pool]
     assert len(set(addresses)) == distinct
     assert [addresses.index(batch[0].data_ptr()) for batch in workload.stream()] == visited
