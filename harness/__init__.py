@@ -12,8 +12,8 @@ from . import compat as compat
 if TYPE_CHECKING:
     from .api import run, verify
     from .errors import UsageError
-    from .impls.state import State
-    from .impls.stateful import StatefulMetric
+    from .impls.state.declaration import State
+    from .impls.state.metric import StatefulMetric
     from .plugins.building import create
     from .plugins.contract import Context, Unsupported
     from .plugins.registry import implementation, metric, workload
@@ -39,7 +39,7 @@ _HOMES = {
     "Context": ".plugins.contract",
     "Run": ".store",
     "State": ".impls.state",
-    "StatefulMetric": ".impls.stateful",
+    "StatefulMetric": ".impls.state.metric",
     "Unsupported": ".plugins.contract",
     "UsageError": ".errors",
     "create": ".plugins.building",

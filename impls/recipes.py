@@ -4,22 +4,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from . import statistics as stats
+from . import metrics as stats
 from .formulas import classification, other, ranking, regression
-from .merged import Merged
+from .state.merged import MergedState
 
 
 class Recipe(NamedTuple):
     statistic: stats.Statistic
-    formula: Callable[[Merged], Any]
+    formula: Callable[[MergedState], Any]
 
 
-def _of(statistic: Callable[..., stats.Statistic], formula: Callable[[Merged], Any]) -> Callable[..., Recipe]:
+def _of(
+    statistic: Callable[..., stats.Statistic], formula: Callable[[MergedState], Any]
+) -> Callable[..., Recipe]:
     """For a metric whose parameters are all its statistic's."""
     return lambda **params: Recipe(statistic(**params), formula)
 
 
-def _errors(term: str, formula: Callable[[Merged], Any]) -> Callable[..., Recipe]:
+def _errors(term: str, formula: Callable[[MergedState], Any]) -> Callable[..., Recipe]:
     return _of(partial(stats.ErrorSum, term), formula)
 
 

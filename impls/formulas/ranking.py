@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..merged import Merged
+from ..state.merged import MergedState
 
 
-def roc_auc(state: Merged) -> Tensor:
+def roc_auc(state: MergedState) -> Tensor:
     positives, negatives = _sorted_classes(state)
     beaten = _search(negatives, positives, "left").sum()
     beaten_or_tied = _search(negatives, positives, "right").sum()
@@ -21,7 +21,7 @@ def roc_auc(state: Merged) -> Tensor:
     return _unless_unordered(area, positives, negatives)
 
 
-def average_precision(state: Merged) -> Tensor:
+def average_precision(state: MergedState) -> Tensor:
     positives, negatives = _sorted_classes(state)
     found = (len(positives) - _search(positives, positives, "left")).double()
     false_alarms = len(negatives) - _search(negatives, positives, "left")
@@ -29,7 +29,7 @@ def average_precision(state: Merged) -> Tensor:
     return _unless_unordered(mean, positives, negatives)
 
 
-def _sorted_classes(state: Merged) -> tuple[Tensor, Tensor]:
+def _sorted_classes(state: MergedState) -> tuple[Tensor, Tensor]:
     scores, positive = state["scores"], state["positive"]
     if scores.dtype != torch.float64:
         scores = scores.float()

@@ -4,26 +4,26 @@ import math
 
 from torch import Tensor
 
-from ..merged import Merged
+from ..state.merged import MergedState
 
 
-def error_sum(state: Merged) -> Tensor:
+def error_sum(state: MergedState) -> Tensor:
     return state["total"]
 
 
-def error_mean(state: Merged) -> Tensor:
+def error_mean(state: MergedState) -> Tensor:
     return state.scalar(state.numbers["total"] / state.numbers["rows"])
 
 
-def root_error_mean(state: Merged) -> Tensor:
+def root_error_mean(state: MergedState) -> Tensor:
     return error_mean(state).sqrt()
 
 
-def largest_error(state: Merged) -> Tensor:
+def largest_error(state: MergedState) -> Tensor:
     return state["largest"]
 
 
-def r2(state: Merged) -> Tensor:
+def r2(state: MergedState) -> Tensor:
     residual, spread = state.numbers["squared_error"], state["moments"].tolist()[2]
     if state.numbers["rows"] < 2 or math.isnan(residual):
         return state.scalar(math.nan)
@@ -31,13 +31,13 @@ def r2(state: Merged) -> Tensor:
     return state.scalar(1 - residual / spread if spread else float(residual == 0))
 
 
-def pearson(state: Merged) -> Tensor:
+def pearson(state: MergedState) -> Tensor:
     preds, target, product = state["moments"].tolist()[3:]
     spread = math.sqrt(preds) * math.sqrt(target)
     return state.scalar(product / spread if spread else math.nan).clamp_(-1, 1)
 
 
-def gmrae(state: Merged) -> Tensor:
+def gmrae(state: MergedState) -> Tensor:
     target = state["target"].double()
     # Measured from a value of the data, constant targets have deviations of exactly zero.
     shifted = target - target[0]

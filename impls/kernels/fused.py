@@ -7,8 +7,8 @@ from torch import Tensor
 
 import metricbench as mb
 
-from ..accumulator import Accumulator
-from .batch import FLOATS, TYPES, Batch
+from ..placements.base import Accumulator
+from .structs import FLOATS, TYPES, BatchStruct
 from .table import kernel_of
 
 MAX_CLASSES = 2**30
@@ -44,12 +44,12 @@ class FusedMetric(Accumulator):
         own = [self.state.views[name] for name in self.kernel.states]
         return (self.state.views["rows"], self.state.views.get("bad_labels"), *own, *[None] * (3 - len(own)))
 
-    def _blank_batch(self) -> Batch:
+    def _blank_batch(self) -> BatchStruct:
         """A batch with everything but the inputs."""
         classes = getattr(self.statistic, "num_classes", 0)
         k = min(getattr(self.statistic, "k", 1), classes)
         rows, bad, *own = (None if state is None else state.data_ptr() for state in self._states())
-        return Batch(classes=classes, k=k, rows_seen=rows, bad_labels=bad, state=tuple(own))
+        return BatchStruct(classes=classes, k=k, rows_seen=rows, bad_labels=bad, state=tuple(own))
 
     def _prepare(self, inputs: tuple[Any, ...]) -> list[Tensor]:
         """The inputs as tensors that the kernels can read. Raises `UsageError`."""

@@ -11,15 +11,15 @@ from torch import Tensor
 import metricbench as mb
 
 from . import driver, plans
-from .batch import TYPES, Batch, Column, Launch
 from .fused import FusedMetric
+from .structs import TYPES, BatchStruct, ColumnStruct, LaunchStruct
 from .table import Family, Kernel
 
 MAX_LAYOUTS = 1024
 
 
 class GpuMetric(FusedMetric):
-    _bound: "Launcher"
+    _bound: "LaunchCache"
 
     def __init__(self, ctx: mb.Context, metric: str) -> None:
         if ctx.device == torch.device("cuda") and torch.cuda.is_available():
@@ -52,7 +52,7 @@ class GpuMetric(FusedMetric):
 
     def _bind(self) -> None:
         counters = sum(self.state[name].numel() for name in self.kernel.states)
-        self._bound = Launcher(self.kernel, self._blank_batch(), counters, self.ctx.device)
+        self._bound = LaunchCache(self.kernel, self._blank_batch(), counters, self.ctx.device)
 
 
 def _layout(tensor: Tensor, address: int) -> tuple[object, ...]:
@@ -72,7 +72,7 @@ class ReadyLaunch:
     """A launch with everything but the inputs' addresses. The driver copies the argument, so it is reused."""
 
     def __init__(
-        self, gpu: driver.Gpu, function: Any, blocks: int, shared_bytes: int, argument: Launch
+        self, gpu: driver.Gpu, function: Any, blocks: int, shared_bytes: int, argument: LaunchStruct
     ) -> None:
         self._first, self._second = argument.batch.first, argument.batch.second
         self._argument, self._pointer = argument, c_void_p(addressof(argument))
@@ -83,10 +83,10 @@ class ReadyLaunch:
         self._launch(*self._settings)
 
 
-class Launcher:
+class LaunchCache:
     """Turns layouts of inputs into launches of one kernel on one metric's states."""
 
-    def __init__(self, kernel: Kernel, blank: Batch, counters: int, device: torch.device) -> None:
+    def __init__(self, kernel: Kernel, blank: BatchStruct, counters: int, device: torch.device) -> None:
         self.known: dict[object, ReadyLaunch] = {}
         self._kernel, self._blank, self._counters = kernel, blank, counters
         self._gpu = driver.find_gpu(device)
@@ -109,16 +109,16 @@ class Launcher:
             histogram = plans.histogram_bytes(self._counters, len(first), blocks)
             blocks = self._blocks(plan, histogram)
 
-        argument = Launch(
+        argument = LaunchStruct(
             self._blank, plan.lanes, histogram, self.partials.data_ptr(), self.ticket.data_ptr()
         )
         batch = argument.batch
         batch.first, batch.second = (
-            Column(None, TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
+            ColumnStruct(None, TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
         )
         batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
         return ReadyLaunch(self._gpu, function, blocks, histogram + plan.shared_bytes, argument)
 
-    def _blocks(self, plan: plans.Plan, histogram_bytes: int) -> int:
+    def _blocks(self, plan: plans.LaunchPlan, histogram_bytes: int) -> int:
         resident = self._gpu.resident_blocks(self._functions[plan.entry], histogram_bytes + plan.shared_bytes)
         return min(plan.blocks, max(1, resident // plan.strips) * plan.strips)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .batch import FLOATS
+from .structs import FLOATS
 from .table import Family, Kernel
 
 # As in cu/device.cuh.
@@ -29,7 +29,7 @@ _PACKED_PAIRS = [
 ]
 
 
-class Plan(NamedTuple):
+class LaunchPlan(NamedTuple):
     entry: str
     blocks: int
     """As many as have work. Fewer may be launched, in any multiple of `strips`."""
@@ -67,7 +67,7 @@ def declarations(chosen: Sequence[str]) -> str:
     return "".join(f"KERNEL({symbol(entry)}, {entry})\n" for entry in chosen)
 
 
-def plan(kernel: Kernel, tensors: Sequence[Tensor]) -> Plan:
+def plan(kernel: Kernel, tensors: Sequence[Tensor]) -> LaunchPlan:
     """For prepared inputs of a row or more. Of their addresses, only the alignment matters."""
     if kernel.family is Family.PAIRS:
         return _plan_pairs(kernel.name, *tensors)
@@ -84,21 +84,23 @@ def histogram_bytes(counters: int, rows: int, blocks: int) -> int:
     return size if size <= HISTOGRAM_BYTES and counters // 8 <= rows_each < 2**28 else 0
 
 
-def _plan_pairs(name: str, first: Tensor, second: Tensor) -> Plan:
+def _plan_pairs(name: str, first: Tensor, second: Tensor) -> LaunchPlan:
     shared_bytes = 8 * (WARPS * MAX_SUMS + 1)
     if (first.dtype, second.dtype) in _PACKED_PAIRS and _packs(first) and _packs(second):
         entry = f"sum_packed_pairs<{name}, {FLOATS[first.dtype]}, {FLOATS[second.dtype]}>"
-        return Plan(entry, _divide_up(len(first) * first.itemsize, 4 * THREADS * PACK_BYTES), shared_bytes)
-    return Plan(f"sum_any_pairs<{name}>", _divide_up(len(first), 4 * THREADS), shared_bytes)
+        return LaunchPlan(
+            entry, _divide_up(len(first) * first.itemsize, 4 * THREADS * PACK_BYTES), shared_bytes
+        )
+    return LaunchPlan(f"sum_any_pairs<{name}>", _divide_up(len(first), 4 * THREADS), shared_bytes)
 
 
-def _plan_classes(name: str, scores: Tensor) -> Plan:
+def _plan_classes(name: str, scores: Tensor) -> LaunchPlan:
     if scores.ndim == 1:
-        return Plan(f"count_labels<{name}>", _divide_up(len(scores), 2 * THREADS))
+        return LaunchPlan(f"count_labels<{name}>", _divide_up(len(scores), 2 * THREADS))
     rows, classes = scores.shape
     row_bytes, arguments = classes * scores.itemsize, f"<{name}, {FLOATS[scores.dtype]}>"
     if row_bytes <= SHORT_ROW_BYTES and _packs(scores) and scores.stride(0) == classes:
-        return Plan(f"count_short_rows{arguments}", _divide_up(rows, THREADS), THREADS * row_bytes)
+        return LaunchPlan(f"count_short_rows{arguments}", _divide_up(rows, THREADS), THREADS * row_bytes)
     if scores.stride(0) == 1:
         lanes = 2  # Transposed: neighbours in memory are in neighbouring rows.
     elif row_bytes >= LONG_ROW_BYTES:
@@ -106,10 +108,10 @@ def _plan_classes(name: str, scores: Tensor) -> Plan:
     else:
         # As many as still have four packs each to load at once.
         lanes = min(WARP, 1 << max(1, (row_bytes // (4 * PACK_BYTES)).bit_length() - 1))
-    return Plan(f"count_rows{arguments}", _divide_up(rows, THREADS // lanes), 16 * WARPS, lanes)
+    return LaunchPlan(f"count_rows{arguments}", _divide_up(rows, THREADS // lanes), 16 * WARPS, lanes)
 
 
-def _plan_probabilities(probabilities: Tensor) -> Plan:
+def _plan_probabilities(probabilities: Tensor) -> LaunchPlan:
     rows, classes = probabilities.shape
     pack = PACK_BYTES // probabilities.itemsize
     if not _packs(probabilities) or classes % pack or probabilities.stride(0) % pack:
@@ -119,7 +121,7 @@ def _plan_probabilities(probabilities: Tensor) -> Plan:
     # Each block ends with an atomic addition a class, so a thread takes several rows.
     blocks = strips * _divide_up(rows, 8 * (THREADS // lanes))
     entry = f"sum_probabilities<{FLOATS[probabilities.dtype]}, {pack}>"
-    return Plan(entry, blocks, 8 * (WARPS + THREADS * pack), lanes, strips)
+    return LaunchPlan(entry, blocks, 8 * (WARPS + THREADS * pack), lanes, strips)
 
 
 def _packs(tensor: Tensor) -> bool:

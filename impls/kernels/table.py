@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .. import statistics as stats
+from .. import metrics as stats
 
 
 class Family(Enum):

@@ -4,7 +4,7 @@ from typing import Any
 
 import metricbench as mb
 
-from .names import ignite, ignite_device
+from .variants import ignite, ignite_device
 
 
 @ignite("accuracy")

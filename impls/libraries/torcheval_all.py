@@ -4,7 +4,7 @@ from typing import Any
 
 import metricbench as mb
 
-from .names import torcheval
+from .variants import torcheval
 
 
 @torcheval("accuracy")

@@ -4,7 +4,7 @@ from typing import Any
 
 import metricbench as mb
 
-from .names import torchmetrics, torchmetrics_novalidate
+from .variants import torchmetrics, torchmetrics_novalidate
 
 
 @torchmetrics("accuracy")

@@ -4,7 +4,7 @@ from typing import Any
 
 import metricbench as mb
 
-from .names import torchmetrics
+from .variants import torchmetrics
 
 
 @torchmetrics("mse")

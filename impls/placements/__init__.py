@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from metricbench import Context
 
-from ..stateful import StatefulMetric
+from ..state.metric import StatefulMetric
 from .python import PythonMetric
-from .tensors import TensorMetric
+from .tensor import TensorMetric
 
 __all__ = ["PythonMetric", "TensorMetric", "place"]
 

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from metricbench import Context
 
-from ..accumulator import Accumulator
-from ..statistics import Extremes
-from .cells import Cell, Counts, Largest, Merging, Rows, Sum, Sums
+from ..metrics import Extremes
+from .base import Accumulator
+from .python_states import CountDict, MergedVector, PythonState, RowList, ScalarMax, ScalarSum, VectorSum
 
 
 class PythonMetric(Accumulator):
@@ -22,43 +22,43 @@ class PythonMetric(Accumulator):
     def reset(self) -> None:
         super().reset()
         self._rows = 0
-        self._cells = [self._cell(name) for name in self.statistic.measured]
+        self._python_states = [self._python_state(name) for name in self.statistic.measured]
 
     def update(self, *inputs: Any, **named: Any) -> None:
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
         rows = inputs[0].shape[0]
         if not rows:
             return
-        pairs = list(zip(self._cells, self.statistic.measure(*inputs), strict=True))
+        pairs = list(zip(self._python_states, self.statistic.measure(*inputs), strict=True))
         if self._extremes:
             _keep_extremes(self._extremes, pairs)
         else:
-            for cell, increment in pairs:
-                cell.add(increment)
+            for held, increment in pairs:
+                held.add(increment)
         self._rows += rows
 
     def _publish(self) -> None:
         self.state.views["rows"].fill_(self._rows)
-        for cell in self._cells:
-            cell.publish()
+        for held in self._python_states:
+            held.publish()
 
-    def _cell(self, name: str) -> Cell:
+    def _python_state(self, name: str) -> PythonState:
         if name not in self.state.views:
-            return Rows(self.state.storage.piles[name])
+            return RowList(self.state.storage.ragged[name])
         view, reduce = self.state.views[name], self.statistic.states[name].reduce
-        if name in self.statistic.tallied:
-            return Counts(view)
+        if name in self.statistic.sparse:
+            return CountDict(view)
         if callable(reduce):
-            return Merging(view, reduce)
-        return {("sum", 0): Sum, ("max", 0): Largest, ("sum", 1): Sums}[reduce, view.ndim](view)
+            return MergedVector(view, reduce)
+        return {("sum", 0): ScalarSum, ("max", 0): ScalarMax, ("sum", 1): VectorSum}[reduce, view.ndim](view)
 
 
 def _keep_extremes(extremes: Extremes, pairs: list[tuple[Any, Tensor]]) -> None:
     # All are checked before any is changed, so that a refused batch leaves the columns in step.
-    for cell, increment in pairs:
-        cell.check(increment)
-    for cell, increment in pairs:
-        cell.add(increment)
+    for held, increment in pairs:
+        held.check(increment)
+    for held, increment in pairs:
+        held.add(increment)
     kept = extremes.select(pairs[0][0].tensor()).tolist()
-    for cell, _ in pairs:
-        cell.keep(kept)
+    for held, _ in pairs:
+        held.keep(kept)

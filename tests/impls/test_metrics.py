@@ -117,7 +117,7 @@ def test_a_subgroup_merges_its_members_alone(launcher):
 def test_extreme_examples_take_no_more_memory_than_k_rows(placement):
     metric = feed(build("worst_examples", placement, k=3), draw("worst_examples", 200), range(0, 201, 20))
     metric.compute()
-    chunks = [chunk for pile in metric.state.storage.piles.values() for chunk in pile.chunks]
+    chunks = [chunk for ragged in metric.state.storage.ragged.values() for chunk in ragged.chunks]
     assert sum(chunk.untyped_storage().nbytes() for chunk in chunks) == 3 * 4 * (1 + 64 + 64)
 
 

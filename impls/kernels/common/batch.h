@@ -14,7 +14,7 @@
 
 using Index = long long;
 
-// In the order of TYPES in batch.py. A bool is read as a byte.
+// In the order of TYPES in structs.py. A bool is read as a byte.
 enum Type : Index { kFloat32, kFloat16, kBFloat16, kFloat64, kInt64, kInt32, kInt16, kInt8, kUInt8 };
 
 INLINE bool is_float(Type type) { return type <= kFloat64; }
@@ -33,7 +33,7 @@ struct Column {
   Index stride;  // from one row to the next, in elements
 };
 
-// batch.py packs this, so every field is 8 bytes wide.
+// structs.py packs this, so every field is 8 bytes wide.
 struct Batch {
   Column first, second;
   Index rows;

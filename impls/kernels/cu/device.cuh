@@ -6,7 +6,7 @@ constexpr int kThreads = 256, kWarp = 32, kWarps = kThreads / kWarp;
 constexpr int kPackBytes = 16;  // the widest load
 constexpr unsigned kWholeWarp = 0xffffffff;
 
-// batch.py packs this, so every field is 8 bytes wide.
+// structs.py packs this, so every field is 8 bytes wide.
 struct Launch {
   Batch batch;
   Index lanes;            // threads that share a row

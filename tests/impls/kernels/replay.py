@@ -8,9 +8,9 @@ import tempfile
 import torch
 
 from metricbench.impls.kernels import driver, plans
-from metricbench.impls.kernels.batch import TYPES, Batch, Column, Launch
 from metricbench.impls.kernels.cpu import CpuMetric
 from metricbench.impls.kernels.gpu import GpuMetric
+from metricbench.impls.kernels.structs import TYPES, BatchStruct, ColumnStruct, LaunchStruct
 
 SIZES = {code: dtype.itemsize for dtype, code in TYPES.items()}
 
@@ -56,13 +56,16 @@ class Program:
 
 def regions_of(batch, metric):
     width = (batch.classes - 1) * batch.class_stride if batch.has_scores else 0
-    regions = {Batch.first.offset: _extent(batch.first, batch.rows, width), Batch.rows_seen.offset: 8}
+    regions = {
+        BatchStruct.first.offset: _extent(batch.first, batch.rows, width),
+        BatchStruct.rows_seen.offset: 8,
+    }
     if len(metric.statistic.columns) == 2:
-        regions[Batch.second.offset] = _extent(batch.second, batch.rows, 0)
+        regions[BatchStruct.second.offset] = _extent(batch.second, batch.rows, 0)
     if batch.bad_labels:
-        regions[Batch.bad_labels.offset] = 8
+        regions[BatchStruct.bad_labels.offset] = 8
     for place, name in enumerate(metric.kernel.states):
-        regions[Batch.state.offset + 8 * place] = metric.state[name].nbytes
+        regions[BatchStruct.state.offset + 8 * place] = metric.state[name].nbytes
     return regions
 
 
@@ -83,7 +86,7 @@ class ReplayedCpuMetric(CpuMetric):
         first, batch = tensors[0], self._blank_batch()
         if len(first):
             batch.first, batch.second = (
-                Column(one.data_ptr(), TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
+                ColumnStruct(one.data_ptr(), TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
             )
             batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
             self.program.run(self.kernel.name, torch.get_num_threads(), 0, batch, regions_of(batch, self))
@@ -104,10 +107,10 @@ class EmulatedGpu:
         return 3
 
     def launch(self, function, blocks, shared_bytes, parameters):
-        launch = Launch.from_address(ctypes.c_void_p.from_address(parameters).value)
-        regions = regions_of(launch.batch, self.metric) | {Launch.ticket.offset: 4}
+        launch = LaunchStruct.from_address(ctypes.c_void_p.from_address(parameters).value)
+        regions = regions_of(launch.batch, self.metric) | {LaunchStruct.ticket.offset: 4}
         if launch.partials:
-            regions[Launch.partials.offset] = self.metric._bound.partials.nbytes
+            regions[LaunchStruct.partials.offset] = self.metric._bound.partials.nbytes
         self.launched.append(function)
         self.program.run(plans.symbol(function), blocks, shared_bytes, launch, regions)
 

@@ -12,7 +12,7 @@ from torch import tensor
 import metricbench as mb
 from metricbench.impls.names import SYNCS
 from metricbench.impls.placements import place
-from metricbench.impls.sync.channel import Channel
+from metricbench.impls.state.sync.communicator import Communicator
 from metricbench.plugins import building
 from metricbench.profiling.fake_cuda import DEVICE, fake_cuda
 from tests.impls.shards import CPU, build, draw, feed, mismatch
@@ -262,13 +262,13 @@ def test_a_backend_for_gpus_alone_is_sent_nothing_from_the_host(three, sync, pla
 
 
 def use_each_collective(rank):
-    channel = Channel(building.context(rank.device, {}))
+    comm = Communicator(building.context(rank.device, {}))
     for device in (CPU, rank.device):
         sent = tensor([1.5, torch.nan], device=device)
-        results = [channel.all_gather(sent)[0], *(channel.all_reduce(sent, op) for op in ("mean", "max"))]
+        results = [comm.all_gather(sent)[0], *(comm.all_reduce(sent, op) for op in ("mean", "max"))]
         torch.testing.assert_close(results, [sent] * 3, equal_nan=True)
-        assert channel.gather(sent.view(torch.uint8)).shape == (1, 8)
-    return rank.backend, channel.broadcast(b"value")
+        assert comm.gather(sent.view(torch.uint8)).shape == (1, 8)
+    return rank.backend, comm.broadcast(b"value")
 
 
 @pytest.mark.gpu

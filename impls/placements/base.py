@@ -6,9 +6,9 @@ import torch
 
 from metricbench import Context, UsageError
 
-from .merged import Merged
-from .recipes import RECIPES
-from .stateful import StatefulMetric
+from ..recipes import RECIPES
+from ..state.merged import MergedState
+from ..state.metric import StatefulMetric
 
 
 class Accumulator(StatefulMetric):
@@ -19,7 +19,7 @@ class Accumulator(StatefulMetric):
         self.statistic, self._formula = RECIPES[metric](**ctx.params)
         super().__init__(ctx, self.statistic.states, device=device)
 
-    def finish(self, state: Merged) -> Any:
+    def finish(self, state: MergedState) -> Any:
         # Judged on the merged counts, so that every rank raises or none does.
         if bad := state.numbers.get("bad_labels"):
             raise UsageError(

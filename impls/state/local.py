@@ -10,11 +10,11 @@ from torch import Tensor
 
 from metricbench import UsageError
 
-from .state import ELEMENTWISE, Merge, State, as_tensor
-from .storage import Block, Pile, Storage, concatenate
+from .declaration import ELEMENTWISE, Merge, State, as_tensor
+from .storage import Block, RaggedState, Storage, concatenate
 
 
-class Ledger(Mapping[str, Tensor]):
+class LocalState(Mapping[str, Tensor]):
     """Whatever goes in is copied, so no caller's tensor or autograd graph is ever kept."""
 
     def __init__(self, states: Mapping[str, State], device: torch.device) -> None:
@@ -27,8 +27,10 @@ class Ledger(Mapping[str, Tensor]):
             blocks = _allocate(states, self.device)
             self._initial = [block.data.clone() if block.data.any() else None for block in blocks]
             self.views = {name: view for block in blocks for name, view in block.views().items()}
-        piles = {name: Pile(name, one, self.device) for name, one in states.items() if one.initial is None}
-        self.storage = Storage(blocks, piles)
+        ragged = {
+            name: RaggedState(name, one, self.device) for name, one in states.items() if one.initial is None
+        }
+        self.storage = Storage(blocks, ragged)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.states)
@@ -38,14 +40,14 @@ class Ledger(Mapping[str, Tensor]):
 
     def __getitem__(self, name: str) -> Tensor:
         # In-place arithmetic with a tensor that requires grad hangs its graph on this short-lived alias.
-        return self.views[name].detach() if name in self.views else self.storage.piles[name].joined()
+        return self.views[name].detach() if name in self.views else self.storage.ragged[name].joined()
 
     def __setitem__(self, name: str, value: Any) -> None:
-        tensor = self._admit(name, value)
+        tensor = self._checked(name, value)
         if name in self.views:
             self.views[name].copy_(tensor)
         else:
-            self.storage.piles[name].replace(tensor)
+            self.storage.ragged[name].replace(tensor)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         # Pickle parts views from their block, and torch.multiprocessing would share one among all ranks.
@@ -61,21 +63,21 @@ class Ledger(Mapping[str, Tensor]):
                 block.data.zero_()
             else:
                 block.data.copy_(initial)
-        for pile in self.storage.piles.values():
-            pile.chunks.clear()
+        for ragged in self.storage.ragged.values():
+            ragged.chunks.clear()
 
     def add(self, values: Mapping[str, Any]) -> None:
-        admitted = {name: self._admit(name, value) for name, value in values.items()}
+        admitted = {name: self._checked(name, value) for name, value in values.items()}
         # All are checked before any is changed, so that a refused batch leaves the states in step.
-        for name in admitted.keys() & self.storage.piles.keys():
-            self.storage.piles[name].check(admitted[name])
+        for name in admitted.keys() & self.storage.ragged.keys():
+            self.storage.ragged[name].check(admitted[name])
         for name, tensor in admitted.items():
-            self.fold(name)(tensor)
+            self.adder(name)(tensor)
 
-    def fold(self, name: str) -> Callable[[Tensor], object]:
+    def adder(self, name: str) -> Callable[[Tensor], object]:
         """The function that takes a batch's value into this state, with no checks on a fixed-size one."""
         if name not in self.views:
-            return self.storage.piles[name].add
+            return self.storage.ragged[name].add
         view, reduce = self.views[name], self.states[name].reduce
         if callable(reduce):
             return partial(_merge_into, view, reduce)
@@ -84,7 +86,7 @@ class Ledger(Mapping[str, Tensor]):
         # Not the bound method, which a deep copy of the metric would share with the original.
         return partial(Tensor.add_, view)
 
-    def _admit(self, name: str, value: Any) -> Tensor:
+    def _checked(self, name: str, value: Any) -> Tensor:
         if name not in self.states:
             raise UsageError(f'no state "{name}". The declared ones are: {", ".join(self.states)}.')
         if isinstance(value, int | float):

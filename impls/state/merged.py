@@ -10,7 +10,7 @@ from torch import Tensor
 from .storage import Block
 
 
-class Merged(Mapping[str, Tensor]):
+class MergedState(Mapping[str, Tensor]):
     """Tensors by name, none of which is any rank's own state. A ragged "gather" state is a list of them.
 
     After a collective the caches are cold, and each torch call costs a good part of what the collective did.
@@ -47,14 +47,14 @@ class Merged(Mapping[str, Tensor]):
         """A result worked out from `numbers`, in the form that all results have."""
         return torch.scalar_tensor(value, dtype=torch.float64, device=self.blocks[0].data.device)
 
-    def within(self, prefix: str) -> "Merged":
+    def within(self, prefix: str) -> "MergedState":
         """The states whose names start with `prefix`, under the rest of their names."""
 
         def part(named: Mapping[str, Any]) -> dict[str, Any]:
             return {name.removeprefix(prefix): one for name, one in named.items() if name.startswith(prefix)}
 
         blocks = [block._replace(shapes=shapes) for block in self.blocks if (shapes := part(block.shapes))]
-        return Merged(blocks, part(self.rows))
+        return MergedState(blocks, part(self.rows))
 
     @cached_property
     def _tensors(self) -> dict[str, Tensor]:

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from metricbench import UsageError
 
-from ..merged import Merged
-from ..storage import Block, Pile, Storage, concatenate
+from ..merged import MergedState
+from ..storage import Block, RaggedState, Storage, concatenate
 
 
 def _sum(stacked: Tensor) -> Tensor:
@@ -32,29 +32,31 @@ def reduce_stacked(stacked: Tensor, block: Block) -> Block:
     return block.holding(OVER_RANKS[block.reduce](stacked))
 
 
-def reduce_rows(parts: Sequence[Tensor], pile: Pile) -> Tensor | list[Tensor]:
+def reduce_rows(parts: Sequence[Tensor], ragged: RaggedState) -> Tensor | list[Tensor]:
     """A rank without rows knows neither their shape nor their dtype, so it has no say in them."""
-    filled = [part.to(pile.device) for part in parts if len(part)] or [parts[0].to(pile.device)]
+    filled = [part.to(ragged.device) for part in parts if len(part)] or [parts[0].to(ragged.device)]
     if len({part.shape[1:] for part in filled}) > 1:
         shapes = ", ".join(
             f"rank {rank}: {tuple(part.shape)}" for rank, part in enumerate(parts) if len(part)
         )
         raise UsageError(
-            f'state "{pile.name}": the ranks hold rows of different shapes ({shapes}). '
+            f'state "{ragged.name}": the ranks hold rows of different shapes ({shapes}). '
             "Give every batch the same shape apart from its length."
         )
-    if pile.state.reduce == "concat":
+    if ragged.state.reduce == "concat":
         return concatenate(filled) if len(filled) > 1 else filled[0]
     dtype = functools.reduce(torch.promote_types, [part.dtype for part in filled])
-    if callable(pile.state.reduce):
-        return functools.reduce(pile.state.reduce, [part.to(dtype) for part in filled])
-    return [part.to(pile.device, dtype).reshape(len(part), *filled[0].shape[1:]) for part in parts]
+    if callable(ragged.state.reduce):
+        return functools.reduce(ragged.state.reduce, [part.to(dtype) for part in filled])
+    return [part.to(ragged.device, dtype).reshape(len(part), *filled[0].shape[1:]) for part in parts]
 
 
-def merge_alone(storage: Storage) -> Merged:
+def merge_alone(storage: Storage) -> MergedState:
     """What every strategy comes to in a group of one."""
     blocks = [
         block.holding(block.data.unsqueeze(0).clone() if block.reduce == "gather" else block.data.clone())
         for block in storage.blocks
     ]
-    return Merged(blocks, {name: reduce_rows([pile.joined()], pile) for name, pile in storage.piles.items()})
+    return MergedState(
+        blocks, {name: reduce_rows([ragged.joined()], ragged) for name, ragged in storage.ragged.items()}
+    )

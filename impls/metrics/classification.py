@@ -8,8 +8,8 @@ from torch import Tensor
 
 from metricbench import UsageError
 
-from ..state import State
-from .base import Statistic, Tally, count
+from ..state.declaration import State
+from .base import SparseCounts, Statistic, count
 from .inputs import column, labels, matrix, same_rows
 
 
@@ -72,26 +72,33 @@ class TopKHits(Classification):
 class ClassCounts(Classification):
     """The confusion matrix's diagonal and margins: all that precision, recall, F1 and kappa need, in O(C)."""
 
-    tallied = ("hits", "predicted", "actual")
+    sparse = ("hits", "predicted", "actual")
 
     def __init__(self, num_classes: int) -> None:
-        super().__init__(num_classes, {name: count(num_classes) for name in self.tallied})
+        super().__init__(num_classes, {name: count(num_classes) for name in self.sparse})
 
-    def measure(self, preds: Tensor, target: Tensor) -> tuple[Tally, Tally, Tally, Tensor]:
+    def measure(
+        self, preds: Tensor, target: Tensor
+    ) -> tuple[SparseCounts, SparseCounts, SparseCounts, Tensor]:
         predicted, actual, bad = self._classes(preds, target)
         ones = torch.ones_like(actual)
-        return Tally(actual, (predicted == actual).long()), Tally(predicted, ones), Tally(actual, ones), bad
+        return (
+            SparseCounts(actual, (predicted == actual).long()),
+            SparseCounts(predicted, ones),
+            SparseCounts(actual, ones),
+            bad,
+        )
 
 
 class Confusion(Classification):
-    tallied = ("matrix",)
+    sparse = ("matrix",)
 
     def __init__(self, num_classes: int) -> None:
         super().__init__(num_classes, {"matrix": count(num_classes, num_classes)})
 
-    def measure(self, preds: Tensor, target: Tensor) -> tuple[Tally, Tensor]:
+    def measure(self, preds: Tensor, target: Tensor) -> tuple[SparseCounts, Tensor]:
         predicted, actual, bad = self._classes(preds, target)
-        return Tally(predicted.add(actual, alpha=self.num_classes), torch.ones_like(actual)), bad
+        return SparseCounts(predicted.add(actual, alpha=self.num_classes), torch.ones_like(actual)), bad
 
 
 def _ordered(scores: Tensor) -> Tensor:

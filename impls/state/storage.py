@@ -9,7 +9,7 @@ from torch import Tensor
 
 from metricbench import UsageError
 
-from .state import DTYPES, Reduction, State
+from .declaration import DTYPES, Reduction, State
 
 MAX_DIMENSIONS = 8
 """Of a ragged state: ranks tell each other its shape in a header of fixed size."""
@@ -39,7 +39,7 @@ class Block(NamedTuple):
 
 
 @dataclass
-class Pile:
+class RaggedState:
     """A ragged state: private copies of the rows that it was given."""
 
     name: str
@@ -96,7 +96,7 @@ class Storage(NamedTuple):
     """All that one rank holds for a metric: what a sync strategy reads."""
 
     blocks: list[Block]
-    piles: dict[str, Pile]
+    ragged: dict[str, RaggedState]
 
 
 def check_row_shape(name: str, rows: Tensor, held: torch.Size) -> None:

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from metricbench import UsageError
 
-from ..state import State
+from ..state.declaration import State
 from .inputs import column, same_rows
 
 
-class Tally(NamedTuple):
+class SparseCounts(NamedTuple):
     """Amounts to add at places of a flattened state, where a dense increment would be nearly all zeros."""
 
     places: Tensor
@@ -25,8 +25,8 @@ class Statistic:
     columns: tuple[str, ...] = ("preds", "target")
     num_classes: int
     """Of a statistic of labels or probabilities."""
-    tallied: tuple[str, ...] = ()
-    """The states to which a batch adds a `Tally`."""
+    sparse: tuple[str, ...] = ()
+    """The states to which a batch adds a `SparseCounts`."""
 
     measure: Callable[..., tuple[Any, ...]]
     """From checked inputs of at least one row to an increment for each declared state, in their order.

@@ -8,10 +8,10 @@ import torch.distributed as dist
 
 from metricbench import Context, UsageError
 
-from ..merged import Merged
-from ..names import SYNCS
+from ...names import SYNCS
+from ..merged import MergedState
 from ..storage import Storage
-from .channel import Channel, Gather, ReplacedChannel, joined
+from .communicator import Communicator, CustomGather, Gather, joined
 from .packed import bind_packed
 from .per_state import coalesced, per_state_gather, per_state_reduce
 from .rank_zero import rank_zero
@@ -30,43 +30,43 @@ class Synchronizer:
         self._strategy = ctx.sync or SYNCS[0]
         if self._strategy not in SYNCS:
             raise UsageError(f'no sync strategy "{self._strategy}". Choose from: {", ".join(SYNCS)}.')
-        self._channel: Channel | None = None
-        self._merge: Callable[[], Merged] | None = None
+        self._comm: Communicator | None = None
+        self._merge: Callable[[], MergedState] | None = None
         if _group_size(ctx) > 1:
             self._connect()
 
-    def run(self, finish: Callable[[Merged], Any], gather: Gather | None) -> Any:
+    def run(self, finish: Callable[[MergedState], Any], gather: Gather | None) -> Any:
         """`finish` of the states of all ranks."""
         if gather is not None:
             return finish(self._merge_with(gather))
-        channel = self._channel or self._connect()
-        if channel is None:
+        comm = self._comm or self._connect()
+        if comm is None:
             return finish(merge_alone(self._storage))
         if self._merge is None:
-            return rank_zero(self._storage, channel, finish)
+            return rank_zero(self._storage, comm, finish)
         return finish(self._merge())
 
-    def _connect(self) -> Channel | None:
+    def _connect(self) -> Communicator | None:
         """None in a group of one. Asked anew each time: metrics are often made before the process group."""
         size = _group_size(self._ctx)
         if size < 0:
             raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
         if size == 1:
             return None
-        self._channel = Channel(self._ctx)
+        self._comm = Communicator(self._ctx)
         if self._strategy == "packed":
-            self._merge = bind_packed(self._storage, self._channel)
+            self._merge = bind_packed(self._storage, self._comm)
         elif self._strategy in _PER_STATE:
-            self._merge = partial(_PER_STATE[self._strategy], self._storage, self._channel)
-        return self._channel
+            self._merge = partial(_PER_STATE[self._strategy], self._storage, self._comm)
+        return self._comm
 
-    def _merge_with(self, gather: Gather) -> Merged:
+    def _merge_with(self, gather: Gather) -> MergedState:
         if self._strategy != "per-state-gather":
             raise UsageError(
                 f'the "{self._strategy}" strategy would not call your gather function. '
                 'Create the metric with sync="per-state-gather".'
             )
-        return per_state_gather(self._storage, ReplacedChannel(self._ctx, gather))
+        return per_state_gather(self._storage, CustomGather(self._ctx, gather))
 
 
 def _group_size(ctx: Context) -> int:

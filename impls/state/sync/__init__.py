@@ -1,6 +1,6 @@
 """Merging states across ranks: five strategies that give the same values by different collectives."""
 
-from .channel import Gather
+from .communicator import Gather
 from .synchronizer import Synchronizer
 
 __all__ = ["Gather", "Synchronizer"]

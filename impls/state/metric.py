@@ -12,10 +12,10 @@ from torch import Tensor
 
 from metricbench import Context, UsageError
 
-from .ledger import Ledger
-from .merged import Merged
-from .names import SYNCS
-from .state import State
+from ..names import SYNCS
+from .declaration import State
+from .local import LocalState
+from .merged import MergedState
 from .storage import Storage
 from .sync import Gather, Synchronizer
 
@@ -38,7 +38,7 @@ class StatefulMetric:
         self, ctx: Context, states: Mapping[str, State], *, device: torch.device | str | None = None
     ) -> None:
         self.ctx = ctx
-        self.state = Ledger(states, torch.device(device or ctx.device))
+        self.state = LocalState(states, torch.device(device or ctx.device))
         """This rank's states by name. Assigning to one copies the value into it."""
         self._synchronizer = Synchronizer(ctx, self.state.storage)
 
@@ -46,7 +46,7 @@ class StatefulMetric:
         """Take a batch's values into the states so named, each by its reduction."""
         self.state.add(values)
 
-    def finish(self, state: Merged) -> Any:
+    def finish(self, state: MergedState) -> Any:
         """The metric's value, from copies of the states merged over all ranks."""
         raise NotImplementedError(f"{type(self).__name__} must define finish(state)")
 
@@ -85,11 +85,11 @@ class Product(StatefulMetric):
         self._parts = {f"{index}.": part for index, part in enumerate(dict.fromkeys(factors))}
         joint = Storage([], {})
         for prefix, part in self._parts.items():
-            blocks, piles = part.state.storage
+            blocks, growing = part.state.storage
             for block in blocks:
                 shapes = {prefix + name: shape for name, shape in block.shapes.items()}
                 joint.blocks.append(block._replace(shapes=shapes))
-            joint.piles.update({prefix + name: pile for name, pile in piles.items()})
+            joint.ragged.update({prefix + name: ragged for name, ragged in growing.items()})
         self._synchronizer = Synchronizer(self.ctx, joint)
 
     def update(self, *inputs: Any, **named: Any) -> None:
@@ -100,7 +100,7 @@ class Product(StatefulMetric):
         for part in self._parts.values():
             part.reset()
 
-    def finish(self, state: Merged) -> Any:
+    def finish(self, state: MergedState) -> Any:
         values = {part: part.finish(state.within(prefix)) for prefix, part in self._parts.items()}
         device = self.factors[0].state.device
         ordered = [values[factor] for factor in self.factors]

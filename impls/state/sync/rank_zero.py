@@ -8,26 +8,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..merged import Merged
+from ..merged import MergedState
 from ..storage import Storage
-from .channel import Channel
-from .collecting import collect
+from .communicator import Communicator
+from .gathering import gather_state
 
 
-def rank_zero(storage: Storage, channel: Channel, finish: Callable[[Merged], Any]) -> Any:
-    collected = collect(storage, channel, channel.gather)
-    if channel.rank != 0:
-        value, error = _Receiver(io.BytesIO(channel.broadcast(b"")), storage).load()
+def rank_zero(storage: Storage, comm: Communicator, finish: Callable[[MergedState], Any]) -> Any:
+    gathered = gather_state(storage, comm, comm.gather)
+    if comm.rank != 0:
+        value, error = _Receiver(io.BytesIO(comm.broadcast(b"")), storage).load()
         if error is not None:
             raise error
         return value
     try:
-        value = finish(collected.merge())
+        value = finish(gathered.merge())
         message = _encode(value, None)
     except BaseException as failure:
-        channel.broadcast(_encode(None, _portable(failure)))
+        comm.broadcast(_encode(None, _portable(failure)))
         raise
-    channel.broadcast(message)
+    comm.broadcast(message)
     return value
 
 
@@ -45,7 +45,7 @@ class _Receiver(pickle.Unpickler):
     def __init__(self, message: io.BytesIO, storage: Storage) -> None:
         super().__init__(message)
         devices = [block.data.device for block in storage.blocks]
-        devices += [pile.device for pile in storage.piles.values()]
+        devices += [ragged.device for ragged in storage.ragged.values()]
         self._devices = {device.type: device for device in devices}
 
     def persistent_load(self, pid: Any) -> Tensor:

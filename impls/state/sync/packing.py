@@ -7,7 +7,7 @@ from math import prod
 import torch
 from torch import Tensor
 
-from ..state import DTYPES
+from ..declaration import DTYPES
 from ..storage import MAX_DIMENSIONS
 
 WORD = 8
@@ -15,7 +15,7 @@ WORD = 8
 
 
 @dataclass(frozen=True)
-class Header:
+class TensorHeader:
     """What a rank must know to read another's tensor."""
 
     dtype: torch.dtype
@@ -37,15 +37,15 @@ def describe(tensors: Sequence[Tensor]) -> Tensor:
     )
 
 
-def read_headers(described: Tensor) -> list[list[Header]]:
+def read_headers(described: Tensor) -> list[list[TensorHeader]]:
     """Each rank's headers, from the gathered results of `describe`."""
     return [
-        [Header(DTYPES[dtype], tuple(shape[:ndim])) for dtype, ndim, *shape in rank]
+        [TensorHeader(DTYPES[dtype], tuple(shape[:ndim])) for dtype, ndim, *shape in rank]
         for rank in described.tolist()
     ]
 
 
-def message_size(headers: Sequence[Header]) -> int:
+def message_size(headers: Sequence[TensorHeader]) -> int:
     return sum(_aligned(header.nbytes) for header in headers)
 
 
@@ -63,7 +63,7 @@ def pack(tensors: Sequence[Tensor], device: torch.device, size: int = 0) -> Tens
     return torch.cat(pieces)
 
 
-def unpack(messages: Tensor, headers: Sequence[Header | Tensor]) -> list[Tensor]:
+def unpack(messages: Tensor, headers: Sequence[TensorHeader | Tensor]) -> list[Tensor]:
     """Views of the tensors in a message; from stacked messages, of the stacked tensors."""
     tensors, start = [], 0
     for header in headers:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..state import State
+from ..state.declaration import State
 from .base import Statistic, total
 
 

@@ -24,7 +24,7 @@ def joined() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-class Channel:
+class Communicator:
     """No method changes its argument or returns an alias of it, and results are on the argument's device."""
 
     def __init__(self, ctx: Context) -> None:
@@ -33,15 +33,17 @@ class Channel:
         self.size = dist.get_world_size(ctx.group)
         backends = dict(entry.split(":") for entry in dist.get_backend_config(ctx.group).split(","))
         # gloo would stage GPU tensors through the host itself, and has only some collectives for them.
-        self._carried = ["cpu"] if "cpu" in backends else list(backends)
-        self._carried += [kind for kind, backend in backends.items() if backend != "gloo"]
+        self._device_types = ["cpu"] if "cpu" in backends else list(backends)
+        self._device_types += [kind for kind, backend in backends.items() if backend != "gloo"]
         self._gloo = backends.get("cpu") == "gloo"
         # A device without an index is the current one.
-        self._fallback = ctx.device if ctx.device.type == self._carried[0] else torch.device(self._carried[0])
+        self._fallback = (
+            ctx.device if ctx.device.type == self._device_types[0] else torch.device(self._device_types[0])
+        )
 
-    def carrier(self, device: torch.device) -> torch.device:
+    def device_for(self, device: torch.device) -> torch.device:
         """Where a tensor on `device` must be to be sent: NCCL, for one, takes none from the host."""
-        return device if device.type in self._carried else self._fallback
+        return device if device.type in self._device_types else self._fallback
 
     def in_one_step(self, tensor: Tensor) -> bool:
         """Whether to gather by an all-to-all of copies. gloo's all-gather and all-reduce go round a ring."""
@@ -71,7 +73,7 @@ class Channel:
     def all_reduce(self, tensor: Tensor, reduce: str) -> Tensor:
         wide = torch.float64 if tensor.is_floating_point() else torch.int64
         dtype = tensor.dtype if tensor.dtype in _NATIVE else wide
-        sent = tensor.to(self.carrier(tensor.device), dtype, copy=True)
+        sent = tensor.to(self.device_for(tensor.device), dtype, copy=True)
         if reduce in ("max", "min"):
             sent = self._extreme(sent, reduce)
         else:
@@ -95,10 +97,10 @@ class Channel:
         return flagged[0].masked_fill(flagged[1] != 0, torch.nan)
 
     def _bytes(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.carrier(tensor.device)).reshape(-1).view(torch.uint8)
+        return tensor.to(self.device_for(tensor.device)).reshape(-1).view(torch.uint8)
 
 
-class ReplacedChannel(Channel):
+class CustomGather(Communicator):
     """Gathers by a user's function, which gets tensors of one shape and dtype on all ranks."""
 
     def __init__(self, ctx: Context, gather: Gather) -> None:
@@ -106,8 +108,8 @@ class ReplacedChannel(Channel):
         if joined():
             super().__init__(ctx)
         else:
-            self.group, self._carried, self._fallback = None, [], ctx.device
+            self.group, self._device_types, self._fallback = None, [], ctx.device
 
     def all_gather(self, tensor: Tensor) -> Tensor:
-        parts = self._gather(tensor.to(self.carrier(tensor.device), copy=True), self.group)
+        parts = self._gather(tensor.to(self.device_for(tensor.device), copy=True), self.group)
         return concatenate([part.reshape(1, *tensor.shape) for part in parts]).to(tensor.device)

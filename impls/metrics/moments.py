@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..state import State
+from ..state.declaration import State
 from .base import Statistic, total
 
 _FACTORS = {3: ((0, 0),), 6: ((0, 0), (1, 1), (0, 1))}

@@ -14,14 +14,14 @@ TYPES = {
 TYPES[torch.bool] = TYPES[torch.uint8]
 
 
-class Column(Structure):
+class ColumnStruct(Structure):
     _fields_ = (("data", c_void_p), ("type", c_int64), ("stride", c_int64))
 
 
-class Batch(Structure):
+class BatchStruct(Structure):
     _fields_ = (
-        ("first", Column),
-        ("second", Column),
+        ("first", ColumnStruct),
+        ("second", ColumnStruct),
         ("rows", c_int64),
         ("has_scores", c_int64),
         ("class_stride", c_int64),
@@ -33,9 +33,9 @@ class Batch(Structure):
     )
 
 
-class Launch(Structure):
+class LaunchStruct(Structure):
     _fields_ = (
-        ("batch", Batch),
+        ("batch", BatchStruct),
         ("lanes", c_int64),
         ("histogram_bytes", c_int64),
         ("partials", c_void_p),

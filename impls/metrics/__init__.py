@@ -1,7 +1,7 @@
 """What a batch adds to a mergeable state. Metrics share these, and placements and kernels keep them."""
 
 from .averages import InceptionSums, WeightedSum
-from .base import Statistic, Tally
+from .base import SparseCounts, Statistic
 from .classification import ClassCounts, Confusion, Hits, TopKHits
 from .moments import Comoments, Residuals
 from .regression import ErrorSum, LargestError
@@ -19,8 +19,8 @@ __all__ = [
     "LargestError",
     "Pairs",
     "Residuals",
+    "SparseCounts",
     "Statistic",
-    "Tally",
     "TopKHits",
     "WeightedSum",
 ]

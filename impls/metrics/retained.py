@@ -7,7 +7,7 @@ from torch import Tensor
 
 from metricbench import UsageError
 
-from ..state import State
+from ..state.declaration import State
 from .base import Statistic, count
 from .inputs import column, same_rows
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from metricbench import Context
 
-from ..accumulator import Accumulator
-from ..statistics import Extremes, Tally
+from ..metrics import Extremes, SparseCounts
+from .base import Accumulator
 
 
 class TensorMetric(Accumulator):
@@ -20,8 +20,8 @@ class TensorMetric(Accumulator):
         super().__init__(ctx, metric, device)
         statistic, state = self.statistic, self.state
         self._rows = state.views["rows"]
-        self._folds: list[Callable[[Any], object]] = [
-            partial(_add_tally, state.views[name]) if name in statistic.tallied else state.fold(name)
+        self._adders: list[Callable[[Any], object]] = [
+            partial(_add_sparse, state.views[name]) if name in statistic.sparse else state.adder(name)
             for name in statistic.measured
         ]
         self._extremes = statistic if isinstance(statistic, Extremes) else None
@@ -37,23 +37,23 @@ class TensorMetric(Accumulator):
         if self._extremes:
             self._keep_extremes(self._extremes, increments)
         else:
-            for fold, increment in zip(self._folds, increments, strict=True):
-                fold(increment)
+            for adder, increment in zip(self._adders, increments, strict=True):
+                adder(increment)
         self._rows.add_(rows)
 
     def _keep_extremes(self, extremes: Extremes, increments: tuple[Tensor, ...]) -> None:
-        piles = list(self.state.storage.piles.values())
+        columns = list(self.state.storage.ragged.values())
         # All are joined before any is stored, so that a refused batch leaves the columns in step.
-        candidates = [pile.joined_with(rows) for pile, rows in zip(piles, increments, strict=True)]
-        for pile, rows in zip(piles, extremes.measure(*candidates), strict=True):
-            pile.replace(rows)
+        candidates = [column.joined_with(rows) for column, rows in zip(columns, increments, strict=True)]
+        for column, rows in zip(columns, extremes.measure(*candidates), strict=True):
+            column.replace(rows)
 
 
-def _add_tally(counts: Tensor, tally: Tally) -> None:
-    counts.view(-1).scatter_add_(0, tally.places, tally.amounts)
+def _add_sparse(counts: Tensor, increment: SparseCounts) -> None:
+    counts.view(-1).scatter_add_(0, increment.places, increment.amounts)
 
 
-def _move(increment: Tensor | Tally, device: torch.device) -> Tensor | Tally:
-    if isinstance(increment, Tally):
-        return Tally(increment.places.to(device), increment.amounts.to(device))
+def _move(increment: Tensor | SparseCounts, device: torch.device) -> Tensor | SparseCounts:
+    if isinstance(increment, SparseCounts):
+        return SparseCounts(increment.places.to(device), increment.amounts.to(device))
     return increment.to(device)

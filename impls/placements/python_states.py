@@ -7,19 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..state import Merge
-from ..statistics import Tally
-from ..storage import Pile, check_row_shape
+from ..metrics import SparseCounts
+from ..state.declaration import Merge
+from ..state.storage import RaggedState, check_row_shape
 
 
-class Cell(Protocol):
+class PythonState(Protocol):
     def add(self, increment: Any, /) -> None: ...
 
     def publish(self) -> None:
         """Write the value to the state's tensor."""
 
 
-class Sum:
+class ScalarSum:
     def __init__(self, view: Tensor) -> None:
         self.view = view
         self.value: Any = view.tolist()
@@ -31,7 +31,7 @@ class Sum:
         self.view.fill_(self.value)
 
 
-class Largest(Sum):
+class ScalarMax(ScalarSum):
     def add(self, increment: Tensor) -> None:
         candidate = increment.item()
         # A NaN, once in, stays: nothing compares greater.
@@ -39,7 +39,7 @@ class Largest(Sum):
             self.value = candidate
 
 
-class Sums(Sum):
+class VectorSum(ScalarSum):
     def add(self, increment: Tensor) -> None:
         self.value = [held + more for held, more in zip(self.value, increment.tolist(), strict=True)]
 
@@ -47,7 +47,7 @@ class Sums(Sum):
         self.view.copy_(self.view.new_tensor(self.value))
 
 
-class Merging(Sums):
+class MergedVector(VectorSum):
     def __init__(self, view: Tensor, merge: Merge) -> None:
         super().__init__(view)
         self.merge = merge
@@ -56,33 +56,33 @@ class Merging(Sums):
         self.value = self.merge(self.view.new_tensor(self.value), increment.cpu()).tolist()
 
 
-class Counts:
+class CountDict:
     """By place, without the zeros: a confusion matrix of 1000 classes would be a list of a million."""
 
     def __init__(self, view: Tensor) -> None:
         self.view = view
         self.value: dict[int, int] = {}
 
-    def add(self, tally: Tally) -> None:
+    def add(self, increment: SparseCounts) -> None:
         counts = self.value
-        for place, amount in zip(tally.places.tolist(), tally.amounts.tolist(), strict=True):
+        for place, amount in zip(increment.places.tolist(), increment.amounts.tolist(), strict=True):
             counts[place] = counts.get(place, 0) + amount
 
     def publish(self) -> None:
         self.view.view(-1).numpy()[list(self.value)] = list(self.value.values())
 
 
-class Rows:
-    def __init__(self, pile: Pile) -> None:
-        self.pile = pile
+class RowList:
+    def __init__(self, ragged: RaggedState) -> None:
+        self.ragged = ragged
         self.value: list[Any] = []
         # Every dtype is at least as wide as bool.
         self.dtype, self.shape = torch.bool, torch.Size()
 
     def check(self, rows: Tensor) -> None:
-        self.pile.check(rows)
+        self.ragged.check(rows)
         if self.value:
-            check_row_shape(self.pile.name, rows, self.shape)
+            check_row_shape(self.ragged.name, rows, self.shape)
 
     def add(self, rows: Tensor) -> None:
         self.value += rows.tolist()
@@ -96,4 +96,4 @@ class Rows:
         return torch.from_numpy(np.array(self.value)).to(self.dtype).view(len(self.value), *self.shape)
 
     def publish(self) -> None:
-        self.pile.replace(self.tensor())
+        self.ragged.replace(self.tensor())

@@ -1,0 +1,5 @@
+"""Declared state."""
+
+from .declaration import State
+
+__all__ = ["State"]
