@@ -1,28 +1,39 @@
-"""The implementations that ship with metricbench: a plug-in like any user's, on the public API alone.
+"""The implementations that ship with metricbench. This is a plug-in like any user's, on the public API alone.
 
-An own implementation is a statistic × a placement × a sync strategy. Every rank imports this package, so it
-registers names only, and the code behind one loads when it is first built.
+metrics/ defines each metric once. placements/ and kernels/ are the ways to update its state, and state/ holds
+that state and merges it over ranks. libraries/ adapts torchmetrics, ignite and torcheval. Every rank imports
+this package, so the code of a placement, a kernel or a library loads only when a metric first needs it.
 """
 
 from functools import partial
 
 import metricbench as mb
 
-from .names import METRICS, SYNCS
+from .metrics import METRICS
+from .state import SYNCS
 
 _PLACEMENTS = {"python-float": ("cpu", "cuda"), "cpu-tensor": ("cpu", "cuda"), "gpu-tensor": ("cuda",)}
+_KERNELS = {"custom-cuda": ("cuda",), "custom-cpu": ("cpu",)}
 
 
-def _build(metric: str, placement: str, ctx: mb.Context) -> object:
+def _build(metric: str, name: str, ctx: mb.Context) -> object:
+    if name == "custom-cuda":
+        from .kernels.gpu import GpuMetric
+
+        return GpuMetric(ctx, metric)
+    if name == "custom-cpu":
+        from .kernels.cpu import CpuMetric
+
+        return CpuMetric(ctx, metric)
     from .placements import place
 
-    return place(metric, placement, ctx)
+    return place(metric, name, ctx)
 
 
-for _metric in METRICS:
-    for _name, _devices in _PLACEMENTS.items():
+for _metric, _entry in METRICS.items():
+    for _name, _devices in (_PLACEMENTS | _KERNELS if _entry.fused else _PLACEMENTS).items():
         _register = mb.implementation(_metric, name=_name, devices=_devices, subgroups=True, syncs=SYNCS)
         _register(partial(_build, _metric, _name))
 
-# Last, so that the own implementations come first in every list.
-from . import kernels, libraries  # noqa: E402, F401
+# This import comes last, so that the libraries follow the implementations above in every list.
+from . import libraries  # noqa: E402, F401

@@ -38,7 +38,7 @@ class CpuMetric(FusedMetric):
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         blank = self._blank_batch()
         objects = map(ctypes.py_object, (self._states(), exchange, torch.Tensor, torch.get_num_threads))
-        bound = exchange and bind(self.kernel.name.encode(), blank.classes, blank.k, *objects)
+        bound = exchange and bind(self.statistic.kernel.name.encode(), blank.classes, blank.k, *objects)
         if not bound:
             raise mb.Unsupported(
                 f"needs DLPack 1's C exchange interface, which torch {torch.__version__} lacks. "

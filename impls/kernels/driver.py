@@ -9,8 +9,8 @@ import torch
 
 import metricbench as mb
 
+from ..metrics.base import Kernel
 from . import nvrtc, plans
-from .table import Kernel
 
 MAX_BLOCKS_PER_MULTIPROCESSOR = 8
 

@@ -9,7 +9,6 @@ import metricbench as mb
 
 from ..placements.base import Accumulator
 from .structs import FLOATS, TYPES, BatchStruct
-from .table import kernel_of
 
 MAX_CLASSES = 2**30
 
@@ -19,7 +18,6 @@ class FusedMetric(Accumulator):
         if ctx.params.get("num_classes", 0) > MAX_CLASSES:
             raise mb.Unsupported(f"takes at most {MAX_CLASSES} classes")
         super().__init__(ctx, metric, ctx.device)
-        self.kernel = kernel_of(self.statistic)
         self._bind()
 
     def _bind(self) -> None:
@@ -41,7 +39,7 @@ class FusedMetric(Accumulator):
 
     def _states(self) -> tuple[Tensor | None, ...]:
         """The five that a batch points to, in its order."""
-        own = [self.state.views[name] for name in self.kernel.states]
+        own = [self.state.views[name] for name in self.statistic.measured if name != "bad_labels"]
         return (self.state.views["rows"], self.state.views.get("bad_labels"), *own, *[None] * (3 - len(own)))
 
     def _blank_batch(self) -> BatchStruct:

@@ -10,10 +10,10 @@ from torch import Tensor
 
 import metricbench as mb
 
+from ..metrics.base import Kernel
 from . import driver, plans
 from .fused import FusedMetric
 from .structs import TYPES, BatchStruct, ColumnStruct, LaunchStruct
-from .table import Family, Kernel
 
 MAX_LAYOUTS = 1024
 
@@ -51,8 +51,8 @@ class GpuMetric(FusedMetric):
         return ready.launch(*prepared)
 
     def _bind(self) -> None:
-        counters = sum(self.state[name].numel() for name in self.kernel.states)
-        self._bound = LaunchCache(self.kernel, self._blank_batch(), counters, self.ctx.device)
+        counters = sum(state.numel() for state in self._states()[2:] if state is not None)
+        self._bound = LaunchCache(self.statistic.kernel, self._blank_batch(), counters, self.ctx.device)
 
 
 def _layout(tensor: Tensor, address: int) -> tuple[object, ...]:
@@ -92,7 +92,7 @@ class LaunchCache:
         self._gpu = driver.find_gpu(device)
         self._functions = self._gpu.load(kernel)
         blocks = driver.MAX_BLOCKS_PER_MULTIPROCESSOR * self._gpu.multiprocessors
-        sums = plans.MAX_SUMS if kernel.family is Family.PAIRS else 0
+        sums = plans.MAX_SUMS if kernel.family == "pairs" else 0
         self.partials = torch.empty(blocks * sums, dtype=torch.float64, device=device)
         self.ticket = torch.zeros(1, dtype=torch.int32, device=device)
 
@@ -105,7 +105,7 @@ class LaunchCache:
         plan, first = plans.plan(self._kernel, tensors), tensors[0]
         function = self._functions[plan.entry]
         blocks, histogram = self._blocks(plan, 0), 0
-        if self._kernel.family is Family.CLASSES:
+        if self._kernel.family == "classes":
             histogram = plans.histogram_bytes(self._counters, len(first), blocks)
             blocks = self._blocks(plan, histogram)
 

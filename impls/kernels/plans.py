@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..metrics.base import Kernel
 from .structs import FLOATS
-from .table import Family, Kernel
 
 # As in cu/device.cuh.
 THREADS, WARP, PACK_BYTES = 256, 32, 16
@@ -41,10 +41,10 @@ class LaunchPlan(NamedTuple):
 def entries(kernel: Kernel) -> list[str]:
     """Every instance of a C++ template that `plan` may choose for this kernel."""
     name = kernel.name
-    if kernel.family is Family.PAIRS:
+    if kernel.family == "pairs":
         packed = [f"sum_packed_pairs<{name}, {FLOATS[a]}, {FLOATS[b]}>" for a, b in _PACKED_PAIRS]
         return [f"sum_any_pairs<{name}>", *packed]
-    if kernel.family is Family.CLASSES:
+    if kernel.family == "classes":
         scans = [
             f"{shape}<{name}, {one}>"
             for shape in ("count_short_rows", "count_rows")
@@ -69,9 +69,9 @@ def declarations(chosen: Sequence[str]) -> str:
 
 def plan(kernel: Kernel, tensors: Sequence[Tensor]) -> LaunchPlan:
     """For prepared inputs of a row or more. Of their addresses, only the alignment matters."""
-    if kernel.family is Family.PAIRS:
+    if kernel.family == "pairs":
         return _plan_pairs(kernel.name, *tensors)
-    if kernel.family is Family.CLASSES:
+    if kernel.family == "classes":
         return _plan_classes(kernel.name, tensors[0])
     return _plan_probabilities(*tensors)
 

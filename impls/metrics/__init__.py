@@ -1,26 +1,18 @@
-"""What a batch adds to a mergeable state. Metrics share these, and placements and kernels keep them."""
+"""Defines the shipped metrics, one file a family, and lists them in `METRICS`.
 
-from .averages import InceptionSums, WeightedSum
-from .base import SparseCounts, Statistic
-from .classification import ClassCounts, Confusion, Hits, TopKHits
-from .moments import Comoments, Residuals
-from .regression import ErrorSum, LargestError
-from .retained import Extremes, LabelledScores, Pairs
+A statistic declares some states, and measures what a batch adds to each. A formula turns those states, merged
+over all ranks, into the metric's value. One call pairs the two, for every placement and sync strategy:
 
-__all__ = [
-    "ClassCounts",
-    "Comoments",
-    "Confusion",
-    "ErrorSum",
-    "Extremes",
-    "Hits",
-    "InceptionSums",
-    "LabelledScores",
-    "LargestError",
-    "Pairs",
-    "Residuals",
-    "SparseCounts",
-    "Statistic",
-    "TopKHits",
-    "WeightedSum",
-]
+    def error_mean(state: MergedState) -> Tensor:
+        return state.scalar(state.numbers["total"] / state.numbers["rows"])
+
+    register("mae", partial(ErrorSum, absolute, "AbsoluteError"), error_mean, fused=True)
+
+A formula runs only if some rank has rows. It returns tensors on the states' device, which are float64 unless
+they are counts or retained rows.
+"""
+
+from . import classification, ranking, regression, averages, examples  # noqa: F401, I001 - in listing order
+from .table import METRICS
+
+__all__ = ["METRICS"]

@@ -1,16 +1,17 @@
-"""The sums behind the weighted mean and the inception score."""
-
-from typing import Any
+"""Metrics of plain sums: the weighted mean and the inception score."""
 
 import torch
 from torch import Tensor
 
-from .base import Statistic, total
-from .inputs import matrix, same_rows
+from ..state import MergedState
+from .base import Kernel, Statistic, total
+from .inputs import matrix
+from .table import register
 
 
 class WeightedSum(Statistic):
     columns = ("values", "weights")
+    kernel = Kernel("WeightedSum", "pairs")
 
     def __init__(self) -> None:
         super().__init__({"total": total(), "weight": total()})
@@ -22,13 +23,11 @@ class WeightedSum(Statistic):
 
 class InceptionSums(Statistic):
     columns = ("probabilities",)
+    kernel = Kernel("InceptionSums", "probabilities")
 
     def __init__(self, num_classes: int) -> None:
         super().__init__({"marginal": total(num_classes), "negative_entropy": total()})
         self.num_classes = num_classes
-
-    def check(self, *inputs: Any) -> tuple[Tensor, ...]:
-        return same_rows(self.columns, inputs, self._form)
 
     def measure(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
         wide = probabilities.double()
@@ -36,5 +35,19 @@ class InceptionSums(Statistic):
         logarithms = wide.masked_fill(wide == 0, 1.0).log_()
         return wide.sum(0), torch.dot(logarithms.reshape(-1), wide.reshape(-1))
 
-    def _form(self, name: str, tensor: Tensor) -> Tensor:
+    def shape_input(self, name: str, tensor: Tensor) -> Tensor:
         return matrix(name, tensor, self.num_classes)
+
+
+def weighted_mean(state: MergedState) -> Tensor:
+    total, weight = state.numbers["total"], state.numbers["weight"]
+    return state.scalar(total / weight if weight else torch.nan)
+
+
+def inception_score(state: MergedState) -> Tensor:
+    marginal = state["marginal"] / state.numbers["rows"]
+    return (state["negative_entropy"] / state.numbers["rows"] - torch.xlogy(marginal, marginal).sum()).exp()
+
+
+register("mean", WeightedSum, weighted_mean, fused=True)
+register("inception_score", InceptionSums, inception_score, fused=True)

@@ -1,14 +1,14 @@
-"""The interface of a statistic."""
+"""The base class of statistics, and the kinds of state that they declare."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from metricbench import UsageError
 
-from ..state.declaration import State
+from ..state import State
 from .inputs import column, same_rows
 
 
@@ -19,31 +19,44 @@ class SparseCounts(NamedTuple):
     amounts: Tensor
 
 
+class Kernel(NamedTuple):
+    """Names a statistic in the C++ of kernels/, which takes its states in the order that Python declares."""
+
+    name: str
+    family: Literal["classes", "pairs", "probabilities"]
+    """What it reads: scores and labels, two columns of values, or a matrix of probabilities."""
+
+
 class Statistic:
     """Subclasses declare their states and say what a batch adds to each. Placements count the `rows`."""
 
     columns: tuple[str, ...] = ("preds", "target")
+    """The names of the inputs of `update()`."""
     num_classes: int
-    """Of a statistic of labels or probabilities."""
+    """Only a statistic of labels or probabilities sets this."""
+    kernel: Kernel
+    """Only a statistic that has a fused kernel sets this."""
     sparse: tuple[str, ...] = ()
-    """The states to which a batch adds a `SparseCounts`."""
+    """The states to which a batch adds `SparseCounts`."""
 
     measure: Callable[..., tuple[Any, ...]]
-    """From checked inputs of at least one row to an increment for each declared state, in their order.
+    """Take checked inputs of at least one row, and return an increment for each declared state, in order.
 
     It stays on the inputs' device and never waits for it: no `.item()`, `bincount` or boolean index.
     """
+    shape_input = staticmethod(column)
+    """Take an input's name and tensor, and return the tensor in the shape that `measure` reads."""
 
     def __init__(self, states: Mapping[str, State]) -> None:
         self.measured = tuple(states)
         self.states = {**states, "rows": count()}
 
     def check(self, *inputs: Any) -> tuple[Tensor, ...]:
-        """The inputs, detached and in the shapes that `measure` reads. Raises `UsageError`."""
-        return same_rows(self.columns, inputs, column)
+        """Return the inputs, detached and in the shapes that `measure` reads, or raise `UsageError`."""
+        return same_rows(self.columns, inputs, self.shape_input)
 
     def in_order(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
-        """The arguments of an `update()` that was given some by keyword."""
+        """Turn the positional and keyword arguments of `update()` into positional ones."""
         rest = self.columns[len(inputs) :]
         if named.keys() != set(rest):
             raise UsageError(
@@ -58,3 +71,8 @@ def count(*shape: int) -> State:
 
 def total(*shape: int) -> State:
     return State(torch.zeros(shape, dtype=torch.float64))
+
+
+def retained(dtype: torch.dtype | None = None) -> State:
+    """Declare a state that keeps rows, for a metric that no sum can stand for."""
+    return State([], dtype=dtype, reduce="concat")

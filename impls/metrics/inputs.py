@@ -1,4 +1,4 @@
-"""Checks on a batch. They read shapes and dtypes alone, so none waits for a device."""
+"""Checks and converts the inputs of `update()`. No value is read on the host, so none waits for a device."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from metricbench import UsageError
 def same_rows(
     names: Sequence[str], inputs: Sequence[Any], form: Callable[[str, Tensor], Tensor]
 ) -> tuple[Tensor, ...]:
-    """The inputs, or the values of one dictionary with these names, each brought into shape by `form`."""
+    """Check that the inputs, or one dictionary's values, share rows and a device. `form` shapes each."""
     if len(inputs) == 1 and isinstance(inputs[0], Mapping) and all(name in inputs[0] for name in names):
         inputs = [inputs[0][name] for name in names]
     if len(inputs) != len(names):
@@ -55,9 +55,14 @@ def matrix(name: str, tensor: Tensor, num_classes: int) -> Tensor:
 
 
 def labels(values: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
-    """Labels that are safe to index with, and how many values were not whole numbers in range."""
+    """Return labels that are safe to index with, and how many values were not whole numbers in range."""
     safe = values.long().clamp(0, num_classes - 1)
     return safe, torch.count_nonzero(safe != values)
+
+
+def floating(values: Tensor) -> Tensor:
+    """Convert integers to float64. Joined with half-precision rows, they would be rounded to that type."""
+    return values if values.is_floating_point() else values.double()
 
 
 def _real(name: str, value: Any) -> Tensor:

@@ -9,11 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..state.declaration import State
-from .base import Statistic, total
-
 _FACTORS = {3: ((0, 0),), 6: ((0, 0), (1, 1), (0, 1))}
-"""By the length of a state [n, *means, *centred sums of products]: the two columns behind each product."""
+"""Maps the length of a state [n, *means, *centred sums of products] to the two columns of each product."""
 
 
 def merge_moments(first: Tensor, second: Tensor) -> Tensor:
@@ -38,7 +35,8 @@ def _combine(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
     return [rows, *means, *products]
 
 
-def _moments(*columns: Tensor) -> Tensor:
+def measure_moments(*columns: Tensor) -> Tensor:
+    """Return [n, *means, *centred sums of products] of one or two float64 columns."""
     means, centred = [], []
     for values in columns:
         # Measured from a value of the data, a constant column has deviations of exactly zero.
@@ -49,29 +47,3 @@ def _moments(*columns: Tensor) -> Tensor:
         centred.append(shifted.sub_(offset))
     products = [centred[i].dot(centred[j]) for i, j in _FACTORS[3 * len(columns)]]
     return torch.stack([columns[0].new_full((), len(columns[0])), *means, *products])
-
-
-def _empty(length: int) -> State:
-    return State([0.0] * length, reduce=merge_moments)
-
-
-class Residuals(Statistic):
-    """`moments` is [n, mean, centred sum of squares] of the targets."""
-
-    def __init__(self) -> None:
-        super().__init__({"squared_error": total(), "moments": _empty(3)})
-
-    def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        target = target.double()
-        errors = target - preds.double()
-        return errors.dot(errors), _moments(target)
-
-
-class Comoments(Statistic):
-    """`moments` is [n, two means, two centred sums of squares, that of products], predictions first."""
-
-    def __init__(self) -> None:
-        super().__init__({"moments": _empty(6)})
-
-    def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor]:
-        return (_moments(preds.double(), target.double()),)

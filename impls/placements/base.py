@@ -6,7 +6,7 @@ import torch
 
 from metricbench import Context, UsageError
 
-from ..recipes import RECIPES
+from ..metrics import METRICS
 from ..state.merged import MergedState
 from ..state.metric import StatefulMetric
 
@@ -16,7 +16,7 @@ class Accumulator(StatefulMetric):
 
     def __init__(self, ctx: Context, metric: str, device: torch.device | str) -> None:
         self.metric = metric
-        self.statistic, self._formula = RECIPES[metric](**ctx.params)
+        self.statistic, self._formula = METRICS[metric].build(ctx.params)
         super().__init__(ctx, self.statistic.states, device=device)
 
     def finish(self, state: MergedState) -> Any:

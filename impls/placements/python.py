@@ -6,7 +6,7 @@ from torch import Tensor
 
 from metricbench import Context
 
-from ..metrics import Extremes
+from ..metrics.examples import Extremes
 from .base import Accumulator
 from .python_states import CountDict, MergedVector, PythonState, RowList, ScalarMax, ScalarSum, VectorSum
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..metrics import SparseCounts
+from ..metrics.base import SparseCounts
 from ..state.declaration import Merge
 from ..state.storage import RaggedState, check_row_shape
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from metricbench import Context
 
-from ..metrics import Extremes, SparseCounts
+from ..metrics.base import SparseCounts
+from ..metrics.examples import Extremes
 from .base import Accumulator
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from metricbench import Context, UsageError
 
-from ..names import SYNCS
+from . import SYNCS
 from .declaration import State
 from .local import LocalState
 from .merged import MergedState

@@ -32,15 +32,15 @@ IMPLS = {"cuda": ("gpu-tensor", "custom-cuda"), "cpu": ("cpu-tensor", "custom-cp
 
 SURVEY = """
 import json, sys, torch
-from metricbench.impls.kernels import FUSED_METRICS
-from metricbench.impls.names import METRICS
+from metricbench.impls.metrics import METRICS
 from metricbench.study.machine import describe_machine
 device, machine = sys.argv[1], describe_machine(sys.argv[1])
 print(machine.model_dump_json(indent=1))
 room = torch.cuda.mem_get_info()[0] if machine.gpus else machine.memory_bytes
 found = dict(name=", ".join(machine.gpus) or machine.cpu, cores=machine.cores, room=room)
+fused = [name for name, entry in METRICS.items() if entry.fused]
 with open(sys.argv[2], "w") as file:
-    json.dump(dict(found, metrics=METRICS, fused=FUSED_METRICS), file)
+    json.dump(dict(found, metrics=list(METRICS), fused=fused), file)
 """
 
 

@@ -11,11 +11,11 @@ import time
 import psutil
 import pytest
 
-from metricbench.impls.kernels import FUSED_METRICS
-from metricbench.impls.names import METRICS
+from metricbench.impls.metrics import METRICS
 from tests.checks import gpu
 
-MACHINE = {"name": "a card", "cores": 16, "room": 80 << 30, "metrics": METRICS, "fused": FUSED_METRICS}
+FUSED = [name for name, entry in METRICS.items() if entry.fused]
+MACHINE = {"name": "a card", "cores": 16, "room": 80 << 30, "metrics": list(METRICS), "fused": FUSED}
 
 
 def python_step(name, code, **options):

@@ -8,7 +8,7 @@ from metricbench.gate import sides
 from tests.gate.project import failures
 
 IMPLS = sides.SHIPPED_FILE.parent
-PYTHON = ("statistics/regression.py", "(target - preds).square_()", "(target - preds).abs_()")
+PYTHON = ("metrics/regression.py", "(target - preds).square_()", "(target - preds).abs_()")
 KERNEL = (
     "kernels/common/pairs.h",
     "sums[0] += (pred - target) * (pred - target);",

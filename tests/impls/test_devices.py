@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from metricbench.catalog import DEFINITIONS
-from metricbench.impls.names import SYNCS
+from metricbench.impls.state import SYNCS
 from metricbench.profiling.fake_cuda import DEVICE, fake_cuda
 from tests.impls.shards import PLACEMENTS, build, draw, feed, mismatch
 

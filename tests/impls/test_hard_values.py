@@ -7,7 +7,7 @@ import torch
 from torch import tensor
 
 from metricbench.catalog import DEFINITIONS
-from metricbench.impls.names import SYNCS
+from metricbench.impls.state import SYNCS
 from tests.impls.shards import ON_A_CPU, build, draw, feed, mismatch, value_of
 
 OFFSET = [10_000.0, 10_001.0, 10_002.0, 10_003.0]

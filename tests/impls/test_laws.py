@@ -6,9 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metricbench.impls.metrics import Comoments, Residuals
 from metricbench.impls.metrics.moments import merge_moments
-from metricbench.impls.names import SYNCS
+from metricbench.impls.metrics.regression import Comoments, Residuals
+from metricbench.impls.state import SYNCS
 from tests.impls.shards import ON_A_CPU, VARIANTS, build, draw, feed, mismatch
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=10)

@@ -9,8 +9,8 @@ import torch.distributed as dist
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
-from metricbench.impls.names import METRICS, SYNCS
-from metricbench.impls.recipes import RECIPES
+from metricbench.impls.metrics import METRICS
+from metricbench.impls.state import SYNCS
 from metricbench.plugins import registry
 from metricbench.profiling.state import state_bytes
 from tests.impls.shards import ON_A_CPU, PLACEMENTS, VARIANTS, build, draw, feed, mismatch
@@ -42,16 +42,18 @@ def test_every_placement_and_strategy_is_within_a_millionth_of_the_reference(lau
 
 
 def test_the_whole_catalogue_is_registered_in_three_placements():
-    assert set(METRICS) == set(RECIPES) == set(DEFINITIONS)
+    assert set(METRICS) == set(DEFINITIONS)
     for name in DEFINITIONS:
         entries = [registry.find_implementation(name, placement) for placement in PLACEMENTS]
         assert [entry.devices for entry in entries] == [("cpu", "cuda"), ("cpu", "cuda"), ("cuda",)]
         assert all(entry.subgroups and entry.syncs[0] == "packed" for entry in entries)
 
 
-def test_registering_imports_no_torch():
-    code = "import sys, metricbench.impls; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_registering_loads_no_library_placement_or_kernel():
+    later = {"ignite", "torchmetrics", "torcheval", "filelock"}
+    later |= {f"metricbench.impls.{name}" for name in ("placements", "kernels", "state.sync")}
+    code = "import sys, torch; old = set(sys.modules); import metricbench.impls; print(*{*sys.modules} - old)"
+    assert not later & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
 
 @pytest.mark.parametrize("placement", ON_A_CPU)

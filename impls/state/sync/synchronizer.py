@@ -8,7 +8,7 @@ import torch.distributed as dist
 
 from metricbench import Context, UsageError
 
-from ...names import SYNCS
+from .. import SYNCS
 from ..merged import MergedState
 from ..storage import Storage
 from .communicator import Communicator, CustomGather, Gather, joined

@@ -8,14 +8,17 @@ from pathlib import Path
 import pytest
 
 import metricbench as mb
-from metricbench.impls.kernels import cache, cpu, cxx, nvrtc, plans, table
+from metricbench.impls.kernels import cache, cpu, cxx, nvrtc, plans
+from metricbench.impls.metrics import METRICS
 
 NATIVE = Path(__file__).with_name("native")
 SANITIZERS = {
     "address": ("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
     "thread": ("-fsanitize=thread",),
 }
-ALL_ENTRIES = [entry for kernel in table.KERNELS.values() for entry in plans.entries(kernel)]
+_STATISTICS = [entry.build({"num_classes": 3, "k": 2})[0] for entry in METRICS.values() if entry.fused]
+KERNELS = {statistic.kernel.name: statistic.kernel for statistic in _STATISTICS}
+ALL_ENTRIES = [entry for kernel in KERNELS.values() for entry in plans.entries(kernel)]
 
 
 def compiler():
@@ -100,6 +103,6 @@ def stand_in_driver(*kernels):
     header = Path(sysconfig.get_path("purelib"), "nvidia/cu13/include/cuda.h")
     if not header.exists():
         pytest.skip("needs cuda.h, from the nvrtc extra")
-    entries = [entry for name in kernels for entry in plans.entries(table.KERNELS[name])]
+    entries = [entry for name in kernels for entry in plans.entries(KERNELS[name])]
     flags = ("-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f"-I{header.parent}", "-ldl")
     return build("libcuda.so", emulated_source(entries, "libcuda.h"), *flags)

@@ -64,7 +64,7 @@ def regions_of(batch, metric):
         regions[BatchStruct.second.offset] = _extent(batch.second, batch.rows, 0)
     if batch.bad_labels:
         regions[BatchStruct.bad_labels.offset] = 8
-    for place, name in enumerate(metric.kernel.states):
+    for place, name in enumerate(name for name in metric.statistic.measured if name != "bad_labels"):
         regions[BatchStruct.state.offset + 8 * place] = metric.state[name].nbytes
     return regions
 
@@ -89,7 +89,9 @@ class ReplayedCpuMetric(CpuMetric):
                 ColumnStruct(one.data_ptr(), TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
             )
             batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
-            self.program.run(self.kernel.name, torch.get_num_threads(), 0, batch, regions_of(batch, self))
+            self.program.run(
+                self.statistic.kernel.name, torch.get_num_threads(), 0, batch, regions_of(batch, self)
+            )
 
 
 class EmulatedGpu:

@@ -6,15 +6,13 @@ import sys
 import pytest
 
 import metricbench as mb
-from metricbench.impls.kernels import cache, nvrtc, plans, table
+from metricbench.impls.kernels import cache, nvrtc, plans
 
-from .programs import ALL_ENTRIES, require_nvrtc
+from .programs import ALL_ENTRIES, KERNELS, require_nvrtc
 
 # The statistic of each family that needs the most registers.
 HEAVIEST = [
-    entry
-    for name in ("ClassCounts", "Comoments", "InceptionSums")
-    for entry in plans.entries(table.KERNELS[name])
+    entry for name in ("ClassCounts", "Comoments", "InceptionSums") for entry in plans.entries(KERNELS[name])
 ]
 
 

@@ -10,8 +10,8 @@ import torch.distributed as dist
 from torch import tensor
 
 import metricbench as mb
-from metricbench.impls.names import SYNCS
 from metricbench.impls.placements import place
+from metricbench.impls.state import SYNCS
 from metricbench.impls.state.sync.communicator import Communicator
 from metricbench.plugins import building
 from metricbench.profiling.fake_cuda import DEVICE, fake_cuda

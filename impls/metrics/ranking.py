@@ -1,7 +1,7 @@
-"""Formulas over the order of scores.
+"""Metrics of the order of scores, which retain every row.
 
-Each class is sorted alone and searched in the other. That sorts no indices, which is most of the cost
-of the usual way. On a CPU NumPy does it, because its sort is vectorised and torch's is not.
+The formulas sort positives and negatives apart, and search one in the other. That avoids sorting indices,
+which is most of the usual cost. On a CPU NumPy does it, because its sort is vectorised and torch's is not.
 """
 
 from typing import Literal
@@ -10,7 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..state.merged import MergedState
+from ..state import MergedState
+from .base import Statistic, count, retained
+from .inputs import floating
+from .table import register
+
+
+class LabelledScores(Statistic):
+    num_classes = 2
+
+    def __init__(self) -> None:
+        super().__init__({"scores": retained(), "positive": retained(torch.bool), "bad_labels": count()})
+
+    def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        positive = target.bool()
+        return floating(preds), positive, torch.count_nonzero(target != positive)
 
 
 def roc_auc(state: MergedState) -> Tensor:
@@ -51,5 +65,9 @@ def _search(ordered: Tensor, values: Tensor, side: Literal["left", "right"]) -> 
 
 
 def _unless_unordered(value: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-    """A NaN score has no place in the order. Sorting has put any at the end."""
+    """Return NaN if any score is NaN, since that has no place in the order. Sorting puts NaN last."""
     return value.masked_fill(positives[-1:].isnan().any() | negatives[-1:].isnan().any(), torch.nan)
+
+
+register("roc_auc", LabelledScores, roc_auc)
+register("average_precision", LabelledScores, average_precision)

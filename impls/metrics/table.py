@@ -1,0 +1,45 @@
+"""The table of shipped metrics, and the function that adds one to it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from .base import Statistic
+
+
+class ShippedMetric(NamedTuple):
+    statistic: Callable[..., Statistic]
+    formula: Callable[..., Any]
+    fused: bool
+    factors: tuple[str, ...]
+
+    def build(self, params: Mapping[str, Any]) -> tuple[Statistic, Callable[..., Any]]:
+        """Return the statistic for these parameters, and the formula as a function of the merged state."""
+        statistic = _bind(self.statistic, params)()
+        return statistic, _bind(self.formula, {**params, "statistic": statistic})
+
+
+METRICS: dict[str, ShippedMetric] = {}
+
+
+def register(
+    name: str,
+    statistic: Callable[..., Statistic],
+    formula: Callable[..., Any],
+    *,
+    fused: bool = False,
+    factors: tuple[str, ...] = (),
+) -> None:
+    """Ship the catalogue's metric `name`.
+
+    `statistic` and `formula` each get the metric's parameters that they name, and a formula may also name
+    `statistic`. `fused` adds `custom-cpu` and `custom-cuda`, which run the statistic's `kernel`. `factors`
+    names other metrics, whose product the placements then use in place of the statistic and formula.
+    """
+    METRICS[name] = ShippedMetric(statistic, formula, fused, factors)
+
+
+def _bind(function: Callable[..., Any], offered: Mapping[str, Any]) -> Callable[..., Any]:
+    wanted = {name: offered[name] for name in inspect.signature(function).parameters if name in offered}
+    return partial(function, **wanted) if wanted else function
