@@ -1,13 +1,13 @@
-"""Which class and arguments of torchmetrics, ignite and torcheval match each definition.
+"""Says which class and arguments of torchmetrics, ignite and torcheval match each definition.
 
-A factory converts a library's conventions and nothing else: the library's faults must show through it. The
-plain name keeps the library's defaults, and a suffix marks a documented option that is faster.
+A factory converts a library's conventions and nothing else, so that the library's faults show through it. The
+plain name keeps the library's defaults. A variant has a suffix, and sets a documented option that is faster.
 
-Reproducers inline a factory's source with the helpers that it names, so each is a plain function that imports
-what it needs. That also keeps this package cheap to import in every rank.
+Reproducers inline a factory's source, with the helpers that it names. So each is a module-level function, or
+a `partial` of one with literal keywords, and imports its library itself. That also keeps this import cheap.
 """
 
-from . import (
+from . import (  # noqa: F401
     ignite_classification,
     ignite_values,
     torcheval_all,
@@ -15,12 +15,3 @@ from . import (
     torchmetrics_examples,
     torchmetrics_values,
 )
-
-__all__ = [
-    "ignite_classification",
-    "ignite_values",
-    "torcheval_all",
-    "torchmetrics_classification",
-    "torchmetrics_examples",
-    "torchmetrics_values",
-]

@@ -1,66 +1,46 @@
-"""ignite's metrics of predicted classes."""
+"""Adapts ignite's metrics of predicted classes."""
 
 from typing import Any
 
 import metricbench as mb
 
-from .variants import ignite, ignite_device
+from .variants import ignite_pair, state_device
 
 
-@ignite("accuracy")
-def accuracy(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("accuracy")
+def accuracy(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Accuracy
 
-    return Accuracy(device=device)
+    return Accuracy(device=state_device(ctx, on_device))
 
 
-@ignite_device("accuracy")
-def accuracy_on_device(ctx: mb.Context) -> Any:
-    return accuracy(ctx, ctx.device)
-
-
-@ignite("top_k_accuracy")
-def top_k_accuracy(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("top_k_accuracy")
+def top_k_accuracy(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import TopKCategoricalAccuracy
 
-    return TopKCategoricalAccuracy(k=ctx.params["k"], device=device)
+    return TopKCategoricalAccuracy(k=ctx.params["k"], device=state_device(ctx, on_device))
 
 
-@ignite_device("top_k_accuracy")
-def top_k_accuracy_on_device(ctx: mb.Context) -> Any:
-    return top_k_accuracy(ctx, ctx.device)
-
-
-@ignite("precision")
-def precision(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("precision")
+def precision(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Precision
 
-    return _averaged(Precision, ctx.params["average"], device)
+    return _averaged(Precision, ctx.params["average"], state_device(ctx, on_device))
 
 
-@ignite_device("precision")
-def precision_on_device(ctx: mb.Context) -> Any:
-    return precision(ctx, ctx.device)
-
-
-@ignite("recall")
-def recall(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("recall")
+def recall(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Recall
 
-    return _averaged(Recall, ctx.params["average"], device)
+    return _averaged(Recall, ctx.params["average"], state_device(ctx, on_device))
 
 
-@ignite_device("recall")
-def recall_on_device(ctx: mb.Context) -> Any:
-    return recall(ctx, ctx.device)
-
-
-@ignite("f1")
-def f1(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("f1")
+def f1(ctx: mb.Context, on_device: bool = False) -> Any:
     import ignite.distributed as idist
     from ignite.metrics import Fbeta, MetricsLambda, Precision, Recall
 
-    average = ctx.params["average"]
+    average, device = ctx.params["average"], state_device(ctx, on_device)
     if average == "micro":
         # Fbeta takes no averaged parts, and with one label a row micro F1 is micro precision.
         return Precision(average="micro", device=device)
@@ -76,38 +56,23 @@ def f1(ctx: mb.Context, device: Any = "cpu") -> Any:
     return MetricsLambda(weighted, per_class) if average == "weighted" else per_class
 
 
-@ignite_device("f1")
-def f1_on_device(ctx: mb.Context) -> Any:
-    return f1(ctx, ctx.device)
-
-
-@ignite("confusion_matrix")
-def confusion_matrix(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("confusion_matrix")
+def confusion_matrix(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import ConfusionMatrix
 
-    return ConfusionMatrix(ctx.params["num_classes"], device=device)
+    return ConfusionMatrix(ctx.params["num_classes"], device=state_device(ctx, on_device))
 
 
-@ignite_device("confusion_matrix")
-def confusion_matrix_on_device(ctx: mb.Context) -> Any:
-    return confusion_matrix(ctx, ctx.device)
-
-
-@ignite("cohen_kappa")
-def cohen_kappa(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("cohen_kappa")
+def cohen_kappa(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import CohenKappa
 
-    return CohenKappa(output_transform=_to_labels, device=device)
-
-
-@ignite_device("cohen_kappa")
-def cohen_kappa_on_device(ctx: mb.Context) -> Any:
-    return cohen_kappa(ctx, ctx.device)
+    return CohenKappa(output_transform=_to_labels, device=state_device(ctx, on_device))
 
 
 @mb.implementation("cohen_kappa", name="ignite-matrix")
 def cohen_kappa_from_matrix(ctx: mb.Context) -> Any:
-    """Told the number of classes, ignite keeps a confusion matrix in place of every row."""
+    """Tell ignite the number of classes, so that it keeps a confusion matrix and not every row."""
     import inspect
 
     from ignite.metrics import CohenKappa
@@ -117,41 +82,32 @@ def cohen_kappa_from_matrix(ctx: mb.Context) -> Any:
     return CohenKappa(output_transform=_to_labels, device=ctx.device, num_classes=ctx.params["num_classes"])
 
 
-@ignite("precision_times_recall")
-def precision_times_recall(ctx: mb.Context, device: Any = "cpu") -> Any:
-    return _product(device, device)
-
-
-@ignite_device("precision_times_recall")
-def precision_times_recall_on_device(ctx: mb.Context) -> Any:
-    return precision_times_recall(ctx, ctx.device)
+@ignite_pair("precision_times_recall")
+def precision_times_recall(ctx: mb.Context, on_device: bool = False) -> Any:
+    return _product(state_device(ctx, on_device), state_device(ctx, on_device))
 
 
 @mb.implementation("precision_times_recall", name="ignite-mixed", devices=("cuda",))
 def precision_times_recall_mixed(ctx: mb.Context) -> Any:
-    """Metric arithmetic between a state on the GPU and one on the CPU."""
+    """Multiply a metric whose state is on the GPU by one whose state is on the CPU."""
     return _product(ctx.device, "cpu")
 
 
-@ignite("collection")
-def collection(ctx: mb.Context, device: Any = "cpu") -> Any:
+@ignite_pair("collection")
+def collection(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Fbeta, MetricsLambda, Precision, Recall
 
+    device = state_device(ctx, on_device)
     precisions, recalls = Precision(average=None, device=device), Recall(average=None, device=device)
     per_class_f1 = Fbeta(1.0, average=False, precision=precisions, recall=recalls)
     return MetricsLambda(
         dict,
-        accuracy=accuracy(ctx, device),
+        accuracy=accuracy(ctx, on_device),
         precision=_macro(precisions, precisions, recalls),
         recall=_macro(recalls, precisions, recalls),
         f1=_macro(per_class_f1, precisions, recalls),
-        cohen_kappa=cohen_kappa(ctx, device),
+        cohen_kappa=cohen_kappa(ctx, on_device),
     )
-
-
-@ignite_device("collection")
-def collection_on_device(ctx: mb.Context) -> Any:
-    return collection(ctx, ctx.device)
 
 
 def _to_labels(output: Any) -> Any:
@@ -168,7 +124,7 @@ def _product(precision_device: Any, recall_device: Any) -> Any:
 
 
 def _averaged(kind: Any, average: str, device: Any) -> Any:
-    """ignite's Precision or Recall, with scikit-learn's averages."""
+    """Build ignite's Precision or Recall, with scikit-learn's averages."""
     from ignite.metrics import Precision
 
     if average != "macro":
@@ -195,7 +151,7 @@ def _macro(per_class: Any, precisions: Any, recalls: Any) -> Any:
 
 
 def _macro_over(per_class: Any, occurrences: Any) -> Any:
-    """The mean over the classes that occur. ignite's own would count one that is absent everywhere as 0."""
+    """Average over the classes that occur. ignite's own mean counts one that is absent everywhere as 0."""
     import ignite.distributed as idist
     from ignite.metrics import MetricsLambda
 
@@ -208,5 +164,5 @@ def _macro_over(per_class: Any, occurrences: Any) -> Any:
 
 
 def _rows(metric: Any) -> Any:
-    """This rank's rows a class: those predicted for a Precision, and the targets for a Recall."""
+    """Return this rank's rows per class: the predictions for a Precision, and the targets for a Recall."""
     return metric._denominator

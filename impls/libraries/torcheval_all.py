@@ -1,82 +1,38 @@
-"""torcheval's metrics. It is an optional extra, so each factory asks for it."""
+"""Adapts torcheval's metrics. The library is an optional extra, and they are skipped without it."""
 
+from functools import partial
 from typing import Any
 
 import metricbench as mb
 
-from .variants import torcheval
+_CLASSES = {
+    "accuracy": ("MulticlassAccuracy",),
+    "top_k_accuracy": ("MulticlassAccuracy", "k"),
+    "precision": ("MulticlassPrecision", "num_classes", "average"),
+    "recall": ("MulticlassRecall", "num_classes", "average"),
+    "f1": ("MulticlassF1Score", "num_classes", "average"),
+    "confusion_matrix": ("MulticlassConfusionMatrix", "num_classes"),
+    "roc_auc": ("BinaryAUROC",),
+    "average_precision": ("BinaryAUPRC",),
+    "mse": ("MeanSquaredError",),
+    "r2": ("R2Score",),
+    "mean": ("Mean",),
+}
+"""Maps a metric to torcheval's class, followed by the metric's parameters that the class is given."""
 
 
-@torcheval("accuracy")
-def accuracy(ctx: mb.Context) -> Any:
-    return _metrics().MulticlassAccuracy(device=ctx.device)
-
-
-@torcheval("top_k_accuracy")
-def top_k_accuracy(ctx: mb.Context) -> Any:
-    return _metrics().MulticlassAccuracy(k=ctx.params["k"], device=ctx.device)
-
-
-@torcheval("precision")
-def precision(ctx: mb.Context) -> Any:
-    return _metrics().MulticlassPrecision(
-        num_classes=ctx.params["num_classes"], average=_average(ctx), device=ctx.device
-    )
-
-
-@torcheval("recall")
-def recall(ctx: mb.Context) -> Any:
-    return _metrics().MulticlassRecall(
-        num_classes=ctx.params["num_classes"], average=_average(ctx), device=ctx.device
-    )
-
-
-@torcheval("f1")
-def f1(ctx: mb.Context) -> Any:
-    return _metrics().MulticlassF1Score(
-        num_classes=ctx.params["num_classes"], average=_average(ctx), device=ctx.device
-    )
-
-
-@torcheval("confusion_matrix")
-def confusion_matrix(ctx: mb.Context) -> Any:
-    return _metrics().MulticlassConfusionMatrix(num_classes=ctx.params["num_classes"], device=ctx.device)
-
-
-@torcheval("roc_auc")
-def roc_auc(ctx: mb.Context) -> Any:
-    return _metrics().BinaryAUROC(device=ctx.device)
-
-
-@torcheval("average_precision")
-def average_precision(ctx: mb.Context) -> Any:
-    return _metrics().BinaryAUPRC(device=ctx.device)
-
-
-@torcheval("mse")
-def mse(ctx: mb.Context) -> Any:
-    return _metrics().MeanSquaredError(device=ctx.device)
-
-
-@torcheval("r2")
-def r2(ctx: mb.Context) -> Any:
-    return _metrics().R2Score(device=ctx.device)
-
-
-@torcheval("mean")
-def mean(ctx: mb.Context) -> Any:
-    return _metrics().Mean(device=ctx.device)
-
-
-def _metrics() -> Any:
+def torcheval_metric(ctx: mb.Context, kind: str, params: list[str]) -> Any:
     try:
         from torcheval import metrics
     except ImportError as error:
         raise mb.Unsupported(
             f"torcheval cannot be imported ({error}). Install it: pip install torcheval"
         ) from error
-    return metrics
+    # torcheval spells average="none" as None.
+    options = {name: None if ctx.params[name] == "none" else ctx.params[name] for name in params}
+    return getattr(metrics, kind)(device=ctx.device, **options)
 
 
-def _average(ctx: mb.Context) -> Any:
-    return None if ctx.params["average"] == "none" else ctx.params["average"]
+for _metric, (_kind, *_params) in _CLASSES.items():
+    _register = mb.implementation(_metric, name="torcheval", subgroups=True)
+    _register(partial(torcheval_metric, kind=_kind, params=_params))

@@ -1,4 +1,4 @@
-"""The worst and best examples as a custom torchmetrics metric, since the library has none.
+"""Implements the worst and best examples as a custom torchmetrics metric, since the library has none.
 
 States of `zeros(k)` reduced by "cat" look right and are not: they come back stacked by rank, and the zeros
 beat every real loss when the lowest are wanted.
@@ -65,7 +65,7 @@ def _extreme_examples(ctx: mb.Context, largest: bool) -> Any:
 
 
 def _gather_rows(rows: Any, group: Any = None) -> list[Any]:
-    """The default gather needs one dtype and number of dimensions, which a rank without rows cannot know."""
+    """Replace the default gather, which needs a dtype and ndim that a rank without rows cannot know."""
     import torch.distributed as dist
 
     gathered: list[Any] = [None] * dist.get_world_size(group)

@@ -1,5 +1,6 @@
-"""torchmetrics' metrics of real values."""
+"""Adapts torchmetrics' metrics of real values."""
 
+from functools import partial
 from typing import Any
 
 import metricbench as mb
@@ -7,46 +8,18 @@ import metricbench as mb
 from .variants import torchmetrics
 
 
-@torchmetrics("mse")
-def mse(ctx: mb.Context) -> Any:
-    from torchmetrics.regression import MeanSquaredError
+def regression_metric(ctx: mb.Context, kind: str, **options: Any) -> Any:
+    from torchmetrics import regression
 
-    return MeanSquaredError(process_group=ctx.group).to(ctx.device)
-
-
-@torchmetrics("rmse")
-def rmse(ctx: mb.Context) -> Any:
-    from torchmetrics.regression import MeanSquaredError
-
-    return MeanSquaredError(squared=False, process_group=ctx.group).to(ctx.device)
+    return getattr(regression, kind)(process_group=ctx.group, **options).to(ctx.device)
 
 
-@torchmetrics("mae")
-def mae(ctx: mb.Context) -> Any:
-    from torchmetrics.regression import MeanAbsoluteError
-
-    return MeanAbsoluteError(process_group=ctx.group).to(ctx.device)
-
-
-@torchmetrics("r2")
-def r2(ctx: mb.Context) -> Any:
-    from torchmetrics.regression import R2Score
-
-    return R2Score(process_group=ctx.group).to(ctx.device)
-
-
-@torchmetrics("pearson")
-def pearson(ctx: mb.Context) -> Any:
-    from torchmetrics.regression import PearsonCorrCoef
-
-    return PearsonCorrCoef(process_group=ctx.group).to(ctx.device)
-
-
-@torchmetrics("manhattan_distance")
-def manhattan_distance(ctx: mb.Context) -> Any:
-    from torchmetrics.regression import MinkowskiDistance
-
-    return MinkowskiDistance(p=1, process_group=ctx.group).to(ctx.device)
+torchmetrics("mse")(partial(regression_metric, kind="MeanSquaredError"))
+torchmetrics("rmse")(partial(regression_metric, kind="MeanSquaredError", squared=False))
+torchmetrics("mae")(partial(regression_metric, kind="MeanAbsoluteError"))
+torchmetrics("r2")(partial(regression_metric, kind="R2Score"))
+torchmetrics("pearson")(partial(regression_metric, kind="PearsonCorrCoef"))
+torchmetrics("manhattan_distance")(partial(regression_metric, kind="MinkowskiDistance", p=1))
 
 
 @torchmetrics("mean")
@@ -65,7 +38,7 @@ def inception_score(ctx: mb.Context) -> Any:
 
     class Logits(torch.nn.Module):
         def forward(self, probabilities: Any) -> Any:
-            # Widened and kept finite, so that this conversion adds no error to the library's.
+            # Widening and keeping the result finite ensure that this adds no error to the library's.
             return probabilities.float().clamp(min=1e-30).log_()
 
     class OneSplit(InceptionScore):

@@ -1,14 +1,31 @@
-"""The names under which the adapters register, and what each supports."""
+"""Decorators that register a library's factory. A `_pair` also registers its variant, with one option set."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import metricbench as mb
 
-# ignite takes no process group, and keeps its state on the CPU unless it is told otherwise.
-ignite = partial(mb.implementation, name="ignite")
-ignite_device = partial(mb.implementation, name="ignite-device", devices=("cuda",))
+Factory = Callable[..., Any]
+
+
+def _pair(plain: Factory, variant: Factory, metric: str, **option: bool) -> Callable[[Factory], Factory]:
+    def register(factory: Factory) -> Factory:
+        plain(metric)(factory)
+        variant(metric)(partial(factory, **option))
+        return factory
+
+    return register
+
+
+def state_device(ctx: mb.Context, on_device: bool) -> Any:
+    """Return where ignite should keep its state. Its own default is the CPU, wherever the inputs are."""
+    return ctx.device if on_device else "cpu"
+
+
+ignite = partial(mb.implementation, name="ignite")  # It takes no process group.
+ignite_pair = partial(_pair, ignite, partial(ignite, name="ignite-device", devices="cuda"), on_device=True)
 
 torchmetrics = partial(mb.implementation, name="torchmetrics", subgroups=True)
-torchmetrics_novalidate = partial(mb.implementation, name="torchmetrics-novalidate", subgroups=True)
-
-torcheval = partial(mb.implementation, name="torcheval", subgroups=True)
+_novalidate = partial(torchmetrics, name="torchmetrics-novalidate")
+torchmetrics_pair = partial(_pair, torchmetrics, _novalidate, validate=False)
