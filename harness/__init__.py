@@ -12,7 +12,7 @@ from . import compat as compat
 if TYPE_CHECKING:
     from .api import run, verify
     from .errors import UsageError
-    from .impls.state.declaration import State
+    from .impls.state import State
     from .impls.state.metric import StatefulMetric
     from .plugins.building import create
     from .plugins.contract import Context, Unsupported
@@ -39,7 +39,7 @@ _HOMES = {
     "Context": ".plugins.contract",
     "Run": ".store",
     "State": ".impls.state",
-    "StatefulMetric": ".impls.state.metric",
+    "StatefulMetric": ".impls.stateful",  # An older base of `check` has it here, and `compat` finds ours.
     "Unsupported": ".plugins.contract",
     "UsageError": ".errors",
     "create": ".plugins.building",

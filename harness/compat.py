@@ -5,6 +5,7 @@ each old module in `MOVED` importable again, and such a module gives the present
 """
 
 import sys
+from fnmatch import fnmatchcase
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -16,29 +17,54 @@ MOVED: dict[str, str] = {
     "contract": "plugins.contract",
     "registry": "plugins.registry",
     "sources": "plugins.sources",
+    "impls.stateful": "impls.state.metric",
+    "impls.ledger:Ledger": "impls.state.local:LocalState",
+    "impls.ledger": "impls.state.local",
+    "impls.merged:Merged": "impls.state.merged:MergedState",
+    "impls.storage:Pile": "impls.state.storage:RaggedState",
+    "impls.storage": "impls.state.storage",
+    "impls.sync.synchronizer": "impls.state.sync.synchronizer",
+    "impls.placements.tensors:TensorMetric": "impls.placements.tensor:TensorMetric",
+    **dict.fromkeys(("impls.placements.tensors", "impls.placements.cells"), "compat:Retired"),
+    **dict.fromkeys(("impls.formulas*", "impls.statistics*", "impls.sync*"), "compat:Retired"),
+    "impls.kernels.table": "compat:Retired",
 }
-"""From an old path below `metricbench` to the present one: of a module, or of one `module:name` in it."""
+"""Maps an old path below `metricbench` to the present one. A path is a module, or one `module:name` in it.
+
+An old module may be a glob pattern. The first entry that matches counts.
+"""
+
+
+class Retired:
+    """Stands in, with its pickled attributes, for a part that a metric builds anew when it is loaded."""
+
+    merge = CLASSES = PAIRS = PROBABILITIES = None  # Pickles look these up on such parts.
+
+    def __init__(self, *arguments: object) -> None: ...
 
 
 class _OldModules:
     """An import hook. It comes last, so a base of `check` that still has such a module gets its own."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        known = any(f"{__package__}.{old.partition(':')[0]}" == name for old in MOVED)
-        return ModuleSpec(name, self, is_package=True) if known else None  # type: ignore[arg-type]
+        return ModuleSpec(name, self, is_package=True) if _moves(name) else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        old = module.__name__.removeprefix(f"{__package__}.")
-        vars(module)["__getattr__"] = lambda name: _present(old, name)
+        vars(module)["__getattr__"] = lambda name: _present(module.__name__, name)
+
+
+def _moves(module: str) -> list[str]:
+    package, _, below = module.partition(".")
+    return [old for old in MOVED if package == __package__ and fnmatchcase(below, old.partition(":")[0])]
 
 
 def _present(module: str, name: str) -> Any:
-    path = MOVED.get(f"{module}:{name}") or MOVED.get(module)
+    path = next((MOVED[old] for old in _moves(module) if old.partition(":")[2] in ("", name)), None)
     if path is None or name.startswith("__"):
-        raise AttributeError(f"module '{__package__}.{module}' has no attribute {name!r}")
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
     home, _, renamed = path.partition(":")
     return getattr(import_module(f"{__package__}.{home}"), renamed or name)
 

@@ -18,24 +18,14 @@ class FusedMetric(Accumulator):
         if ctx.params.get("num_classes", 0) > MAX_CLASSES:
             raise mb.Unsupported(f"takes at most {MAX_CLASSES} classes")
         super().__init__(ctx, metric, ctx.device)
-        self._bind()
 
-    def _bind(self) -> None:
-        """Set `_bound` to whatever holds the addresses of this object's states."""
-        raise NotImplementedError
-
-    # A copy has states of its own, and must not go on writing to the original's.
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_bound"}
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
-        if (device := self.state.views["rows"].device) != self.state.device:
+    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
+        if (device := values["rows"].device) != saved_on:
             raise mb.UsageError(
-                f"this {self.metric} was saved on {self.state.device}, and its kernel cannot reach {device}. "
+                f"this {self.metric} was saved on {saved_on}, and its kernel cannot reach {device}. "
                 "Load it without map_location, or create a metric there and copy the states into it."
             )
-        self._bind()
+        super()._load(values, saved_on)
 
     def _states(self) -> tuple[Tensor | None, ...]:
         """The five that a batch points to, in its order."""

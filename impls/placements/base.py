@@ -1,26 +1,30 @@
-"""A metric of the catalogue, complete but for `update()`: the base of placements and fused kernels."""
+"""The base class of the placements and the fused kernels."""
 
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from metricbench import Context, UsageError
 
 from ..metrics import METRICS
-from ..state.merged import MergedState
+from ..state import MergedState
 from ..state.metric import StatefulMetric
+from .released import upgrade
 
 
 class Accumulator(StatefulMetric):
-    """A subclass's `update()` adds to `state`, whose fixed-size tensors never move."""
+    """A shipped metric that lacks only `update()`, which adds to `state`. Fixed-size states never move."""
 
     def __init__(self, ctx: Context, metric: str, device: torch.device | str) -> None:
         self.metric = metric
         self.statistic, self._formula = METRICS[metric].build(ctx.params)
         super().__init__(ctx, self.statistic.states, device=device)
+        self._bind()
+        self._not_pickled = {*vars(self), "_not_pickled"} - {"ctx", "metric"}
 
     def finish(self, state: MergedState) -> Any:
-        # Judged on the merged counts, so that every rank raises or none does.
+        # These checks read the merged counts, so that every rank raises or none does.
         if bad := state.numbers.get("bad_labels"):
             raise UsageError(
                 f"{self.metric}: update() was given {bad} labels that are not whole numbers from 0 to "
@@ -31,3 +35,24 @@ class Accumulator(StatefulMetric):
                 f"{self.metric}: compute() found no rows on any rank. Call update() with some rows first."
             )
         return self._formula(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the metric's name, context and values, and the attributes that a user has set."""
+        self._publish()
+        return self._pickled(vars(self)) | {"state": (self.state.copy_values(), self.state.device)}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        attributes = upgrade(attributes) if "statistic" in attributes else attributes
+        self.ctx, self.metric = attributes["ctx"], attributes["metric"]
+        self._load(*attributes["state"])
+        vars(self).update(self._pickled(attributes))
+
+    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
+        """Build the metric on the device of `values`, which `torch.load` may have moved, and copy them in."""
+        Accumulator.__init__(self, self.ctx, self.metric, values["rows"].device)
+        for name, value in values.items():
+            self.state[name] = value
+
+    def _bind(self) -> None:
+        """Set up whatever `update()` uses to reach this object's states."""
+        raise NotImplementedError

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from metricbench import Context
 
+from ..metrics.base import SparseCounts
 from ..metrics.examples import Extremes
 from .base import Accumulator
 from .python_states import CountDict, MergedVector, PythonState, RowList, ScalarMax, ScalarSum, VectorSum
@@ -16,8 +18,6 @@ class PythonMetric(Accumulator):
 
     def __init__(self, ctx: Context, metric: str) -> None:
         super().__init__(ctx, metric, "cpu")
-        self._extremes = self.statistic if isinstance(self.statistic, Extremes) else None
-        self.reset()
 
     def reset(self) -> None:
         super().reset()
@@ -36,6 +36,21 @@ class PythonMetric(Accumulator):
             for held, increment in pairs:
                 held.add(increment)
         self._rows += rows
+
+    def _bind(self) -> None:
+        self._extremes = self.statistic if isinstance(self.statistic, Extremes) else None
+        self.reset()
+
+    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
+        super().__init__(self.ctx, self.metric, "cpu")
+        self._rows = int(values["rows"])
+        # Adding a value to an initial state gives that value.
+        for name, held in zip(self.statistic.measured, self._python_states, strict=True):
+            value = values[name]
+            if name in self.statistic.sparse:
+                held.add(SparseCounts(value.view(-1).nonzero().view(-1), value[value != 0]))
+            elif self._rows:
+                held.add(value)
 
     def _publish(self) -> None:
         self.state.views["rows"].fill_(self._rows)

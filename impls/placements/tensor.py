@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from metricbench import Context
-
 from ..metrics.base import SparseCounts
 from ..metrics.examples import Extremes
 from .base import Accumulator
@@ -17,8 +15,7 @@ from .base import Accumulator
 class TensorMetric(Accumulator):
     """A batch is measured where it is. With the state there too, `update()` never waits for the device."""
 
-    def __init__(self, ctx: Context, metric: str, device: torch.device | str) -> None:
-        super().__init__(ctx, metric, device)
+    def _bind(self) -> None:
         statistic, state = self.statistic, self.state
         self._rows = state.views["rows"]
         self._adders: list[Callable[[Any], object]] = [

@@ -25,7 +25,7 @@ class LocalState(Mapping[str, Tensor]):
         with torch.inference_mode(False):
             self.device = torch.empty(0, device=device).device
             blocks = _allocate(states, self.device)
-            self._initial = [block.data.clone() if block.data.any() else None for block in blocks]
+            self._initial = [data.clone() if data.is_meta or data.any() else None for data, _, _ in blocks]
             self.views = {name: view for block in blocks for name, view in block.views().items()}
         ragged = {
             name: RaggedState(name, one, self.device) for name, one in states.items() if one.initial is None
@@ -56,6 +56,10 @@ class LocalState(Mapping[str, Tensor]):
             block.data.data = block.data.clone()
             for name, view in block.views().items():
                 self.views[name].data = view
+
+    def copy_values(self) -> dict[str, Tensor]:
+        """Return each state as a tensor of its own. Pickle would store a view's whole block with it."""
+        return {name: self[name].clone() if name in self.views else self[name] for name in self}
 
     def reset(self) -> None:
         for block, initial in zip(self.storage.blocks, self._initial, strict=True):

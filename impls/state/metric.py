@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -33,6 +33,7 @@ class StatefulMetric:
     """Set on an instance to replace the collective of "per-state-gather": (tensor, group) -> one a rank."""
 
     update: Callable[..., object]
+    _not_pickled: Container[str] = ("state", "_synchronizer")
 
     def __init__(
         self, ctx: Context, states: Mapping[str, State], *, device: torch.device | str | None = None
@@ -63,6 +64,25 @@ class StatefulMetric:
             return NotImplemented
         return Product([*self._factors(), *other._factors()])
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the context, a subclass's own attributes, and the states' declarations and values."""
+        if type(self).__setstate__ is not StatefulMetric.__setstate__:
+            return vars(self)  # A subclass that restores itself expects its attributes as they are.
+        # The empty tensor tells the device, and follows the `map_location` of `torch.load`.
+        state = self.state.states, self.state.copy_values(), torch.empty(0, device=self.state.device)
+        return self._pickled(vars(self)) | {"state": state}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if not isinstance(attributes["state"], LocalState):  # Otherwise the whole object was pickled.
+            declared, values, empty = attributes["state"]
+            StatefulMetric.__init__(self, self.ctx, declared, device=empty.device)
+            for name, value in values.items():
+                self.state[name] = value
+
+    def _pickled(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in attributes.items() if name not in self._not_pickled}
+
     def _publish(self) -> None:
         """Bring `state` up to date, where a subclass accumulates elsewhere."""
 
@@ -73,8 +93,10 @@ class StatefulMetric:
 class Product(StatefulMetric):
     """Metrics of the same inputs, multiplied. Each keeps its states on its own device; they merge as one."""
 
+    _not_pickled = ("state", "_synchronizer", "_parts")
+
     def __init__(self, factors: Sequence[StatefulMetric]) -> None:
-        super().__init__(factors[0].ctx, {})
+        super().__init__(factors[0].ctx, {}, device=factors[0].state.device)
         if any(factor.ctx.group is not self.ctx.group for factor in factors):
             raise UsageError(
                 "cannot multiply metrics of different process groups. Create them with one group."
@@ -102,9 +124,16 @@ class Product(StatefulMetric):
 
     def finish(self, state: MergedState) -> Any:
         values = {part: part.finish(state.within(prefix)) for prefix, part in self._parts.items()}
-        device = self.factors[0].state.device
+        device = self.state.device
         ordered = [values[factor] for factor in self.factors]
         return reduce(operator.mul, [one.to(device) if isinstance(one, Tensor) else one for one in ordered])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._pickled(vars(self))
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        Product.__init__(self, attributes["factors"])
+        vars(self).update(self._pickled(attributes))
 
     def _publish(self) -> None:
         for part in self._parts.values():

@@ -35,6 +35,10 @@ class Synchronizer:
         if _group_size(ctx) > 1:
             self._connect()
 
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        # The process that loads this may be another rank, or in no job at all.
+        Synchronizer.__init__(self, fields["_ctx"], fields["_storage"])
+
     def run(self, finish: Callable[[MergedState], Any], gather: Gather | None) -> Any:
         """`finish` of the states of all ranks."""
         if gather is not None:
