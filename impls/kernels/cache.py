@@ -1,12 +1,11 @@
 """Compiled kernels, kept on disk under a hash of everything that went into them."""
 
-import fcntl
 import hashlib
 import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,11 +51,14 @@ def cached(
 def _load_or_build(path: Path, build: Callable[[Path], object], load: Callable[[Path], T]) -> T:
     with suppress(OSError):
         return load(path)
+    from filelock import FileLock  # It is slow to import, and only a build needs it.
+
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_suffix(".lock").open("a") as lock:
-        # Some network file systems have no locks. Ranks then build side by side, which the rename makes safe.
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with ExitStack() as held:
+        # Some network file systems have no locks, or leave a dead process's lock file in place. Ranks then
+        # build side by side, which the rename makes safe.
+        with suppress(OSError, NotImplementedError):
+            held.enter_context(FileLock(path.with_suffix(".lock"), timeout=30))
         with suppress(OSError):
             return load(path)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
