@@ -1,4 +1,4 @@
-"""Compiled kernels, kept on disk under a hash of everything that went into them."""
+"""Keeps compiled kernels on disk, under a hash of everything that went into them."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ class BuildError(RuntimeError):
 
 
 def read_sources(*folders: str) -> dict[str, str]:
-    """The text of the files in these folders and in common/, by their paths below SOURCES."""
+    """Return the text of the files in these folders and in common/, by their paths below SOURCES."""
     files = (path for folder in ("common", *folders) for path in sorted((SOURCES / folder).iterdir()))
     return {
         f"{path.parent.name}/{path.name}": path.read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""`custom-cpu`."""
+"""`custom-cpu` updates a metric's state with one call of a C++ kernel."""
 
 import ctypes
 from collections.abc import Callable
@@ -13,13 +13,13 @@ from .fused import FusedMetric
 
 
 def instruction_set() -> str:
-    """The one that torch uses, so ATEN_CPU_CAPABILITY lowers both."""
+    """Return the instruction set that torch uses, so that ATEN_CPU_CAPABILITY lowers both."""
     return {"AVX512": "avx512", "AVX2": "avx2"}.get(torch.backends.cpu.get_cpu_capability(), "portable")
 
 
 class CpuMetric(FusedMetric):
     _bound: Callable[..., bool]
-    """The kernel. It checks its inputs itself, and answers False to any that it cannot take as they are."""
+    """The kernel, bound to the states. It checks its inputs, and returns False for any it cannot read."""
 
     def update(self, *inputs: Any, **named: Any) -> None:
         if named:

@@ -26,7 +26,7 @@ _LINKING = ("-shared", "-fPIC", *(("-undefined", "dynamic_lookup") if sys.platfo
 
 
 def find_compiler() -> list[str]:
-    """The command in CXX, or else the first usual compiler on the PATH."""
+    """Return the command in CXX, or else the first usual compiler on the PATH."""
     if chosen := shlex.split(os.environ.get("CXX", "")):
         if not shutil.which(chosen[0]):
             raise mb.Unsupported(
@@ -60,6 +60,6 @@ def library(instruction_set: str) -> ctypes.PyDLL:
 
 
 def _identify(compiler: list[str]) -> list[tuple[str, int, int]]:
-    """Tells compilers apart without starting one. There are two programs in "ccache g++"."""
+    """Identify a compiler by its files, without starting it. "ccache g++" names two programs."""
     programs = [Path(found).resolve() for word in compiler if (found := shutil.which(word))]
     return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in programs]

@@ -1,4 +1,4 @@
-"""The CUDA driver, as far as loading and launching kernels needs it. Every return code is checked."""
+"""Loads and launches kernels through the CUDA driver, and checks every return code."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ class CudaError(RuntimeError):
 
 
 class Gpu:
-    """One GPU, in its primary context: the one that torch uses, so the two share memory and streams."""
+    """Drives one GPU in its primary context, which torch uses too, so the two share memory and streams."""
 
     def __init__(self, index: int) -> None:
         self._api = api = _load_api()
@@ -42,7 +42,7 @@ class Gpu:
         self._functions: dict[Kernel, dict[str, Any]] = {}
 
     def load(self, kernel: Kernel) -> dict[str, Any]:
-        """The kernel's functions by entry. All load now, since loading one later could stall the device."""
+        """Return the kernel's functions by entry. All load now, since a later load could stall the GPU."""
         if kernel not in self._functions:
             entries = plans.entries(kernel)
             image = nvrtc.image(kernel.name, plans.declarations(entries), self._capability)
@@ -55,14 +55,14 @@ class Gpu:
         return self._functions[kernel]
 
     def resident_blocks(self, function: Any, shared_bytes: int) -> int:
-        """How many blocks run at once. More would only queue, and each pays to merge its result."""
+        """Count the blocks that run at once. More would only queue, and each pays to merge its result."""
         with self._current():
             query = self._api.cuOccupancyMaxActiveBlocksPerMultiprocessor
             each: int = self._call(query, function, plans.THREADS, shared_bytes)
         return max(1, min(each, MAX_BLOCKS_PER_MULTIPROCESSOR)) * int(self.multiprocessors)
 
     def launch(self, function: Any, blocks: int, shared_bytes: int, parameters: int) -> None:
-        """On torch's current stream. `parameters` is the address of a pointer to the kernel's argument."""
+        """Launch on torch's current stream. `parameters` is the address of a pointer to the argument."""
         api = self._api
         status, context = api.cuCtxGetCurrent()
         if status:
@@ -108,7 +108,7 @@ def find_gpu(device: torch.device) -> Gpu:
 
 
 def current_stream(index: int) -> int:
-    # What torch's own compiled code calls; torch.cuda.current_stream() costs as much as the launch.
+    # torch's own compiled code calls this too. torch.cuda.current_stream() costs as much as the launch.
     return torch._C._cuda_getCurrentRawStream(index)
 
 

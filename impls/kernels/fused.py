@@ -1,4 +1,4 @@
-"""What `custom-cpu` and `custom-cuda` share: pointing a kernel at the state, and preparing unusual inputs."""
+"""The base class of `custom-cpu` and `custom-cuda`, which finds the states and converts unusual inputs."""
 
 from typing import Any
 
@@ -28,19 +28,19 @@ class FusedMetric(Accumulator):
         super()._load(values, saved_on)
 
     def _states(self) -> tuple[Tensor | None, ...]:
-        """The five that a batch points to, in its order."""
+        """Return the five states that a `BatchStruct` points to, in order, with None for any unused."""
         own = [self.state.views[name] for name in self.statistic.measured if name != "bad_labels"]
         return (self.state.views["rows"], self.state.views.get("bad_labels"), *own, *[None] * (3 - len(own)))
 
     def _blank_batch(self) -> BatchStruct:
-        """A batch with everything but the inputs."""
+        """Return a kernel's argument with everything filled in but the inputs."""
         classes = getattr(self.statistic, "num_classes", 0)
         k = min(getattr(self.statistic, "k", 1), classes)
         rows, bad, *own = (None if state is None else state.data_ptr() for state in self._states())
         return BatchStruct(classes=classes, k=k, rows_seen=rows, bad_labels=bad, state=tuple(own))
 
     def _prepare(self, inputs: tuple[Any, ...]) -> list[Tensor]:
-        """The inputs as tensors that the kernels can read. Raises `UsageError`."""
+        """Return the inputs as tensors that the kernels can read, or raise `UsageError`."""
         tensors = self.statistic.check(*inputs)
         if tensors[0].device != self.ctx.device and not (tensors[0].is_cpu and self.ctx.device.type == "cpu"):
             raise mb.UsageError(

@@ -1,4 +1,4 @@
-"""`custom-cuda`."""
+"""`custom-cuda` updates a metric's state with one launch of a CUDA kernel."""
 
 from collections.abc import Sequence
 from ctypes import addressof, c_void_p
@@ -24,7 +24,7 @@ class GpuMetric(FusedMetric):
     def __init__(self, ctx: mb.Context, metric: str) -> None:
         if ctx.device == torch.device("cuda") and torch.cuda.is_available():
             ctx = replace(ctx, device=torch.device("cuda", torch.cuda.current_device()))
-        driver.find_gpu(ctx.device)  # Refuses before the state is allocated.
+        driver.find_gpu(ctx.device)  # This refuses before the state is allocated.
         super().__init__(ctx, metric)
 
     def update(self, *inputs: Any, **named: Any) -> None:
@@ -56,20 +56,13 @@ class GpuMetric(FusedMetric):
 
 
 def _layout(tensor: Tensor, address: int) -> tuple[object, ...]:
-    alignment = address % plans.PACK_BYTES if address else None
-    return (
-        type(tensor),
-        tensor.dtype,
-        tensor.shape,
-        tensor.stride(),
-        tensor.device,
-        tensor.is_neg(),
-        alignment,
-    )
+    """Return all that checks and plans depend on. `offset` is the distance past an aligned address."""
+    offset = address % plans.PACK_BYTES if address else None
+    return type(tensor), tensor.dtype, tensor.shape, tensor.stride(), tensor.device, tensor.is_neg(), offset
 
 
 class ReadyLaunch:
-    """A launch with everything but the inputs' addresses. The driver copies the argument, so it is reused."""
+    """Holds all of a launch but the inputs' addresses. The driver copies the argument, so it is reusable."""
 
     def __init__(
         self, gpu: driver.Gpu, function: Any, blocks: int, shared_bytes: int, argument: LaunchStruct
@@ -84,7 +77,7 @@ class ReadyLaunch:
 
 
 class LaunchCache:
-    """Turns layouts of inputs into launches of one kernel on one metric's states."""
+    """Prepares the launches of one kernel on one metric's states, and remembers one for each input layout."""
 
     def __init__(self, kernel: Kernel, blank: BatchStruct, counters: int, device: torch.device) -> None:
         self.known: dict[object, ReadyLaunch] = {}

@@ -20,7 +20,7 @@ class Compiled(NamedTuple):
 
 
 def image(name: str, lines: str, capability: int) -> bytes:
-    """A module of the kernels in `lines` for a GPU of this compute capability, such as 90."""
+    """Return a compiled module of the kernels in `lines` for a GPU of this compute capability, such as 90."""
     target = choose_target(capability, _call(_api().nvrtcGetSupportedArchs))
     source = program(lines)
 
@@ -32,7 +32,7 @@ def image(name: str, lines: str, capability: int) -> bytes:
 
 
 def choose_target(capability: int, supported: Iterable[int]) -> str:
-    """Machine code where NVRTC knows the GPU, and for a newer one PTX, which the driver finishes."""
+    """Choose machine code if NVRTC knows the GPU. For a newer one choose PTX, which the driver compiles."""
     usable = [known for known in supported if known <= capability]
     if not usable:
         raise mb.Unsupported(
@@ -43,7 +43,7 @@ def choose_target(capability: int, supported: Iterable[int]) -> str:
 
 
 def program(lines: str) -> str:
-    """kernels.cu as one text, with its headers in place and `lines` at the end."""
+    """Return kernels.cu as one text, with its headers in place and `lines` at the end."""
     unread = read_sources("cu")
 
     def expand(path: str) -> str:

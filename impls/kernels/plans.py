@@ -1,4 +1,4 @@
-"""Which CUDA kernel takes a batch, and with how many threads and how much shared memory."""
+"""Chooses the CUDA function, called an entry, that takes a batch, and its threads and shared memory."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from torch import Tensor
 from ..metrics.base import Kernel
 from .structs import FLOATS
 
-# As in cu/device.cuh.
+# These match cu/device.cuh.
 THREADS, WARP, PACK_BYTES = 256, 32, 16
 WARPS = THREADS // WARP
 MAX_SUMS = 5
@@ -18,7 +18,7 @@ MAX_SUMS = 5
 SHORT_ROW_BYTES = 128
 LONG_ROW_BYTES = 16 << 10
 SHARED_BYTES = 48 << 10
-"""What every GPU gives a block without being asked."""
+"""Every GPU gives a block this much shared memory without being asked."""
 HISTOGRAM_BYTES = SHARED_BYTES - THREADS * SHORT_ROW_BYTES
 
 # Autocast gives predictions in half precision beside targets in single.
@@ -32,14 +32,14 @@ _PACKED_PAIRS = [
 class LaunchPlan(NamedTuple):
     entry: str
     blocks: int
-    """As many as have work. Fewer may be launched, in any multiple of `strips`."""
+    """This many blocks have work. Fewer may be launched, in any multiple of `strips`."""
     shared_bytes: int = 0
     lanes: int = 1
     strips: int = 1
 
 
 def entries(kernel: Kernel) -> list[str]:
-    """Every instance of a C++ template that `plan` may choose for this kernel."""
+    """List every instance of a C++ template that `plan` may choose for this kernel."""
     name = kernel.name
     if kernel.family == "pairs":
         packed = [f"sum_packed_pairs<{name}, {FLOATS[a]}, {FLOATS[b]}>" for a, b in _PACKED_PAIRS]
@@ -59,7 +59,7 @@ def entries(kernel: Kernel) -> list[str]:
 
 
 def symbol(entry: str) -> str:
-    """The name of an entry in the module, which is also what a profiler shows."""
+    """Return an entry's name in the module, which is also what a profiler shows."""
     return entry.replace("<", "_").replace(", ", "_").removesuffix(">")
 
 
@@ -68,7 +68,7 @@ def declarations(chosen: Sequence[str]) -> str:
 
 
 def plan(kernel: Kernel, tensors: Sequence[Tensor]) -> LaunchPlan:
-    """For prepared inputs of a row or more. Of their addresses, only the alignment matters."""
+    """Plan the launch for prepared inputs of a row or more. Of an address, only its alignment matters."""
     if kernel.family == "pairs":
         return _plan_pairs(kernel.name, *tensors)
     if kernel.family == "classes":
@@ -77,7 +77,7 @@ def plan(kernel: Kernel, tensors: Sequence[Tensor]) -> LaunchPlan:
 
 
 def histogram_bytes(counters: int, rows: int, blocks: int) -> int:
-    """0 where counters do not fit in shared memory, or a block has too few rows to repay clearing them."""
+    """Size a block's counters in shared memory: 0 if they do not fit, or its rows do not repay clearing."""
     size = _divide_up(4 * counters, PACK_BYTES) * PACK_BYTES
     rows_each = _divide_up(rows, blocks)
     # The counters have 32 bits, and the histogram itself may leave room for only an eighth of the blocks.
@@ -88,9 +88,8 @@ def _plan_pairs(name: str, first: Tensor, second: Tensor) -> LaunchPlan:
     shared_bytes = 8 * (WARPS * MAX_SUMS + 1)
     if (first.dtype, second.dtype) in _PACKED_PAIRS and _packs(first) and _packs(second):
         entry = f"sum_packed_pairs<{name}, {FLOATS[first.dtype]}, {FLOATS[second.dtype]}>"
-        return LaunchPlan(
-            entry, _divide_up(len(first) * first.itemsize, 4 * THREADS * PACK_BYTES), shared_bytes
-        )
+        blocks = _divide_up(len(first) * first.itemsize, 4 * THREADS * PACK_BYTES)
+        return LaunchPlan(entry, blocks, shared_bytes)
     return LaunchPlan(f"sum_any_pairs<{name}>", _divide_up(len(first), 4 * THREADS), shared_bytes)
 
 
@@ -102,11 +101,11 @@ def _plan_classes(name: str, scores: Tensor) -> LaunchPlan:
     if row_bytes <= SHORT_ROW_BYTES and _packs(scores) and scores.stride(0) == classes:
         return LaunchPlan(f"count_short_rows{arguments}", _divide_up(rows, THREADS), THREADS * row_bytes)
     if scores.stride(0) == 1:
-        lanes = 2  # Transposed: neighbours in memory are in neighbouring rows.
+        lanes = 2  # The scores are transposed, so neighbours in memory are in neighbouring rows.
     elif row_bytes >= LONG_ROW_BYTES:
         lanes = THREADS
     else:
-        # As many as still have four packs each to load at once.
+        # Use as many lanes as still have four packs (loads of PACK_BYTES) each to load at once.
         lanes = min(WARP, 1 << max(1, (row_bytes // (4 * PACK_BYTES)).bit_length() - 1))
     return LaunchPlan(f"count_rows{arguments}", _divide_up(rows, THREADS // lanes), 16 * WARPS, lanes)
 

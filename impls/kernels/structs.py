@@ -1,11 +1,11 @@
-"""The structures that kernels take, field for field as in common/batch.h and cu/device.cuh."""
+"""Mirrors the structures that kernels take, field for field as in common/batch.h and cu/device.cuh."""
 
 from ctypes import Structure, c_int64, c_void_p
 
 import torch
 
 FLOATS = {torch.float32: "float", torch.float16: "Half", torch.bfloat16: "BFloat", torch.float64: "double"}
-"""With their names in C++."""
+"""Maps the floating-point dtypes to their names in C++."""
 
 TYPES = {
     dtype: code

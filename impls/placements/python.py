@@ -1,4 +1,4 @@
-"""`python-float`: state in Python numbers and lists of them, copied to the host at every update."""
+"""`python-float` keeps state in Python numbers and lists, so every update copies to the host."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from .python_states import CountDict, MergedVector, PythonState, RowList, Scalar
 
 
 class PythonMetric(Accumulator):
-    """The tensors of `state` serve `compute()` alone, since collectives take nothing else."""
+    """Fills the tensors of `state` only for `compute()`, since collectives take nothing but tensors."""
 
     def __init__(self, ctx: Context, metric: str) -> None:
         super().__init__(ctx, metric, "cpu")

@@ -1,4 +1,4 @@
-"""One state held in Python numbers: a class for each way in which a batch adds to it."""
+"""Holds one state in Python numbers. There is a class for each way in which a batch adds to a state."""
 
 from collections.abc import Iterable
 from typing import Any, Protocol
@@ -34,7 +34,7 @@ class ScalarSum:
 class ScalarMax(ScalarSum):
     def add(self, increment: Tensor) -> None:
         candidate = increment.item()
-        # A NaN, once in, stays: nothing compares greater.
+        # A NaN stays for good, since nothing compares greater.
         if candidate > self.value or candidate != candidate:
             self.value = candidate
 
@@ -57,7 +57,7 @@ class MergedVector(VectorSum):
 
 
 class CountDict:
-    """By place, without the zeros: a confusion matrix of 1000 classes would be a list of a million."""
+    """Keeps only the counts that a batch has touched: a confusion matrix of 1000 classes has a million."""
 
     def __init__(self, view: Tensor) -> None:
         self.view = view
@@ -76,7 +76,7 @@ class RowList:
     def __init__(self, ragged: RaggedState) -> None:
         self.ragged = ragged
         self.value: list[Any] = []
-        # Every dtype is at least as wide as bool.
+        # The dtype starts as bool, which promotes to any other.
         self.dtype, self.shape = torch.bool, torch.Size()
 
     def check(self, rows: Tensor) -> None:

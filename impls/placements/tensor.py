@@ -1,4 +1,4 @@
-"""`cpu-tensor` and `gpu-tensor`: state in tensors, updated in place by torch's own operations."""
+"""`cpu-tensor` and `gpu-tensor` keep state in tensors, which torch's own operations update in place."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,7 @@ from .base import Accumulator
 
 
 class TensorMetric(Accumulator):
-    """A batch is measured where it is. With the state there too, `update()` never waits for the device."""
+    """Measures a batch on its own device. If the state is there too, `update()` never waits for it."""
 
     def _bind(self) -> None:
         statistic, state = self.statistic, self.state

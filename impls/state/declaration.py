@@ -1,4 +1,4 @@
-"""The declaration of one value of a metric's state."""
+"""Declares one value of a metric's state."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,19 +16,9 @@ ELEMENTWISE = ("sum", "mean", "max", "min")
 """The reductions that an all-reduce can do."""
 REDUCTIONS = (*ELEMENTWISE, "concat", "gather")
 
-DTYPES = (
-    torch.bool,
-    torch.uint8,
-    torch.int8,
-    torch.int16,
-    torch.int32,
-    torch.int64,
-    torch.float16,
-    torch.bfloat16,
-    torch.float32,
-    torch.float64,
-)
-"""What a state may hold. Ranks name a dtype to each other by its place here."""
+_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+DTYPES = (torch.bool, *_INTEGERS, torch.float16, torch.bfloat16, torch.float32, torch.float64)
+"""The dtypes that a state may have. Ranks send each other a dtype as its index here."""
 
 
 class State:
@@ -47,7 +37,7 @@ class State:
             raise UsageError(f"State: cannot hold dtype {dtype!r}. Choose from {DTYPES}.")
         self.reduce = reduce
         self.initial = None if isinstance(initial, list) and not initial else _initial(initial, dtype)
-        """None for a ragged state."""
+        """This is None for a ragged state."""
         self.dtype = dtype if self.initial is None else self.initial.dtype
         if self.initial is None and reduce in ELEMENTWISE:
             raise UsageError(
@@ -68,11 +58,11 @@ class State:
 
 
 def as_tensor(value: Any) -> Tensor | None:
-    """None for anything but numbers."""
+    """Convert a number, array or tensor to a detached tensor. Return None for anything else."""
     if isinstance(value, Tensor):
         return value.detach()
     try:
-        # By way of NumPy, because torch would round a Python float to float32.
+        # NumPy converts it, because torch would round a Python float to float32.
         return torch.from_numpy(np.array(value))
     except (TypeError, ValueError):
         return None

@@ -1,4 +1,4 @@
-"""One rank's states by name, and the ways to change them."""
+"""Holds one rank's states by name, and changes them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +15,7 @@ from .storage import Block, RaggedState, Storage, concatenate
 
 
 class LocalState(Mapping[str, Tensor]):
-    """Whatever goes in is copied, so no caller's tensor or autograd graph is ever kept."""
+    """Maps names to one rank's values. It copies every input, so it keeps no caller's tensor or graph."""
 
     def __init__(self, states: Mapping[str, State], device: torch.device) -> None:
         if not isinstance(states, Mapping) or not all(isinstance(one, State) for one in states.values()):
@@ -27,10 +27,8 @@ class LocalState(Mapping[str, Tensor]):
             blocks = _allocate(states, self.device)
             self._initial = [data.clone() if data.is_meta or data.any() else None for data, _, _ in blocks]
             self.views = {name: view for block in blocks for name, view in block.views().items()}
-        ragged = {
-            name: RaggedState(name, one, self.device) for name, one in states.items() if one.initial is None
-        }
-        self.storage = Storage(blocks, ragged)
+        rows = {name: one for name, one in states.items() if one.initial is None}
+        self.storage = Storage(blocks, {name: RaggedState(name, rows[name], self.device) for name in rows})
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.states)
@@ -39,7 +37,7 @@ class LocalState(Mapping[str, Tensor]):
         return len(self.states)
 
     def __getitem__(self, name: str) -> Tensor:
-        # In-place arithmetic with a tensor that requires grad hangs its graph on this short-lived alias.
+        # In-place arithmetic with a tensor that requires grad attaches its graph to this alias alone.
         return self.views[name].detach() if name in self.views else self.storage.ragged[name].joined()
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -50,7 +48,7 @@ class LocalState(Mapping[str, Tensor]):
             self.storage.ragged[name].replace(tensor)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        # Pickle parts views from their block, and torch.multiprocessing would share one among all ranks.
+        # Pickle separates views from their block, and torch.multiprocessing shares a block among processes.
         vars(self).update(fields)
         for block in self.storage.blocks:
             block.data.data = block.data.clone()
@@ -79,7 +77,7 @@ class LocalState(Mapping[str, Tensor]):
             self.adder(name)(tensor)
 
     def adder(self, name: str) -> Callable[[Tensor], object]:
-        """The function that takes a batch's value into this state, with no checks on a fixed-size one."""
+        """Return a function that adds a batch's value to this state. It checks only a ragged state's."""
         if name not in self.views:
             return self.storage.ragged[name].add
         view, reduce = self.views[name], self.states[name].reduce
@@ -87,14 +85,14 @@ class LocalState(Mapping[str, Tensor]):
             return partial(_merge_into, view, reduce)
         if reduce in ("max", "min"):
             return partial(torch.maximum if reduce == "max" else torch.minimum, view, out=view)
-        # Not the bound method, which a deep copy of the metric would share with the original.
+        # A deep copy would share the bound method `view.add_` with the original.
         return partial(Tensor.add_, view)
 
     def _checked(self, name: str, value: Any) -> Tensor:
         if name not in self.states:
             raise UsageError(f'no state "{name}". The declared ones are: {", ".join(self.states)}.')
         if isinstance(value, int | float):
-            # A fill, where torch.tensor() would be a copy that waits for the device.
+            # torch.tensor() would copy from the host and wait for the device, and a fill does not.
             wide = torch.float64 if isinstance(value, float) else None
             value = torch.full((), value, dtype=wide, device=self.device)
         tensor = as_tensor(value)
@@ -121,6 +119,7 @@ def _merge_into(view: Tensor, merge: Merge, value: Tensor) -> None:
 
 
 def _allocate(states: Mapping[str, State], device: torch.device) -> list[Block]:
+    """Give the fixed-size states memory. Those that one all-reduce can merge share a block."""
     groups: dict[object, dict[str, Tensor]] = defaultdict(dict)
     for name, state in states.items():
         if state.initial is not None:
@@ -130,7 +129,6 @@ def _allocate(states: Mapping[str, State], device: torch.device) -> list[Block]:
         first = next(iter(group))
         data = concatenate([initial.reshape(-1) for initial in group.values()]).to(device)
         shapes = {name: initial.shape for name, initial in group.items()}
-        blocks.append(
-            Block(data.view(shapes[first]) if len(group) == 1 else data, states[first].reduce, shapes)
-        )
+        data = data.view(shapes[first]) if len(group) == 1 else data
+        blocks.append(Block(data, states[first].reduce, shapes))
     return blocks

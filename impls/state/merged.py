@@ -1,4 +1,4 @@
-"""The states of all ranks, merged: what a formula reads."""
+"""Holds the states of all ranks after reduction, for `finish()` to read."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -11,10 +11,10 @@ from .storage import Block
 
 
 class MergedState(Mapping[str, Tensor]):
-    """Tensors by name, none of which is any rank's own state. A ragged "gather" state is a list of them.
+    """Maps names to tensors, none of which aliases a rank's own state. A ragged "gather" state is a list.
 
-    After a collective the caches are cold, and each torch call costs a good part of what the collective did.
-    So views are made only if asked for, and formulas of a few scalars can do without them.
+    After a collective the CPU's caches are cold, and each torch call costs a good part of the collective's
+    time. So views are made only on demand, and a formula of a few scalars can read `numbers` instead.
     """
 
     def __init__(self, blocks: list[Block], rows: dict[str, Any]) -> None:
@@ -33,7 +33,7 @@ class MergedState(Mapping[str, Tensor]):
 
     @property
     def numbers(self) -> dict[str, float]:
-        """The scalar states as Python numbers."""
+        """Return the scalar states as Python numbers."""
         if self._numbers is None:
             self._numbers = {}
             for data, reduce, shapes in self.blocks:
@@ -44,11 +44,11 @@ class MergedState(Mapping[str, Tensor]):
         return self._numbers
 
     def scalar(self, value: float) -> Tensor:
-        """A result worked out from `numbers`, in the form that all results have."""
+        """Wrap a result computed from `numbers` in a float64 tensor on the states' device."""
         return torch.scalar_tensor(value, dtype=torch.float64, device=self.blocks[0].data.device)
 
     def within(self, prefix: str) -> "MergedState":
-        """The states whose names start with `prefix`, under the rest of their names."""
+        """Return the states whose names start with `prefix`, under the rest of their names."""
 
         def part(named: Mapping[str, Any]) -> dict[str, Any]:
             return {name.removeprefix(prefix): one for name, one in named.items() if name.startswith(prefix)}

@@ -1,4 +1,4 @@
-"""The base of every metric that declares its state, the shipped ones and users' alike."""
+"""The base class of every metric that declares its state, whether shipped or a user's."""
 
 from __future__ import annotations
 
@@ -27,10 +27,10 @@ class StatefulMetric:
     """
 
     syncs = SYNCS
-    """What to pass to `mb.implementation` as `syncs`."""
+    """The names of the sync strategies. Pass them to `mb.implementation` as `syncs`."""
 
     gather: Gather | None = None
-    """Set on an instance to replace the collective of "per-state-gather": (tensor, group) -> one a rank."""
+    """Set this on an instance to replace the collective of "per-state-gather": (tensor, group) -> tensors."""
 
     update: Callable[..., object]
     _not_pickled: Container[str] = ("state", "_synchronizer")
@@ -44,18 +44,18 @@ class StatefulMetric:
         self._synchronizer = Synchronizer(ctx, self.state.storage)
 
     def add(self, /, **values: Any) -> None:
-        """Take a batch's values into the states so named, each by its reduction."""
+        """Add a batch's values to the states of the same names, each by its reduction."""
         self.state.add(values)
 
     def finish(self, state: MergedState) -> Any:
-        """The metric's value, from copies of the states merged over all ranks."""
+        """Return the metric's value, from copies of the states merged over all ranks."""
         raise NotImplementedError(f"{type(self).__name__} must define finish(state)")
 
     def reset(self) -> None:
         self.state.reset()
 
     def compute(self) -> Any:
-        """The value over all ranks' rows. Every rank of the group must call it. It changes no state."""
+        """Return the value over all ranks' rows, changing no state. Every rank of the group must call it."""
         self._publish()
         return self._synchronizer.run(self.finish, self.gather)
 
@@ -91,7 +91,7 @@ class StatefulMetric:
 
 
 class Product(StatefulMetric):
-    """Metrics of the same inputs, multiplied. Each keeps its states on its own device; they merge as one."""
+    """Multiplies metrics of the same inputs. Each keeps its states on its own device; they merge as one."""
 
     _not_pickled = ("state", "_synchronizer", "_parts")
 

@@ -1,4 +1,4 @@
-"""The memory behind declared states: blocks for those of fixed size, and piles for those that grow."""
+"""Holds the memory of declared states: blocks for the fixed-size ones, and lists of rows for ragged ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,14 +12,14 @@ from metricbench import UsageError
 from .declaration import DTYPES, Reduction, State
 
 MAX_DIMENSIONS = 8
-"""Of a ragged state: ranks tell each other its shape in a header of fixed size."""
+"""The most that a ragged state may have, since ranks send its shape in a header of fixed size."""
 
 
 class Block(NamedTuple):
-    """Fixed-size states of one dtype and reduction, end to end, so that one call resets or sends them all."""
+    """Holds fixed-size states of one dtype and reduction end to end, so one call resets or sends them all."""
 
     data: Tensor
-    """Flat, unless it is one state alone. Written in place only: kernels and CUDA graphs hold its address."""
+    """It is flat unless it holds one state. Only write in place: kernels and CUDA graphs hold its address."""
     reduce: Reduction
     shapes: dict[str, torch.Size]
 
@@ -40,7 +40,7 @@ class Block(NamedTuple):
 
 @dataclass
 class RaggedState:
-    """A ragged state: private copies of the rows that it was given."""
+    """Holds a state that grows, as private copies of the rows that it was given."""
 
     name: str
     state: State
@@ -58,7 +58,7 @@ class RaggedState:
             self.chunks.append(rows)
 
     def check(self, rows: Tensor) -> None:
-        """Refuses now what could not be joined in `compute()`, where one rank's error hangs the others."""
+        """Refuse rows that `compute()` could not join, since an error there would hang the other ranks."""
         self._check_form(rows)
         if self.chunks and rows.shape[:1] != (0,):
             check_row_shape(self.name, rows, self.chunks[0].shape[1:])
@@ -69,7 +69,7 @@ class RaggedState:
         self.chunks[:] = [rows] if len(rows) else []
 
     def joined(self) -> Tensor:
-        """A fresh tensor of all rows. A pile without any does not know their shape, and gives (0,)."""
+        """Return all rows in a new tensor. With no rows their shape is unknown, and the result's is (0,)."""
         if self.chunks:
             return concatenate(self.chunks)
         return torch.empty(0, dtype=self.state.dtype or torch.float64, device=self.device)
@@ -93,7 +93,7 @@ class RaggedState:
 
 
 class Storage(NamedTuple):
-    """All that one rank holds for a metric: what a sync strategy reads."""
+    """Holds all of one rank's states of a metric, in the form that a sync strategy reads."""
 
     blocks: list[Block]
     ragged: dict[str, RaggedState]
@@ -108,7 +108,7 @@ def check_row_shape(name: str, rows: Tensor, held: torch.Size) -> None:
 
 
 def concatenate(tensors: Sequence[Tensor]) -> Tensor:
-    """`torch.cat`, which under CPU autocast refuses the half type that is not autocast's own."""
+    """Call `torch.cat` outside CPU autocast, where it would refuse the half type that is not autocast's."""
     if not torch.is_autocast_enabled("cpu"):
         return torch.cat(tuple(tensors))
     with torch.autocast("cpu", enabled=False):

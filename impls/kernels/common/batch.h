@@ -1,4 +1,4 @@
-// What a kernel is told about one update. The files in this folder are compiled by both the host compiler
+// Describes one update to a kernel. The files in this folder are compiled by both the host compiler
 // and NVRTC, which has no standard library.
 #pragma once
 
@@ -14,7 +14,7 @@
 
 using Index = long long;
 
-// In the order of TYPES in structs.py. A bool is read as a byte.
+// These are in the order of TYPES in structs.py. A bool is read as a byte.
 enum Type : Index { kFloat32, kFloat16, kBFloat16, kFloat64, kInt64, kInt32, kInt16, kInt8, kUInt8 };
 
 INLINE bool is_float(Type type) { return type <= kFloat64; }
@@ -37,8 +37,8 @@ struct Column {
 struct Batch {
   Column first, second;
   Index rows;
-  Index has_scores;    // whether the first column is a matrix, with a value a class
-  Index class_stride;  // from one of those to the next
+  Index has_scores;    // whether the first column is a matrix, with one score per class
+  Index class_stride;  // from one class's score to the next
   Index classes, k;
   Index* rows_seen;
   Index* bad_labels;

@@ -3,7 +3,7 @@
 #pragma once
 #include "batch.h"
 
-// The order of argmax: NaN above everything, and of two equals the earlier class.
+// Compares as argmax does: NaN is above everything, and of two equal scores the earlier class wins.
 template <class R>
 INLINE bool outranks(R x, Index x_class, R y, Index y_class) {
   const bool above = !(x <= y) & (y == y), below = !(y <= x) & (x == x);

@@ -16,7 +16,7 @@ INLINE V magnitude(V x) {
   return bit_cast<V>(bits_of(x) & 0x7fffffffffffffff);
 }
 
-// A perfect prediction adds nothing, even of zero.
+// Divides, but gives 0 for a perfect prediction, even where `size` is 0.
 template <class V>
 INLINE V ratio(V error, V size) {
   return error == 0 ? V{} : error / size;
@@ -79,7 +79,7 @@ struct WaveHedges : Sums<1> {
   }
 };
 
-struct WeightedSum : Sums<2> {  // total, weight
+struct WeightedSum : Sums<2> {  // states: total, weight
   template <class V>
   static INLINE void add(V* sums, V value, V weight, Pair) {
     sums[0] += value * weight;
@@ -103,11 +103,11 @@ struct LargestError {
   }
 };
 
-// Chan's formula for merging `rows` more rows into centred moments.
+// Merges `rows` more rows into centred moments, by Chan's formula.
 struct Merger {
   double rows, share, weight;
 
-  // How far the new rows' mean is from the old, and their sum about the origin.
+  // Holds how far the new rows' mean is from the old, and their sum about the origin.
   struct Shift {
     double distance, sum;
   };
@@ -127,7 +127,7 @@ struct Merger {
   }
 };
 
-struct Residuals : Sums<3> {  // squared error; [n, mean, M2] of the targets
+struct Residuals : Sums<3> {  // states: squared error; [n, mean, M2] of the targets
   template <class V>
   static INLINE void add(V* sums, V pred, V target, Pair origin) {
     const V t = target - origin.second;
@@ -144,7 +144,7 @@ struct Residuals : Sums<3> {  // squared error; [n, mean, M2] of the targets
   }
 };
 
-struct Comoments : Sums<5> {  // [n, both means, both M2, the co-moment]
+struct Comoments : Sums<5> {  // state: [n, both means, both M2, the co-moment]
   template <class V>
   static INLINE void add(V* sums, V pred, V target, Pair origin) {
     const V p = pred - origin.first, t = target - origin.second;

@@ -1,4 +1,4 @@
-// The few declarations needed from two binary interfaces that do not change: CPython's stable ABI and
+// Declares the little that is needed from two binary interfaces that do not change: CPython's stable ABI and
 // DLPack 1. With them here, the build needs neither Python's headers nor torch's, and takes seconds.
 #pragma once
 #include <stdint.h>

@@ -1,4 +1,4 @@
-// Classification on the CPU: a block of rows is scanned into outcomes, and then those are counted.
+// Counts classes on the CPU: a block of rows is scanned into outcomes, and then those are counted.
 #pragma once
 #include "pool.h"
 #include "scans.h"
@@ -14,7 +14,7 @@ __attribute__((noinline)) int scan_by_score(const Batch& batch, const T* row, in
   return scan.outcome;
 }
 
-// How many of the rows from `begin` on a vector scan may read without leaving the tensor.
+// Counts the rows, from `begin` on, that a vector scan may read without leaving the tensor.
 template <class T>
 Index vector_rows(const Batch& batch, Index begin) {
   const Index excess = kLanes<Real<T>> - batch.classes, stride = batch.first.stride;
@@ -75,7 +75,7 @@ __attribute__((noinline)) void predict(const Batch& batch, Index begin, int coun
   by_score(i, count);
 }
 
-// Adjacent int64 values: the column's own where they are that already, else a copy in `buffer`.
+// Returns the labels as adjacent int64 values: in place if they are that already, else copied to `buffer`.
 inline const Index* read_labels(const Column& column, Index begin, int count, Index* buffer) {
   if (column.type == kInt64 && column.stride == 1) return row_of<Index>(column, begin);
   for (int i = 0; i < count; ++i) buffer[i] = label_at(column, begin + i);
@@ -116,7 +116,7 @@ INLINE Index tally(const Index* outcomes, const Index* labels, int count, Index 
 }
 
 // With few classes, the same counters are raised again and again, and each addition waits for the one before.
-// So a task counts apart from the state, into one counter a row, and adds that to the state at its end.
+// So a task counts apart from the state, raising one counter per row, and adds that to the state at its end.
 template <class Statistic>
 void count_task(const Batch& batch, Index begin, Index end, Lock& lock) {
   const Index classes = batch.classes, k = batch.k;

@@ -1,4 +1,4 @@
-// The sums of the inception score on the CPU: each class's probabilities, and p log p over everything.
+// Sums the inception score's terms on the CPU: each class's probabilities, and p log p over everything.
 #pragma once
 #include <limits>
 
@@ -7,8 +7,8 @@
 
 constexpr int kStripColumns = 2048;
 
-// The natural logarithm to about one unit in the last place; NaN below 0. At 0, and among the subnormal
-// numbers, it is merely finite, which is what p log p needs there.
+// Returns the natural logarithm to about one unit in the last place, and NaN below 0. At 0, and among the
+// subnormal numbers, it is merely finite, which is what p log p needs there.
 template <class R>
 INLINE Vector<R> logarithm(Vector<R> x) {
   using Bits = Vector<Whole<R>>;

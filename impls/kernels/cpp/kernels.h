@@ -1,4 +1,4 @@
-// The CPU kernels by name. Each adds a batch of one row or more to the states that the batch points to.
+// Lists the CPU kernels by name. Each adds a batch of one row or more to the states that the batch points to.
 #pragma once
 #include "classes.h"
 #include "inception.h"

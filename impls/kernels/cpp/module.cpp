@@ -7,7 +7,7 @@ namespace {
 
 constexpr Index kLargeBytes = 2 * kTaskBytes;
 
-// The function's `self` is a tuple of this, as bytes, and of the objects that it points to.
+// The function's `self` is a tuple of this struct, as bytes, and of the objects that it points to.
 struct Binding {
   Index classes, k;
   PyObject *rows_seen, *bad_labels, *state[3];  // tensors, or null
@@ -16,13 +16,13 @@ struct Binding {
   PyObject *tensor_type, *get_num_threads;
 };
 
-// A tensor as a matrix, of which (N,) is one column.
+// Describes a tensor as a matrix. The shape (N,) counts as one column.
 struct Matrix {
   Column column;
   Index rows, width, class_stride;
 };
 
-// Takes over the reference. -1, with Python's error cleared, for a call that failed.
+// Converts a call's result and releases it. If the call failed, clears Python's error and returns -1.
 long as_number(PyObject* result) {
   const long number = result ? PyLong_AsLong(result) : -1;
   Py_DecRef(result);
@@ -61,7 +61,7 @@ bool read_matrix(const Binding& binding, PyObject* object, Matrix& matrix) {
   return tensor.strides[tensor.ndim - 1] == 1 || as_number(PyObject_CallMethod(object, "is_neg", nullptr)) == 0;
 }
 
-// Asked at every update, since torch moves a tensor's memory when it shares it with another process.
+// Every update asks for the address, since torch moves a tensor's memory when it shares it with another process.
 template <class T>
 bool locate(const Binding& binding, PyObject* state, T*& address) {
   if (!state) return true;
@@ -85,7 +85,7 @@ bool accepts(Inputs inputs, Index classes, const Matrix& first, const Matrix& se
   return scores || (inputs == Inputs::kScoresOrLabels && first.width == 1);
 }
 
-// False, with nothing changed, for inputs that the kernel cannot take as they are.
+// Returns False, with nothing changed, for inputs that the kernel cannot take as they are.
 PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
   const auto binding = read<Binding>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
   const Inputs inputs = binding.kernel->inputs;
@@ -119,7 +119,7 @@ PyMethodDef update_method{"update", update, METH_FASTCALL, nullptr};
 
 }  // namespace
 
-// The kernel `name` as a function of its inputs; False if there is none, or torch does not speak DLPack 1.
+// Returns the kernel `name` as a function of its inputs, or False if there is none or torch lacks DLPack 1.
 // `states` is a tuple of rows_seen, bad_labels and the statistic's three own, with None for those it lacks.
 extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
     const char* name, int classes, int k, PyObject* states, PyObject* capsule, PyObject* tensor_type,

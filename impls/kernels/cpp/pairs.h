@@ -1,8 +1,8 @@
-// Two columns of values on the CPU.
+// Sums two columns of values on the CPU.
 #pragma once
 #include "pool.h"
 #include "simd.h"
-// After simd.h, so that its templates find the vector overloads.
+// This comes after simd.h, so that its templates find the vector overloads.
 #include "../common/pairs.h"
 
 constexpr int kStagedRows = 512;
@@ -43,7 +43,7 @@ __attribute__((noinline)) void add_pairs(Partial<Statistic>& partial, const T* f
   partial = result;
 }
 
-// Adjacent doubles: the column's own where they are that already, else a copy in `buffer`.
+// Returns the values as adjacent doubles: in place if they are that already, else copied to `buffer`.
 __attribute__((noinline)) inline const double* doubles(const Column& column, Index begin, int count, double* buffer) {
   if (column.type == kFloat64 && column.stride == 1) return row_of<double>(column, begin);
   if (!is_float(column.type)) {

@@ -1,11 +1,11 @@
-// The scans of common/classes.h over rows of adjacent scores, in vectors. They leave the ordering of NaNs
+// Vectorises the scans of common/classes.h for rows of adjacent scores. These leave the ordering of NaNs
 // to the caller, which scans a row that they are unsure of one score at a time.
 #pragma once
 #include "../common/classes.h"
 #include "simd.h"
 
 constexpr int kUnsure = -1;
-constexpr int kGroup = 4;  // vectors; 4 times 16 lanes fill LaneBits
+constexpr int kGroup = 4;  // vectors in a group; 4 times 16 lanes fill LaneBits
 
 template <class V>
 INLINE bool has_nan(V x) {
@@ -30,9 +30,9 @@ INLINE V largest_lane_of_each(const V* vectors) {
                                         std::make_integer_sequence<int, kCount>());
 }
 
-// For as many rows as a vector has lanes, each of up to N vectors; false if unsure of any. Where a row ends
-// inside a vector, that one overlaps the one before. N = 1 reads a whole vector however short the row is, so
-// the caller must know that the tensor goes on.
+// Finds the maxima of as many rows as a vector has lanes, each of up to N vectors. Returns false if unsure of
+// any. Where a row ends inside a vector, that one overlaps the one before. N = 1 reads a whole vector however
+// short the row is, so the caller must know that the tensor goes on.
 template <int N, class T>
 INLINE bool first_maxima_of_few(const T* rows, Index stride, int classes, Index* outcomes) {
   using R = Real<T>;
@@ -69,7 +69,7 @@ INLINE bool first_maxima_of_few(const T* rows, Index stride, int classes, Index*
   return true;
 }
 
-// For rows of a group or more. Each lane remembers only the group of its maximum, and that group is read again.
+// Finds the maximum in a row of a group or more. Each lane keeps only its maximum's group, which is read again.
 template <class T>
 INLINE int first_maximum_of_many(const T* row, int classes) {
   using R = Real<T>;
@@ -99,14 +99,14 @@ INLINE int first_maximum_of_many(const T* row, int classes) {
   return start + __builtin_ctzll(found);
 }
 
-// The lanes that do not outrank the label, which is in lane `label` if that is a lane at all.
+// Returns the lanes that do not outrank the label, which is in lane `label` if that is a lane at all.
 template <class V>
 INLINE LaneBits lanes_behind(V scores, V own, int label) {
   const LaneBits from_label = ~0ull << smaller(larger(label, 0), 63);
   return lower_lanes(scores, own) | (equal_lanes(scores, own) & from_label);
 }
 
-// Reads a whole vector however short the row is.
+// Ranks the label in a row of at most one vector. Reads a whole vector however short the row is.
 template <class T>
 INLINE int rank_in_part(const T* row, int classes, int label) {
   const auto own = real(row[label]);
@@ -114,7 +114,7 @@ INLINE int rank_in_part(const T* row, int classes, int label) {
   return __builtin_popcountll(~lanes_behind(load(row), splat(own), label) & ((1ull << classes) - 1));
 }
 
-// How many of the first `count` scores equal `own`, in a row of a vector or more.
+// Counts how many of the first `count` scores equal `own`, in a row of a vector or more.
 template <class T, class V>
 INLINE int equals_among(const T* row, int count, V own) {
   constexpr int kStep = kLanes<Real<T>>;
@@ -126,7 +126,7 @@ INLINE int equals_among(const T* row, int count, V own) {
   return int(sum_of_lanes(equal)) + __builtin_popcountll(rest);
 }
 
-// For rows of a vector or more. Only a row in which the label ties is read twice, to see who comes first.
+// Ranks the label in a row of a vector or more. Only if the label ties is the row read twice, to break the tie.
 template <class T>
 INLINE int rank_in_many(const T* row, int classes, int label) {
   using R = Real<T>;
@@ -153,8 +153,8 @@ INLINE int rank_in_many(const T* row, int classes, int label) {
   return classes - behind - ties + (ties > 1 ? equals_among(row, label, own) : 0);
 }
 
-// The label's rank if that is 0, and else some higher number: all that accuracy needs. It stops at the first
-// score that beats the label's. For rows of a vector or more.
+// Returns 0 if the label ranks first and else some higher number, which is all that accuracy needs. It stops at
+// the first score that beats the label's. The row must fill a vector or more.
 template <class T>
 INLINE int rank_if_first(const T* row, int classes, int label) {
   using R = Real<T>;
@@ -165,7 +165,7 @@ INLINE int rank_if_first(const T* row, int classes, int label) {
   int start = 0;
   for (; start + kWidth < classes; start += kWidth) {
     prefetch_ahead(row + start, kWidth * sizeof(T));
-    top = own;  // anew, so that no round waits for the one before
+    top = own;  // start anew, so that no round waits for the one before
 #pragma GCC unroll 4
     for (int i = 0; i < kWidth; i += 2 * kStep) {
       const auto a = load(row + start + i), b = load(row + start + i + kStep);
@@ -183,6 +183,6 @@ INLINE int rank_if_first(const T* row, int classes, int label) {
   const auto rest = load(row + last);
   const int behind = int(sum_of_lanes(lower)) + __builtin_popcountll(lower_lanes(rest, own) >> (start - last));
   const bool beaten = lower_lanes(own, larger(top, rest));
-  // Neither beaten nor alone at the top: there is a tie or a NaN.
+  // If the label is neither beaten nor alone at the top, there is a tie or a NaN.
   return beaten | (behind == classes - 1) ? beaten : rank_in_many(row, classes, label);
 }

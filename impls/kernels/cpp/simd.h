@@ -1,4 +1,4 @@
-// Vectors as wide as the compiler's flags allow. The kernels use the vector extensions of GCC and Clang,
+// Defines vectors as wide as the compiler's flags allow. The kernels use the vector extensions of GCC and Clang,
 // which build anywhere; only the few operations that those lack or compile badly differ by instruction set.
 #pragma once
 #ifdef __AVX2__
@@ -92,7 +92,7 @@ INLINE LaneBits lower_lanes(Doubles a, Doubles b) { return _mm256_movemask_pd(Do
 INLINE Words load_words(const void* from) {
   return __builtin_convertvector(read<Vector<unsigned short, 4>>(from), Words);
 }
-// real(Half), four at a time.
+// Converts four halves at a time, as real(Half) converts one.
 INLINE Floats load(const Half* from) {
   const Words bits = load_words(from);
   const auto size = Vector<int>(bits & 0x7fff);
@@ -123,7 +123,7 @@ INLINE LaneBits lower_lanes(V a, V b) {
 INLINE Floats load(const BFloat* from) { return Floats(load_words(from) << 16); }
 INLINE Vector<Index> bits_of(Doubles x) { return Vector<Index>(x); }
 
-// As many values as fill a vector of floats, in double precision.
+// Holds as many values as fill a vector of floats, in double precision.
 struct Widened {
   Doubles low, high;
 };

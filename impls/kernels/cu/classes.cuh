@@ -1,9 +1,9 @@
-// Classification on the GPU: a thread a row for few classes, and a group of threads a row for many.
+// Counts classes on the GPU. One thread scans a row of few classes, and a group of threads a row of many.
 #pragma once
 #include "../common/classes.h"
 #include "device.cuh"
 
-// A block's counters: in shared memory where the launch has made room, else the state itself.
+// Keeps a block's counters in shared memory if the launch has made room, and else in the state itself.
 // Every thread of the block must construct it and call `flush`.
 template <class Statistic>
 struct Tally {
@@ -55,7 +55,7 @@ INLINE void count_labels(const Launch& launch) {
   tally.flush();
 }
 
-// For short rows, without gaps, from an aligned address. The block copies a tile of kThreads rows to shared
+// Counts short rows without gaps, from an aligned address. The block copies a tile of kThreads rows to shared
 // memory with wide loads, and each thread scans one of them there.
 template <class Statistic, class T>
 INLINE void count_short_rows(const Launch& launch) {
@@ -89,7 +89,7 @@ INLINE void count_short_rows(const Launch& launch) {
   tally.flush();
 }
 
-// One lane's share of a row: single scores up to an aligned address, then packs, then single scores again.
+// Scans one lane's share of a row: single scores up to an aligned address, then packs, then single scores.
 template <class Scan, class T>
 INLINE void scan_share(Scan& scan, const T* row, int classes, Index class_stride, int lane, int lanes) {
   constexpr int kPack = kPackBytes / sizeof(T);
@@ -122,7 +122,7 @@ INLINE void merge_lanes(Scan& scan, int lanes, Scan* scratch) {
   __syncthreads();  // every warp's scan is read
 }
 
-// For any rows. `lanes` is a power of two up to a warp, or the whole block.
+// Counts rows of any layout. `lanes` is a power of two up to a warp, or the whole block.
 template <class Statistic, class T>
 INLINE void count_rows(const Launch& launch) {
   using Scan = typename Statistic::template Scan<Real<T>>;

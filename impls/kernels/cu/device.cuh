@@ -1,4 +1,4 @@
-// What all CUDA kernels share. plans.py chooses the kernel and fills in the launch.
+// Holds what all CUDA kernels share. plans.py chooses the kernel and fills in the launch.
 #pragma once
 #include "../common/batch.h"
 
@@ -30,7 +30,7 @@ struct Pack {
   T values[N];
 };
 
-// More than one value at a time needs an address that is a multiple of kPackBytes.
+// Loading more than one value at a time needs an address that is a multiple of kPackBytes.
 template <int N, class T>
 INLINE Pack<T, N> load_pack(const T* from) {
   if constexpr (N == 1) {
@@ -45,7 +45,7 @@ INLINE Pack<T, N> load_pack(const T* from) {
 }
 
 // Visits begin, begin + step, ... in order. Memory is only kept busy by several loads in flight, so `Depth`
-// of them are issued before the first is used: also at the end, which in a row of scores is half of the work.
+// of them are issued before the first is used. That holds for the tail too, which is half of a row's work.
 template <int Depth, class I, class Load, class Use>
 INLINE void stream(I begin, I end, I step, Load load, Use use) {
 #pragma unroll 1

@@ -1,4 +1,4 @@
-// The sums of the inception score on the GPU. A thread keeps to its own `N` classes, so their sums stay in
+// Sums the inception score's terms on the GPU. A thread keeps to its own `N` classes, so their sums stay in
 // registers. A block is `lanes` threads across and as many rows down as fit; the grid is a whole number of
 // strips of that width.
 #pragma once

@@ -3,6 +3,6 @@
 #include "inception.cuh"
 #include "pairs.cuh"
 
-// At least four blocks to a multiprocessor, which allows 64 registers a thread.
+// The bounds ask for at least four blocks per multiprocessor, which allows 64 registers a thread.
 #define KERNEL(name, ...) \
   extern "C" __global__ void __launch_bounds__(kThreads, 4) name(const Launch launch) { __VA_ARGS__(launch); }

@@ -1,4 +1,4 @@
-// Two columns of values on the GPU. All blocks sum about the batch's first pair, so their sums simply add.
+// Sums two columns of values on the GPU. All blocks sum about the batch's first pair, so their sums just add.
 // The last block to finish adds them, in the order of the blocks, and merges the batch into the state.
 #pragma once
 #include "../common/pairs.h"
@@ -22,7 +22,7 @@ INLINE void finish_pairs(const Launch& launch, double (&sums)[Statistic::kSums],
       *is_last = atomicInc(launch.ticket, gridDim.x - 1) == gridDim.x - 1;  // the last one wraps it to 0
       __threadfence();
     }
-    __syncthreads();  // the verdict is written
+    __syncthreads();  // is_last is written
     if (!*is_last) return;
 #pragma unroll
     for (int i = 0; i < kSums; ++i) {
@@ -39,7 +39,7 @@ INLINE void finish_pairs(const Launch& launch, double (&sums)[Statistic::kSums],
   }
 }
 
-// For any types, strides and addresses.
+// Sums pairs of any types, strides and addresses.
 template <class Statistic>
 INLINE void sum_any_pairs(const Launch& launch) {
   const Batch& batch = launch.batch;
@@ -51,7 +51,7 @@ INLINE void sum_any_pairs(const Launch& launch) {
   finish_pairs<Statistic>(launch, sums, origin);
 }
 
-// For adjacent values at aligned addresses. `First` is no wider than `Second`.
+// Sums adjacent values at aligned addresses. `First` is no wider than `Second`.
 template <class Statistic, class First, class Second>
 INLINE void sum_packed_pairs(const Launch& launch) {
   constexpr int kPack = kPackBytes / sizeof(First);

@@ -1,4 +1,4 @@
-"""Merging states across ranks: five strategies that give the same values by different collectives."""
+"""Merges states over ranks, by one of five strategies that give the same values by different collectives."""
 
 from .communicator import Gather
 from .synchronizer import Synchronizer

@@ -1,4 +1,4 @@
-"""The collectives of one process group, for tensors on any device and over any backend."""
+"""Runs the collectives of one process group, for tensors on any device and over any backend."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,9 +15,9 @@ Gather = Callable[[Tensor, "dist.ProcessGroup | None"], Sequence[Tensor]]
 _NATIVE = (torch.int64, torch.float64, torch.uint8, torch.int32, torch.float32)
 """The dtypes that every backend takes. Half precision is left out, since it would round at each hop."""
 _ONE_STEP = 64 * 1024
-"""The most bytes worth copying once for each rank, to save steps."""
+"""Up to this many bytes, the steps saved by an all-to-all repay copying the tensor once for each rank."""
 _ALL_GATHER = "all_gather_single" if hasattr(dist, "all_gather_single") else "all_gather_into_tensor"
-"""torch 2.13 renamed it."""
+"""The function has the first name from torch 2.13 on."""
 
 
 def joined() -> bool:
@@ -33,24 +33,22 @@ class Communicator:
         self.size = dist.get_world_size(ctx.group)
         backends = dict(entry.split(":") for entry in dist.get_backend_config(ctx.group).split(","))
         # gloo would stage GPU tensors through the host itself, and has only some collectives for them.
-        self._device_types = ["cpu"] if "cpu" in backends else list(backends)
-        self._device_types += [kind for kind, backend in backends.items() if backend != "gloo"]
+        self._kinds = ["cpu"] if "cpu" in backends else list(backends)
+        self._kinds += [kind for kind, backend in backends.items() if backend != "gloo"]
         self._gloo = backends.get("cpu") == "gloo"
         # A device without an index is the current one.
-        self._fallback = (
-            ctx.device if ctx.device.type == self._device_types[0] else torch.device(self._device_types[0])
-        )
+        self._fallback = ctx.device if ctx.device.type == self._kinds[0] else torch.device(self._kinds[0])
 
     def device_for(self, device: torch.device) -> torch.device:
-        """Where a tensor on `device` must be to be sent: NCCL, for one, takes none from the host."""
-        return device if device.type in self._device_types else self._fallback
+        """Return the device from which to send a tensor that is on `device`. NCCL takes none on the host."""
+        return device if device.type in self._kinds else self._fallback
 
     def in_one_step(self, tensor: Tensor) -> bool:
-        """Whether to gather by an all-to-all of copies. gloo's all-gather and all-reduce go round a ring."""
+        """Say whether to gather by an all-to-all. gloo's all-gather and all-reduce go round a ring."""
         return self._gloo and tensor.is_cpu and tensor.dtype in _NATIVE and 0 < tensor.nbytes <= _ONE_STEP
 
     def all_gather(self, tensor: Tensor) -> Tensor:
-        """Every rank's tensor, stacked. All must have one shape and dtype."""
+        """Return every rank's tensor, stacked. All must have one shape and dtype."""
         if self.in_one_step(tensor):
             sent = tensor.expand(self.size, *tensor.shape).contiguous()
             received = torch.empty_like(sent)
@@ -63,7 +61,7 @@ class Communicator:
         return received.to(tensor.device).view(tensor.dtype).view(self.size, *tensor.shape)
 
     def gather(self, message: Tensor) -> Tensor:
-        """Every rank's bytes, stacked, on the group's first rank. The others get a stack of none."""
+        """Return every rank's bytes, stacked, on the group's first rank. The others get an empty stack."""
         sent = self._bytes(message)
         received = sent.new_empty(self.size if self.rank == 0 else 0, len(sent))
         if len(sent):
@@ -81,7 +79,7 @@ class Communicator:
         return (sent / self.size if reduce == "mean" else sent).to(tensor.device, tensor.dtype)
 
     def broadcast(self, message: bytes) -> bytes:
-        """The message of the group's first rank."""
+        """Return the message of the group's first rank."""
         box = [message]
         dist.broadcast_object_list(box, group=self.group, group_src=0, device=self._fallback)
         return box[0]
@@ -108,7 +106,7 @@ class CustomGather(Communicator):
         if joined():
             super().__init__(ctx)
         else:
-            self.group, self._device_types, self._fallback = None, [], ctx.device
+            self.group, self._kinds, self._fallback = None, [], ctx.device
 
     def all_gather(self, tensor: Tensor) -> Tensor:
         parts = self._gather(tensor.to(self.device_for(tensor.device), copy=True), self.group)

@@ -1,7 +1,7 @@
-"""Bringing every rank's states together as bytes: in one collective, or two if some are ragged."""
+"""Gathers every rank's states as bytes, in one collective, or two if some are ragged."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -12,15 +12,14 @@ from .communicator import Communicator
 from .reductions import reduce_rows, reduce_stacked
 
 
-@dataclass(frozen=True)
-class GatheredState:
-    """Merging is a step of its own, since it can raise, and no rank may do so between collectives."""
+class GatheredState(NamedTuple):
+    """Holds all ranks' states, unmerged. Merging can raise, which no rank may do between collectives."""
 
     storage: Storage
     stacked: list[Tensor]
-    """For each block, the ranks' values."""
+    """This has the ranks' values of each block."""
     rows: list[list[Tensor]]
-    """For each rank, the piles' rows."""
+    """This has each rank's rows of each ragged state."""
 
     def merge(self) -> MergedState:
         blocks = [
@@ -35,7 +34,7 @@ class GatheredState:
 
 
 def gather_state(storage: Storage, comm: Communicator, gather: Callable[[Tensor], Tensor]) -> GatheredState:
-    """`gather` brings the last message. Only a rank that receives it may merge the result."""
+    """Gather the states, the last message by `gather`. Only a rank that receives it may merge the result."""
     fixed = [block.data for block in storage.blocks]
     rows = [ragged.joined() for ragged in storage.ragged.values()]
     if not fixed and not rows:
@@ -43,14 +42,13 @@ def gather_state(storage: Storage, comm: Communicator, gather: Callable[[Tensor]
     device = comm.device_for((rows or fixed)[0].device)
     if not rows:
         return GatheredState(storage, packing.unpack(gather(packing.pack(fixed, device)), fixed), [])
-    # Every rank needs the others' lengths, to pad its rows to the longest. The fixed states ride along.
+    # Every rank needs the others' lengths, to pad its rows to the longest. The fixed states go with them.
     first = [*fixed, packing.describe(rows)]
     *stacked, described = packing.unpack(comm.all_gather(packing.pack(first, device)), first)
     headers = packing.read_headers(described)
     messages = gather(packing.pack(rows, device, max(map(packing.message_size, headers))))
-    return GatheredState(
-        storage, stacked, [packing.unpack(*rank) for rank in zip(messages, headers, strict=False)]
-    )
+    by_rank = [packing.unpack(*rank) for rank in zip(messages, headers, strict=False)]
+    return GatheredState(storage, stacked, by_rank)
 
 
 def gather_everywhere(storage: Storage, comm: Communicator) -> MergedState:

@@ -1,4 +1,4 @@
-"""`packed`: all states in one message, since a small collective costs its latency, whatever it carries."""
+"""`packed` sends all states in one message, since a small collective costs the same whatever it carries."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ SMALL = 256 * 1024
 
 
 def bind_packed(storage: Storage, comm: Communicator) -> Callable[[], MergedState]:
-    """Fixed-size states never change their size or place, so the way to merge them is chosen once."""
+    """Choose how to merge. Once is enough, since fixed-size states never change their size or place."""
     blocks = storage.blocks
     if not storage.ragged and comm.size * sum(block.data.nbytes for block in blocks) > SMALL:
         return partial(_reduce_blocks, storage, comm)
@@ -29,7 +29,7 @@ def bind_packed(storage: Storage, comm: Communicator) -> Callable[[], MergedStat
 
 
 class OneBlock:
-    """The commonest case, a few counts, where the Python around the collective could cost as much again."""
+    """Merges a few counts, the commonest case, where Python could cost as much as the collective."""
 
     def __init__(self, block: Block, comm: Communicator) -> None:
         self._block, self._group = block, comm.group

@@ -1,8 +1,8 @@
-"""Tensors of any dtypes as one message of bytes, which keeps every value exact."""
+"""Packs tensors of any dtypes into one message of bytes, which keeps every value exact."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,9 +14,8 @@ WORD = 8
 """Each tensor starts at a multiple of this many bytes, so that it can be viewed where it lands."""
 
 
-@dataclass(frozen=True)
-class TensorHeader:
-    """What a rank must know to read another's tensor."""
+class TensorHeader(NamedTuple):
+    """Says what a rank must know to read another's tensor."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]
@@ -27,18 +26,15 @@ class TensorHeader:
 
 
 def describe(tensors: Sequence[Tensor]) -> Tensor:
-    """The tensors' headers, in a form whose size does not depend on them."""
-    return torch.tensor(
-        [
-            [DTYPES.index(tensor.dtype), tensor.ndim, *tensor.shape, *[0] * (MAX_DIMENSIONS - tensor.ndim)]
-            for tensor in tensors
-        ],
-        device="cpu",
-    )
+    """Encode the tensors' headers as a tensor whose shape depends only on their number."""
+    headers = [
+        [DTYPES.index(one.dtype), one.ndim, *one.shape, *[0] * (MAX_DIMENSIONS - one.ndim)] for one in tensors
+    ]
+    return torch.tensor(headers, device="cpu")
 
 
 def read_headers(described: Tensor) -> list[list[TensorHeader]]:
-    """Each rank's headers, from the gathered results of `describe`."""
+    """Decode each rank's headers from the gathered results of `describe`."""
     return [
         [TensorHeader(DTYPES[dtype], tuple(shape[:ndim])) for dtype, ndim, *shape in rank]
         for rank in described.tolist()
@@ -50,7 +46,7 @@ def message_size(headers: Sequence[TensorHeader]) -> int:
 
 
 def pack(tensors: Sequence[Tensor], device: torch.device, size: int = 0) -> Tensor:
-    """One message on `device`, padded to at least `size` bytes."""
+    """Return one message on `device`, padded to at least `size` bytes."""
     pieces = []
     for tensor in tensors:
         piece = tensor.to(device).reshape(-1).view(torch.uint8)
@@ -64,7 +60,7 @@ def pack(tensors: Sequence[Tensor], device: torch.device, size: int = 0) -> Tens
 
 
 def unpack(messages: Tensor, headers: Sequence[TensorHeader | Tensor]) -> list[Tensor]:
-    """Views of the tensors in a message; from stacked messages, of the stacked tensors."""
+    """Return views of the tensors in a message. Stacked messages give stacked tensors."""
     tensors, start = [], 0
     for header in headers:
         shape = (*messages.shape[:-1], *header.shape)

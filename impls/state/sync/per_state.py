@@ -1,4 +1,4 @@
-"""`per-state-gather`, `per-state-reduce` and `coalesced`: the strategies that see states one by one."""
+"""`per-state-gather`, `per-state-reduce` and `coalesced` are the strategies that take states one by one."""
 
 from typing import Any
 
@@ -15,11 +15,12 @@ def per_state_gather(storage: Storage, comm: Communicator) -> MergedState:
 
 
 def per_state_reduce(storage: Storage, comm: Communicator) -> MergedState:
-    """What no all-reduce can do (rows, a merge function, "gather") is gathered."""
+    """All-reduce each state. Gather those that allow none: rows, a merge function and "gather"."""
     return MergedState([_reduce(state, comm) for state in _states(storage)], _gather_ragged(storage, comm))
 
 
 def coalesced(storage: Storage, comm: Communicator) -> MergedState:
+    """Use one collective if all states share a dtype, shape and reduction, and otherwise one for each."""
     states = _states(storage)
     kinds = [(state.data.dtype, state.data.shape, state.reduce) for state in states]
     if storage.ragged or not kinds or any(kind != kinds[0] for kind in kinds):

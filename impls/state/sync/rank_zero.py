@@ -1,4 +1,4 @@
-"""`rank-zero`: the first rank alone gathers and computes, then broadcasts its value or its exception."""
+"""In `rank-zero` the first rank alone gathers and computes, then broadcasts its value or its exception."""
 
 import io
 import pickle
@@ -62,7 +62,7 @@ def _encode(value: object, error: BaseException | None) -> bytes:
 
 
 def _portable(error: BaseException) -> BaseException:
-    """The exception itself if it survives pickling, which many do not, or else its text."""
+    """Return the exception if it survives pickling, which many do not, or else one with its text."""
     try:
         if str(pickle.loads(pickle.dumps(error))) == str(error):
             return error

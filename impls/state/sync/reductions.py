@@ -1,4 +1,4 @@
-"""From every rank's value of a state to the one that the formula gets."""
+"""Reduces all ranks' values of a state to the one that `finish()` gets."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -26,14 +26,14 @@ OVER_RANKS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def reduce_stacked(stacked: Tensor, block: Block) -> Block:
-    """`stacked` has one value a rank, and is no rank's own memory."""
+    """Reduce a block's values, stacked by rank. The result may alias `stacked`, so that must be a copy."""
     if callable(block.reduce):
         return block.holding(functools.reduce(block.reduce, stacked.unbind()))
     return block.holding(OVER_RANKS[block.reduce](stacked))
 
 
 def reduce_rows(parts: Sequence[Tensor], ragged: RaggedState) -> Tensor | list[Tensor]:
-    """A rank without rows knows neither their shape nor their dtype, so it has no say in them."""
+    """Reduce a ragged state. Only ranks with rows decide the shape and dtype, since no other knows them."""
     filled = [part.to(ragged.device) for part in parts if len(part)] or [parts[0].to(ragged.device)]
     if len({part.shape[1:] for part in filled}) > 1:
         shapes = ", ".join(
@@ -52,11 +52,10 @@ def reduce_rows(parts: Sequence[Tensor], ragged: RaggedState) -> Tensor | list[T
 
 
 def merge_alone(storage: Storage) -> MergedState:
-    """What every strategy comes to in a group of one."""
+    """Copy the states without any collective, as every strategy does in a group of one."""
     blocks = [
         block.holding(block.data.unsqueeze(0).clone() if block.reduce == "gather" else block.data.clone())
         for block in storage.blocks
     ]
-    return MergedState(
-        blocks, {name: reduce_rows([ragged.joined()], ragged) for name, ragged in storage.ragged.items()}
-    )
+    rows = {name: reduce_rows([ragged.joined()], ragged) for name, ragged in storage.ragged.items()}
+    return MergedState(blocks, rows)

@@ -40,7 +40,7 @@ class Synchronizer:
         Synchronizer.__init__(self, fields["_ctx"], fields["_storage"])
 
     def run(self, finish: Callable[[MergedState], Any], gather: Gather | None) -> Any:
-        """`finish` of the states of all ranks."""
+        """Merge the states of all ranks, and return what `finish` makes of them."""
         if gather is not None:
             return finish(self._merge_with(gather))
         comm = self._comm or self._connect()
@@ -51,7 +51,7 @@ class Synchronizer:
         return finish(self._merge())
 
     def _connect(self) -> Communicator | None:
-        """None in a group of one. Asked anew each time: metrics are often made before the process group."""
+        """Bind the strategy. Alone, return None and try again later: a metric may predate its group."""
         size = _group_size(self._ctx)
         if size < 0:
             raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
@@ -74,5 +74,5 @@ class Synchronizer:
 
 
 def _group_size(ctx: Context) -> int:
-    """Not `ctx.world_size`, which a Context made by hand leaves at 1. Negative outside the group."""
+    """Ask torch, since a Context made by hand leaves `world_size` at 1. Outside the group it is negative."""
     return dist.get_world_size(ctx.group) if joined() else 1
