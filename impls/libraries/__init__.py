@@ -7,11 +7,5 @@ Reproducers inline a factory's source, with the helpers that it names. So each i
 a `partial` of one with literal keywords, and imports its library itself. That also keeps this import cheap.
 """
 
-from . import (  # noqa: F401
-    ignite_classification,
-    ignite_values,
-    torcheval_all,
-    torchmetrics_classification,
-    torchmetrics_examples,
-    torchmetrics_values,
-)
+# ruff: noqa: F401 - importing a module registers its factories
+from . import ignite_classification, ignite_values, torcheval_all, torchmetrics_all, torchmetrics_examples

@@ -1,3 +1,4 @@
+import errno
 import fcntl
 import os
 import tempfile
@@ -59,9 +60,11 @@ def test_a_damaged_file_is_built_again(tmp_path):
     assert fetch() == path
 
 
-def test_a_file_system_without_locks_is_no_obstacle(monkeypatch, tmp_path):
+@pytest.mark.filterwarnings("ignore:flock not supported")
+@pytest.mark.parametrize("error", [("No locks available",), (errno.ENOLCK, ""), (errno.ENOSYS, "")])
+def test_a_file_system_without_locks_is_no_obstacle(monkeypatch, tmp_path, error):
     def refuse(*arguments):
-        raise OSError("No locks available")
+        raise OSError(*error)
 
     monkeypatch.setattr(fcntl, "flock", refuse)
     assert fetch().is_relative_to(tmp_path / "home")
