@@ -109,5 +109,6 @@ def inception_score(ctx: mb.Context) -> Any:
 def _multiclass(kind: str, ctx: mb.Context, validate: bool, **options: Any) -> Any:
     from torchmetrics import classification
 
-    options |= {"validate_args": validate, "process_group": ctx.group}
-    return getattr(classification, kind)(ctx.params["num_classes"], **options).to(ctx.device)
+    build = getattr(classification, kind)
+    metric = build(ctx.params["num_classes"], validate_args=validate, process_group=ctx.group, **options)
+    return metric.to(ctx.device)
