@@ -63,7 +63,8 @@ class TopKHits(Hits):
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         if self.k == 1:
-            return super().measure(preds, target)
+            predicted, actual, bad = self._classes(preds, target)
+            return torch.count_nonzero(predicted == actual), bad
         actual, bad = labels(target, self.num_classes)
         best = _ordered(preds).topk(min(self.k, self.num_classes), sorted=False).indices
         return torch.count_nonzero(best == actual.unsqueeze(1)), bad
