@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .api import run, verify
     from .errors import UsageError
     from .impls.state import State
-    from .impls.stateful import StatefulMetric
+    from .impls.state.metric import StatefulMetric
     from .plugins.building import create
     from .plugins.contract import Context, Unsupported
     from .plugins.registry import implementation, metric, workload
@@ -39,7 +39,7 @@ _HOMES = {
     "Context": ".plugins.contract",
     "Run": ".store",
     "State": ".impls.state",
-    "StatefulMetric": ".impls.stateful",
+    "StatefulMetric": ".impls.stateful",  # An older base of `check` has it here, and `compat` finds ours.
     "Unsupported": ".plugins.contract",
     "UsageError": ".errors",
     "create": ".plugins.building",

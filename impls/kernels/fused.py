@@ -1,4 +1,4 @@
-"""What `custom-cpu` and `custom-cuda` share: pointing a kernel at the state, and preparing unusual inputs."""
+"""The base class of `custom-cpu` and `custom-cuda`, which finds the states and converts unusual inputs."""
 
 from typing import Any
 
@@ -7,9 +7,8 @@ from torch import Tensor
 
 import metricbench as mb
 
-from ..accumulator import Accumulator
-from .batch import FLOATS, TYPES, Batch
-from .table import kernel_of
+from ..placements.base import Accumulator
+from .structs import FLOATS, TYPES, BatchStruct
 
 MAX_CLASSES = 2**30
 
@@ -19,40 +18,29 @@ class FusedMetric(Accumulator):
         if ctx.params.get("num_classes", 0) > MAX_CLASSES:
             raise mb.Unsupported(f"takes at most {MAX_CLASSES} classes")
         super().__init__(ctx, metric, ctx.device)
-        self.kernel = kernel_of(self.statistic)
-        self._bind()
 
-    def _bind(self) -> None:
-        """Set `_bound` to whatever holds the addresses of this object's states."""
-        raise NotImplementedError
-
-    # A copy has states of its own, and must not go on writing to the original's.
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_bound"}
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
-        if (device := self.state.views["rows"].device) != self.state.device:
+    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
+        if (device := values["rows"].device) != saved_on:
             raise mb.UsageError(
-                f"this {self.metric} was saved on {self.state.device}, and its kernel cannot reach {device}. "
+                f"this {self.metric} was saved on {saved_on}, and its kernel cannot reach {device}. "
                 "Load it without map_location, or create a metric there and copy the states into it."
             )
-        self._bind()
+        super()._load(values, saved_on)
 
     def _states(self) -> tuple[Tensor | None, ...]:
-        """The five that a batch points to, in its order."""
-        own = [self.state.views[name] for name in self.kernel.states]
+        """Return the five states that a `BatchStruct` points to, in order, with None for any unused."""
+        own = [self.state.views[name] for name in self.statistic.measured if name != "bad_labels"]
         return (self.state.views["rows"], self.state.views.get("bad_labels"), *own, *[None] * (3 - len(own)))
 
-    def _blank_batch(self) -> Batch:
-        """A batch with everything but the inputs."""
+    def _blank_batch(self) -> BatchStruct:
+        """Return a kernel's argument with everything filled in but the inputs."""
         classes = getattr(self.statistic, "num_classes", 0)
         k = min(getattr(self.statistic, "k", 1), classes)
         rows, bad, *own = (None if state is None else state.data_ptr() for state in self._states())
-        return Batch(classes=classes, k=k, rows_seen=rows, bad_labels=bad, state=tuple(own))
+        return BatchStruct(classes=classes, k=k, rows_seen=rows, bad_labels=bad, state=tuple(own))
 
     def _prepare(self, inputs: tuple[Any, ...]) -> list[Tensor]:
-        """The inputs as tensors that the kernels can read. Raises `UsageError`."""
+        """Return the inputs as tensors that the kernels can read, or raise `UsageError`."""
         tensors = self.statistic.check(*inputs)
         if tensors[0].device != self.ctx.device and not (tensors[0].is_cpu and self.ctx.device.type == "cpu"):
             raise mb.UsageError(

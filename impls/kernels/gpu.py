@@ -1,4 +1,4 @@
-"""`custom-cuda`."""
+"""`custom-cuda` updates a metric's state with one launch of a CUDA kernel."""
 
 from collections.abc import Sequence
 from ctypes import addressof, c_void_p
@@ -10,21 +10,21 @@ from torch import Tensor
 
 import metricbench as mb
 
+from ..metrics.base import Kernel
 from . import driver, plans
-from .batch import TYPES, Batch, Column, Launch
 from .fused import FusedMetric
-from .table import Family, Kernel
+from .structs import TYPES, BatchStruct, ColumnStruct, LaunchStruct
 
 MAX_LAYOUTS = 1024
 
 
 class GpuMetric(FusedMetric):
-    _bound: "Launcher"
+    _bound: "LaunchCache"
 
     def __init__(self, ctx: mb.Context, metric: str) -> None:
         if ctx.device == torch.device("cuda") and torch.cuda.is_available():
             ctx = replace(ctx, device=torch.device("cuda", torch.cuda.current_device()))
-        driver.find_gpu(ctx.device)  # Refuses before the state is allocated.
+        driver.find_gpu(ctx.device)  # This refuses before the state is allocated.
         super().__init__(ctx, metric)
 
     def update(self, *inputs: Any, **named: Any) -> None:
@@ -51,28 +51,21 @@ class GpuMetric(FusedMetric):
         return ready.launch(*prepared)
 
     def _bind(self) -> None:
-        counters = sum(self.state[name].numel() for name in self.kernel.states)
-        self._bound = Launcher(self.kernel, self._blank_batch(), counters, self.ctx.device)
+        counters = sum(state.numel() for state in self._states()[2:] if state is not None)
+        self._bound = LaunchCache(self.statistic.kernel, self._blank_batch(), counters, self.ctx.device)
 
 
 def _layout(tensor: Tensor, address: int) -> tuple[object, ...]:
-    alignment = address % plans.PACK_BYTES if address else None
-    return (
-        type(tensor),
-        tensor.dtype,
-        tensor.shape,
-        tensor.stride(),
-        tensor.device,
-        tensor.is_neg(),
-        alignment,
-    )
+    """Return all that checks and plans depend on. `offset` is the distance past an aligned address."""
+    offset = address % plans.PACK_BYTES if address else None
+    return type(tensor), tensor.dtype, tensor.shape, tensor.stride(), tensor.device, tensor.is_neg(), offset
 
 
 class ReadyLaunch:
-    """A launch with everything but the inputs' addresses. The driver copies the argument, so it is reused."""
+    """Holds all of a launch but the inputs' addresses. The driver copies the argument, so it is reusable."""
 
     def __init__(
-        self, gpu: driver.Gpu, function: Any, blocks: int, shared_bytes: int, argument: Launch
+        self, gpu: driver.Gpu, function: Any, blocks: int, shared_bytes: int, argument: LaunchStruct
     ) -> None:
         self._first, self._second = argument.batch.first, argument.batch.second
         self._argument, self._pointer = argument, c_void_p(addressof(argument))
@@ -83,16 +76,16 @@ class ReadyLaunch:
         self._launch(*self._settings)
 
 
-class Launcher:
-    """Turns layouts of inputs into launches of one kernel on one metric's states."""
+class LaunchCache:
+    """Prepares the launches of one kernel on one metric's states, and remembers one for each input layout."""
 
-    def __init__(self, kernel: Kernel, blank: Batch, counters: int, device: torch.device) -> None:
+    def __init__(self, kernel: Kernel, blank: BatchStruct, counters: int, device: torch.device) -> None:
         self.known: dict[object, ReadyLaunch] = {}
         self._kernel, self._blank, self._counters = kernel, blank, counters
         self._gpu = driver.find_gpu(device)
         self._functions = self._gpu.load(kernel)
         blocks = driver.MAX_BLOCKS_PER_MULTIPROCESSOR * self._gpu.multiprocessors
-        sums = plans.MAX_SUMS if kernel.family is Family.PAIRS else 0
+        sums = plans.MAX_SUMS if kernel.family == "pairs" else 0
         self.partials = torch.empty(blocks * sums, dtype=torch.float64, device=device)
         self.ticket = torch.zeros(1, dtype=torch.int32, device=device)
 
@@ -105,20 +98,20 @@ class Launcher:
         plan, first = plans.plan(self._kernel, tensors), tensors[0]
         function = self._functions[plan.entry]
         blocks, histogram = self._blocks(plan, 0), 0
-        if self._kernel.family is Family.CLASSES:
+        if self._kernel.family == "classes":
             histogram = plans.histogram_bytes(self._counters, len(first), blocks)
             blocks = self._blocks(plan, histogram)
 
-        argument = Launch(
+        argument = LaunchStruct(
             self._blank, plan.lanes, histogram, self.partials.data_ptr(), self.ticket.data_ptr()
         )
         batch = argument.batch
         batch.first, batch.second = (
-            Column(None, TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
+            ColumnStruct(None, TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
         )
         batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
         return ReadyLaunch(self._gpu, function, blocks, histogram + plan.shared_bytes, argument)
 
-    def _blocks(self, plan: plans.Plan, histogram_bytes: int) -> int:
+    def _blocks(self, plan: plans.LaunchPlan, histogram_bytes: int) -> int:
         resident = self._gpu.resident_blocks(self._functions[plan.entry], histogram_bytes + plan.shared_bytes)
         return min(plan.blocks, max(1, resident // plan.strips) * plan.strips)

@@ -1,64 +1,79 @@
-"""`python-float`: state in Python numbers and lists of them, copied to the host at every update."""
+"""`python-float` keeps state in Python numbers and lists, so every update copies to the host."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from metricbench import Context
 
-from ..accumulator import Accumulator
-from ..statistics import Extremes
-from .cells import Cell, Counts, Largest, Merging, Rows, Sum, Sums
+from ..metrics.base import SparseCounts
+from ..metrics.examples import Extremes
+from .base import Accumulator
+from .python_states import CountDict, MergedVector, PythonState, RowList, ScalarMax, ScalarSum, VectorSum
 
 
 class PythonMetric(Accumulator):
-    """The tensors of `state` serve `compute()` alone, since collectives take nothing else."""
+    """Fills the tensors of `state` only for `compute()`, since collectives take nothing but tensors."""
 
     def __init__(self, ctx: Context, metric: str) -> None:
         super().__init__(ctx, metric, "cpu")
-        self._extremes = self.statistic if isinstance(self.statistic, Extremes) else None
-        self.reset()
 
     def reset(self) -> None:
         super().reset()
         self._rows = 0
-        self._cells = [self._cell(name) for name in self.statistic.measured]
+        self._python_states = [self._python_state(name) for name in self.statistic.measured]
 
     def update(self, *inputs: Any, **named: Any) -> None:
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
         rows = inputs[0].shape[0]
         if not rows:
             return
-        pairs = list(zip(self._cells, self.statistic.measure(*inputs), strict=True))
+        pairs = list(zip(self._python_states, self.statistic.measure(*inputs), strict=True))
         if self._extremes:
             _keep_extremes(self._extremes, pairs)
         else:
-            for cell, increment in pairs:
-                cell.add(increment)
+            for held, increment in pairs:
+                held.add(increment)
         self._rows += rows
+
+    def _bind(self) -> None:
+        self._extremes = self.statistic if isinstance(self.statistic, Extremes) else None
+        self.reset()
+
+    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
+        super().__init__(self.ctx, self.metric, "cpu")
+        self._rows = int(values["rows"])
+        # Adding a value to an initial state gives that value.
+        for name, held in zip(self.statistic.measured, self._python_states, strict=True):
+            value = values[name]
+            if name in self.statistic.sparse:
+                held.add(SparseCounts(value.view(-1).nonzero().view(-1), value[value != 0]))
+            elif self._rows:
+                held.add(value)
 
     def _publish(self) -> None:
         self.state.views["rows"].fill_(self._rows)
-        for cell in self._cells:
-            cell.publish()
+        for held in self._python_states:
+            held.publish()
 
-    def _cell(self, name: str) -> Cell:
+    def _python_state(self, name: str) -> PythonState:
         if name not in self.state.views:
-            return Rows(self.state.storage.piles[name])
+            return RowList(self.state.storage.ragged[name])
         view, reduce = self.state.views[name], self.statistic.states[name].reduce
-        if name in self.statistic.tallied:
-            return Counts(view)
+        if name in self.statistic.sparse:
+            return CountDict(view)
         if callable(reduce):
-            return Merging(view, reduce)
-        return {("sum", 0): Sum, ("max", 0): Largest, ("sum", 1): Sums}[reduce, view.ndim](view)
+            return MergedVector(view, reduce)
+        return {("sum", 0): ScalarSum, ("max", 0): ScalarMax, ("sum", 1): VectorSum}[reduce, view.ndim](view)
 
 
 def _keep_extremes(extremes: Extremes, pairs: list[tuple[Any, Tensor]]) -> None:
     # All are checked before any is changed, so that a refused batch leaves the columns in step.
-    for cell, increment in pairs:
-        cell.check(increment)
-    for cell, increment in pairs:
-        cell.add(increment)
+    for held, increment in pairs:
+        held.check(increment)
+    for held, increment in pairs:
+        held.add(increment)
     kept = extremes.select(pairs[0][0].tensor()).tolist()
-    for cell, _ in pairs:
-        cell.keep(kept)
+    for held, _ in pairs:
+        held.keep(kept)

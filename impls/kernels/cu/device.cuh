@@ -1,4 +1,4 @@
-// What all CUDA kernels share. plans.py chooses the kernel and fills in the launch.
+// Holds what all CUDA kernels share. plans.py chooses the kernel and fills in the launch.
 #pragma once
 #include "../common/batch.h"
 
@@ -6,7 +6,7 @@ constexpr int kThreads = 256, kWarp = 32, kWarps = kThreads / kWarp;
 constexpr int kPackBytes = 16;  // the widest load
 constexpr unsigned kWholeWarp = 0xffffffff;
 
-// batch.py packs this, so every field is 8 bytes wide.
+// structs.py packs this, so every field is 8 bytes wide.
 struct Launch {
   Batch batch;
   Index lanes;            // threads that share a row
@@ -30,7 +30,7 @@ struct Pack {
   T values[N];
 };
 
-// More than one value at a time needs an address that is a multiple of kPackBytes.
+// Loading more than one value at a time needs an address that is a multiple of kPackBytes.
 template <int N, class T>
 INLINE Pack<T, N> load_pack(const T* from) {
   if constexpr (N == 1) {
@@ -45,7 +45,7 @@ INLINE Pack<T, N> load_pack(const T* from) {
 }
 
 // Visits begin, begin + step, ... in order. Memory is only kept busy by several loads in flight, so `Depth`
-// of them are issued before the first is used: also at the end, which in a row of scores is half of the work.
+// of them are issued before the first is used. That holds for the tail too, which is half of a row's work.
 template <int Depth, class I, class Load, class Use>
 INLINE void stream(I begin, I end, I step, Load load, Use use) {
 #pragma unroll 1

@@ -1,0 +1,6 @@
+"""Merges states over ranks, by one of five strategies that give the same values by different collectives."""
+
+from .communicator import Gather
+from .synchronizer import Synchronizer
+
+__all__ = ["Gather", "Synchronizer"]
