@@ -10,30 +10,19 @@ from typing import TYPE_CHECKING, Any
 from . import compat as compat
 
 if TYPE_CHECKING:
-    from .api import run, verify
-    from .errors import UsageError
-    from .impls.state import State
-    from .impls.state.metric import StatefulMetric
-    from .plugins.building import create
-    from .plugins.contract import Context, Unsupported
-    from .plugins.registry import implementation, metric, workload
-    from .store import Run, load
-
-__all__ = [
-    "Context",
-    "Run",
-    "State",
-    "StatefulMetric",
-    "Unsupported",
-    "UsageError",
-    "create",
-    "implementation",
-    "load",
-    "metric",
-    "run",
-    "verify",
-    "workload",
-]
+    from .api import run as run
+    from .api import verify as verify
+    from .errors import UsageError as UsageError
+    from .impls.state import State as State
+    from .impls.state.metric import StatefulMetric as StatefulMetric
+    from .plugins.building import create as create
+    from .plugins.contract import Context as Context
+    from .plugins.contract import Unsupported as Unsupported
+    from .plugins.registry import implementation as implementation
+    from .plugins.registry import metric as metric
+    from .plugins.registry import workload as workload
+    from .store import Run as Run
+    from .store import load as load
 
 _HOMES = {
     "Context": ".plugins.contract",
@@ -51,8 +40,8 @@ _HOMES = {
     "workload": ".plugins.registry",
 }
 
-
 if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
@@ -61,4 +50,4 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return sorted(_HOMES)

@@ -8,10 +8,9 @@ expectation  That value, with the tolerance and the rule by which a computed val
     expectation.compare(1.0).passed   # True
 """
 
-from ..inputs import INPUT_KINDS, input_kind
 from .custom import define
 from .definition import Definition
 from .expectation import Comparison, Expectation
 from .metrics import DEFINITIONS
 
-__all__ = ["DEFINITIONS", "INPUT_KINDS", "Comparison", "Definition", "Expectation", "define", "input_kind"]
+__all__ = ["DEFINITIONS", "Comparison", "Definition", "Expectation", "define"]

@@ -1,14 +1,12 @@
 """Classification inputs: (N, C) scores and (N,) labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
 
+from .common import share_of_rows, sort_by
 from .kind import (
     Array,
     Columns,
@@ -17,13 +15,9 @@ from .kind import (
     Params,
     Perturbations,
     Readout,
-    share_of_rows,
-    sort_by,
+    Tensor,
 )
 from .saved import MOST_ONE_HOT_SCORES, SavedColumn
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 FEW_CLASSES = 8
 

@@ -1,12 +1,10 @@
 """Example inputs: (N,) losses, with the (N, ...) images and reconstructions that they belong to."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from numpy.random import Generator
 
+from .common import round_to_quarters, sort_by
 from .kind import (
     Array,
     Columns,
@@ -14,13 +12,9 @@ from .kind import (
     Params,
     Perturbations,
     Readout,
-    round_to_quarters,
-    sort_by,
+    Tensor,
 )
 from .saved import SavedColumn
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class ExampleInputs(InputKind):

@@ -1,10 +1,8 @@
-"""The interface of an input kind, and the helpers that several kinds share."""
-
-from __future__ import annotations
+"""The interface of an input kind."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -14,8 +12,9 @@ from .batch import Batch
 from .saved import SavedColumn
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    import torch
 
+Tensor: TypeAlias = "torch.Tensor"
 Array = NDArray[Any]
 Columns = tuple[Array, ...]
 Params = Mapping[str, Any]
@@ -23,7 +22,7 @@ Params = Mapping[str, Any]
 Change = Callable[..., Columns]
 """Takes freshly drawn columns, which it may overwrite, and returns others that are valid inputs too."""
 Perturbations = dict[str, list[Change]]
-Readout = Callable[["Tensor", "Tensor"], Batch]
+Readout = Callable[[Tensor, Tensor], Batch]
 """Turns a model's output, and what the model should have given, into a batch."""
 
 
@@ -63,9 +62,9 @@ class InputKind(ABC):
         `tilt`, from 0 to 1, moves the distribution, so that no rank's or batch's value equals the whole's.
         """
 
-    @abstractmethod
     def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
         """Convert saved columns of equal length to a batch. Raise `UsageError` if they are not one."""
+        return tuple(column.finite().flat().floats() for column in columns)
 
     @abstractmethod
     def readout(self, classes: Tensor) -> Readout:
@@ -85,11 +84,11 @@ class InputKind(ABC):
 
     def scale(self, factor: float) -> Change | None:
         """Return the change that multiplies the values by `factor`, or None if they would be invalid."""
-        return each_of(self.unbounded, lambda column: column * factor)
+        return _each_of(self.unbounded, lambda column: column * factor)
 
     def shift(self, offset: float) -> Change | None:
         """Return the change that adds `offset` to the values, or None if they would be invalid."""
-        return each_of(self.unbounded, lambda column: column + offset)
+        return _each_of(self.unbounded, lambda column: column + offset)
 
     def perturbations(self, catalogued: bool) -> Perturbations:
         """Return the changes for each perturbation. A scenario that needs a missing one does not apply.
@@ -115,32 +114,6 @@ class InputKind(ABC):
         return {"ties"} if len(np.unique(columns[0])) < rows else set()
 
 
-def each_of(count: int, function: Callable[[Array], Array]) -> Change | None:
+def _each_of(count: int, function: Callable[[Array], Array]) -> Change | None:
     """Return the change that applies `function` to the first `count` columns, or None if that is none."""
     return (lambda *columns: (*map(function, columns[:count]), *columns[count:])) if count else None
-
-
-def sort_by(key: int) -> Change:
-    return lambda *columns: tuple(column[np.argsort(columns[key], kind="stable")] for column in columns)
-
-
-def round_to_quarters(first: Array, *others: Array) -> Columns:
-    return (first * 4).round() / 4, *others
-
-
-def largest_last(first: Array, *others: Array) -> Columns:
-    """Put an extreme value in the last row, so that even a maximum shows whether that row was read."""
-    first[-1] = first.max() + 20
-    return first, *others
-
-
-def share_of_rows(rng: Generator, rows: int, share: float) -> NDArray[np.bool_]:
-    """Pick `share` of the rows to within one, so that two batches cannot come out alike by chance."""
-    return rng.permutation((np.arange(rows) + rng.random()) < rows * share)
-
-
-def softmax(logits: Tensor) -> Tensor:
-    """Compute in float32, as losses are, whatever type autocast gave the logits."""
-    import torch
-
-    return logits.softmax(1, dtype=torch.float32)

@@ -1,14 +1,12 @@
 """Probability inputs: (N, C) rows that each sum to 1."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
 
 from .classification import FEW_CLASSES, ClassificationInputs
+from .common import softmax
 from .kind import (
     Array,
     Columns,
@@ -17,12 +15,9 @@ from .kind import (
     Params,
     Perturbations,
     Readout,
-    softmax,
+    Tensor,
 )
 from .saved import SavedColumn
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class ProbabilityInputs(InputKind):

@@ -1,14 +1,12 @@
 """Ranking inputs: (N,) scores from 0 to 1, and (N,) labels that are 0 or 1."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
 
+from .common import round_to_quarters, share_of_rows, softmax
 from .kind import (
     Array,
     Change,
@@ -18,15 +16,9 @@ from .kind import (
     Params,
     Perturbations,
     Readout,
-    each_of,
-    round_to_quarters,
-    share_of_rows,
-    softmax,
+    Tensor,
 )
 from .saved import SavedColumn
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class RankingInputs(InputKind):
@@ -53,7 +45,7 @@ class RankingInputs(InputKind):
         return lambda logits, labels: ((softmax(logits) @ odd).clamp_(0, 1), labels % 2)
 
     def scale(self, factor: float) -> Change | None:
-        return each_of(int(factor < 1), lambda scores: scores * factor)
+        return (lambda scores, labels: (scores * factor, labels)) if factor < 1 else None
 
     def perturbations(self, catalogued: bool) -> Perturbations:
         return super().perturbations(catalogued) | {

@@ -1,13 +1,9 @@
 """Regression inputs: (N,) predictions and (N,) targets, both real numbers."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.random import Generator
 
+from .common import largest_last, softmax, some_zeros, sort_by
 from .kind import (
     Array,
     Columns,
@@ -16,14 +12,8 @@ from .kind import (
     Params,
     Perturbations,
     Readout,
-    largest_last,
-    softmax,
-    sort_by,
+    Tensor,
 )
-from .saved import SavedColumn
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class RegressionInputs(InputKind):
@@ -41,9 +31,6 @@ class RegressionInputs(InputKind):
 
     def without_ties(self, rng: Generator, *columns: Array) -> Columns:
         return tuple(column + rng.integers(500, size=len(column)) / 1e6 for column in columns)
-
-    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
-        return tuple(column.finite().flat().floats() for column in columns)
 
     def readout(self, classes: Tensor) -> Readout:
         ordinal = classes.float() + 1  # From 1, since some regression metrics divide by the target.
@@ -68,11 +55,6 @@ class RegressionInputs(InputKind):
     def long_stream(self, params: Params) -> LongStream:
         # Twice the repeats, since a root halves an error and a sum of ratios does not lose all of each term.
         return LongStream(([2.0, 5.0], [1.0, 4.0]), ([2.25], [2.0]), [([4.0], [3.0]), ([4.0], [4.0])], 4000)
-
-
-def some_zeros(first: Array, second: Array) -> Columns:
-    first[::3], second[::4] = 0, 0
-    return first, second
 
 
 def _one_nan(preds: Array, target: Array) -> Columns:

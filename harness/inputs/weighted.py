@@ -1,12 +1,8 @@
 """Weighted inputs: (N,) real values and their (N,) weights."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from numpy.random import Generator
 
+from .common import largest_last, some_zeros
 from .kind import (
     Change,
     Columns,
@@ -15,13 +11,8 @@ from .kind import (
     Params,
     Perturbations,
     Readout,
-    largest_last,
+    Tensor,
 )
-from .regression import some_zeros
-from .saved import SavedColumn
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class WeightedInputs(InputKind):
@@ -35,9 +26,6 @@ class WeightedInputs(InputKind):
     def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
         values = rng.normal(2 + 3 * tilt, 1, rows).round(3)
         return values, (rng.uniform(0.1, 2, rows) * (1 + 2 * tilt)).round(3)
-
-    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
-        return tuple(column.finite().flat().floats() for column in columns)
 
     def readout(self, classes: Tensor) -> Readout:
         from torch.nn.functional import cross_entropy as loss

@@ -4,10 +4,10 @@ import pickle
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import wait
 from threading import Event
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from .channel import Channel
 from .failure import JobFailed, NodeLost, diagnose
@@ -25,7 +25,7 @@ _SILENCE_SECONDS = 60.0
 """A node agent that does not answer for this long is on a node that is gone."""
 
 
-class Group:
+class Group(AbstractContextManager["Group"]):
     def __init__(
         self, agents: Sequence[Channel], world_size: int, timeout: float, deadlock: float, cancelled: Event
     ) -> None:
@@ -77,9 +77,6 @@ class Group:
                 while wait([agent.fileno()], 10):
                     agent.read()
             agent.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -1,10 +1,10 @@
 """Runs a metric's reference where it exists, and decides when its value can be relied on."""
 
 import pickle
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
 from threading import Lock
-from typing import Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _SLOW_ROWS = 50_000
 _ONE_AT_A_TIME = Lock()
 
 
-class Oracle:
+class Oracle(AbstractContextManager["Oracle"]):
     def __init__(self, definition: Definition, launcher: Launcher | None = None) -> None:
         """The supervisor loads no plug-in, so it passes a `launcher` to run a user's reference."""
         self.definition = definition
@@ -46,9 +46,6 @@ class Oracle:
         if not self.definition.catalogued and any(np.isinf(one).any() for one in leaves(expectation.value)):
             return replace(expectation, undefined="its reference is infinite")
         return expectation
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.discard()

@@ -96,7 +96,7 @@ def _single_launch(data: ReportData) -> Iterator[str]:
 
 def _predicted(data: ReportData) -> Iterator[str]:
     if any(profile.host_syncs_basis == "predicted" for profile in data.run.records.profiles):
-        yield "Host synchronisations are predicted with a stand-in device, not measured on a GPU."
+        yield "Host synchronisations are predicted with a fake CUDA device, not measured on a GPU."
 
 
 def _missing_files(data: ReportData) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -15,7 +15,7 @@ from .records import JOURNAL, MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
 from .verdict import Verdict
 
 
-class RunWriter:
+class RunWriter(AbstractContextManager["RunWriter"]):
     """Appends to a run's folder, and locks out other writers until it is closed."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
@@ -86,9 +86,6 @@ class RunWriter:
 
     def close(self) -> None:
         self._journal.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

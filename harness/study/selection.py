@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from ..catalog import DEFINITIONS, input_kind
 from ..config import Request, Study
 from ..errors import UsageError, suggest
 from ..store import Contender, MetricSpec
@@ -96,12 +95,12 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
         definition = inventory.definitions[name]
         classes = {"num_classes": definition.min_classes(spec.params)}
         try:
-            definition.resolve((classes if input_kind(definition.inputs).has_classes else {}) | spec.params)
+            definition.resolve((classes if definition.kind.has_classes else {}) | spec.params)
         except UsageError as error:
             raise UsageError(f"{place}: {error}") from None
         if not spec.label.strip():
             raise UsageError(f"{place}: the label is empty.")
-        if name not in DEFINITIONS and not any(info.metric == name for info in inventory.implementations):
+        if not definition.catalogued and not any(info.metric == name for info in inventory.implementations):
             raise UsageError(f"{place}: {name} has no implementation. Add one with @mb.implementation.")
         label = name if spec.label == spec.name else spec.label
         yield spec.model_copy(update={"name": name, "label": label}), place

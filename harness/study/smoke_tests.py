@@ -4,7 +4,6 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from ..catalog import input_kind
 from ..inputs.tensors import to_tensors
 from ..launch import Rank
 from ..plugins.building import build, choose_sync, context
@@ -22,7 +21,7 @@ def try_collective(rank: Rank) -> str | None:
 def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:
     """Update and compute once. Return why the implementation is skipped, or None if it ran."""
     definition, entry = find_definition(metric), find_implementation(metric, impl)
-    kind = input_kind(definition.inputs)
+    kind = definition.kind
     params = definition.resolve({"num_classes": 10} if kind.has_classes else {})
     try:
         made = build(entry, context(rank.device, params, sync=choose_sync(entry, None)))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from metricbench.catalog import DEFINITIONS, input_kind
+from metricbench.catalog import DEFINITIONS
+from metricbench.inputs import input_kind
 
 
 def parameters(name, num_classes=7, **params):

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from metricbench.catalog import DEFINITIONS, input_kind
+from metricbench.catalog import DEFINITIONS
 from metricbench.impls.placements import place
+from metricbench.inputs import input_kind
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins import building
 

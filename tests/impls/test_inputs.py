@@ -8,7 +8,8 @@ import torch
 from torch import ones, tensor, zeros
 
 import metricbench as mb
-from metricbench.catalog import DEFINITIONS, input_kind
+from metricbench.catalog import DEFINITIONS
+from metricbench.inputs import input_kind
 from tests.impls.shards import ON_A_CPU, build, draw, feed, mismatch, value_of
 
 pytestmark = pytest.mark.parametrize("placement", ON_A_CPU)

@@ -153,7 +153,7 @@ def test_crowding_and_predictions_are_marked(full):
     data = ReportData(full)
     text = " ".join(caveats(data))
     assert "1 case had more ranks than cores (8 ranks on 4 cores)" in text
-    assert "predicted with a stand-in device" in text
+    assert "predicted with a fake CUDA device" in text
     assert "state placement cannot matter" in text
     crowded = [
         each.world_size for each in full.manifest.cases if "more ranks than cores" in data.heading(each)

@@ -38,7 +38,7 @@ def test_each_failing_implementation_is_recorded_as_such_and_the_others_go_on(ca
     alive = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
     servers = [child for child in alive if "metricbench.launch.server" in child.cmdline()]
     assert servers
-    assert [rank for server in servers for warden in server.children() for rank in warden.children()] == []
+    assert [rank for server in servers for agent in server.children() for rank in agent.children()] == []
 
 
 def test_the_default_config_goes_through_every_layer():

@@ -3,7 +3,8 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import accuracy_score
 
-from metricbench.catalog import DEFINITIONS, input_kind
+from metricbench.catalog import DEFINITIONS
+from metricbench.inputs import input_kind
 from metricbench.inputs.batch import concatenate
 from metricbench.inputs.tensors import to_numpy
 from metricbench.timing import verify_alone

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from metricbench import UsageError
-from metricbench.catalog import INPUT_KINDS
+from metricbench.inputs import INPUT_KINDS
 from metricbench.workloads.saved import describe, read
 
 

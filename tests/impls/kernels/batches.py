@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import torch
 
-from metricbench import catalog
 from metricbench.plugins import registry
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
@@ -32,7 +31,7 @@ def params_of(metric, classes):
 
 
 def draw(metric, rows, classes=None, dtype=torch.float32):
-    kind = catalog.input_kind(registry.find_definition(metric).inputs)
+    kind = registry.find_definition(metric).kind
     columns = map(torch.from_numpy, kind.draw(np.random.default_rng(rows), rows, {"num_classes": classes}))
     return [column.to(dtype) if column.is_floating_point() else column for column in columns]
 
