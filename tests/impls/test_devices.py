@@ -1,4 +1,4 @@
-"""Device handling, on the fake CUDA device: it refuses mixed devices and records every wait for the device."""
+"""Device handling, on the fake CUDA device: it refuses mixed devices and records every wait for it."""
 
 import pytest
 import torch
