@@ -12,12 +12,14 @@ from . import compat as compat
 if TYPE_CHECKING:
     from .api import run as run
     from .api import verify as verify
+    from .api import verify_metric as verify_metric
     from .errors import UsageError as UsageError
     from .impls.state import State as State
     from .impls.state.metric import StatefulMetric as StatefulMetric
     from .plugins.building import create as create
     from .plugins.contract import Context as Context
     from .plugins.contract import Unsupported as Unsupported
+    from .plugins.registry import batches as batches
     from .plugins.registry import implementation as implementation
     from .plugins.registry import metric as metric
     from .plugins.registry import workload as workload
@@ -31,12 +33,14 @@ _HOMES = {
     "StatefulMetric": ".impls.stateful",  # An older base of `check` has it here, and `compat` finds ours.
     "Unsupported": ".plugins.contract",
     "UsageError": ".errors",
+    "batches": ".plugins.registry",
     "create": ".plugins.building",
     "implementation": ".plugins.registry",
     "load": ".store",
     "metric": ".plugins.registry",
     "run": ".api",
     "verify": ".api",
+    "verify_metric": ".api",
     "workload": ".plugins.registry",
 }
 

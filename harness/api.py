@@ -1,14 +1,22 @@
-"""The `run` and `verify` commands as functions, for notebooks, scripts and test suites."""
+"""The `run` and `verify` commands as functions, and `verify_metric`, for notebooks, scripts and tests."""
 
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias, TypeVar
 
 from .config import Overrides, read
+from .config.problems import key_path, validate
 from .errors import UsageError
+from .plugins.one_call import registry_of
+from .plugins.sources import Sources
 from .store import Run
+from .study.preload import start_fork_server
 from .study.run import run_study
+from .verification.scenarios import NAMES
 
 T = TypeVar("T")
 File: TypeAlias = str | PathLike[str]
@@ -57,6 +65,43 @@ def verify(
     overrides = _overrides(locals())
     request = read(config, overrides, fallback=None)
     return run_study(request, "verify", out=_folder(out), resume=resume, quiet=quiet)
+
+
+def verify_metric(
+    metric: Any,
+    batches: Iterable[Any],
+    *,
+    reference: Callable[..., Any] | None = None,
+    split: bool = True,
+    tolerance: float | None = None,
+    allow_failures: Some[str] = None,
+    world_sizes: Some[int] = None,
+    scenarios: Some[str] = None,
+    device: str | None = None,
+    out: File | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Check that a metric gives the same value in distributed jobs as in one process, on your own batches.
+
+    `metric` is an object with `update`, `compute` and `reset`, or a callable that takes nothing or a `ctx`
+    and makes one. A batch is a tuple of arguments for `update()`, a dictionary of keyword arguments, or one
+    argument. With `split`, scenarios may cut a batch along the first dimension that its arguments share.
+    `reference` is a NumPy function of all rows, and `tolerance` the relative error of an approximation.
+
+    Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
+    """
+    caller = str(sys._getframe(1).f_globals.get("__name__", "__main__"))
+    start_fork_server()
+    with TemporaryDirectory(prefix="metricbench-batches-") as folder:
+        registry = registry_of(metric, batches, reference, split, tolerance, caller, Path(folder))
+        ((name, impl),) = registry.implementations
+        selection = {"metrics": name, "impls": impl, "world_sizes": world_sizes, "scenarios": scenarios}
+        request = read(None, _overrides(selection | {"device": device, "predictions": None}), fallback=None)
+        given = [] if allow_failures in ([], ()) else _listed("allow_failures", allow_failures)
+        patterns = validate({"allow_failures": given}, key_path).allow_failures
+        allowed = [f"*/*/{pattern}" if pattern in NAMES else pattern for pattern in patterns]
+        request = replace(request.with_config(allow_failures=allowed), name=name)
+        return run_study(request, "verify", out=_folder(out), quiet=quiet, sources=Sources.of([], registry))
 
 
 def _overrides(arguments: Mapping[str, Any]) -> Overrides:

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from metricbench.launch import Launcher
@@ -27,7 +29,7 @@ def launcher(launcher_with):
 
 @pytest.fixture(autouse=True)
 def _forget_what_a_test_registered():
-    tables = (REGISTRY.definitions, REGISTRY.implementations, REGISTRY.workloads)
+    tables = (REGISTRY.definitions, REGISTRY.implementations, REGISTRY.workloads, REGISTRY.batches)
     before = [set(table) for table in tables]
     yield
     for table, known in zip(tables, before, strict=True):
@@ -40,3 +42,25 @@ def _forget_what_a_test_registered():
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+def in_a_fork(rank, script, arguments):
+    """Runs a script as the main program. A rank has the libraries imported, which saves seconds a script."""
+    sys.argv = [str(script), *arguments]
+    try:
+        exec(compile(script.read_bytes(), script, "exec"), {"__name__": "__main__", "__file__": str(script)})
+    except SystemExit as ended:
+        return ended.code
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    def run(text, *arguments):
+        """What it exits with, and its output."""
+        script = tmp_path / "reproducer.py"
+        script.write_text(text)
+        with Launcher(preload=PRELOAD, timeout=300).start(1, distributed=False) as group:
+            [code] = group.call(in_a_fork, script, arguments)
+            return code, group.logs()[0]
+
+    return run

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..store import Run, Verdict
-from ..store.verdict import SHARED_CAUSES
+from ..store.verdict import SHARED_CAUSES, THE_BASE
 from .allowances import is_allowed
+from .findings import format_value
 from .judgement import Check, CheckOutcome
 
 
@@ -31,7 +32,7 @@ def redefined(base: Run, new: Run) -> list[str]:
         verdict.metric: verdict.case
         for verdict in new.records.verdicts
         if verdict.case and verdict.status == "pass" and verdict.key in before
-        if _differs(before[verdict.key].expected, verdict.expected)
+        if _differs(before[verdict.key].expected, verdict.expected) and THE_BASE not in verdict.disagrees_with
     }
     return [
         f"The right value of {metric} is not the base's, as in {case}: its reference or its data has changed."
@@ -81,6 +82,9 @@ def _change(old: Verdict | None, new: Verdict | None) -> tuple[CheckOutcome, str
     if new.failed:
         outcome: CheckOutcome = "new failure" if old is None else "known failure" if old.failed else "broken"
         return outcome, f"{new.status}: {new.reason}"
+    if THE_BASE in new.disagrees_with:
+        values = f"{format_value(new.expected)} for {format_value(old and old.expected)}"
+        return "broken", f"it has no reference, and its value on the same batches has changed: {values}"
     if old is None:
         return "new", absence
     return ("fixed", f"on the base, {old.status}: {old.reason}") if old.failed else ("same", "")

@@ -7,6 +7,11 @@ from typing import Any
 from ..store import RankState, Verdict
 from .grouping import group_by
 
+ONE_PROCESS = (
+    "With no reference, a metric is compared with itself in one process. That shows consistency, "
+    "not that it computes what its name says."
+)
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -37,10 +42,11 @@ class Finding:
 
 
 def group(verdicts: Iterable[Verdict]) -> list[Finding]:
-    """Group the failures by contender and cause, in the verdicts' order but with allowed findings last."""
+    """Group the failures by contender and cause. Inherited findings come later, and allowed ones last."""
     failed = (verdict for verdict in verdicts if verdict.failed)
     groups = group_by(failed, lambda v: (v.contender, v.cause or (v.metric, v.scenario, v.status)))
-    return sorted((Finding(tuple(members)) for members in groups.values()), key=lambda one: one.allowed)
+    findings = (Finding(tuple(members)) for members in groups.values())
+    return sorted(findings, key=lambda one: (one.allowed, one.first.inherited is not None))
 
 
 def details(verdict: Verdict) -> list[str]:
@@ -59,6 +65,8 @@ def details(verdict: Verdict) -> list[str]:
             if verdict.distributed
             else "not distributed: it also shows in one process on the same rows"
         )
+    if verdict.inherited:
+        lines += [f"inherited from {verdict.inherited}, not from your own code", f"remedy: {verdict.remedy}"]
     return [line for line in lines if line]
 
 

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import PurePath
 from traceback import extract_tb
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import UsageError
-from ..inputs import input_kind
+from ..inputs import OWN, InputKind, input_kind
+from ..inputs.batch import Batch, Rows, arguments, call, leaves, map_leaves
 from ..inputs.kind import Params
-from .definition import Definition, count_rows
-from .expectation import Expectation, as_numbers, form_mismatch
+from ..inputs.results import numbers_of
+from .definition import Definition
+from .expectation import Expectation, all_nan, form_mismatch
 from .parameters import whole_number
 
 PARTS = 5
@@ -39,26 +42,36 @@ class CustomDefinition(Definition):
             checked["num_classes"] = whole_number(self.name, "num_classes", params["num_classes"], least=2)
         return checked
 
-    def _evaluate(self, rows: tuple[Any, ...], arguments: Params) -> Expectation:
-        shape, classes = np.shape(rows[0]), arguments.get("num_classes")
-        if self.kind.has_classes and len(shape) > 1 and shape[1] != classes:
-            raise UsageError(f"{self.name}: the scores have {shape[1]} classes, but num_classes is {classes}")
+    def _evaluate(self, rows: Batch, params: Params) -> Expectation:
+        assert self.reference is not None
         if "num_classes" not in {*self.defaults, *inspect.signature(self.reference).parameters}:
-            arguments = {name: value for name, value in arguments.items() if name != "num_classes"}
+            params = {name: value for name, value in params.items() if name != "num_classes"}
+        shape: Any = getattr(arguments(rows)[0], "shape", ())
+        classes = params.get("num_classes")
+        # Maps have their classes second, and sequences last.
+        if self.kind.has_classes and classes and len(shape) > 1 and classes not in (shape[1], shape[-1]):
+            raise UsageError(f"{self.name}: the scores have {shape[1]} classes, but num_classes is {classes}")
         try:
-            result = self._call(rows, slice(None), arguments)
+            result = self._call(rows, params)
         except (ValueError, ArithmeticError) as error:
             # This is how scikit-learn and SciPy refuse rows on which their metric has no value.
             return Expectation(np.nan, undefined=f"its reference raised {self._describe(error)}")
         except Exception as error:
             raise UsageError(f"the reference of {self.name} raised {self._describe(error)}") from error
-        value = self._numbers(result)
-        undefined = "its reference gives NaN" if _all_nan(value) else ""
-        return Expectation(value, self._scale(value, rows, arguments), undefined)
+        value = numbers_of(result, strict=True)
+        if value is None or not leaves(value):
+            raise UsageError(
+                f"the reference of {self.name} returned {result!r:.60}. "
+                "It must return a number, an array or a dictionary of them."
+            )
+        value = map_leaves(lambda array: array[()], value)
+        undefined = "its reference gives NaN" if all_nan(value) else ""
+        return Expectation(value, self._scale(value, rows, params), undefined)
 
-    def _call(self, rows: tuple[Any, ...], part: slice, arguments: Params) -> Any:
+    def _call(self, rows: Batch, params: Params) -> Any:
+        assert self.reference is not None
         with warnings.catch_warnings(action="ignore"):
-            return self.reference(*(_wide_copy(column, part) for column in rows), **arguments)
+            return call(partial(self.reference, **params), map_leaves(_wide_copy, rows))
 
     def _describe(self, error: Exception) -> str:
         file = getattr(getattr(self.reference, "__code__", None), "co_filename", "")
@@ -66,25 +79,14 @@ class CustomDefinition(Definition):
         place = f" ({PurePath(file).name}, line {lines[-1]})" if lines else ""
         return f"{type(error).__name__}: {' '.join(str(error).split())}{place}"
 
-    def _numbers(self, result: Any) -> Any:
-        if isinstance(result, Mapping) and result:
-            return {key: self._numbers(part) for key, part in result.items()}
-        numbers = as_numbers(result)
-        if numbers is None:
-            raise UsageError(
-                f"the reference of {self.name} returned {result!r:.60}. "
-                "It must return a number, an array or a dictionary of them."
-            )
-        return numbers[()]
-
-    def _scale(self, value: Any, rows: tuple[Any, ...], arguments: Params) -> Any:
+    def _scale(self, value: Any, rows: Batch, params: Params) -> Any:
         """Estimate the size of the value's terms from parts of the rows, over which they do not cancel."""
-        length = count_rows(rows[0])
-        edges = np.linspace(0, length, min(PARTS, length) + 1).astype(int)
+        named = Rows.of(rows)
+        edges = np.linspace(0, len(named), min(PARTS, len(named)) + 1).astype(int)
         samples = []
         for start, stop in pairwise(edges):
             try:
-                sample = self._call(rows, slice(start, stop), arguments)
+                sample = numbers_of(self._call(named.select(slice(start, stop)).listed(), params))
             except Exception:  # Nothing obliges the function to take so few rows; the check gets stricter.
                 continue
             if not form_mismatch(sample, value):
@@ -94,28 +96,39 @@ class CustomDefinition(Definition):
 
 def define(
     name: str,
-    inputs: str,
-    reference: Callable[..., Any],
+    inputs: str | None,
+    reference: Callable[..., Any] | None,
     defaults: Mapping[str, Any],
     *,
     fixed_size: bool = False,
     counts: bool = False,
 ) -> Definition:
-    """Check that `reference` takes the columns of its input kind and the parameters, and define it."""
-    kind = input_kind(inputs)
-    call = ", ".join([*kind.columns, *(f"{key}=..." for key in defaults)])
+    """Define a user's metric. Without `inputs` it takes its own batches, and it may have no `reference`."""
+    if inputs is not None and reference is not None:
+        _check_signature(name, input_kind(inputs), reference, defaults)
+    summary = ((reference and inspect.getdoc(reference)) or "").partition("\n")[0]
+    return CustomDefinition(
+        name,
+        inputs or OWN.name,
+        summary,
+        reference,
+        dict(defaults),
+        fixed_size,
+        counts,
+        excluded=("large-scale", "nan"),
+    )
+
+
+def _check_signature(name: str, kind: InputKind, reference: Callable[..., Any], defaults: Params) -> None:
+    wanted = ", ".join([*kind.columns, *(f"{key}=..." for key in defaults)])
     try:
         signature = inspect.signature(reference)
         classes = {"num_classes": 2} if kind.has_classes and "num_classes" in signature.parameters else {}
         signature.bind(*kind.columns, **{**classes, **defaults})
     except (TypeError, ValueError) as error:
-        raise UsageError(f'metric "{name}" must be a function that takes ({call}): {error}') from None
+        raise UsageError(f'metric "{name}" must be a function that takes ({wanted}): {error}') from None
     if kind.columns == ("preds", "target") and (first := next(iter(signature.parameters))) in _TARGETS:
-        raise UsageError(f'metric "{name}" takes {first} first, but is called with ({call}). Swap the two.')
-    summary = (inspect.getdoc(reference) or "").partition("\n")[0]
-    return CustomDefinition(
-        name, inputs, summary, reference, dict(defaults), fixed_size, counts, excluded=("large-scale", "nan")
-    )
+        raise UsageError(f'metric "{name}" takes {first} first, but is called with ({wanted}). Swap the two.')
 
 
 def _fits(value: Any, default: Any) -> bool:
@@ -127,18 +140,11 @@ def _fits(value: Any, default: Any) -> bool:
     return True
 
 
-def _wide_copy(column: Any, part: slice) -> Any:
-    """Copy some rows, with floats as float64. A user's reference may write to its arguments."""
-    if isinstance(column, Mapping):
-        return {key: _wide_copy(values, part) for key, values in column.items()}
-    values = np.atleast_1d(column)[part]
-    return values.astype(np.float64 if values.dtype.kind == "f" else values.dtype)
-
-
-def _all_nan(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return all(map(_all_nan, value.values()))
-    return bool(np.size(value) and np.isnan(value).all())
+def _wide_copy(leaf: Any) -> Any:
+    """Copy an array as float64 or int64, in which no sum wraps round. A reference may write to it."""
+    if not isinstance(leaf, np.ndarray | np.generic):
+        return leaf
+    return leaf.astype({"f": np.float64, **dict.fromkeys("biu", np.int64)}.get(leaf.dtype.kind, leaf.dtype))
 
 
 def _typical_size(value: Any, samples: list[Any]) -> Any:

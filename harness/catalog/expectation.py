@@ -7,11 +7,13 @@ than its terms. It shrinks with the data: no absolute tolerance hides errors on 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..inputs.batch import leaves, map_leaves
 
 RELATIVE = 1e-4
 HALF_EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
@@ -36,10 +38,23 @@ class Expectation:
     undefined: str = ""
     """Why the metric is undefined on these rows, if it is. `value` is then only this project's convention."""
     tolerance: float = RELATIVE
+    fault: str = field(default="value", kw_only=True)
+    """The kind of failure that a value outside the tolerance is."""
 
     @property
     def defined(self) -> bool:
         return not self.undefined
+
+    def deciding(self, computed: Any) -> "Expectation":
+        """Return the expectation that decides on `computed`, where there are several to meet."""
+        return self
+
+    def loosened(self, tolerance: float | None) -> "Expectation":
+        """Allow an approximation this relative error, in counts too."""
+        if not tolerance or not self.defined:
+            return self
+        inexact = map_leaves(lambda leaf: np.asarray(leaf, np.float64)[()], self.value)
+        return replace(self, value=inexact, tolerance=max(tolerance, self.tolerance))
 
     def compare(self, computed: Any) -> Comparison:
         """Judge one rank's result, given as NumPy arrays or a dictionary of them. This never raises."""
@@ -48,6 +63,10 @@ class Expectation:
 
     def _judge(self, computed: Any) -> Comparison:
         return _compare(computed, self.value, self.scale, self.tolerance)
+
+
+def all_nan(value: Any) -> bool:
+    return all(np.size(leaf) and np.isnan(leaf).all() for leaf in leaves(value))
 
 
 def as_numbers(value: Any) -> NDArray[Any] | None:

@@ -6,12 +6,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from ..analysis.findings import ONE_PROCESS
 from ..analysis.regressions import judge_live
 from ..analysis.slowdowns import INTERPRETER_BIAS
 from ..config import Request
 from ..errors import UsageError
 from ..launch.stacks import type_name
-from ..store import Run, RunWriter, Verdict, load
+from ..store import Records, Run, RunWriter, Verdict, load
 from ..study import Setup, folders, runner, tasks
 from ..study.inventory import changed_files
 from . import outputs, sides
@@ -41,11 +42,13 @@ def run_check(
         runs = []
         for name, setup, writer, side in zip(_FOLDERS, setups, writers, timed, strict=True):
             progress.print(f"counts and scenarios: {name}")
-            runs.append(_complete(setup, writer, side, progress))
+            runs.append(_complete(setup, writer, side, side.records(timed[0]), progress))
     before, after = runs
     if base_python is None:  # Another environment may rightly lack what an upgrade has brought.
         _require_complete(writers[0].verdicts, writers[1].verdicts)
     notes += sides.describe_changes(before.manifest, after.manifest)
+    notes += [ONE_PROCESS] * any(verdict.oracle == "one-process" for verdict in after.records.verdicts)
+    notes += [f"Not used: {unused}." for unused in after.manifest.unused]
     if not request.config.profile.enabled:
         notes.append("The config switches profiling off, so no counts were compared.")
     judgement = judge_live(before, after, strict=strict, bias=bias, notes=notes)
@@ -53,9 +56,9 @@ def run_check(
     return GateResult(judgement, found.name, before, after, identical)
 
 
-def _complete(setup: Setup, writer: RunWriter, side: PairedSide, progress: Console) -> Run:
+def _complete(setup: Setup, writer: RunWriter, side: PairedSide, records: Records, progress: Console) -> Run:
     """Store the side's timings as a finished stage, and let the study's runner do the stages after it."""
-    records = runner.mark_allowed(side.records(), setup.request.config.allow_failures)
+    records = runner.mark_allowed(records, setup.request.config.allow_failures)
     writer.append(records, tasks.journal_keys("timing", setup.plan.cases))
     writer.manifest = writer.manifest.model_copy(update={"sources": side.sources | writer.manifest.sources})
     if trouble := runner.execute(setup, writer, progress):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..config import Request, read
 from ..errors import UsageError
+from ..inputs.own import OwnBatches
 from ..launch import JobFailed, Launcher
 from ..plugins.registry import SHIPPED
 from ..plugins.sources import Sources
@@ -15,8 +16,8 @@ from ..store import Case, Contender, Manifest
 from ..study import Setup
 from ..study.inventory import Inventory, changed_files
 from ..study.plan import Plan, make_plan, shown_path
-from ..study.setup import discover, make_manifest
-from ..workloads.specs import SPECS
+from ..study.setup import discover, make_setup
+from ..workloads.specs import OWN_BATCHES, SPECS
 from . import export
 from .base import Base
 from .installs import InstalledCopies
@@ -191,6 +192,7 @@ def _union(base: Inventory, new: Inventory) -> Inventory:
         definitions=base.definitions | new.definitions,
         implementations=list(infos.values()),
         workloads=base.workloads | new.workloads,
+        batches=base.batches | new.batches,
     )
 
 
@@ -202,6 +204,7 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
         info = infos.get((metric, contender.impl))
         if info is None:
             return None
+        contender = contender.model_copy(update={"tolerance": info.tolerance})
         if contender.label == contender.impl:
             # No strategy was asked for, so each side runs its own default, which may be what changed.
             return contender.model_copy(update={"sync": next(iter(info.syncs), None)})
@@ -209,6 +212,11 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
 
     def narrowed(case: Case) -> Case:
         known = case.workload in SPECS or case.workload in inventory.workloads
+        known &= case.workload != OWN_BATCHES or isinstance(
+            inventory.batches.get(case.metric.name), OwnBatches
+        )
+        if (definition := inventory.definitions.get(case.metric.name)) is not None:
+            case = case.model_copy(update={"oracle": definition.oracle})
         contenders = (own(case.metric.name, contender) for contender in case.contenders if known)
         return case.model_copy(update={"contenders": tuple(filter(None, contenders))})
 
@@ -219,4 +227,4 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
         if (contender := own(subject.metric.name, subject.contender))
     ]
     plan = replace(plan, cases=cases, subjects=subjects)
-    return Setup(request, launcher, inventory, plan, make_manifest(request, inventory, plan, "run"))
+    return make_setup(request, launcher, inventory, plan, "run")

@@ -4,6 +4,7 @@ batch         The arguments of one `update()`: a tree of tuples, dictionaries an
 row           One example. It is the first dimension of each array in a batch, or an item of a list.
 input kind    A form of batch that several metrics share, such as class scores and labels. Each has a module
               here, which holds all that the harness knows of it (`kind.py` says what that is).
+own batches   Batches that the user supplies, in any form (`own.py`). A metric needs no input kind then.
 column        One argument of a kind's batch.
 perturbation  A named way to make a kind's rows hard for a metric, such as "ties" or "offset".
 
@@ -14,12 +15,13 @@ from ..errors import UsageError, suggest
 from .classification import ClassificationInputs
 from .examples import ExampleInputs
 from .kind import InputKind
+from .own import OwnInputs
 from .probabilities import ProbabilityInputs
 from .ranking import RankingInputs
 from .regression import RegressionInputs
 from .weighted import WeightedInputs
 
-__all__ = ["INPUT_KINDS", "InputKind", "input_kind"]
+__all__ = ["INPUT_KINDS", "OWN", "InputKind", "input_kind"]
 
 _KINDS = (
     ClassificationInputs,
@@ -30,6 +32,7 @@ _KINDS = (
     ExampleInputs,
 )
 INPUT_KINDS: dict[str, InputKind] = {kind.name: kind() for kind in _KINDS}
+OWN = OwnInputs()
 
 
 def input_kind(name: str) -> InputKind:

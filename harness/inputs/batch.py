@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Batch = tuple[Any, ...]
-"""The arguments of one `update()`. Its leaves are tensors or arrays, numbers and strings."""
+Batch = tuple[Any, ...] | dict[str, Any]
+"""The arguments of one `update()`, by position or by keyword. Leaves are tensors, arrays, numbers or text."""
+
+
+def call(function: Callable[..., Any], batch: Batch) -> Any:
+    return function(**batch) if isinstance(batch, dict) else function(*batch)
+
+
+def arguments(batch: Batch) -> tuple[Any, ...]:
+    return tuple(batch.values()) if isinstance(batch, dict) else batch
+
+
+def map_arguments(function: Callable[[Any], Any], batch: Batch) -> Batch:
+    if isinstance(batch, dict):
+        return {name: function(argument) for name, argument in batch.items()}
+    return tuple(map(function, batch))
 
 
 def map_leaves(function: Callable[..., Any], *trees: Any, into_lists: bool = True) -> Any:
@@ -32,13 +47,56 @@ def leaves(tree: Any, *, into_lists: bool = True) -> list[Any]:
     return found
 
 
-def concatenate(batches: Sequence[Batch]) -> Batch:
-    """Join NumPy batches, of which there is at least one, into one batch of all their rows."""
+def count_bytes(tree: Any) -> int:
+    return sum(
+        len(one) if isinstance(one, str | bytes) else getattr(one, "nbytes", 8) for one in leaves(tree)
+    )
+
+
+def count_rows(batch: Batch) -> int | None:
+    """Return the first dimension that the arguments share, or None. A lone number or text is in every row."""
+    lengths = set()
+    for argument in arguments(batch):
+        parts = leaves(argument, into_lists=False)
+        if len(parts) > 1 or _has_rows(parts[0] if parts else None):
+            lengths |= {len(part) if _has_rows(part) else None for part in parts}
+    return lengths.pop() if len(lengths) == 1 else None
+
+
+def _has_rows(part: Any) -> bool:
+    return isinstance(part, list) or getattr(part, "ndim", 0) > 0
+
+
+def concatenate(batches: Sequence[Batch]) -> Any:
+    """Join batches that differ only in their rows. Raise `ValueError` if they differ in anything else."""
+
+    def join(first: Any, *others: Any) -> Any:
+        if isinstance(first, list):
+            return list(chain(first, *others))
+        if isinstance(first, np.ndarray) and first.ndim:
+            return np.concatenate([first, *others])
+        if not _has_rows(first) and all(bool(other == first) for other in others):
+            return first
+        if not _has_rows(first) or any(other.shape[1:] != first.shape[1:] for other in others):
+            raise ValueError("the batches differ in more than their number of rows")
+        return import_module("torch").cat([first, *others])
+
+    return map_leaves(join, *batches, into_lists=False)
+
+
+def join_rows(batches: Sequence[Batch]) -> Any:
+    """Join NumPy batches for a reference. An argument whose shape changes becomes a list of its rows."""
+    counts = [1 if (count := count_rows(batch)) is None else count for batch in batches]
 
     def join(*parts: Any) -> Any:
-        return list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
+        if not _has_rows(parts[0]):
+            repeated = [part for part, count in zip(parts, counts, strict=True) for _ in range(count)]
+            return repeated if isinstance(parts[0], str | bytes | None) else np.array(repeated)
+        if isinstance(parts[0], list) or len({part.shape[1:] for part in parts}) > 1:
+            return list(chain(*parts))
+        return np.concatenate(parts)
 
-    return tuple(map_leaves(join, *batches, into_lists=False))
+    return map_leaves(join, *batches, into_lists=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,34 +104,39 @@ class Rows:
     """Names the rows of a dataset that make up a batch. They can be dropped or moved without being read."""
 
     dataset: Batch
-    """A NumPy batch with all the rows to choose from."""
+    """A batch with all the rows to choose from."""
     indices: NDArray[np.int64]
     copies: NDArray[np.int64]
     """How often each of those rows is repeated, so that a million rows are cheap to send and write down."""
+    whole: bool = False
+    """Whether the dataset cannot be cut, and so counts as a single row."""
 
     @classmethod
-    def of(cls, dataset: Batch, copies: Any = 1) -> Rows:
+    def of(cls, dataset: Batch, copies: Any = 1, *, split: bool = True) -> Rows:
         """Name every row of `dataset`. `copies` is one number, or one for each row."""
-        count = len(leaves(dataset, into_lists=False)[0])
-        return cls(dataset, np.arange(count), np.broadcast_to(copies, count).astype(np.int64))
+        shared = count_rows(dataset) if split else None
+        count = 1 if shared is None else shared
+        return cls(dataset, np.arange(count), np.broadcast_to(copies, count).astype(np.int64), shared is None)
 
     def __len__(self) -> int:
         return int(self.copies.sum())
 
     def select(self, places: slice | Sequence[int] | NDArray[Any]) -> Rows:
         """Keep the rows at these places of `indices`."""
-        return Rows(self.dataset, self.indices[places], self.copies[places])
+        return replace(self, indices=self.indices[places], copies=self.copies[places])
 
-    def listed(self) -> Batch:
+    def listed(self) -> Any:
         """Read each named row once."""
         return self._read(self.indices)
 
-    def expand(self) -> Batch:
+    def expand(self) -> Any:
         """Read the batch, with each row as often as it is repeated."""
         return self._read(np.repeat(self.indices, self.copies))
 
-    def _read(self, indices: NDArray[np.int64]) -> Batch:
+    def _read(self, indices: NDArray[np.int64]) -> Any:
         def take(part: Any) -> Any:
-            return [part[index] for index in indices] if isinstance(part, list) else part.take(indices, 0)
+            if isinstance(part, list):
+                return [part[index] for index in indices]
+            return part[indices] if _has_rows(part) else part
 
-        return tuple(map_leaves(take, self.dataset, into_lists=False))
+        return self.dataset if self.whole else map_leaves(take, self.dataset, into_lists=False)

@@ -1,12 +1,11 @@
 """Converts between tensors and the NumPy copies that references read and that processes exchange."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from .batch import map_leaves
+from .batch import leaves, map_leaves
 
 
 def to_numpy(tree: Any) -> Any:
@@ -21,22 +20,31 @@ def to_numpy(tree: Any) -> Any:
     return map_leaves(copy, tree)
 
 
-def to_tensors(tree: Any, dtype: str, device: torch.device | str) -> Any:
-    """Copy each array of `tree` into a tensor on `device`, with floats rounded to `dtype`."""
+def to_tensors(tree: Any, dtype: str | None, device: torch.device | str) -> Any:
+    """Copy each array of `tree` into a tensor on `device`, with floats rounded to `dtype`.
+
+    Without a `dtype` the tree is a user's batch: its tensors are copied there, and its arrays stay arrays.
+    """
 
     def convert(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            return leaf.to(device, copy=True)
         if not isinstance(leaf, np.ndarray):
             return leaf
+        if dtype is None:
+            return leaf.copy()
         tensor = torch.from_numpy(np.array(leaf))
         return tensor.to(device, getattr(torch, dtype) if tensor.is_floating_point() else tensor.dtype)
 
     return map_leaves(convert, tree)
 
 
-def copy_result(result: Any) -> Any:
-    """Copy what `compute()` gave into arrays, within plain dictionaries and tuples. A list is one array."""
-    if isinstance(result, Mapping):
-        return {key: copy_result(part) for key, part in result.items()}
-    if isinstance(result, tuple):
-        return tuple(map(copy_result, result))
-    return np.array([*map(copy_result, result)] if isinstance(result, list) else to_numpy(result))
+def float_types(tree: Any) -> set[str]:
+    """Name the types of the floating-point tensors in `tree`, such as "float32"."""
+    floats = (one for one in leaves(tree) if isinstance(one, torch.Tensor) and one.is_floating_point())
+    return {str(one.dtype).removeprefix("torch.") for one in floats}
+
+
+def narrowest(types: set[str]) -> str:
+    """Return the type that sets the tolerance for inputs of these types."""
+    return next((half for half in ("bfloat16", "float16") if half in types), "float32")

@@ -19,10 +19,13 @@ class IgniteAdapter:
         sources = {id(source): source for source in ignite_sources(metric)}
         self.steps = [(source.update, source._output_transform) for source in sources.values()]
 
-    def update(self, *inputs: Any) -> None:
-        output = inputs if len(inputs) > 1 else inputs[0]
+    def update(self, *inputs: Any, **named: Any) -> None:
+        output = named or (inputs if len(inputs) > 1 else inputs[0])
         for update, transform in self.steps:
-            update(transform(output))
+            given = transform(output)
+            if named and isinstance(given, Mapping) and (keys := update.__self__.required_output_keys):
+                given = tuple(given[key] for key in keys)
+            update(given)
 
 
 def ignite_sources(metric: Any) -> list[Any]:
@@ -51,7 +54,7 @@ def torcheval_update(metric: Any) -> Callable[..., object]:
     update: Callable[..., object] = metric.update
     parameters = list(inspect.signature(update).parameters.values())
     if len(parameters) == 2 and parameters[1].name == "weight":
-        return lambda values, weight=1.0: update(values, weight=weight)
+        return lambda input, weight=1.0: update(input, weight=weight)
     return update
 
 
@@ -71,9 +74,9 @@ class DictAdapter:
         for member in self.members.values():
             member.reset()
 
-    def update(self, *inputs: Any) -> None:
+    def update(self, *inputs: Any, **named: Any) -> None:
         for update in self.updates:
-            update(*inputs)
+            update(*inputs, **named)
 
     def compute_each(self) -> dict[str, Any]:
         return {name: member.compute() for name, member in self.members.items()}

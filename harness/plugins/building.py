@@ -1,8 +1,10 @@
 """Builds a registered implementation into a metric object that is ready for its first update."""
 
+import random
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -68,6 +70,13 @@ def build(entry: Implementation, ctx: Context) -> Metric:
     if ctx.group is not None and ctx.group is not dist.group.WORLD and not entry.subgroups:
         raise Unsupported("does not take a process group")
     return adapt(entry.factory(ctx), ctx)
+
+
+def seed_everything(seed: int) -> None:
+    """Seed the global generators that a user's code may draw from."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    torch.manual_seed(seed)
 
 
 def wrong_device(devices: tuple[str, ...]) -> str:

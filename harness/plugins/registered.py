@@ -9,14 +9,14 @@ import linecache
 import pickle
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 
 import cloudpickle
 
 from ..errors import UsageError
-from ..launch.module_paths import file_of, is_installed
+from ..launch.module_paths import file_of, in_standard_library, is_installed
 from ..launch.pickling import dumps
 from .registry import REGISTRY, Registry
 
@@ -35,7 +35,7 @@ class Registered:
             {
                 key: one
                 for key, one in registry.definitions.items()
-                if file_of(one.reference.__module__) not in files
+                if file_of(getattr(one.reference, "__module__", "")) not in files
             },
             {
                 key: one
@@ -43,11 +43,13 @@ class Registered:
                 if not (one.shipped or file_of(one.module) in files)
             },
             {key: one for key, one in registry.workloads.items() if file_of(one.module) not in files},
+            {key: one for key, one in registry.batches.items() if file_of(one.module) not in files},
         )
         names = {
-            *(one.reference.__module__ for one in added.definitions.values()),
+            *(getattr(one.reference, "__module__", "") for one in added.definitions.values()),
             *(one.module for one in added.implementations.values()),
             *(one.module for one in added.workloads.values()),
+            *(one.module for one in added.batches.values()),
         }
         if not names:
             return None
@@ -64,9 +66,10 @@ class Registered:
         linecache.cache.update(cells)
         REGISTRY.definitions.update(added.definitions)
         REGISTRY.workloads.update(added.workloads)
+        REGISTRY.batches.update(added.batches)
         for key, entry in added.implementations.items():
             # Unpickling may import the module that registered it, which then registers it once more.
-            if REGISTRY.implementations.setdefault(key, entry).module != entry.module:
+            if REGISTRY.implementations.setdefault(key, replace(entry, copied=True)).module != entry.module:
                 raise UsageError(f'{key[0]} has two implementations "{key[1]}". Give one another name.')
 
 
@@ -82,7 +85,7 @@ def _by_value(added: Registry, names: set[str]) -> bytes:
     except Exception as error:
         raise UsageError(
             f"what this process has registered cannot be sent to the ranks: {error}. "
-            "Create such objects inside the implementation, or move it to a plug-in file."
+            "Create such objects inside the function or class that builds the metric, or use a plug-in file."
         ) from error
     finally:
         for module in modules:
@@ -91,4 +94,6 @@ def _by_value(added: Registry, names: set[str]) -> bytes:
 
 def _installed(module: str) -> bool:
     file = file_of(module)
-    return file is not None and is_installed(file)
+    return module in sys.builtin_module_names or (
+        file is not None and (is_installed(file) or in_standard_library(str(file)))
+    )

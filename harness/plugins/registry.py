@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 from .. import catalog
 from ..catalog import Definition
 from ..errors import UsageError, suggest
-from ..inputs import input_kind
+from ..inputs import OWN, input_kind
 from .contract import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,6 +32,9 @@ class Implementation:
     syncs: tuple[str, ...]
     module: str
     """The module that registered it."""
+    tolerance: float | None = None
+    copied: bool = False
+    """Whether this rank got it as a pickled copy from a script or a notebook, and so cannot import it."""
     plugin: Path | None = None
     """The plug-in whose loading registered it, which may have been in a module that the plug-in imports."""
 
@@ -43,7 +47,15 @@ class Implementation:
 class UserWorkload:
     name: str
     inputs: str
+    """The name of an input kind, or "own" for the metrics that have none."""
     set_up: Callable[[Context], Callable[[], Iterable[Any]]]
+    module: str
+
+
+@dataclass(frozen=True)
+class BatchSource:
+    load: Callable[[], Any]
+    split: bool
     module: str
 
 
@@ -54,6 +66,7 @@ class Registry:
     definitions: dict[str, Definition] = field(default_factory=dict)
     implementations: dict[tuple[str, str], Implementation] = field(default_factory=dict)
     workloads: dict[str, UserWorkload] = field(default_factory=dict)
+    batches: dict[str, BatchSource] = field(default_factory=dict)
 
 
 REGISTRY = Registry()
@@ -66,12 +79,15 @@ def implementation(
     devices: Iterable[str] = DEVICES,
     subgroups: bool = False,
     syncs: Iterable[str] = (),
+    tolerance: float | None = None,
 ) -> Callable[[F], F]:
     """Register a callable that turns a `Context` into an object with `reset`, `update` and `compute`.
 
     It may also return a torchmetrics, ignite or torcheval metric. `devices` says where the inputs may be,
     `subgroups` that it honours `ctx.group`, and `syncs` which values of `ctx.sync` it takes, default first.
+    An approximation gives the relative error that it may have as `tolerance`.
     """
+    check_tolerance(tolerance)
     _check_name("metric", metric)
     _check_name("implementation", name)
     devices, syncs = _as_tuple(devices), _as_tuple(syncs)
@@ -82,7 +98,7 @@ def implementation(
     def register(factory: F) -> F:
         if not callable(factory):
             raise UsageError(f'implementation "{name}" must be a class or function that takes a Context')
-        entry = Implementation(metric, name, factory, devices, subgroups, syncs, module)
+        entry = Implementation(metric, name, factory, devices, subgroups, syncs, module, tolerance)
         if not entry.shipped:
             import_module(SHIPPED)
         taken = REGISTRY.implementations.get((metric, name))
@@ -97,25 +113,28 @@ def implementation(
 def metric(
     name: str,
     *,
-    inputs: str,
+    inputs: str | None = None,
     params: Mapping[str, Any] | None = None,
     fixed_size: bool = False,
     counts: bool = False,
 ) -> Callable[[F], F]:
-    """Define a metric by its NumPy reference, which gets all ranks' rows, with floats as float64.
+    """Define a metric by its NumPy reference, which gets all ranks' rows, as float64 and int64.
 
-    `inputs` names the kind of batch. `params` gives the defaults of the reference's keyword arguments.
+    `inputs` names the kind of batch, and may be left out for a metric that has `batches` or a workload.
+    `params` gives the defaults of the reference's keyword arguments.
     Two promises make the checks stricter: `fixed_size`, that a state of constant size is enough, and
     `counts`, that the inputs are only compared and counted.
     """
     _check_name("metric", name)
-    input_kind(inputs)
+    if inputs is not None:
+        input_kind(inputs)
     module = _calling_module()
 
     def register(reference: F) -> F:
         taken = REGISTRY.definitions.get(name)
         if name in catalog.DEFINITIONS or (
-            taken and not _redefines(taken.reference.__module__, taken.reference, module, reference)
+            taken
+            and not _redefines(getattr(taken.reference, "__module__", ""), taken.reference, module, reference)
         ):
             raise UsageError(f'there already is a metric "{name}". Give this one another name.')
         REGISTRY.definitions[name] = catalog.define(
@@ -126,24 +145,64 @@ def metric(
     return register
 
 
-def workload(name: str, *, inputs: str) -> Callable[[F], F]:
-    """Register a function that sets up, and returns one that yields a pass of `update()`'s inputs."""
+def batches(metric: str, *, split: bool = True) -> Callable[[F], F]:
+    """Register a function that returns batches for a metric. This defines the metric if nothing else does.
+
+    A batch is a tuple of arguments for `update()`, a dictionary of keyword arguments, or one argument. With
+    `split`, scenarios may cut a batch along the first dimension that its arguments share.
+    """
+    _check_name("metric", metric)
+    module = _calling_module()
+
+    def register(load: F) -> F:
+        if not callable(load):
+            raise UsageError(f'the batches of "{metric}" must be a function that returns them')
+        taken = REGISTRY.batches.get(metric)
+        if taken and not _redefines(taken.module, taken.load, module, load):
+            raise UsageError(f'"{metric}" already has batches. Return them all from one function.')
+        REGISTRY.batches[metric] = BatchSource(load, split, module)
+        return load
+
+    return register
+
+
+def workload(name: str, *, inputs: str | None = None) -> Callable[[F], F]:
+    """Register a function that sets up, and returns one that yields a pass of `update()`'s inputs.
+
+    It feeds the metrics of the input kind `inputs`. Without that, it feeds those that have no input kind.
+    """
     _check_name("workload", name)
-    input_kind(inputs)
+    kind = OWN if inputs is None else input_kind(inputs)
     module = _calling_module()
 
     def register(set_up: F) -> F:
         taken = REGISTRY.workloads.get(name)
         if taken and not _redefines(taken.module, taken.set_up, module, set_up):
             raise UsageError(f'there already is a workload "{name}". Give this one another name.')
-        REGISTRY.workloads[name] = UserWorkload(name, inputs, set_up, module)
+        REGISTRY.workloads[name] = UserWorkload(name, kind.name, set_up, module)
         return set_up
 
     return register
 
 
 def definitions() -> dict[str, Definition]:
-    return {**catalog.DEFINITIONS, **REGISTRY.definitions}
+    """Return every metric. Batches, or a workload of no input kind, define one that nothing else does."""
+    known = {**catalog.DEFINITIONS, **REGISTRY.definitions}
+    implied = list(REGISTRY.batches)
+    if any(one.inputs == OWN.name for one in REGISTRY.workloads.values()):
+        implied += [metric for metric, _ in REGISTRY.implementations]
+    return known | {name: _without_reference(name) for name in implied if name not in known}
+
+
+@cache
+def _without_reference(name: str) -> Definition:
+    return catalog.define(name, None, None, {})
+
+
+def check_tolerance(tolerance: object) -> None:
+    number = isinstance(tolerance, int | float) and not isinstance(tolerance, bool) and 0 < tolerance < 1
+    if tolerance is not None and not number:
+        raise UsageError(f"tolerance is a relative error between 0 and 1, such as 1e-2, not {tolerance!r}")
 
 
 def implementations() -> list[Implementation]:

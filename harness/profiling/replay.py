@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from ..inputs.batch import Batch, leaves, map_leaves
+from ..inputs.batch import Batch, call, count_bytes, count_rows, map_leaves
 from ..launch import Rank
 from ..plugins.contract import Metric
 from ..workloads.workload import Workload, copy_batch
@@ -38,9 +38,9 @@ class Replay:
             steps += 1
             if len(batches) < _UPDATES and kept_bytes < _BUDGET_BYTES:
                 batches.append(copy_batch(batch))
-                kept_bytes += _bytes(batch)
+                kept_bytes += count_bytes(batch)
         # All ranks must make the same number of updates, since an update may call a collective.
-        affordable = _BUDGET_BYTES // max(1, *rank.gather(max(map(_bytes, batches), default=0)))
+        affordable = _BUDGET_BYTES // max(1, *rank.gather(max(map(count_bytes, batches), default=0)))
         growth_updates = updates = _UPDATES if affordable >= _UPDATES else _FEW_UPDATES
         while 2 * growth_updates <= min(affordable, _MOST_GROWTH_UPDATES):
             growth_updates *= 2
@@ -51,7 +51,10 @@ class Replay:
         return range(self.updates // 2, self.updates)
 
     def to(self, device: torch.device) -> "Replay":
-        return replace(self, batches=[map_leaves(lambda leaf: leaf.to(device), one) for one in self.batches])
+        def move(leaf: object) -> object:
+            return leaf.to(device) if isinstance(leaf, torch.Tensor) else leaf
+
+        return replace(self, batches=[map_leaves(move, one) for one in self.batches])
 
     def feed_uncounted(self, metric: Metric) -> None:
         """Reset the metric, and make the updates that come before the counted ones."""
@@ -63,11 +66,7 @@ class Replay:
         for index in updates if self.batches else ():
             self.note("update()")
             batch = self.batches[index % len(self.batches)]
-            metric.update(*(copy_batch(batch) if fresh else batch))
+            call(metric.update, copy_batch(batch) if fresh else batch)
 
     def rows(self, updates: range) -> int:
-        return sum(len(leaves(self.batches[index % len(self.batches)])[0]) for index in updates)
-
-
-def _bytes(batch: Batch) -> int:
-    return sum(int(leaf.nbytes) for leaf in leaves(batch))
+        return sum(count_rows(self.batches[index % len(self.batches)]) or 1 for index in updates)

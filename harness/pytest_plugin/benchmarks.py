@@ -115,6 +115,7 @@ class MetricBenchmark:
             "metric": verdict.metric,
             "impl": verdict.contender,
             "phase": phase,
+            "oracle": case.oracle,
             "device": case.device,
             "launches": case.launches,
             **{name: value for name, value in case.axes.items() if value is not None},

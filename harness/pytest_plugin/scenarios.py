@@ -67,6 +67,9 @@ def judge(test: Any) -> None:
     if not any(verdict.status == "pass" for verdict in found):
         reasons = "; ".join(dict.fromkeys(verdict.reason for verdict in found))
         pytest.skip(printable(reasons) or "the scenario does not apply to this metric at these world sizes")
+    test.user_properties += [("oracle", oracle) for oracle in sorted({verdict.oracle for verdict in found})]
+    for unused in run.manifest.unused if _scenario(test) == _selected(test)[0] else ():
+        test.warn(pytest.PytestWarning(f"Not used, and so not checked: {unused}."))
     for sentence in allowances.stale(run.manifest.config["allow_failures"], found):
         test.warn(pytest.PytestWarning(sentence))
 

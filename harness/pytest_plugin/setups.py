@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from ..catalog import DEFINITIONS
 from ..config import Overrides, Request, read, shipped
 from ..config.request import FLAGS
 from ..errors import UsageError
@@ -55,7 +56,20 @@ def make_request(test: pytest.Item, config: Any = None, **selection: Any) -> Req
 
 def set_up_for(test: pytest.Item, request: Request, kind: Kind) -> Setup:
     start_fork_server()
-    registry = replace(REGISTRY, implementations=_in_scope(test, request))
+    implementations = _in_scope(test, request)
+    metrics, modules = (
+        {metric for metric, _ in implementations},
+        {one.module for one in implementations.values()},
+    )
+    # Batches belong to an implementation in scope, or to the test's own module.
+    here = test.path.resolve()
+    batches = {
+        name: one
+        for name, one in REGISTRY.batches.items()
+        if file_of(one.module) == here
+        or (name in metrics and (one.module in modules or name not in DEFINITIONS))
+    }
+    registry = replace(REGISTRY, implementations=implementations, batches=batches)
     return set_up(request, kind, Sources.of(request.config.plugins, registry))
 
 

@@ -15,7 +15,17 @@ _LONGEST_DIFFERENCE = 160
 
 
 def caveats(data: ReportData) -> list[str]:
-    sources = (_unfinished, _oversubscribed, _placement, _resets, _single_launch, _predicted, _missing_files)
+    sources = (
+        _unfinished,
+        _disagreeing,
+        _approximate,
+        _oversubscribed,
+        _placement,
+        _resets,
+        _single_launch,
+        _predicted,
+        _missing_files,
+    )
     found = [caveat for source in sources for caveat in source(data)]
     return [*dict.fromkeys([*found, *data.run.manifest.notes]), *_run_differences(data)]
 
@@ -47,6 +57,23 @@ def _unfinished(data: ReportData) -> Iterator[str]:
     lacking = f" It lacks {listed(lacks)}." if lacks else ""
     resume = " The same command with --resume goes on from here."
     yield f"This run {state}.{lacking} Scenarios that it had not reached are missing.{resume}"
+
+
+def _disagreeing(data: ReportData) -> Iterator[str]:
+    marked = (verdict for verdict in data.run.records.verdicts if verdict.disagrees_with)
+    for metric, verdicts in group_by(marked, lambda verdict: verdict.metric).items():
+        names = listed(name for one in verdicts for name in (one.contender, *one.disagrees_with))
+        yield f"{names} disagree on the value of {metric}, so their times may be those of different metrics."
+
+
+def _approximate(data: ReportData) -> Iterator[str]:
+    entries = (entry for ranking in data.rankings for entry in ranking.ranked() if entry.contender.tolerance)
+    for contender, alike in group_by(entries, lambda entry: entry.contender).items():
+        error = max(entry.verdict.error or 0.0 for entry in alike if entry.verdict)
+        yield (
+            f"{contender.label} is an approximation. It is ranked with an error of up to {error:.1e}, "
+            f"within the {contender.tolerance:g} that it declares."
+        )
 
 
 def _oversubscribed(data: ReportData) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from ..analysis.estimates import Estimate
+from ..analysis.findings import ONE_PROCESS
 from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
 from . import units
@@ -55,7 +56,10 @@ def faults(data: ReportData) -> list[str]:
             if (some := [each for each in verdicts if each.status == status])
         ]
         allowed = " The config allows this." if all(each.allowed for each in verdicts) else ""
-        sentences.append(f"{name} {'; '.join(clauses)}.{allowed}")
+        bases = [each.inherited for each in verdicts if each.inherited]
+        share = "All" if len(bases) == len(verdicts) else "Part"
+        inherited = f" {share} of this is inherited from {listed(bases)}." if bases else ""
+        sentences.append(f"{name} {'; '.join(clauses)}.{inherited}{allowed}")
     return sentences
 
 
@@ -75,7 +79,14 @@ def outcome(data: ReportData) -> tuple[str, str]:
         return "Incomplete", f"The run did not finish. So far, {progress}."
     if not executed:
         return "Failed", "Nothing could be executed."
-    return "Passed" if run.ok else "Failed", f"{tally}."
+    sentences = [f"{tally}."]
+    if any(verdict.oracle == "one-process" for verdict in executed):
+        sentences.append(ONE_PROCESS)
+    if random := [f"{verdict.contender} {verdict.metric}" for verdict in executed if verdict.random]:
+        sentences.append(f"Random, and so judged on hangs, crashes and errors alone: {listed(random, 4)}.")
+    if run.manifest.unused:
+        sentences.append(f"Not used, and so not checked: {listed(run.manifest.unused)}.")
+    return "Passed" if run.ok else "Failed", " ".join(sentences)
 
 
 def _result(ranking: Ranking) -> tuple[str, str]:

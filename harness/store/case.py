@@ -7,6 +7,7 @@ from typing import Any, Literal
 from .record import Record
 
 Role = Literal["metric", "no-metric", "data-only", "plain-read"]
+OracleName = Literal["reference", "one-process"]
 
 
 class MetricSpec(Record):
@@ -25,6 +26,8 @@ class Contender(Record):
     """The implementation's name, with the strategy where several compete. It is unique within a case."""
     impl: str
     sync: str | None = None
+    tolerance: float | None = None
+    """The relative error that an approximation has declared."""
     role: Role = "metric"
     """A role other than `metric` computes no value: it is timed for scale, but not verified or ranked."""
 
@@ -58,6 +61,7 @@ class Case(Record):
     batches: int | None = None
     distinct_batches: int | None = None
     predictions: str | None = None
+    oracle: OracleName = "reference"
     contenders: tuple[Contender, ...]
     baseline: str | None = None
     """The baseline that was asked for. If it is missing or wrong, the first correct contender is used."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from .case import Case
 from .record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 State = Literal["running", "finished", "interrupted"]
 
@@ -54,5 +54,7 @@ class Manifest(Record):
     """The SHA-256 of every plug-in, of the modules beside it, and of the shipped implementations."""
     cases: list[Case] = []
     """Every planned case, whether or not the run reached it."""
+    unused: list[str] = []
+    """The plug-ins' workloads and batches that nothing in the run was checked on."""
     notes: list[str] = []
     """Sentences that a reader of the results should see."""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from .case import OracleName
 from .record import Record
 
 Status = Literal["pass", "wrong", "hang", "crash", "error", "skipped"]
@@ -15,6 +16,9 @@ FAILURES = ("wrong", "hang", "crash", "error")
 WORKLOAD, SHARED_LAUNCH, REFERENCE = "workload", "shared-launch", "reference"
 SHARED_CAUSES = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch", REFERENCE: "the reference"}
 """The causes of failure for which no single implementation is at fault, each with its name in reports."""
+
+THE_BASE = "the base"
+"""Stands in `Verdict.disagrees_with` for the same contender on the other side of a check."""
 
 _MOST_ELEMENTS = 32
 
@@ -52,6 +56,12 @@ class Verdict(Record):
     status: Status
     reason: str = ""
     """The reason for the status, in one line. Only a pass has none."""
+    oracle: OracleName = "reference"
+    """What the value was compared with. `one-process` shows consistency, and not a definition."""
+    random: bool = False
+    """Whether the metric is random, so that no value was compared."""
+    disagrees_with: list[str] = []
+    """In a timed case with no reference: the contenders, or the base of a check, whose value is another."""
     allowed: bool = False
     """Whether this is a failure that `allow_failures` lists."""
     error: float | None = None
@@ -66,6 +76,9 @@ class Verdict(Record):
     """The path of a script that reproduces the failure, relative to the run's folder."""
     cause: str | None = None
     """A key that is equal for those failures of an implementation that have the same cause."""
+    inherited: str | None = None
+    """The library's base class that the fault comes from, if it is not the implementation's own."""
+    remedy: str | None = None
     unpadded: Any = None
     """The true value without the rows that sampler padding repeats, if there was padding."""
     padding_error: float | None = None

@@ -10,9 +10,11 @@ from typing import NoReturn
 from .. import catalog
 from ..catalog import Definition
 from ..errors import UsageError, suggest
+from ..inputs.own import OwnBatches
 from ..launch import Failure, JobFailed, Launcher, Rank
 from ..launch.module_paths import in_standard_library, is_installed, module_files
 from ..plugins import registry
+from ..plugins.contract import Unsupported
 from ..plugins.sources import Sources
 from ..store import Environment
 from .machine import describe_machine
@@ -27,6 +29,7 @@ class ImplementationInfo:
     devices: tuple[str, ...]
     syncs: tuple[str, ...]
     shipped: bool
+    tolerance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,11 @@ class Inventory:
     environment: Environment
     sources: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of the code under test, by absolute path."""
+    batches: dict[str, OwnBatches | Unsupported | UsageError] = field(default_factory=dict)
+    """The batches that each metric has by `@mb.batches`, or why it has none after all."""
 
 
-def take_inventory(launcher: Launcher, sources: Sources, device: str) -> Inventory:
+def take_inventory(launcher: Launcher, sources: Sources, device: str, seed: int) -> Inventory:
     """Ask a rank of `launcher`, which loads `sources`. Raise `UsageError` for a bad plug-in or device."""
     for plugin in sources.plugins:
         if not plugin.is_file():
@@ -49,7 +54,7 @@ def take_inventory(launcher: Launcher, sources: Sources, device: str) -> Invento
                 f"{plugin}: {'is a folder, not a' if plugin.is_dir() else 'no such'} plug-in file."
             )
     try:
-        found = launcher.replace(device="cpu").run(launcher.nodes, _inspect, device, distributed=False)
+        found = launcher.replace(device="cpu").run(launcher.nodes, _inspect, device, seed, distributed=False)
     except JobFailed as failed:
         _refuse(failed.failure, sources)
     first = found[0]
@@ -60,7 +65,7 @@ def take_inventory(launcher: Launcher, sources: Sources, device: str) -> Invento
         if info.metric not in definitions:
             raise UsageError(
                 f'implementation "{info.name}" is registered for "{info.metric}", which is no metric. '
-                f"{suggest(info.metric, definitions)} A new one is defined with @mb.metric."
+                f"{suggest(info.metric, definitions)} A new one is defined with @mb.batches or @mb.metric."
             )
     return replace(
         first,
@@ -86,19 +91,35 @@ def changed_files(old: dict[str, str], new: dict[str, str]) -> list[str]:
     return sorted({name for name, _ in before ^ after})
 
 
-def _inspect(rank: Rank, device: str) -> Inventory:
+def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
     added = registry.REGISTRY
     infos = [
-        ImplementationInfo(entry.metric, entry.name, entry.devices, entry.syncs, entry.shipped)
+        ImplementationInfo(
+            entry.metric, entry.name, entry.devices, entry.syncs, entry.shipped, entry.tolerance
+        )
         for entry in registry.implementations()
     ]
+    own = {name: one for name, one in registry.definitions().items() if not one.catalogued}
+    batches = {metric: _batches(rank, metric, seed) for metric in added.batches}
     return Inventory(
-        {name: replace(one, reference=_only_in_ranks) for name, one in added.definitions.items()},
+        {name: replace(one, reference=one.reference and _only_in_ranks) for name, one in own.items()},
         infos,
         {name: workload.inputs for name, workload in added.workloads.items()},
         describe_machine(device),
         hash_files(code_under_test()),
+        batches,
     )
+
+
+def _batches(rank: Rank, metric: str, seed: int) -> OwnBatches | Unsupported | UsageError:
+    """Load a metric's batches. An error is returned, since it matters only if that metric is asked for."""
+    from ..plugins.own_batches import load_batches  # Imports torch.
+
+    rank.note(f'the batches of "{metric}"')
+    try:
+        return load_batches(metric, seed)
+    except (Unsupported, UsageError) as error:
+        return (Unsupported if isinstance(error, Unsupported) else UsageError)(str(error))
 
 
 def _only_in_ranks(*_: object, **__: object) -> NoReturn:

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from ..config import Request, limits
 from ..errors import UsageError
+from ..inputs.own import OwnBatches
 from ..store import Case, Contender, Subject, file_name
-from ..workloads.specs import WorkloadSpec, estimated_bytes
+from ..workloads.specs import OWN_BATCHES, SPECS, WorkloadSpec, estimated_bytes
 from .inventory import Inventory
 from .selection import Selected, scenarios, select
 
@@ -54,9 +55,8 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
             f"{one.metric.label} is not tried in long-stream, where float32 sums and counts fail. If a state "
             "of constant size is enough for it, give @mb.metric fixed_size=True."
             for one in selected
-            if not (
-                (definition := inventory.definitions[one.metric.name]).catalogued or definition.fixed_size
-            )
+            if (definition := inventory.definitions[one.metric.name]).kind.columns
+            and not (definition.catalogued or definition.fixed_size)
         ]
     plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes)
     _check_limits(request, inventory, plan)
@@ -132,6 +132,8 @@ def _classes(request: Request, inventory: Inventory, one: Selected, spec: Worklo
                 f'{place}: name the saved predictions, with predictions = "FILE" or --predictions.'
             )
         fixed = saved.describe(one.study.predictions, kind.name, one.metric.params)
+    if spec is SPECS[OWN_BATCHES] and isinstance(own := inventory.batches[one.metric.name], OwnBatches):
+        fixed = own.params(kind, one.metric.params).get("num_classes")
     if not kind.has_classes:
         return [None]
     if given and fixed and given != fixed:
@@ -150,6 +152,7 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
         device=inventory.environment.device,
         contenders=(*one.contenders, *(Contender(label=role, impl=role, role=role) for role in roles)),
         baseline=one.baseline,
+        oracle=inventory.definitions[one.metric.name].oracle,
         seed=request.config.seed,
         **one.study.timing.model_dump(include={"launches", "rounds", "min_effect"}),
         **axes,

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from ..config import Request
 from ..errors import UsageError
+from ..plugins.sources import Sources
 from ..report.escape import printable
 from ..store import Run, RunWriter, load
 from ..store.writer import check_free
@@ -31,6 +32,7 @@ def run_study(
     resume: bool = False,
     quiet: bool = False,
     cluster: Cluster | None = None,
+    sources: Sources | None = None,
 ) -> Run:
     """Run the study and report on it. After Ctrl-C, report what was finished, and then raise again."""
     if resume:
@@ -40,7 +42,7 @@ def run_study(
     start_fork_server()
     from .runner import execute  # Imports torch, while the fork server does the same.
 
-    setup = set_up(request, kind, cluster=cluster)
+    setup = set_up(request, kind, sources, cluster=cluster)
     folder = out or folders.new_folder(request.name)
     console, status = Console(quiet=quiet), Console(stderr=True, quiet=quiet)
     try:

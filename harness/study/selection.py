@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from ..config import Request, Study
 from ..errors import UsageError, suggest
+from ..inputs import OWN
+from ..inputs.own import OwnBatches
 from ..store import Contender, MetricSpec
 from ..verification.scenarios import NAMES, QUICK
-from ..workloads.specs import SPECS, USER_SPEC, WorkloadSpec
+from ..workloads.specs import OWN_BATCHES, SPECS, USER_SPEC, WorkloadSpec
 from .inventory import Inventory
 
 _DEFAULT_METRICS = ("accuracy", "mse")
@@ -43,7 +45,7 @@ def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> lis
             place,
             _contenders(request, inventory, index, metric.name, only_plugins),
             _match_impl(inventory, study.baseline, request.place("baseline", study=index)),
-            _workloads(request, inventory, index),
+            _workloads(request, inventory, index, metric.name, first=index == min(studies)),
         )
         for index, study in studies.items()
         if study.axes.workload
@@ -102,6 +104,8 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
             raise UsageError(f"{place}: the label is empty.")
         if not definition.catalogued and not any(info.metric == name for info in inventory.implementations):
             raise UsageError(f"{place}: {name} has no implementation. Add one with @mb.implementation.")
+        if isinstance(bad_batches := inventory.batches.get(name), UsageError):
+            raise bad_batches
         label = name if spec.label == spec.name else spec.label
         yield spec.model_copy(update={"name": name, "label": label}), place
 
@@ -130,17 +134,33 @@ def _contenders(
         syncs = [sync for sync in dict.fromkeys(asked) if sync in info.syncs] or default
         for sync in syncs or (None,):
             label = info.name if syncs == default else f"{info.name} ({sync})"
-            contenders.append(Contender(label=label, impl=info.name, sync=sync))
+            contenders.append(Contender(label=label, impl=info.name, sync=sync, tolerance=info.tolerance))
     return tuple(contenders)
 
 
-def _workloads(request: Request, inventory: Inventory, study: int) -> dict[str, WorkloadSpec]:
+def _workloads(
+    request: Request, inventory: Inventory, study: int, metric: str, *, first: bool
+) -> dict[str, WorkloadSpec]:
+    """Resolve a study's workloads. Unless the user names any, the `first` study gets the metric's own too."""
     known = SPECS | {name: replace(USER_SPEC, inputs=(kind,)) for name, kind in inventory.workloads.items()}
     names = (
         _match(name, known, "workload", request.place("axes", "workload", index, study=study))
         for index, name in enumerate(request.config.study[study].axes.workload)
     )
-    return {name: known[name] for name in names}
+    named = {name: known[name] for name in names}
+    definition, batches = inventory.definitions[metric], inventory.batches.get(metric)
+    own = [OWN_BATCHES] if isinstance(batches, OwnBatches) else []
+    if not own:
+        named.pop(OWN_BATCHES, None)
+    if definition.kind is OWN and batches is None:
+        own = [name for name, kind in inventory.workloads.items() if kind == OWN.name]
+    if request.overrides.workloads or request.overrides.predictions:
+        return named
+    if definition.kind is OWN or (
+        isinstance(batches, OwnBatches) and not (definition.catalogued or batches.fit(definition.kind))
+    ):
+        named = {name: spec for name, spec in named.items() if name == OWN_BATCHES or name not in SPECS}
+    return named | {name: known[name] for name in own if first and not (named and request.given)}
 
 
 def _check_labels(selected: list[Selected]) -> None:

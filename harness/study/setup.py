@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,18 @@ from ..analysis import allowances
 from ..config import Request
 from ..config.schema import Selection
 from ..errors import UsageError
+from ..inputs.own import OwnBatches
 from ..launch import Launcher
 from ..plugins.sources import Sources
 from ..store import Commit, Manifest
 from .inventory import Inventory, hash_files, take_inventory
+from .own_batches import OwnData, find_own_data, try_in_one_process
 from .plan import Kind, Plan, make_plan, shown_path
 from .preload import PRELOAD
 
 if TYPE_CHECKING:
-    from ..launch.cluster import Cluster
+    from ..inputs.own import OwnBatches
+from ..launch.cluster import Cluster
 
 _NOT_IN_THE_COMMAND = (
     "The command line lacks the metrics' parameters. To repeat the run, put them in a config."
@@ -34,6 +37,7 @@ class Setup:
     inventory: Inventory
     plan: Plan
     manifest: Manifest
+    own: OwnData
 
 
 def set_up(
@@ -44,8 +48,14 @@ def set_up(
     cluster: Cluster | None = None,
 ) -> Setup:
     launcher, inventory = discover(request, sources, python, cluster)
-    plan = make_plan(request, inventory, kind)
-    return Setup(request, launcher, inventory, plan, make_manifest(request, inventory, plan, kind))
+    setup = make_setup(request, launcher, inventory, make_plan(request, inventory, kind), kind)
+    notes = try_in_one_process(launcher, inventory, setup.plan, setup.own)
+    return replace(setup, manifest=setup.manifest.model_copy(update={"notes": setup.manifest.notes + notes}))
+
+
+def make_setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Plan, kind: Kind) -> Setup:
+    own = find_own_data(request, launcher, inventory, plan)
+    return Setup(request, launcher, inventory, plan, _manifest(request, inventory, plan, own, kind), own)
 
 
 def discover(
@@ -64,12 +74,17 @@ def discover(
     launcher = Launcher(
         prepare=sources.load, preload=PRELOAD, timeout=config.timeout, python=python, cluster=cluster
     )
-    inventory = take_inventory(launcher, sources, config.device)
+    inventory = take_inventory(launcher, sources, config.device, config.seed)
     return launcher.replace(device=inventory.environment.device), inventory
 
 
-def make_manifest(request: Request, inventory: Inventory, plan: Plan, kind: Kind) -> Manifest:
+def _manifest(request: Request, inventory: Inventory, plan: Plan, own: OwnData, kind: Kind) -> Manifest:
     data = hash_files({Path(case.predictions).resolve() for case in plan.cases if case.predictions})
+    data |= {
+        f"the batches of {name}": one.digest()
+        for name, one in inventory.batches.items()
+        if isinstance(one, OwnBatches)
+    }
     tables = any(isinstance(metric, dict) and len(metric) > 1 for metric in request.overrides.metrics)
     return Manifest(
         kind=kind,
@@ -82,6 +97,7 @@ def make_manifest(request: Request, inventory: Inventory, plan: Plan, kind: Kind
         commit=_commit(),
         sources={shown_path(file): digest for file, digest in (inventory.sources | data).items()},
         cases=plan.cases,
+        unused=own.unused,
         notes=list(dict.fromkeys([*plan.notes, *[_NOT_IN_THE_COMMAND] * tables])),
     )
 

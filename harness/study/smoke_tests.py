@@ -4,11 +4,13 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+from ..inputs.batch import call
 from ..inputs.tensors import to_tensors
 from ..launch import Rank
 from ..plugins.building import build, choose_sync, context
 from ..plugins.contract import Unsupported
-from ..plugins.registry import find_definition, find_implementation
+from ..plugins.own_batches import load_batches
+from ..plugins.registry import REGISTRY, find_definition, find_implementation
 
 
 def try_collective(rank: Rank) -> str | None:
@@ -24,9 +26,14 @@ def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:
     kind = definition.kind
     params = definition.resolve({"num_classes": 10} if kind.has_classes else {})
     try:
+        if not kind.columns and metric not in REGISTRY.batches:
+            raise Unsupported("runs only on a workload of its own. Try it with `metricbench verify`.")
         made = build(entry, context(rank.device, params, sync=choose_sync(entry, None)))
         made.reset()
-        made.update(*to_tensors(kind.draw(np.random.default_rng(0), 64, params), "float32", rank.device))
+        if kind.columns:
+            made.update(*to_tensors(kind.draw(np.random.default_rng(0), 64, params), "float32", rank.device))
+        for rows in () if kind.columns else load_batches(metric, 0).batches:
+            call(made.update, to_tensors(rows.expand(), None, rank.device))
         made.compute()
     except Unsupported as reason:
         return str(reason)

@@ -97,7 +97,8 @@ def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
 
 def _verify(setup: Setup, subject: Subject) -> Task:
     plan, config = setup.plan, setup.request.config
-    devices = {(info.metric, info.name): info.devices for info in setup.inventory.implementations}
+    name, own = (subject.metric.name, subject.contender.impl), setup.own.batches.get(subject.metric.label)
+    (info,) = (info for info in setup.inventory.implementations if (info.metric, info.name) == name)
 
     def run(_: object) -> Records:
         return verify_subject(
@@ -108,7 +109,9 @@ def _verify(setup: Setup, subject: Subject) -> Task:
             world_sizes=plan.world_sizes,
             seed=config.seed,
             shrink_seconds=config.verify.shrink_seconds,
-            devices=devices[subject.metric.name, subject.contender.impl],
+            devices=info.devices,
+            own=own,
+            shipped=info.shipped,
         )
 
     key = f"verifying {(subject.metric.label, subject.contender.label)}"

@@ -7,8 +7,10 @@ from statistics import fmean
 from typing import Any
 
 from ..launch import Group, JobFailed
+from ..oracle.one_process import RANDOM
 from ..store import Case, Contender, Timings, Verdict
 from . import worker
+from .consistency import ConsistencyJudge
 from .gathering import ExpectedCache
 from .outcome import CaseFailed, Declined, Times, Turn, ValueCheck, make_verdict
 
@@ -30,7 +32,7 @@ class CaseRunner:
     """Builds and warms up the contenders, in place of those that the group had. Every turn is verified.
 
     The constructor and `round` raise `CaseFailed`. `known` is read and updated, so that a case's next launch
-    need not run the reference again.
+    need not run the reference again. A case with no reference needs a `judge`.
     """
 
     def __init__(
@@ -40,10 +42,12 @@ class CaseRunner:
         contenders: Sequence[Contender],
         launch: int,
         known: ExpectedCache | None = None,
+        judge: ConsistencyJudge | None = None,
     ) -> None:
         self._group = group
         self._case = case
         self._launch = launch
+        self._judge = judge
         self._samples = {contender.label: _Samples(contender) for contender in contenders}
         self._random = random.Random(f"{case.seed} {case.id} {launch}")
         self._updates: list[int] = []
@@ -97,9 +101,10 @@ class CaseRunner:
     def verdict(self, label: str) -> Verdict:
         """Return the contender's passing verdict, with its last values and its largest error so far."""
         samples = self._samples[label]
-        return make_verdict(
-            self._case, samples.contender, "pass", **samples.evidence | {"error": samples.largest_error}
-        )
+        evidence = samples.evidence | {"error": samples.largest_error}
+        if self._judge and label in self._judge.random:
+            evidence |= {"random": True, "reason": RANDOM, "error": None, "expected": None}
+        return make_verdict(self._case, samples.contender, "pass", **evidence)
 
     def _shuffled(self) -> list[str]:
         return self._random.sample(sorted(self._samples), len(self._samples))
@@ -108,7 +113,8 @@ class CaseRunner:
         samples = self._samples[label]
         samples.turns += 1
         turns: list[Turn] = self._call(label, worker.take_turn, samples.contender)
-        for epoch, checks in enumerate(zip(*(turn.checks for turn in turns), strict=True)):
+        for epoch, found in enumerate(zip(*(turn.checks for turn in turns), strict=True)):
+            checks = self._judge.judge(samples.contender, found) if self._judge else found
             samples.evidence = _evidence(checks)
             self._require_pass(samples, checks, epoch + 1 if len(turns[0].checks) > 1 else None)
             samples.largest_error = max(samples.largest_error, samples.evidence["error"] or 0.0)
@@ -125,8 +131,8 @@ class CaseRunner:
             return
         rank, fault = min(faults, key=lambda found: found[1].status == "skipped")
         label = samples.contender.label
-        if fault.status == "skipped":
-            raise CaseFailed("skipped", fault.reason, label, self._passes)
+        if fault.status != "wrong":
+            raise CaseFailed(fault.status, fault.reason, label, self._passes)
         place = [
             f"rank {rank}",
             f"round {samples.turns}" * (samples.turns > 1),

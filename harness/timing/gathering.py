@@ -1,22 +1,20 @@
 """Gathers the rows that all ranks were given in an epoch, and asks the oracle for their expected value."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
-
-import numpy as np
 
 from ..catalog import Expectation
 from ..errors import UsageError
-from ..inputs.batch import Batch, concatenate, leaves, map_leaves
-from ..inputs.tensors import to_numpy
+from ..inputs.batch import Batch, Rows, concatenate, join_rows, map_leaves
+from ..inputs.own import digest, plain_copy
+from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..launch import Rank
 from ..oracle import Oracle
 from ..plugins import registry
 from ..store import Case, plain
-from ..workloads.specs import SPECS
-from .outcome import ValueCheck
+from ..workloads.specs import OWN_BATCHES, SPECS
+from .outcome import Unjudged, ValueCheck
 
 # A workload that repeats itself needs one entry for each epoch. One that does not would fill any cache.
 _MOST_CACHED = 4
@@ -30,11 +28,11 @@ class Expected:
     unpadded: Any = None
     padding_error: float | None = None
 
-    def judge(self, value: Any) -> ValueCheck:
+    def judge(self, value: Any, tolerance: float | None = None) -> ValueCheck:
         if not self.expectation.defined:
             reason = f"these rows give the metric no agreed value: {self.expectation.undefined}"
             return ValueCheck("skipped", reason)
-        comparison = self.expectation.compare(value)
+        comparison = self.expectation.loosened(tolerance).compare(value)
         return ValueCheck(
             "pass" if comparison.passed else "wrong",
             comparison.reason,
@@ -88,34 +86,43 @@ class Gatherer:
         return self.cache[key]
 
 
+class InputSender:
+    """For a metric with no reference: sends each value to the supervisor, with the inputs if they are new."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Sequence[Batch] | None, str] = None, ""
+
+    def unjudged(self, value: Any, inputs: Sequence[Batch]) -> Unjudged:
+        last_inputs, last_key = self._last
+        key = last_key if inputs is last_inputs else _digest(_copy_inputs(inputs, 0))
+        self._last = inputs, key
+        if key == last_key:
+            return Unjudged(value, key, None)
+        distinct = {id(batch): batch for batch in inputs}
+        rows = {key: Rows.of(plain_copy(batch, "a batch"), split=False) for key, batch in distinct.items()}
+        return Unjudged(value, key, [rows[id(batch)] for batch in inputs])
+
+
 def _copy_inputs(inputs: Sequence[Batch], padded_rows: int) -> _RankInputs:
     distinct = {id(batch): batch for batch in inputs}
     arrays = {key: to_numpy(batch) for key, batch in distinct.items()}
-    dtypes = {str(leaf.dtype).removeprefix("torch.") for leaf in leaves(tuple(distinct.values()))}
-    return _RankInputs([arrays[id(batch)] for batch in inputs], padded_rows, dtypes)
+    return _RankInputs(
+        [arrays[id(batch)] for batch in inputs], padded_rows, float_types([*distinct.values()])
+    )
 
 
 def _digest(given: _RankInputs) -> str:
-    whole = sha256(repr((given.padded_rows, sorted(given.dtypes))).encode())
-    digests: dict[int, bytes] = {}
-    for batch in given.batches:
-        if id(batch) not in digests:
-            part = sha256(repr(map_leaves(lambda array: (array.shape, array.dtype), batch)).encode())
-            for array in leaves(batch):
-                part.update(np.ascontiguousarray(array).data)
-            digests[id(batch)] = part.digest()
-        whole.update(digests[id(batch)])
-    return whole.hexdigest()
+    digests = {key: digest(batch) for key, batch in {id(batch): batch for batch in given.batches}.items()}
+    return digest([given.padded_rows, sorted(given.dtypes), *(digests[id(batch)] for batch in given.batches)])
 
 
 def _ask_oracle(case: Case, ranks: list[_RankInputs]) -> Expected:
     definition = registry.find_definition(case.metric.name)
     params = definition.resolve(case.params)
-    dtypes = set().union(*(given.dtypes for given in ranks))
-    dtype = next((half for half in ("bfloat16", "float16") if half in dtypes), "float32")
+    dtype = narrowest(set().union(*(given.dtypes for given in ranks)))
 
     def expect(batches: list[Batch]) -> Expectation:
-        rows = _join(batches)
+        rows = _join(batches, concatenate if definition.catalogued else join_rows)
         try:
             return Oracle(definition).expect(rows, params, dtype)
         except UsageError as error:
@@ -134,14 +141,14 @@ def _ask_oracle(case: Case, ranks: list[_RankInputs]) -> Expected:
 
 
 def _is_synthetic(case: Case) -> bool:
-    return case.workload in SPECS and not case.predictions
+    return case.workload in SPECS and not case.predictions and case.workload != OWN_BATCHES
 
 
-def _join(batches: list[Batch]) -> Batch:
+def _join(batches: list[Batch], join: Callable[[list[Batch]], Batch]) -> Batch:
     if not batches:
         raise UsageError("no rank got a batch. A workload's function must start afresh at each call.")
     try:
-        return concatenate(batches)
+        return join(batches)
     except (ValueError, KeyError) as error:
         raise UsageError(f"batches may differ only in their first dimension, the rows: {error}") from None
 

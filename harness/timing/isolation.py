@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..launch import Launcher, RankPool
+from ..launch import Group, Launcher, RankPool
 from ..store import Case, Contender, Records, Verdict
 from ..store.verdict import WORKLOAD
 from ..workloads.specs import VARIED_BATCHES
 from .case_runner import WARM_UP_ROUNDS, CaseRunner
+from .consistency import ConsistencyJudge
 from .gathering import ExpectedCache
 from .outcome import CaseFailed
 
@@ -19,12 +20,19 @@ class Precheck:
     """Runs contenders alone, and remembers what that has shown of each case."""
 
     def __init__(self, launcher: Launcher) -> None:
-        self.known: dict[str, ExpectedCache] = defaultdict(dict)
-        """The expected values found so far, for each case."""
+        self.judges: dict[str, ConsistencyJudge] = {}
+        """The judge of each case that has no reference."""
         self.broken: dict[str, CaseFailed] = {}
         """The cases whose workload fails with no metric in it."""
         self._launcher = launcher
+        self._known: dict[str, ExpectedCache] = defaultdict(dict)
         self._sound_passes: dict[str, int] = defaultdict(int)
+
+    def start(self, group: Group, case: Case, contenders: Sequence[Contender], launch: int) -> CaseRunner:
+        """Build and warm up the contenders, with the expected values that the case has had so far."""
+        if case.oracle == "one-process":
+            self.judges.setdefault(case.id, ConsistencyJudge(self._launcher, case))
+        return CaseRunner(group, case, contenders, launch, self._known[case.id], self.judges.get(case.id))
 
     def verify(self, cases: Sequence[Case], contender: Contender, rounds: int = 0) -> dict[str, Records]:
         """Return the verdict in each case that lists the contender, after the warm-up and `rounds` rounds."""
@@ -71,7 +79,7 @@ class Precheck:
     def _run(self, pool: RankPool, case: Case, contender: Contender, rounds: int) -> Verdict:
         with pool.lease(self._launcher, case.world_size, threads=case.threads) as group:
             try:
-                runner = CaseRunner(group, case, [contender], 0, self.known[case.id])
+                runner = self.start(group, case, [contender], 0)
                 for _ in range(rounds):
                     runner.round()
                 return runner.verdict(contender.label)

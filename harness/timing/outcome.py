@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..inputs.batch import Rows
 from ..store import Case, Contender, Records, Status, Verdict, file_name
 
 
@@ -35,12 +36,22 @@ class ValueCheck:
 
 
 @dataclass(frozen=True)
+class Unjudged:
+    """One rank's value for a metric with no reference. Only a process outside the group can judge it."""
+
+    value: Any
+    digest: str
+    inputs: list[Rows] | None
+    """None if they are those that this rank sent last."""
+
+
+@dataclass(frozen=True)
 class Turn:
     times: Times
     updates: int
     input_bytes: int | None
     """The size of all the updates' inputs together, or None if they were not recorded."""
-    checks: list[ValueCheck]
+    checks: list[ValueCheck | Unjudged]
 
 
 @dataclass(frozen=True)
@@ -84,5 +95,6 @@ def make_verdict(case: Case, contender: Contender, status: Status, **evidence: A
         scenario=case.workload,
         case=case.id,
         status=status,
+        oracle=case.oracle,
         **evidence,
     )

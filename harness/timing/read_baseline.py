@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..inputs.batch import Batch, leaves
+from ..inputs.batch import Batch, arguments, leaves
 
 Read = Callable[[], object]
 
@@ -27,7 +27,9 @@ class PlainRead:
     def __init__(self, pool: Sequence[Batch], synchronize: Callable[[], None]) -> None:
         columns = zip(*map(leaves, pool), strict=True)
         chosen = [_fastest([ways_to_read(tensor) for tensor in column], synchronize) for column in columns]
-        self._reads = {batch[0].data_ptr(): reads for batch, *reads in zip(pool, *chosen, strict=True)}
+        self._reads = {
+            arguments(batch)[0].data_ptr(): reads for batch, *reads in zip(pool, *chosen, strict=True)
+        }
 
     def reset(self) -> None:
         pass

@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..inputs.batch import Batch, leaves
+from ..inputs.batch import Batch, arguments, leaves
 from ..workloads.fixed import FixedBatches
-from ..workloads.workload import Workload, copy_batch, detach
+from ..workloads.workload import Workload, copy_batch, detach_batch
 
 Note = Callable[[str], None]
 
@@ -49,7 +50,7 @@ class FixedRecorder(InputRecorder):
         return batches
 
     def spare(self) -> Batch | None:
-        return tuple(map(detach, self._given[0])) if self._given else None
+        return detach_batch(self._given[0]) if self._given else None
 
     def changed(self) -> tuple[int, int] | None:
         return _first_change(self._schedule[: len(self._given)], self.inputs)
@@ -71,7 +72,7 @@ class LiveRecorder(InputRecorder):
         note = self._note
         note("the workload")
         for batch in batches:
-            self.inputs.append(tuple(map(Tensor.clone, batch)))
+            self.inputs.append(tuple(map(Tensor.clone, arguments(batch))))
             self._given.append(batch)
             note("update()")
             yield batch
@@ -108,7 +109,7 @@ class ReusedRecorder(LiveRecorder):
             yield batch
             self._after_update.append(copy_batch(batch))
             # Detached, or each step's autograd graph would stay alive to the end of the pass.
-            self._given.append(tuple(map(detach, batch)))
+            self._given.append(detach_batch(batch))
             self._note("the workload")
 
     def updates_done(self) -> None:
@@ -128,15 +129,19 @@ def recorder_for(workload: Workload, note: Note) -> InputRecorder:
 
 def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[int, int] | None:
     for index, (batch, copy) in enumerate(zip(batches, copies, strict=False)):
-        for argument, parts in enumerate(zip(batch, copy, strict=True)):
+        for argument, parts in enumerate(zip(arguments(batch), arguments(copy), strict=True)):
             now, before = map(leaves, parts)
             if len(now) != len(before) or not all(map(_identical, now, before)):
                 return index, argument
     return None
 
 
-def _identical(tensor: Tensor, copy: Tensor) -> bool:
+def _identical(tensor: Any, copy: Any) -> bool:
     """Compare bit for bit, so that NaN equals NaN."""
+    if not isinstance(tensor, Tensor) or not isinstance(copy, Tensor):
+        return tensor is copy or np.asarray(tensor).tobytes() == np.asarray(copy).tobytes()
+    if tensor.is_complex():
+        return _identical(torch.view_as_real(tensor), torch.view_as_real(copy))
     if (tensor.shape, tensor.dtype) != (copy.shape, copy.dtype):
         return False
     integers = _INTEGERS[tensor.element_size()]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from ..launch import Group, Launcher
 from ..store import Case, Contender, Records, Timings, Verdict
-from ..store.verdict import SHARED_LAUNCH
+from ..store.verdict import SHARED_LAUNCH, THE_BASE
 from .case_runner import CaseRunner
+from .consistency import Value
 from .isolation import Precheck
 from .outcome import CaseFailed
 
@@ -35,7 +36,7 @@ class CaseState:
         for label in self.verdicts.keys() & {one.contender for one in timings}:
             earlier, verdict = self.verdicts[label], runner.verdict(label)
             error = max(earlier.error or 0.0, verdict.error or 0.0)
-            self.verdicts[label] = verdict.model_copy(update={"error": error})
+            self.verdicts[label] = verdict.model_copy(update={"error": None if verdict.random else error})
 
     def restart(self, records: Records) -> None:
         """Take new verdicts, and drop all times, since a faulty contender may have disturbed the others."""
@@ -68,12 +69,25 @@ class Side:
         """Build and warm up these contenders and the case's baselines, for the case's next launch."""
         state = self.states[case_id]
         contenders = [one for one in state.case.contenders if one.label in labels or one.role != "metric"]
-        return CaseRunner(group, state.case, contenders, state.launches, self._precheck.known[case_id])
+        return self._precheck.start(group, state.case, contenders, state.launches)
 
-    def records(self) -> Records:
+    def values(self, case_id: str) -> dict[str, Value]:
+        """Return the value of each passing contender, in a case that has no reference to settle it."""
+        judge = self._precheck.judges.get(case_id)
+        passing = [one.label for one in self.states[case_id].passing] if judge else []
+        return {label: judge.values[label] for label in passing if judge and label in judge.values}
+
+    def records(self, base: "Side | None" = None) -> Records:
+        """Return all results, and mark each value that is not another contender's, or its own on `base`."""
         records = Records()
-        for state in self.states.values():
-            records.extend(Records(list(state.verdicts.values()), state.timings, files=state.files))
+        for case_id, state in self.states.items():
+            values, verdicts = self.values(case_id), dict(state.verdicts)
+            for label, value in values.items():
+                before = base.values(case_id).get(label) if base else None
+                others = values | ({THE_BASE: before} if before else {})
+                differing = [name for name, other in others.items() if value.disagrees(other)]
+                verdicts[label] = verdicts[label].model_copy(update={"disagrees_with": differing})
+            records.extend(Records(list(verdicts.values()), state.timings, files=state.files))
         return records
 
     def blame(self, case_ids: Sequence[str], failure: CaseFailed) -> None:

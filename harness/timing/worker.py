@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..inputs.batch import leaves
-from ..inputs.tensors import copy_result
+from ..inputs.batch import call, count_bytes
+from ..inputs.results import numbers_of
 from ..launch import Rank
 from ..plugins import registry
 from ..plugins.contract import Metric, Unsupported
@@ -17,8 +17,8 @@ from ..store import Case, Contender
 from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
-from .gathering import ExpectedCache, Gatherer
-from .outcome import Declined, Turn, ValueCheck
+from .gathering import ExpectedCache, Gatherer, InputSender
+from .outcome import Declined, Turn, Unjudged, ValueCheck
 from .read_baseline import PlainRead
 from .recorder import recorder_for
 from .stopwatch import Stopwatch
@@ -70,6 +70,7 @@ def cache(rank: Rank) -> ExpectedCache:
 class TimingWorker:
     def __init__(self, rank: Rank, case: Case, metrics: dict[str, Metric], known: ExpectedCache) -> None:
         self.gatherer = Gatherer(rank, case, known)
+        self._sender = InputSender() if case.oracle == "one-process" else None
         self._rank = rank
         self._threads = case.threads
         self._metrics = metrics
@@ -82,13 +83,13 @@ class TimingWorker:
             torch.set_num_threads(self._threads)
         if contender.role == "data-only":
             return self._data_turn()
-        checks: list[ValueCheck] = []
+        checks: list[ValueCheck | Unjudged] = []
         updates = input_bytes = 0
 
         def check(value: Any) -> None:
             nonlocal updates, input_bytes
             updates += len(self._recorder.inputs)
-            input_bytes += sum(leaf.nbytes for leaf in leaves(tuple(self._recorder.inputs)))
+            input_bytes += count_bytes(self._recorder.inputs)
             checks.append(self._judge(value, contender))
 
         stopwatch = Stopwatch(self._rank, self._recorder, check)
@@ -123,7 +124,7 @@ class TimingWorker:
         # Without this, code that the last contender shares would start warmer than code it does not.
         if (spare := self._recorder.spare()) is not None:
             self._rank.note("update()")
-            metric.update(*spare)
+            call(metric.update, spare)
         return seconds
 
     def _run(self, workload: Workload, metric: Metric | None, stopwatch: Stopwatch) -> None:
@@ -132,13 +133,21 @@ class TimingWorker:
         self._rank.note("reset()")
         workload.run(metric, stopwatch)
 
-    def _judge(self, value: Any, contender: Contender) -> ValueCheck:
+    def _judge(self, value: Any, contender: Contender) -> ValueCheck | Unjudged:
         self._rank.note("reading the result of compute()")
-        value = copy_result(value)
-        expected = self.gatherer.expected(self._recorder.inputs, self._workload.padded_rows)
-        checked = expected.judge(value if contender.role == "metric" else expected.expectation.value)
+        value, inputs = numbers_of(value, strict=self._sender is None), self._recorder.inputs
+        checked: ValueCheck | Unjudged
+        if self._sender is None:
+            expected = self.gatherer.expected(inputs, self._workload.padded_rows)
+            value = value if contender.role == "metric" else expected.expectation.value
+            checked = expected.judge(value, contender.tolerance)
+        else:
+            checked = (
+                self._sender.unjudged(value, inputs) if contender.role == "metric" else ValueCheck("pass")
+            )
         if change := self._recorder.changed():
-            batch, argument = change
-            reason = f"changed its input: {self._columns[argument]} of batch {batch}"
-            return replace(checked, status="wrong", reason=reason)
+            batch, index = change
+            argument = self._columns[index] if index < len(self._columns) else f"argument {index + 1}"
+            judged = checked if isinstance(checked, ValueCheck) else ValueCheck("wrong")
+            return replace(judged, status="wrong", reason=f"changed its input: {argument} of batch {batch}")
         return checked

@@ -1,17 +1,17 @@
 """Finds out whether a failure is distributed, which others share its cause, and its smallest form."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..oracle import Oracle
 from .conditions import conditions
-from .expected import attach_expected
-from .outcome import Outcome
-from .program import Program
+from .expected import Expecter
+from .inherited import KnownFault, known_faults
+from .outcome import WRONG_VALUES, Outcome
+from .program import Build, Program
 from .program_runner import ProgramRunner
 from .shrinking import shrink
 
-_AMBIGUOUS = ("value", "form", "hang", "crash")
+_AMBIGUOUS = (*WRONG_VALUES, "form", "hang", "crash")
 """The kinds of failure that many causes have in common. Any other symptom names its cause."""
 _NEVER_GAINED = {"empty-rank", "one-rank-updates"}
 """The conditions that shrinking must not bring in, even if their own scenarios have not failed."""
@@ -31,14 +31,15 @@ class Cause:
     """The time that is left for shrinking its failures."""
     reproducers: dict[str, str] = field(default_factory=dict)
     """The path of the reproducer for each scenario."""
+    inherited: KnownFault | None = None
 
 
 class Diagnosis:
     def __init__(
-        self, runner: ProgramRunner, oracle: Oracle, failed: set[str], shrink_seconds: float
+        self, runner: ProgramRunner, expecter: Expecter, failed: set[str], shrink_seconds: float
     ) -> None:
         self._runner = runner
-        self._oracle = oracle
+        self._expecter = expecter
         # Where even shards fail, every condition does, and none of them is the reason.
         self._failing_conditions = _NEVER_GAINED | (set() if "even" in failed else failed)
         self._shrink_seconds = shrink_seconds
@@ -48,7 +49,7 @@ class Diagnosis:
         """Run the same batches on a single rank. Return None if that can say nothing."""
         if outcome.program.world_size == 1:
             return outcome
-        program, _ = attach_expected(outcome.program.in_one_process(), self._oracle)
+        program, _ = self._expecter.attach(outcome.program.in_one_process())
         if program is None:
             return None
         alone = self._runner.run(program)
@@ -58,17 +59,44 @@ class Diagnosis:
             self._runner.pool.discard()
         return None if alone.status == "skipped" else alone
 
-    def cause(self, metric: str, scenario: str, outcome: Outcome, distributed: bool | None) -> Cause:
+    def inherited(self, outcome: Outcome) -> KnownFault | None:
+        """Return the known fault of a library's base class whose remedy makes this program pass."""
+        for fault in known_faults(outcome, self._conditions(outcome.program)):
+            steps = [
+                replace(one, remedy=fault.apply) if isinstance(one, Build) else one
+                for one in outcome.program.steps
+            ]
+            mended = (
+                not fault.apply
+                or self._runner.run(outcome.program.with_steps(steps), fresh=True).status == "pass"
+            )
+            self._runner.pool.discard()
+            if mended:
+                return fault
+        return None
+
+    def cause(
+        self,
+        metric: str,
+        scenario: str,
+        outcome: Outcome,
+        distributed: bool | None,
+        inherited: KnownFault | None,
+    ) -> Cause:
         """Return the earlier cause that explains this failure, or else a new one."""
         held = {"even", scenario, *self._conditions(outcome.program)}
         finite = outcome.error is not None
         for cause in self._causes:
             # What gives NaN or infinity does not explain a value that is merely off in another scenario.
-            if outcome.kind == "value" and finite and not cause.finite and cause.scenario != scenario:
+            if outcome.kind in WRONG_VALUES and finite and not cause.finite and cause.scenario != scenario:
                 continue
             # A fault in one process is there in many as well, whatever else may fail in the merging.
             alike = cause.symptom == outcome.symptom and not (cause.distributed and distributed is False)
-            if alike and (outcome.kind not in _AMBIGUOUS or cause.scenario in held):
+            if (
+                alike
+                and cause.inherited == inherited
+                and (outcome.kind not in _AMBIGUOUS or cause.scenario in held)
+            ):
                 return cause
         # A line of code is the same in every metric that goes through it, so such a cause can span metrics.
         where = outcome.site or metric
@@ -77,7 +105,10 @@ class Diagnosis:
             if outcome.kind in _AMBIGUOUS
             else f"{outcome.kind} in {where}"
         )
-        self._causes.append(Cause(name, scenario, outcome.symptom, distributed, finite, self._shrink_seconds))
+        name = inherited.name if inherited else name
+        self._causes.append(
+            Cause(name, scenario, outcome.symptom, distributed, finite, self._shrink_seconds, {}, inherited)
+        )
         return self._causes[-1]
 
     def smallest(self, outcome: Outcome, cause: Cause) -> Outcome:
@@ -95,18 +126,18 @@ class Diagnosis:
     def _attempt(self, original: Outcome, candidate: Program, *, fresh: bool) -> Outcome | None:
         if (self._conditions(candidate) - self._conditions(original.program)) & self._failing_conditions:
             return None
-        program, _ = attach_expected(candidate, self._oracle)
+        program, _ = self._expecter.attach(candidate)
         if program is None:
             return None
         outcome = self._runner.run(program, fresh=fresh)
         return outcome if outcome.symptom == original.symptom and _as_clear(outcome, original) else None
 
     def _conditions(self, program: Program) -> set[str]:
-        return conditions(program, self._oracle.definition.kind)
+        return conditions(program, self._expecter.definition.kind)
 
 
 def _as_clear(outcome: Outcome, original: Outcome) -> bool:
     """Tell whether the error is still large. Shrinking would else end just outside the tolerance."""
-    if outcome.kind != "value" or outcome.error is None:
+    if outcome.kind not in WRONG_VALUES or outcome.error is None:
         return True
     return outcome.error >= min(_CLEAR_ERROR, _CLEAR_ERROR if original.error is None else original.error / 2)

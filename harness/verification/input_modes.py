@@ -12,6 +12,11 @@ Call = Callable[..., object]
 BUFFERS: dict[Any, Tensor] = {}
 
 
+def by_keyword(update: Call, names: list[str]) -> Call:
+    """Return an `update` that takes keyword arguments by position, as the modes below pass them."""
+    return lambda *inputs: update(**dict(zip(names, inputs, strict=True)))
+
+
 def plain(update: Call, *inputs: Any) -> None:
     update(*inputs)
 

@@ -14,6 +14,8 @@ from ..store import FAILURES, Status
 from .program import Build, Compute, Program
 from .worker import RankReport
 
+WRONG_VALUES = ("value", "definition", "one-process")
+"""A value that is not the reference's on drawn rows or on the user's batches, or is not one process's."""
 UNFINISHED = "a collective was left unfinished"
 
 _FRAME = re.compile(rf'File "(?!(?:.*/)?torch/|{__package__}/)(.*)", line (\d+)')
@@ -26,7 +28,8 @@ class Outcome:
     program: Program
     """The program, up to the step at which it ended."""
     kind: str = ""
-    """The fault: value, form, input, graph, alias, unfinished, refusal, hang, crash, error, reference."""
+    """The kind of fault: one of `WRONG_VALUES`, or form, input, graph, alias, unfinished, refusal, hang,
+    crash, error or reference."""
     reason: str = ""
     error: float | None = None
     rank: int | None = None
@@ -67,20 +70,19 @@ def judge(program: Program, reports: Sequence[RankReport]) -> Outcome:
     last = program.steps[-1]
     assert isinstance(last, Compute)
     values = [report.value for report in reports]
-    verdicts = {
-        rank: expectation.compare(values[rank])
-        for rank, expectation in enumerate(last.expected)
-        if expectation is not None
-    }
+    deciding = tuple(one and one.deciding(values[rank]) for rank, one in enumerate(last.expected))
+    verdicts = {rank: one.compare(values[rank]) for rank, one in enumerate(deciding) if one is not None}
     errors = [verdict.error for verdict in verdicts.values() if verdict.error is not None]
     error = max(errors) if len(errors) == len(verdicts) else None
     if (side_effect := reported_faults(program, reports)).failed:
         return replace(side_effect, error=error, values=values)
-    for rank, expectation in enumerate(last.expected):
+    for rank, expectation in enumerate(deciding):
         if expectation is not None and not verdicts[rank].passed:
-            kind = "form" if form_mismatch(values[rank], expectation.value) else "value"
+            misshapen = expectation.fault == "value" and form_mismatch(values[rank], expectation.value)
+            decided = program.with_steps([*program.steps[:-1], replace(last, expected=deciding)])
+            reason = _on(rank, program, verdicts[rank].reason)
             return Outcome(
-                "wrong", program, kind, _on(rank, program, verdicts[rank].reason), error, rank, values
+                "wrong", decided, "form" if misshapen else expectation.fault, reason, error, rank, values
             )
     return Outcome("pass", program, error=error)
 

@@ -5,7 +5,7 @@ The ranks run a program, the shrinker edits it, and a reproducer is the same pro
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -38,6 +38,8 @@ class Build:
     groups: Groups = ()
     """The ranks of each process group, if not the default one. A rank in none of them gets no instance."""
     instance: int = 0
+    remedy: Callable[[Any], None] | None = None
+    """A change to the new instance, which shows whether a known fault of its base class is the cause."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Update:
     rows: Rows
     """Their floats are already rounded to `dtype`."""
     times: int = 1
-    dtype: str = "float32"
+    dtype: str | None = "float32"
+    """None for a user's own batch, which holds tensors of the right types already."""
     mode: InputMode = "plain"
     instance: int = 0
     params: Mapping[str, Any] | None = None
@@ -80,7 +83,7 @@ class ComputeScope:
     groups: Groups
 
     def rows(self, group: Iterable[int]) -> Rows | None:
-        """Join the rows of these ranks. Return None if they got none."""
+        """Join the drawn rows of these ranks. Return None if they got none."""
         members = set(group)
         updates = [update for update in self.updates if update.rank in members and len(update.rows)]
         if not updates:
@@ -97,6 +100,10 @@ class Program:
     steps: tuple[Step, ...]
     joined: bool = True
     """Whether torch.distributed is initialised."""
+    own: bool = False
+    """Whether the rows are from the user's own batches, and not drawn by an input kind."""
+    rebatched: bool = False
+    """Whether the value must be that of the same rows in as few batches as possible."""
 
     @property
     def updates(self) -> list[Update]:
@@ -134,4 +141,4 @@ class Program:
                 steps[position] = replace(step, rank=0)
             elif isinstance(step, Build):
                 steps[position] = replace(step, groups=())
-        return Program(1, tuple(steps), self.joined)
+        return replace(self, world_size=1, steps=tuple(steps))

@@ -36,7 +36,7 @@ class ProgramRunner:
             so_far = program.with_steps(program.steps[: scope.position + 1])
             steps, start = [_without_expected(step) for step in so_far.steps[start:]], scope.position + 1
             try:
-                outcome = judge(so_far, group.call(worker.run_steps, self._subject, steps))
+                outcome = judge(so_far, group.call(worker.run_steps, self._subject, steps, program.own))
             except JobFailed as error:
                 return of_failed_job(so_far, error.failure)
             if outcome.status != "pass":

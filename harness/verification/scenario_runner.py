@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..oracle import Oracle
+from ..catalog import Expectation
+from ..oracle.expectations import Refused
 from ..store.verdict import REFERENCE, Status
 from .conditions import conditions
-from .expected import attach_expected
+from .expected import Expecter
 from .outcome import Outcome
 from .program import Program
 from .program_runner import ProgramRunner
@@ -17,9 +18,9 @@ _PLAIN = ("even", "no-group", "compute-twice", "update-after-compute", "reset")
 
 
 class ScenarioRunner:
-    def __init__(self, runner: ProgramRunner, oracle: Oracle) -> None:
+    def __init__(self, runner: ProgramRunner, expecter: Expecter) -> None:
         self._runner = runner
-        self._oracle = oracle
+        self._expecter = expecter
         self.outcomes: dict[tuple[str, int], Outcome] = {}
         """The outcome for each scenario and world size."""
 
@@ -31,21 +32,28 @@ class ScenarioRunner:
         """Run a scenario. It fails with its first program that fails, and is skipped only if all are."""
         if any(outcome.failed and outcome.kind == REFERENCE for outcome in self.outcomes.values()):
             return
-        outcomes, undefined = [], ""
+        outcomes = []
         for drawn in programs:
-            program, undefined = attach_expected(drawn, self._oracle)
-            if program:
-                outcomes.append(self._run_program(name, program))
-                if outcomes[-1].failed:
-                    break
+            program, undefined = self._expecter.attach(drawn)
+            outcomes += (
+                [self._run_program(name, program)] if program else self._unjudged(name, drawn, undefined)
+            )
+            if outcomes and outcomes[-1].failed:
+                break
         if outcomes:
             worst = max(outcomes, key=lambda one: (one.failed, one.status == "pass", one.error or 0.0))
             self._record(name, worst)
-        elif programs and not self._oracle.definition.catalogued:
-            # Hard rows may be outside a user's metric. Plain ones cannot be: then nothing would be checked.
-            status: Status = "error" if name in _PLAIN else "skipped"
-            reason = f"there is no right value to compare with: {undefined}"
-            self._record(name, Outcome(status, programs[0], REFERENCE, reason))
+
+    def _unjudged(self, name: str, program: Program, undefined: Expectation | None) -> list[Outcome]:
+        """Return the outcome, if there is to be one, of a program that has no value to compare with."""
+        if undefined is None or (self._expecter.definition.catalogued and not program.own):
+            return []
+        if isinstance(undefined, Refused):
+            return [Outcome("skipped", program, reason=f"not tried: {undefined.undefined}")]
+        # Hard rows may be outside a user's metric. Plain ones cannot be: then nothing would be checked.
+        status: Status = "error" if name in _PLAIN else "skipped"
+        reason = f"there is no right value to compare with: {undefined.undefined}"
+        return [Outcome(status, program, REFERENCE, reason)]
 
     def _record(self, name: str, outcome: Outcome) -> None:
         key = name, outcome.program.world_size
@@ -58,7 +66,7 @@ class ScenarioRunner:
         if even and even.status == "hang":
             return Outcome("skipped", program, reason="not tried, since even shards hang already")
         # Where a failure is likely, starting in fresh ranks saves running the program twice.
-        likely = self.failed & {name, "even", *conditions(program, self._oracle.definition.kind)}
+        likely = self.failed & {name, "even", *conditions(program, self._expecter.definition.kind)}
         history = self._runner.history
         outcome = first = self._runner.run(program, fresh=bool(likely) or program.heavy)
         if first.failed and not first.fresh:
@@ -76,7 +84,8 @@ class ScenarioRunner:
             return
         for before in (history[-1:], history) if len(history) > 1 else (history,):
             steps = [step for one in (*before, program) for step in one.steps]
-            outcome = self._runner.run(program.with_steps(steps), fresh=True)
+            together = replace(program.with_steps(steps), own=any(one.own for one in (*before, program)))
+            outcome = self._runner.run(together, fresh=True)
             self._runner.pool.discard()
             if outcome.failed:
                 reason = f"{name} fails only after another instance has run in the process: {outcome.reason}"

@@ -6,6 +6,7 @@ Each `fault()` returns a sentence that says what is wrong, or an empty one.
 import gc
 import weakref
 from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 import torch
@@ -84,9 +85,14 @@ class ResultCheck:
         return result
 
     def flat(self, result: Any) -> Tensor:
-        if isinstance(result, Mapping):
-            return torch.cat([torch.zeros(0), *map(self.flat, result.values())])
-        return torch.as_tensor(result, dtype=torch.float64, device="cpu").detach().flatten()
+        result = vars(result) if is_dataclass(result) and hasattr(result, "__dict__") else result
+        if isinstance(result, Mapping | list | tuple):
+            parts = result.values() if isinstance(result, Mapping) else result
+            return torch.cat([torch.zeros(0), *map(self.flat, parts)])
+        try:
+            return torch.as_tensor(result, device="cpu").detach().flatten().double()
+        except (TypeError, ValueError, RuntimeError):  # Text, and other things that are not numbers.
+            return torch.zeros(0)
 
     def fault(self) -> str:
         changed = any(not same(self.flat(result), copy) for result, copy in self.seen)

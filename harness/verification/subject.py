@@ -5,17 +5,22 @@ from dataclasses import asdict
 from typing import Any
 
 from ..catalog import Definition
+from ..inputs.own import OwnBatches
 from ..launch import Launcher, RankPool
-from ..oracle import Oracle
+from ..oracle import OneProcess, Oracle
+from ..oracle.one_process import RANDOM
 from ..plugins.building import wrong_device
+from ..plugins.contract import Unsupported
 from ..store import Records, Subject, Verdict, file_name, plain
 from ..store.verdict import REFERENCE
 from .diagnosis import Diagnosis
+from .expected import Expecter
 from .outcome import Outcome
+from .program import Program
 from .program_runner import ProgramRunner
 from .reproducers import Reproducers
 from .scenario_runner import ScenarioRunner
-from .scenarios import NAMES, programs
+from .scenarios import NAMES, NotTried, own_programs, programs
 
 
 def verify_subject(
@@ -28,74 +33,138 @@ def verify_subject(
     seed: int,
     shrink_seconds: float,
     devices: tuple[str, ...] = ("cpu", "cuda"),
+    own: OwnBatches | Unsupported | None = None,
+    shipped: bool = False,
 ) -> Records:
     """Return a verdict for each scenario and world size that applies, and a reproducer for each failure.
 
-    `devices` are those that the implementation runs on. On any other, no rank is started.
+    `devices` are those that the implementation runs on. On any other, no rank is started. Scenarios are cut
+    from the batches `own`, and are also drawn by the metric's input kind unless those batches are unlike it.
     """
     # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
     names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
-    with RankPool() as pool, Oracle(definition, launcher) as oracle:
+    if isinstance(own, Unsupported):
+        skipped = Outcome("skipped", Program(min(world_sizes), ()))
+        fields: dict[str, Any] = {"reason": f"its batches cannot be had: {own}", "oracle": definition.oracle}
+        return Records([_verdict(subject, scenarios[0], skipped, False, fields)])
+    params = own and own.params(definition.kind, subject.metric.params)
+    with (
+        RankPool() as pool,
+        Oracle(definition, launcher) as oracle,
+        OneProcess(launcher, subject.metric.name, subject.contender) as one_process,
+    ):
         runner = ProgramRunner(pool, launcher, subject)
-        tried = ScenarioRunner(runner, oracle)
+        on_own = (one_process, own, definition.resolve(params or {})) if own else None
+        expecter = Expecter(oracle, subject.contender.tolerance, on_own)
+        tried = ScenarioRunner(runner, expecter)
         for size in sorted(set(world_sizes)):
             for name in names:
-                smallest = size == min(world_sizes)
-                drawn = programs(name, definition, subject.metric.params, size, smallest=smallest, seed=seed)
-                if launcher.device in devices:
+                drawn, not_tried = _programs(name, subject, definition, own, size, min(world_sizes), seed)
+                if drawn and launcher.device in devices:
                     tried.run(name, drawn)
-                elif drawn:
-                    tried.outcomes[name, size] = Outcome("skipped", drawn[0], reason=wrong_device(devices))
+                elif reason := wrong_device(devices) if drawn else not_tried:
+                    tried.outcomes[name, size] = Outcome("skipped", Program(size, ()), reason=reason)
         pool.discard()
 
         records = Records()
-        diagnosis = Diagnosis(runner, oracle, tried.failed, shrink_seconds)
-        reproducers = Reproducers(launcher, subject)
+        explainer = _Explainer(
+            subject,
+            Diagnosis(runner, expecter, tried.failed, shrink_seconds),
+            Reproducers(launcher, subject),
+            records,
+        )
         for name, size in sorted(tried.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
             outcome = tried.outcomes[name, size]
-            found = (
-                _findings(subject, name, outcome, diagnosis, reproducers, records) if outcome.failed else {}
-            )
-            records.verdicts.append(_verdict(subject, name, outcome, found))
+            fields = {"reason": outcome.reason, "oracle": definition.oracle}
+            fields |= explainer.explain(name, outcome, shipped) if outcome.failed else {}
+            random = outcome.program.own and outcome.status != "skipped" and expecter.random
+            records.verdicts.append(_verdict(subject, name, outcome, random, fields))
     return records
 
 
-def _findings(
+def _programs(
+    name: str,
     subject: Subject,
-    scenario: str,
-    outcome: Outcome,
-    diagnosis: Diagnosis,
-    reproducers: Reproducers,
-    records: Records,
-) -> dict[str, Any]:
-    """Return the fields that only a failure's verdict has, and put its reproducer and log in `records`."""
-    if outcome.kind == REFERENCE:
-        return {"cause": REFERENCE}
-    alone = diagnosis.in_one_process(outcome)
-    distributed = None if alone is None else alone.symptom != outcome.symptom
-    cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed)
-    name = f"{subject.contender.label}-{subject.metric.label}-{scenario}"
-    sized = f"{name}-{outcome.program.world_size}-ranks"
-    if scenario not in cause.reproducers:
-        path = f"reproducers/{file_name(name)}.py"
-        path = f"reproducers/{file_name(sized)}.py" if path in records.files else path
-        start = alone if alone and not distributed else outcome
-        records.files |= reproducers.write(path, scenario, diagnosis.smallest(start, cause))
-        cause.reproducers[scenario] = path
-    if outcome.failure:
-        records.files[f"logs/{file_name(sized)}.log"] = outcome.failure.log_text().encode(errors="replace")
-    return {
-        "rank_values": [plain(value) for value in outcome.values],
-        "expected": plain(outcome.expectation.value) if outcome.expectation and outcome.values else None,
-        "first_rank": outcome.rank,
-        "ranks": list(map(asdict, outcome.failure.ranks)) if outcome.failure else [],
-        "distributed": distributed,
-        "cause": cause.name,
-        "reproducer": cause.reproducers[scenario],
-    }
+    definition: Definition,
+    own: OwnBatches | None,
+    size: int,
+    smallest: int,
+    seed: int,
+) -> tuple[list[Program], str]:
+    """Return a scenario's programs and, if the user's batches give none at all, the reason."""
+    drawn, given = [], subject.metric.params
+    if own is None or own.fit(definition.kind) or definition.catalogued:
+        drawn = programs(name, definition, given, size, smallest=size == smallest, seed=seed)
+    try:
+        return drawn + (own_programs(name, definition, given, own, size, seed=seed) if own else []), ""
+    except NotTried as reason:
+        listed = size == smallest and not (own and own.fit(definition.kind)) and not definition.catalogued
+        return drawn, f"not tried: {reason}" if listed else ""
 
 
-def _verdict(subject: Subject, scenario: str, outcome: Outcome, findings: dict[str, Any]) -> Verdict:
+class _Explainer:
+    """Works out the fields that only a failure's verdict has, and stores its reproducer and log."""
+
+    def __init__(
+        self, subject: Subject, diagnosis: Diagnosis, reproducers: Reproducers, records: Records
+    ) -> None:
+        self._subject = subject
+        self._diagnosis = diagnosis
+        self._reproducers = reproducers
+        self._files = records.files
+
+    def explain(self, scenario: str, outcome: Outcome, shipped: bool) -> dict[str, Any]:
+        if outcome.kind == REFERENCE:
+            return {"cause": REFERENCE}
+        subject, diagnosis = self._subject, self._diagnosis
+        alone = diagnosis.in_one_process(outcome)
+        distributed = None if alone is None else alone.symptom != outcome.symptom
+        inherited = diagnosis.inherited(outcome) if distributed and not shipped else None
+        cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed, inherited)
+        name = f"{subject.contender.label}-{subject.metric.label}-{scenario}"
+        sized = f"{name}-{outcome.program.world_size}-ranks"
+        if scenario not in cause.reproducers:
+            path = f"reproducers/{file_name(name)}.py"
+            path = f"reproducers/{file_name(sized)}.py" if path in self._files else path
+            smallest = diagnosis.smallest(alone if alone and not distributed else outcome, cause)
+            self._files |= self._reproducers.write(path, scenario, smallest, _reason(smallest, distributed))
+            cause.reproducers[scenario] = path
+        if outcome.failure:
+            self._files[f"logs/{file_name(sized)}.log"] = outcome.failure.log_text().encode(errors="replace")
+        return {
+            "reason": _reason(outcome, distributed),
+            "rank_values": [plain(value) for value in outcome.values],
+            "expected": plain(outcome.expectation.value) if outcome.expectation and outcome.values else None,
+            "first_rank": outcome.rank,
+            "ranks": list(map(asdict, outcome.failure.ranks)) if outcome.failure else [],
+            "distributed": distributed,
+            "cause": cause.name,
+            "inherited": inherited and inherited.base,
+            "remedy": inherited and inherited.remedy,
+            "reproducer": cause.reproducers[scenario],
+        }
+
+
+def _reason(outcome: Outcome, distributed: bool | None) -> str:
+    """Say what a wrong value on the user's own batches was compared with."""
+    if outcome.kind == "definition":
+        return f"differs from the definition: {outcome.reason}"
+    if outcome.kind != "one-process":
+        return outcome.reason
+    if distributed is not False:
+        return f"differs across ranks from one process on the same batches: {outcome.reason}"
+    if outcome.program.rebatched:
+        return (
+            f"depends on how the rows are cut into batches, as a mean of batch means does: {outcome.reason}. "
+            "If that is meant, or the first dimension is not rows, pass split=False"
+        )
+    return f"differs from a new instance that is given the same batches plainly: {outcome.reason}"
+
+
+def _verdict(
+    subject: Subject, scenario: str, outcome: Outcome, random: bool, fields: dict[str, Any]
+) -> Verdict:
+    fields |= {"reason": RANDOM} if random and not outcome.failed else {}
     return Verdict(
         metric=subject.metric.label,
         impl=subject.contender.impl,
@@ -104,7 +173,7 @@ def _verdict(subject: Subject, scenario: str, outcome: Outcome, findings: dict[s
         world_size=outcome.program.world_size,
         scenario=scenario,
         status=outcome.status,
-        reason=outcome.reason,
-        error=outcome.error,
-        **findings,
+        error=None if random else outcome.error,
+        random=random,
+        **fields,
     )

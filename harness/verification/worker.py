@@ -1,18 +1,18 @@
 """Runs a program's steps in a rank, and reports what happened. The supervisor does the judging."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from ..inputs.batch import leaves
-from ..inputs.tensors import copy_result, to_tensors
+from ..inputs.batch import arguments
+from ..inputs.results import numbers_of
+from ..inputs.tensors import to_tensors
 from ..launch import Rank
 from ..plugins import building, registry
 from ..plugins.contract import Metric, Unsupported
 from ..store import Subject
 from . import input_modes
+from .input_modes import Call
 from .program import Build, Compute, Reset, Step, Update
 from .side_effects import GraphCheck, InputCheck, ResultCheck, unfinished_collective
 
@@ -29,9 +29,10 @@ class RankReport:
 
 
 class Worker:
-    def __init__(self, rank: Rank, subject: Subject) -> None:
+    def __init__(self, rank: Rank, subject: Subject, own: bool) -> None:
         self.rank = rank
         self.subject = subject
+        self.own = own
         self.metrics: dict[int, Metric] = {}
         self.inputs, self.graphs, self.results = InputCheck(), GraphCheck(), ResultCheck()
 
@@ -58,23 +59,20 @@ class Worker:
         sync = building.choose_sync(entry, contender.sync)
         ctx = building.context(self.rank.device, step.params, group=group, sync=sync)
         self.metrics[step.instance] = building.build(entry, ctx)
+        if step.remedy:
+            step.remedy(self.metrics[step.instance])
 
     def _update(self, step: Update) -> None:
-        update = self.metrics[step.instance].update
-        inputs = to_tensors(step.rows.expand(), step.dtype, self.rank.device)
-        call = getattr(input_modes, step.mode)
-        checked = update if step.mode == "reused" else self.inputs.around(self.graphs.around(update))
-        for time in range(step.times):
-            self.rank.note("update()")
-            call(update if time else checked, *inputs)
-        self.rank.synchronize()
+        metric = self.metrics[step.instance]
+        _give(self.rank, metric, step, lambda update: self.inputs.around(self.graphs.around(update)))
 
     def _compute(self, step: Compute, report: RankReport) -> None:
         kept_graph = self.graphs.fault()
         self.rank.note("compute()")
         result = self.metrics[step.instance].compute()
         report.faults = {"input": self.inputs.fault(), "graph": kept_graph}
-        report.value = _numbers(result)
+        # Only numbers may travel: the supervisor could not unpickle a plug-in's object.
+        report.value = numbers_of(result, strict=not self.own)
         if report.value is None:
             found = "None" if result is None else f"a {type(result).__name__}"
             report.faults["form"] = f"compute() gave {found}: not a number, an array or a dictionary of them"
@@ -82,9 +80,26 @@ class Worker:
             self.results.keep(result)
 
 
-def run_steps(rank: Rank, subject: Subject, steps: Sequence[Step]) -> RankReport:
+def _give(rank: Rank, metric: Metric, step: Update, checked: Callable[[Call], Call]) -> None:
+    """Make the step's updates in its input mode, the first of them through `checked`."""
+    batch = to_tensors(step.rows.expand(), step.dtype, rank.device)
+    update = input_modes.by_keyword(metric.update, list(batch)) if isinstance(batch, dict) else metric.update
+    for time in range(step.times):
+        rank.note("update()")
+        first = time == 0 and step.mode != "reused"
+        getattr(input_modes, step.mode)(checked(update) if first else update, *arguments(batch))
+    rank.synchronize()
+
+
+def feed(updates: Sequence[Update], rank: Rank, metric: Metric) -> None:
+    """Give one metric all these updates, whichever ranks they are for, and check nothing."""
+    for step in updates:
+        _give(rank, metric, step, lambda update: update)
+
+
+def run_steps(rank: Rank, subject: Subject, steps: Sequence[Step], own: bool) -> RankReport:
     """Go on with the rank's program, or begin one if the rank has none."""
-    worker: Worker = rank.state.setdefault(__name__, Worker(rank, subject))
+    worker: Worker = rank.state.setdefault(__name__, Worker(rank, subject, own))
     report = RankReport()
     try:
         for step in steps:
@@ -101,12 +116,3 @@ def finish(rank: Rank) -> RankReport:
     groups = [None, *rank.subgroups] if rank.world_size > 1 else []
     unfinished = [unfinished_collective(rank.device, group) for group in groups]
     return RankReport(faults={"unfinished": max(unfinished, default=""), "alias": worker.results.fault()})
-
-
-def _numbers(result: Any) -> Any:
-    """Copy a result into arrays. Return None for any other object, which the supervisor cannot unpickle."""
-    try:
-        copy = copy_result(result)
-    except (TypeError, ValueError):
-        return None
-    return copy if all(np.asarray(leaf).dtype.kind in "biuf" for leaf in leaves(copy)) else None

@@ -7,7 +7,7 @@ import ignite.metrics
 from ignite.engine import Engine, Events
 
 from ..inputs import InputKind
-from ..inputs.batch import Batch
+from ..inputs.batch import Batch, arguments
 from ..plugins.adapters import IgniteAdapter
 from ..plugins.contract import Context, Metric
 from ..store import Case
@@ -37,7 +37,7 @@ class EngineLoop(Workload):
 
         def step(engine: Engine, index: int) -> Any:
             batch = next(batches)
-            return batch[0] if native is not None and len(batch) == 1 else batch
+            return arguments(batch)[0] if native is not None and len(batch) == 1 else batch
 
         def begin_updates() -> None:
             nonlocal batches

@@ -1,19 +1,21 @@
-"""The workloads whose batches exist before a pass: `metric-only` and `predictions`."""
+"""The workloads whose batches exist before a pass: `metric-only`, `predictions` and `own-batches`."""
 
 from collections.abc import Iterable
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from ..inputs import InputKind
 from ..inputs.batch import Batch, leaves, map_leaves
 from ..inputs.tensors import to_tensors
 from ..plugins.contract import Context
+from ..plugins.own_batches import load_batches
 from ..store import Case
 from . import saved
 from .shards import shard
-from .workload import Workload, copy_batch, detach
+from .workload import KeywordFeeding, Workload, copy_batch, detach_batch
 
 
 class FixedBatches(Workload):
@@ -30,11 +32,27 @@ class FixedBatches(Workload):
     def rewind(self) -> None:
         """Read the pool in order: what fits in the cache is then warm, and a larger pool starts cold."""
         for batch in self.pool:
-            for tensor in leaves(batch):
-                tensor.sum()
+            for leaf in leaves(batch):
+                if isinstance(leaf, Tensor):
+                    leaf.sum()
         # New objects on the same memory, or a cache keyed by a tensor's identity would look fast.
         batches = islice(cycle(self.pool), len(self.schedule))
-        self.schedule[:] = [tuple(map(detach, batch)) for batch in batches]
+        self.schedule[:] = [detach_batch(batch) for batch in batches]
+
+
+class FixedOwnBatches(KeywordFeeding, FixedBatches):
+    pass
+
+
+def own_batches(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
+    """Deal the user's batches in turn, and cycle through each rank's to make at least `batches` updates."""
+    given, dealt = load_batches(case.metric.name, case.seed).batches, []
+    for index in range(ctx.rank, max(len(given), ctx.world_size), ctx.world_size):
+        rows = given[index % len(given)]
+        if index >= len(given) and len(rows):  # Ranks with equal rows could not show a lack of merging.
+            rows = rows.select(np.sort(np.random.default_rng(index).integers(len(rows), size=len(rows))))
+        dealt.append(to_tensors(rows.expand(), None, ctx.device))
+    return FixedOwnBatches(dealt, max(case.batches or 1, -(-len(given) // ctx.world_size)))
 
 
 def metric_only(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:

@@ -10,9 +10,9 @@ from ..plugins.contract import Context, Metric
 from ..store import Case, Contender
 from .digits import digits
 from .engine import ignite_engine
-from .fixed import metric_only, predictions
+from .fixed import metric_only, own_batches, predictions
 from .loops import TrainLoop, eval_loop
-from .specs import USER_SPEC
+from .specs import OWN_BATCHES, USER_SPEC
 from .user import UserLoop
 from .workload import Workload
 
@@ -23,6 +23,7 @@ _SHIPPED: dict[str, Callable[[Case, InputKind, Context], Workload]] = {
     "train-loop": TrainLoop,
     "ignite-engine": ignite_engine,
     "predictions": predictions,
+    OWN_BATCHES: own_batches,
 }
 
 

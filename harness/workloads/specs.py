@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from ..inputs import INPUT_KINDS
+from ..inputs import INPUT_KINDS, OWN
 from ..store import Case, Role
 
+OWN_BATCHES = "own-batches"
 ALL_KINDS = tuple(INPUT_KINDS)
 CLASSIFIER_KINDS = tuple(name for name, kind in INPUT_KINDS.items() if kind.model == "classifier")
 
@@ -49,6 +50,9 @@ SPECS = {
         ("batch_size", "padding", "predictions"),
         (),
     ),
+    OWN_BATCHES: WorkloadSpec(
+        "The batches that a plug-in gives with @mb.batches.", (*ALL_KINDS, OWN.name), ("batches",), ()
+    ),
 }
 
 USER_SPEC = WorkloadSpec(
@@ -69,6 +73,8 @@ _ACTIVATION_BYTES = {"small": 32 << 10, "resnet18": 1 << 20}
 
 def estimated_bytes(case: Case, kind: str) -> int:
     """Estimate the peak memory of one rank for a case's data. A user's own data and model count as 0."""
+    if kind not in INPUT_KINDS:
+        return 0
     batch_size, batches = case.batch_size or 0, case.batches or 0
     batch_floats = batch_size * INPUT_KINDS[kind].row_size(case.num_classes)
     float_bytes = _FLOAT_BYTES.get(case.dtype or "", 4)

@@ -6,21 +6,22 @@ from typing import Any
 import torch
 
 from ..errors import UsageError
-from ..inputs import input_kind
-from ..inputs.batch import Batch
+from ..inputs import OWN, input_kind
+from ..inputs.batch import Batch, leaves
+from ..inputs.own import as_batch
 from ..plugins.contract import Context
 from ..plugins.registry import UserWorkload
-from .workload import Workload
+from .workload import KeywordFeeding
 
 _MOST_BATCHES = 100_000
 
 
-class UserLoop(Workload):
+class UserLoop(KeywordFeeding):
     reuses_buffers = True
 
     def __init__(self, entry: UserWorkload, ctx: Context) -> None:
         self._name = f'workload "{entry.name}"'
-        self._columns = input_kind(entry.inputs).columns
+        self._columns = () if entry.inputs == OWN.name else input_kind(entry.inputs).columns
         self._device = ctx.device
         # Forked ranks would otherwise all draw the same rows, on which a metric that never merges is right.
         torch.manual_seed(ctx.params["seed"] + ctx.rank)
@@ -54,6 +55,11 @@ class UserLoop(Workload):
             yield self._checked(yielded, index)
 
     def _checked(self, yielded: Any, index: int) -> Batch:
+        if not self._columns:  # Without an input kind, a batch is any tree.
+            for leaf in leaves(yielded):
+                if isinstance(leaf, torch.Tensor):
+                    self._check_part(leaf, "a tensor", index)
+            return as_batch(yielded)
         batch = tuple(yielded) if isinstance(yielded, tuple | list) else (yielded,)
         if len(batch) != len(self._columns):
             raise UsageError(f"{self._name}: batch {index} is {_describe(yielded)}. Yield {self._form()}.")
@@ -78,7 +84,7 @@ class UserLoop(Workload):
             )
 
     def _form(self) -> str:
-        return f"({', '.join(self._columns)})"
+        return f"({', '.join(self._columns) or 'the arguments of update()'})"
 
 
 def _describe(value: Any) -> str:

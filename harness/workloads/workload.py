@@ -1,12 +1,13 @@
 """The base classes of workloads and of their observers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any, Literal
 
 from torch import Tensor
 
-from ..inputs.batch import Batch, map_leaves
+from ..inputs.batch import Batch, call, map_arguments, map_leaves
 from ..plugins.contract import Metric
 
 Phase = Literal["update", "compute"]
@@ -61,13 +62,17 @@ class Workload(ABC):
         metric.reset()
         update = metric.update
         observer.start("update")
-        for batch in batches:
-            update(*batch)
+        self.feed(update, batches)
         observer.stop("update")
         observer.start("compute")
         value = metric.compute()
         observer.stop("compute")
         observer.finish(value)
+
+    def feed(self, update: Callable[..., object], batches: Iterable[Batch]) -> None:
+        """Make the updates. This is the timed loop, so it looks for keywords only in a subclass."""
+        for batch in batches:
+            update(*batch)
 
     def batches(self) -> list[Batch]:
         """Return copies of one epoch's batches, on the device, without running any metric."""
@@ -75,14 +80,31 @@ class Workload(ABC):
         return [copy_batch(batch) for batch in self.stream()]
 
 
+class KeywordFeeding(Workload):
+    """A workload whose batches may be dictionaries of keyword arguments."""
+
+    def feed(self, update: Callable[..., object], batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            call(update, batch)
+
+
 def copy_batch(batch: Batch) -> Batch:
-    return tuple(map(_copy, batch))
+    return map_arguments(_copy, batch)
 
 
 def _copy(part: Any) -> Any:
     # Tensors come first because this runs in timed loops, where walking a tree costs more than the copy.
-    return part.detach().clone() if isinstance(part, Tensor) else map_leaves(_copy, part)
+    if isinstance(part, Tensor):
+        return part.detach().clone()
+    return map_leaves(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else copy(leaf), part)
 
 
-def detach(part: Any) -> Any:
-    return part.detach() if isinstance(part, Tensor) else map_leaves(detach, part)
+def detach_batch(batch: Batch) -> Batch:
+    """Return new tensor objects on the same memory, without an autograd graph."""
+    return map_arguments(_detach, batch)
+
+
+def _detach(part: Any) -> Any:
+    if isinstance(part, Tensor):
+        return part.detach()
+    return map_leaves(lambda leaf: leaf.detach() if isinstance(leaf, Tensor) else leaf, part)

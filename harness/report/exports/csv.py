@@ -11,7 +11,7 @@ from ..data import ReportData
 from ..escape import csv_field
 
 _ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read")
-_NESTED_IN_VERDICTS = ["ranks", "rank_values", "expected", "unpadded"]
+_NESTED_IN_VERDICTS = ["ranks", "rank_values", "expected", "unpadded", "disagrees_with"]
 _NESTED_IN_PROFILES = ["sync_sites", "read_sites", "collectives", "traces"]
 
 
@@ -61,6 +61,9 @@ def _case_columns(data: ReportData, ranking: Ranking, entry: Entry) -> dict[str,
         "role": contender.role,
         "status": entry.verdict.status if entry.verdict else None,
         "reason": entry.verdict.reason if entry.verdict else None,
+        "oracle": case.oracle,
+        "error": entry.verdict.error if entry.verdict else None,
+        "disagrees_with": "; ".join(entry.verdict.disagrees_with) if entry.verdict else None,
         "scenario_failures": len(entry.scenario_failures),
         "baseline": ranking.baseline,
         "updates": entry.samples.updates if entry.samples else None,

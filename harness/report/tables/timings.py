@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...analysis.estimates import Estimate
-from ...analysis.findings import format_value
+from ...analysis.findings import ONE_PROCESS, format_value
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ...analysis.series import Phase
 from ...store.verdict import SHARED_CAUSES
@@ -42,8 +42,11 @@ def timed_entries(ranking: Ranking, phase: Phase) -> list[Entry]:
 
 
 def row_label(entry: Entry) -> str:
-    """Return the contender's label, with a dagger if it fails a scenario."""
-    return f"{entry.contender.label} †" if entry.scenario_failures else entry.contender.label
+    """Return the contender's label, with its error if it is an approximation, and the marks of `_daggers`."""
+    label, verdict = entry.contender.label, entry.verdict
+    if entry.contender.tolerance and verdict and verdict.error is not None:
+        label += f" (error {verdict.error:.1e})"
+    return label + " †" * bool(entry.scenario_failures) + " ‡" * bool(verdict and verdict.disagrees_with)
 
 
 def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> TextTable:
@@ -151,6 +154,7 @@ def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
     if compared and used and asked and asked not in (used.contender.label, used.contender.impl):
         yield f"{asked} is not ranked here, so {used.contender.label} is the baseline."
     if phase == "total":
+        yield from [ONE_PROCESS] * (ranking.case.oracle == "one-process")
         yield from _padding(ranking)
 
 
@@ -158,6 +162,8 @@ def _daggers(ranking: Ranking) -> Iterator[str]:
     for entry in ranking.ranked():
         if scenarios := listed((failure.scenario for failure in entry.scenario_failures), 4):
             yield f"† {entry.contender.label} is right here, but fails {scenarios}."
+        if entry.verdict and (others := listed(entry.verdict.disagrees_with, 4)):
+            yield f"‡ {entry.contender.label} disagrees with {others}, and no reference says which is right."
 
 
 def _padding(ranking: Ranking) -> Iterator[str]:

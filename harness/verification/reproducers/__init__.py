@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
+from ...inputs import results
 from ...launch import Launcher
 from ...store import Subject
 from .. import input_modes, side_effects
@@ -36,7 +37,7 @@ class Reproducers:
         self._subject = subject
         self._construction: Construction | None = None
 
-    def write(self, path: str, scenario: str, outcome: Outcome) -> dict[str, bytes]:
+    def write(self, path: str, scenario: str, outcome: Outcome, reason: str) -> dict[str, bytes]:
         """Return the script under `path`, and beside it a file with the batches that it cannot list."""
         program, device = outcome.program, self._launcher.device
         params = next(dict(step.params) for step in program.steps if isinstance(step, Build))
@@ -49,8 +50,10 @@ class Reproducers:
         start = f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined})"
         support = Inliner()
         support.add_named_in(
-            f"{play}\n{start}", [input_modes.__name__, side_effects.__name__, runtime.__name__]
+            f"{play}\n{start}",
+            [input_modes.__name__, side_effects.__name__, runtime.__name__, results.__name__],
         )
+        support.imports |= {"import numpy as np"} if "np.array(" in play else set()
         imports = {
             "import torch",
             "import torch.distributed as dist",
@@ -58,7 +61,7 @@ class Reproducers:
             *support.imports,
         }
         parts = [
-            self._header(scenario, outcome)
+            self._header(scenario, outcome, reason)
             + "\n\n"
             + "\n".join(sorted(imports, key=lambda one: (one[0] == "f", one))),
             play,
@@ -76,13 +79,13 @@ class Reproducers:
         deadlock = "blocked" in states and states <= {"blocked", "returned"}
         return _DEADLOCK_SECONDS if deadlock else self._launcher.timeout
 
-    def _header(self, scenario: str, outcome: Outcome) -> str:
+    def _header(self, scenario: str, outcome: Outcome, reason: str) -> str:
         """Write the opening comment, which users' names and messages cannot break out of."""
         subject = self._subject
         paragraphs = [
             f"{subject.contender.label}, {subject.metric.label}, scenario {scenario}: {outcome.status}",
             "",
-            outcome.reason,
+            reason,
             "",
             "Run this file with python. It starts its own ranks and exits with 1 while the fault is there. "
             "A step that hangs ends with each rank's stack; an argument sets the seconds to wait for that.",

@@ -41,6 +41,8 @@ def find_construction(launcher: Launcher, subject: Subject, params: dict[str, ob
 
 def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_build: bool) -> Construction:
     entry = registry.find_implementation(subject.metric.name, subject.contender.impl)
+    if entry.copied:
+        return _of_this_process(entry, subject)
     function, keywords = getattr(entry.factory, "func", entry.factory), getattr(entry.factory, "keywords", {})
     if entry.shipped and function.__module__.startswith(_LIBRARIES):
         call = f"{function.__name__}(ctx{''.join(f', {key}={value!r}' for key, value in keywords.items())})"

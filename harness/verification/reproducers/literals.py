@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -11,46 +12,74 @@ from numpy.typing import NDArray
 from ...catalog import Expectation
 from ...catalog.references.classification import AnyTieBreak
 from ...catalog.references.examples import AnySelection
-from ...inputs.batch import Batch, Rows
-from ...inputs.tensors import to_tensors
+from ...inputs.batch import Batch, Rows, arguments, count_bytes
+from ...inputs.tensors import to_numpy, to_tensors
+from ...oracle.expectations import AnyOrder, AnyValue, Both
 from ..program import Update
 
 _SPARSE_FROM = 150
 _LONGEST_LITERAL = 20_000
+_MOST_BYTES = 8 << 20
+"""A larger batch is not even tried as a literal."""
 
 
 class BatchWriter:
-    """Writes batches as source. One that is large, or more than plain tensors, is kept for a file instead."""
+    """Writes batches as source. One that is too large to read is kept for a file instead."""
 
     def __init__(self, device: str) -> None:
         self.stored: list[Batch] = []
         self._moved = "" if device == "cpu" else ".to(device)"
 
-    def arguments(self, update: Update) -> str:
-        """Write what goes between the brackets of `update()`."""
-        listed, copies = update.rows.listed(), update.rows.copies
-        if not all(isinstance(part, np.ndarray) for part in listed):
-            return self._store(update.rows.expand(), update.dtype)
-        text = ", ".join(
-            _tensor(part, update.dtype if part.dtype.kind == "f" else part.dtype.name) + self._moved
-            for part in listed
-        )
-        if len(text) > _LONGEST_LITERAL:
-            text = self._store(listed, update.dtype)
-        return text if (copies == 1).all() else f"*runs({copies.tolist()}, {text})"
+    def arguments(self, update: Update, *, keywords: bool) -> str:
+        """Write what goes between the brackets of `update()`. Without `keywords`, all goes by position."""
+        drawn = update.dtype is not None and all(isinstance(one, np.ndarray) for one in update.rows.dataset)
+        batch = update.rows.listed() if drawn else update.rows.expand()
+        batch = to_tensors(batch if keywords else arguments(batch), update.dtype, "cpu")
+        text = self._source(batch) if count_bytes(batch) < _MOST_BYTES else ""
+        if not 0 < len(text) <= _LONGEST_LITERAL:
+            self.stored.append(batch)
+            text = f"{'**' if isinstance(batch, dict) else '*'}stored_batch({len(self.stored) - 1}, device)"
+        repeated = drawn and (update.rows.copies > 1).any()
+        return f"*runs({update.rows.copies.tolist()}, {text})" if repeated else text
 
     def file(self) -> bytes:
         torch.save(self.stored, content := io.BytesIO())
         return content.getvalue()
 
-    def _store(self, batch: Batch, dtype: str) -> str:
-        self.stored.append(to_tensors(batch, dtype, "cpu"))
-        return f"*stored_batch({len(self.stored) - 1}, device)"
+    def _source(self, batch: Batch) -> str:
+        if isinstance(batch, tuple):
+            return ", ".join(map(self._literal, batch))
+        if all(name.isidentifier() and not iskeyword(name) for name in batch):
+            return ", ".join(f"{name}={self._literal(value)}" for name, value in batch.items())
+        return f"**{self._literal(batch)}"
+
+    def _literal(self, value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key!r}: {self._literal(part)}" for key, part in value.items()) + "}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(self._literal, value))}]"
+        if isinstance(value, tuple):
+            return f"({''.join(f'{self._literal(part)}, ' for part in value).rstrip()})"
+        if isinstance(value, torch.Tensor):
+            return _tensor(to_numpy(value), str(value.dtype).removeprefix("torch.")) + self._moved
+        if isinstance(value, np.ndarray | np.generic):
+            flat = self._literal(np.ravel(value).tolist())
+            return f"np.array({flat}, {str(value.dtype)!r}).reshape({value.shape})[()]"
+        return (
+            f"float({str(value)!r})" if isinstance(value, float) and not np.isfinite(value) else repr(value)
+        )
 
 
-def check(result: str, expectation: Expectation, rows: Rows) -> str:
+def check(result: str, expectation: Expectation, rows: Rows | None) -> str:
     """Write an expression that says what is wrong with the value of the expression `result`, if anything."""
-    if isinstance(expectation, AnySelection):
+    if isinstance(expectation, Both):
+        return check(result, expectation.reference, rows)
+    if isinstance(expectation, AnyValue):
+        return f"unchecked({result})"
+    if isinstance(expectation, AnyOrder) and expectation.others:
+        in_each_order = (check("x", one, rows) for one in expectation.alternatives())
+        return f"(lambda x: {' and '.join(in_each_order)})({result})"
+    if isinstance(expectation, AnySelection) and rows is not None:
         return f"not_examples({result}, {_eligible(expectation.value['loss'], rows)})"
     if isinstance(expectation, AnyTieBreak) and expectation.least < expectation.most:
         bounds = f"{expectation.least}, {expectation.most}, {expectation.rows}"
@@ -84,11 +113,11 @@ def _tensor(array: NDArray[Any], dtype: str) -> str:
     if not array.size:
         return f"torch.empty({array.shape}, dtype=torch.{dtype})"
     values, counts = np.unique(array, return_counts=True)
-    if array.size >= _SPARSE_FROM and counts.max() > 0.6 * array.size:
+    if array.size >= _SPARSE_FROM and counts.max() > 0.6 * array.size and array.dtype.kind != "c":
         fill, flat = values[counts.argmax()], array.ravel()
         others = ", ".join(f"{index}: {_listed(flat[index])}" for index in np.flatnonzero(flat != fill))
         return f"filled({array.shape}, {_listed(fill)}, {{{others}}}, torch.{dtype})"
-    typed = "" if dtype in ("float32", "int64") else f", dtype=torch.{dtype}"
+    typed = "" if dtype in ("float32", "int64", "bool") else f", dtype=torch.{dtype}"
     return f"torch.tensor({_listed(array)}{typed})"
 
 

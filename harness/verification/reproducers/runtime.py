@@ -75,7 +75,7 @@ def runs(copies: list[int], *inputs: torch.Tensor) -> list[torch.Tensor]:
 
 def stored_batch(index: int, device: torch.device) -> Any:
     """Load a batch from the file beside this script."""
-    return torch.load(__file__.removesuffix(".py") + ".pt", map_location=device, weights_only=True)[index]
+    return torch.load(__file__.removesuffix(".py") + ".pt", map_location=device, weights_only=False)[index]
 
 
 def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype: torch.dtype) -> torch.Tensor:
@@ -86,6 +86,8 @@ def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype:
 
 
 def mismatch(got: Any, expected: Any, rtol: float = 0.0, atol: Any = 0.0) -> str:
+    if got is None or isinstance(got, Mapping):
+        return f"got {got}, expected {expected}"
     x, y, atol = (
         torch.as_tensor(v, dtype=torch.float64, device="cpu").detach() for v in (got, expected, atol)
     )
@@ -94,6 +96,11 @@ def mismatch(got: Any, expected: Any, rtol: float = 0.0, atol: Any = 0.0) -> str
         if (near | (x == y) | (x.isnan() & y.isnan())).all():
             return ""
     return f"got {x.tolist() if x.numel() < 100 else x}, expected {y.tolist() if y.numel() < 100 else y}"
+
+
+def unchecked(got: Any) -> str:
+    """Accept the value of a metric that is random."""
+    return ""
 
 
 def keyed(got: Any, checks: dict[Any, Callable[[Any], str]]) -> str:

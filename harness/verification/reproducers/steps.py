@@ -28,7 +28,7 @@ def statements(outcome: Outcome, batches: BatchWriter) -> Iterator[str]:
                 if kind == "graph":
                     yield "yield checker.fault()"
                 result = f"checker.keep({metric}.compute())" if kind == "alias" else f"{metric}.compute()"
-                yield from _compute(result, step, scopes[position])
+                yield from _compute(result, step, scopes[position], program.own)
     if kind in ("input", "alias"):
         yield "yield checker.fault()"
     if kind == "unfinished":
@@ -50,25 +50,32 @@ def _update(
     metric: str, step: Update, program: Program, batches: BatchWriter, *, checked: bool
 ) -> Iterator[str]:
     heads = [f"if rank == {step.rank}:"] if program.world_size > 1 else []
-    update = f"checker.around({metric}.update)" if checked and step.mode != "reused" else f"{metric}.update"
+    dataset, checked = step.rows.dataset, checked and step.mode != "reused"
+    direct = step.mode == "plain" and not checked and step.times == 1
+    update = f"{metric}.update"
+    update = (
+        f"by_keyword({update}, {list(dataset)!r})" if isinstance(dataset, dict) and not direct else update
+    )
+    update = f"checker.around({update})" if checked else update
     call = f"{update}(" if step.mode == "plain" else f"{step.mode}({update}, "
-    indent = "    " * len(heads)
+    indent, given = "    " * len(heads), batches.arguments(step, keywords=direct)
     yield from heads
     if step.times == 1:
-        yield f"{indent}{call}{batches.arguments(step)})"
+        yield f"{indent}{call}{given})"
     else:
-        yield f"{indent}batch = [{batches.arguments(step)}]"
+        yield f"{indent}batch = [{given}]"
         yield f"{indent}for _ in range({step.times}):"
         yield f"{indent}    {call}*batch)"
 
 
-def _compute(result: str, step: Compute, scope: ComputeScope) -> Iterator[str]:
+def _compute(result: str, step: Compute, scope: ComputeScope, own: bool) -> Iterator[str]:
     for index, group in enumerate(scope.groups):
-        expectation, rows = step.expected[group[0]], scope.rows(group)
+        expectation, rows = step.expected[group[0]], None if own else scope.rows(group)
         assert expectation is not None
-        assert rows is not None
+        nested = own or (isinstance(expectation.value, dict) and 0 in expectation.value)
+        value = f"numbers_of({result})" if nested else result
         if scope.build.groups:
             yield f"{'elif' if index else 'if'} rank in {list(group)}:"
-        yield f"{'    ' * bool(scope.build.groups)}yield {check(result, expectation, rows)}"
+        yield f"{'    ' * bool(scope.build.groups)}yield {check(value, expectation, rows)}"
     if None in step.expected:
         yield from ("else:", "    yield None")

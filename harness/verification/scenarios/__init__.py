@@ -14,9 +14,11 @@ from zlib import crc32
 import numpy as np
 
 from ...catalog import Definition
+from ...inputs.own import OwnBatches
 from ..program import Program
 from . import lifecycle, shards, sizes, tensors, values
-from .builder import Builders, ScenarioContext
+from .builder import Builders, NotTried, ScenarioContext
+from .own import OwnContext
 
 # From the mildest on: of several scenarios that fail for one cause, the first gives the cause its name.
 # Those most likely to take their ranks down come last, where nothing needs the ranks any more.
@@ -33,6 +35,7 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
         shards.no_group,
         values.ties,
         values.absent_class,
+        shards.rebatched,
         shards.uneven_rows,
         shards.uneven_batches,
         shards.single_row,
@@ -65,6 +68,8 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
     )
 }
 
+__all__ = ["NAMES", "QUICK", "NotTried", "own_programs", "programs"]
+
 NAMES = tuple(_SCENARIOS)
 QUICK = (
     "even",
@@ -73,6 +78,7 @@ QUICK = (
     "reset",
     "no-group",
     "ties",
+    "rebatched",
     "uneven-rows",
     "uneven-batches",
     "offset",
@@ -95,3 +101,22 @@ def programs(
     rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
     context = ScenarioContext(definition, params, world_size, smallest, rng)
     return [builder.program() for builder in _SCENARIOS[name](context)]
+
+
+def own_programs(
+    name: str,
+    definition: Definition,
+    params: Mapping[str, Any],
+    own: OwnBatches,
+    world_size: int,
+    *,
+    seed: int,
+) -> list[Program]:
+    """Return the scenario's programs on the user's batches. Raise `NotTried` if those cannot make it."""
+    scenario = _SCENARIOS[name]
+    if scenario.__module__ in (values.__name__, sizes.__name__) or scenario is shards.sorted_rows:
+        raise NotTried("it cannot be cut from your batches, and needs a metric that names its `inputs`")
+    rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
+    start = 0 if name == "even" else int(rng.integers(len(own.batches)))
+    context = OwnContext(definition, own.params(definition.kind, params), world_size, False, rng, own, start)
+    return [builder.program() for builder in scenario(context)]

@@ -15,6 +15,11 @@ from ...inputs.batch import Rows
 from ...inputs.kind import Change, Columns, Params
 from ..program import Build, Compute, Groups, InputMode, Program, Reset, Step, Update
 
+
+class NotTried(Exception):
+    """A scenario cannot be made from the user's own batches. The message says why."""
+
+
 _MOST_LISTED = 36
 """A larger batch is made by repeating this many drawn rows."""
 _TILTS = (0.0, 1.0, 0.4, 0.8, 0.2)
@@ -39,9 +44,17 @@ class ScenarioContext:
         known = self.kind.perturbations(self.definition.catalogued)
         return [] if perturbation in self.definition.excluded else known.get(perturbation, [])
 
+    @property
+    def rounds(self) -> int:
+        """How many batches each rank gets in a plain epoch."""
+        return 3
+
     def change(self, perturbation: str) -> Change | None:
         """Return a change that makes a scenario stricter, where the scenario is of use without it too."""
         return next(iter(self.changes(perturbation)), None)
+
+    def need_rows(self) -> None:
+        """Raise `NotTried` unless batches can be cut to any number of rows, as drawn ones always can."""
 
     @property
     def ranks(self) -> range:
@@ -140,6 +153,10 @@ class ProgramBuilder:
 
         rows = Rows.of(to_numpy(to_tensors(tuple(map(np.array, columns)), self._dtype, "cpu")), copies)
         return self._add(Update(rank, rows, times, self._dtype, self._mode, self._instance, self.params))
+
+    def rebatched(self) -> Iterator[Self]:
+        """Yield a program in which rows come in uneven pieces. Drawn rows need none: `uneven-rows` is one."""
+        return iter(())
 
     def compute(self) -> Self:
         return self._add(Compute(self._instance))

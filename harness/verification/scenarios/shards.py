@@ -5,7 +5,16 @@ from .builder import Builders, ScenarioContext
 
 def even(context: ScenarioContext) -> Builders:
     """Equal batches on every rank, from distributions that differ."""
-    yield context.builder().update().epoch()
+    builder = context.builder()
+    for _ in range(context.rounds):
+        builder.update()
+    yield builder.compute()
+
+
+def rebatched(context: ScenarioContext) -> Builders:
+    """The user's own rows in uneven pieces, which must give the value of the same rows in one batch."""
+    context.need_rows()
+    return context.builder().rebatched()
 
 
 def no_group(context: ScenarioContext) -> Builders:
@@ -25,6 +34,7 @@ def subgroup(context: ScenarioContext) -> Builders:
 
 def uneven_rows(context: ScenarioContext) -> Builders:
     """As many batches on every rank, of different sizes."""
+    context.need_rows()
     sizes = [9 + 7 * (rank % 4) for rank in context.ranks]
     for order in (sizes[::-1], sizes):
         yield context.builder().update(order).update([size + 5 for size in order]).compute()
@@ -47,6 +57,7 @@ def empty_rank(context: ScenarioContext) -> Builders:
 
 def empty_batch(context: ScenarioContext) -> Builders:
     """Batches of no rows: first, last, and as all that a rank gets."""
+    context.need_rows()
     yield context.builder().update(0).update().update(0).compute()
     if context.world_size > 1:
         builder = context.builder()
@@ -55,6 +66,7 @@ def empty_batch(context: ScenarioContext) -> Builders:
 
 def single_row(context: ScenarioContext) -> Builders:
     """Batches of one row, from a single one a rank upwards, and as the end of an epoch."""
+    context.need_rows()
     builder = context.builder().update(1).compute()
     for _ in range(5):
         builder.update(1)

@@ -1,0 +1,80 @@
+"""Turns the arguments of `mb.verify_metric` into a registry of their own, as a plug-in would have made."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from .. import catalog
+from ..errors import UsageError
+from ..inputs.own import OwnBatches
+from ..launch.pickling import dumps
+from .contract import Context
+from .registry import DEVICES, BatchSource, Implementation, Registry, check_tolerance
+
+IMPL = "yours"
+
+
+def registry_of(
+    metric: Any, batches: Any, reference: Any, split: bool, tolerance: float | None, caller: str, folder: Path
+) -> Registry:
+    """`caller` is the calling module. The batches are saved in `folder`, so that no rank is sent them all."""
+    check_tolerance(tolerance)
+    if reference is not None and not callable(reference):
+        raise UsageError(f"reference must be a function of the batches' arguments, not {reference!r:.60}")
+    is_instance = not isinstance(metric, type) and (hasattr(metric, "update") or isinstance(metric, Mapping))
+    if not is_instance and not callable(metric):
+        raise UsageError(
+            f"the metric is a {type(metric).__name__}. Give an object with update(), compute() and reset(), "
+            "or a class or function that makes one."
+        )
+    maker = type(metric) if is_instance else getattr(metric, "func", metric)
+    name = getattr(maker, "__name__", "").strip("<>").replace("lambda", "metric") or "metric"
+    name = f"{name} (yours)" if name in catalog.DEFINITIONS else name
+
+    file = folder / "batches.pickle"
+    file.write_bytes(dumps([rows.dataset for rows in OwnBatches.collect(batches, split=split).batches]))
+    module = getattr(maker, "__module__", None) or caller
+    module = caller if module.startswith("metricbench.") else module  # As for an object from mb.create.
+    entry = Implementation(name, IMPL, _factory(metric, is_instance), DEVICES, False, (), module, tolerance)
+    return Registry(
+        {name: catalog.define(name, None, reference, {})} if reference else {},
+        {(name, IMPL): entry},
+        batches={name: BatchSource(lambda: pickle.loads(file.read_bytes()), split, caller)},
+    )
+
+
+def _factory(metric: Any, is_instance: bool) -> Callable[[Context], Any]:
+    """Return a nested function, which a reproducer holds by value and so without this module's name."""
+    takes_context = not is_instance and _takes_context(metric)
+
+    def build(ctx: Context) -> Any:
+        made = deepcopy(metric) if is_instance else metric(ctx) if takes_context else metric()
+        members = made.values() if isinstance(made, dict) else [made]
+        for member in members:
+            if ctx.device.type != "cpu" and not takes_context and hasattr(member, "to"):
+                member.to(ctx.device)
+            if is_instance and hasattr(member, "reset"):
+                member.reset()
+        return made
+
+    return build
+
+
+def _takes_context(factory: Callable[..., Any]) -> bool:
+    try:
+        parameters = inspect.signature(factory).parameters.values()
+    except (TypeError, ValueError):
+        return False
+    required = [one.name for one in parameters if one.default is one.empty and one.kind < one.VAR_POSITIONAL]
+    # A class's one argument is more often its number of classes than a context.
+    if len(required) > 1 or (
+        required and isinstance(factory, type) and required[0] not in ("ctx", "context")
+    ):
+        raise UsageError(
+            f"the metric cannot be built: it needs {', '.join(required)}. Give an instance, or a function "
+            "that takes nothing or a ctx."
+        )
+    return bool(required)

@@ -1,0 +1,126 @@
+"""Makes the programs of a scenario from the user's own batches, in place of drawn rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any, Self
+
+import numpy as np
+
+from ...inputs import OWN, InputKind
+from ...inputs.batch import Rows, concatenate, leaves, map_leaves
+from ...inputs.kind import Change
+from ...inputs.own import OwnBatches
+from ..program import Groups, InputMode, Program, Update
+from .builder import NotTried, ProgramBuilder, ScenarioContext
+
+_MOST_TIMES = 2
+"""A user's metric has an unknown cost, so a batch is not repeated more often, nor made larger by more."""
+
+
+@dataclass(frozen=True)
+class OwnContext(ScenarioContext):
+    own: OwnBatches
+    start: int
+    """The index of the batch that programs begin with."""
+
+    @property
+    def kind(self) -> InputKind:
+        return OWN
+
+    @property
+    def rounds(self) -> int:
+        """Enough to use every batch."""
+        return max(super().rounds, ceil(len(self.own.batches) / self.world_size))
+
+    def need_rows(self) -> None:
+        if not self.own.can_cut:
+            raise NotTried(
+                "it cuts batches, which needs split=True and arguments that share a first dimension"
+            )
+
+    def builder(
+        self,
+        change: Change | None = None,
+        *,
+        dtype: str = "float32",
+        mode: InputMode = "plain",
+        classes: int | None = None,
+        groups: Groups = (),
+    ) -> ProgramBuilder:
+        import torch
+
+        found = leaves([rows.dataset for rows in self.own.batches])
+        types = {one.dtype for one in found if isinstance(one, torch.Tensor)}
+        floats = {one for one in types if one.is_floating_point}
+        if mode != "plain" and not (floats if mode in ("with_grad", "under_autocast") else types):
+            raise NotTried(f"the batches hold no {'floating-point ' * bool(types)}tensors")
+        if dtype != "float32" and not floats - {getattr(torch, dtype)}:
+            raise NotTried(f"the batches hold no tensors to convert to {dtype}")
+        return OwnBuilder(self, None, dtype, mode).build(groups=groups)
+
+
+class OwnBuilder(ProgramBuilder):
+    """Deals the batches in turn. A size is read as a share of the ordinary one, which is a whole batch."""
+
+    context: OwnContext
+    _dealt = 0
+    _rebatched = False
+
+    def program(self) -> Program:
+        return replace(super().program(), own=True, rebatched=self._rebatched)
+
+    def update(self, sizes: int | Sequence[int | None] | None = None, *, times: int = 1) -> Self:
+        if not isinstance(sizes, Sequence):
+            sizes = [self.size if sizes is None else sizes] * self.context.world_size
+        can_cut = self.context.own.can_cut
+        dealt = {rank: self._next() for rank, size in enumerate(sizes) if size or (size == 0 and can_cut)}
+        # Ranks get equal rows unless the scenario says otherwise, so a short batch is filled from its start.
+        ordinary = max(map(len, dealt.values()), default=0)
+        for rank, rows in dealt.items():
+            if can_cut and (size := sizes[rank]) is not None:
+                count = size if size < 2 else ceil(ordinary * min(size / self.size, _MOST_TIMES))
+                rows = rows.select(np.arange(count) % len(rows))
+            self._give(rank, rows, min(times, _MOST_TIMES))
+        return self
+
+    def rebatched(self) -> Iterator[Self]:
+        self._rebatched = True
+        batches = [self._next() for _ in range(2 * self.context.world_size + 1)]
+        with suppress(ValueError):  # If they can be joined, even batches of one row can be cut unevenly.
+            batches = [Rows.of(concatenate([rows.expand() for rows in batches]))]
+        pieces = [
+            rows.select(places)
+            for rows in batches
+            for places in np.split(np.arange(len(rows)), [max(1, len(rows) // 8), max(1, len(rows) * 3 // 8)])
+            if len(places)
+        ]
+        if len(pieces) == len(batches):
+            raise NotTried("no batch has two rows, and the batches cannot be joined")
+        # Each rank gets consecutive pieces, so that those of one batch are joined again in rank order.
+        for index, rows in enumerate(pieces):
+            self._give(index * self.context.world_size // len(pieces), rows, 1)
+        yield self.compute()
+
+    def _next(self) -> Rows:
+        """Return the next batch. One that has been dealt before is resampled, so that ranks still differ."""
+        batches = [rows for rows in self.context.own.batches if len(rows)]
+        rows = batches[(self.context.start + self._dealt) % len(batches)]
+        self._dealt += 1
+        if self._dealt <= len(batches):
+            return rows
+        return rows.select(np.sort(self.context.rng.integers(len(rows), size=len(rows))))
+
+    def _give(self, rank: int, rows: Rows, times: int) -> None:
+        if self._dtype != "float32":
+            rows = replace(rows, dataset=map_leaves(self._convert, rows.dataset))
+        self._add(Update(rank, rows, times, None, self._mode, self._instance))
+
+    def _convert(self, leaf: Any) -> Any:
+        import torch
+
+        floating = isinstance(leaf, torch.Tensor) and leaf.is_floating_point()
+        return leaf.to(getattr(torch, self._dtype)) if floating else leaf

@@ -1,0 +1,181 @@
+"""Sound and faulty metrics are judged rightly on their own batches, whatever form those have."""
+
+import pytest
+
+from metricbench.analysis import findings
+
+FORMS = ["strings", "keywords", "boxes", "maps", "tokens"]
+ALWAYS = {
+    "even",
+    "subgroup",
+    "compute-twice",
+    "update-after-compute",
+    "reset",
+    "two-instances",
+    "back-to-back",
+}
+ALWAYS |= {"uneven-batches", "empty-rank", "one-rank-updates", "random"}
+CUTTING = {"rebatched", "uneven-rows", "single-row", "empty-batch"}
+ON_TENSORS = {
+    "float16",
+    "bfloat16",
+    "float64",
+    "reused-buffer",
+    "strided",
+    "requires-grad",
+    "inference-mode",
+    "autocast",
+}
+
+
+def having(records, *statuses):
+    return {verdict.scenario for verdict in records.verdicts if verdict.status in statuses}
+
+
+def failed(records):
+    return {verdict.scenario: verdict.reason for verdict in records.verdicts if verdict.failed}
+
+
+@pytest.mark.parametrize("form", [*FORMS, "tokens-with-reference", "one-batch", "arrays"])
+def test_a_sound_metric_passes_every_scenario_that_its_batches_can_make(verify, form):
+    records = verify(form, "sound", world_sizes=[3 if form == "strings" else 2])
+    assert failed(records) == {}
+    assert having(records, "pass") == ALWAYS | CUTTING | (
+        set() if form in ("strings", "arrays") else ON_TENSORS
+    )
+    assert {"ties", "long-stream"} <= having(records, "skipped")
+    assert all(one.reason.startswith("not tried: ") for one in records.verdicts if one.status == "skipped")
+    assert {one.oracle for one in records.verdicts} == {"reference" if "reference" in form else "one-process"}
+
+
+def test_a_metric_collection_is_judged_rightly(verify):
+    records = verify("collection-of-own", "sound")
+    assert (failed(records), having(records, "pass") >= ALWAYS | ON_TENSORS) == ({}, True)
+    assert (
+        "MulticlassConfusionMatrix: count"
+        in failed(verify("collection-of-own", "never-merges", ["even"]))["even"]
+    )
+
+
+@pytest.mark.parametrize("form", [*FORMS, "one-batch", "whole-batches", "arrays"])
+def test_ranks_that_are_not_merged_differ_from_one_process(verify, form):
+    [verdict] = verify(form, "never-merges", ["even"]).verdicts
+    assert (verdict.status, verdict.distributed) == ("wrong", True)
+    assert verdict.reason.startswith("differs across ranks")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_mean_of_ranks_fails_on_uneven_shards(verify, form):
+    assert failed(verify(form, "mean-of-ranks", ["compute-twice", "uneven-batches"], [1, 2])).keys() >= {
+        "uneven-batches"
+    }
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_only_rebatched_finds_a_mean_of_batch_means(verify, form):
+    records = verify(form, "mean-of-batches", ["even", "rebatched", "uneven-rows"], [1, 2])
+    assert [(one.scenario, one.distributed) for one in records.verdicts if one.failed] == [
+        ("rebatched", False)
+    ] * 2
+    assert "split=False" in failed(records)["rebatched"]
+
+
+def test_without_split_whole_batches_are_dealt_and_cutting_is_not_tried(verify):
+    records = verify("whole-batches", "mean-of-batches")
+    assert (failed(records), having(records, "pass")) == ({}, ALWAYS | ON_TENSORS)
+    assert all("split=True" in one.reason for one in records.verdicts if one.scenario in CUTTING)
+
+
+def test_with_a_reference_the_two_findings_are_told_apart(verify):
+    convention, unmerged = (
+        verify("tokens-with-reference", impl, ["even"], [1, 2]) for impl in ("in-bits", "never-merges")
+    )
+    assert [one.reason[:28] for one in convention.verdicts] == ["differs from the definition:"] * 2
+    assert [one.reason[:20] for one in unmerged.verdicts] == ["", "differs across ranks"]
+
+
+def test_a_result_that_lists_rows_may_have_them_in_any_order_but_not_other_rows(verify):
+    records = verify(
+        "rows", "ListsRows", ["even", "uneven-rows", "uneven-batches", "rebatched", "reset"], [2, 3]
+    )
+    assert (failed(records), len(records.verdicts)) == ({}, 10)
+    assert "differs across ranks" in failed(verify("rows", "MixesColumns", ["even"]))["even"]
+
+
+def test_a_dependence_on_order_is_not_taken_for_rounding(verify):
+    assert "depends on the order" in failed(verify("rows", "KeepsLast", ["even"]))["even"]
+
+
+def test_a_random_metric_is_said_to_be_so_and_can_still_hang(verify):
+    [verdict] = verify("rows", "Noisy", ["even"]).verdicts
+    assert (verdict.status, verdict.random, verdict.error) == ("pass", True, None)
+    assert "random" in verdict.reason
+    assert [one.status for one in verify("rows", "NoisyAndLeavesEarly", ["even", "empty-rank"]).verdicts] == [
+        "pass",
+        "hang",
+    ]
+
+
+def test_state_that_instances_share_is_not_taken_for_chance(verify):
+    [verdict] = verify("rows", "StateOnClass", ["two-instances"], [1]).verdicts
+    assert (verdict.status, verdict.random) == ("wrong", False)
+
+
+def test_what_one_process_refuses_too_is_no_fault(verify):
+    records = verify(
+        "rows", "RefusesHardInputs", ["even", "single-row", "empty-batch", "float16", "bfloat16"]
+    )
+    assert (having(records, "pass"), failed(records)) == ({"even", "bfloat16"}, {})
+    assert all(
+        "one process too: ValueError: too hard" in one.reason
+        for one in records.verdicts
+        if one.status == "skipped"
+    )
+
+
+def test_an_inherited_fault_is_marked_comes_last_and_has_its_remedy(verify):
+    records = verify("rows", "Cached", ["even", "empty-rank", "one-rank-updates"])
+    empty, cached = findings.group(records.verdicts)
+    assert (empty.first.inherited, cached.first.inherited) == ("torchmetrics.Metric",) * 2
+    assert "dist_sync_fn" in empty.first.remedy
+    assert any("remedy: pass compute_with_cache=False" in line for line in findings.details(cached.first))
+
+    verdicts = [*records.verdicts, *verify("rows", "CachedMeanOfRanks", ["uneven-batches"]).verdicts]
+    assert [one.first.inherited is None for one in findings.group(verdicts)] == [True, False, False]
+
+
+def test_a_hang_that_the_remedy_does_not_mend_is_the_metrics_own(verify):
+    [verdict] = verify("rows", "HangsByItself", ["one-rank-updates"]).verdicts
+    assert (verdict.status, verdict.inherited, verdict.remedy) == ("hang", None, None)
+
+
+@pytest.mark.parametrize(
+    ("form", "impl", "scenario", "shown"),
+    [
+        ("strings", "never-merges", "even", "metric.update(['"),
+        ("keywords", "never-merges", "even", "metric.update(values=torch.tensor(["),
+        ("keywords", "never-merges", "strided", "strided(by_keyword(metric.update, ['values'"),
+        ("boxes", "mean-of-ranks", "uneven-batches", "'id': 'image "),
+        ("maps", "never-merges", "float16", "dtype=torch.uint8"),
+        ("arrays", "never-merges", "even", "np.array(["),
+        ("tokens", "mean-of-batches", "rebatched", "split=False"),
+        ("tokens-with-reference", "in-bits", "even", "differs from the definition"),
+    ],
+)
+def test_a_reproducer_shows_the_real_rows_and_passes_once_mended(
+    verify, run_script, form, impl, scenario, shown
+):
+    records = verify(form, impl, [scenario], shrink=60 if form in ("strings", "keywords") else 0)
+    text = records.files[records.verdicts[0].reproducer].decode()
+    assert shown in text
+    assert text.count("metric.update") == 2 or form not in ("strings", "keywords")
+    code, output = run_script(text)
+    assert (code[:6], "got" in output) == ("FAILED", True), output
+    code, output = run_script(text.replace(f"'{impl}')", "'sound')"))
+    assert code is None, output
+
+
+def test_a_reproducer_reads_a_nested_result(verify, run_script):
+    records = verify("rows", "MixesColumns", ["even"])
+    code, output = run_script(records.files[records.verdicts[0].reproducer].decode())
+    assert (code[:6], "rank 0: 0: got" in output) == ("FAILED", True), output
