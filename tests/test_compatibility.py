@@ -26,13 +26,16 @@ SIGNATURES = {
     "Context": "(*, device, rank=0, world_size=1, group=None, params=<factory>, sync=None)",
     "State": "(initial, *, dtype=None, reduce='sum')",
     "StatefulMetric": "(ctx, states, *, device=None)",
+    "batches": "(metric, *, split=True)",
     "create": "(metric, impl, *, device=None, group=None, sync=None, **params)",
-    "implementation": "(metric, *, name, devices=('cpu', 'cuda'), subgroups=False, syncs=())",
+    "implementation": "(metric, *, name, devices=('cpu', 'cuda'), subgroups=False, syncs=(), tolerance=None)",
     "load": "(path)",
-    "metric": "(name, *, inputs, params=None, fixed_size=False, counts=False)",
+    "metric": "(name, *, inputs=None, params=None, fixed_size=False, counts=False)",
     "run": f"(config=None, *, {_SELECTION}, {_PLACE})",
     "verify": f"(config=None, *, {_SELECTION}, scenarios=None, {_PLACE})",
-    "workload": "(name, *, inputs)",
+    "verify_metric": """(metric, batches, *, reference=None, split=True, tolerance=None, allow_failures=None,
+        world_sizes=None, scenarios=None, device=None, out=None, quiet=False)""",
+    "workload": "(name, *, inputs=None)",
 }
 
 _SHARED = "config --plugin --metric --impl --world-size --workload --predictions --device --out"
@@ -72,7 +75,7 @@ SCENARIO_NAMES = """
     compute-twice update-after-compute one-rank-updates reset two-instances back-to-back random ties
     absent-class perfect zeros negative offset tiny-scale large-scale nan float16 bfloat16 float64
     reused-buffer strided requires-grad inference-mode autocast two-classes many-classes odd-sizes large-batch
-    many-batches long-stream
+    many-batches long-stream rebatched
 """
 
 _CASE = f"metric impl sync contender case {_AXES}"
@@ -102,7 +105,7 @@ def test_the_public_names_are_these_and_no_others():
 def test_arguments_and_their_defaults(name):
     arguments = inspect.signature(getattr(mb, name)).parameters.values()
     bare = inspect.Signature([argument.replace(annotation=argument.empty) for argument in arguments])
-    assert str(bare) == SIGNATURES[name]
+    assert str(bare).split() == SIGNATURES[name].split()
 
 
 def test_commands_and_their_flags():

@@ -57,7 +57,9 @@ class CustomDefinition(Definition):
             # This is how scikit-learn and SciPy refuse rows on which their metric has no value.
             return Expectation(np.nan, undefined=f"its reference raised {self._describe(error)}")
         except Exception as error:
-            raise UsageError(f"the reference of {self.name} raised {self._describe(error)}") from error
+            listed = any(isinstance(one, list) for one in arguments(rows))
+            hint = ". An argument whose shape changes between batches comes as a list of its rows" * listed
+            raise UsageError(f"the reference of {self.name} raised {self._describe(error)}{hint}") from error
         value = numbers_of(result, strict=True)
         if value is None or not leaves(value):
             raise UsageError(

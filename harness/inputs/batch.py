@@ -84,6 +84,17 @@ def concatenate(batches: Sequence[Batch]) -> Any:
     return map_leaves(join, *batches, into_lists=False)
 
 
+def fewest_batches(batches: list[Batch]) -> list[Batch]:
+    """Join each batch to the one before it, where their shapes allow."""
+    joined = batches[:1]
+    for batch in batches[1:]:
+        try:
+            joined[-1] = concatenate([joined[-1], batch])
+        except ValueError:
+            joined.append(batch)
+    return joined
+
+
 def join_rows(batches: Sequence[Batch]) -> Any:
     """Join NumPy batches for a reference. An argument whose shape changes becomes a list of its rows."""
     counts = [1 if (count := count_rows(batch)) is None else count for batch in batches]

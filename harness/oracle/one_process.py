@@ -10,7 +10,7 @@ import numpy as np
 
 from ..catalog import Expectation
 from ..catalog.expectation import HALF_EPSILON, RELATIVE, all_nan
-from ..inputs.batch import Rows, call, concatenate, leaves
+from ..inputs.batch import Rows, call, fewest_batches, leaves
 from ..inputs.kind import Params
 from ..inputs.results import numbers_of
 from ..inputs.tensors import to_tensors
@@ -129,7 +129,8 @@ def _evaluate_each(
     for stream, seed in zip(streams, seeds, strict=True):
         building.seed_everything(seed)
         batches = [rows.expand() for rows in stream]
-        found.append(_evaluate(rank, partial(build, rank, params), _joined(batches) if joined else batches))
+        batches = fewest_batches(batches) if joined else batches
+        found.append(_evaluate(rank, partial(build, rank, params), batches))
     return found
 
 
@@ -179,17 +180,6 @@ def _build(metric: str, contender: Contender, rank: Rank, params: Params) -> Met
         registry.find_definition(metric).resolve(params),
     )
     return building.build(entry, building.context(rank.device, params, sync=sync))
-
-
-def _joined(batches: list[Any]) -> list[Any]:
-    """Join each batch to the one before it, where their shapes allow."""
-    joined = batches[:1]
-    for batch in batches[1:]:
-        try:
-            joined[-1] = concatenate([joined[-1], batch])
-        except ValueError:
-            joined.append(batch)
-    return joined
 
 
 def _all_agree(values: list[Any]) -> bool:

@@ -62,7 +62,7 @@ class Update:
 class Compute:
     instance: int = 0
     expected: tuple[Expectation | None, ...] = ()
-    """The expectation for each rank, which `attach_expected` fills in."""
+    """The expectation for each rank, which `Expecter.attach` fills in."""
 
 
 @dataclass(frozen=True)

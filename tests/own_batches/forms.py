@@ -90,7 +90,7 @@ form("strings", sentences, word_errors)
 
 
 def weighted():
-    return [dict(values=torch.rand(6) + 2 * n, weights=torch.rand(6) + n, scale=2.0) for n in range(4)]
+    return [{"values": torch.rand(6) + 2 * n, "weights": torch.rand(6) + n, "scale": 2.0} for n in range(4)]
 
 
 form(

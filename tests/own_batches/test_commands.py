@@ -50,7 +50,12 @@ def talk(ctx):
 """
 RIVALS = """
 mb.implementation("letters", name="twin")(type("Twin", (Letters,), {}))
-mb.implementation("letters", name="bytes")(type("Bytes", (Letters,), {"length": lambda self, word: len(word.encode())}))
+
+
+@mb.implementation("letters", name="bytes")
+class Bytes(Letters):
+    def length(self, word):
+        return len(word.encode())
 
 
 @mb.implementation("letters", name="local")
@@ -67,7 +72,8 @@ import metricbench as mb
 
 @mb.metric("pixels", inputs="classification", counts=True)
 def pixels(preds, target):
-    return (preds.argmax(1) == target)[target != 255].mean()
+    hits = sum((scores.argmax(0) == labels).sum() for scores, labels in zip(preds, target))
+    return hits / sum((labels != 255).sum() for labels in target)
 
 
 class Pixels(mb.StatefulMetric):
@@ -125,7 +131,7 @@ def test_run_times_and_profiles_on_them_and_marks_those_that_disagree(data, work
         set(run.samples.query("role == 'metric'").impl) == set(run.profiles.impl) == {"mine", "twin", "bytes"}
     )
     assert set(run.profiles.collectives_per_compute) == {1}
-    assert set(run.profiles.host_syncs_per_update) == {2}
+    assert set(run.profiles.host_syncs_per_update) == {1}
     assert run.verdicts.query("scenario == 'even' and status != 'pass'").impl.tolist() == ["local"]
     assert "bytes ‡" in capsys.readouterr().out
 
@@ -151,11 +157,19 @@ def test_a_workload_with_changing_shapes_is_a_case_too():
     assert run.verdicts.set_index("scenario").status.to_dict() == {"seg": "pass", "even": "pass"}
 
 
+def test_a_reference_that_needs_one_shape_is_told_why_it_got_a_list():
+    plugin = write(SEGMENTATION.replace("zip(preds, target)", "zip(preds.copy(order='C'), target)"))
+    run = mb.verify(plugins=plugin, impls="sound", scenarios="even", world_sizes=1, quiet=True)
+    assert not run.ok
+    assert "shape changes between batches comes as a list of its rows" in run.verdicts.reason[0]
+
+
 def test_what_was_not_used_is_named_beside_the_pass(capsys):
     plugin = write(LETTERS + BATCHES + SEGMENTATION)
     run = mb.verify(plugins=plugin, metrics="mse", impls="cpu-tensor", scenarios="even", world_sizes=1)
     assert run.ok
-    expected = 'Passed. 1 of 1 check passed. Not used, and so not checked: the workload "seg" and the batches of "letters".'
+    unused = 'the workload "seg" and the batches of "letters"'
+    expected = f"Passed. 1 of 1 check passed. Not used, and so not checked: {unused}."
     assert expected in " ".join(capsys.readouterr().out.split())
 
 
@@ -221,7 +235,7 @@ import metricbench as mb
 from torchmetrics.classification import BinaryAUROC
 
 for name, tolerance in (("binned", 1e-2), ("undeclared", None)):
-    factory = type(name, (), {"__new__": lambda cls, ctx: BinaryAUROC(thresholds=20, compute_with_cache=False)})
+    factory = lambda ctx: BinaryAUROC(thresholds=20, compute_with_cache=False)
     mb.implementation("roc_auc", name=name, tolerance=tolerance)(factory)
 """
     config = write(BRIEF + "profile.enabled = false", "brief.toml")

@@ -74,7 +74,9 @@ def test_an_instance_is_copied_without_its_rows_and_every_output_says_what_it_wa
 
 
 def test_ignite_takes_keywords_and_its_base_class_is_blamed_for_uneven_rows():
-    assert verify(lambda ctx: MeanSquaredError(device=ctx.device), [dict(y_pred=p, y=t) for p, t in PAIRS]).ok
+    assert verify(
+        lambda ctx: MeanSquaredError(device=ctx.device), [{"y_pred": p, "y": t} for p, t in PAIRS]
+    ).ok
     batches = [(torch.rand(6), torch.arange(6) % 2) for _ in range(4)]
     [verdict] = verify(ROC_AUC, batches, scenarios="uneven-rows").records.verdicts
     assert (verdict.failed, verdict.inherited) == (True, "ignite.metrics.EpochMetric")
@@ -136,7 +138,7 @@ def broken():
         (Local, [*PAIRS, (torch.ones(2), torch.ones(3))], {}, "refuses batch 3 in one process: RuntimeError"),
         (Locked(), PAIRS, {}, "cannot be sent to the ranks: cannot pickle"),
         (broken, PAIRS, {}, "cannot be built: OSError: no weights"),
-        (dict, PAIRS, {}, "cannot be built: TypeError.*lacks reset, update, compute"),
+        (dict, PAIRS, {}, "cannot be built: TypeError.*lacks reset, compute"),
         (
             torchmetrics.classification.MulticlassCohenKappa,
             PAIRS,

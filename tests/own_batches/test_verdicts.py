@@ -1,8 +1,12 @@
 """Sound and faulty metrics are judged rightly on their own batches, whatever form those have."""
 
+import numpy as np
 import pytest
 
 from metricbench.analysis import findings
+from metricbench.catalog import DEFINITIONS
+from metricbench.inputs.own import OwnBatches
+from metricbench.verification.scenarios import own_programs
 
 FORMS = ["strings", "keywords", "boxes", "maps", "tokens"]
 ALWAYS = {
@@ -84,6 +88,21 @@ def test_without_split_whole_batches_are_dealt_and_cutting_is_not_tried(verify):
     records = verify("whole-batches", "mean-of-batches")
     assert (failed(records), having(records, "pass")) == ({}, ALWAYS | ON_TENSORS)
     assert all("split=True" in one.reason for one in records.verdicts if one.scenario in CUTTING)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 6])
+@pytest.mark.parametrize("world_size", [2, 3])
+@pytest.mark.parametrize("scenario", ["even", "reset", "update-after-compute", "two-instances"])
+def test_whole_batches_are_dealt_so_that_ranks_and_epochs_have_different_means(scenario, world_size, count):
+    own = OwnBatches.collect([np.full(2, 10.0**n) for n in range(count)], split=False)
+    program = own_programs(scenario, DEFINITIONS["mse"], {}, own, world_size, seed=0)[0]
+
+    def mean(updates):
+        return round(np.mean([update.rows.dataset[0] for update in updates]), 6)
+
+    first, *later = program.scopes()
+    assert mean(first.updates) not in [mean(scope.updates) for scope in later[:1]]
+    assert len({mean([one for one in first.updates if one.rank == rank]) for rank in range(world_size)}) > 1
 
 
 def test_with_a_reference_the_two_findings_are_told_apart(verify):

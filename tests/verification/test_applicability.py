@@ -12,6 +12,7 @@ from metricbench.verification.scenarios import NAMES, programs
 
 ON_VALUES = "ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan"
 OPTIONAL = {*ON_VALUES.split(), "two-classes", "many-classes", "many-batches", "long-stream"}
+ON_OWN_BATCHES = {"rebatched"}
 CLASSES = "two-classes many-classes"
 SCALES = "offset tiny-scale"
 
@@ -49,7 +50,7 @@ def applying(definition):
 
 
 def expected(optional):
-    return set(NAMES) - OPTIONAL | set(optional.split())
+    return set(NAMES) - OPTIONAL - ON_OWN_BATCHES | set(optional.split())
 
 
 @pytest.mark.parametrize("metric", CATALOGUED)

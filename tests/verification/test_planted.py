@@ -73,4 +73,5 @@ def test_a_planted_fault_is_flagged(verify, fault):
 
 
 def test_every_scenario_has_a_fault_that_it_catches():
-    assert {fault[2] for fault in FAULTS} == set(NAMES)
+    """`rebatched` needs a user's own batches, so its fault is in tests/own_batches."""
+    assert {fault[2] for fault in FAULTS} == set(NAMES) - {"rebatched"}

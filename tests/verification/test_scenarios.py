@@ -9,7 +9,7 @@ import pytest
 from metricbench.catalog import DEFINITIONS
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.oracle import Oracle
-from metricbench.verification.expected import attach_expected
+from metricbench.verification.expected import Expecter
 from metricbench.verification.scenarios import NAMES, QUICK, programs
 
 ONE_OF_EACH_KIND = ["f1", "roc_auc", "mse", "mean", "inception_score", "worst_examples"]
@@ -20,7 +20,7 @@ def drawn(scenario, metric, world_size=2, seed=0, **params):
 
 
 def answer(program, metric):
-    return attach_expected(program, Oracle(DEFINITIONS[metric]))[0].steps[-1].expected[0]
+    return Expecter(Oracle(DEFINITIONS[metric])).attach(program)[0].steps[-1].expected[0]
 
 
 def test_a_seed_fixes_the_programs():
@@ -34,7 +34,7 @@ def test_a_scenario_that_applies_has_an_agreed_answer(metric):
     oracle = Oracle(DEFINITIONS[metric])
     for scenario in set(NAMES) - {"large-batch"}:
         if found := drawn(scenario, metric):
-            assert any(attach_expected(program, oracle)[0] for program in found), scenario
+            assert any(Expecter(oracle).attach(program)[0] for program in found), scenario
 
 
 @pytest.mark.parametrize("metric", ONE_OF_EACH_KIND)

@@ -12,7 +12,7 @@ from metricbench.catalog import Expectation
 from metricbench.inputs.batch import Rows, concatenate
 from metricbench.launch import RankPool
 from metricbench.store import Contender, MetricSpec, Subject
-from metricbench.verification.expected import attach_expected
+from metricbench.verification.expected import Expecter
 from metricbench.verification.program import Build, Compute, InputMode, Program, Update
 from metricbench.verification.program_runner import ProgramRunner
 from metricbench.verification.reproducers import Reproducers
@@ -71,7 +71,7 @@ class LettersOracle:
 def program(mode="plain"):
     rows = Rows.of(DATASET, [1, 2, 1, 1, 3, 1])
     updates = [Update(rank, rows.select(slice(rank, None, 2)), mode=mode) for rank in (0, 1)]
-    return attach_expected(Program(2, (Build({}), *updates, Compute())), LettersOracle())[0]
+    return Expecter(LettersOracle()).attach(Program(2, (Build({}), *updates, Compute())))[0]
 
 
 def subject(impl):
@@ -110,13 +110,13 @@ def test_a_fault_is_shrunk_to_its_row_and_reproduced_from_a_file(ranks, tmp_path
     runner = ProgramRunner(*ranks, subject("counts-bytes"))
 
     def attempt(candidate):
-        candidate, _ = attach_expected(candidate, LettersOracle())
+        candidate, _ = Expecter(LettersOracle()).attach(candidate)
         return candidate and (outcome := runner.run(candidate)).failed and outcome
 
     small = shrink(runner.run(program()), attempt, math.inf)
     assert [update.rows.expand()[0] for update in small.program.updates] == [["naïve"]]
 
-    files = Reproducers(ranks[1], subject("counts-bytes")).write("fault.py", "even", small)
+    files = Reproducers(ranks[1], subject("counts-bytes")).write("fault.py", "even", small, small.reason)
     assert set(files) == {"fault.py", "fault.pt"}
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)

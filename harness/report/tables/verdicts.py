@@ -28,7 +28,7 @@ def status_counts(data: ReportData) -> TextTable:
     names = contenders(verdicts)
     rows = [[Cell(name), *(cell(counts[name, status], status) for status in statuses)] for name in names]
     note = "A check is one metric in one scenario or timed case, at one world size."
-    return TextTable("Checks against the reference", ["implementation", *statuses], rows, [note])
+    return TextTable("Checks", ["implementation", *statuses], rows, [note])
 
 
 def skipped(data: ReportData) -> TextTable:

@@ -87,13 +87,23 @@ def check(result: str, expectation: Expectation, rows: Rows | None) -> str:
     return _mismatch(result, expectation.value, expectation.scale, expectation.tolerance)
 
 
-def _mismatch(result: str, value: Any, scale: Any, tolerance: float) -> str:
+def check_against(result: str, other: str, expectation: Expectation) -> str:
+    """Like `check`, but the expected value is that of the expression `other`, within the same tolerance."""
+    return _mismatch(result, expectation.value, expectation.scale, expectation.tolerance, other)
+
+
+def _mismatch(result: str, value: Any, scale: Any, tolerance: float, other: str = "") -> str:
     if isinstance(value, Mapping):
         scales = scale if isinstance(scale, Mapping) else dict.fromkeys(value, scale)
-        checks = (f"{key!r}: lambda x: {_mismatch('x', value[key], scales[key], tolerance)}" for key in value)
-        return f"keyed({result}, {{{', '.join(checks)}}})"
+        checks = {
+            key: _mismatch("x", value[key], scales[key], tolerance, other and f"{other}[{key!r}]")
+            for key in value
+        }
+        return f"keyed({result}, {{{', '.join(f'{key!r}: lambda x: {one}' for key, one in checks.items())}}})"
     value = np.asarray(value)
-    expected = _listed(value) if 0 < value.size < _SPARSE_FROM else _tensor(value.astype(float), "float64")
+    expected = other or (
+        _listed(value) if 0 < value.size < _SPARSE_FROM else _tensor(value.astype(float), "float64")
+    )
     if value.dtype.kind != "f":
         return f"mismatch({result}, {expected})"
     atol = np.asarray(tolerance * np.where(np.isfinite(scale), scale, 0.0), dtype=np.float32)

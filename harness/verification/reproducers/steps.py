@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from ...inputs.batch import Rows, fewest_batches
 from ..outcome import Outcome
 from ..program import Build, Compute, ComputeScope, Program, Reset, Update
-from .literals import BatchWriter, check
+from .literals import BatchWriter, check, check_against
 
 _CHECKS = {"input": "InputCheck", "graph": "GraphCheck", "alias": "ResultCheck"}
 
@@ -24,6 +25,8 @@ def statements(outcome: Outcome, batches: BatchWriter) -> Iterator[str]:
                 yield from _update(metric, step, program, batches, checked=kind in ("input", "graph"))
             case Reset():
                 yield f"{metric}.reset()"
+            case Compute() if program.rebatched and program.world_size == 1 and kind == "one-process":
+                yield from _against_joined(step, scopes[position], program, batches)
             case Compute():
                 if kind == "graph":
                     yield "yield checker.fault()"
@@ -66,6 +69,18 @@ def _update(
         yield f"{indent}batch = [{given}]"
         yield f"{indent}for _ in range({step.times}):"
         yield f"{indent}    {call}*batch)"
+
+
+def _against_joined(
+    step: Compute, scope: ComputeScope, program: Program, batches: BatchWriter
+) -> Iterator[str]:
+    """Compare with a second instance that gets the rows in fewer batches, since a fix changes both values."""
+    yield from _build("joined", scope.build)
+    for batch in fewest_batches([update.rows.expand() for update in scope.updates]):
+        yield from _update("joined", Update(0, Rows.of(batch), dtype=None), program, batches, checked=False)
+    assert step.expected[0] is not None
+    yield "expected = numbers_of(joined.compute())"
+    yield f"yield {check_against('numbers_of(metric.compute())', 'expected', step.expected[0])}"
 
 
 def _compute(result: str, step: Compute, scope: ComputeScope, own: bool) -> Iterator[str]:

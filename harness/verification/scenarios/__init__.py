@@ -18,7 +18,9 @@ from ...inputs.own import OwnBatches
 from ..program import Program
 from . import lifecycle, shards, sizes, tensors, values
 from .builder import Builders, NotTried, ScenarioContext
-from .own import OwnContext
+from .own import OwnContext, count_mixtures
+
+_DEALS = 24
 
 # From the mildest on: of several scenarios that fail for one cause, the first gives the cause its name.
 # Those most likely to take their ranks down come last, where nothing needs the ranks any more.
@@ -119,4 +121,7 @@ def own_programs(
     rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
     start = 0 if name == "even" else int(rng.integers(len(own.batches)))
     context = OwnContext(definition, own.params(definition.kind, params), world_size, False, rng, own, start)
-    return [builder.program() for builder in scenario(context)]
+    # A batch that counts as one row cannot be resampled, so only the way of dealing makes ranks differ.
+    redeal = any(len(rows) == 1 for rows in own.batches) and scenario.__module__ != tensors.__name__
+    deals = ([builder.program() for builder in scenario(context)] for _ in range(_DEALS if redeal else 1))
+    return max(deals, key=count_mixtures)

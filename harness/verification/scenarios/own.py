@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -63,6 +64,20 @@ class OwnContext(ScenarioContext):
         return OwnBuilder(self, None, dtype, mode).build(groups=groups)
 
 
+def count_mixtures(programs: Sequence[Program]) -> int:
+    """Count the different mixtures of batches that single ranks, and all ranks, hold at each `compute()`.
+
+    Equal mixtures have equal means, which hides ranks that are not merged and state that is not reset.
+    """
+    mixtures = set()
+    for number, program in enumerate(programs):
+        for scope in program.scopes():
+            for rank in (None, *range(program.world_size)):
+                held = Counter(id(one.rows.dataset) for one in scope.updates if rank in (None, one.rank))
+                mixtures.add((number, frozenset((key, n / held.total()) for key, n in held.items())))
+    return len(mixtures)
+
+
 class OwnBuilder(ProgramBuilder):
     """Deals the batches in turn. A size is read as a share of the ordinary one, which is a whole batch."""
 
@@ -106,13 +121,13 @@ class OwnBuilder(ProgramBuilder):
         yield self.compute()
 
     def _next(self) -> Rows:
-        """Return the next batch. One that has been dealt before is resampled, so that ranks still differ."""
-        batches = [rows for rows in self.context.own.batches if len(rows)]
-        rows = batches[(self.context.start + self._dealt) % len(batches)]
+        """Return the next batch. Once all are dealt, draw one and resample it, so that ranks still differ."""
+        batches, rng = [rows for rows in self.context.own.batches if len(rows)], self.context.rng
         self._dealt += 1
         if self._dealt <= len(batches):
-            return rows
-        return rows.select(np.sort(self.context.rng.integers(len(rows), size=len(rows))))
+            return batches[(self.context.start + self._dealt - 1) % len(batches)]
+        rows = batches[rng.integers(len(batches))]
+        return rows.select(np.sort(rng.integers(len(rows), size=len(rows))))
 
     def _give(self, rank: int, rows: Rows, times: int) -> None:
         if self._dtype != "float32":
