@@ -75,7 +75,8 @@ SCENARIO_NAMES = """
     compute-twice update-after-compute one-rank-updates reset two-instances back-to-back random ties
     absent-class perfect zeros negative offset tiny-scale large-scale nan float16 bfloat16 float64
     reused-buffer strided requires-grad inference-mode autocast two-classes many-classes odd-sizes large-batch
-    many-batches long-stream rebatched
+    many-batches long-stream rebatched forward after-exception checkpoint copied cast integers infinite
+    confident sentinels ignored-labels equal-shards
 """
 
 _CASE = f"metric impl sync contender case {_AXES}"

@@ -24,7 +24,7 @@ _ranking = _of("ranking", counts=True, fixed_size=False)
 _regression = _of("regression")
 _examples = _of("examples", defaults={"k": 8})
 _averaged = _of("classification", counts=True, defaults={"average": "macro"})
-_of_positives = _of("regression", excluded=("zeros", "negative"))
+_of_positives = _of("regression", excluded=("zeros", "negative", "sentinels"))
 
 DEFINITIONS = {
     definition.name: definition
@@ -36,7 +36,11 @@ DEFINITIONS = {
         _averaged(classification.precision, "Share of a class's predictions that are right.", ratio_class=0),
         _averaged(classification.recall, "Share of a class's rows that are found.", ratio_class=-1),
         _averaged(classification.f1, "Harmonic mean of a class's precision and recall.", ratio_class=0),
-        _classes(classification.confusion_matrix, "Counts by true class (rows) and predicted class."),
+        _classes(
+            classification.confusion_matrix,
+            "Counts by true class (rows) and predicted class.",
+            excluded=("past-int16",),
+        ),
         _classes(classification.cohen_kappa, "Agreement beyond chance, unweighted."),
         _classes(classification.precision_times_recall, "Macro precision times macro recall.", ratio_class=0),
         _classes(classification.collection, "Accuracy, macro precision, recall and F1, and kappa at once."),

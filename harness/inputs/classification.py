@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from .common import share_of_rows, sort_by
+from .common import labels_as, relabelled, share_of_rows, sort_by
 from .kind import (
     Array,
+    Change,
     Columns,
     InputKind,
     LongStream,
@@ -20,6 +21,7 @@ from .kind import (
 from .saved import MOST_ONE_HOT_SCORES, SavedColumn
 
 FEW_CLASSES = 8
+_MOST_CANDIDATES = 2000
 
 
 class ClassificationInputs(InputKind):
@@ -40,13 +42,15 @@ class ClassificationInputs(InputKind):
         k = params["k"] if isinstance(params.get("k"), int) and params["k"] > 0 else 1
         # Of many classes only the best few get scores of their own, which keeps a row short to write down.
         scored = classes if classes <= FEW_CLASSES else min(classes, k + 3)
-        preference = rng.gumbel(size=(rows, classes)) + np.linspace(-1, 1, classes) * (2 * tilt - 1)
+        # Of very many classes, only a sample that is spread evenly over them can be among those.
+        sample = np.linspace(0, classes - 1, min(classes, max(_MOST_CANDIDATES, scored))).round().astype(int)
+        preference = rng.gumbel(size=(rows, len(sample))) + np.linspace(-1, 1, len(sample)) * (2 * tilt - 1)
         # Each of these classes gets a row in which it is both predicted and true.
-        present = np.arange(classes) if classes <= FEW_CLASSES else np.array([0, classes - 1])
+        present = np.arange(classes) if classes <= FEW_CLASSES else np.array([0, len(sample) - 1])
         if k > 1 or rows < 2 * len(present):
             present = present[:0]
         preference[np.arange(len(present)), present] = np.inf
-        order = np.argsort(-preference, axis=1)[:, :scored]
+        order = sample[np.argsort(-preference, axis=1)[:, :scored]]
 
         # In half of the rows the label is just inside or just outside the k best.
         hit = np.append([True] * len(present), share_of_rows(rng, rows - len(present), 0.9 - 0.8 * tilt))
@@ -81,7 +85,16 @@ class ClassificationInputs(InputKind):
     def perturbations(self, catalogued: bool) -> Perturbations:
         # A softmax in float32 would level smaller scores, and it is common and harmless before an argmax.
         tiny = 2.0**-14 if catalogued else 2.0**-10
-        return super().perturbations(catalogued) | {
+        # A user's reference may build a confusion matrix, which past int16 takes 8 GiB.
+        wide: Perturbations = {"past-int16": [partial(_move_labels, -2)]} if catalogued else {}
+        return {
+            **super().perturbations(catalogued),
+            **wide,
+            "past-float16": [partial(_move_labels, -2)],
+            "sentinels": [partial(_move_labels, 255)],
+            "integers": [labels_as(np.uint8), labels_as(np.int32)],
+            "infinite": [_mask_the_worst, _mask_some_labels] if catalogued else [_mask_the_worst],
+            "confident": [_far_apart],
             "ties": [_tie_the_best],
             "absent-class": [partial(_without, *classes) for classes in ((-1, -1), (0, 0), (1, 0))],
             "perfect": [partial(_label_by_best, distance) for distance in (0, 1)],
@@ -89,6 +102,9 @@ class ClassificationInputs(InputKind):
             "large-scale": [lambda scores, target: ((scores - 1.5) * 1e30, target), _mask_the_worst],
             "sorted": [sort_by(1)],
         }
+
+    def ignoring(self, label: int) -> list[Change]:
+        return relabelled(label)
 
     def long_stream(self, params: Params) -> LongStream:
         # The last class is never found, so a macro average hides nothing of the first one's error.
@@ -124,4 +140,22 @@ def _label_by_best(distance: int, scores: Array, target: Array) -> Columns:
 
 def _mask_the_worst(scores: Array, target: Array) -> Columns:
     scores[np.arange(len(scores)), scores.argmin(axis=1)] = -np.inf
+    return scores, target
+
+
+def _mask_some_labels(scores: Array, target: Array) -> Columns:
+    scores[np.arange(len(scores))[::3], target[::3]] = -np.inf
+    return scores, target
+
+
+def _far_apart(scores: Array, target: Array) -> Columns:
+    """Turn steps of an eighth into steps of 20, in whole numbers that both half types hold exactly."""
+    return np.maximum(160 * (scores - scores.max(axis=1, keepdims=True)), -640) + 40, target
+
+
+def _move_labels(label: int, scores: Array, target: Array) -> Columns:
+    """Give every second row this label, and rotate its scores along with it."""
+    label %= scores.shape[1]
+    for row in range(0, len(target), 2):
+        scores[row], target[row] = np.roll(scores[row], label - target[row]), label
     return scores, target

@@ -35,3 +35,34 @@ def softmax(logits: Tensor) -> Tensor:
 def some_zeros(first: Array, second: Array) -> Columns:
     first[::3], second[::4] = 0, 0
     return first, second
+
+
+def relabelled(label: int) -> list[Change]:
+    """Return changes that give this label to every third row, and to all rows."""
+    return [
+        lambda first, labels, step=step: (first, np.where(np.arange(len(labels)) % step, labels, label))
+        for step in (3, 1)
+    ]
+
+
+def one_infinite(sign: int) -> Change:
+    def change(first: Array, *others: Array) -> Columns:
+        first[len(first) // 2] = sign * np.inf
+        return first, *others
+
+    return change
+
+
+def sentinel_values(rows: int) -> Array:
+    """Return numbers that code often reserves to mean "no value", for at most half of the rows."""
+    return np.array([-1.0, -100.0, 255.0, -999.0, 9999.0])[: rows // 2]
+
+
+def with_sentinels(first: Array, *others: Array) -> Columns:
+    values = sentinel_values(len(first))
+    first[: len(values)] = values
+    return first, *others
+
+
+def labels_as(dtype: type) -> Change:
+    return lambda first, labels: (first, labels.astype(dtype))

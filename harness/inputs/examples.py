@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numpy.random import Generator
 
-from .common import round_to_quarters, sort_by
+from .common import one_infinite, round_to_quarters, sort_by, with_sentinels
 from .kind import (
     Array,
     Columns,
@@ -47,8 +47,13 @@ class ExampleInputs(InputKind):
         return max(16, params["k"]) if isinstance(params.get("k"), int) else 16
 
     def perturbations(self, catalogued: bool) -> Perturbations:
-        own = {"ties": [round_to_quarters], "sorted": [sort_by(0)], "extreme-last": [_extremes_last]}
-        return super().perturbations(catalogued) | own
+        return super().perturbations(catalogued) | {
+            "ties": [round_to_quarters],
+            "sorted": [sort_by(0)],
+            "extreme-last": [_extremes_last],
+            "infinite": [one_infinite(1), one_infinite(-1)],
+            "sentinels": [with_sentinels],
+        }
 
 
 def _extremes_last(loss: Array, *others: Array) -> Columns:

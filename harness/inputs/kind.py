@@ -105,6 +105,10 @@ class InputKind(ABC):
         }
         return {name: [change] for name, change in changes.items() if change}
 
+    def ignoring(self, label: int) -> list[Change]:
+        """Return changes that give this label to some rows, and to all. A kind without labels has none."""
+        return []
+
     def long_stream(self, params: Params) -> LongStream | None:
         """Return the rows of `long-stream`, or None if metrics of this kind keep no sums."""
         return None

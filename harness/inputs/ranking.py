@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from .common import round_to_quarters, share_of_rows, softmax
+from .common import labels_as, relabelled, round_to_quarters, share_of_rows, softmax
 from .kind import (
     Array,
     Change,
@@ -54,8 +54,13 @@ class RankingInputs(InputKind):
             "single-class": [partial(_label_all, label) for label in (0, 1)],
             "perfect": [partial(_label_by_score, wrong) for wrong in (0, 1)],
             "zeros": [_zeros_and_ones],
+            "integers": [labels_as(np.uint8), labels_as(np.int32)],
+            "confident": [_confidently_low],
             "offset": [lambda scores, labels: (1 - (1 - scores) / 256, labels)],
         }
+
+    def ignoring(self, label: int) -> list[Change]:
+        return relabelled(label)
 
     def long_stream(self, params: Params) -> LongStream:
         found, missed, mistaken = ([0.875], [1]), ([0.125], [1]), ([0.875], [0])
@@ -78,4 +83,10 @@ def _label_by_score(wrong: int, scores: Array, labels: Array) -> Columns:
 
 def _zeros_and_ones(scores: Array, labels: Array) -> Columns:
     scores[:4], labels[:4] = (0, 0, 1, 1), (0, 1, 0, 1)
+    return scores, labels
+
+
+def _confidently_low(scores: Array, labels: Array) -> Columns:
+    """Give half of the rows, positive ones too, the score of a logit between -20 and -30."""
+    scores[::2] = np.exp(10 * scores[::2] - 30)
     return scores, labels

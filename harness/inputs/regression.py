@@ -1,9 +1,11 @@
 """Regression inputs: (N,) predictions and (N,) targets, both real numbers."""
 
+from functools import partial
+
 import numpy as np
 from numpy.random import Generator
 
-from .common import largest_last, softmax, some_zeros, sort_by
+from .common import largest_last, one_infinite, sentinel_values, softmax, some_zeros, sort_by
 from .kind import (
     Array,
     Columns,
@@ -40,6 +42,9 @@ class RegressionInputs(InputKind):
         found: Perturbations = super().perturbations(catalogued) | {
             "negative": [lambda preds, target: (-preds, -target)],
             "nan": [_one_nan],
+            "infinite": [one_infinite(1), one_infinite(-1)],
+            "integers": [partial(_integers, np.uint8, 1)],
+            "sentinels": [partial(_sentinels, column) for column in (0, 1)],
             "sorted": [sort_by(1)],
             "constant-target": [lambda preds, target: (preds, np.ones_like(target))],
             "exact-in-half": [_whole_numbers],
@@ -50,6 +55,7 @@ class RegressionInputs(InputKind):
         else:
             found["perfect"] = [lambda preds, target: (target, target)]
             found["zeros"] = [some_zeros]
+            found["integers"] += [partial(_integers, np.int16, 150), partial(_integers, np.int32, 10_000)]
         return found
 
     def long_stream(self, params: Params) -> LongStream:
@@ -66,3 +72,15 @@ def _whole_numbers(preds: Array, target: Array) -> Columns:
     """Map to whole numbers below 256, so that they and their differences are exact in both half types."""
     error, target = preds - target, 60 + 12 * target
     return (target + np.sign(error) * np.minimum(15 + 25 * abs(error), 50)).round(), target.round()
+
+
+def _integers(dtype: type, factor: int, preds: Array, target: Array) -> Columns:
+    """Map to integers that fit the type, and whose squared differences do not."""
+    return tuple((column * factor).astype(dtype) for column in _whole_numbers(preds, target))
+
+
+def _sentinels(which: int, *columns: Array) -> Columns:
+    """Put sentinels in one column, and in the other values that make these rows' errors the largest."""
+    values = sentinel_values(len(columns[0]))
+    columns[which][: len(values)], columns[1 - which][: len(values)] = values, values + 6.5
+    return columns

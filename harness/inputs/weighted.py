@@ -1,8 +1,9 @@
 """Weighted inputs: (N,) real values and their (N,) weights."""
 
+import numpy as np
 from numpy.random import Generator
 
-from .common import largest_last, some_zeros
+from .common import largest_last, one_infinite, some_zeros, with_sentinels
 from .kind import (
     Change,
     Columns,
@@ -40,6 +41,11 @@ class WeightedInputs(InputKind):
         return super().perturbations(catalogued) | {
             "zero-weights": [lambda values, weights: (values, 0 * weights), some_zeros],
             "exact-in-half": [lambda values, weights: ((10 * values).round(), (12 * weights).round() + 5)],
+            "infinite": [one_infinite(1)],
+            "integers": [
+                lambda *columns: tuple(np.clip(20 * one, 1, 255).astype(np.uint8) for one in columns)
+            ],
+            "sentinels": [with_sentinels],
             "extreme-last": [largest_last],
         }
 

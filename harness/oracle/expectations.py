@@ -1,4 +1,4 @@
-"""The expectations for a user's own batches, which rest on what the metric gives in one process."""
+"""The expectations that are not just a reference's value: what one process gives, or one of two values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..catalog import Comparison, Expectation
 from ..catalog.expectation import form_mismatch
-from ..inputs.batch import map_leaves
+from ..inputs.batch import leaves, map_leaves
 
 _SPREADS = 4
 """Merging ranks is one more order of summing, so it may be this many times as far off as those tried."""
@@ -92,6 +92,35 @@ class Both(Expectation):
 
     def _judge(self, computed: Any) -> Comparison:
         return self.deciding(computed).compare(computed)
+
+
+@dataclass(frozen=True)
+class Either(Expectation):
+    """Two values that are both right. A result that misses both is compared with the first."""
+
+    first: Expectation = field(kw_only=True)
+    second: Expectation = field(kw_only=True)
+
+    @classmethod
+    def of(cls, first: Expectation, second: Expectation) -> "Either":
+        return cls(first.value, first=first, second=second, fault=first.fault)
+
+    def deciding(self, computed: Any) -> Expectation:
+        return Either.of(self.first.deciding(computed), self.second.deciding(computed))
+
+    def _judge(self, computed: Any) -> Comparison:
+        first, second = self.first.compare(computed), self.second.compare(computed)
+        return second if second.passed and not first.passed else first
+
+
+def or_nan(expectation: Expectation) -> Expectation:
+    """Accept NaN for an infinite value, as a compensated sum gives. Neither hides that a model diverged."""
+    if type(expectation) is not Expectation or not expectation.defined:
+        return expectation
+    if not any(np.isinf(one).any() for one in leaves(expectation.value)):
+        return expectation
+    value = map_leaves(lambda one: np.where(np.isinf(one), np.nan, one), expectation.value)
+    return Either.of(expectation, replace(expectation, value=value))
 
 
 def agree(first: Any, second: Any, tolerance: float) -> bool:

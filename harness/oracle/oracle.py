@@ -41,14 +41,20 @@ class Oracle(AbstractContextManager["Oracle"]):
             # Every implementation of a metric gets the same rows, and the longest take a gigabyte to judge.
             with _ONE_AT_A_TIME:
                 return _expect_cached(self.definition.name, pickle.dumps((rows, params, dtype)))
-        expectation = self.definition.expect(rows.expand() if isinstance(rows, Rows) else rows, params, dtype)
-        # An infinity from a user's function is more likely an overflow than what its author means.
-        if not self.definition.catalogued and any(np.isinf(one).any() for one in leaves(expectation.value)):
+        batch = rows.expand() if isinstance(rows, Rows) else rows
+        expectation = self.definition.expect(batch, params, dtype)
+        # On finite rows, an infinity from a user's function is more likely an overflow than what is meant.
+        if not self.definition.catalogued and _has_infinity(expectation.value) and not _has_infinity(batch):
             return replace(expectation, undefined="its reference is infinite")
         return expectation
 
     def __exit__(self, *_: object) -> None:
         self._pool.discard()
+
+
+def _has_infinity(tree: object) -> bool:
+    arrays = (np.asarray(one) for one in leaves(tree))
+    return any(one.dtype.kind == "f" and np.isinf(one).any() for one in arrays)
 
 
 @lru_cache(maxsize=64)

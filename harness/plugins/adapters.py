@@ -15,6 +15,7 @@ class IgniteAdapter:
         self.metric = metric
         self.reset = metric.reset
         self.compute = metric.compute
+        self.state_dict, self.load_state_dict = metric.state_dict, metric.load_state_dict
         # MetricsLambda.update() would count a batch twice in a metric that its formula names twice.
         sources = {id(source): source for source in ignite_sources(metric)}
         self.steps = [(source.update, source._output_transform) for source in sources.values()]
@@ -26,6 +27,9 @@ class IgniteAdapter:
             if named and isinstance(given, Mapping) and (keys := update.__self__.required_output_keys):
                 given = tuple(given[key] for key in keys)
             update(given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IgniteAdapter, (self.metric,)
 
 
 def ignite_sources(metric: Any) -> list[Any]:
@@ -43,10 +47,15 @@ class TorchevalAdapter:
     def __init__(self, metric: Any, ctx: Context) -> None:
         from torcheval.metrics.toolkit import sync_and_compute
 
-        self.metric = metric
+        self.metric, self.ctx = metric, ctx
         self.reset = metric.reset
         self.update = torcheval_update(metric)
+        self.state_dict, self.load_state_dict = metric.state_dict, metric.load_state_dict
         self.compute = partial(sync_and_compute, metric, ctx.group) if ctx.world_size > 1 else metric.compute
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy would else share `update`, if that is a closure, with the original.
+        return TorchevalAdapter, (self.metric, self.ctx)
 
 
 def torcheval_update(metric: Any) -> Callable[..., object]:
@@ -62,6 +71,7 @@ class DictAdapter:
     """Gives each batch to all metrics of a dictionary, and computes a dictionary of their results."""
 
     def __init__(self, members: Mapping[str, Any], ctx: Context) -> None:
+        self.given = dict(members), ctx
         self.members = {name: adapt(member, ctx) for name, member in members.items()}
         self.updates = [member.update for member in self.members.values()]
         self.compute: Callable[[], Any] = self.compute_each
@@ -80,6 +90,9 @@ class DictAdapter:
 
     def compute_each(self) -> dict[str, Any]:
         return {name: member.compute() for name, member in self.members.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DictAdapter, self.given
 
 
 def library_of(made: Any) -> str | None:

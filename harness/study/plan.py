@@ -30,6 +30,8 @@ class Plan:
     world_sizes: list[int]
     """The world sizes at which the scenarios run."""
     notes: list[str] = field(default_factory=list)
+    extra_size: int | None = None
+    """A larger world size for a few scenarios, where the user has chosen none."""
 
 
 def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
@@ -58,7 +60,8 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
             if (definition := inventory.definitions[one.metric.name]).kind.columns
             and not (definition.catalogued or definition.fixed_size)
         ]
-    plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes)
+    extra_size = 5 if kind == "verify" and not request.config.verify.world_size else None
+    plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes, extra_size)
     _check_limits(request, inventory, plan)
     return plan
 

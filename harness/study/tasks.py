@@ -112,6 +112,7 @@ def _verify(setup: Setup, subject: Subject) -> Task:
             devices=info.devices,
             own=own,
             shipped=info.shipped,
+            extra_size=plan.extra_size,
         )
 
     key = f"verifying {(subject.metric.label, subject.contender.label)}"

@@ -1,7 +1,8 @@
 """Puts one implementation of a metric through the scenarios, and explains each failure.
 
 scenario    A named hard case, such as "empty-rank". It yields programs for each world size.
-program     A list of steps for the ranks, as plain data: build, update, compute and reset.
+program     A list of steps for the ranks, as plain data: build, update, compute, reset, and apply
+            an operation such as a checkpoint.
 outcome     How one run of a program ended: passed, wrong, hung, crashed, raised or skipped.
 condition   What makes a scenario hard, which a program of another scenario may hold by chance.
 cause       What several failures of an implementation seem to have in common.
@@ -9,6 +10,6 @@ reproducer  A failing program, shrunk and written out as a script.
 
     scenarios -> expected -> program_runner, worker -> outcome -> diagnosis, shrinking -> reproducers
 
-`subject` goes through those modules in that order. Only `worker`, with `input_modes` and `side_effects`, runs
-in the ranks. Nothing is imported here, so that the scenarios can be listed without torch.
+`subject` goes through those modules in that order. Only `worker`, with `input_modes`, `operations` and
+`side_effects`, runs in the ranks. Nothing is imported here, so that scenarios can be listed without torch.
 """

@@ -9,16 +9,25 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ..inputs import InputKind
-from .program import Compute, ComputeScope, Program, Reset, Update
+from .program import Apply, Compute, ComputeScope, Program, Reset, Step, Update, join_updates
+
+_SCENARIO_OF_OPERATION = {
+    "checkpoint": "checkpoint",
+    "deep_copy": "copied",
+    "pickled": "copied",
+    "cast_to_float16": "cast",
+    "cast_to_bfloat16": "cast",
+    "failed_compute": "after-exception",
+}
 
 
 def conditions(program: Program, kind: InputKind) -> set[str]:
-    scopes = list(program.scopes())
-    found = {"reset"} if any(isinstance(step, Reset) for step in program.steps) else set()
+    scopes = [scope for scope in program.scopes() if not scope.of_batch]
+    found = {name for step in program.steps if (name := _of_step(step))}
     for scope in scopes:
         for group in scope.groups:
             found.update(_of_shards(scope, group))
-            if not program.own and (rows := scope.rows(group)) is not None:
+            if not program.own and (rows := join_updates(scope.counted(group))) is not None:
                 found.update(kind.conditions(rows.listed(), len(rows)))
     for earlier, later in pairwise(scopes):
         if earlier.build is later.build:
@@ -26,8 +35,19 @@ def conditions(program: Program, kind: InputKind) -> set[str]:
     return found
 
 
+def _of_step(step: Step) -> str | None:
+    match step:
+        case Reset():
+            return "reset"
+        case Apply():
+            return _SCENARIO_OF_OPERATION[step.operation]
+        case Update() if step.raises or step.forward:
+            return "after-exception" if step.raises else "forward"
+    return None
+
+
 def _of_shards(scope: ComputeScope, group: tuple[int, ...]) -> Iterator[str]:
-    shards = [[update for update in scope.updates if update.rank == rank] for rank in group]
+    shards = [scope.counted((rank,)) for rank in group]
     sizes = {len(update.rows) for shard in shards for update in shard}
     totals = {sum(len(update.rows) * update.times for update in shard) for shard in shards}
     held = {

@@ -59,9 +59,9 @@ class Diagnosis:
             self._runner.pool.discard()
         return None if alone.status == "skipped" else alone
 
-    def inherited(self, outcome: Outcome) -> KnownFault | None:
+    def inherited(self, outcome: Outcome, distributed: bool) -> KnownFault | None:
         """Return the known fault of a library's base class whose remedy makes this program pass."""
-        for fault in known_faults(outcome, self._conditions(outcome.program)):
+        for fault in known_faults(outcome, self._conditions(outcome.program), distributed):
             steps = [
                 replace(one, remedy=fault.apply) if isinstance(one, Build) else one
                 for one in outcome.program.steps

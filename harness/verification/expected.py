@@ -12,9 +12,9 @@ from ..inputs.kind import Params
 from ..inputs.own import OwnBatches
 from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..oracle import OneProcess, Oracle
-from ..oracle.expectations import AnyValue, Both, Refused
+from ..oracle.expectations import AnyValue, Both, Either, Refused, or_nan
 from . import worker
-from .program import Build, Compute, ComputeScope, Program, Update
+from .program import Build, Compute, ComputeScope, Program, Update, join_updates
 
 
 class Expecter:
@@ -51,6 +51,8 @@ class Expecter:
             by_rank: dict[int, Expectation] = {}
             for group in scope.groups:
                 expectation = self._expect(program, scope, group)
+                if scope.of_batch and expectation and not expectation.defined:
+                    return None, expectation  # forward() may raise on such a batch.
                 if expectation is None or not expectation.defined:
                     undefined = expectation or undefined
                     break
@@ -78,13 +80,21 @@ class Expecter:
         return "" if self._problem else self._own[0].refusal(params, partial(worker.feed, program.updates))
 
     def _expect(self, program: Program, scope: ComputeScope, group: tuple[int, ...]) -> Expectation | None:
-        updates, params = [one for one in scope.updates if one.rank in group], dict(scope.build.params)
+        counted, at_most, params = scope.counted(group), scope.at_most(group), dict(scope.build.params)
+        least = self._value(program, counted, params)
+        if least is None or not least.defined or len(at_most) == len(counted):
+            return least
+        most = self._value(program, at_most, params)
+        return Either.of(least, most) if most and most.defined else least
+
+    def _value(self, program: Program, updates: list[Update], params: Params) -> Expectation | None:
         if not any(len(update.rows) for update in updates):
             return None
         if not program.own:
-            rows = scope.rows(group)
+            rows = join_updates(updates)
             assert rows is not None
-            return self._oracle.expect(rows, params, updates[0].dtype or "").loosened(self._tolerance)
+            exact = self._oracle.expect(rows, params, updates[0].dtype or "").loosened(self._tolerance)
+            return or_nan(exact)
         assert self._own is not None
         dtype = narrowest(float_types([update.rows.dataset for update in updates]))
         if self._problem:

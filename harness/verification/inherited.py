@@ -1,6 +1,7 @@
 """The known faults of the libraries' base classes, which a user's metric inherits without any of its own."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,16 +23,19 @@ class KnownFault:
     """Makes the remedy on an instance. The fault is inherited only if the program then passes."""
     frame: str = ""
     """Where no remedy can be tried: the library's file in which the ranks must have hung or crashed."""
+    distributed: bool = True
+    """Whether it needs several ranks to show."""
 
 
-def known_faults(outcome: Outcome, conditions: set[str]) -> list[KnownFault]:
-    """List the faults that could explain a distributed failure whose program holds these conditions."""
+def known_faults(outcome: Outcome, conditions: set[str], distributed: bool) -> list[KnownFault]:
+    """List the faults that could explain a failure whose program holds these conditions."""
     stacks = "".join(rank.stack for rank in outcome.failure.ranks) if outcome.failure else ""
     stopped = outcome.status in ("hang", "crash")
     return [
         fault
         for fault in _FAULTS
-        if fault.conditions & conditions and (fault.apply or (stopped and fault.frame in stacks))
+        if fault.conditions & conditions and fault.distributed == distributed
+        if (fault.apply or (stopped and fault.frame in stacks))
     ]
 
 
@@ -65,6 +69,21 @@ def _gather_objects(state: Tensor, group: Any = None) -> list[Tensor]:
     return filled
 
 
+def _without_casts(metric: Any) -> None:
+    for one in _torchmetrics_in(metric):
+        one._apply = lambda *_, **__: None
+
+
+def _forward_on_a_copy(metric: Any) -> None:
+    _torchmetrics_in(metric)
+    metric.forward = lambda *inputs, **named: type(metric).forward(deepcopy(metric), *inputs, **named)
+
+
+def _without_sync(metric: Any) -> None:
+    for one in _torchmetrics_in(metric):
+        one._to_sync = False
+
+
 _FAULTS = (
     KnownFault(
         "torchmetrics caches compute() on each rank",
@@ -79,6 +98,30 @@ _FAULTS = (
         "give every rank a batch before compute(), or pass a dist_sync_fn that uses all_gather_object",
         frozenset({"empty-rank"}),
         _with_object_gather,
+    ),
+    KnownFault(
+        "torchmetrics casts its states with the parent module",
+        "torchmetrics.Metric",
+        "keep the metric out of the module that is cast, or override _apply() to keep the states' types",
+        frozenset({"cast"}),
+        _without_casts,
+        distributed=False,
+    ),
+    KnownFault(
+        "torchmetrics loses its state when forward() raises",
+        "torchmetrics.Metric",
+        "call update() in place of forward() wherever a batch may have no value of its own",
+        frozenset({"after-exception"}),
+        _forward_on_a_copy,
+        distributed=False,
+    ),
+    KnownFault(
+        "torchmetrics stays synced when compute() raises",
+        "torchmetrics.Metric",
+        "call unsync() after catching the exception",
+        frozenset({"after-exception"}),
+        _without_sync,
+        distributed=False,
     ),
     KnownFault(
         "ignite gathers rows without padding",

@@ -1,6 +1,7 @@
 """The ways in which a batch may reach `update()`. Reproducers embed these, so they use torch alone."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import torch
@@ -12,13 +13,25 @@ Call = Callable[..., object]
 BUFFERS: dict[Any, Tensor] = {}
 
 
+class NotApplicable(Exception):
+    """The metric does not offer what a step asks for, so the program says nothing about it."""
+
+
+def forward_of(metric: Any) -> Call:
+    """Return what to call for `forward()`: the metric itself, as Lightning does, if it is callable."""
+    forward: Call | None = getattr(metric, "forward", None)
+    if not callable(forward) or getattr(forward, "__func__", None) is torch.nn.Module.forward:
+        raise NotApplicable("it has no forward()")
+    return metric if callable(metric) else forward
+
+
 def by_keyword(update: Call, names: list[str]) -> Call:
     """Return an `update` that takes keyword arguments by position, as the modes below pass them."""
     return lambda *inputs: update(**dict(zip(names, inputs, strict=True)))
 
 
-def plain(update: Call, *inputs: Any) -> None:
-    update(*inputs)
+def plain(update: Call, *inputs: Any) -> object:
+    return update(*inputs)
 
 
 def strided(update: Call, *inputs: Any) -> None:
@@ -66,3 +79,30 @@ def under_autocast(update: Call, *inputs: Any) -> None:
     on_gpu = any(isinstance(x, Tensor) and x.is_cuda for x in tree_leaves(inputs))
     with torch.autocast("cuda" if on_gpu else "cpu"):
         update(*inputs)
+
+
+def may_refuse(update: Call, *inputs: Any) -> None:
+    """Pass inputs that a metric need not take, as long as it says so with an exception."""
+    try:
+        update(*inputs)
+    except Exception as error:
+        raise NotApplicable(f"it refuses these inputs: {error}") from error
+
+
+def refused(update: Call, *inputs: Any) -> None:
+    """Make a call that should raise, and go on after the exception."""
+    try:
+        update(*inputs)
+    except Exception:
+        return
+    raise NotApplicable("the call raised nothing")
+
+
+def refused_none(update: Call, *inputs: Any) -> None:
+    refused(update, *[None] * len(inputs))
+
+
+def refused_shapes(update: Call, *inputs: Any) -> None:
+    """Pass tensors whose shapes do not match. They have no rows, so counting them early does no harm."""
+    sizes = count(5)
+    refused(update, *tree_map_only(Tensor, lambda x: x.new_zeros(0, next(sizes), next(sizes)), inputs))

@@ -16,6 +16,7 @@ from .worker import RankReport
 
 WRONG_VALUES = ("value", "definition", "one-process")
 """A value that is not the reference's on drawn rows or on the user's batches, or is not one process's."""
+NOT_APPLICABLE = "not applicable"
 UNFINISHED = "a collective was left unfinished"
 
 _FRAME = re.compile(rf'File "(?!(?:.*/)?torch/|{__package__}/)(.*)", line (\d+)')
@@ -28,8 +29,8 @@ class Outcome:
     program: Program
     """The program, up to the step at which it ended."""
     kind: str = ""
-    """The kind of fault: one of `WRONG_VALUES`, or form, input, graph, alias, unfinished, refusal, hang,
-    crash, error or reference."""
+    """The kind of fault: one of `WRONG_VALUES`, or form, input, graph, alias, settings, unfinished,
+    refusal, hang, crash, error or reference. A program that is skipped may be `NOT_APPLICABLE`."""
     reason: str = ""
     error: float | None = None
     rank: int | None = None
@@ -71,16 +72,19 @@ def judge(program: Program, reports: Sequence[RankReport]) -> Outcome:
     assert isinstance(last, Compute)
     values = [report.value for report in reports]
     deciding = tuple(one and one.deciding(values[rank]) for rank, one in enumerate(last.expected))
-    verdicts = {rank: one.compare(values[rank]) for rank, one in enumerate(deciding) if one is not None}
+    judged = [rank for rank, one in enumerate(values) if one is not None or not last.of_batch]
+    verdicts = {rank: one.compare(values[rank]) for rank in judged if (one := deciding[rank]) is not None}
     errors = [verdict.error for verdict in verdicts.values() if verdict.error is not None]
-    error = max(errors) if len(errors) == len(verdicts) else None
+    error = max(errors, default=0.0) if len(errors) == len(verdicts) else None
     if (side_effect := reported_faults(program, reports)).failed:
         return replace(side_effect, error=error, values=values)
     for rank, expectation in enumerate(deciding):
-        if expectation is not None and not verdicts[rank].passed:
+        if expectation is not None and rank in verdicts and not verdicts[rank].passed:
             misshapen = expectation.fault == "value" and form_mismatch(values[rank], expectation.value)
             decided = program.with_steps([*program.steps[:-1], replace(last, expected=deciding)])
-            reason = _on(rank, program, verdicts[rank].reason)
+            reason = _on(
+                rank, program, "the batch's value from forward(): " * last.of_batch + verdicts[rank].reason
+            )
             return Outcome(
                 "wrong", decided, "form" if misshapen else expectation.fault, reason, error, rank, values
             )
@@ -111,7 +115,9 @@ def of_failed_job(program: Program, failure: Failure, *, afterwards: bool = Fals
 
 
 def _refusal(program: Program, reports: dict[int, RankReport | None]) -> Outcome | None:
-    """Judge `Unsupported`, if a rank raised it. It is a skip only if all ranks of its group did."""
+    """Judge a rank that gave up. `Unsupported` is a skip only if all ranks of its group raised it."""
+    if any(report and not report.applies for report in reports.values()):
+        return Outcome("skipped", program, NOT_APPLICABLE)
     reasons = {rank: report.refusal for rank, report in reports.items() if report and report.refusal}
     if not reasons:
         return None

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..catalog import Expectation
-from ..inputs.batch import Rows, concatenate
+from ..inputs.batch import Rows, concatenate, count_bytes
 
 Groups = tuple[tuple[int, ...], ...]
 InputMode = Literal[
@@ -24,8 +24,16 @@ InputMode = Literal[
     "with_grad",
     "in_inference_mode",
     "under_autocast",
+    "may_refuse",
+    "refused",
+    "refused_none",
+    "refused_shapes",
 ]
 """How a batch reaches `update()`: the name of a function in `input_modes`."""
+Operation = Literal[
+    "checkpoint", "deep_copy", "pickled", "cast_to_float16", "cast_to_bfloat16", "failed_compute"
+]
+"""The name of a function in `operations`."""
 
 HEAVY_ROWS = 2_000_000
 
@@ -56,6 +64,13 @@ class Update:
     instance: int = 0
     params: Mapping[str, Any] | None = None
     """The parameters that the rows were drawn for. None if they suit any."""
+    forward: bool = False
+    """Whether the batch goes through `forward()`, which updates the metric and returns the batch's value."""
+
+    @property
+    def raises(self) -> bool:
+        """Whether the call is made for the sake of its exception."""
+        return self.mode.startswith("refused")
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,8 @@ class Compute:
     instance: int = 0
     expected: tuple[Expectation | None, ...] = ()
     """The expectation for each rank, which `Expecter.attach` fills in."""
+    of_batch: bool = False
+    """Whether the value to judge is what each rank's last `forward()` returned. Nothing is called then."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +87,25 @@ class Reset:
     instance: int = 0
 
 
-Step = Build | Update | Compute | Reset
+@dataclass(frozen=True)
+class Apply:
+    """Applies an operation, such as a checkpoint, on every rank. Its result becomes the instance `into`."""
+
+    operation: Operation
+    instance: int = 0
+    into: int = 0
+
+
+Step = Build | Update | Compute | Reset | Apply
+
+
+def join_updates(updates: Iterable[Update]) -> Rows | None:
+    """Join the drawn rows of these updates. Return None if there are none."""
+    updates = [update for update in updates if len(update.rows)]
+    if not updates:
+        return None
+    copies = np.concatenate([update.rows.copies * update.times for update in updates])
+    return Rows.of(concatenate([update.rows.listed() for update in updates]), copies)
 
 
 @dataclass(frozen=True)
@@ -81,15 +116,15 @@ class ComputeScope:
     build: Build
     updates: tuple[Update, ...]
     groups: Groups
+    of_batch: bool = False
 
-    def rows(self, group: Iterable[int]) -> Rows | None:
-        """Join the drawn rows of these ranks. Return None if they got none."""
-        members = set(group)
-        updates = [update for update in self.updates if update.rank in members and len(update.rows)]
-        if not updates:
-            return None
-        copies = np.concatenate([update.rows.copies * update.times for update in updates])
-        return Rows.of(concatenate([update.rows.listed() for update in updates]), copies)
+    def counted(self, group: tuple[int, ...]) -> list[Update]:
+        """List the updates that the value on these ranks must cover."""
+        return [update for update in self.updates if update.rank in group and not update.raises]
+
+    def at_most(self, group: tuple[int, ...]) -> list[Update]:
+        """List those that it may cover: also calls that raised, and in `forward()` other ranks' batches."""
+        return [update for update in self.updates if update.rank in group or self.of_batch]
 
 
 @dataclass(frozen=True)
@@ -104,6 +139,8 @@ class Program:
     """Whether the rows are from the user's own batches, and not drawn by an input kind."""
     rebatched: bool = False
     """Whether the value must be that of the same rows in as few batches as possible."""
+    limited: bool = False
+    """Whether it has so many classes that the ranks' memory is limited, in case the state is quadratic."""
 
     @property
     def updates(self) -> list[Update]:
@@ -113,6 +150,11 @@ class Program:
     def heavy(self) -> bool:
         """Whether it takes so long that running it again is to be avoided."""
         return sum(len(update.rows) * update.times for update in self.updates) > HEAVY_ROWS
+
+    @property
+    def drawn_bytes(self) -> int:
+        """The memory of the rows that were drawn for this program alone."""
+        return 0 if self.own else count_bytes([update.rows.dataset for update in self.updates])
 
     def with_steps(self, steps: Iterable[Step]) -> Program:
         return replace(self, steps=tuple(steps))
@@ -128,6 +170,12 @@ class Program:
                     seen[step.instance] = ()
                 case Update():
                     seen[step.instance] += (step,)
+                case Apply():
+                    builds[step.into], seen[step.into] = builds[step.instance], seen[step.instance]
+                case Compute(of_batch=True):
+                    last = {one.rank: one for one in seen[step.instance] if one.forward}
+                    alone = tuple((rank,) for rank in range(self.world_size))
+                    yield ComputeScope(position, builds[step.instance], tuple(last.values()), alone, True)
                 case Compute():
                     build = builds[step.instance]
                     groups = build.groups or (tuple(range(self.world_size)),)

@@ -8,6 +8,8 @@ from . import worker
 from .outcome import Outcome, judge, of_failed_job, reported_faults
 from .program import Compute, Program, Step
 
+_MOST_HISTORY_BYTES = 128 << 20
+
 
 class ProgramRunner:
     def __init__(self, pool: RankPool, launcher: Launcher, subject: Subject) -> None:
@@ -23,9 +25,12 @@ class ProgramRunner:
             self.pool.discard()
         with self.pool.lease(self._launcher, program.world_size, distributed=program.joined) as group:
             history = self.history if group.calls else []
-            outcome = replace(self._run(group, program), fresh=not history)
-            self.history = [*history, outcome.program]
-            if outcome.kind in ("refusal", "unfinished"):  # The ranks are out of step.
+            fresh = not group.calls
+            outcome = replace(self._run(group, program), fresh=fresh)
+            self.history = history if outcome.status == "skipped" else [*history, outcome.program]
+            # The ranks may be out of step, or have settings that the next program could not change again.
+            spoilt = outcome.kind in ("refusal", "unfinished", "settings")
+            if spoilt or sum(one.drawn_bytes for one in self.history) > _MOST_HISTORY_BYTES:
                 group.close()
         return outcome
 
@@ -36,7 +41,9 @@ class ProgramRunner:
             so_far = program.with_steps(program.steps[: scope.position + 1])
             steps, start = [_without_expected(step) for step in so_far.steps[start:]], scope.position + 1
             try:
-                outcome = judge(so_far, group.call(worker.run_steps, self._subject, steps, program.own))
+                outcome = judge(
+                    so_far, group.call(worker.run_steps, self._subject, program.with_steps(steps))
+                )
             except JobFailed as error:
                 return of_failed_job(so_far, error.failure)
             if outcome.status != "pass":
@@ -49,4 +56,4 @@ class ProgramRunner:
 
 
 def _without_expected(step: Step) -> Step:
-    return Compute(step.instance) if isinstance(step, Compute) else step
+    return replace(step, expected=()) if isinstance(step, Compute) else step

@@ -1,5 +1,7 @@
 """Runs many scenarios in the same ranks, without blaming one for what another has left behind."""
 
+import pickle
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,12 +10,13 @@ from ..oracle.expectations import Refused
 from ..store.verdict import REFERENCE, Status
 from .conditions import conditions
 from .expected import Expecter
-from .outcome import Outcome
+from .outcome import NOT_APPLICABLE, Outcome
 from .program import Program
 from .program_runner import ProgramRunner
 
 _AFTER_ANOTHER = "back-to-back"
 """The scenario that is blamed for a failure which does not show in fresh ranks."""
+_LARGE_BYTES = 4 << 20
 _PLAIN = ("even", "no-group", "compute-twice", "update-after-compute", "reset")
 
 
@@ -22,7 +25,13 @@ class ScenarioRunner:
         self._runner = runner
         self._expecter = expecter
         self.outcomes: dict[tuple[str, int], Outcome] = {}
-        """The outcome for each scenario and world size."""
+        """The outcome for each scenario and world size. Only `whole` gives its program's steps for sure."""
+        self._compressed: dict[tuple[str, int], bytes] = {}
+
+    def whole(self, key: tuple[str, int]) -> Outcome:
+        """Return a failure with the steps of its program."""
+        packed = self._compressed.get(key)
+        return pickle.loads(zlib.decompress(packed)) if packed else self.outcomes[key]
 
     @property
     def failed(self) -> set[str]:
@@ -40,7 +49,7 @@ class ScenarioRunner:
             )
             if outcomes and outcomes[-1].failed:
                 break
-        if outcomes:
+        if outcomes := [one for one in outcomes if one.kind != NOT_APPLICABLE]:
             worst = max(outcomes, key=lambda one: (one.failed, one.status == "pass", one.error or 0.0))
             self._record(name, worst)
 
@@ -57,8 +66,14 @@ class ScenarioRunner:
 
     def _record(self, name: str, outcome: Outcome) -> None:
         key = name, outcome.program.world_size
-        if key not in self.outcomes or not self.outcomes[key].failed:
-            self.outcomes[key] = outcome
+        if key in self.outcomes and self.outcomes[key].failed:
+            return
+        # Rows of many classes would fill the memory. They are nearly constant, so they compress well.
+        large = outcome.program.drawn_bytes > _LARGE_BYTES
+        if large and outcome.failed:
+            self._compressed[key] = zlib.compress(pickle.dumps(outcome), 1)
+        keep = outcome.failed and not large
+        self.outcomes[key] = outcome if keep else replace(outcome, program=outcome.program.with_steps(()))
 
     def _run_program(self, name: str, program: Program) -> Outcome:
         """Run a program. A failure counts only once it has shown in fresh ranks."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..inputs.batch import Rows
 from .outcome import Outcome
-from .program import Build, Program, Step, Update
+from .program import Apply, Build, Program, Step, Update
 
 Attempt = Callable[[Program], Outcome | None]
 """Runs a candidate, and returns its outcome if that shows the same fault."""
@@ -95,6 +95,8 @@ def _builds_come_first(steps: list[Step]) -> bool:
             isinstance(step, Update) and not _suits(step, builds[step.instance])
         ):
             return False
+        elif isinstance(step, Apply):
+            builds[step.into] = builds[step.instance]
     return True
 
 

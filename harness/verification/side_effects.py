@@ -1,14 +1,17 @@
-"""Checks for the side effects of a metric. Reproducers embed these, so they use torch alone.
+"""Checks for the side effects of a metric. Reproducers embed these, so they use torch and NumPy alone.
 
 Each `fault()` returns a sentence that says what is wrong, or an empty one.
 """
 
 import gc
+import pickle
+import random
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -33,14 +36,15 @@ class InputCheck:
         self.seen: list[tuple[int, Tensor, Tensor]] = []
         self.found = ""
 
-    def around(self, update: Callable[..., object]) -> Callable[..., None]:
-        def checked(*inputs: Any) -> None:
+    def around(self, update: Callable[..., object]) -> Callable[..., object]:
+        def checked(*inputs: Any) -> object:
             before = [(index, x, x.detach().clone(), x.requires_grad) for index, x in tensors_in(inputs)]
-            update(*inputs)
+            result = update(*inputs)
             for index, x, copy, needed_grad in before:
                 if not same(x.detach(), copy) or x.requires_grad != needed_grad:
                     self.found = self.found or f"update() changed the caller's tensor, argument {index + 1}"
                 self.seen.append((index, x.detach(), copy))
+            return result
 
         return checked
 
@@ -57,13 +61,13 @@ class GraphCheck:
     def __init__(self) -> None:
         self.tags: list[weakref.ref[Any]] = []
 
-    def around(self, update: Callable[..., object]) -> Callable[..., None]:
-        def checked(*inputs: Any) -> None:
+    def around(self, update: Callable[..., object]) -> Callable[..., object]:
+        def checked(*inputs: Any) -> object:
             for _, x in tensors_in(inputs):
                 if x.grad_fn is not None:
                     # The tag lives exactly as long as this node of the graph.
                     self.tags.append(weakref.ref(x.grad_fn.metadata.setdefault("tag", set())))
-            update(*inputs)
+            return update(*inputs)
 
         return checked
 
@@ -97,6 +101,75 @@ class ResultCheck:
     def fault(self) -> str:
         changed = any(not same(self.flat(result), copy) for result, copy in self.seen)
         return "an earlier result of compute() changed later: it is the state, not a copy" if changed else ""
+
+
+def global_settings() -> dict[str, Any]:
+    """Read the settings of the process that change what the caller's own code computes."""
+    return {
+        "torch.is_grad_enabled()": torch.is_grad_enabled(),
+        "torch.is_inference_mode_enabled()": torch.is_inference_mode_enabled(),
+        "torch.get_default_dtype()": torch.get_default_dtype(),
+        "torch.get_default_device()": torch.get_default_device(),
+        "autocast": [torch.is_autocast_enabled(kind) for kind in ("cpu", "cuda")],
+    }
+
+
+def tuning_settings() -> dict[str, Any]:
+    """Read the further settings that a program may well make once, where it builds its metric."""
+    cudnn = torch.backends.cudnn
+    return {
+        "torch.get_num_threads()": torch.get_num_threads(),
+        "torch.is_anomaly_enabled()": torch.is_anomaly_enabled(),
+        "torch.are_deterministic_algorithms_enabled()": torch.are_deterministic_algorithms_enabled(),
+        "the precision of float32 products": [
+            getattr(backend, "fp32_precision", None) or torch.get_float32_matmul_precision()
+            for backend in (torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None))
+        ],
+        "cudnn's flags": (cudnn.enabled, cudnn.benchmark, cudnn.deterministic),
+        "np.geterr()": np.geterr(),
+        "torch.initial_seed()": torch.initial_seed(),
+        "torch.cuda.initial_seed()": torch.cuda.initial_seed() if torch.cuda.is_initialized() else None,
+    }
+
+
+class SettingsCheck:
+    """Notices a call that leaves a global setting changed, or reseeds a generator. It may draw from one."""
+
+    def __init__(self) -> None:
+        torch.manual_seed(0x5EED_C0DE)  # No metric seeds with this number, so any that does changes it.
+        self.states: set[tuple[str, int]] = set()
+        self.found = ""
+
+    def around(self, call: Callable[..., object], name: str = "update()") -> Callable[..., Any]:
+        def read() -> dict[str, Any]:
+            return global_settings() | ({} if name == "the constructor" else tuning_settings())
+
+        def checked(*inputs: Any) -> object:
+            # Each call starts from new states, so one that ends in an earlier state has set it.
+            torch.rand(1, device="cpu"), np.random.random(), random.random()  # noqa: NPY002
+            before = read()
+            result = call(*inputs)
+            for key, value in read().items():
+                if before[key] is not None and value != before[key]:
+                    self.found = self.found or f"{name} changed {key} from {before[key]} to {value}"
+            if name != "the constructor":
+                self.check_generators(name)
+            return result
+
+        return checked
+
+    def check_generators(self, name: str) -> None:
+        for owner, state in {
+            "torch's": torch.get_rng_state().numpy().tobytes(),
+            "NumPy's": pickle.dumps(np.random.get_state()),  # noqa: NPY002
+            "Python's": random.getstate(),
+        }.items():
+            if (owner, hash(state)) in self.states:
+                self.found = self.found or f"{name} reseeds {owner} global random generator"
+            self.states.add((owner, hash(state)))
+
+    def fault(self) -> str:
+        return self.found and f"{self.found}, which the caller's own code depends on"
 
 
 def unfinished_collective(device: torch.device, group: Any = None) -> str:

@@ -20,7 +20,7 @@ from .program import Program
 from .program_runner import ProgramRunner
 from .reproducers import Reproducers
 from .scenario_runner import ScenarioRunner
-from .scenarios import NAMES, NotTried, own_programs, programs
+from .scenarios import AT_MORE_RANKS, NAMES, NotTried, own_programs, programs
 
 
 def verify_subject(
@@ -35,11 +35,13 @@ def verify_subject(
     devices: tuple[str, ...] = ("cpu", "cuda"),
     own: OwnBatches | Unsupported | None = None,
     shipped: bool = False,
+    extra_size: int | None = None,
 ) -> Records:
     """Return a verdict for each scenario and world size that applies, and a reproducer for each failure.
 
     `devices` are those that the implementation runs on. On any other, no rank is started. Scenarios are cut
     from the batches `own`, and are also drawn by the metric's input kind unless those batches are unlike it.
+    A few scenarios on merging also run at `extra_size` ranks.
     """
     # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
     names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
@@ -57,8 +59,8 @@ def verify_subject(
         on_own = (one_process, own, definition.resolve(params or {})) if own else None
         expecter = Expecter(oracle, subject.contender.tolerance, on_own)
         tried = ScenarioRunner(runner, expecter)
-        for size in sorted(set(world_sizes)):
-            for name in names:
+        for size in sorted({*world_sizes, extra_size or world_sizes[0]}):
+            for name in (name for name in names if size in world_sizes or name in AT_MORE_RANKS):
                 drawn, not_tried = _programs(name, subject, definition, own, size, min(world_sizes), seed)
                 if drawn and launcher.device in devices:
                     tried.run(name, drawn)
@@ -74,7 +76,7 @@ def verify_subject(
             records,
         )
         for name, size in sorted(tried.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
-            outcome = tried.outcomes[name, size]
+            outcome = tried.whole((name, size))
             fields = {"reason": outcome.reason, "oracle": definition.oracle}
             fields |= explainer.explain(name, outcome, shipped) if outcome.failed else {}
             random = outcome.program.own and outcome.status != "skipped" and expecter.random
@@ -119,14 +121,15 @@ class _Explainer:
         subject, diagnosis = self._subject, self._diagnosis
         alone = diagnosis.in_one_process(outcome)
         distributed = None if alone is None else alone.symptom != outcome.symptom
-        inherited = diagnosis.inherited(outcome) if distributed and not shipped else None
+        shown = alone if alone and not distributed else outcome
+        inherited = None if shipped or alone is None else diagnosis.inherited(shown, bool(distributed))
         cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed, inherited)
         name = f"{subject.contender.label}-{subject.metric.label}-{scenario}"
         sized = f"{name}-{outcome.program.world_size}-ranks"
         if scenario not in cause.reproducers:
             path = f"reproducers/{file_name(name)}.py"
             path = f"reproducers/{file_name(sized)}.py" if path in self._files else path
-            smallest = diagnosis.smallest(alone if alone and not distributed else outcome, cause)
+            smallest = diagnosis.smallest(shown, cause)
             self._files |= self._reproducers.write(path, scenario, smallest, _reason(smallest, distributed))
             cause.reproducers[scenario] = path
         if outcome.failure:

@@ -1,8 +1,13 @@
 """Runs a program's steps in a rank, and reports what happened. The supervisor does the judging."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import resource
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import psutil
+import torch
 
 from ..inputs.batch import arguments
 from ..inputs.results import numbers_of
@@ -11,10 +16,12 @@ from ..launch import Rank
 from ..plugins import building, registry
 from ..plugins.contract import Metric, Unsupported
 from ..store import Subject
-from . import input_modes
-from .input_modes import Call
-from .program import Build, Compute, Reset, Step, Update
-from .side_effects import GraphCheck, InputCheck, ResultCheck, unfinished_collective
+from . import input_modes, operations
+from .input_modes import Call, NotApplicable
+from .program import Apply, Build, Compute, Program, Reset, Step, Update
+from .side_effects import GraphCheck, InputCheck, ResultCheck, SettingsCheck, unfinished_collective
+
+_LIMITED_BYTES = 1 << 30
 
 
 @dataclass
@@ -26,6 +33,8 @@ class RankReport:
     """A sentence for each kind of fault, which is empty if there was none."""
     refusal: str | None = None
     """The message, if the implementation raised `Unsupported`."""
+    applies: bool = True
+    """False if the metric does not offer what a step asks for."""
 
 
 class Worker:
@@ -34,19 +43,34 @@ class Worker:
         self.subject = subject
         self.own = own
         self.metrics: dict[int, Metric] = {}
+        self.create: Callable[[], Metric]
+        """Builds another instance like the latest one."""
+        self.batch_value: Any = None
         self.inputs, self.graphs, self.results = InputCheck(), GraphCheck(), ResultCheck()
+        self.settings = SettingsCheck()
 
     def take(self, step: Step, report: RankReport) -> None:
         match step:
             case Build():
                 self._build(step)
             case Update() if step.rank == self.rank.index:
-                self._update(step)
+                result = _give(self.rank, self.metrics[step.instance], step, self._checked)
+                self.batch_value = result if step.forward else self.batch_value
             case Reset() if step.instance in self.metrics:
-                self.rank.note("reset()")
-                self.metrics[step.instance].reset()
+                self._call(self.metrics[step.instance].reset, "reset()")
+            case Apply():
+                self.rank.note(step.operation.replace("_", " "))
+                operation = getattr(operations, step.operation)
+                self.metrics[step.into] = operation(self.metrics[step.instance], self.create)
             case Compute() if step.instance in self.metrics:
                 self._compute(step, report)
+
+    def _call(self, function: Call, name: str) -> Any:
+        self.rank.note(name)
+        return self.settings.around(function, name)()
+
+    def _checked(self, update: Call, name: str) -> Call:
+        return self.inputs.around(self.graphs.around(self.settings.around(update, name)))
 
     def _build(self, step: Build) -> None:
         self.rank.note("the constructor")
@@ -58,55 +82,80 @@ class Worker:
         entry = registry.find_implementation(self.subject.metric.name, contender.impl)
         sync = building.choose_sync(entry, contender.sync)
         ctx = building.context(self.rank.device, step.params, group=group, sync=sync)
-        self.metrics[step.instance] = building.build(entry, ctx)
+        self.create = lambda: building.build(entry, ctx)
+        self.metrics[step.instance] = self._call(self.create, "the constructor")
         if step.remedy:
             step.remedy(self.metrics[step.instance])
 
-    def _update(self, step: Update) -> None:
-        metric = self.metrics[step.instance]
-        _give(self.rank, metric, step, lambda update: self.inputs.around(self.graphs.around(update)))
-
     def _compute(self, step: Compute, report: RankReport) -> None:
         kept_graph = self.graphs.fault()
-        self.rank.note("compute()")
-        result = self.metrics[step.instance].compute()
-        report.faults = {"input": self.inputs.fault(), "graph": kept_graph}
+        metric = self.metrics[step.instance]
+        result = self.batch_value if step.of_batch else self._call(metric.compute, "compute()")
+        report.faults = {"input": self.inputs.fault(), "graph": kept_graph, "settings": self.settings.fault()}
         # Only numbers may travel: the supervisor could not unpickle a plug-in's object.
         report.value = numbers_of(result, strict=not self.own)
-        if report.value is None:
+        if report.value is not None:
+            self.results.keep(result)
+        elif not step.of_batch:  # forward() need not return a value.
             found = "None" if result is None else f"a {type(result).__name__}"
             report.faults["form"] = f"compute() gave {found}: not a number, an array or a dictionary of them"
-        else:
-            self.results.keep(result)
 
 
-def _give(rank: Rank, metric: Metric, step: Update, checked: Callable[[Call], Call]) -> None:
-    """Make the step's updates in its input mode, the first of them through `checked`."""
+def _give(rank: Rank, metric: Metric, step: Update, checked: Callable[[Call, str], Call]) -> object:
+    """Make the step's updates in its input mode, the first through `checked`. Return the last result."""
     batch = to_tensors(step.rows.expand(), step.dtype, rank.device)
-    update = input_modes.by_keyword(metric.update, list(batch)) if isinstance(batch, dict) else metric.update
+    name, update = (
+        ("forward()", input_modes.forward_of(metric)) if step.forward else ("update()", metric.update)
+    )
+    update = input_modes.by_keyword(update, list(batch)) if isinstance(batch, dict) else update
+    result = None
     for time in range(step.times):
-        rank.note("update()")
+        rank.note(name)
         first = time == 0 and step.mode != "reused"
-        getattr(input_modes, step.mode)(checked(update) if first else update, *arguments(batch))
+        result = getattr(input_modes, step.mode)(
+            checked(update, name) if first else update, *arguments(batch)
+        )
     rank.synchronize()
+    return result
 
 
 def feed(updates: Sequence[Update], rank: Rank, metric: Metric) -> None:
-    """Give one metric all these updates, whichever ranks they are for, and check nothing."""
+    """Give one metric's `update()` each of these batches once, whichever rank it is for. Check nothing."""
     for step in updates:
-        _give(rank, metric, step, lambda update: update)
+        if not step.raises:
+            _give(rank, metric, replace(step, times=1, forward=False), lambda update, _: update)
 
 
-def run_steps(rank: Rank, subject: Subject, steps: Sequence[Step], own: bool) -> RankReport:
-    """Go on with the rank's program, or begin one if the rank has none."""
-    worker: Worker = rank.state.setdefault(__name__, Worker(rank, subject, own))
+def run_steps(rank: Rank, subject: Subject, part: Program) -> RankReport:
+    """Go on with this part of the rank's program, or begin a program if the rank has none."""
+    if __name__ not in rank.state:
+        rank.state[__name__] = Worker(rank, subject, part.own)
     report = RankReport()
     try:
-        for step in steps:
-            worker.take(step, report)
+        with _limited_memory() if part.limited else nullcontext():
+            for step in part.steps:
+                rank.state[__name__].take(step, report)
     except Unsupported as error:
         report.refusal = " ".join(str(error).split()) or "it gives no reason"
+    except NotApplicable:
+        report.applies = False
     return report
+
+
+@contextmanager
+def _limited_memory() -> Iterator[None]:
+    """Let the rank allocate only so much more. A metric that needs more is not made for such a program."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    wanted = psutil.Process().memory_info().data + _LIMITED_BYTES
+    resource.setrlimit(resource.RLIMIT_DATA, (wanted if soft < 0 else min(soft, wanted), hard))
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise NotApplicable from None
+        raise
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
 
 
 def finish(rank: Rank) -> RankReport:

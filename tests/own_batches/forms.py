@@ -322,3 +322,30 @@ class HangsByItself(torchmetrics.Metric):
 mb.implementation("rows", name="Cached")(Cached)
 mb.implementation("rows", name="CachedMeanOfRanks")(lambda ctx: Cached(ctx, mean_of_ranks=True))
 mb.implementation("rows", name="HangsByItself")(HangsByItself)
+
+
+@mb.implementation("maps", name="counts-an-ignored-batch")
+class CountsAnIgnoredBatch(Ratio):
+    """Guards against a division by zero in each batch, and not on the whole."""
+
+    def terms(self, scores, mask):
+        return (scores.argmax(1) == mask).sum(), (mask != 255).sum()
+
+    def compute(self):
+        total, count = self.merged(torch.stack([self.sums[0], self.sums[1].clamp(min=1)]))
+        return total / count
+
+
+@mb.implementation("strings", name="merges-every-hundredth")
+class MergesEveryHundredth(Ratio):
+    terms, calls = staticmethod(word_errors), 0
+
+    def add(self, total, count):
+        super().add(total, count)
+        self.calls += 1
+        if self.calls % 100 == 0:
+            self.merged(self.sums.clone())
+
+
+mb.batches("errors")(lambda: [(torch.rand(7) + n, torch.rand(7) * 3) for n in range(4)])
+mb.implementation("errors", name="r2")(lambda ctx: torchmetrics.R2Score(compute_with_cache=False))

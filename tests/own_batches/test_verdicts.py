@@ -18,7 +18,8 @@ ALWAYS = {
     "two-instances",
     "back-to-back",
 }
-ALWAYS |= {"uneven-batches", "empty-rank", "one-rank-updates", "random"}
+ALWAYS |= {"uneven-batches", "empty-rank", "one-rank-updates", "random", "equal-shards", "many-batches"}
+ALWAYS |= {"after-exception", "copied"}
 CUTTING = {"rebatched", "uneven-rows", "single-row", "empty-batch"}
 ON_TENSORS = {
     "float16",
@@ -44,9 +45,9 @@ def failed(records):
 def test_a_sound_metric_passes_every_scenario_that_its_batches_can_make(verify, form):
     records = verify(form, "sound", world_sizes=[3 if form == "strings" else 2])
     assert failed(records) == {}
-    assert having(records, "pass") == ALWAYS | CUTTING | (
-        set() if form in ("strings", "arrays") else ON_TENSORS
-    )
+    on_tensors = set() if form in ("strings", "arrays") else ON_TENSORS
+    ignoring = {"ignored-labels"} if form == "maps" else set()
+    assert having(records, "pass") == ALWAYS | CUTTING | on_tensors | ignoring
     assert {"ties", "long-stream"} <= having(records, "skipped")
     assert all(one.reason.startswith("not tried: ") for one in records.verdicts if one.status == "skipped")
     assert {one.oracle for one in records.verdicts} == {"reference" if "reference" in form else "one-process"}
@@ -54,7 +55,8 @@ def test_a_sound_metric_passes_every_scenario_that_its_batches_can_make(verify, 
 
 def test_a_metric_collection_is_judged_rightly(verify):
     records = verify("collection-of-own", "sound")
-    assert (failed(records), having(records, "pass") >= ALWAYS | ON_TENSORS) == ({}, True)
+    assert failed(records) == {}
+    assert having(records, "pass") >= ALWAYS | ON_TENSORS | {"forward", "checkpoint", "cast"}
     assert (
         "MulticlassConfusionMatrix: count"
         in failed(verify("collection-of-own", "never-merges", ["even"]))["even"]
@@ -161,6 +163,28 @@ def test_an_inherited_fault_is_marked_comes_last_and_has_its_remedy(verify):
 
     verdicts = [*records.verdicts, *verify("rows", "CachedMeanOfRanks", ["uneven-batches"]).verdicts]
     assert [one.first.inherited is None for one in findings.group(verdicts)] == [True, False, False]
+
+
+def test_torchmetrics_base_class_is_blamed_for_a_cast_and_for_rows_that_an_exception_loses(verify):
+    records = verify("errors", "r2", ["forward", "after-exception", "checkpoint", "copied", "cast"], [1])
+    assert {one.scenario: one.cause for one in records.verdicts if one.failed} == {
+        "after-exception": "torchmetrics loses its state when forward() raises",
+        "cast": "torchmetrics casts its states with the parent module",
+    }
+    assert having(records, "pass") == {"forward", "checkpoint", "copied"}
+
+
+@pytest.mark.parametrize(
+    ("form", "impl", "scenario"),
+    [
+        ("maps", "counts-an-ignored-batch", "ignored-labels"),
+        ("strings", "merges-every-hundredth", "many-batches"),
+    ],
+)
+def test_a_rank_of_ignored_labels_and_hundreds_of_batches_are_made_from_the_batches(
+    verify, form, impl, scenario
+):
+    assert failed(verify(form, impl, ["even", "uneven-batches", scenario])).keys() == {scenario}
 
 
 def test_a_hang_that_the_remedy_does_not_mend_is_the_metrics_own(verify):

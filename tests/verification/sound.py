@@ -1,5 +1,7 @@
 """A plug-in of correct metrics, each in another of the styles that people write with torch.distributed."""
 
+import random
+
 import numpy as np
 import torch
 import torch.distributed as dist
@@ -64,7 +66,7 @@ class ReduceAndBroadcast(Base):
 
     def update(self, preds, target):
         if len(target):
-            self.largest = self.largest.maximum((preds - target).detach().abs().max().float())
+            self.largest = self.largest.maximum((preds.float() - target.float()).detach().abs().max())
 
     def compute(self):
         largest = self.largest.clone()
@@ -135,3 +137,35 @@ class DeclinesHalf(AllReduce):
         if preds.dtype == torch.float16:
             raise mb.Unsupported("no half\nprecision")
         super().update(preds, target)
+
+
+@mb.implementation("mse", name="draws-numbers")
+class DrawsNumbers(AllReduce):
+    """Seeds once where it is built, draws from every generator, and undoes what else it changes."""
+
+    def __init__(self, ctx):
+        torch.manual_seed(0)
+        super().__init__(ctx)
+
+    def update(self, preds, target):
+        torch.rand(700), np.random.random(700), random.random()  # noqa: NPY002
+        with torch.random.fork_rng(devices=[]), np.errstate(all="ignore"):
+            torch.manual_seed(0)
+            super().update(preds, target)
+
+
+@mb.implementation("mse", name="compensated")
+class Compensated(AllReduce):
+    """Kahan's sum, which turns an infinity into NaN. It takes no integers, and says so."""
+
+    def reset(self):
+        super().reset()
+        self.lost = 0.0
+
+    def update(self, preds, target):
+        if not preds.is_floating_point():
+            raise TypeError("give floats")
+        term = (preds.double() - target.double()).square().sum().item() - self.lost
+        self.lost = float(self.total + term - self.total - term)
+        self.total += term
+        self.rows += len(target)

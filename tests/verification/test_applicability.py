@@ -10,30 +10,34 @@ from metricbench.inputs import INPUT_KINDS, InputKind
 from metricbench.inputs.saved import SavedColumn
 from metricbench.verification.scenarios import NAMES, programs
 
-ON_VALUES = "ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan"
-OPTIONAL = {*ON_VALUES.split(), "two-classes", "many-classes", "many-batches", "long-stream"}
+ON_VALUES = """ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan infinite
+    integers sentinels confident ignored-labels"""
+OPTIONAL = {*ON_VALUES.split(), "two-classes", "many-classes", "long-stream"}
 ON_OWN_BATCHES = {"rebatched"}
 CLASSES = "two-classes many-classes"
 SCALES = "offset tiny-scale"
+EXTREMES = "infinite integers sentinels"
 
 # Those of the optional scenarios that apply. All others apply to every metric.
 CATALOGUED = {
-    "f1": f"ties absent-class sorted-rows perfect negative {SCALES} large-scale {CLASSES} long-stream",
-    "roc_auc": f"ties absent-class perfect zeros {SCALES} many-batches",
-    "mse": f"sorted-rows perfect zeros negative {SCALES} large-scale nan long-stream",
-    "max_absolute_error": f"sorted-rows perfect zeros negative {SCALES} large-scale long-stream",
-    "fractional_bias": f"sorted-rows perfect {SCALES} large-scale nan long-stream",
-    "mean": f"zeros negative {SCALES} large-scale long-stream",
+    "f1": f"""ties absent-class sorted-rows perfect negative {SCALES} large-scale {EXTREMES} confident
+        {CLASSES} long-stream""",
+    "roc_auc": f"ties absent-class perfect zeros {SCALES} integers confident",
+    "mse": f"sorted-rows perfect zeros negative {SCALES} large-scale nan {EXTREMES} long-stream",
+    "max_absolute_error": f"sorted-rows perfect zeros negative {SCALES} large-scale {EXTREMES} long-stream",
+    "fractional_bias": f"sorted-rows perfect {SCALES} large-scale nan infinite integers long-stream",
+    "mean": f"zeros negative {SCALES} large-scale {EXTREMES} long-stream",
     "inception_score": f"zeros {CLASSES} long-stream",
-    "worst_examples": f"ties sorted-rows negative {SCALES} large-scale many-batches",
+    "worst_examples": f"ties sorted-rows negative {SCALES} large-scale infinite sentinels",
 }
 OWN = {
-    "classification": f"ties absent-class sorted-rows perfect negative {SCALES} {CLASSES} many-batches",
-    "ranking": f"ties absent-class perfect zeros {SCALES} many-batches",
-    "regression": f"ties sorted-rows negative {SCALES} many-batches",
-    "weighted": f"zeros negative {SCALES} many-batches",
-    "probabilities": f"zeros {CLASSES} many-batches",
-    "examples": f"ties sorted-rows negative {SCALES} many-batches",
+    "classification": f"""ties absent-class sorted-rows perfect negative {SCALES} {EXTREMES} confident
+        {CLASSES}""",
+    "ranking": f"ties absent-class perfect zeros {SCALES} integers confident",
+    "regression": f"ties sorted-rows negative {SCALES} {EXTREMES}",
+    "weighted": f"zeros negative {SCALES} {EXTREMES}",
+    "probabilities": f"zeros {CLASSES}",
+    "examples": f"ties sorted-rows negative {SCALES} infinite sentinels",
 }
 
 
@@ -75,7 +79,7 @@ def test_a_kind_without_perturbations_gets_no_scenario_on_values(monkeypatch):
 
     monkeypatch.setitem(INPUT_KINDS, "lengths", Lengths())
     definition = replace(DEFINITIONS["mean"], inputs="lengths")
-    assert applying(definition) == expected("many-batches")
+    assert applying(definition) == expected("")
 
 
 @pytest.mark.parametrize("catalogued", [True, False])
@@ -86,13 +90,14 @@ def test_every_perturbation_changes_the_rows(kind, catalogued):
             plain = kind.draw_shard(np.random.default_rng(0), 16, {"num_classes": 4}, 0.5)
             changed = change(*(column.copy() for column in plain))
             assert [one.shape for one in changed] == [one.shape for one in plain], name
-            assert not all(map(np.array_equal, changed, plain)), name
+            retyped = [one.dtype for one in changed] != [one.dtype for one in plain]
+            assert retyped or not all(map(np.array_equal, changed, plain)), name
 
 
 @pytest.mark.parametrize("kind", INPUT_KINDS.values(), ids=INPUT_KINDS)
 def test_every_scenario_gives_valid_inputs_of_its_kind(kind):
     """Ranking scores stay between 0 and 1 and labels stay labels, in `long-stream` too."""
-    for scenario in NAMES:
+    for scenario in set(NAMES) - {"infinite"}:  # A saved file may hold no infinity.
         for program in drawn(scenario, own(kind.name, fixed_size=True)):
             for update in filter(lambda update: len(update.rows), program.updates):
                 columns = [SavedColumn(scenario, column) for column in update.rows.listed()]

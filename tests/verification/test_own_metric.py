@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from scipy.special import log_softmax
 from scipy.stats import spearmanr
+from torch.nn import functional
 
 import metricbench as mb
 
@@ -170,3 +172,37 @@ def test_a_promise_makes_the_checks_stricter(promise, scenario):
 def test_a_reference_in_scikit_learns_order_is_refused():
     with pytest.raises(mb.UsageError, match="takes y_true first"):
         mb.metric("mape", inputs="regression")(lambda y_true, y_pred: 0.0)
+
+
+def cross_entropy(preds, target, ignore_index=-100):
+    kept = target != ignore_index
+    return -log_softmax(preds[kept], axis=1)[np.arange(kept.sum()), target[kept]].mean()
+
+
+@pytest.mark.parametrize(
+    ("loss", "scenarios"),
+    [
+        (lambda preds, target: functional.cross_entropy(preds.double(), target), set()),
+        (
+            lambda preds, target: functional.nll_loss((preds.double().softmax(1) + 1e-8).log(), target),
+            {"confident"},
+        ),
+        (lambda preds, target: functional.nll_loss(preds.softmax(1).double().log(), target), {"confident"}),
+        (
+            lambda preds, target: functional.cross_entropy(preds.double(), target, reduction="none").mean(),
+            {"ignored-labels"},
+        ),
+    ],
+)
+def test_confidently_wrong_logits_and_ignored_labels(loss, scenarios):
+    retaining("classification", cross_entropy, loss, params={"ignore_index": -100})
+    assert failed("even", "confident", "ignored-labels") == scenarios
+
+
+def test_an_infinite_prediction_must_show_in_a_users_metric():
+    retaining(
+        "regression",
+        log_cosh,
+        lambda preds, target: (preds - target).cosh().log().nan_to_num(posinf=0).mean(),
+    )
+    assert failed("even", "infinite") == {"infinite"}

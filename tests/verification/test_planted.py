@@ -1,7 +1,11 @@
 """Each planted fault passes the mildest check that it can, and the scenario that is meant for it flags it."""
 
+import re
+from pathlib import Path
+
 import pytest
 
+import metricbench as mb
 from metricbench.verification.scenarios import NAMES
 
 # metric, implementation, scenario, world size, status, words of the reason, whether it is distributed
@@ -57,6 +61,29 @@ FAULTS = [
     ("mse", "refuses-alone", "empty-rank", 2, "error", "rank 1 raised Unsupported and rank 0 did not", True),
     ("max_absolute_error", "maximum-of-nothing", "empty-batch", 1, "error", "RuntimeError", False),
     ("mse", "caches-on-each-rank", "one-rank-updates", 2, "hang", "rank 0 waited for all_reduce", True),
+    ("mse", "drops-duplicates", "equal-shards", 2, "wrong", "relative error", True),
+    ("mse", "averages-the-count", "uneven-rows", 2, "wrong", "relative error", True),
+    ("mse", "averages-the-count", "uneven-rows", 3, "wrong", "relative error", True),
+    ("mse", "merges-every-hundredth", "many-batches", 2, "hang", "rank 1 had returned", True),
+    ("mse", "forward-forgets", "forward", 1, "wrong", "relative error", False),
+    ("mse", "forward-gives-running-value", "forward", 2, "wrong", "the batch's value from forward()", False),
+    ("mse", "forward-keeps-its-own-sums", "forward", 1, "wrong", "relative error", False),
+    ("mse", "forward-sets-state-aside", "after-exception", 2, "wrong", "relative error", False),
+    ("mse", "resets-on-bad-input", "after-exception", 1, "wrong", "relative error", False),
+    ("mse", "compute-leaves-flag-set", "after-exception", 1, "error", "already computing", False),
+    ("mse", "saves-half", "checkpoint", 2, "wrong", "inf, expected", False),
+    ("mse", "copy-shares-update", "copied", 1, "wrong", "relative error", False),
+    ("mse", "pickle-separates-view", "copied", 1, "wrong", "relative error", False),
+    ("mse", "state-follows-cast", "cast", 1, "wrong", "relative error", False),
+    ("mse", "drops-infinity", "infinite", 1, "wrong", "expected inf", False),
+    ("mse", "subtracts-integers", "integers", 1, "wrong", "relative error", False),
+    ("mae", "widens-to-int16", "integers", 1, "wrong", "relative error", False),
+    ("confusion_matrix", "cells-in-label-type", "integers", 1, "wrong", "expected exactly", False),
+    ("mse", "minus-one-is-padding", "sentinels", 1, "wrong", "relative error", False),
+    ("accuracy", "always-ignores255", "sentinels", 1, "wrong", "relative error", False),
+    ("top_k_accuracy", "softmax-before-top-k", "confident", 1, "wrong", "relative error", False),
+    ("accuracy", "class-in-half", "many-classes", 1, "wrong", "relative error", False),
+    ("accuracy", "class-in-short", "many-classes", 1, "wrong", "relative error", False),
     ("mse", "resets-half", "random", 1, "wrong", "relative error", False),
 ]
 
@@ -73,5 +100,69 @@ def test_a_planted_fault_is_flagged(verify, fault):
 
 
 def test_every_scenario_has_a_fault_that_it_catches():
-    """`rebatched` needs a user's own batches, so its fault is in tests/own_batches."""
-    assert {fault[2] for fault in FAULTS} == set(NAMES) - {"rebatched"}
+    """The two that no catalogue metric gets have their faults in tests/own_batches."""
+    assert {fault[2] for fault in FAULTS} == set(NAMES) - {"rebatched", "ignored-labels"}
+
+
+@pytest.mark.parametrize(
+    ("impl", "words"),
+    [
+        ("seeds-torch", "update() changed torch.initial_seed()"),
+        ("rewinds-torch", "update() reseeds torch's"),
+        ("seeds-numpy", "update() reseeds NumPy's"),
+        ("seeds-python", "update() reseeds Python's"),
+        ("stops-autograd", "torch.is_grad_enabled() from True to False"),
+        ("sets-dtype", "torch.get_default_dtype() from torch.float32 to torch.float64"),
+        ("sets-threads", "torch.get_num_threads() from 1 to 2"),
+        ("sets-precision", "the precision of float32 products"),
+        ("hides-warnings", "np.geterr()"),
+        ("seeds-in-compute", "compute() changed torch.initial_seed()"),
+        ("seeds-in-reset", "reset() reseeds Python's"),
+        ("sets-dtype-when-built", "the constructor changed torch.get_default_dtype()"),
+    ],
+)
+def test_harm_to_the_caller_is_flagged(verify, impl, words):
+    [verdict] = verify("mse", impl, ["reset"], [1]).verdicts
+    assert verdict.status == "wrong"
+    assert words in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("impl", "scenario", "world_size", "sound"),
+    [
+        ("forward-gives-running-value", "forward", 1, "forward-returns-nothing"),
+        ("forward-forgets", "forward", 2, "module"),
+        ("forward-sets-state-aside", "after-exception", 1, "module"),
+        ("resets-on-bad-input", "after-exception", 1, "module"),
+        ("saves-half", "checkpoint", 1, "module"),
+        ("pickle-separates-view", "copied", 1, "module"),
+        ("state-follows-cast", "cast", 1, "all-reduce"),
+        ("drops-infinity", "infinite", 1, "module"),
+        ("subtracts-integers", "integers", 1, "module"),
+        ("seeds-numpy", "even", 1, "module"),
+        ("sets-dtype-when-built", "even", 1, "module"),
+    ],
+)
+def test_its_reproducer_fails_until_the_fault_is_mended(
+    verify, run_script, impl, scenario, world_size, sound
+):
+    records = verify("mse", impl, [scenario], [world_size], shrink=0.5)
+    text = records.files[records.verdicts[0].reproducer].decode()
+    code, output = run_script(text)
+    assert (code[:6], "Traceback" in output) == ("FAILED", False), output
+    plugins = Path(__file__).parent / ("sound.py" if sound == "all-reduce" else "planted/objects.py")
+    code, output = run_script(
+        re.sub(rf"'{impl}'\), plugin=.*\)", f"{sound!r}), plugin={str(plugins)!r})", text)
+    )
+    assert code is None, output
+
+
+def test_a_few_scenarios_run_at_five_ranks_unless_the_world_sizes_are_chosen(in_tmp_path):
+    plugin = Path(__file__).parent / "planted/merging.py"
+    chosen = {"plugins": plugin, "impls": "four-ranks-at-most", "scenarios": ["even", "reset"], "quiet": True}
+    verdicts = mb.verify(**chosen).verdicts
+    assert verdicts.query("world_size > 3")[["scenario", "world_size", "status"]].values.tolist() == [
+        ["even", 5, "wrong"]
+    ]
+    assert set(verdicts.query("world_size <= 3").status) == {"pass"}
+    assert mb.verify(**chosen, world_sizes=1).verdicts.world_size.tolist() == [1, 1]

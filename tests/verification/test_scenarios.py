@@ -76,3 +76,14 @@ def test_a_users_number_of_classes_is_kept():
 def test_the_manual_lists_every_scenario_and_marks_the_quick_ones():
     manual = (Path(__file__).parents[2] / "docs/verification.md").read_text()
     assert [name for name in NAMES if f"| `{name}`{' *' * (name in QUICK)} |" not in manual] == []
+
+
+@pytest.mark.parametrize("scenario", ["float16", "cast", "odd-sizes", "large-batch", "many-batches"])
+def test_a_large_vocabulary_gets_fewer_rows(scenario):
+    """A reference reads all the rows of a program at once."""
+    for program in programs(
+        scenario, DEFINITIONS["accuracy"], {"num_classes": 128_256}, 3, smallest=True, seed=0
+    ):
+        rows = sum(len(update.rows) * update.times for update in program.updates)
+        assert rows * 128_256 * 4 < 1 << 30
+        assert program.drawn_bytes < 256 << 20

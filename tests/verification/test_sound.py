@@ -14,6 +14,7 @@ def not_passed(records):
     ("metric", "impl", "world_sizes"),
     [
         ("mse", "all-reduce", (1, 2, 3)),
+        ("mse", "module", (1, 2)),
         ("f1", "gather-objects", (2,)),
         ("roc_auc", "padded-gather", (3,)),
         ("accuracy", "custom-cpu", (1, 2)),
@@ -59,3 +60,23 @@ def test_an_implementation_for_another_device_is_skipped_wherever_a_scenario_app
         ("empty-rank", 2, "skipped", "needs a GPU"),
         ("empty-rank", 3, "skipped", "needs a GPU"),
     ]
+
+
+ON_OBJECTS = ["forward", "after-exception", "checkpoint", "copied", "cast"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "impl", "scenarios", "judged"),
+    [
+        ("mse", "module", ON_OBJECTS, ON_OBJECTS),
+        ("mse", "all-reduce", ON_OBJECTS, ["after-exception", "copied"]),
+        ("mse", "forward-over-all-ranks", ["forward"], ["forward"]),
+        ("mse", "forward-returns-nothing", ["forward"], ["forward"]),
+        ("mse", "draws-numbers", ["even", "reset", "two-instances"], ["even", "reset", "two-instances"]),
+        ("mse", "compensated", ["infinite", "integers"], ["infinite"]),
+        ("accuracy", "from-matrix", ["many-classes"], ["many-classes"]),
+    ],
+)
+def test_a_metric_is_judged_only_on_what_it_offers(verify, metric, impl, scenarios, judged):
+    verdicts = verify(metric, impl, scenarios, [2]).verdicts
+    assert {one.scenario: one.status for one in verdicts} == dict.fromkeys(judged, "pass")

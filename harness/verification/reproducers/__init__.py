@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from ...inputs import results
 from ...launch import Launcher
 from ...store import Subject
-from .. import input_modes, side_effects
+from .. import input_modes, operations, side_effects
 from ..outcome import Outcome
 from ..program import Build
 from . import runtime
@@ -51,7 +51,7 @@ class Reproducers:
         support = Inliner()
         support.add_named_in(
             f"{play}\n{start}",
-            [input_modes.__name__, side_effects.__name__, runtime.__name__, results.__name__],
+            [one.__name__ for one in (input_modes, operations, side_effects, runtime, results)],
         )
         support.imports |= {"import numpy as np"} if "np.array(" in play else set()
         imports = {

@@ -14,7 +14,7 @@ from ...catalog.references.classification import AnyTieBreak
 from ...catalog.references.examples import AnySelection
 from ...inputs.batch import Batch, Rows, arguments, count_bytes
 from ...inputs.tensors import to_numpy, to_tensors
-from ...oracle.expectations import AnyOrder, AnyValue, Both
+from ...oracle.expectations import AnyOrder, AnyValue, Both, Either
 from ..program import Update
 
 _SPARSE_FROM = 150
@@ -74,6 +74,9 @@ def check(result: str, expectation: Expectation, rows: Rows | None) -> str:
     """Write an expression that says what is wrong with the value of the expression `result`, if anything."""
     if isinstance(expectation, Both):
         return check(result, expectation.reference, rows)
+    if isinstance(expectation, Either):
+        second, first = (check("x", one, rows) for one in (expectation.second, expectation.first))
+        return f"(lambda x: {second} and {first})({result})"
     if isinstance(expectation, AnyValue):
         return f"unchecked({result})"
     if isinstance(expectation, AnyOrder) and expectation.others:

@@ -14,6 +14,8 @@ import torch
 import torch.distributed as dist
 from torch.multiprocessing.spawn import ProcessExitedException, start_processes
 
+from ..input_modes import NotApplicable
+
 Play = Callable[[int, torch.device], Iterable[str | None]]
 
 
@@ -34,6 +36,8 @@ def run(play: Play, world_size: int, device: str, seconds: float, joined: bool =
                 faulthandler.dump_traceback_later(2 * seconds, exit=True)
                 meeting.wait()
                 faulthandler.dump_traceback_later(seconds, exit=True)
+        except NotApplicable as reason:
+            print(f"rank {rank}: nothing more to check, since {reason}", flush=True)
         except BaseException:
             traceback.print_exc()
             failed = True

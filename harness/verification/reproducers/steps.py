@@ -1,51 +1,71 @@
 """Writes a failing program as the body of a reproducer's `play()`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from ...inputs.batch import Rows, fewest_batches
 from ..outcome import Outcome
-from ..program import Build, Compute, ComputeScope, Program, Reset, Update
+from ..program import Apply, Build, Compute, ComputeScope, Program, Reset, Update, join_updates
 from .literals import BatchWriter, check, check_against
 
-_CHECKS = {"input": "InputCheck", "graph": "GraphCheck", "alias": "ResultCheck"}
+_CHECKS = {"input": "InputCheck", "graph": "GraphCheck", "alias": "ResultCheck", "settings": "SettingsCheck"}
 
 
 def statements(outcome: Outcome, batches: BatchWriter) -> Iterator[str]:
     """Yield the lines, indented as they nest. They check only for the kind of fault that was found."""
     program, kind = outcome.program, outcome.kind
     scopes = {scope.position: scope for scope in program.scopes()}
+    params: dict[str, object] = {}
+    watched = partial(_watched, kind)
     if kind in _CHECKS:
         yield f"checker = {_CHECKS[kind]}()"
     for position, step in enumerate(program.steps):
-        metric = f"metric_{step.instance + 1}" if step.instance else "metric"
+        metric = _name(step.instance)
         match step:
             case Build():
-                yield from _build(metric, step)
+                params = dict(step.params)
+                yield from _build(metric, step, watched("create", "the constructor"))
             case Update():
-                yield from _update(metric, step, program, batches, checked=kind in ("input", "graph"))
+                checked = kind in ("input", "graph", "settings")
+                yield from _update(metric, step, program, batches, checked=checked)
             case Reset():
-                yield f"{metric}.reset()"
+                yield f"{watched(f'{metric}.reset', 'reset()')}()"
+            case Apply():
+                yield f"{_name(step.into)} = {step.operation}({metric}, lambda: create(device, {params!r}))"
             case Compute() if program.rebatched and program.world_size == 1 and kind == "one-process":
                 yield from _against_joined(step, scopes[position], program, batches)
             case Compute():
                 if kind == "graph":
                     yield "yield checker.fault()"
-                result = f"checker.keep({metric}.compute())" if kind == "alias" else f"{metric}.compute()"
+                result = "value" if step.of_batch else f"{watched(f'{metric}.compute', 'compute()')}()"
+                result = f"checker.keep({result})" if kind == "alias" else result
                 yield from _compute(result, step, scopes[position], program.own)
-    if kind in ("input", "alias"):
+    yield from _last_checks(kind, any(scope.build.groups for scope in scopes.values()))
+
+
+def _watched(kind: str, function: str, name: str) -> str:
+    return f"checker.around({function}, {name!r})" if kind == "settings" else function
+
+
+def _last_checks(kind: str, subgroups: bool) -> Iterator[str]:
+    if kind in ("input", "alias", "settings"):
         yield "yield checker.fault()"
     if kind == "unfinished":
         yield "yield unfinished_collective(device)"
-        if any(scope.build.groups for scope in scopes.values()):
+        if subgroups:
             yield "yield group and unfinished_collective(device, group)"
 
 
-def _build(metric: str, step: Build) -> Iterator[str]:
+def _name(instance: int) -> str:
+    return f"metric_{instance + 1}" if instance else "metric"
+
+
+def _build(metric: str, step: Build, create: str = "create") -> Iterator[str]:
     if step.groups:
         yield f"group = own_group({', '.join(str(list(ranks)) for ranks in step.groups)})"
-        yield f"{metric} = group and create(device, {dict(step.params)!r}, group)"
+        yield f"{metric} = group and {create}(device, {dict(step.params)!r}, group)"
     else:
-        yield f"{metric} = create(device, {dict(step.params)!r})"
+        yield f"{metric} = {create}(device, {dict(step.params)!r})"
     yield "yield None"
 
 
@@ -55,12 +75,13 @@ def _update(
     heads = [f"if rank == {step.rank}:"] if program.world_size > 1 else []
     dataset, checked = step.rows.dataset, checked and step.mode != "reused"
     direct = step.mode == "plain" and not checked and step.times == 1
-    update = f"{metric}.update"
+    update = f"forward_of({metric})" if step.forward else f"{metric}.update"
     update = (
         f"by_keyword({update}, {list(dataset)!r})" if isinstance(dataset, dict) and not direct else update
     )
     update = f"checker.around({update})" if checked else update
     call = f"{update}(" if step.mode == "plain" else f"{step.mode}({update}, "
+    call = f"value = {call}" if step.forward and not step.raises else call
     indent, given = "    " * len(heads), batches.arguments(step, keywords=direct)
     yield from heads
     if step.times == 1:
@@ -84,13 +105,14 @@ def _against_joined(
 
 
 def _compute(result: str, step: Compute, scope: ComputeScope, own: bool) -> Iterator[str]:
+    apart = bool(scope.build.groups) or len(scope.groups) > 1
     for index, group in enumerate(scope.groups):
-        expectation, rows = step.expected[group[0]], None if own else scope.rows(group)
+        expectation, rows = step.expected[group[0]], None if own else join_updates(scope.at_most(group))
         assert expectation is not None
         nested = own or (isinstance(expectation.value, dict) and 0 in expectation.value)
-        value = f"numbers_of({result})" if nested else result
-        if scope.build.groups:
+        fault = check(f"numbers_of({result})" if nested else result, expectation, rows)
+        if apart:
             yield f"{'elif' if index else 'if'} rank in {list(group)}:"
-        yield f"{'    ' * bool(scope.build.groups)}yield {check(value, expectation, rows)}"
+        yield f"{'    ' * apart}yield {'None if numbers_of(value) is None else ' * step.of_batch}{fault}"
     if None in step.expected:
         yield from ("else:", "    yield None")

@@ -35,6 +35,8 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
         lifecycle.two_instances,
         lifecycle.back_to_back,
         shards.no_group,
+        shards.equal_shards,
+        lifecycle.forward,
         values.ties,
         values.absent_class,
         shards.rebatched,
@@ -49,14 +51,23 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
         values.tiny_scale,
         values.large_scale,
         values.nan,
+        values.infinite,
+        values.integers,
+        values.sentinels,
+        values.ignored_labels,
         tensors.float16,
         tensors.bfloat16,
+        values.confident,
         tensors.float64,
         tensors.reused_buffer,
         tensors.strided,
         tensors.requires_grad,
         tensors.inference_mode,
         tensors.autocast,
+        lifecycle.after_exception,
+        lifecycle.checkpoint,
+        lifecycle.copied,
+        lifecycle.cast,
         sizes.two_classes,
         sizes.many_classes,
         sizes.odd_sizes,
@@ -70,7 +81,7 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
     )
 }
 
-__all__ = ["NAMES", "QUICK", "NotTried", "own_programs", "programs"]
+__all__ = ["AT_MORE_RANKS", "NAMES", "QUICK", "NotTried", "own_programs", "programs"]
 
 NAMES = tuple(_SCENARIOS)
 QUICK = (
@@ -79,6 +90,7 @@ QUICK = (
     "update-after-compute",
     "reset",
     "no-group",
+    "forward",
     "ties",
     "rebatched",
     "uneven-rows",
@@ -88,6 +100,8 @@ QUICK = (
     "empty-rank",
     "one-rank-updates",
 )
+AT_MORE_RANKS = ("even", "uneven-rows", "empty-rank")
+"""The scenarios that also run at one larger world size, where the user has chosen none."""
 
 
 def programs(
@@ -116,7 +130,8 @@ def own_programs(
 ) -> list[Program]:
     """Return the scenario's programs on the user's batches. Raise `NotTried` if those cannot make it."""
     scenario = _SCENARIOS[name]
-    if scenario.__module__ in (values.__name__, sizes.__name__) or scenario is shards.sorted_rows:
+    needs_kind = scenario.__module__ in (values.__name__, sizes.__name__) or scenario is shards.sorted_rows
+    if needs_kind and scenario not in (values.ignored_labels, sizes.many_batches):
         raise NotTried("it cannot be cut from your batches, and needs a metric that names its `inputs`")
     rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
     start = 0 if name == "even" else int(rng.integers(len(own.batches)))

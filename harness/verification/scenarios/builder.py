@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from ...catalog import Definition
 from ...inputs import InputKind
 from ...inputs.batch import Rows
 from ...inputs.kind import Change, Columns, Params
-from ..program import Build, Compute, Groups, InputMode, Program, Reset, Step, Update
+from ..program import Apply, Build, Compute, Groups, InputMode, Operation, Program, Reset, Step, Update
 
 
 class NotTried(Exception):
@@ -22,6 +22,8 @@ class NotTried(Exception):
 
 _MOST_LISTED = 36
 """A larger batch is made by repeating this many drawn rows."""
+MOST_ELEMENTS = 5_000_000
+"""A batch has fewer rows than its scenario asks for where it would else hold more numbers than this."""
 _TILTS = (0.0, 1.0, 0.4, 0.8, 0.2)
 
 
@@ -52,6 +54,11 @@ class ScenarioContext:
     def change(self, perturbation: str) -> Change | None:
         """Return a change that makes a scenario stricter, where the scenario is of use without it too."""
         return next(iter(self.changes(perturbation)), None)
+
+    def ignoring(self) -> list[Change]:
+        """Return changes that give some rows, and all rows, the label that the metric ignores, if any."""
+        label = self.params().get("ignore_index")
+        return self.kind.ignoring(label) if isinstance(label, int) else []
 
     def need_rows(self) -> None:
         """Raise `NotTried` unless batches can be cut to any number of rows, as drawn ones always can."""
@@ -95,9 +102,11 @@ class ProgramBuilder:
         self.context = context
         self._change = change
         self.joined = True
+        self.limited = False
         self.params: dict[str, Any] = {}
         self._dtype: str = dtype
         self._mode: InputMode = mode
+        self._forward = False
         self._instance = 0
         self._steps: list[Step] = []
         self._batches: Counter[int] = Counter()
@@ -108,7 +117,7 @@ class ProgramBuilder:
         return self.context.kind.fewest_rows(self.params)
 
     def program(self) -> Program:
-        return Program(self.context.world_size, tuple(self._steps), self.joined)
+        return Program(self.context.world_size, tuple(self._steps), self.joined, limited=self.limited)
 
     def instance(self, number: int) -> Self:
         self._instance = number
@@ -128,9 +137,34 @@ class ProgramBuilder:
             sizes = [self.size if sizes is None else sizes] * self.context.world_size
         for rank, size in enumerate(sizes):
             if size is not None:
+                size = min(size, self._most_rows(times))
                 listed = min(size, max(_MOST_LISTED, self.size))
                 self.give(rank, self.draw(rank, listed), self._copies(listed, size), times=times)
         return self
+
+    def same(self, size: int | None = None) -> Self:
+        """Give every rank the very same batch."""
+        first = self.update([size or self.size, *[None] * (self.context.world_size - 1)])._steps[-1]
+        assert isinstance(first, Update)
+        self._steps += [replace(first, rank=rank) for rank in self.context.ranks[1:]]
+        return self
+
+    def forward(self) -> Self:
+        """Give every rank an ordinary batch through `forward()`, and judge what that returns."""
+        self._forward = True
+        self.update()
+        self._forward = False
+        return self._add(Compute(self._instance, of_batch=True))
+
+    def refused(self, mode: InputMode, *, forward: bool = False) -> Self:
+        """Make a call that should raise, with the same single row on every rank."""
+        usual, self._mode, self._forward = self._mode, mode, forward
+        self.same(1)
+        self._mode, self._forward = usual, False
+        return self
+
+    def apply(self, operation: Operation, *, into: int = 0) -> Self:
+        return self._add(Apply(operation, self._instance, into))
 
     def only(self, *ranks: int) -> Self:
         """Give an ordinary batch to these ranks alone."""
@@ -152,7 +186,10 @@ class ProgramBuilder:
         from ...inputs.tensors import to_numpy, to_tensors  # Imports torch.
 
         rows = Rows.of(to_numpy(to_tensors(tuple(map(np.array, columns)), self._dtype, "cpu")), copies)
-        return self._add(Update(rank, rows, times, self._dtype, self._mode, self._instance, self.params))
+        update = Update(
+            rank, rows, times, self._dtype, self._mode, self._instance, self.params, self._forward
+        )
+        return self._add(update)
 
     def rebatched(self) -> Iterator[Self]:
         """Yield a program in which rows come in uneven pieces. Drawn rows need none: `uneven-rows` is one."""
@@ -171,6 +208,13 @@ class ProgramBuilder:
     def _add(self, step: Step) -> Self:
         self._steps.append(step)
         return self
+
+    def _most_rows(self, times: int) -> int:
+        """Return the most rows of a batch that is given `times` times. A reference reads them all at once."""
+        if not self.context.kind.has_classes:
+            return MOST_ELEMENTS
+        rows = MOST_ELEMENTS // self.params["num_classes"]
+        return max(rows, self.size) if times == 1 else max(4 * rows // times, 1)
 
     def _copies(self, listed: int, size: int) -> Any:
         """Choose the copies that make `size` rows. The last four stay single, so that the tail differs."""

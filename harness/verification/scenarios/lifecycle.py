@@ -1,5 +1,6 @@
-"""Scenarios on the order of constructing, updating, computing and resetting."""
+"""Scenarios on how a metric is driven: the order of its calls, exceptions, checkpoints, copies and casts."""
 
+from ..program import Operation
 from .builder import Builders, ScenarioContext
 
 _RANDOM_SIZES = (None, None, 0, 1, 2, 3, 5, 8, 8, 13, 13, 21, 34)
@@ -37,6 +38,56 @@ def two_instances(context: ScenarioContext) -> Builders:
 def back_to_back(context: ScenarioContext) -> Builders:
     """A new instance after an old one; also any failure that shows only after another scenario."""
     yield context.builder().epoch().build(classes=8).epoch()
+
+
+def forward(context: ScenarioContext) -> Builders:
+    """Batches through `forward()`, alone and mixed with `update()`. Each batch's own value is judged too."""
+    yield context.builder().forward().forward().forward().compute()
+    yield (
+        context.builder()
+        .update()
+        .forward()
+        .update()
+        .compute()
+        .forward()
+        .compute()
+        .reset()
+        .forward()
+        .compute()
+    )
+
+
+def after_exception(context: ScenarioContext) -> Builders:
+    """A call that raises and is caught. The rows that came before it must still count."""
+    yield context.builder().update().refused("refused", forward=True).update().compute()
+    for mode in ("refused", "refused_none", "refused_shapes"):
+        yield context.builder().update().refused(mode).update().compute()
+    if context.world_size == 1:  # With more ranks, an exception on one of them may leave the others waiting.
+        yield context.builder().update(1).apply("failed_compute").update().compute()
+
+
+def checkpoint(context: ScenarioContext) -> Builders:
+    """The state is saved in mid-stream and loaded into a new instance. Both go on."""
+    return _two_from_one(context, "checkpoint")
+
+
+def copied(context: ScenarioContext) -> Builders:
+    """A deep copy and a pickled copy in mid-stream. The copy and the original go on apart."""
+    yield from _two_from_one(context, "deep_copy")
+    yield from _two_from_one(context, "pickled")
+
+
+def cast(context: ScenarioContext) -> Builders:
+    """The model that holds the metric is cast to half precision, which must not narrow the metric's state."""
+    for operation in ("cast_to_bfloat16", "cast_to_float16"):
+        yield context.builder().update().apply(operation).update(4099).update(9, times=40).compute()
+
+
+def _two_from_one(context: ScenarioContext, operation: Operation) -> Builders:
+    builder = context.builder().update().update().apply(operation, into=1)
+    builder.instance(1).compute().update().compute().instance(0).update().compute()
+    yield builder.instance(1).reset().update().compute()
+    yield context.builder().update().compute().apply(operation).update().compute()
 
 
 def random(context: ScenarioContext) -> Builders:

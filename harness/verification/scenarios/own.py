@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
 from typing import Any, Self
 
 import numpy as np
 
 from ...inputs import OWN, InputKind
-from ...inputs.batch import Rows, concatenate, leaves, map_leaves
+from ...inputs.batch import Rows, arguments, concatenate, count_bytes, leaves, map_arguments, map_leaves
 from ...inputs.kind import Change
 from ...inputs.own import OwnBatches
 from ..program import Groups, InputMode, Program, Update
@@ -20,6 +21,9 @@ from .builder import NotTried, ProgramBuilder, ScenarioContext
 
 _MOST_TIMES = 2
 """A user's metric has an unknown cost, so a batch is not repeated more often, nor made larger by more."""
+_FEW_ROWS, _SMALL_BYTES = 3, 64 << 10
+"""The exception to that: a batch of so few rows, and of so few bytes, may be repeated any number of times."""
+_IGNORED_LABELS = (-100, 255, -1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,23 @@ class OwnContext(ScenarioContext):
     def rounds(self) -> int:
         """Enough to use every batch."""
         return max(super().rounds, ceil(len(self.own.batches) / self.world_size))
+
+    def ignoring(self) -> list[Change]:
+        """Find an argument of labels that holds a value which is commonly ignored, and spread that value."""
+        import torch
+
+        def fill(place: int, label: int, step: int, *given: Any) -> tuple[Any, ...]:
+            labels = given[place].clone()
+            labels.view(-1)[::step] = label
+            return (*given[:place], labels, *given[place + 1 :])
+
+        by_argument = zip(*(arguments(rows.dataset) for rows in self.own.batches), strict=False)
+        for place, parts in reversed(list(enumerate(by_argument))):
+            if all(isinstance(one, torch.Tensor) and not one.is_floating_point() for one in parts):
+                for label in _IGNORED_LABELS:
+                    if any(label in one.long() for one in parts):
+                        return [partial(fill, place, label, step) for step in (3, 1)]
+        raise NotTried("no argument of the batches holds a label of -100, 255 or -1")
 
     def need_rows(self) -> None:
         if not self.own.can_cut:
@@ -61,7 +82,7 @@ class OwnContext(ScenarioContext):
             raise NotTried(f"the batches hold no {'floating-point ' * bool(types)}tensors")
         if dtype != "float32" and not floats - {getattr(torch, dtype)}:
             raise NotTried(f"the batches hold no tensors to convert to {dtype}")
-        return OwnBuilder(self, None, dtype, mode).build(groups=groups)
+        return OwnBuilder(self, change, dtype, mode).build(groups=groups)
 
 
 def count_mixtures(programs: Sequence[Program]) -> int:
@@ -97,10 +118,15 @@ class OwnBuilder(ProgramBuilder):
         ordinary = max(map(len, dealt.values()), default=0)
         for rank, rows in dealt.items():
             if can_cut and (size := sizes[rank]) is not None:
-                count = size if size < 2 else ceil(ordinary * min(size / self.size, _MOST_TIMES))
-                rows = rows.select(np.arange(count) % len(rows))
-            self._give(rank, rows, min(times, _MOST_TIMES))
+                rows = rows.select(np.arange(self._count(size, ordinary)) % len(rows))
+            self._give(rank, rows, times if (sizes[rank] or 0) <= _FEW_ROWS else min(times, _MOST_TIMES))
         return self
+
+    def _count(self, size: int, ordinary: int) -> int:
+        """Translate a scenario's size, given that an ordinary batch has `ordinary` rows here."""
+        if size <= _FEW_ROWS:
+            return size
+        return ordinary + 1 if size == self.size + 1 else ceil(ordinary * min(size / self.size, _MOST_TIMES))
 
     def rebatched(self) -> Iterator[Self]:
         self._rebatched = True
@@ -130,9 +156,17 @@ class OwnBuilder(ProgramBuilder):
         return rows.select(np.sort(rng.integers(len(rows), size=len(rows))))
 
     def _give(self, rank: int, rows: Rows, times: int) -> None:
-        if self._dtype != "float32":
-            rows = replace(rows, dataset=map_leaves(self._convert, rows.dataset))
-        self._add(Update(rank, rows, times, None, self._mode, self._instance))
+        if times > _MOST_TIMES and count_bytes(rows.expand()) > _SMALL_BYTES:
+            raise NotTried(
+                f"it repeats a few rows hundreds of times, and these take over {_SMALL_BYTES >> 10} KiB"
+            )
+        batch = rows.dataset
+        if self._change:
+            changed = iter(self._change(*arguments(batch)))
+            batch = map_arguments(lambda _: next(changed), batch)
+        batch = batch if self._dtype == "float32" else map_leaves(self._convert, batch)
+        update = Update(rank, replace(rows, dataset=batch), times, None, self._mode, self._instance)
+        self._add(replace(update, forward=self._forward))
 
     def _convert(self, leaf: Any) -> Any:
         import torch

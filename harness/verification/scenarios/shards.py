@@ -11,6 +11,14 @@ def even(context: ScenarioContext) -> Builders:
     yield builder.compute()
 
 
+def equal_shards(context: ScenarioContext) -> Builders:
+    """The very same rows on every rank, alone and then beside others: each copy must count."""
+    if context.world_size > 1:
+        yield context.builder().same().compute().update().same().compute()
+        if context.world_size > 2:  # Two of the ranks have equal states, and a third has not.
+            yield context.builder().same().only(0).compute()
+
+
 def rebatched(context: ScenarioContext) -> Builders:
     """The user's own rows in uneven pieces, which must give the value of the same rows in one batch."""
     context.need_rows()
@@ -33,11 +41,14 @@ def subgroup(context: ScenarioContext) -> Builders:
 
 
 def uneven_rows(context: ScenarioContext) -> Builders:
-    """As many batches on every rank, of different sizes."""
+    """As many batches on every rank, of different sizes, and with a total that does not divide evenly."""
     context.need_rows()
     sizes = [9 + 7 * (rank % 4) for rank in context.ranks]
     for order in (sizes[::-1], sizes):
         yield context.builder().update(order).update([size + 5 for size in order]).compute()
+    if context.world_size > 1:  # One row more than the world size divides.
+        builder = context.builder().update()
+        yield builder.update([builder.size + (rank == 0) for rank in context.ranks]).compute()
 
 
 def uneven_batches(context: ScenarioContext) -> Builders:

@@ -4,9 +4,9 @@ import numpy as np
 
 from ...inputs.classification import one_row
 from ...inputs.kind import LongStream
-from .builder import Builders, ProgramBuilder, ScenarioContext
+from .builder import MOST_ELEMENTS, Builders, ProgramBuilder, ScenarioContext
 
-_MOST_ELEMENTS = 5_000_000
+_UNEQUAL_TIMES = (210, 101, 150)
 _MOST_STREAMED_CLASSES = 12
 _STALL = 1 << 24
 """From here on, adding 1 to a float32 changes nothing."""
@@ -20,10 +20,16 @@ def two_classes(context: ScenarioContext) -> Builders:
 
 
 def many_classes(context: ScenarioContext) -> Builders:
-    """Widths just past a vector, a warp, a byte and a block of threads, with both outer classes in use."""
-    if context.free_classes:
-        for classes in (17, 67, 300, 1031) if context.smallest else (67, 300):
-            yield context.builder(classes=classes).epoch()
+    """Widths just past a vector, a warp, a byte and a block of threads; labels past float16 and int16."""
+    if not context.free_classes:
+        return
+    for classes in (17, 67, 300, 1031) if context.smallest else (67, 300):
+        yield context.builder(classes=classes).epoch()
+    for name, classes in (("past-float16", 2053), ("past-int16", 32773)) if context.smallest else ():
+        for change in context.changes(name):
+            builder = context.builder(change, classes=classes).update().compute()
+            builder.limited = name == "past-int16"
+            yield builder
 
 
 def odd_sizes(context: ScenarioContext) -> Builders:
@@ -38,11 +44,17 @@ def large_batch(context: ScenarioContext) -> Builders:
     size = 1_200_007 if context.smallest and definition.fixed_size else 100_003
     row = context.kind.draw_shard(np.random.default_rng(0), 1, builder.params, 0.0)
     width = sum(column.size for column in row if column.dtype.kind == "f") or 1
-    yield builder.update(min(size if definition.catalogued else 4099, _MOST_ELEMENTS // width | 1)).compute()
+    yield builder.update(min(size if definition.catalogued else 4099, MOST_ELEMENTS // width | 1)).compute()
 
 
 def many_batches(context: ScenarioContext) -> Builders:
-    """Over a thousand updates, past the size of a window or a buffer, where `long-stream` does not apply."""
+    """Hundreds of updates, more on one rank than on the next; and over a thousand, past any window."""
+    if context.world_size > 1:
+        builder = context.builder().update()
+        for rank in context.ranks:
+            sizes = [3 if one == rank else None for one in context.ranks]
+            builder.update(sizes, times=_UNEQUAL_TIMES[rank % len(_UNEQUAL_TIMES)])
+        yield builder.compute()
     if context.smallest and not _stream(context):
         # The first and the last batch weigh enough for the loss of either to show.
         builder = context.builder(context.change("extreme-last")).update(600)

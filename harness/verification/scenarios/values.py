@@ -60,5 +60,41 @@ def nan(context: ScenarioContext) -> Builders:
         yield builder.changing(None).update().compute().reset().update().compute()
 
 
+def infinite(context: ScenarioContext) -> Builders:
+    """One prediction is infinite, which must show in the result until a reset; scores of minus infinity."""
+    for change in context.changes("infinite"):
+        builder = context.builder(mode="plain" if context.definition.catalogued else "may_refuse")
+        builder.only(*context.ranks[:-1]).changing(change).only(context.ranks[-1])
+        yield builder.changing(None).update().compute().reset().update().compute()
+
+
+def integers(context: ScenarioContext) -> Builders:
+    """Values or labels in narrow integer types, whose differences, squares and products wrap round."""
+    for change in context.changes("integers"):
+        yield context.builder(change, mode="may_refuse", classes=20).epoch()
+
+
+def confident(context: ScenarioContext) -> Builders:
+    """Logits that are 20 and more apart, many of them wrong, also in half precision."""
+    for change in context.changes("confident"):
+        for dtype in ("float32", "float16", "bfloat16") if context.kind.has_classes else ("float32",):
+            yield context.builder(change, dtype=dtype).epoch()
+
+
+def sentinels(context: ScenarioContext) -> Builders:
+    """Ordinary values and labels that code often reserves for padding, such as -1, -100 and 255."""
+    if context.params(300).get("num_classes", 300) > 255:
+        yield from (context.builder(change, classes=300).epoch() for change in context.changes("sentinels"))
+
+
+def ignored_labels(context: ScenarioContext) -> Builders:
+    """The label that the metric ignores: scattered, and as all that a rank or a first batch holds."""
+    if changes := context.ignoring():
+        some, every = changes
+        yield context.builder(some).epoch()
+        builder = context.builder(every).only(0).changing(some)
+        yield builder.only(*context.ranks[context.world_size > 1 :]).compute()
+
+
 def _epochs(context: ScenarioContext, perturbation: str) -> Builders:
     return (context.builder(change).epoch() for change in context.changes(perturbation))

@@ -50,6 +50,24 @@ class Sums:
         return total / rows
 
 
+class Module(Sums, torch.nn.Module):
+    """Sound: offers `forward()`, which refuses a single row, and `state_dict()`. It ignores casts."""
+
+    def __init__(self, ctx):
+        torch.nn.Module.__init__(self)
+        self.register_buffer("sums", None)
+        super().__init__(ctx)
+
+    def forward(self, preds, target):
+        if len(target) < 2:
+            raise ValueError("needs two rows")
+        self.update(preds, target)
+        return self.formula(*self.terms(preds, target))
+
+    def _apply(self, *_):
+        return self
+
+
 class Accuracy(Sums):
     def terms(self, scores, target):
         return (self.predict(scores) == target).sum(), len(target)

@@ -100,3 +100,38 @@ class RefusesAlone(Sums):
         if not self.sums[1]:
             raise mb.Unsupported("no rows here")
         return super().compute()
+
+
+class Gathering(Sums):
+    def merged(self):
+        shards = [None] * self.ctx.world_size
+        dist.all_gather_object(shards, tuple(self.sums.tolist()))
+        return torch.tensor(list(self.kept(shards)), dtype=torch.float64).sum(0)
+
+
+@planted("mse")
+class DropsDuplicates(Gathering):
+    kept = set
+
+
+@planted("mse")
+class FourRanksAtMost(Gathering):
+    def kept(self, shards):
+        return shards[:4]
+
+
+@planted("mse")
+class AveragesTheCount(Sums):
+    def formula(self, total, rows):
+        return (total / self.ctx.world_size) / (rows // self.ctx.world_size)
+
+
+@planted("mse")
+class MergesEveryHundredth(Sums):
+    calls = 0
+
+    def update(self, *batch):
+        super().update(*batch)
+        self.calls += 1
+        if self.calls % 100 == 0:
+            self.merged()

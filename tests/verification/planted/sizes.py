@@ -71,3 +71,23 @@ class MissesInFloat32(Matrix):
     def compute(self):
         matrix = self.merged().double()
         return (matrix.diag() / matrix.sum(1).clamp(min=1)).mean()
+
+
+@planted("accuracy")
+class ClassInHalf(Accuracy):
+    def predict(self, scores):
+        return scores.argmax(1).half().long()
+
+
+@planted("accuracy")
+class ClassInShort(Accuracy):
+    def predict(self, scores):
+        return scores.argmax(1).short()
+
+
+@planted("accuracy")
+class FromMatrix(Matrix):
+    """Sound, but at 32,773 classes its state would take 8 GiB."""
+
+    def compute(self):
+        return (counts := self.merged()).trace() / counts.sum().double()

@@ -78,3 +78,44 @@ class FiniteSentinel(Accuracy):
 class HidesNan(Sums):
     def terms(self, preds, target):
         return (preds - target).square().nansum(), len(target)
+
+
+@planted("mse")
+class DropsInfinity(Sums):
+    def terms(self, preds, target):
+        return super().terms(preds[~preds.isinf()], target[~preds.isinf()])
+
+
+@planted("mse")
+class SubtractsIntegers(Sums):
+    def terms(self, preds, target):
+        return (preds - target).double().square().sum(), len(target)
+
+
+@planted("mae")
+class WidensToInt16(Sums):
+    def terms(self, preds, target):
+        wide = torch.float64 if preds.is_floating_point() else torch.int16
+        return (preds.to(wide) - target.to(wide)).abs().sum(), len(target)
+
+
+planted("confusion_matrix")(type("CellsInLabelType", (Matrix,), {}))
+
+
+@planted("mse")
+class MinusOneIsPadding(Sums):
+    def terms(self, preds, target):
+        return super().terms(preds[target != -1], target[target != -1])
+
+
+@planted("accuracy")
+class AlwaysIgnores255(Accuracy):
+    def terms(self, scores, target):
+        return super().terms(scores[target != 255], target[target != 255])
+
+
+@planted("top_k_accuracy")
+class SoftmaxBeforeTopK(Sums):
+    def terms(self, scores, target):
+        best = scores.softmax(1).topk(self.ctx.params["k"]).indices
+        return (best == target[:, None]).sum(), len(target)
