@@ -76,10 +76,7 @@ class MetricBenchmark:
         def picked(names: tuple[str, ...]) -> dict[str, Any]:
             return {name: settings[name] for name in names if name in settings}
 
-        defaults = {
-            "world_size": 1,
-            "workload": "predictions" if "predictions" in settings else "metric-only",
-        }
+        defaults = {"world_size": 1} | ({"workload": "predictions"} if "predictions" in settings else {})
         tables = {"axes": defaults | picked(_AXES), "timing": picked(_TIMING)}
         chosen = validate(tables, lambda location: str(location[1]))
         request = make_request(self.test, metrics=[metric], impls=[impl], **picked(_SELECTION))
@@ -88,7 +85,9 @@ class MetricBenchmark:
             self.test, replace(request.with_config(study=[study]), name="metric_benchmark"), "run"
         )
 
-        case, *others = setup.plan.cases
+        # Where no workload is named, the plan also has the plug-in's own. The first is the one to time.
+        first = setup.plan.cases[0].workload
+        case, *others = (one for one in setup.plan.cases if one.workload == first or "workload" in settings)
         contenders = tuple(one for one in case.contenders if one.role == "metric")
         if others or len(contenders) > 1:
             raise UsageError("a benchmark times one case. Give each setting one value, or parametrize.")

@@ -254,8 +254,10 @@ import pytest
 @pytest.mark.metricbench(scenarios=["even", "rebatched", "ties"], world_sizes=2)
 def test_letters(metric_verdicts):
     assert {verdict.oracle for verdict in metric_verdicts} == {"one-process"}
+
+def test_speed(metric_benchmark, benchmark):
+    metric_benchmark("letters", "mine", launches=1, rounds=2)
+    assert benchmark.extra_info["workload"] == "own-batches"
 """
     pytester.makepyfile(LETTERS + BATCHES + tests)
-    pytester.runpytest_inprocess("-p", "no:hypothesispytest", "-p", "no:benchmark").assert_outcomes(
-        passed=2, skipped=1
-    )
+    pytester.runpytest_inprocess("-p", "no:hypothesispytest").assert_outcomes(passed=3, skipped=1)
