@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..store import Contender, Manifest, Run
+from .grouping import group_by
 
 _HARDWARE = ("device", "cpu", "cores", "gpus", "nodes", "machine")
 # Every implementation runs on these, so a new version changes the baseline's time too.
@@ -37,6 +38,8 @@ def why_incomparable(base: Run, new: Run, case_id: str, anchor: Contender) -> st
     """Say why a case's ratios to `anchor` cannot be compared between the runs. Return None if they can."""
     if any(difference.blocks_times for difference in differences(base.manifest, new.manifest)):
         return "the runs differ in hardware, or in the versions that the baseline runs on"
+    if reason := _timed_differently(base, new, case_id):
+        return reason
     library = anchor.impl.partition("-")[0]
     for name, text in _changes(base.manifest.environment.versions, new.manifest.environment.versions):
         if name.removeprefix("pytorch-") == library:
@@ -45,6 +48,32 @@ def why_incomparable(base: Run, new: Run, case_id: str, anchor: Contender) -> st
     settings = [{"metric": one.metric.name, **one.params, **one.axes, "predictions": None} for one in cases]
     changes = [text for _, text in _changes(*settings)]
     return f"the case itself has changed: {'; '.join(changes)}" if changes else None
+
+
+def group_notes(run: Run) -> list[str]:
+    """Say which cases of one rank were timed in a process group, and why."""
+    timed = (one for one in run.records.timings if one.process_group and run.cases[one.case].world_size == 1)
+    needs = {one.case: tuple(one.group_needed_by) for one in timed}
+    notes = []
+    for names, cases in group_by(needs, needs.__getitem__).items():
+        why = f"which is needed by {', '.join(names)}" if names else "as all runs of that version were"
+        more = f" and {len(cases) - 1} more" * (len(cases) > 1)
+        notes.append(
+            f"One rank was timed in a process group, {why} ({cases[0]}{more}). Any implementation that calls "
+            "collectives there pays for them, and would not in a program without torch.distributed."
+        )
+    return notes
+
+
+def _timed_differently(base: Run, new: Run, case_id: str) -> str | None:
+    old, now = (next(one for one in run.records.timings if one.case == case_id) for run in (base, new))
+    case = new.cases[case_id]
+    if case.world_size == 1 and old.process_group != now.process_group:
+        return "one rank was timed in a process group in one run, and without one in the other"
+    is_loop = any(contender.role == "no-metric" for contender in case.contenders)
+    if is_loop and old.includes_copies != now.includes_copies:
+        return "the older run's steps include the harness's copying of the inputs. Make that run again"
+    return None
 
 
 def _python_patch(name: str, base: Manifest, new: Manifest) -> bool:

@@ -41,13 +41,27 @@ def missing(base: Run, new: Run) -> list[Check]:
 def _changes(old: Profile, new: Profile) -> Iterator[_Change]:
     why = new.note or "the profile does not say why"
     yield from _host_syncs(old, new, why)
-    yield from _count("collectives an update", old.collectives_per_update, new.collectives_per_update, why)
-    yield from _count("collectives a compute", old.collectives_per_compute, new.collectives_per_compute, why)
+    yield from _collectives(old, new, why)
     was, now = old.state_bytes_per_row, new.state_bytes_per_row
     if was and now:
         # A state that keeps its rows grows in steps that depend on its buffers, so sizes are not compared.
         was = now
     yield from _count("state bytes a row", was, now, why)
+
+
+def _collectives(old: Profile, new: Profile, why: str) -> Iterator[_Change]:
+    # An older run has a group at one rank whether or not it is needed, and a library then runs collectives.
+    comparable = {old.process_group, new.process_group} != {None, False}
+    for what, was, now in (
+        ("collectives an update", old.collectives_per_update, new.collectives_per_update),
+        ("collectives a compute", old.collectives_per_compute, new.collectives_per_compute),
+    ):
+        if comparable or was == now:
+            yield from _count(what, was, now, why)
+        else:
+            yield from _count(
+                what, was, None, "one rank had a process group in one run and none in the other"
+            )
 
 
 def _host_syncs(old: Profile, new: Profile, why: str) -> Iterator[_Change]:

@@ -1,6 +1,7 @@
 """Estimate intervals across launches. The rounds of one launch share its noise, so are not independent."""
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -69,4 +70,4 @@ class Mean:
 def midmean(values: Floats) -> float:
     """Return the mean of the middle half, which a round that the scheduler interrupted does not move."""
     cut = min(math.ceil(len(values) / 4), (len(values) - 1) // 2)
-    return float(np.sort(values)[cut : len(values) - cut].mean())
+    return statistics.fmean(sorted(values.tolist())[cut : len(values) - cut])

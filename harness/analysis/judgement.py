@@ -39,7 +39,7 @@ class TimeComparison:
     detectable: float | None
     """The slowdown that these launches would have caught four times in five."""
     base_seconds: float
-    """The median time of one call on the base."""
+    """The typical time of one call on the base: the median, or more where a cost recurs."""
     new_seconds: float
 
 

@@ -8,17 +8,8 @@ from typing import Literal
 from ..store import Case, Contender, Role, Run, Verdict
 from .estimates import Estimate, Mean
 from .grouping import group_by
-from .series import (
-    PHASES,
-    ContenderTimes,
-    Phase,
-    Series,
-    Summary,
-    collect,
-    differences,
-    log_ratios,
-    summarise,
-)
+from .pairing import Series, log_ratios_of, pair
+from .series import PHASES, ContenderTimes, Phase, Summary, collect, log_ratios, summarise
 
 Claim = Literal["faster", "slower", "no detectable difference"]
 
@@ -64,7 +55,7 @@ class Fastest:
 
     label: str
     ties: tuple[str, ...]
-    """The ranked contenders that it is not shown to beat. After a single launch, that is all of them."""
+    """Those that share first place: no difference is detectable between any two of them and the first."""
     runner_up: str | None
     lead: Estimate | None
     """The runner-up's time divided by the winner's."""
@@ -90,7 +81,7 @@ class Ranking:
 
     def lost_in_reset(self) -> list[tuple[Entry, Entry]]:
         """Find the pairs whose first entry is ahead only because its long `reset()` is not counted."""
-        rounds = [(e, e.phases["total"].round.median, e.samples.reset) for e in self.ranked() if e.samples]
+        rounds = [(e, e.phases["total"].round.typical, e.samples.reset) for e in self.ranked() if e.samples]
         return [
             (first, second)
             for (first, own, reset), (second, other, its_reset) in combinations(rounds, 2)
@@ -133,30 +124,33 @@ class _Baselines:
 
     baseline: ContenderTimes | None
     loops: dict[Role, ContenderTimes]
-    ranked_count: int
+    ranked: list[ContenderTimes]
     min_effect: float
 
     def measure(self, timed: ContenderTimes, phase: Phase, *, ranked: bool) -> Measurement:
-        series = timed.phases[phase]
-        whole = summarise(series)
+        series, count = timed.phases[phase], len(self.ranked)
+        baseline = _series(None if self.baseline is timed else self.baseline, phase)
+        rivals = [baseline] if baseline else [_series(one, phase) for one in self.ranked if one is not timed]
+        whole = summarise(series, rivals)
         call = whole.per(timed.updates) if phase == "update" else whole
         if not ranked:
             return Measurement(series, whole, call)
-        baseline = _series(None if self.baseline is timed else self.baseline, phase)
-        speedup = _ratio(baseline, series, (self.ranked_count - 1) * len(PHASES))
-        bare = _series(self.loops.get("no-metric"), phase)
-        added = differences(series, bare)
-        slowdown = _ratio(series, bare, self.ranked_count)
-        seconds = Mean.of(added).estimate(self.ranked_count) if added else None
+        speedup = _ratio(baseline, series, _comparisons(count))
+        with_loop = pair(series, _series(self.loops.get("no-metric"), phase)).counted
+        seconds = share = None
+        if len(with_loop):
+            added = [(own - bare) / max(timed.updates, 1) for own, bare in with_loop]
+            seconds = Mean.of(added).estimate(count)
+            share = Mean.of(log_ratios_of(with_loop)).estimate(count).exp().map(lambda ratio: ratio - 1)
         return Measurement(
             series,
             whole,
             call,
             speedup=speedup,
             claim=claim(speedup, self.min_effect) if speedup else None,
-            added_seconds=seconds.map(lambda total: total / max(timed.updates, 1)) if seconds else None,
-            added_share=slowdown.map(lambda ratio: ratio - 1) if slowdown else None,
-            over_plain_read=_ratio(series, _series(self.loops.get("plain-read"), phase), self.ranked_count),
+            added_seconds=seconds,
+            added_share=share,
+            over_plain_read=_ratio(series, _series(self.loops.get("plain-read"), phase), count),
         )
 
 
@@ -175,7 +169,8 @@ def _rank(
     correct = [contender for contender in timed if contender.role == "metric"]
     baseline = choose_baseline(case.baseline, correct)
     loops: dict[Role, ContenderTimes] = {one.role: timed[one] for one in timed if one.role != "metric"}
-    baselines = _Baselines(timed[baseline] if baseline else None, loops, len(correct), case.min_effect)
+    ranked_times = [timed[contender] for contender in correct]
+    baselines = _Baselines(timed[baseline] if baseline else None, loops, ranked_times, case.min_effect)
 
     def entry(contender: Contender) -> Entry:
         times, ranked = timed.get(contender), contender in correct
@@ -185,19 +180,40 @@ def _rank(
 
     entries = tuple(map(entry, case.contenders))
     orders = {phase: _in_order(entries, phase) for phase in PHASES}
-    fastest = {phase: _fastest(order, phase, case.min_effect) for phase, order in orders.items() if order}
+    fastest = {
+        phase: _fastest(order, phase, _comparisons(len(correct)), case.min_effect)
+        for phase, order in orders.items()
+        if order
+    }
     return Ranking(case, baseline.label if baseline else None, entries, fastest)
 
 
-def _fastest(order: list[Entry], phase: Phase, min_effect: float) -> Fastest:
-    first, *others = order
-    # The data chose the winner, so any pair could have been the one compared: correct for all of them.
-    pairs = len(order) * len(others) // 2 * len(PHASES)
-    best = first.phases[phase].series
-    leads = {other.contender.label: _ratio(other.phases[phase].series, best, pairs) for other in others}
-    ties = tuple(label for label, lead in leads.items() if not lead or claim(lead, min_effect) != "faster")
-    runner_up, lead = next(iter(leads.items()), (None, None))
-    return Fastest(first.contender.label, ties, runner_up, lead)
+def _comparisons(ranked: int) -> int:
+    """Count the comparisons of a case. The data choose the winner, so every pair counts, in each phase.
+
+    Speed-ups and leads share this correction, so a table and the summary cannot judge one pair differently.
+    """
+    return ranked * (ranked - 1) // 2 * len(PHASES)
+
+
+def _fastest(order: list[Entry], phase: Phase, comparisons: int, min_effect: float) -> Fastest:
+    series = {entry.contender.label: entry.phases[phase].series for entry in order}
+
+    def lead(ahead: str, behind: str) -> Estimate | None:
+        return _ratio(series[behind], series[ahead], comparisons)
+
+    def differ(ahead: str, behind: str) -> bool:
+        found = lead(ahead, behind)
+        return found is not None and claim(found, min_effect) == "faster"
+
+    first, *others = series
+    tied = [first]
+    for label in others:
+        # A wide interval against the first is no tie for one that another in first place is shown to beat.
+        if not any(differ(ahead, label) for ahead in tied):
+            tied.append(label)
+    runner_up = next(iter(others), None)
+    return Fastest(first, tuple(tied[1:]), runner_up, None if runner_up is None else lead(first, runner_up))
 
 
 def _in_order(entries: Sequence[Entry], phase: Phase) -> list[Entry]:

@@ -1,23 +1,18 @@
-"""Collect each contender's rounds by phase, and compare two contenders round by round."""
+"""Collect each contender's rounds by phase, and summarise them."""
 
-from collections.abc import Callable, Iterable, Mapping
+import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from ..store import Timings
-from .estimates import Floats, midmean
 from .grouping import group_by
+from .pairing import Series, log_ratios_of, pair
 
 Phase = Literal["update", "compute", "total"]
 PHASES: tuple[Phase, ...] = ("update", "compute", "total")
-
-Series = Mapping[int, Floats]
-"""The seconds of each round, by launch."""
-
-RESOLUTION = 1e-9
-"""The clock's resolution in seconds. It replaces a time of zero, which has no logarithm."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +24,13 @@ class Summary:
     """The sample standard deviation; None for a single round."""
     median: float
     n: int
+    typical: float
+    """The median or, where a cost recurs in some rounds, the time of a round with its share of that cost."""
 
     def per(self, count: int) -> "Summary":
         count = max(count, 1)
         std = None if self.std is None else self.std / count
-        return Summary(self.mean / count, std, self.median / count, self.n)
+        return Summary(self.mean / count, std, self.median / count, self.n, self.typical / count)
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class ContenderTimes:
     phases: dict[Phase, Series]
     """Each phase's series. A contender that computes nothing has no `compute`."""
     reset: float
-    """The median seconds of a `reset()`; 0 if it was not timed."""
+    """The seconds of a `reset()`, with any recurring cost; 0 if it was not timed."""
 
 
 def collect(timings: Iterable[Timings]) -> dict[tuple[str, str], ContenderTimes]:
@@ -53,28 +50,19 @@ def collect(timings: Iterable[Timings]) -> dict[tuple[str, str], ContenderTimes]
     return {key: _merge(records) for key, records in launches.items()}
 
 
-def summarise(series: Series) -> Summary:
+def summarise(series: Series, others: Iterable[Series] = ()) -> Summary:
+    """Summarise a contender's rounds. Those of `others` help to tell its recurring costs from hiccups."""
     seconds = np.concatenate(list(series.values()))
     std = float(seconds.std(ddof=1)) if len(seconds) > 1 else None
-    return Summary(float(seconds.mean()), std, float(np.median(seconds)), len(seconds))
+    median = statistics.median(seconds.tolist())
+    found = [pair(series, other).with_recurring_cost(0) for other in list(others) or [series]]
+    typical = statistics.median(median if time is None else time for time in found)
+    return Summary(float(seconds.mean()), std, median, len(seconds), typical)
 
 
 def log_ratios(top: Series, bottom: Series) -> list[float]:
-    """Return the typical logarithm of `top / bottom` in each launch that both series have."""
-    return _paired(top, bottom, lambda seconds: np.log(np.maximum(seconds, RESOLUTION)))
-
-
-def differences(first: Series, second: Series) -> list[float]:
-    """Return the typical `first - second` in each launch that both series have."""
-    return _paired(first, second, lambda seconds: seconds)
-
-
-def _paired(first: Series, second: Series, scale: Callable[[Floats], Floats]) -> list[float]:
-    summaries = []
-    for launch in sorted(first.keys() & second.keys()):
-        rounds = min(len(first[launch]), len(second[launch]))
-        summaries.append(midmean(scale(first[launch][:rounds]) - scale(second[launch][:rounds])))
-    return summaries
+    """Return the logarithm of `top / bottom` in each launch that both series have."""
+    return log_ratios_of(pair(top, bottom).counted)
 
 
 def _merge(records: list[Timings]) -> ContenderTimes:
@@ -83,5 +71,5 @@ def _merge(records: list[Timings]) -> ContenderTimes:
     total = {launch: seconds + compute.get(launch, 0.0) for launch, seconds in update.items()}
     phases: dict[Phase, Series] = {"update": update, "compute": compute, "total": total}
     present = {phase: series for phase, series in phases.items() if series}
-    resets = [seconds for record in records for seconds in record.reset]
-    return ContenderTimes(records[0].updates, present, float(np.median(resets or [0.0])))
+    resets = {record.launch: np.array(record.reset) for record in records if record.reset}
+    return ContenderTimes(records[0].updates, present, summarise(resets).typical if resets else 0.0)

@@ -5,16 +5,19 @@ no test of its own: it cannot grow by more than both of its parts.
 """
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from ..store import Case, Contender, Run
 from .comparability import why_incomparable
 from .estimates import ALPHA, Estimate, Mean
 from .history import LIBRARIES, common_anchor, over_anchor
 from .judgement import Check, CheckOutcome, TimeComparison
+from .pairing import PairedTimes, log_ratios_of, pair
 from .ranking import Entry, Ranking, rank
-from .series import Phase, log_ratios
+from .series import Phase, summarise
 
 JUDGED: tuple[Phase, ...] = ("update", "compute")
 
@@ -51,6 +54,18 @@ class DecisionRule:
         if -limit <= change.value < limit - self._margin_for_same(change):
             return "same"
         return "inconclusive"
+
+    def change(self, times: PairedTimes, threshold: float) -> Mean:
+        """Estimate the change from the new side's times and the base's, paired in that order.
+
+        A cost in random rounds takes more launches to show than `same` does. So an estimate may not pass while
+        most launches' plain means exceed the threshold, or exceed the estimate's own by half of it. Those
+        means are then judged instead.
+        """
+        counted, means = log_ratios_of(times.counted), log_ratios_of(times.means)
+        limit, left_out = math.log1p(threshold), median(map(operator.sub, means, counted))
+        passes = self.judge(Mean.of(counted), threshold) in ("same", "faster")
+        return Mean.of(means if passes and (median(means) > limit or left_out > limit / 2) else counted)
 
     def ratio(self, change: Mean, outcome: CheckOutcome) -> Estimate:
         """Return the ratio of the times, with the interval on which `outcome` rests."""
@@ -99,9 +114,18 @@ def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[
     rule = DecisionRule(threshold, len(pairs), LOOKS, bias)
     checks = []
     for case, old, entry, phase in pairs:
-        launches = log_ratios(entry.phases[phase].series, old.phases[phase].series)
-        if launches and old.samples and entry.samples and old.samples.updates == entry.samples.updates:
-            checks.append(_judged(case, old, entry, phase, Mean.of(launches), len(launches), rule))
+        was, now = old.phases[phase].series, entry.phases[phase].series
+        times = pair(now, was)
+        if (
+            len(times.counted)
+            and old.samples
+            and entry.samples
+            and old.samples.updates == entry.samples.updates
+        ):
+            calls = entry.samples.updates if phase == "update" else 1
+            seconds = summarise(was, [now]).per(calls).typical, summarise(now, [was]).per(calls).typical
+            change = rule.change(times, _threshold(case, phase, seconds[0], rule))
+            checks.append(_judged(case, entry, phase, seconds, change, len(times.counted), rule))
         else:
             checks.append(_unjudged(case, entry, phase, "the two sides did not time the same updates"))
     return checks
@@ -131,7 +155,8 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
                 was, now = (over_anchor(ranking, label, anchor.label, phase) for ranking in (before, after))
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
-                    check = _judged(after.case, old, entry, phase, was.minus(now), launches, rule)
+                    seconds = old.phases[phase].call.typical, entry.phases[phase].call.typical
+                    check = _judged(after.case, entry, phase, seconds, was.minus(now), launches, rule)
                     if _anchor_moved(check, before.entry(anchor.label), after.entry(anchor.label)):
                         reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
                         check = _unjudged(after.case, entry, phase, reason)
@@ -149,7 +174,7 @@ def _anchor_moved(check: Check, old: Entry | None, new: Entry | None) -> bool:
     if check.outcome not in ("slower", "faster") or not (check.timing and old and new):
         return False
     timing, change = check.timing, math.log(check.timing.ratio.value)
-    moves = {p: _log_ratio(new.phases[p].call.median, old.phases[p].call.median) for p in JUDGED}
+    moves = {p: _log_ratio(new.phases[p].call.typical, old.phases[p].call.typical) for p in JUDGED}
     shift = sum(move if phase != timing.phase else -move for phase, move in moves.items())
     return _log_ratio(timing.new_seconds, timing.base_seconds) / change < 0.5 < shift / change
 
@@ -178,14 +203,25 @@ def _shared_entries(before: Ranking, after: Ranking) -> list[tuple[Entry, Entry]
     return [(old, entry) for old, entry in pairs if old and old.ranked]
 
 
+def _threshold(case: Case, phase: Phase, base_seconds: float, rule: DecisionRule) -> float:
+    if phase != "compute" or base_seconds <= 0:
+        return rule.threshold
+    floor = _COLLECTIVE_FLOOR_SECONDS if case.world_size > 1 else _COMPUTE_FLOOR_SECONDS
+    return max(rule.threshold, floor / base_seconds)
+
+
 def _judged(
-    case: Case, old: Entry, new: Entry, phase: Phase, change: Mean, launches: int, rule: DecisionRule
+    case: Case,
+    new: Entry,
+    phase: Phase,
+    seconds: tuple[float, float],
+    change: Mean,
+    launches: int,
+    rule: DecisionRule,
 ) -> Check:
-    was, now = old.phases[phase].call.median, new.phases[phase].call.median
-    threshold = rule.threshold
-    if phase == "compute" and was > 0:
-        floor = _COLLECTIVE_FLOOR_SECONDS if case.world_size > 1 else _COMPUTE_FLOOR_SECONDS
-        threshold = max(threshold, floor / was)
+    """Judge one timing. `seconds` are the typical times of one call, on the base and on the new side."""
+    was, now = seconds
+    threshold = _threshold(case, phase, was, rule)
     detectable = rule.detectable(change, threshold)
     outcome = rule.judge(change, threshold)
     timing = TimeComparison(phase, rule.ratio(change, outcome), launches, threshold, detectable, was, now)

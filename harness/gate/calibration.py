@@ -41,11 +41,17 @@ class SquaredError:
     def __init__(self, ctx):
         self.metric = mb.create("mse", "cpu-tensor", device=ctx.device)
         self.reset, self.compute = self.metric.reset, self.metric.compute
+        self.calls, self.seconds = 0, 0.0
 
     def update(self, preds, target):
         start = perf_counter()
         self.metric.update(preds, target)
-        end = start + (perf_counter() - start) * {factor}
+        end = perf_counter()
+        self.calls += 1
+        self.seconds += end - start
+        if self.calls == {every}:
+            end += {slowdown} * self.seconds
+            self.calls, self.seconds = 0, 0.0
         while perf_counter() < end:
             pass
 
@@ -56,6 +62,8 @@ for name in ("mine", "twin"):
 
 _WHOLE_COMMAND_EVERY = 8
 _TARGET_SECONDS = 45
+_PERIOD = 200
+"""The periodic plant puts the whole slowdown on one update in this many."""
 
 TargetResult = tuple[bool, str]
 """Whether a target was met, and a sentence with the figures."""
@@ -64,10 +72,11 @@ TargetResult = tuple[bool, str]
 class Part(StrEnum):
     IDENTICAL = "identical"
     PLANTED = "planted"
+    PERIODIC = "periodic"
     INTERVALS = "intervals"
 
 
-_TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.INTERVALS: 40}
+_TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.PERIODIC: 20, Part.INTERVALS: 40}
 
 
 @dataclass(frozen=True)
@@ -80,12 +89,17 @@ class Trial:
 
 
 class GateExperiment:
-    """Runs `check` on a plug-in that is slower than its base by the fraction `slowdown`, which may be 0."""
+    """Runs `check` on a plug-in that is slower than its base by the fraction `slowdown`, which may be 0.
 
-    def __init__(self, folder: Path, slowdown: float, workloads: list[str]) -> None:
+    The added time falls on one update in `every`.
+    """
+
+    def __init__(self, folder: Path, slowdown: float, workloads: list[str], every: int = 1) -> None:
         self.trials: list[Trial] = []
         self._slowdown = slowdown
-        self._base, self._plugin = _write(folder / "base", 0.0).parent, _write(folder / "work", slowdown)
+        self._every = every
+        self._base = _write(folder / "base", 0.0, every).parent
+        self._plugin = _write(folder / "work", slowdown, every)
         self._request = _request(self._plugin, ["mine"], workloads)
         if slowdown:  # Only timing can catch a slowdown, and the other stages would add minutes.
             times_only = {"verify": Verify(scenarios=[]), "profile": Profiling(enabled=False)}
@@ -140,8 +154,10 @@ class GateExperiment:
         )
         launches = [ratio for trial in self.trials for ratio in trial.first_launches]
         size = Mean.of(launches or [math.nan]).estimate().exp()
+        where = f" on one update in {self._every}" * (self._every > 1)
         return caught >= 0.9 * len(self.trials), (
-            f"Planted {self._slowdown:.0%}, measured as {units.ratio(size.value, *size.interval or ())}: "
+            f"Planted {self._slowdown:.0%}{where}, "
+            f"measured as {units.ratio(size.value, *size.interval or ())}: "
             f"caught in {caught} of {len(self.trials)} checks (target: 18 of 20)."
         )
 
@@ -186,10 +202,10 @@ class CoverageExperiment:
 
 def main(
     part: Annotated[list[Part] | None, Option(help="Run only this part; repeatable.")] = None,
-    trials: Annotated[int | None, Option(min=1, help="Trials per part. Default: 40, 20 and 40.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="Trials per part. Default: 40, 20, 20 and 40.")] = None,
     slowdown: Annotated[float, Option(min=0.01, help="The slowdown to plant, as a fraction.")] = 0.1,
     workload: Annotated[list[str] | None, Option(help="Whole commands ignore this; repeatable.")] = None,
-    minutes: Annotated[float, Option(min=0, help="Start no trial after this long.")] = 28.0,
+    minutes: Annotated[float, Option(min=0, help="Start no trial after this long.")] = math.inf,
 ) -> None:
     """Measure false alarms, catches and coverage. Exits with 1 if a target is missed or time runs out."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -200,11 +216,12 @@ def main(
     with tempfile.TemporaryDirectory(prefix="metricbench-calibration-") as scratch:
         experiments: dict[Part, GateExperiment | CoverageExperiment] = {}
         for each in counts:
-            folder, planted = Path(scratch, each), slowdown if each is Part.PLANTED else 0.0
+            folder, planted = Path(scratch, each), 0.0 if each is Part.IDENTICAL else slowdown
             if each is Part.INTERVALS:
                 experiments[each] = CoverageExperiment(folder, workload or [])
             else:
-                experiments[each] = GateExperiment(folder, planted, workload or [])
+                every = _PERIOD if each is Part.PERIODIC else 1
+                experiments[each] = GateExperiment(folder, planted, workload or [], every)
         try:
             for _, each, trial in schedule:
                 if time.monotonic() - start > 60 * minutes:
@@ -238,10 +255,10 @@ def _spread(seconds: list[float]) -> str:
     return f"median {statistics.median(seconds):.1f} s, at most {max(seconds):.1f} s, of {len(seconds)}"
 
 
-def _write(folder: Path, slowdown: float) -> Path:
+def _write(folder: Path, slowdown: float, every: int = 1) -> Path:
     folder.mkdir(parents=True)
     plugin = folder / "calibrated.py"
-    plugin.write_text(_PLUGIN.format(factor=1 + slowdown))
+    plugin.write_text(_PLUGIN.format(slowdown=slowdown, every=every))
     return plugin
 
 

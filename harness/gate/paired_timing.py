@@ -7,6 +7,7 @@ sleeps while the other works, and the machine's slow and fast periods fall on bo
 import math
 import random
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from ..study import Setup
 from ..study.inventory import code_under_test, hash_files
 from ..study.plan import shown_path
 from ..timing import CaseFailed, CaseRunner
+from ..timing.isolation import GroupNeeds
 from ..timing.loop import StoppingRule, time_sides
 from ..timing.sides import Side
 from . import affinity
@@ -31,8 +33,8 @@ _MOST_ROUNDS = 100
 class PairedSide(Side):
     """A side that runs on the same cores as the other, and records which files its ranks have loaded."""
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup.launcher, setup.plan.cases, lambda text: None)
+    def __init__(self, setup: Setup, needs: GroupNeeds) -> None:
+        super().__init__(setup.launcher, setup.plan.cases, lambda text: None, needs)
         self.setup = setup
         self.sources: dict[str, str] = {}
 
@@ -101,7 +103,8 @@ class UntilConclusive(StoppingRule):
 
 def time_in_pairs(base: Setup, new: Setup, bias: float, tell: Callable[[str], None]) -> Sequence[PairedSide]:
     tell("verifying the timed cases")
-    time_sides(rule := UntilConclusive(PairedSide(base), PairedSide(new), bias, tell))
+    needs: GroupNeeds = defaultdict(list)
+    time_sides(rule := UntilConclusive(PairedSide(base, needs), PairedSide(new, needs), bias, tell))
     return rule.sides
 
 

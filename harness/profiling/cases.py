@@ -7,6 +7,7 @@ from typing import Any
 
 from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..store import Case, Contender, Profile, Records, file_name
+from ..workloads.specs import always_in_group
 from . import probes
 from .probes import Reading
 
@@ -44,8 +45,8 @@ def profile_cases(
     for (contender, _, _), jobs in work.items():
         with RankPool() as pool:
             for case, its_probes in jobs:
-                readings = _read(pool, launcher, case, contender, its_probes)
-                records.extend(_profile(case, contender.label, readings, traces))
+                readings, in_group = _read_in_group_if_needed(pool, launcher, case, contender, its_probes)
+                records.extend(_profile(case, contender.label, readings, traces, in_group))
                 if launcher.device == "cpu":
                     pool.discard()  # `operators_and_memory` has left the ranks slowed by tracemalloc.
     return records
@@ -68,14 +69,38 @@ def _gpu_only(
     return set()
 
 
-def _read(
+def _read_in_group_if_needed(
     pool: RankPool, launcher: Launcher, case: Case, contender: Contender, wanted: Sequence[Probe]
+) -> tuple[dict[Probe, list[Reading]], bool]:
+    """Probe one rank without a process group, unless fewer probes fail in one. Say whether one was used."""
+    if always_in_group(case):
+        return _read(pool, launcher, case, contender, wanted, True), True
+    alone = _read(pool, launcher, case, contender, wanted, False)
+    if _failed(alone):
+        grouped = _read(pool, launcher, case, contender, wanted, True)
+        if _failed(grouped) < _failed(alone):
+            return grouped, True
+    return alone, False
+
+
+def _failed(found: dict[Probe, list[Reading]]) -> int:
+    """Count the probes that ended their ranks. One that returns a note of its own is not among them."""
+    return sum("failed" in readings[0] for readings in found.values())
+
+
+def _read(
+    pool: RankPool,
+    launcher: Launcher,
+    case: Case,
+    contender: Contender,
+    wanted: Sequence[Probe],
+    in_group: bool,
 ) -> dict[Probe, list[Reading]]:
     """Return every rank's reading from each probe. After a failure, the remaining probes get new ranks."""
     found: dict[Probe, list[Reading]] = {}
     while remaining := wanted[len(found) :]:
         try:
-            with pool.lease(launcher, case.world_size, threads=case.threads) as group:
+            with pool.lease(launcher, case.world_size, threads=case.threads, distributed=in_group) as group:
                 affected = remaining  # A workload that cannot be set up is not tried twice.
                 group.call(probes.set_up, case, contender)
                 for probe in remaining:
@@ -86,11 +111,13 @@ def _read(
                         group.close()
                         break
         except JobFailed as failed:
-            found |= {probe: [{"note": failed.failure.reason}] for probe in affected}
+            found |= {probe: [{"note": failed.failure.reason, "failed": True}] for probe in affected}
     return found
 
 
-def _profile(case: Case, label: str, by_probe: dict[Probe, list[Reading]], keep_traces: bool) -> Records:
+def _profile(
+    case: Case, label: str, by_probe: dict[Probe, list[Reading]], keep_traces: bool, in_group: bool
+) -> Records:
     fields: Reading = {}
     files: dict[str, bytes] = {}
     unknown: dict[str, list[str]] = defaultdict(list)
@@ -103,7 +130,9 @@ def _profile(case: Case, label: str, by_probe: dict[Probe, list[Reading]], keep_
                 files[f"traces/{case.id}/{file_name(label)}/rank-{rank}.json.gz"] = trace
         fields |= _largest(readings)
     note = " ".join(f"Unknown ({', '.join(what)}): {why.rstrip('.')}." for why, what in unknown.items())
-    profile = Profile(case=case.id, contender=label, traces=list(files), note=note, **fields)
+    profile = Profile(
+        case=case.id, contender=label, traces=list(files), note=note, process_group=in_group, **fields
+    )
     return Records(profiles=[profile], files=files)
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from textwrap import shorten
 
-from ..analysis.comparability import differences
+from ..analysis.comparability import differences, group_notes
 from ..analysis.grouping import group_by
+from . import units
 from .data import ReportData
 from .tables.timings import is_loop
 from .units import counted
@@ -12,6 +13,7 @@ from .wording import listed, ranks
 
 _PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
 _LONGEST_DIFFERENCE = 160
+_NOTABLE_COST = 1.1
 
 
 def caveats(data: ReportData) -> list[str]:
@@ -21,6 +23,9 @@ def caveats(data: ReportData) -> list[str]:
         _approximate,
         _oversubscribed,
         _placement,
+        _process_groups,
+        _copies,
+        _recurring,
         _resets,
         _single_launch,
         _predicted,
@@ -100,6 +105,33 @@ def _placement(data: ReportData) -> Iterator[str]:
             "or to copy from. Differences between placements here are the cost of their Python and tensor "
             "operations, and say nothing of a GPU."
         )
+
+
+def _process_groups(data: ReportData) -> Iterator[str]:
+    yield from group_notes(data.run)
+
+
+def _copies(data: ReportData) -> Iterator[str]:
+    loops = {ranking.case.id for ranking in data.rankings if is_loop(ranking)}
+    if any(one.includes_copies and one.case in loops for one in data.run.records.timings):
+        yield (
+            "This run is from a version whose steps include the harness's copying of the inputs, "
+            "so each share of a step is understated."
+        )
+
+
+def _recurring(data: ReportData) -> Iterator[str]:
+    """Explain a rank that the median in the table does not account for."""
+    for metric, rankings in data.metrics.items():
+        rounds = [(e.contender.label, e.phases["total"].round) for one in rankings for e in one.ranked()]
+        notable = (pair for pair in rounds if pair[1].typical > _NOTABLE_COST * pair[1].median > 0)
+        for label, found in group_by(notable, lambda pair: pair[0]).items():
+            worst = max((summary for _, summary in found), key=lambda one: one.typical / one.median)
+            yield (
+                f"{label} has slow rounds of {metric} that recur across launches, so they count in its rank. "
+                f"With them a round takes {units.duration(worst.typical)}, where the median is "
+                f"{units.duration(worst.median)}."
+            )
 
 
 def _resets(data: ReportData) -> Iterator[str]:

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import product
 
 from ..analysis.estimates import Estimate
 from ..analysis.findings import ONE_PROCESS
 from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
+from ..analysis.series import PHASES
 from . import units
 from .data import ReportData, at_fault
 from .tables.timings import by_added_share
@@ -35,8 +37,8 @@ def update_cost(ranking: Ranking) -> list[str]:
             for entry, share, _ in (added[0], added[-1])
         )
         return [f"Added to a step: {' to '.join(dict.fromkeys(ends))}."]
-    median = ranking.ranked("update")[0].phases["update"].call.median
-    text = f"update(): {best.label} takes {units.duration(median)}"
+    seconds = ranking.ranked("update")[0].phases["update"].call.typical
+    text = f"update(): {best.label} takes {units.duration(seconds)}"
     if not best.lead or not best.lead.interval:
         return [f"{text}."]
     if best.ties:
@@ -108,14 +110,14 @@ def _conclusion(data: ReportData, kind: str, who: str, cases: list[Ranking], tot
     firsts = (entry for ranking in cases for entry in _first(ranking))
     entries = [entry for entry in firsts if kind == "tie" or entry.contender.label == who]
     if kind == "alone":
-        times = _span([entry.phases["total"].round.median for entry in entries], units.duration)
+        times = _span([entry.phases["total"].round.typical for entry in entries], units.duration)
         text = f"{who} is correct, and the only one ranked{where}: {times} a round."
     elif kind == "unsure":
         text = f"{who} had the lowest time{where}, but one launch cannot tell a difference from noise."
     elif kind == "tie":
         text = _tie(entries, len(cases), where)
         text += "".join(f" They are {gain}." for gain in _over_baseline(cases, entries))
-        text += _ahead_of_tied_baseline(cases)
+        text += _phases_that_differ(cases)
     else:
         text = f"{who} is the fastest correct implementation{where}: {_lead(cases)}."
         if any(ranking.fastest["total"].runner_up != ranking.baseline for ranking in cases):
@@ -174,17 +176,21 @@ def _over_baseline(cases: Sequence[Ranking], entries: Sequence[Entry]) -> list[s
     return [f"{gains} as fast as the baseline, {baselines.pop()}"]
 
 
-def _ahead_of_tied_baseline(cases: Sequence[Ranking]) -> str:
-    """Explain a table that says `faster` despite a tie. Tables test against the baseline alone."""
-    ahead = [
-        best.label
-        for case in cases
-        if case.baseline in (best := case.fastest["total"]).ties
-        and case.ranked()[0].phases["total"].claim == "faster"
+def _phases_that_differ(cases: Sequence[Ranking]) -> str:
+    """Qualify a tie with the baseline where the table of `update()` or `compute()` shows a difference."""
+    found = defaultdict(list)
+    for case in cases:
+        tied = _first(case)
+        if any(entry.contender.label == case.baseline for entry in tied):
+            for entry, phase in product(tied, PHASES):
+                if phase in entry.phases and (claim := entry.phases[phase].claim) in ("faster", "slower"):
+                    found[phase, claim, case.baseline].append(entry.contender.label)
+    clauses = [
+        f"{listed(names)} {'are' if len(set(names)) > 1 else 'is'} {claim} than {baseline} in {phase}()"
+        for (phase, claim, baseline), names in found.items()
     ]
-    if not ahead:
-        return ""
-    return f" Where a table has {listed(ahead)} faster than the baseline, first place takes more evidence."
+    some = "in some cases " * (len(cases) > 1)
+    return f" The tie is over a whole round: {some}{'; '.join(clauses)}." if clauses else ""
 
 
 def _warning(entries: Sequence[Entry]) -> str:

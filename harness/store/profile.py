@@ -35,6 +35,8 @@ class Profile(Record):
     """How much the state grows with each row; 0 for a state of fixed size."""
     peak_memory_bytes: int | None = None
     device_idle_share: float | None = None
+    process_group: bool | None = None
+    """Whether the ranks had a process group. In runs that lack this field they had, needed or not."""
     traces: list[str] = []
     """The path of each rank's trace, relative to the run's folder."""
     note: str = ""

@@ -8,6 +8,8 @@ from .record import Record
 
 Spans = list[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 
+THE_WORKLOAD = "the workload"
+
 
 class Timings(Record):
     """The rounds of one contender in one launch. Times are the slowest rank's, in seconds."""
@@ -30,6 +32,12 @@ class Timings(Record):
     device_compute: Spans = []
     reset: Spans = []
     """The time of the `reset()` before each round, which counts towards no phase."""
+    process_group: bool = True
+    """Whether the ranks had a process group. In runs that lack this field, a single rank had one too."""
+    group_needed_by: list[str] = []
+    """Why a single rank had one: the contenders that fail without it, or `THE_WORKLOAD`."""
+    includes_copies: bool = True
+    """Whether a loop's `update` includes the harness's copying of the inputs. In older runs it does."""
 
     @model_validator(mode="after")
     def _check_rounds(self) -> Self:

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass, field
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from ..launch import Group, JobFailed
@@ -16,6 +16,9 @@ from .outcome import CaseFailed, Declined, Times, Turn, ValueCheck, make_verdict
 
 # The second follows a reset, and comes after DistributedDataParallel has rebuilt its buckets.
 WARM_UP_ROUNDS = 2
+
+# A priming update meets cold caches, so its time varies. Beyond this multiple of its median, it has stalled.
+_STALLED_PRIMING = 3
 
 
 @dataclass
@@ -53,7 +56,7 @@ class CaseRunner:
         self._updates: list[int] = []
         self._input_bytes: list[float] = []
 
-        self._call(None, worker.clear)
+        self._process_group: bool = self._call(None, worker.clear)[0]
         for label in self._shuffled():
             if (contender := self._samples[label].contender).role == "metric":
                 self._call(label, worker.build, case, contender)
@@ -88,11 +91,13 @@ class CaseRunner:
                 updates=updates,
                 input_bytes=None if samples.contender.role == "data-only" else input_bytes,
                 positions=samples.positions,
-                update=spans(samples, "update"),
+                update=_with_priming_stalls(samples.times),
                 compute=spans(samples, "compute"),
                 device_update=spans(samples, "device_update"),
                 device_compute=spans(samples, "device_compute"),
                 reset=spans(samples, "reset"),
+                process_group=self._process_group,
+                includes_copies=False,
             )
             for label, samples in self._samples.items()
             if samples.times
@@ -174,6 +179,19 @@ class CaseRunner:
     @property
     def _passes(self) -> int:
         return sum(samples.turns for samples in self._samples.values())
+
+
+def _with_priming_stalls(turns: Sequence[Times]) -> list[float]:
+    """Return each turn's update time, plus any stall in its priming update.
+
+    A cost on every nth update could otherwise fall on that untimed update, and do so in every launch.
+    """
+    primings = [turn.priming or 0.0 for turn in turns]
+    usual = median(primings)
+    return [
+        turn.update + (priming - usual if priming > _STALLED_PRIMING * usual else 0.0)
+        for turn, priming in zip(turns, primings, strict=True)
+    ]
 
 
 def _evidence(checks: Sequence[ValueCheck]) -> dict[str, Any]:

@@ -64,7 +64,11 @@ def _time_launch(rule: StoppingRule, pool: RankPool, case: Case) -> tuple[Side, 
     order = rule.sides[:: -1 if rule.states[case.id].launches % 2 else 1]
     with ExitStack() as leases:
         groups = [
-            leases.enter_context(pool.lease(side.launcher, case.world_size, threads=case.threads))
+            leases.enter_context(
+                pool.lease(
+                    side.launcher, case.world_size, threads=case.threads, distributed=side.in_group(case)
+                )
+            )
             for side in order
         ]
         runners = {}

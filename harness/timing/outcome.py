@@ -16,6 +16,8 @@ class Times:
     device_update: float | None = None
     device_compute: float | None = None
     reset: float | None = None
+    priming: float | None = None
+    """The time of the update before the turn, whose result is thrown away."""
 
     @property
     def total(self) -> float:

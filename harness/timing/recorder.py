@@ -12,6 +12,7 @@ from torch import Tensor
 from ..inputs.batch import Batch, arguments, leaves
 from ..workloads.fixed import FixedBatches
 from ..workloads.workload import Workload, copy_batch, detach_batch
+from .pauses import CudaPauseClock, PauseClock
 
 Note = Callable[[str], None]
 
@@ -33,6 +34,10 @@ class InputRecorder(ABC):
     @abstractmethod
     def changed(self) -> tuple[int, int] | None:
         """Return the index of the first batch that differs from its copy, and that of the argument."""
+
+    def take_seconds(self) -> float:
+        """Return the time spent on copying while the batches were iterated, since the last call."""
+        return 0.0
 
     def updates_done(self) -> None:  # noqa: B027 - only reused buffers need it
         """Do untimed work after the updates and before the compute."""
@@ -57,10 +62,11 @@ class FixedRecorder(InputRecorder):
 
 
 class LiveRecorder(InputRecorder):
-    """Copies each batch as it is made. That is inside the span, and the same for every contender."""
+    """Copies each batch as it is made, and measures how long that takes."""
 
-    def __init__(self, note: Note) -> None:
+    def __init__(self, note: Note, clock: PauseClock | None = None) -> None:
         self._note = note
+        self._clock = clock or PauseClock()
         self._given: list[Batch] = []
         self.inputs = []
 
@@ -69,14 +75,19 @@ class LiveRecorder(InputRecorder):
         return self._record(batches)
 
     def _record(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        note = self._note
+        note, pause, resume = self._note, self._clock.pause, self._clock.resume
         note("the workload")
         for batch in batches:
+            pause()
             self.inputs.append(tuple(map(Tensor.clone, arguments(batch))))
             self._given.append(batch)
             note("update()")
+            resume()
             yield batch
             note("the workload")
+
+    def take_seconds(self) -> float:
+        return self._clock.take()
 
     def spare(self) -> Batch | None:
         return copy_batch(self.inputs[0]) if self.inputs else None
@@ -92,8 +103,8 @@ class ReusedRecorder(LiveRecorder):
     stall a GPU. A third, taken once the workload has stopped writing, shows what `compute()` did.
     """
 
-    def __init__(self, note: Note) -> None:
-        super().__init__(note)
+    def __init__(self, note: Note, clock: PauseClock | None = None) -> None:
+        super().__init__(note, clock)
         self._after_update: list[Batch] = []
         self._before_compute: list[Batch] = []
 
@@ -102,15 +113,20 @@ class ReusedRecorder(LiveRecorder):
         return super().follow(batches)
 
     def _record(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        pause, resume = self._clock.pause, self._clock.resume
         self._note("the workload")
         for batch in batches:
+            pause()
             self.inputs.append(copy_batch(batch))
             self._note("update()")
+            resume()
             yield batch
+            pause()
             self._after_update.append(copy_batch(batch))
             # Detached, or each step's autograd graph would stay alive to the end of the pass.
             self._given.append(detach_batch(batch))
             self._note("the workload")
+            resume()
 
     def updates_done(self) -> None:
         self._before_compute = [copy_batch(batch) for batch in self._given]
@@ -121,10 +137,11 @@ class ReusedRecorder(LiveRecorder):
         )
 
 
-def recorder_for(workload: Workload, note: Note) -> InputRecorder:
+def recorder_for(workload: Workload, note: Note, device: torch.device) -> InputRecorder:
     if isinstance(workload, FixedBatches):
         return FixedRecorder(workload)
-    return ReusedRecorder(note) if workload.reuses_buffers else LiveRecorder(note)
+    clock = CudaPauseClock() if device.type == "cuda" else PauseClock()
+    return ReusedRecorder(note, clock) if workload.reuses_buffers else LiveRecorder(note, clock)
 
 
 def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[int, int] | None:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from ..launch import Group, Launcher
 from ..store import Case, Contender, Records, Timings, Verdict
+from ..store.timings import THE_WORKLOAD
 from ..store.verdict import SHARED_LAUNCH, THE_BASE
+from ..workloads.specs import always_in_group
 from .case_runner import CaseRunner
 from .consistency import Value
-from .isolation import Precheck
+from .isolation import GroupNeeds, Precheck
 from .outcome import CaseFailed
 
 
@@ -52,11 +54,20 @@ class CaseState:
 class Side:
     """One version of the code under test, with its state in each case."""
 
-    def __init__(self, launcher: Launcher, cases: Sequence[Case], on_progress: Callable[[str], None]) -> None:
-        """Verify each implementation alone, on the data of each case that lists it."""
+    def __init__(
+        self,
+        launcher: Launcher,
+        cases: Sequence[Case],
+        on_progress: Callable[[str], None],
+        needs: GroupNeeds | None = None,
+    ) -> None:
+        """Verify each implementation alone, on the data of each case that lists it.
+
+        Sides that are timed in turns share `needs`, so that both have a process group or neither has.
+        """
         self.launcher = launcher
         self.states = {case.id: CaseState(case) for case in cases}
-        self._precheck = Precheck(launcher)
+        self._precheck = Precheck(launcher, needs)
         metrics = (one for case in cases for one in case.contenders if one.role == "metric")
         for contender in dict.fromkeys(metrics):
             on_progress(f"verifying {contender.label}")
@@ -64,6 +75,9 @@ class Side:
                 self.states[case_id].restart(records)
         for case_id, failure in self._precheck.broken.items():
             self.states[case_id].abandon(failure)
+
+    def in_group(self, case: Case) -> bool:
+        return self._precheck.in_group(case)
 
     def start(self, group: Group, case_id: str, labels: Sequence[str]) -> CaseRunner:
         """Build and warm up these contenders and the case's baselines, for the case's next launch."""
@@ -87,16 +101,25 @@ class Side:
                 others = values | ({THE_BASE: before} if before else {})
                 differing = [name for name, other in others.items() if value.disagrees(other)]
                 verdicts[label] = verdicts[label].model_copy(update={"disagrees_with": differing})
-            records.extend(Records(list(verdicts.values()), state.timings, files=state.files))
+            needs = self._precheck.needs[case_id]
+            if state.case.world_size == 1 and always_in_group(state.case):
+                needs = [THE_WORKLOAD]
+            timings = [one.model_copy(update={"group_needed_by": list(needs)}) for one in state.timings]
+            records.extend(Records(list(verdicts.values()), timings, files=state.files))
         return records
 
     def blame(self, case_ids: Sequence[str], failure: CaseFailed) -> None:
         """Give verdicts for a failure in the last of these cases, which the same ranks ran one after another.
 
-        At least one contender stops passing, so timing the rest again comes to an end.
+        At least one contender stops passing, or the case gains a process group, so timing again must end.
         """
         *earlier, state = (self.states[case_id] for case_id in case_ids)
-        if self._find_culprit([state], failure):
+        in_group = self.in_group(state.case)
+        found = self._find_culprit([state], failure)
+        if self.in_group(state.case) != in_group:  # Somebody first calls a collective after the warm-up.
+            state.restart(Records())
+            return
+        if found:
             return
         if self._precheck.workload_fails(state.case, failure.passes):
             state.abandon(self._precheck.broken[state.case.id])

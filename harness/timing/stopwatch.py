@@ -14,7 +14,10 @@ from .recorder import InputRecorder
 
 
 class Stopwatch(Observer):
-    """A span starts with all ranks together and the device idle, and ends when the device is idle again."""
+    """A span starts with all ranks together and the device idle, and ends when the device is idle again.
+
+    The time that the recorder spends on copying the inputs is taken out of it.
+    """
 
     def __init__(self, rank: Rank, recorder: InputRecorder | None, on_value: Callable[[Any], None]) -> None:
         self._rank = rank
@@ -46,11 +49,11 @@ class Stopwatch(Observer):
             self._events[1].record()
             self._rank.synchronize()
         seconds = perf_counter() - self._started
-        self._wall[phase] = self._wall.get(phase, 0.0) + seconds
+        copying = self._recorder.take_seconds() if self._recorder else 0.0
+        self._wall[phase] = self._wall.get(phase, 0.0) + max(seconds - copying, 0.0)
         if self._events:
-            self._device[phase] = (
-                self._device.get(phase, 0.0) + self._events[0].elapsed_time(self._events[1]) / 1e3
-            )
+            on_device = self._events[0].elapsed_time(self._events[1]) / 1e3
+            self._device[phase] = self._device.get(phase, 0.0) + max(on_device - copying, 0.0)
         if self._recorder and phase == "update":
             self._recorder.updates_done()
 
@@ -64,3 +67,13 @@ class Stopwatch(Observer):
         """Return each span, summed over the turn's epochs."""
         wall, device = self._wall, self._device
         return Times(wall["update"], wall.get("compute"), device.get("update"), device.get("compute"))
+
+
+def time_call(rank: Rank, note: str, work: Callable[[], object]) -> float:
+    """Return the seconds of one call on this rank, until the device is idle again. It waits for no other."""
+    rank.note(note)
+    rank.synchronize()
+    started = perf_counter()
+    work()
+    rank.synchronize()
+    return perf_counter() - started

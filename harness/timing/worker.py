@@ -2,10 +2,8 @@
 
 import gc
 from dataclasses import replace
-from time import perf_counter
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..inputs.batch import call, count_bytes
@@ -17,23 +15,23 @@ from ..store import Case, Contender
 from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
+from . import allocator
 from .gathering import ExpectedCache, Gatherer, InputSender
 from .outcome import Declined, Turn, Unjudged, ValueCheck
 from .read_baseline import PlainRead
 from .recorder import recorder_for
-from .stopwatch import Stopwatch
+from .stopwatch import Stopwatch, time_call
 
 _WORKER, _METRICS = "timing.worker", "timing.metrics"
 
 
-def clear(rank: Rank) -> None:
-    """Free the last case's data before the next one's is made."""
+def clear(rank: Rank) -> bool:
+    """Free the last case's data before the next one's is made. Tell whether the rank has a process group."""
     rank.state.pop(_WORKER, None)
     rank.state[_METRICS] = {}
     gc.collect()
-    # glibc maps and unmaps each large block until it has freed a larger one, of up to 32 MiB. A training
-    # process is long past that point; before it, temporaries cost page faults that depend on who ran first.
-    np.empty(31 << 20, np.uint8)
+    allocator.settle()
+    return rank.backend is not None
 
 
 def build(rank: Rank, case: Case, contender: Contender) -> Declined | None:
@@ -76,7 +74,9 @@ class TimingWorker:
         self._metrics = metrics
         self._columns = registry.find_definition(case.metric.name).kind.columns
         self._workload = open_workload(case, rank.device)
-        self._recorder = recorder_for(self._workload, rank.note)
+        self._recorder = recorder_for(self._workload, rank.note, rank.device)
+        if rank.device.type == "cpu" and not isinstance(self._workload, FixedBatches):
+            allocator.keep_freed_memory()
 
     def turn(self, contender: Contender) -> Turn:
         if torch.get_num_threads() != self._threads:  # Another contender has set it.
@@ -94,9 +94,12 @@ class TimingWorker:
 
         stopwatch = Stopwatch(self._rank, self._recorder, check)
         metric = self._metric(contender)
-        reset = None if metric is None else self._prime(metric)
+        reset, priming = (None, None) if metric is None else self._prime(metric)
         self._run(self._workload, metric, stopwatch)
-        times = replace(stopwatch.times(), reset=reset)
+        if self._rank.backend is None and torch.distributed.is_initialized():
+            # The other contenders would use it too, so the case must be run, and reported, as having one.
+            raise RuntimeError("a process group was started in a rank that had none")
+        times = replace(stopwatch.times(), reset=reset, priming=priming)
         if contender.role != "metric":
             times = replace(times, compute=None, device_compute=None, reset=None)
         return Turn(times, updates, input_bytes, checks)
@@ -113,19 +116,13 @@ class TimingWorker:
             self._metrics[contender.label] = PlainRead(self._workload.pool, self._rank.synchronize)
         return self._metrics.get(contender.label)
 
-    def _prime(self, metric: Metric) -> float:
-        """Reset, and make an untimed update. Return the reset's seconds, since work could hide there."""
-        self._rank.note("reset()")
-        self._rank.synchronize()
-        started = perf_counter()
-        metric.reset()
-        self._rank.synchronize()
-        seconds = perf_counter() - started
+    def _prime(self, metric: Metric) -> tuple[float, float | None]:
+        """Reset, and make one update outside the span. Return the seconds of each: work could hide there."""
+        reset = time_call(self._rank, "reset()", metric.reset)
         # Without this, code that the last contender shares would start warmer than code it does not.
-        if (spare := self._recorder.spare()) is not None:
-            self._rank.note("update()")
-            call(metric.update, spare)
-        return seconds
+        if (spare := self._recorder.spare()) is None:
+            return reset, None
+        return reset, time_call(self._rank, "update()", lambda: call(metric.update, spare))
 
     def _run(self, workload: Workload, metric: Metric | None, stopwatch: Stopwatch) -> None:
         self._rank.note("the workload")

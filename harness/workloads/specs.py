@@ -20,11 +20,13 @@ class WorkloadSpec:
     baselines: tuple[Role, ...]
     num_classes: int | None = None
     """The number of classes, if the workload's data fixes it."""
+    needs_group: bool = False
+    """Whether it needs a process group even at one rank. Of a user's workload, a trial finds that out."""
 
 
-def _loop(summary: str) -> WorkloadSpec:
+def _loop(summary: str, *, needs_group: bool = False) -> WorkloadSpec:
     axes = ("batch_size", "num_classes", "model", "autocast", "loader", "padding", "batches")
-    return WorkloadSpec(summary, CLASSIFIER_KINDS, axes, ("no-metric", "data-only"))
+    return WorkloadSpec(summary, CLASSIFIER_KINDS, axes, ("no-metric", "data-only"), needs_group=needs_group)
 
 
 SPECS = {
@@ -42,7 +44,9 @@ SPECS = {
         num_classes=10,
     ),
     "eval-loop": _loop("A forward pass on 32×32 images, then the update."),
-    "train-loop": _loop("A DistributedDataParallel training step on 32×32 images, then the update."),
+    "train-loop": _loop(
+        "A DistributedDataParallel training step on 32×32 images, then the update.", needs_group=True
+    ),
     "ignite-engine": _loop("The evaluation loop in an ignite Engine, for two epochs."),
     "predictions": WorkloadSpec(
         "Your model's saved predictions, read from a file.",
@@ -69,6 +73,11 @@ _FLOAT_BYTES = {"float64": 8, "float16": 2, "bfloat16": 2}
 _IMAGE_BYTES = 3 * 32 * 32
 # What a forward pass holds for one image. Training keeps about four times as much for the backward pass.
 _ACTIVATION_BYTES = {"small": 32 << 10, "resnet18": 1 << 20}
+
+
+def always_in_group(case: Case) -> bool:
+    """Tell whether the case needs a process group whatever its implementations do."""
+    return case.world_size > 1 or SPECS.get(case.workload, USER_SPEC).needs_group
 
 
 def estimated_bytes(case: Case, kind: str) -> int:

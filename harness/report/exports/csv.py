@@ -78,4 +78,4 @@ def _times(measured: Measurement) -> dict[str, Any]:
         estimate: Estimate | None = getattr(measured, name)
         low, high = estimate.interval if estimate and estimate.interval else (None, None)
         row |= {name: estimate.value if estimate else None, f"{name}_low": low, f"{name}_high": high}
-    return row
+    return row | {"typical": call.typical}

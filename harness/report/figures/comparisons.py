@@ -58,7 +58,7 @@ def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     entries = [entry for entry in ranking.ranked() if "compute" in entry.phases]
     if not entries:
         return None
-    pairs = [(plotting.median(entry, "update"), plotting.median(entry, "compute")) for entry in entries]
+    pairs = [(plotting.typical(entry, "update"), plotting.typical(entry, "compute")) for entry in entries]
 
     def draw(axes: Axes) -> None:
         updates, computes = zip(*pairs, strict=True)
@@ -69,7 +69,7 @@ def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
     return Panel(
         title,
-        f"Medians of {phase_label(ranking, 'update')} / one compute().{footnote(ranking)}",
+        f"Typical times of {phase_label(ranking, 'update')} / one compute().{footnote(ranking)}",
         draw,
         xlabel="time of one call",
         rows=list(map(row_label, entries)),
@@ -93,7 +93,7 @@ def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         plotting.reference_line(axes, 0)
 
     bare = next(entry for entry in ranking.entries if entry.contender.role == "no-metric")
-    step = units.duration(bare.phases["update"].call.median)
+    step = units.duration(bare.phases["update"].call.typical)
     notes = [f"{units.percent(share.value, signed=True)}, {units.duration(s.value)}" for _, share, s in found]
     subtitle = f"Without a metric a step takes {step}.{footnote(ranking)}"
     xlabel = "added to a step, with its 95% interval"

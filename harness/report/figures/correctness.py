@@ -92,7 +92,7 @@ def _known_errors(ranking: Ranking) -> list[tuple[Entry, float]]:
 
 
 def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
-    points = [(entry, plotting.median(entry, "total"), error) for entry, error in _known_errors(ranking)]
+    points = [(entry, plotting.typical(entry, "total"), error) for entry, error in _known_errors(ranking)]
     inexact = [error for _, _, error in points if error]
     # Zero has no place on a logarithmic scale, so it gets a line of its own below the rest.
     zero = min(inexact) / max(10.0, (max(inexact) / min(inexact)) ** 0.25)
@@ -111,7 +111,7 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
     subtitle = "Against the float64 reference, on the timed data. Lower left is better."
     subtitle += f" {DAGGER_KEY}" * any(entry.scenario_failures for entry, _, _ in points)
     legend = [(row_label(entry), palette[entry.contender.label]) for entry, _, _ in points]
-    xlabel = f"median time of {phase_label(ranking, 'total')}"
+    xlabel = f"typical time of {phase_label(ranking, 'total')}"
     return Panel(title, subtitle, draw, xlabel, "relative error", legend=legend)
 
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from ...analysis.estimates import Estimate
 from ...analysis.history import History, Point
-from ...analysis.series import RESOLUTION
+from ...analysis.pairing import RESOLUTION
 from .. import units
 from . import plotting
 from .palette import GREY, MARKERS, MUTED, Palette, Style
@@ -22,7 +22,7 @@ def change(title: str, history: History, palette: Palette) -> Panel:
     def estimate(point: Point) -> Estimate:
         if relative:
             return point.speedup or Estimate(1.0, None)
-        return Estimate(max(point.call.median, RESOLUTION), None)
+        return Estimate(max(point.call.typical, RESOLUTION), None)
 
     def draw(axes: Axes) -> None:
         estimates = (estimate(point) for points in history.points.values() for point in points if point)
@@ -48,7 +48,7 @@ def change(title: str, history: History, palette: Palette) -> Panel:
         title,
         subtitle + plotting.tie_key(notes),
         draw,
-        xlabel=plotting.SPEEDUP_LABEL if relative else "median time of a round",
+        xlabel=plotting.SPEEDUP_LABEL if relative else "typical time of a round",
         rows=list(history.points),
         notes=notes,
         legend=[*legend, (f"run {runs}, in colour", Style(MUTED))],
@@ -61,7 +61,7 @@ def _note(history: History, name: str, *, relative: bool) -> str:
     if last is None:
         return "not ranked now"
     if not relative:
-        return units.duration(last.call.median)
+        return units.duration(last.call.typical)
     if name == history.anchor:
         return "yardstick"
     if last.gain is None:

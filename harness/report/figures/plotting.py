@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from ...analysis.estimates import Estimate
+from ...analysis.pairing import RESOLUTION
 from ...analysis.ranking import Claim, Entry
-from ...analysis.series import RESOLUTION, Phase
+from ...analysis.series import Phase
 from .. import units
 from .palette import INK, Style
 from .text_layout import SMALL, SUPERSCRIPTS, inches
@@ -26,9 +27,9 @@ _RAISED = str.maketrans("-0123456789", SUPERSCRIPTS)
 Formatter = Callable[[float], str]
 
 
-def median(entry: Entry, phase: Phase) -> float:
-    """Return the median time of a call, but never zero, which a logarithmic scale cannot show."""
-    return max(entry.phases[phase].call.median, RESOLUTION)
+def typical(entry: Entry, phase: Phase) -> float:
+    """Return the typical time of a call, but never zero, which a logarithmic scale cannot show."""
+    return max(entry.phases[phase].call.typical, RESOLUTION)
 
 
 def log_scale(axes: Axes, which: Literal["x", "y"], values: Iterable[float], formatter: Formatter) -> None:

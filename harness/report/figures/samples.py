@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...analysis.estimates import Estimate, Floats
+from ...analysis.pairing import RESOLUTION
 from ...analysis.ranking import Entry, Ranking
-from ...analysis.series import RESOLUTION
 from .. import units
 from ..tables.timings import DAGGER_KEY, phase_label, row_label, timed_entries
 from ..wording import listed
@@ -66,7 +66,7 @@ def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         return None
     launches = sorted(lengths)
     starts = dict(zip(launches, np.cumsum([0, *(lengths[launch] for launch in launches)]), strict=False))
-    medians = [plotting.median(entry, "total") for entry in entries]
+    medians = [max(entry.phases["total"].round.median, RESOLUTION) for entry in entries]
 
     def draw(axes: Axes) -> None:
         total = sum(lengths.values())

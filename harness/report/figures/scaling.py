@@ -55,7 +55,7 @@ def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palet
             else:
                 dashes = ":" if entry.contender.role == "no-metric" else "-."
                 key = entry.contender.label, Style(MUTED, "", line=dashes)
-            curves[key][place] = plotting.median(entry, phase)
+            curves[key][place] = plotting.typical(entry, phase)
     shared = {place: text for place, ranking in line.items() if (text := data.oversubscription(ranking.case))}
 
     def draw(axes: Axes) -> None:
@@ -69,7 +69,7 @@ def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palet
             axes.plot(list(curve), list(curve.values()), **style.points)
 
     title = case_title(first.case, without=axis)
-    subtitle = f"Medians, by {_AXES[axis].partition(' (')[0]}."
+    subtitle = f"Typical times, by {_AXES[axis].partition(' (')[0]}."
     subtitle += f" {DAGGER_KEY}" * any(name.endswith(" †") for name, _ in curves)
     subtitle += f" * Has {listed(shared.values())}: no measure of scaling." * bool(shared)
     return Panel(title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves))

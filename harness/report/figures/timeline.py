@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 
+from ...analysis.pairing import RESOLUTION
 from ...analysis.ranking import Ranking
-from ...analysis.series import RESOLUTION
 from ...store import Profile
 from ..data import ReportData
 from ..tables.timings import is_loop

@@ -12,7 +12,7 @@ def before_and_after(data: ReportData) -> list[TextTable]:
 def _table(title: str, history: History) -> TextTable:
     rows = []
     for name, points in history.points.items():
-        medians = [time_cell(one.call.median) if one else Cell("not ranked", tone="quiet") for one in points]
+        times = [time_cell(one.call.typical) if one else Cell("not ranked", tone="quiet") for one in points]
         last = points[-1]
         if name == history.anchor:
             change = [Cell("yardstick", 1.0, "quiet"), Cell()]
@@ -20,9 +20,9 @@ def _table(title: str, history: History) -> TextTable:
             change = [ratio_cell(last.gain), claim_cell(last.claim)]
         else:
             change = [Cell(), Cell()]
-        rows.append([Cell(name), *medians, *change])
+        rows.append([Cell(name), *times, *change])
     runs = [f"run {number}" for number in range(1, len(rows[0]) - 2)]
     gain = f"The gain is the change in the speed-up over {history.anchor}, whose own change cannot be seen."
     note = f"No verdicts: {history.unjudged}." if history.unjudged else gain
     columns = ["implementation", *runs, "gain [95%]", "verdict"]
-    return TextTable(title, columns, rows, [f"Medians of a round. {note}"]).without_empty_columns()
+    return TextTable(title, columns, rows, [f"Typical times of a round. {note}"]).without_empty_columns()

@@ -109,7 +109,7 @@ def winners(data: ReportData) -> TextTable:
         first = ranking.ranked()[0]
         unsure = best.lead is not None and best.lead.interval is None
         ties = "unknown from one launch" if unsure else listed(best.ties)
-        winner = [Cell(row_label(first)), time_cell(first.phases["total"].round.median)]
+        winner = [Cell(row_label(first)), time_cell(first.phases["total"].round.typical)]
         rows.append([case, *winner, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)])
     columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
     rows = rows if any(ranking.fastest for ranking in data.rankings) else []
