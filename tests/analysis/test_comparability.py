@@ -37,7 +37,8 @@ def test_times_are_compared_only_if_they_were_taken_in_the_same_way(case, before
     checks = [one for one in judge_stored(*runs, strict=False).checks if one.rule == "time"]
     (history,) = histories(runs)
     assert {check.outcome for check in checks} == {"inconclusive" if words else "slower"}
-    assert words in history.unjudged and words in checks[0].detail if words else history.unjudged is None
+    assert {check.detail for check in checks} == {history.unjudged or ""}
+    assert (words or "") in checks[0].detail
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,14 @@ def test_launches_may_differ_in_length_and_the_order_of_a_pair_does_not_matter()
 
 @pytest.mark.parametrize(
     ("trigger", "interrupted", "least"),
-    [("count", 0.01, 99), ("count", 0.1, 99), ("clock", 0.01, 95), ("chance", 0.01, 90)],
+    [
+        ("count", 0.01, 99),
+        ("count", 0.1, 99),
+        ("clock", 0.1, 50),
+        ("chance", 0.1, 50),
+        ("clock", 0.01, 95),
+        ("chance", 0.01, 95),
+    ],
 )
 def test_the_gate_catches_a_tenth_more_time_on_one_update_in_200(trigger, interrupted, least):
     rng, found = np.random.default_rng(1), Counter()
@@ -128,7 +135,7 @@ def test_the_gate_passes_identical_code_through_hiccups(interrupted):
 
 
 @pytest.mark.parametrize(
-    ("trigger", "most_wrong", "least_right"), [("count", 0, 100), ("clock", 0, 95), ("chance", 12, 0)]
+    ("trigger", "most_wrong", "least_right"), [("count", 0, 100), ("clock", 0, 95), ("chance", 10, 5)]
 )
 def test_a_quick_contender_with_a_long_stall_is_not_called_faster(trigger, most_wrong, least_right):
     rng, found = np.random.default_rng(3), Counter()

@@ -61,15 +61,16 @@ def make_batches(rank, case):
     rank.state["batches"] = list(open_workload(case, rank.device).stream())
 
 
-def bare_loop(rank, recorder=None):
+def bare_loop(rank, kind=None):
     """The second of two loops, so that the harness is held to a warm one."""
     update = Idle().update
     for _ in range(2):
-        batches = recorder(rank.note).follow(rank.state["batches"]) if recorder else rank.state["batches"]
+        recorder = kind(rank.note) if kind else None
+        batches = recorder.follow(rank.state["batches"]) if recorder else rank.state["batches"]
         started = perf_counter()
         for batch in batches:
             update(*batch)
-        seconds = perf_counter() - started
+        seconds = perf_counter() - started - (recorder.take_seconds() if recorder else 0.0)
     return seconds
 
 
@@ -89,7 +90,7 @@ def main():
             copying = added_seconds(
                 group, idle_case(20), lambda recorder=recorder: group.call(bare_loop, recorder)[0]
             )
-            print(f"copying 512×10 predictions in {name}, baseline included: {copying * 1e6:+.1f} µs a step")
+            print(f"left in the span by copying 512×10 predictions in {name}: {copying * 1e6:+.1f} µs a step")
     return int(max(costs) >= TARGET_SECONDS)
 
 

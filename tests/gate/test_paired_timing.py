@@ -1,0 +1,25 @@
+import pytest
+
+from metricbench.store import load
+from tests.gate.project import failures, plugin
+
+
+def test_a_tenth_more_time_on_one_update_in_200_fails(project):
+    project.configure("rounds = 2, batches = 2", "rounds = 20, batches = 20")
+    project.commit({"mine.py": plugin()})
+    stall = "self.calls += 1; now += 20 * (self.calls % 200 == 0)"
+    project.write({"mine.py": plugin(init="self.calls = 0", update=stall)})
+    (check,) = failures(project.check())
+    assert (check["what"], check["outcome"]) == ("update", "slower")
+    # A launch has 20 to 100 rounds, which need not end where a period does.
+    assert check["timing"]["new_seconds"] == pytest.approx(1.095, abs=0.02)
+    assert check["timing"]["base_seconds"] == pytest.approx(1)
+
+
+def test_a_change_that_needs_a_process_group_gives_one_to_both_sides(project):
+    project.commit({"mine.py": plugin()})
+    project.write({"mine.py": plugin(compute="dist.all_reduce(sums)")})
+    (check,) = failures(project.check())
+    assert (check["what"], check["outcome"]) == ("collectives a compute", "increased")
+    timings = [one for side in ("base", "new") for one in load(project.out / side).records.timings]
+    assert {(one.process_group, *one.group_needed_by) for one in timings} == {(True, "mine")}
