@@ -5,6 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..config import Request
+from ..errors import MachineFault
 from ..launch import JobFailed, Launcher
 from ..report import units
 from ..report.escape import printable
@@ -43,6 +44,8 @@ def _two_ranks(launcher: Launcher) -> tuple[str, str]:
         return "ready", f"over {launcher.run(2, try_collective)[0]}"
     except JobFailed as failed:
         return "broken", failed.failure.reason
+    except MachineFault as fault:
+        return "broken", str(fault)
 
 
 def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[str, str]:
@@ -54,4 +57,6 @@ def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[str, 
         (skip_reason,) = launcher.run(1, try_implementation, info.metric, info.name)
     except JobFailed as failed:
         return "broken", failed.failure.reason
+    except MachineFault as fault:
+        return "broken", str(fault)
     return ("skipped", skip_reason) if skip_reason else ("ready", "")

@@ -1,10 +1,9 @@
 """Runs `run` or `verify` on one machine, or on each of the nodes that torchrun has started."""
 
-import sys
 from pathlib import Path
 
 from ..config import Request
-from ..launch import Launcher, NodeLost
+from ..launch import Launcher
 from ..launch.cluster import Cluster, under_torchrun
 from ..plugins.sources import Sources
 from ..study.plan import Kind
@@ -23,9 +22,5 @@ def run_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: boo
         cluster.follow(launcher.fork_agent)
         # Only the first node gives the verdict: a failure here would keep it in torchrun's exit barrier.
         return True
-    try:
-        cluster.lead()
-        return run_study(request, kind, out=out, resume=resume, cluster=cluster).ok
-    except NodeLost as lost:
-        print(f"error: {lost}.", file=sys.stderr)
-        return False
+    cluster.lead()
+    return run_study(request, kind, out=out, resume=resume, cluster=cluster).ok

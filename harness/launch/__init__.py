@@ -12,12 +12,14 @@ node agent   The parent of one group's ranks on one machine. It relays calls to 
              them when its channel to the supervisor closes.
 group        Ranks that form one torch.distributed job. A `RankPool` keeps one alive between uses.
 note         A rank's word on what it does next, such as "compute()". Each note restarts the deadline.
+
+A job that fails because of the machine, as on a full disk, raises `MachineFault` and never `JobFailed`.
 """
 
-from .failure import Failure, JobFailed, NodeLost
+from .failure import Failure, JobFailed
 from .group import Group
 from .launcher import Launcher
 from .pool import RankPool
 from .rank import Rank
 
-__all__ = ["Failure", "Group", "JobFailed", "Launcher", "NodeLost", "Rank", "RankPool"]
+__all__ = ["Failure", "Group", "JobFailed", "Launcher", "Rank", "RankPool"]

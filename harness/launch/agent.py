@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from typing import Any
 
@@ -16,19 +17,21 @@ import psutil
 
 from . import linux
 from .channel import Channel
-from .messages import Call, NodeSettings, Query, Reply, Start, Started
+from .messages import AgentFailed, Call, NodeSettings, Query, Reply, Start, Started
 from .rank_process import OutputTail, RankProcess
+from .shortages import find_shortages
 
 _TICK_SECONDS = 0.25
 _STACK_SECONDS = 1.0
 _MEMORY_SHARE = 0.85
+_COMPUTING_SAMPLES = 7
 
 
 def run_agent(connection: socket.socket, settings_connection: socket.socket, server: int) -> None:
     """Serve one group until told to stop, or until the supervisor or the fork server is gone."""
     supervisor = Channel(connection)
     children: list[RankProcess] = []
-    scratch = tempfile.mkdtemp(prefix="metricbench-")
+    scratch = None
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     linux.adopt_orphans()
     try:
@@ -36,15 +39,20 @@ def run_agent(connection: socket.socket, settings_connection: socket.socket, ser
             with closing(Channel(settings_connection)) as channel:
                 settings: NodeSettings = channel.receive()
             os.chdir(settings.folder)
+            scratch = tempfile.mkdtemp(prefix="metricbench-")
             supervisor.send(Started())
             start: Start = supervisor.receive()
             for index in start.ranks:
                 hidden = [supervisor, *(child.channel for child in children)]
                 children.append(RankProcess(index, start, settings, scratch, hidden))
             NodeAgent(supervisor, children, start.memory_limit).watch(server)
+    except Exception as error:
+        with suppress(OSError):
+            supervisor.send(AgentFailed(str(error) or type(error).__name__))
     finally:
         _end(children)
-        shutil.rmtree(scratch, ignore_errors=True)
+        if scratch:
+            shutil.rmtree(scratch, ignore_errors=True)
         supervisor.close()
 
 
@@ -98,8 +106,20 @@ class NodeAgent:
                 child.request_stack()
             deadline = time.monotonic() + _STACK_SECONDS
             self._supervisor.send(Reply([child.stack_sample(deadline) for child in self._children]))
+        elif message is Query.COMPUTING:
+            self._supervisor.send(Reply(self._computing()))
+        elif message is Query.MACHINE:
+            self._supervisor.send(Reply(find_shortages()))
         else:
             sys.exit()
+
+    def _computing(self) -> list[int]:
+        """List the ranks that want a core at most of several moments."""
+        seen: Counter[int] = Counter()
+        for _ in range(_COMPUTING_SAMPLES):
+            seen.update(child.index for child in self._children if child.is_computing())
+            time.sleep(0.02)
+        return [rank for rank, times in seen.items() if 2 * times > _COMPUTING_SAMPLES]
 
     def _forward(self, call: Call) -> None:
         for child in self._children:

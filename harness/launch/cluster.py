@@ -15,8 +15,8 @@ from datetime import timedelta
 
 import psutil
 
-from ..errors import UsageError
-from .failure import NodeLost
+from ..errors import MachineFault, UsageError
+from .failure import node_lost
 
 _RENDEZVOUS_TIMEOUT = timedelta(minutes=5)
 _CONNECT_SECONDS = 20.0
@@ -43,7 +43,7 @@ class Cluster:
             try:
                 self._followers[node] = tuple(json.loads(self._store.get(f"node/{node}")))
             except RuntimeError:
-                raise NodeLost(f"node {node} did not join. Its own output may say why") from None
+                raise MachineFault(f"node {node} did not join. Its own output may say why") from None
             self._controls.append(self.connect(node))
 
     def follow(self, fork_agent: Callable[[socket.socket], None]) -> None:
@@ -70,7 +70,7 @@ class Cluster:
             connection = socket.create_connection((host, port), _CONNECT_SECONDS)
             connection.sendall(token.encode())
         except OSError:
-            raise NodeLost(f"contact with node {node} was lost") from None
+            raise node_lost(node) from None
         return _with_keep_alive(connection)
 
     def rendezvous(self) -> tuple[str, int, str]:

@@ -2,11 +2,12 @@
 
 import pickle
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .messages import CallResult, Died, Raised, Returned, StackSample
+from ..errors import MachineFault, machine_fault_in
+from .messages import JOINING, AgentFailed, CallResult, Died, Raised, Returned, StackSample
 from .stacks import type_name
 
 # gloo raises a plain RuntimeError when another rank dies, so only its message can tell.
@@ -61,14 +62,26 @@ class JobFailed(Exception):
         self.failure = failure
 
 
-class NodeLost(Exception):
-    """A node agent went away. No implementation is to blame, and the run cannot go on."""
+def node_lost(node: int, failed: AgentFailed | None = None) -> MachineFault:
+    """Make the error for a node agent that has gone away, with its own reason if it sent one."""
+    if failed:
+        return MachineFault(f"ranks cannot be run{f' on node {node}' if node else ''}: {failed.reason}")
+    return MachineFault(
+        f"contact with node {node} was lost" if node else "the process that starts ranks was killed"
+    )
+
+
+@dataclass(frozen=True)
+class TimeOut:
+    seconds: float
+    computing: Collection[int]
+    """The ranks that were using a core when the time ran out."""
 
 
 def diagnose(
-    outcomes: Mapping[int, CallResult], samples: Sequence[StackSample], waited: float | None
+    outcomes: Mapping[int, CallResult], samples: Sequence[StackSample], time_out: TimeOut | None
 ) -> Failure:
-    """Build the `Failure`. `outcomes` are in order of arrival; `waited` is the timeout, if that ran out."""
+    """Build the `Failure`. `outcomes` are in order of arrival."""
     ranks = [_snapshot(outcomes.get(sample.rank), sample) for sample in samples]
     results = {rank: pickle.loads(end.payload) for rank, end in outcomes.items() if isinstance(end, Returned)}
     if failed := [outcome for outcome in outcomes.values() if not isinstance(outcome, Returned)]:
@@ -81,8 +94,22 @@ def diagnose(
             status, first.rank, _one_line(f"rank {first.rank} {_describe(ranks[first.rank])}"), ranks, results
         )
     stuck = min(ranks, key=lambda rank: ("running", "blocked", "returned").index(rank.state))
-    late = f"no progress for {waited:g} s: " if waited else ""
-    return Failure("hang", stuck.rank, _one_line(late + _summarize(ranks)), ranks, results)
+    reason = _one_line(_summarize(ranks, time_out.computing if time_out else ()))
+    if time_out and stuck.note != JOINING:
+        advice = "If it only needs longer, as under torch.compile, raise `timeout` in the config"
+        reason = f"timed out after {time_out.seconds:g} s: {reason}. {advice}"
+    return Failure("hang", stuck.rank, reason, ranks, results)
+
+
+def fault_of_the_machine(failure: Failure, joined: bool) -> str | None:
+    """Describe the failure if its ranks show that the machine caused it. Otherwise return None."""
+    # Ranks that fail after another has may only have noticed that, so the first one decides.
+    rank = failure.first
+    if line := machine_fault_in({"raised": rank.stack, "died": rank.log}.get(rank.state, "")):
+        return _one_line(f"rank {rank.rank}{f', in {rank.note}' if rank.note else ''}: {line}")
+    if not joined and rank.note in ("", JOINING):
+        return f"ranks cannot be started: {failure.reason}"
+    return None
 
 
 def _snapshot(outcome: CallResult | None, seen: StackSample) -> RankSnapshot:
@@ -101,7 +128,7 @@ def _snapshot(outcome: CallResult | None, seen: StackSample) -> RankSnapshot:
     return RankSnapshot(**known, state=state, collective=seen.collective, stack=seen.stack)
 
 
-def _describe(rank: RankSnapshot) -> str:
+def _describe(rank: RankSnapshot, computing: bool = False) -> str:
     step = f" in {rank.note}" if rank.note else ""
     match rank.state:
         case "returned":
@@ -116,15 +143,17 @@ def _describe(rank: RankSnapshot) -> str:
             )
         case "blocked":
             return f"waited for {rank.collective}{step}"
-    return f"was still running{step}"
+    return f"was still {'computing' if computing else 'running'}{step}"
 
 
-def _summarize(ranks: Sequence[RankSnapshot]) -> str:
+def _summarize(ranks: Sequence[RankSnapshot], computing: Collection[int]) -> str:
     alike: dict[str, list[str]] = {}
     for rank in ranks:
-        alike.setdefault(_describe(rank), []).append(str(rank.rank))
+        alike.setdefault(_describe(rank, rank.rank in computing), []).append(str(rank.rank))
     return "; ".join(
-        f"rank{'s' * (len(names) > 1)} {', '.join(names[:8])}{', ...' * (len(names) > 8)} {doing}"
+        f"ranks {', '.join(names[:8])}{', ...' * (len(names) > 8)} {re.sub('^was', 'were', doing)}"
+        if len(names) > 1
+        else f"rank {names[0]} {doing}"
         for doing, names in alike.items()
     )
 

@@ -9,9 +9,10 @@ from multiprocessing.connection import wait
 from threading import Event
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from ..errors import MachineFault
 from .channel import Channel
-from .failure import JobFailed, NodeLost, diagnose
-from .messages import Call, CallResult, Query, Reply, Returned, StackSample
+from .failure import JobFailed, TimeOut, diagnose, fault_of_the_machine, node_lost
+from .messages import AgentFailed, Call, CallResult, Query, Reply, Returned, StackSample
 from .pickling import dumps
 from .rank import Rank
 from .stalls import StallDetector
@@ -43,7 +44,10 @@ class Group(AbstractContextManager["Group"]):
         self._last_logs = [""] * world_size
 
     def call(self, function: Callable[Concatenate[Rank, P], T], *args: P.args, **kwargs: P.kwargs) -> list[T]:
-        """Run `function(rank, *args)` on every rank. After `JobFailed` the group is closed."""
+        """Run `function(rank, *args)` on every rank.
+
+        Raise `JobFailed` if the job fails, and `MachineFault` if the machine does. Both close the group.
+        """
         if self.closed:
             raise RuntimeError("this group of ranks is closed")
         call = Call(dumps((function, args, kwargs)))
@@ -94,9 +98,10 @@ class Group(AbstractContextManager["Group"]):
             late = stalls.stalled_seconds > timeout
             if late or (self._joined and stalls.idle_seconds >= next_sample):
                 next_sample *= 2
+                time_out = TimeOut(timeout, self._query(Query.COMPUTING)) if late else None
                 samples = self._query(Query.STACKS)
                 if not (self._ended or self._failed) and (late or self._all_waiting(samples)):
-                    raise self._failure(samples, timeout if late else None)
+                    raise self._failure(samples, time_out)
         if self._failed:
             raise self._failure(self._after_grace(), None)
         results, self._results = self._results, {}
@@ -111,9 +116,12 @@ class Group(AbstractContextManager["Group"]):
             if self._all_waiting(samples) or time.monotonic() > deadline:
                 return samples
 
-    def _failure(self, samples: list[StackSample], waited: float | None) -> JobFailed:
+    def _failure(self, samples: list[StackSample], time_out: TimeOut | None) -> JobFailed | MachineFault:
         self._last_logs = [sample.log for sample in samples]
-        return JobFailed(diagnose(self._results, samples, waited))
+        failure = diagnose(self._results, samples, time_out)
+        # A shortage comes first, since it names the folder that is full.
+        faults = [*self._query(Query.MACHINE), fault_of_the_machine(failure, self._joined)]
+        return MachineFault(faults[0]) if faults[0] else JobFailed(failure)
 
     @property
     def _ended(self) -> bool:
@@ -131,13 +139,16 @@ class Group(AbstractContextManager["Group"]):
             try:
                 agent.send(message)
             except OSError:
-                raise _lost(node) from None
+                while wait([agent.fileno()], 0):  # Its last message may say why it is gone.
+                    self._take(node)
+                raise node_lost(node) from None
 
     def _query(self, question: Query) -> list[Any]:
         self._replies = {}
         self._tell(question)
         if not self._listen(lambda: len(self._replies) == len(self._agents), _SILENCE_SECONDS):
-            raise _lost(next(node for node, agent in enumerate(self._agents) if agent not in self._replies))
+            silent = (node for node, agent in enumerate(self._agents) if agent not in self._replies)
+            raise node_lost(next(silent))
         return [item for agent in self._agents for item in self._replies[agent].items]
 
     def _listen(self, satisfied: Callable[[], bool], seconds: float) -> bool:
@@ -159,16 +170,12 @@ class Group(AbstractContextManager["Group"]):
         try:
             messages = agent.read()
         except EOFError:
-            raise _lost(node) from None
+            raise node_lost(node) from None
         for message in messages:
+            if isinstance(message, AgentFailed):
+                raise node_lost(node, message)
             if isinstance(message, Reply):
                 self._replies[agent] = message
             elif isinstance(self._results.get(message.rank), Returned | None):
                 self._results.pop(message.rank, None)
                 self._results[message.rank] = message
-
-
-def _lost(node: int) -> NodeLost:
-    return NodeLost(
-        f"contact with node {node} was lost" if node else "the process that starts ranks was killed"
-    )

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from . import linux
 from .messages import Start
 from .rank import Rank, StatusBuffer
+from .waits import mark_collective_waits
 
 # The supervisor holds the real deadline; torch's own must never come first.
 _NEVER = timedelta(days=1)
@@ -51,7 +52,10 @@ def join(index: int, start: Start, scratch: str, status: StatusBuffer) -> Rank:
         # Sets NCCL up now, rather than in the first timed collective.
         device_id=device if backend == "nccl" else None,
     )
-    side_group = dist.new_group(backend="gloo", timeout=_NEVER) if start.world_size > 1 else None
+    side_group = None
+    if start.world_size > 1:
+        side_group = dist.new_group(backend="gloo", timeout=_NEVER)
+        mark_collective_waits()
     return Rank(index, start.world_size, device, backend, side_group, status)
 
 

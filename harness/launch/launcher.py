@@ -13,11 +13,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..errors import UsageError
+from ..errors import MachineFault, UsageError, machine_fault_in
 from .channel import Channel
-from .failure import NodeLost
+from .failure import node_lost
 from .group import Group
-from .messages import NodeSettings, Start
+from .messages import AgentFailed, NodeSettings, Start
 from .pickling import dumps
 from .server_client import ForkServer, fork_server
 
@@ -108,14 +108,17 @@ class Launcher:
 
     def _greet(self, agent: Channel, start: Start, server: ForkServer) -> None:
         try:
-            agent.receive()
-            agent.send(start)
+            greeting = agent.receive()
+            if not isinstance(greeting, AgentFailed):
+                agent.send(start)
         except (EOFError, OSError):
             if start.node:
-                raise NodeLost(f"contact with node {start.node} was lost") from None
-            raise UsageError(
-                f"{self.python or sys.executable} cannot start ranks: {server.last_output()}"
-            ) from None
+                raise node_lost(start.node) from None
+            output = server.last_output()
+            kind = MachineFault if machine_fault_in(output) else UsageError
+            raise kind(f"{self.python or sys.executable} cannot start ranks: {output}") from None
+        if isinstance(greeting, AgentFailed):
+            raise node_lost(start.node, greeting)
 
 
 def spread(world_size: int, nodes: int) -> tuple[range, ...]:

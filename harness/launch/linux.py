@@ -33,13 +33,15 @@ def never_preempt() -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def is_runnable(pid: int) -> bool:
-    """Tell whether a thread waits for a core or the disk. Such a process uses no CPU, yet is not stuck."""
+def runnable_threads(pid: int) -> list[bytes]:
+    """Name the threads that use or wait for a core or the disk. One that waits uses no CPU, yet works."""
+    names = []
     for thread in Path(f"/proc/{pid}/task").glob("*/stat"):
         with suppress(OSError, IndexError):
-            if thread.read_bytes().rpartition(b")")[2].split()[0] in (b"R", b"D"):
-                return True
-    return False
+            name, _, fields = thread.read_bytes().partition(b"(")[2].rpartition(b")")
+            if fields.split()[0] in (b"R", b"D"):
+                names.append(name)
+    return names
 
 
 def memory_bytes() -> int:

@@ -6,6 +6,9 @@ from enum import Enum, auto
 PROTOCOL = 2
 """Raise this with any change to these messages, or to a function that ranks are sent by name."""
 
+JOINING = "joining the process group"
+"""A rank's first note. Until its next, it has run none of the tested code."""
+
 
 @dataclass(frozen=True)
 class NodeSettings:
@@ -49,12 +52,23 @@ class Query(Enum):
     STACKS = auto()
     """Interrupts the ranks to sample their stacks."""
     LOGS = auto()
+    COMPUTING = auto()
+    """Asks which ranks are using a core, themselves or through a process that they started."""
+    MACHINE = auto()
+    """Asks what the node has run out of, if anything."""
     STOP = auto()
 
 
 @dataclass(frozen=True)
 class Started:
     """The node agent exists, so the fork server has finished its imports."""
+
+
+@dataclass(frozen=True)
+class AgentFailed:
+    """The node agent could not start or go on, as when the machine allows no more processes."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,6 @@ class StackSample:
 
 @dataclass(frozen=True)
 class Reply:
-    """One item for each of the node agent's ranks."""
+    """A node agent's answer to a `Query`: for most, an item for each of its ranks."""
 
-    items: list[Heartbeat] | list[StackSample] | list[str]
+    items: list[Heartbeat] | list[StackSample] | list[str] | list[int]

@@ -90,7 +90,16 @@ class RankProcess:
         cpu_seconds = 0.0
         with suppress(psutil.Error):
             cpu_seconds = 0.0 if self.death else sum(psutil.Process(self.pid).cpu_times()[:2])
-        return Heartbeat(self.index, self._status.read()[0], cpu_seconds, linux.is_runnable(self.pid))
+        runnable = bool(linux.runnable_threads(self.pid))
+        return Heartbeat(self.index, self._status.read()[0], cpu_seconds, runnable)
+
+    def is_computing(self) -> bool:
+        """Tell whether the rank, or a process that it started such as a compiler, wants a core right now."""
+        pids = [self.pid]
+        with suppress(psutil.Error):
+            pids += [child.pid for child in psutil.Process(self.pid).children(recursive=True)]
+        # gloo's threads poll even while the rank sleeps.
+        return any(b"gloo" not in name for pid in pids for name in linux.runnable_threads(pid))
 
     def request_stack(self) -> None:
         # Before its first note the rank has no handler, and the signal would kill it.

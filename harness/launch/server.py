@@ -15,7 +15,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 
-from .messages import PROTOCOL
+from .channel import Channel
+from .messages import PROTOCOL, AgentFailed
 
 
 def main(descriptor: int, protocol: int, preload: list[str]) -> None:
@@ -41,15 +42,19 @@ def main(descriptor: int, protocol: int, preload: list[str]) -> None:
         if not descriptors:
             return
         channel, settings = (socket.socket(fileno=number) for number in descriptors)
-        if os.fork() == 0:
-            try:
-                control.close()
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                run_agent(channel, settings, server)
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(0)
+        try:
+            if os.fork() == 0:
+                try:
+                    control.close()
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    run_agent(channel, settings, server)
+                except BaseException:
+                    traceback.print_exc()
+                finally:
+                    os._exit(0)
+        except OSError as error:
+            with suppress(OSError):
+                Channel(channel).send(AgentFailed(f"no process can be started: {error.strerror}"))
         channel.close()
         settings.close()
 

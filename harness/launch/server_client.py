@@ -8,7 +8,7 @@ import tempfile
 import threading
 from contextlib import closing, suppress
 
-from ..errors import UsageError
+from ..errors import MachineFault, UsageError, machine_fault_behind
 from .channel import Channel
 from .messages import PROTOCOL, NodeSettings
 
@@ -40,6 +40,8 @@ class ForkServer:
                     start_new_session=True,  # Ctrl-C is for the supervisor, which then closes up in order.
                 )
         except OSError as error:
+            if fault := machine_fault_behind(error):
+                raise MachineFault(f"ranks cannot be started: {fault}") from None
             raise UsageError(f"{python}: cannot be run: {error.strerror}") from None
         atexit.register(self.close)
 

@@ -1,6 +1,5 @@
 """Reads a rank's Python stack and exceptions, and tells whether it is waiting in a collective."""
 
-import linecache
 import os
 import re
 import signal
@@ -8,15 +7,16 @@ import sysconfig
 from pathlib import Path
 from traceback import FrameSummary, StackSummary, TracebackException
 
-from . import rank
-from .module_paths import in_standard_library
+from ..text import printable
+from . import rank, waits
 
 STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
 
 _HERE = Path(__file__).parent
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _C10D = "torch/distributed/distributed_c10d.py"
-_WAIT = re.compile(r"\.wait\(\s*\)|wait_tensor")
+_FUNCTIONAL = "torch/distributed/_functional_collectives.py"
+_DISPATCH = re.compile(r"torch/(_ops|_library/\w+)\.py$")
 _MOST_CHARACTERS = 8000
 
 
@@ -29,14 +29,21 @@ def parse(dump: str) -> list[FrameSummary]:
 
 def collective(frames: list[FrameSummary]) -> str | None:
     """Return the public torch.distributed function that the rank is in, or None."""
+    while frames and _DISPATCH.search(frames[-1].filename):
+        frames = frames[:-1]
     if not frames:
         return None
-    if frames[-1].filename.endswith(_C10D):
-        inside = [frame.name for frame in frames if frame.filename.endswith(_C10D)]
-        return next((name for name in inside if not name.startswith("_") and name != "wrapper"), inside[0])
-    # An asynchronous collective is awaited in C++, straight from the caller's line.
-    line = linecache.getline(frames[-1].filename, frames[-1].lineno or 0)
-    return "Work.wait" if _WAIT.search(line) and not in_standard_library(frames[-1].filename) else None
+    last = frames[-1]
+    if last.filename == waits.__file__:
+        marker = waits.MARKERS.get(last.name)
+        return marker and (collective(frames[:-1]) or marker)
+    if last.filename.endswith(_FUNCTIONAL):
+        return last.name if last.name == "wait_tensor" else None
+    if not last.filename.endswith(_C10D):
+        return None
+    inside = [frame.name for frame in frames if frame.filename.endswith(_C10D)]
+    name = next((name for name in inside if not name.startswith("_") and name != "wrapper"), inside[0])
+    return None if name.startswith(("get_", "is_")) else name  # These only look something up.
 
 
 def in_harness_collective(frames: list[FrameSummary]) -> bool:
@@ -44,7 +51,7 @@ def in_harness_collective(frames: list[FrameSummary]) -> bool:
 
 
 def render(frames: list[FrameSummary]) -> str:
-    return shorten("".join(StackSummary.from_list(frames).format()))
+    return shorten("".join(_shown(frames).format()))
 
 
 def describe_exception(error: BaseException) -> tuple[str, tuple[str, ...], str]:
@@ -54,7 +61,7 @@ def describe_exception(error: BaseException) -> tuple[str, tuple[str, ...], str]
         chain.append(chain[-1].__cause__)
     types = tuple(type_name(kind) for one in chain for kind in type(one).__mro__)
     shown = TracebackException.from_exception(error)
-    shown.stack = StackSummary.from_list(_without_launch(list(shown.stack)))
+    shown.stack = _shown(_without_launch(list(shown.stack)))
     return shorten("".join(shown.format_exception_only()).strip()), types, shorten("".join(shown.format()))
 
 
@@ -64,7 +71,7 @@ def type_name(kind: type) -> str:
 
 
 def shorten(text: str) -> str:
-    """Make `text` fit to publish: valid Unicode, of bounded length, and without this machine's folders."""
+    """Make `text` fit to publish: printable, of bounded length, and without this machine's folders."""
     folders = {
         sysconfig.get_path("purelib"): "",
         sysconfig.get_path("stdlib"): "",
@@ -74,9 +81,14 @@ def shorten(text: str) -> str:
     for folder in sorted(folders, key=len, reverse=True):
         if folder != os.sep:
             text = re.sub(rf"(?<![\w/.-]){re.escape(folder)}/", folders[folder], text)
+    text = printable(text, lines=True)
     if len(text) > _MOST_CHARACTERS:
         text = f"{text[: _MOST_CHARACTERS // 2]}\n[...]\n{text[-_MOST_CHARACTERS // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()
+    return text
+
+
+def _shown(frames: list[FrameSummary]) -> StackSummary:
+    return StackSummary.from_list([frame for frame in frames if frame.filename != waits.__file__])
 
 
 def _without_launch(frames: list[FrameSummary]) -> list[FrameSummary]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from . import linux
 from .channel import Channel
 from .joining import join
-from .messages import NodeSettings, Raised, Returned, Start
+from .messages import JOINING, NodeSettings, Raised, Returned, Start
 from .pickling import dumps
 from .rank import StatusBuffer
 from .stacks import STACK_SIGNAL, describe_exception
@@ -47,7 +47,7 @@ def serve(
     channel: Channel, index: int, start: Start, settings: NodeSettings, scratch: str, status: StatusBuffer
 ) -> None:
     try:
-        status.write("joining the process group")
+        status.write(JOINING)
         rank = join(index, start, scratch, status)
         if settings.prepare is not None:
             status.write("loading the plug-ins")

@@ -4,10 +4,8 @@ HTML needs nothing here: Jinja2 escapes it. Rich reads a `str` as markup, so giv
 """
 
 import re
-import unicodedata
 
-# The Unicode categories of control, format and unassigned characters, surrogates and line separators.
-_HIDDEN = {"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"}
+from ..text import printable as printable
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -29,17 +27,6 @@ _LATEX = {
     # At the start of a row, these would be read as arguments of the `\\` before them.
     **{character: f"{{{character}}}" for character in "[]*"},
 }
-
-
-def printable(text: str, *, lines: bool = False) -> str:
-    """Replace what could steer a terminal, or is not allowed in XML, with Python's escape sequences.
-
-    Line breaks become spaces unless `lines` is set.
-    """
-    if text.isprintable():
-        return text
-    parts = (part.expandtabs(4) for part in re.split(r"\r?\n", text))
-    return ("\n" if lines else " ").join("".join(map(_visible, part)) for part in parts)
 
 
 def markdown(text: str) -> str:
@@ -69,10 +56,6 @@ def csv_field(text: str) -> str:
     """Escape a CSV field, so that a spreadsheet does not run one that starts like a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _visible(character: str) -> str:
-    return ascii(character)[1:-1] if unicodedata.category(character) in _HIDDEN else character
 
 
 def _latin(character: str) -> str:

@@ -10,7 +10,7 @@ from functools import partial
 from rich.console import Console
 
 from ..analysis import allowances
-from ..launch import NodeLost
+from ..errors import MachineFault, machine_fault_behind, machine_fault_in
 from ..store import Records, RunWriter, load
 from .progress import Progress
 from .setup import Setup
@@ -26,8 +26,8 @@ def execute(setup: Setup, writer: RunWriter, console: Console) -> str | None:
     except BaseException as error:
         with suppress(OSError):
             writer.finish("interrupted")
-        if isinstance(error, NodeLost | OSError):
-            return str(error)
+        if fault := str(error) if isinstance(error, OSError) else machine_fault_behind(error):
+            return fault
         raise
     return None
 
@@ -59,7 +59,19 @@ def _work(setup: Setup, writer: RunWriter, console: Console) -> None:
 
 def _start(task: Task, progress: Progress) -> Records:
     progress.show(task)
-    return task.run(partial(progress.show, task))
+    try:
+        records = task.run(partial(progress.show, task))
+        _require_sound_machine(records)
+    except MachineFault as fault:
+        raise MachineFault(f"{fault} (while {task.stage} {task.title})") from fault
+    return records
+
+
+def _require_sound_machine(records: Records) -> None:
+    """Raise a fault of the machine that a rank has caught and passed on as a reason, as for a skip."""
+    texts = [*(one.reason for one in records.verdicts), *(one.note for one in records.profiles)]
+    if fault := machine_fault_in("\n".join(texts)):
+        raise MachineFault(fault)
 
 
 def _side_by_side(

@@ -102,6 +102,17 @@ def test_a_crash_is_blamed_on_the_rank_that_died_and_not_on_those_it_took_along(
     assert "os.abort()" in failure.ranks[2].stack
 
 
+def test_control_characters_in_a_ranks_output_and_exception_are_escaped():
+    def job(rank):
+        os.write(1, b"\x1b]0;title\x07\rcaf\xe9\nnext\n")
+        raise ValueError("\x1b[2J")
+
+    failure = failure_of(job, 1)
+    assert failure.first.log == "\\x1b]0;title\\x07\\rcaf\ufffd\nnext\n"
+    assert failure.reason == r"rank 0 raised: ValueError: \x1b[2J"
+    assert failure.log_text().replace("\n", "").isprintable()
+
+
 @pytest.mark.parametrize(
     ("leave", "reason"), [(os._exit, "rank 0 exited with code 0"), (sys.exit, "rank 0 raised: SystemExit: 0")]
 )
@@ -150,7 +161,7 @@ def test_a_rank_that_spins_and_floods_meets_the_deadline_with_a_bounded_log():
 
     failure = failure_of(job, 2, Launcher(timeout=1))
     assert (failure.status, failure.first_rank) == ("hang", 1)
-    assert failure.reason.startswith("no progress for 1 s")
+    assert failure.reason.startswith("timed out after 1 s: rank 0 waited for all_reduce; rank 1 was still")
     assert 0 < len(failure.ranks[1].log) <= 4000
 
 
