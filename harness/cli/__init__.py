@@ -4,7 +4,8 @@ import signal
 import sys
 from types import FrameType
 
-from ..errors import UsageError
+from ..errors import UsageError, machine_fault_behind
+from ..text import printable
 from .commands import app
 
 
@@ -12,11 +13,13 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     try:
         app(prog_name="metricbench")
-    except UsageError as error:
-        from ..report.escape import printable
-
-        print(f"error: {printable(str(error), lines=True)}", file=sys.stderr)
-        sys.exit(2)
+    except Exception as error:
+        fault = machine_fault_behind(error)
+        if not fault and not isinstance(error, UsageError):
+            raise
+        message = f"a fault of the machine: {fault.rstrip('.')}." if fault else str(error)
+        print(f"error: {printable(message, lines=True)}", file=sys.stderr)
+        sys.exit(1 if fault else 2)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 app = Typer(
     help="Is a PyTorch metric right on every rank, and what does it cost?",
-    epilog="Exit codes: 0 fine; 1 a failure or regression; 2 bad usage or input; 130 interrupted.",
+    epilog="Exit codes: 0 fine; 1 a failure, regression or machine fault; 2 bad input; 130 interrupted.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -120,9 +120,10 @@ def compare(
     from rich.console import Console
 
     from ..gate import commands as gate
-    from ..store import load
+    from ..store.run import load_for_comparison
 
-    _exit(gate.compare(load(base_run), load(new_run), strict=strict, out=out, console=Console()))
+    base, new = map(load_for_comparison, (base_run, new_run))
+    _exit(gate.compare(base, new, strict=strict, out=out, console=Console()))
 
 
 @app.command()

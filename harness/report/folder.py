@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import UsageError
+from ..errors import UsageError, file_error
 
 CONTENTS = "contents.txt"
 
@@ -38,8 +38,9 @@ class ReportFolder:
                 self._remove(name)
             self._list(files)
         except OSError as error:
-            problem = f"cannot be written: {error.strerror}"
-            raise UsageError(f"{self.path}: {problem}. Choose another folder with --out.") from None
+            raise file_error(
+                self.path, "cannot be written", error, "Choose another folder with --out."
+            ) from None
 
     def _listed(self) -> set[str] | None:
         """Read the names of the previous report's files. Return None if there was no report."""

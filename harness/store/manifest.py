@@ -8,7 +8,7 @@ from .record import Record
 
 FORMAT_VERSION = 2
 
-State = Literal["running", "finished", "interrupted"]
+State = Literal["running", "finished", "interrupted", "damaged"]
 
 
 class Environment(Record):
@@ -47,7 +47,7 @@ class Manifest(Record):
     started: datetime
     ended: datetime | None = None
     state: State = "running"
-    """A run that was killed stays `running`."""
+    """A run that was killed stays `running`. `load` calls a finished one `damaged` if a part is lost."""
     environment: Environment
     commit: Commit | None = None
     sources: dict[str, str] = {}
@@ -58,3 +58,5 @@ class Manifest(Record):
     """The plug-ins' workloads and batches that nothing in the run was checked on."""
     notes: list[str] = []
     """Sentences that a reader of the results should see."""
+    tasks: dict[str, int] = {}
+    """The journal as it was when the run last ended: the number of records of each finished task."""

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import ValidationError
 
-from ..errors import UsageError
+from ..errors import UsageError, file_error
+from . import journal
 from .case import Case
+from .losses import TaskStates, check_tasks
 from .manifest import FORMAT_VERSION, Manifest
 from .profile import Profile
-from .records import MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
+from .records import JOURNAL, MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
 from .timings import Timings
 from .verdict import Verdict
 
@@ -32,6 +34,7 @@ class Run:
     path: Path
     manifest: Manifest
     records: Records
+    tasks: TaskStates = field(default_factory=TaskStates)
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
@@ -60,7 +63,7 @@ class Run:
 
     @property
     def ok(self) -> bool:
-        """Whether the run finished, executed something, and had no failure beyond `allow_failures`."""
+        """Whether the run finished, is whole, executed something, and had only allowed failures."""
         executed = [verdict for verdict in self.records.verdicts if verdict.status != "skipped"]
         return (
             self.manifest.state == "finished"
@@ -75,17 +78,36 @@ class Run:
 
 def load(path: str | os.PathLike[str]) -> Run:
     """Open the run in the folder `path`, finished or not."""
+    run = read_run(path)
+    losses = run.tasks.losses()
+    state = "damaged" if losses and run.manifest.state == "finished" else run.manifest.state
+    changes = {"state": state, "notes": [*losses, *run.manifest.notes]}
+    return replace(run, manifest=run.manifest.model_copy(update=changes))
+
+
+def load_for_comparison(path: Path) -> Run:
+    """Open a run, and refuse one that has lost records. A comparison needs no reproducer and no trace."""
+    run = read_run(path)
+    if run.tasks.lost_records:
+        raise UsageError(f"{run.path}: cannot be compared. {' '.join(run.tasks.losses())}")
+    return run
+
+
+def read_run(path: str | os.PathLike[str]) -> Run:
+    """Read a run with its manifest as it is stored, whatever the run has lost."""
     folder = Path(path)
     if folder.name == MANIFEST and folder.is_file():
         folder = folder.parent
     manifest = read_manifest(folder)
+    # The journal is written last and read first, so that a run which is going on seems to lack nothing.
+    counted = journal.parse(_bytes(folder / JOURNAL))
     records = Records(
         verdicts=_read(folder / VERDICTS, Verdict),
         timings=_read(folder / SAMPLES, Timings),
         profiles=_read(folder / PROFILES, Profile),
     )
     _check_references(folder, manifest, records)
-    return Run(folder, manifest, records)
+    return Run(folder, manifest, records, check_tasks(folder, manifest, records, counted))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -116,7 +138,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def _read(file: Path, kind: type[R]) -> list[R]:
     """Read a file of records. Of two with one key the later counts, since a resumed run repeats work."""
-    lines = _bytes(file).splitlines(keepends=True) if file.exists() else []
+    lines = _bytes(file).splitlines(keepends=True)
     found: dict[tuple[object, ...], R] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -127,15 +149,15 @@ def _read(file: Path, kind: type[R]) -> list[R]:
             if not line.endswith(b"\n"):
                 break  # The run was killed, or the disk filled up, in the middle of its last line.
             problem = _first_problem(error) if isinstance(error, ValidationError) else error
-            raise UsageError(f"{file}: line {number} is damaged: {problem}") from None
+            advice = "Delete it and the lines after it, and --resume redoes them"
+            raise UsageError(f"{file}: line {number} is damaged: {problem}. {advice}.") from None
         found[record.key] = record
     return list(found.values())
 
 
 def _check_references(folder: Path, manifest: Manifest, records: Records) -> None:
     planned = {(case.id, contender.label) for case in manifest.cases for contender in case.contenders}
-    timed: list[Verdict | Timings | Profile] = [*records.verdicts, *records.timings, *records.profiles]
-    for record in timed:
+    for record in records:
         if record.case is not None and (record.case, record.contender) not in planned:
             raise UsageError(
                 f"{folder}: has records of {record.contender} in {record.case}, which {MANIFEST} does not "
@@ -146,8 +168,10 @@ def _check_references(folder: Path, manifest: Manifest, records: Records) -> Non
 def _bytes(file: Path) -> bytes:
     try:
         return file.read_bytes()
+    except FileNotFoundError:
+        return b""
     except OSError as error:
-        raise UsageError(f"{file}: cannot be read: {error.strerror}") from None
+        raise file_error(file, "cannot be read", error) from None
 
 
 def _first_problem(error: ValidationError) -> str:

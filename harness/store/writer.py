@@ -1,17 +1,21 @@
 """Write a run so that its finished records stay readable if it is cut off."""
 
 import json
-import os
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
+from itertools import starmap
 from pathlib import Path
 from typing import Self
 
-from ..errors import UsageError
-from .manifest import Manifest, State
+from ..errors import UsageError, file_error
+from ..text import printable
+from . import journal
+from .manifest import FORMAT_VERSION, Manifest, State
 from .record import Record
 from .records import JOURNAL, MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
+from .run import read_run
 from .verdict import Verdict
 
 
@@ -23,6 +27,8 @@ class RunWriter(AbstractContextManager["RunWriter"]):
         self.manifest = manifest
         self.verdicts: list[Verdict] = []
         """The verdicts appended through this writer, including their fields that are not stored."""
+        self._tasks: dict[str, int] = {}
+        self._keys: dict[str, set[object]] = defaultdict(set)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._journal = (folder / JOURNAL).open("a+b", buffering=0)
@@ -55,34 +61,41 @@ class RunWriter(AbstractContextManager["RunWriter"]):
 
     @classmethod
     def reopen(cls, folder: Path, manifest: Manifest) -> Self:
-        writer = cls(folder, manifest.model_copy(update={"state": "running", "ended": None}))
-        for name in (VERDICTS, SAMPLES, PROFILES, JOURNAL):
-            _drop_unfinished_line(folder / name)
-        writer._save()
+        """Open a run to go on with it. What is left of a task that is not whole is removed."""
+        writer = cls(folder, manifest)
+        try:
+            writer._keep_whole_tasks()
+        except BaseException:
+            writer.close()
+            raise
         return writer
 
     def done(self) -> set[str]:
         """Return the names of the tasks whose records are all stored."""
-        return {json.loads(line) for line in (self.folder / JOURNAL).read_bytes().splitlines()}
+        return set(self._tasks)
 
     def append(self, records: Records, tasks: Iterable[str] = ()) -> None:
-        """Store files, records and then the finished `tasks`, so that nothing refers to what is absent."""
+        """Store files, records and then their tasks, so that nothing refers to what is absent.
+
+        The records' own tasks count as finished. `tasks` adds those that have ended without a record.
+        """
         for name, content in records.files.items():
             file = self.folder / name
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
-        # Verdicts follow samples, so a contender with half its samples has no verdict and is not ranked.
-        _append(self.folder / SAMPLES, map(_line, records.timings))
-        _append(self.folder / PROFILES, map(_line, records.profiles))
-        _append(self.folder / VERDICTS, map(_line, records.verdicts))
+            file.write_bytes(_harmless(content) if file.suffix == ".log" else content)
+        for name, kept in records.by_file().items():
+            _append(self.folder / name, map(_line, kept))
         self.verdicts += records.verdicts
-        _append(self.folder / JOURNAL, (json.dumps(task) for task in tasks))
+        for record in records:
+            self._keys[journal.task_of(record, self.manifest)].add((type(record), record.key))
+        finished = dict.fromkeys([*tasks, *(journal.task_of(record, self.manifest) for record in records)])
+        counts = {task: len(self._keys[task]) for task in finished}
+        _append(self.folder / JOURNAL, starmap(journal.entry, counts.items()))
+        self._tasks |= counts
 
     def finish(self, state: State, notes: Iterable[str] = ()) -> None:
         notes = list(dict.fromkeys([*self.manifest.notes, *notes]))
-        changes = {"state": state, "ended": datetime.now(UTC), "notes": notes}
-        self.manifest = self.manifest.model_copy(update=changes)
-        self._save()
+        self._save(state=state, ended=datetime.now(UTC), notes=notes, tasks=dict(self._tasks))
 
     def close(self) -> None:
         self._journal.close()
@@ -90,13 +103,24 @@ class RunWriter(AbstractContextManager["RunWriter"]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _save(self) -> None:
-        draft = self.folder / f"{MANIFEST}.draft"
-        try:
-            draft.write_text(json.dumps(self.manifest.model_dump(mode="json"), indent=1) + "\n")
-            draft.replace(self.folder / MANIFEST)
-        finally:
-            draft.unlink(missing_ok=True)
+    def _keep_whole_tasks(self) -> None:
+        run = read_run(self.folder)
+        whole = dict(run.tasks.whole)
+        for case in run.cases:
+            if journal.verdict_task(case, run.manifest) not in whole:  # Other contenders may pass this time.
+                whole.pop(journal.case_task("profiling", case), None)
+        self._tasks.update(whole)
+        self._save(format_version=FORMAT_VERSION, state="running", ended=None, tasks=whole)
+        # The manifest now lists the whole tasks. The journal's older counts would be wrong for the others.
+        self._journal.truncate(0)
+        for name, stored in run.records.by_file().items():
+            lines = (_line(one) for one in stored if journal.task_of(one, run.manifest) in whole)
+            _replace(self.folder / name, "".join(f"{line}\n" for line in lines))
+
+    def _save(self, **changes: object) -> None:
+        self.manifest = self.manifest.model_copy(update=changes)
+        content = self.manifest.as_stored().model_dump(mode="json")
+        _replace(self.folder / MANIFEST, json.dumps(content, indent=1) + "\n")
 
 
 def check_free(folder: Path) -> None:
@@ -112,7 +136,7 @@ def check_free(folder: Path) -> None:
 
 
 def _line(record: Record) -> str:
-    content = json.loads(record.model_dump_json(exclude_defaults=True))
+    content = json.loads(record.as_stored().model_dump_json(exclude_defaults=True))
     return json.dumps(content, separators=(",", ":"))
 
 
@@ -122,10 +146,23 @@ def _append(file: Path, lines: Iterable[str]) -> None:
             stream.write(text)
 
 
-def _drop_unfinished_line(file: Path) -> None:
+def _replace(file: Path, text: str) -> None:
+    """Give a file this content, or leave it as it is if that cannot be written."""
     with suppress(FileNotFoundError):
-        os.truncate(file, file.read_bytes().rfind(b"\n") + 1)
+        if file.read_bytes() == text.encode():
+            return
+    draft = file.with_name(f"{file.name}.draft")
+    try:
+        draft.write_text(text)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
-def _unwritable(folder: Path, error: OSError) -> UsageError:
-    return UsageError(f"{folder}: cannot be written: {error.strerror}. Choose another --out.")
+def _harmless(log: bytes) -> bytes:
+    """Escape what would steer the terminal of someone who prints the log."""
+    return printable(log.decode(errors="backslashreplace"), lines=True).encode()
+
+
+def _unwritable(folder: Path, error: OSError) -> Exception:
+    return file_error(folder, "cannot be written", error, "Choose another --out.")

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from ..errors import UsageError
+from ..errors import UsageError, file_error
 from ..store import Manifest, RunWriter, file_name
 from ..store.records import MANIFEST
 from ..store.run import read_manifest
@@ -24,9 +24,7 @@ def new_folder(name: str) -> Path:
             break
         except OSError as error:
             if not folder.is_dir():
-                raise UsageError(
-                    f"{folder}: cannot be made: {error.strerror}. Choose one with --out."
-                ) from None
+                raise file_error(folder, "cannot be made", error, "Choose one with --out.") from None
     return folder
 
 
@@ -51,7 +49,7 @@ def _latest(name: str) -> Path:
 
 def resume(folder: Path, asked: Manifest) -> RunWriter:
     """Reopen a run for writing. Refuse if its command, config, code, machine or plan has changed."""
-    stored = read_manifest(folder)
+    stored, asked = read_manifest(folder), asked.as_stored()
     config = [key for key in stored.config | asked.config if stored.config.get(key) != asked.config.get(key)]
     before, now = (
         {**one.model_dump(exclude={"versions", "memory_bytes"}), **one.versions}

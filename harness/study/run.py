@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..config import Request
-from ..errors import UsageError
+from ..errors import MachineFault, UsageError, machine_fault_behind
 from ..plugins.sources import Sources
 from ..report.escape import printable
 from ..store import Run, RunWriter, load
@@ -58,19 +57,32 @@ def run_study(
 
 
 def _conclude(folder: Path, console: Console, trouble: str | None) -> Run:
+    run = load(folder)
+    try:
+        _show_and_draw(run, console, trouble)
+    except Exception as error:
+        fault = machine_fault_behind(error)
+        if fault and not trouble:
+            raise MachineFault(
+                f"the results are whole in {folder}, but their report cannot be drawn: {fault}. "
+                "`metricbench report` or --resume draws it"
+            ) from error
+        # A full disk must not hide why the run stopped.
+        if not (trouble and (fault or isinstance(error, OSError | UsageError))):
+            raise
+    return run
+
+
+def _show_and_draw(run: Run, console: Console, trouble: str | None) -> None:
     from .. import report
     from ..report import terminal
 
-    run = load(folder)
-    lines = [f"Results: {folder}"]
+    lines = [f"Results: {run.path}"]
     if trouble:
         lines.insert(0, f"The run stopped early: {trouble}. To finish it, repeat the command with --resume.")
     try:
         terminal.show(run, console)
         for line in lines:
             console.print(Text(printable(line)), soft_wrap=True)
-    finally:
-        # Drawn also when the output's reader has gone. A full disk must not hide why the run stopped.
-        with suppress(*([OSError, UsageError] if trouble else [])):
-            console.print(Text(printable(f"Report:  {report.write([run])}")), soft_wrap=True)
-    return run
+    finally:  # Drawn also when the output's reader has gone.
+        console.print(Text(printable(f"Report:  {report.write([run])}")), soft_wrap=True)

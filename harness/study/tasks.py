@@ -7,6 +7,7 @@ from itertools import groupby
 
 from .. import profiling, timing
 from ..store import Case, Records, Subject
+from ..store.journal import case_task, subject_task
 from ..verification.subject import verify_subject
 from .setup import Setup
 
@@ -43,7 +44,7 @@ def stages(setup: Setup, done: set[str], passed: Passed) -> list[list[Task]]:
 
 
 def journal_keys(stage: str, cases: Sequence[Case]) -> tuple[str, ...]:
-    return tuple(f"{stage} {case.id}" for case in cases)
+    return tuple(case_task(stage, case.id) for case in cases)
 
 
 def _batches(cases: list[Case]) -> list[list[Case]]:
@@ -114,6 +115,6 @@ def _verify(setup: Setup, subject: Subject) -> Task:
             shipped=info.shipped,
         )
 
-    key = f"verifying {(subject.metric.label, subject.contender.label)}"
+    key = subject_task(subject.metric.label, subject.contender.label)
     cost = 0.015 * len(plan.scenarios) * sum(plan.world_sizes)
     return Task("verifying", f"{subject.contender.label} {subject.metric.label}", (key,), cost, run)

@@ -81,7 +81,7 @@ def test_a_half_written_last_line_is_passed_over_and_resuming_replaces_it(tmp_pa
     run = mb.load(tmp_path)
     assert run.records.timings == [timings(0)]
     with RunWriter.reopen(tmp_path, run.manifest) as writer:
-        assert writer.done() == set()
+        assert f"timing {CASE.id}" not in writer.done()
         writer.append(Records([verdict()], [timings(0), timings(1)]))
     assert mb.load(tmp_path).records == Records([verdict()], [timings(0), timings(1)])
 
@@ -130,7 +130,7 @@ def test_a_run_that_was_killed_with_the_lock_resumes_with_its_journal(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
     with RunWriter.reopen(tmp_path, run.manifest) as writer:
-        assert writer.done() == {"a task"}
+        assert writer.done() == {"a task", "verifying ('accuracy', 'torchmetrics')"}
 
 
 @pytest.mark.parametrize("code", [None, errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
