@@ -31,7 +31,7 @@ def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
 
 
 def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
-    root = export.repository(under_test[0].parent) or export.repository(Path.cwd())
+    root = _checkout(given, under_test[0])
     commit = export.resolve(root, given) if root else None
     folder = Path(given).expanduser()
     if given and folder.is_dir():
@@ -52,7 +52,7 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
             "a shallow clone, as CI makes by default, has no other branch and no history."
         )
     for file in under_test:
-        if export.ignores(root, file) and not is_installed(file):
+        if file.is_relative_to(root) and export.ignores(file) and not is_installed(file):
             raise UsageError(
                 f"{file}: git ignores it, so no commit has a copy and the check could only pass. "
                 "Commit it, or give --base a folder that holds the base's copy."
@@ -62,6 +62,15 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
     missing = export.export(root, commit, copy)
     notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
     return Base(f"{given} ({commit[:12]})", PathMap(root, copy), scratch, Commit(id=commit), notes)
+
+
+def _checkout(given: str, file: Path) -> Path | None:
+    """Choose the checkout that holds `file`: the current one, if the file is in one of its submodules."""
+    own, current = export.repository(file.parent), export.repository(Path.cwd())
+    if own and current in export.superprojects(own):
+        only_in_submodule = export.resolve(own, given) and not export.resolve(current or own, given)
+        return own if only_in_submodule else current
+    return own or current
 
 
 def _path_map(folder: Path, under_test: Sequence[Path], project: Path) -> PathMap:

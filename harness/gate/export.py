@@ -1,4 +1,4 @@
-"""Exports a git commit's files to a folder, without writing to the checkout or its .git."""
+"""Asks git about a checkout and exports its commits, without writing to the checkout or its .git."""
 
 import os
 import subprocess
@@ -29,8 +29,40 @@ def resolve(root: Path, ref: str) -> str | None:
     return _try_git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
-def ignores(root: Path, file: Path) -> bool:
-    return _try_git(root, "check-ignore", "--", str(file)) is not None
+def superprojects(root: Path) -> list[Path]:
+    """List the checkouts of which `root` is a submodule, from the nearest outwards."""
+    outer = _try_git(root, "rev-parse", "--show-superproject-working-tree")
+    return [Path(outer).resolve(), *superprojects(Path(outer))] if outer else []
+
+
+def ignores(file: Path) -> bool:
+    return _try_git(file.parent, "check-ignore", "--", file.name) is not None
+
+
+def share_history(first: Path, second: Path) -> bool:
+    """Return whether two checkouts have a first commit in common, or one has the other's latest."""
+    for one, other in ((first, second), (second, first)):
+        firsts = _try_git(one, "rev-list", "--max-parents=0", "HEAD") or ""
+        if any(commit and resolve(other, commit) for commit in (resolve(one, "HEAD"), *firsts.split())):
+            return True
+    return False
+
+
+def has_held(folder: Path, file: Path) -> bool:
+    """Return whether the repository of `folder` has ever stored the content of `file`."""
+    blob = _try_git(folder, "hash-object", "--no-filters", "--", str(file))
+    return blob is not None and _try_git(folder, "cat-file", "-e", blob) is not None
+
+
+def list_files(folder: Path) -> list[Path]:
+    """List the files below `folder` that git does not ignore, in submodules too; outside git, none."""
+    names = _try_git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or ""
+    paths = [folder / name for name in names.split("\0") if name.strip("./")]
+    return [file for path in paths for file in (list_files(path) if _is_checkout(path) else [path])]
+
+
+def _is_checkout(path: Path) -> bool:
+    return (path / ".git").exists() and not path.is_symlink()
 
 
 def export(root: Path, commit: str, target: Path) -> list[str]:

@@ -14,10 +14,11 @@ from ..errors import UsageError
 from ..launch.stacks import type_name
 from ..store import Records, Run, RunWriter, Verdict, load
 from ..study import Setup, folders, runner, tasks
-from ..study.inventory import changed_files
 from . import outputs, sides
 from .base import open_base
+from .changes import Changes
 from .paired_timing import PairedSide, time_in_pairs
+from .separation import Usage
 from .wording import GateResult
 
 _FOLDERS = ("base", "new")
@@ -32,7 +33,7 @@ def run_check(
     bias = INTERPRETER_BIAS if base_python else 0.0
     with ExitStack() as stack:
         found = stack.enter_context(open_base(base, request.config.plugins or [sides.SHIPPED_FILE]))
-        setups, notes = sides.set_up(request, found, base_python)
+        setups, audited, separation, notes = sides.set_up(request, found, base_python)
         out = out or folders.new_folder("check")
         writers = [
             stack.enter_context(RunWriter.create(out / name, setup.manifest))
@@ -40,20 +41,21 @@ def run_check(
         ]
         timed = time_in_pairs(*setups, bias, lambda text: progress.print(Text(text)))
         runs = []
-        for name, setup, writer, side in zip(_FOLDERS, setups, writers, timed, strict=True):
+        for name, setup, writer, side in zip(_FOLDERS, audited, writers, timed, strict=True):
             progress.print(f"counts and scenarios: {name}")
             runs.append(_complete(setup, writer, side, side.records(timed[0]), progress))
+        used = separation.check() if separation else Usage()
     before, after = runs
     if base_python is None:  # Another environment may rightly lack what an upgrade has brought.
         _require_complete(writers[0].verdicts, writers[1].verdicts)
-    notes += sides.describe_changes(before.manifest, after.manifest)
+    changes = Changes.between(before.manifest, after.manifest, used)
+    notes += changes.notes()
     notes += [ONE_PROCESS] * any(verdict.oracle == "one-process" for verdict in after.records.verdicts)
     notes += [f"Not used: {unused}." for unused in after.manifest.unused]
     if not request.config.profile.enabled:
         notes.append("The config switches profiling off, so no counts were compared.")
     judgement = judge_live(before, after, strict=strict, bias=bias, notes=notes)
-    identical = not base_python and not changed_files(before.manifest.sources, after.manifest.sources)
-    return GateResult(judgement, found.name, before, after, identical)
+    return GateResult(judgement, found.name, before, after, "" if base_python else changes.caveat)
 
 
 def _complete(setup: Setup, writer: RunWriter, side: PairedSide, records: Records, progress: Console) -> Run:

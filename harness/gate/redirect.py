@@ -17,12 +17,9 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
 
-from ..launch import Rank
-from ..launch.module_paths import module_files
 from ..plugins.sources import Sources
-from .installs import InstalledCopies
+from .file_log import FileLog
 from .path_map import PathMap
 
 _LIBRARIES = tuple(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib"))
@@ -51,9 +48,9 @@ class _PrivateCacheLoader(SourceFileLoader):
 class _RedirectingFinder:
     """An import hook that replaces each module found in the working tree with the base's copy."""
 
-    def __init__(self, path_map: PathMap, installs: InstalledCopies | None, bytecode: Path) -> None:
+    def __init__(self, path_map: PathMap, log: FileLog, bytecode: Path) -> None:
         self.path_map = path_map
-        self.installs = installs
+        self.log = log
         self.bytecode = bytecode
         self.translate = cache(path_map.translate)
 
@@ -65,18 +62,14 @@ class _RedirectingFinder:
         path = None if path is None else [self._folder(entry) for entry in path]
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is None or not spec.has_location or spec.origin is None:
-            return spec
-        if self.installs and self.installs.is_copy(name, spec.origin):
-            raise NotInBase(
-                f"{name} is a copy of the project installed at {spec.origin}, the same for both sides. Use "
-                "`pip install -e` in this checkout, or give the base an environment with --base-python",
-                name=name,
-            )
-        if self.path_map.holds(spec.origin):
+        if spec and spec.has_location and spec.origin and self.path_map.holds(spec.origin):
             spec = self._from_base(name, spec.origin)
-        if spec and type(spec.loader) is SourceFileLoader and not spec.loader.path.startswith(_LIBRARIES):
-            spec.loader = _PrivateCacheLoader(name, spec.loader.path, self.bytecode)
+        if spec is None:
+            self.log.add("missing", "", name)
+        elif spec.has_location and spec.origin:
+            self.log.add("imported", str(Path(spec.origin).absolute()), name)
+            if type(spec.loader) is SourceFileLoader and not spec.loader.path.startswith(_LIBRARIES):
+                spec.loader = _PrivateCacheLoader(name, spec.loader.path, self.bytecode)
         return spec
 
     def _folder(self, entry: str) -> str:
@@ -90,6 +83,7 @@ class _RedirectingFinder:
         for file in (copy, other):
             if file.is_file() and not self.path_map.holds(file):
                 return spec_from_file_location(name, file)
+        self.log.add("missing", "", name)
         raise NotInBase(
             f"{name} is at {origin}, on the other side, and {self.path_map.base} has no copy of its own. "
             "If it is generated or git ignores it, build the base in a folder and give that as --base",
@@ -99,13 +93,17 @@ class _RedirectingFinder:
 
 @dataclass(frozen=True, kw_only=True)
 class SideSources(Sources):
-    """The code that one side's ranks load, with its imports redirected."""
+    """The code that one side's ranks load, with its imports redirected and logged."""
 
     side: str
     path_map: PathMap
-    installs: InstalledCopies | None
-    """None if the base runs in an environment of its own (`--base-python`)."""
-    bytecode: Path
+    scratch: Path
+    audited: bool = True
+    """Whether to log files that are used without an import. Ranks that are timed do not."""
+
+    @property
+    def log(self) -> FileLog:
+        return FileLog(self.scratch / f"{self.side}.log")
 
     def load(self) -> None:
         """Redirect the working folder and all later imports to the base, then load the code."""
@@ -116,32 +114,9 @@ class SideSources(Sources):
         extensions = os.environ.get("TORCH_EXTENSIONS_DIR") or Path("~/.cache/torch_extensions").expanduser()
         os.environ["TORCH_EXTENSIONS_DIR"] = str(Path(extensions, f"metricbench-{self.side}"))
         sys.path_importer_cache.clear()
-        sys.meta_path.insert(0, _RedirectingFinder(self.path_map, self.installs, self.bytecode))
+        log = self.log
+        log.add_preloaded()
+        if self.audited:
+            log.audit(self.path_map.reversed().holds)
+        sys.meta_path.insert(0, _RedirectingFinder(self.path_map, log, self.scratch / "bytecode"))
         super().load()
-
-
-def load_audited(rank: Rank, sources: SideSources) -> list[str]:
-    """Load the base, and return the files of the working tree that it ran despite the redirection.
-
-    An audit hook cannot be removed and slows the interpreter, so this is only for a rank that is not timed.
-    """
-    # The fork server has imported the libraries already, and one of them may be the project itself.
-    seen = [
-        file
-        for name, file in module_files().items()
-        if sources.path_map.holds(file) or (sources.installs and sources.installs.is_copy(name, file))
-    ]
-
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "exec" and isinstance(arguments[0], CodeType):
-            file = arguments[0].co_filename
-        elif event == "ctypes.dlopen" and arguments[0]:
-            file = os.fsdecode(arguments[0])
-        else:
-            return
-        if Path(file).is_absolute() and sources.path_map.holds(file):
-            seen.append(file)
-
-    sys.addaudithook(hook)
-    sources.load()
-    return seen

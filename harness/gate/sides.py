@@ -5,68 +5,75 @@ import shutil
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from ..config import Request, read
 from ..errors import UsageError
 from ..inputs.own import OwnBatches
-from ..launch import JobFailed, Launcher
+from ..launch import Launcher
 from ..plugins.registry import SHIPPED
 from ..plugins.sources import Sources
-from ..store import Case, Contender, Manifest
+from ..store import Case, Contender
 from ..study import Setup
-from ..study.inventory import Inventory, changed_files
+from ..study.inventory import Inventory
 from ..study.plan import Plan, make_plan, shown_path
 from ..study.setup import discover, make_setup
 from ..workloads.specs import OWN_BATCHES, SPECS
 from . import export
 from .base import Base
-from .installs import InstalledCopies
 from .path_map import PathMap
-from .redirect import SideSources, load_audited
+from .redirect import SideSources
+from .removed import with_removed
+from .separation import Separation
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
 
-_NAMES_SHOWN = 8
+
+class Sides(NamedTuple):
+    setups: tuple[Setup, Setup]
+    """The base's and the working tree's, for timing."""
+    audited: tuple[Setup, Setup]
+    """The same for untimed jobs, whose ranks log every file that they use."""
+    separation: Separation | None
+    """None if the working tree is its own base, in another environment."""
+    notes: list[str]
 
 
-def set_up(request: Request, base: Base, python: str | None) -> tuple[tuple[Setup, Setup], list[str]]:
-    """Return the set-ups of the base and the working tree, and notes on them for the summary."""
+def set_up(request: Request, base: Base, python: str | None) -> Sides:
     notes = list(base.notes)
     python = python and _interpreter(python)
-    plugins, old = tuple(request.config.plugins), _base_sources(request, base, python, notes)
+    former = _former_request(request, base.path_map)
+    plugins, old = tuple(request.config.plugins), _base_sources(request, former, base, python, notes)
     # A plug-in that only the base has is a regression to report. One that neither has is a mistake.
     in_base = [one for one in plugins if Path(base.path_map.translate(str(one))) in old.plugins]
-    kept = tuple(one for one in plugins if one.exists() or one not in in_base)
-    new_launcher, new = discover(request, _new_sources(kept, old))
+    now = _new_sources(tuple(one for one in plugins if one.exists() or one not in in_base), old)
+    new_launcher, new = discover(request, now)
     request = request.with_config(device=new.environment.device)
     try:
         old_launcher, before = discover(request, old, python)
-        if isinstance(old, SideSources):
-            _require_separation(old_launcher, old)
     except UsageError as error:
         raise UsageError(f"the base {base.name} cannot be used: {error}") from None
-    plan = make_plan(request, _union(before, new), "run")
+    separation = None
+    if isinstance(old, SideSources) and isinstance(now, SideSources):
+        separation = Separation(base, old, now, one_environment=not python)
+        separation.check()
+    both = _union(before, new)
+    plan = make_plan(with_removed(request, former, before, new, both), both, "run")
     # Nobody reads the base's reproducers, and the counts need no traces.
     request = request.with_config(profile=request.config.profile.model_copy(update={"traces": False}))
     no_shrinking = request.config.verify.model_copy(update={"shrink_seconds": 0.0})
     base_request = request.with_config(verify=no_shrinking)
     base_setup = _setup(base_request, old_launcher, before, _with_absolute_data(plan))
     base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
-    return (base_setup, _setup(request, new_launcher, new, plan)), notes
+    new_setup = _setup(request, new_launcher, new, plan)
+    timed = _for_timing(base_setup, old), _for_timing(new_setup, now)
+    return Sides(timed, (base_setup, new_setup), separation, notes)
 
 
-def describe_changes(base: Manifest, new: Manifest) -> list[str]:
-    """Return notes on the versions and files that differ between the two sides."""
-    old, now = base.environment.versions, new.environment.versions
-    notes = [
-        f"{name} is {old.get(name, 'absent')} on the base and {now.get(name, 'absent')} here."
-        for name in old | now
-        if old.get(name) != now.get(name)
-    ]
-    if not (changed := changed_files(base.sources, new.sources)):
-        return [*notes, "The code under test is identical in content on both sides."]
-    rest = f" and {len(changed) - _NAMES_SHOWN} more" if len(changed) > _NAMES_SHOWN else ""
-    return [*notes, f"Files that differ: {', '.join(changed[:_NAMES_SHOWN])}{rest}."]
+def _for_timing(setup: Setup, sources: Sources) -> Setup:
+    if not isinstance(sources, SideSources):
+        return setup
+    return replace(setup, launcher=setup.launcher.replace(prepare=replace(sources, audited=False).load))
 
 
 def _interpreter(given: str) -> str:
@@ -77,7 +84,9 @@ def _interpreter(given: str) -> str:
     return os.path.abspath(found)  # noqa: PTH100
 
 
-def _base_sources(request: Request, base: Base, python: str | None, notes: list[str]) -> Sources:
+def _base_sources(
+    request: Request, former: Request | None, base: Base, python: str | None, notes: list[str]
+) -> Sources:
     """Choose the code that the base loads, adding to `notes`. Refuse a base that could only pass."""
     path_map, plugins = base.path_map, request.config.plugins
     if path_map.base == path_map.root:
@@ -93,7 +102,7 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
             "checkout and not this one. Name your code with --plugin or in the config, or install from here."
         )
     copies = []
-    for plugin in _base_plugins(request, path_map, notes):
+    for plugin in _base_plugins(request, former, notes):
         if (copy := _base_copy(plugin, path_map, python)).exists():
             copies.append(copy)
         else:
@@ -111,11 +120,7 @@ def _base_sources(request: Request, base: Base, python: str | None, notes: list[
         impls = SHIPPED_FILE.parent
         path_map = replace(path_map, shared=(*path_map.shared, impls))
         notes.append(f"The base has no {shown_path(impls)}/, so both sides use the working tree's.")
-    installs = None if python else InstalledCopies.of(path_map)
-    bytecode = base.scratch / "bytecode"
-    return SideSources(
-        tuple(copies), impls, side="base", path_map=path_map, installs=installs, bytecode=bytecode
-    )
+    return SideSources(tuple(copies), impls, side="base", path_map=path_map, scratch=base.scratch)
 
 
 def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
@@ -126,17 +131,24 @@ def _new_sources(plugins: tuple[Path, ...], base: Sources) -> Sources:
     return replace(base, plugins=plugins, impls_dir=impls, side="work", path_map=path_map)
 
 
-def _base_plugins(request: Request, path_map: PathMap, notes: list[str]) -> list[Path]:
-    """List the plug-ins of the base's copy of the config, so that a moved or dropped one is compared."""
+def _former_request(request: Request, path_map: PathMap) -> Request | None:
+    """Read the base's copy of the config, with the same flags. Return None if it has no valid one."""
     if request.path is None or not path_map.holds(request.path):
-        return request.config.plugins
+        return None
     try:
-        former = read(path_map.counterpart(request.path)).written
+        return read(path_map.counterpart(request.path), request.overrides)
     except UsageError:
+        return None
+
+
+def _base_plugins(request: Request, former: Request | None, notes: list[str]) -> list[Path]:
+    """List the plug-ins of the base's copy of the config, so that a moved or dropped one is compared."""
+    if former is None or request.path is None:
         return request.config.plugins
-    if keys := [key for key, value in former if value != getattr(request.written, key) and key != "plugins"]:
+    changed = (key for key, value in former.written if value != getattr(request.written, key))
+    if keys := [key for key in changed if key != "plugins"]:
         notes.append(f"The config has changed ({', '.join(keys)}). Both sides ran the working tree's.")
-    listed = (request.path.resolve().parent / file.expanduser() for file in former.plugins)
+    listed = (request.path.resolve().parent / file.expanduser() for file in former.written.plugins)
     flagged = (Path(file).expanduser() for file in request.overrides.plugins)
     return list(dict.fromkeys(file.resolve() for file in (*listed, *flagged)))
 
@@ -165,20 +177,6 @@ def _base_copy(file: Path, path_map: PathMap, python: str | None) -> Path:
             "Give the base a copy of its own."
         )
     return copy
-
-
-def _require_separation(launcher: Launcher, sources: SideSources) -> None:
-    """Refuse a base that runs a file of the working tree without importing it, as `runpy` can."""
-    launcher = launcher.replace(prepare=None, device="cpu")
-    try:
-        (leaked,) = launcher.run(1, load_audited, sources, distributed=False)
-    except JobFailed as failed:
-        raise UsageError(failed.failure.reason) from None
-    if leaked:
-        raise UsageError(
-            f"it runs {leaked[0]}, a file of the working tree. If a plug-in names that path, import the file "
-            "or find it from `__file__`. If it is part of torch or a metric library, give --base-python."
-        )
 
 
 def _union(base: Inventory, new: Inventory) -> Inventory:

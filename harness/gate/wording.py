@@ -21,8 +21,8 @@ class GateResult:
     base_name: str
     base: Run
     new: Run
-    identical: bool = False
-    """Whether the sides ran the same code in one environment."""
+    same_code: str = ""
+    """The end of a passing headline, if the sides ran the same code in one environment."""
 
     @property
     def headline(self) -> str:
@@ -37,7 +37,7 @@ class GateResult:
             return ", but nothing was compared"
         if inconclusive := self.judgement.tally["inconclusive"]:
             return f", with {units.counted(inconclusive, 'check')} inconclusive"
-        return ", whose code is identical" if self.identical else ""
+        return self.same_code
 
     @property
     def totals(self) -> str:

@@ -1,13 +1,18 @@
 """A user's project, and plug-ins to put in it."""
 
+import importlib
 import json
 import subprocess
+from contextlib import contextmanager
 from io import StringIO
 
+import pytest
 from rich.console import Console
 
-from metricbench import config
+from metricbench import UsageError, config
 from metricbench.gate import commands as gate
+from metricbench.gate import sides
+from metricbench.gate.base import open_base
 
 CONFIG = """
 plugins = ["mine.py"]
@@ -109,3 +114,23 @@ class Project:
 
 def failures(result):
     return [check for check in result["checks"] if check["fails"]]
+
+
+@contextmanager
+def both_sides(project, base="HEAD", python=None, **overrides):
+    request = project.request(**overrides)
+    with open_base(str(base), request.config.plugins or [sides.SHIPPED_FILE]) as found:
+        yield sides.set_up(request, found, python).setups
+
+
+def refusal(project, base="HEAD", python=None, **overrides):
+    with pytest.raises(UsageError) as raised, both_sides(project, base, python, **overrides):
+        pass
+    return str(raised.value)
+
+
+def versions(setups, module):
+    def read(rank):
+        return importlib.import_module(module).VERSION
+
+    return [setup.launcher.run(1, read, distributed=False)[0] for setup in setups]

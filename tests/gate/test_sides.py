@@ -1,16 +1,12 @@
-import importlib
 import json
 import os
 import py_compile
 import sys
-from contextlib import contextmanager
 
 import pytest
 
-from metricbench import UsageError
 from metricbench.gate import sides
-from metricbench.gate.base import open_base
-from tests.gate.project import Project, plugin
+from tests.gate.project import Project, both_sides, plugin, refusal, versions
 
 EDITABLE = """
 import sys
@@ -25,26 +21,6 @@ class Editable:
 
 sys.meta_path.append(Editable)
 """
-
-
-@contextmanager
-def both_sides(project, base="HEAD", python=None, **overrides):
-    request = project.request(**overrides)
-    with open_base(str(base), request.config.plugins or [sides.SHIPPED_FILE]) as found:
-        yield sides.set_up(request, found, python)[0]
-
-
-def refusal(project, base="HEAD", python=None, **overrides):
-    with pytest.raises(UsageError) as raised, both_sides(project, base, python, **overrides):
-        pass
-    return str(raised.value)
-
-
-def versions(setups, module):
-    def read(rank):
-        return importlib.import_module(module).VERSION
-
-    return [setup.launcher.run(1, read, distributed=False)[0] for setup in setups]
 
 
 @pytest.mark.parametrize("route", ["sys.path", "added to sys.path", "working folder", "editable install"])
@@ -151,9 +127,9 @@ def test_another_copy_of_the_project_is_refused_but_not_a_library_of_the_same_na
     project.commit({"mine.py": plugin(top="import package"), **{f"src/{n}": t for n, t in package.items()}})
     monkeypatch.syspath_prepend(project.root.parent / "site")
     assert "is a copy of the project installed at" in refusal(project)
-    project.write({"../site/package/part.py": None, "../site/package/unrelated.py": ""})
+    project.write({"../site/package/__init__.py": "VERSION = 'unrelated'"})
     with both_sides(project) as setups:
-        assert versions(setups, "package") == [1, 1]
+        assert versions(setups, "package") == ["unrelated", "unrelated"]
 
 
 def test_another_checkouts_implementations_are_not_checked_in_place_of_this_one(project, monkeypatch):
