@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,40 @@ from ..errors import UsageError
 
 # One stray large label would otherwise ask for terabytes of one-hot scores.
 MOST_ONE_HOT_SCORES = 1 << 29
+_LARGEST_VOCABULARY = 1 << 20
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """Predicted labels that stand for an array of one-hot scores. Only the rows that are indexed are made."""
+
+    labels: NDArray[np.int64]
+    classes: int
+    dtype: ClassVar = np.dtype(np.float32)
+
+    @classmethod
+    def of(cls, preds: "SavedColumn", target: "SavedColumn", classes: int | None) -> Self:
+        """Check the predicted labels. Without `classes`, the largest label of either column sets it."""
+        advice = ". Save a score for each class, or use this column with roc_auc or average_precision."
+        chosen, true = preds.labels(classes, advice), target.labels(classes)
+        if classes is None:
+            most = max(MOST_ONE_HOT_SCORES // len(true), _LARGEST_VOCABULARY)
+            preds.flat().refuse(chosen >= most, "so many classes would not fit in memory")
+            target.flat().refuse(true >= most, "so many classes would not fit in memory")
+        return cls(chosen, classes or max(int(chosen.max()), int(true.max()), 1) + 1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.classes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | NDArray[np.int64]) -> NDArray[np.float32]:
+        chosen = self.labels[rows]
+        scores = np.zeros((len(chosen), self.classes), self.dtype)
+        scores[np.arange(len(chosen)), chosen] = 1
+        return scores
 
 
 @dataclass(frozen=True)

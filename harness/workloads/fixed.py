@@ -3,19 +3,29 @@
 from collections.abc import Iterable
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import psutil
 from torch import Tensor
 
+from ..errors import UsageError
 from ..inputs import InputKind
-from ..inputs.batch import Batch, leaves, map_leaves
+from ..inputs.batch import Batch, leaves
+from ..inputs.saved import OneHot
 from ..inputs.tensors import to_tensors
+from ..plugins import registry
 from ..plugins.contract import Context
 from ..plugins.own_batches import load_batches
 from ..store import Case
 from . import saved
+from .one_hot import OneHotBatches
 from .shards import shard
 from .workload import KeywordFeeding, Workload, copy_batch, detach_batch
+
+_MOST_POOLED_BYTES = 128 << 20
+_COPIES = 4
+"""How often a run holds the scores: for the metric, to notice changes, and twice for the reference."""
 
 
 class FixedBatches(Workload):
@@ -70,18 +80,40 @@ def metric_only(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
     return FixedBatches(pool, case.batches)
 
 
-def predictions(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
+def predictions(case: Case, kind: InputKind, ctx: Context) -> Workload:
     assert case.batch_size is not None
     assert case.predictions is not None
     columns = saved.read(Path(case.predictions), kind.name, case.params)
-    part = shard(len(leaves(columns)[0]), ctx, padding=bool(case.padding))
+    part = shard(len(columns[0]), ctx, padding=bool(case.padding))
     indices = part.indices.numpy()
+    batches = [indices[start : start + case.batch_size] for start in range(0, len(indices), case.batch_size)]
 
-    def batch(start: int, stop: int) -> Batch:
-        rows: Batch = map_leaves(
-            lambda column: to_tensors(column[indices[start:stop]], column.dtype.name, ctx.device), columns
+    def cut(*whole: Any) -> list[Any]:
+        return [tuple(to_tensors(one[rows], one.dtype.name, ctx.device) for one in whole) for rows in batches]
+
+    first, *others = columns
+    if isinstance(first, OneHot) and _one_batch_at_a_time(case, first):
+        return OneHotBatches(cut(first.labels, *others), first.classes, part.padded_rows)
+    return FixedBatches(cut(*columns), len(batches), part.padded_rows)
+
+
+def _one_batch_at_a_time(case: Case, scores: OneHot) -> bool:
+    """Decide how to hold one-hot scores, alike on all ranks. Raise `UsageError` if they cannot be held."""
+    definition = registry.find_definition(case.metric.name)
+    # The catalogue's references take the labels in place of the scores, unless they rank the classes.
+    takes_labels = definition.catalogued and "k" not in definition.defaults
+    row_bytes = scores.classes * scores.dtype.itemsize
+    if len(scores) * row_bytes <= _MOST_POOLED_BYTES:
+        return False
+    rows = min(len(scores), (case.batch_size or 1) * case.world_size) if takes_labels else len(scores)
+    if (needed := _COPIES * rows * row_bytes) > psutil.virtual_memory().total:
+        way_out = (
+            "Lower batch_size or world_size."
+            if takes_labels
+            else f"{case.metric.label} is judged on the scores of all rows at once, so save fewer rows."
         )
-        return rows
-
-    pool = [batch(start, start + case.batch_size) for start in range(0, len(indices), case.batch_size)]
-    return FixedBatches(pool, len(pool), part.padded_rows)
+        raise UsageError(
+            f"{case.predictions}: {rows:,} predicted labels of {scores.classes:,} classes need about "
+            f"{needed / 2**30:,.0f} GiB as one-hot scores, which is more than the machine has. {way_out}"
+        )
+    return takes_labels
