@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +19,7 @@ from .kind import (
     Readout,
     Tensor,
 )
-from .saved import MOST_ONE_HOT_SCORES, SavedColumn
+from .saved import OneHot, SavedColumn
 
 FEW_CLASSES = 8
 _MOST_CANDIDATES = 2000
@@ -67,17 +68,9 @@ class ClassificationInputs(InputKind):
         if preds.values.shape[1:] not in ((), (1,)):
             scores = preds.per_class(num_classes)
             return scores, target.labels(scores.shape[1])
-        advice = ". Save a score for each class, or use this column with roc_auc or average_precision."
-        chosen, true = preds.labels(num_classes, advice), target.labels(num_classes)
-        if num_classes is None:
-            most = max(MOST_ONE_HOT_SCORES // len(true), 2)
-            preds.flat().refuse(chosen >= most, "so many classes would not fit in memory")
-            target.flat().refuse(true >= most, "so many classes would not fit in memory")
-            num_classes = max(int(chosen.max()), int(true.max()), 1) + 1
         # Every implementation takes scores, and not every library takes predicted labels.
-        scores = np.zeros((len(true), num_classes), dtype=np.float32)
-        scores[np.arange(len(true)), chosen] = 1
-        return scores, true
+        one_hot = OneHot.of(preds, target, num_classes)
+        return cast(Array, one_hot), target.labels(one_hot.classes)
 
     def readout(self, classes: Tensor) -> Readout:
         return lambda logits, labels: (logits, labels)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..inputs.batch import Batch, arguments, leaves
+from ..inputs.batch import Batch, arguments, count_bytes, leaves
 from ..workloads.fixed import FixedBatches
+from ..workloads.one_hot import OneHotBatches
 from ..workloads.workload import Workload, copy_batch, detach_batch
 from .pauses import CudaPauseClock, PauseClock
 
@@ -38,6 +39,10 @@ class InputRecorder(ABC):
     def take_seconds(self) -> float:
         """Return the time spent on copying while the batches were iterated, since the last call."""
         return 0.0
+
+    def input_bytes(self) -> int:
+        """Count the bytes that the metric was given in the last epoch."""
+        return count_bytes(self.inputs)
 
     def updates_done(self) -> None:  # noqa: B027 - only reused buffers need it
         """Do untimed work after the updates and before the compute."""
@@ -137,10 +142,59 @@ class ReusedRecorder(LiveRecorder):
         )
 
 
+class LabelRecorder(InputRecorder):
+    """Keeps the predicted labels in place of their one-hot scores, which it checks after each update.
+
+    Writing and checking the scores is the harness's work, and is taken out of the span.
+    """
+
+    def __init__(self, workload: OneHotBatches, note: Note, clock: PauseClock) -> None:
+        self._workload, self._note, self._clock = workload, note, clock
+        self._intact: list[Tensor] = []
+        self._bytes = 0
+        self.inputs = [copy_batch(batch) for batch in workload.labels]
+
+    def follow(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        self._clock.pause()
+        self._intact, self._bytes = [], 0
+        for index, batch in enumerate(batches):
+            self._note("update()")
+            self._clock.resume()
+            yield batch
+            self._clock.pause()
+            self._intact.append(_is_one_hot(arguments(batch)[0], self._workload.labels[index][0]))
+            self._bytes += count_bytes(batch)
+        self._clock.resume()
+
+    def take_seconds(self) -> float:
+        return self._clock.take()
+
+    def input_bytes(self) -> int:
+        return self._bytes
+
+    def spare(self) -> Batch | None:
+        return next(self._workload.stream(), None)
+
+    def changed(self) -> tuple[int, int] | None:
+        scores = next(((index, 0) for index, intact in enumerate(self._intact) if not intact), None)
+        return scores or _first_change(self._workload.labels, self.inputs)
+
+
+def _is_one_hot(scores: Tensor, labels: Tensor) -> Tensor:
+    """Answer with a tensor, since reading the answer now would stall a GPU."""
+    if scores.ndim != 2 or len(scores) != len(labels):
+        return torch.tensor(False)
+    bits = scores.detach().view(torch.int32)
+    filled = int(np.count_nonzero(bits.numpy())) if bits.is_cpu else torch.count_nonzero(bits)
+    return (scores.detach().gather(1, labels[:, None]) == 1).all() & (filled == len(labels))
+
+
 def recorder_for(workload: Workload, note: Note, device: torch.device) -> InputRecorder:
     if isinstance(workload, FixedBatches):
         return FixedRecorder(workload)
     clock = CudaPauseClock() if device.type == "cuda" else PauseClock()
+    if isinstance(workload, OneHotBatches):
+        return LabelRecorder(workload, note, clock)
     return ReusedRecorder(note, clock) if workload.reuses_buffers else LiveRecorder(note, clock)
 
 

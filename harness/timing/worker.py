@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..inputs.batch import call, count_bytes
+from ..inputs.batch import call
 from ..inputs.results import numbers_of
 from ..launch import Rank
 from ..plugins import registry
@@ -89,7 +89,7 @@ class TimingWorker:
         def check(value: Any) -> None:
             nonlocal updates, input_bytes
             updates += len(self._recorder.inputs)
-            input_bytes += count_bytes(self._recorder.inputs)
+            input_bytes += self._recorder.input_bytes()
             checks.append(self._judge(value, contender))
 
         stopwatch = Stopwatch(self._rank, self._recorder, check)

@@ -107,13 +107,9 @@ def _one_batch_at_a_time(case: Case, scores: OneHot) -> bool:
         return False
     rows = min(len(scores), (case.batch_size or 1) * case.world_size) if takes_labels else len(scores)
     if (needed := _COPIES * rows * row_bytes) > psutil.virtual_memory().total:
-        way_out = (
-            "Lower batch_size or world_size."
-            if takes_labels
-            else f"{case.metric.label} is judged on the scores of all rows at once, so save fewer rows."
-        )
+        way_out = "Lower batch_size." if takes_labels else "This metric needs all rows at once: save fewer."
         raise UsageError(
-            f"{case.predictions}: {rows:,} predicted labels of {scores.classes:,} classes need about "
-            f"{needed / 2**30:,.0f} GiB as one-hot scores, which is more than the machine has. {way_out}"
+            f"{rows:,} labels of {scores.classes:,} classes need {needed / 2**30:,.0f} GiB of memory as "
+            f"one-hot scores. {way_out}"
         )
     return takes_labels

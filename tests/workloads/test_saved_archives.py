@@ -51,7 +51,7 @@ def test_floats_keep_their_precision_and_labels_become_int64(npz, pt):
 
 def test_predicted_labels_become_one_hot_scores(npz):
     path = npz(preds=[0, 1], target=[2, 1])
-    assert read(path, "classification", {})[0].tolist() == [[1, 0, 0], [0, 1, 0]]
+    assert read(path, "classification", {})[0][:].tolist() == [[1, 0, 0], [0, 1, 0]]
     assert describe(path, "classification", {"num_classes": 5}) == 5
 
 
