@@ -58,9 +58,9 @@ class DecisionRule:
     def change(self, times: PairedTimes, threshold: float) -> Mean:
         """Estimate the change from the new side's times and the base's, paired in that order.
 
-        A cost in random rounds takes more launches to show than `same` does. So an estimate may not pass while
-        most launches' plain means exceed the threshold, or exceed the estimate's own by half of it. Those
-        means are then judged instead.
+        A cost in random rounds takes more launches to show than `same` does. So an estimate may not pass
+        while most launches' plain means exceed the threshold, or exceed the estimate's own by half of it.
+        Those means are then judged instead.
         """
         counted, means = log_ratios_of(times.counted), log_ratios_of(times.means)
         limit, left_out = math.log1p(threshold), median(map(operator.sub, means, counted))

@@ -94,7 +94,7 @@ class Verify(Table):
     scenarios: ZeroOrMore[LowerCase] | None = None
     """Lists scenarios by name, or `quick` or `all`. None means `quick` for `run` and `all` for `verify`."""
     world_size: OneOrMore[WorldSize] | None = None
-    """None means those of the timed cases for `run`. For `verify` it is 1, 2, 3 and, in a few scenarios, 5."""
+    """None means those of the timed cases for `run`. For `verify`: 1, 2, 3 and, in a few scenarios, 5."""
     shrink_seconds: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)] = 5.0
 
 

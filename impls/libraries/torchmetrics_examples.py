@@ -57,11 +57,12 @@ def _extreme_examples(ctx: mb.Context, largest: bool) -> Any:
             self.shapes = {name: kept.shape for name, kept in zip(names, rows, strict=True)}
             return dict(zip(names, rows, strict=True))
 
-    metric: Any = ExtremeExamples().to(ctx.device)
-    squeezed = metric.compute
-    # torchmetrics makes a scalar of any result with one element, such as the losses when k is 1.
-    metric.compute = lambda: {name: kept.reshape(metric.shapes[name]) for name, kept in squeezed().items()}
-    return metric
+        def _wrap_compute(self, compute: Any) -> Any:
+            """Undo torchmetrics' making a scalar of a result with one element, such as one loss."""
+            squeezed = super()._wrap_compute(compute)
+            return lambda: {name: kept.reshape(self.shapes[name]) for name, kept in squeezed().items()}
+
+    return ExtremeExamples().to(ctx.device)
 
 
 def _gather_rows(rows: Any, group: Any = None) -> list[Any]:
