@@ -167,3 +167,12 @@ def test_a_run_of_format_1_can_be_drawn_and_compared(tmp_path):
     assert "aborts" in (tmp_path / "report/index.html").read_text()
     again = str(shutil.copytree(stored, tmp_path / "again"))
     assert metricbench("compare", stored, again, "--out", str(tmp_path / "compared")) == 0
+
+
+def test_a_run_of_format_2_opens_whole_and_compares_with_format_1(tmp_path):
+    run = mb.load(FIXTURES / "format-2")
+    assert (run.manifest.format_version, run.tasks.losses(), run.ok) == (2, [], False)
+    statuses = {"pass": 9, "wrong": 3, "hang": 3, "crash": 3, "error": 3, "skipped": 3}
+    assert run.verdicts.status.value_counts().to_dict() == statuses
+    assert (set(run.verdicts.oracle), len(run.samples), len(run.profiles)) == ({"reference"}, 144, 8)
+    assert metricbench("compare", str(FIXTURES / "format-1"), str(run.path), "--out", str(tmp_path)) == 0

@@ -47,15 +47,11 @@ class TorchevalAdapter:
     def __init__(self, metric: Any, ctx: Context) -> None:
         from torcheval.metrics.toolkit import sync_and_compute
 
-        self.metric, self.ctx = metric, ctx
+        self.metric = metric
         self.reset = metric.reset
         self.update = torcheval_update(metric)
         self.state_dict, self.load_state_dict = metric.state_dict, metric.load_state_dict
         self.compute = partial(sync_and_compute, metric, ctx.group) if ctx.world_size > 1 else metric.compute
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A copy would else share `update`, if that is a closure, with the original.
-        return TorchevalAdapter, (self.metric, self.ctx)
 
 
 def torcheval_update(metric: Any) -> Callable[..., object]:
@@ -63,17 +59,19 @@ def torcheval_update(metric: Any) -> Callable[..., object]:
     update: Callable[..., object] = metric.update
     parameters = list(inspect.signature(update).parameters.values())
     if len(parameters) == 2 and parameters[1].name == "weight":
-        return lambda input, weight=1.0: update(input, weight=weight)
+        return partial(weighted_update, update)  # A copy of the metric would share a closure.
     return update
+
+
+def weighted_update(update: Callable[..., object], input: Any, weight: Any = 1.0) -> object:
+    return update(input, weight=weight)
 
 
 class DictAdapter:
     """Gives each batch to all metrics of a dictionary, and computes a dictionary of their results."""
 
     def __init__(self, members: Mapping[str, Any], ctx: Context) -> None:
-        self.given = dict(members), ctx
         self.members = {name: adapt(member, ctx) for name, member in members.items()}
-        self.updates = [member.update for member in self.members.values()]
         self.compute: Callable[[], Any] = self.compute_each
         if ctx.world_size > 1 and all(library_of(member) == "torcheval" for member in members.values()):
             from torcheval.metrics.toolkit import sync_and_compute_collection
@@ -85,14 +83,11 @@ class DictAdapter:
             member.reset()
 
     def update(self, *inputs: Any, **named: Any) -> None:
-        for update in self.updates:
-            update(*inputs, **named)
+        for member in self.members.values():
+            member.update(*inputs, **named)
 
     def compute_each(self) -> dict[str, Any]:
         return {name: member.compute() for name, member in self.members.items()}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return DictAdapter, self.given
 
 
 def library_of(made: Any) -> str | None:

@@ -132,12 +132,21 @@ def tuning_settings() -> dict[str, Any]:
     }
 
 
+def generator_states() -> dict[str, int]:
+    return {
+        "torch's": hash(torch.get_rng_state().numpy().tobytes()),
+        "NumPy's": hash(pickle.dumps(np.random.get_state())),  # noqa: NPY002
+        "Python's": hash(random.getstate()),
+    }
+
+
 class SettingsCheck:
     """Notices a call that leaves a global setting changed, or reseeds a generator. It may draw from one."""
 
     def __init__(self) -> None:
         torch.manual_seed(0x5EED_C0DE)  # No metric seeds with this number, so any that does changes it.
-        self.states: set[tuple[str, int]] = set()
+        self.starts: dict[tuple[str, int], int] = {}
+        """For each generator and state in which a call has ended, the state in which that call began."""
         self.found = ""
 
     def around(self, call: Callable[..., object], name: str = "update()") -> Callable[..., Any]:
@@ -145,28 +154,23 @@ class SettingsCheck:
             return global_settings() | ({} if name == "the constructor" else tuning_settings())
 
         def checked(*inputs: Any) -> object:
-            # Each call starts from new states, so one that ends in an earlier state has set it.
+            # Calls start from different states, so of two that end in the same state, one has set it.
             torch.rand(1, device="cpu"), np.random.random(), random.random()  # noqa: NPY002
-            before = read()
+            before, starts = read(), generator_states()
             result = call(*inputs)
             for key, value in read().items():
                 if before[key] is not None and value != before[key]:
                     self.found = self.found or f"{name} changed {key} from {before[key]} to {value}"
             if name != "the constructor":
-                self.check_generators(name)
+                self.check_generators(name, starts)
             return result
 
         return checked
 
-    def check_generators(self, name: str) -> None:
-        for owner, state in {
-            "torch's": torch.get_rng_state().numpy().tobytes(),
-            "NumPy's": pickle.dumps(np.random.get_state()),  # noqa: NPY002
-            "Python's": random.getstate(),
-        }.items():
-            if (owner, hash(state)) in self.states:
+    def check_generators(self, name: str, starts: dict[str, int]) -> None:
+        for owner, state in generator_states().items():
+            if state != starts[owner] != self.starts.setdefault((owner, state), starts[owner]):
                 self.found = self.found or f"{name} reseeds {owner} global random generator"
-            self.states.add((owner, hash(state)))
 
     def fault(self) -> str:
         return self.found and f"{self.found}, which the caller's own code depends on"

@@ -221,4 +221,4 @@ def test_a_reproducer_shows_the_real_rows_and_passes_once_mended(
 def test_a_reproducer_reads_a_nested_result(verify, run_script):
     records = verify("rows", "MixesColumns", ["even"])
     code, output = run_script(records.files[records.verdicts[0].reproducer].decode())
-    assert (code[:6], "rank 0: 0: got" in output) == ("FAILED", True), output
+    assert (code[:6], ": 0: got" in output) == ("FAILED", True), output

@@ -60,7 +60,14 @@ def test_state_on_the_host_synchronises_and_state_on_the_device_does_not(accurac
 
 def test_an_implementation_that_needs_a_gpu_gets_the_prediction_alone(accuracies, planted):
     known = planted[0]["item-on-gpu-only"].model_dump(exclude_defaults=True)
-    assert known.keys() == {"case", "contender", "host_syncs_per_update", "host_syncs_basis", "sync_sites"}
+    assert known.keys() == {
+        "case",
+        "contender",
+        "process_group",
+        "host_syncs_per_update",
+        "host_syncs_basis",
+        "sync_sites",
+    }
     kernel = accuracies[0]["custom-cuda"]
     assert (kernel.host_syncs_per_update, kernel.host_syncs_basis) == (None, "unknown")
     assert "GPU" in kernel.note
@@ -139,7 +146,7 @@ def test_a_failure_leaves_unknown_only_what_it_touched(planted):
     assert (died.state_bytes, died.state_bytes_per_row) == (None, None)
     assert "exited with code 3" in died.note
     assert (died.host_syncs_per_update, died.collectives_per_compute, len(died.traces)) == (0, 1, 2)
-    assert unbuilt.model_dump(exclude_defaults=True).keys() == {"case", "contender", "note"}
+    assert unbuilt.model_dump(exclude_defaults=True).keys() == {"case", "contender", "process_group", "note"}
     assert "no licence" in unbuilt.note
 
 

@@ -61,7 +61,7 @@ FAULTS = [
     ("mse", "refuses-alone", "empty-rank", 2, "error", "rank 1 raised Unsupported and rank 0 did not", True),
     ("max_absolute_error", "maximum-of-nothing", "empty-batch", 1, "error", "RuntimeError", False),
     ("mse", "caches-on-each-rank", "one-rank-updates", 2, "hang", "rank 0 waited for all_reduce", True),
-    ("mse", "drops-duplicates", "equal-shards", 2, "wrong", "relative error", True),
+    ("mse", "drops-duplicates", "equal-shards", 3, "wrong", "relative error", True),
     ("mse", "averages-the-count", "uneven-rows", 2, "wrong", "relative error", True),
     ("mse", "averages-the-count", "uneven-rows", 3, "wrong", "relative error", True),
     ("mse", "merges-every-hundredth", "many-batches", 2, "hang", "rank 1 had returned", True),

@@ -59,6 +59,7 @@ def test_an_implementation_for_another_device_is_skipped_wherever_a_scenario_app
         ("no-group", 1, "skipped", "needs a GPU"),
         ("empty-rank", 2, "skipped", "needs a GPU"),
         ("empty-rank", 3, "skipped", "needs a GPU"),
+        ("empty-rank", 5, "skipped", "needs a GPU"),
     ]
 
 

@@ -62,6 +62,8 @@ DATASET = (
 
 
 class LettersOracle:
+    definition = None
+
     def expect(self, rows, params, dtype):
         words, details = rows.expand()
         boxes = sum(found["boxes"].sum() for found in details["found"])

@@ -95,11 +95,16 @@ def mismatch(got: Any, expected: Any, rtol: float = 0.0, atol: Any = 0.0) -> str
     x, y, atol = (
         torch.as_tensor(v, dtype=torch.float64, device="cpu").detach() for v in (got, expected, atol)
     )
-    if x.shape == y.shape:
-        near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
-        if (near | (x == y) | (x.isnan() & y.isnan())).all():
-            return ""
-    return f"got {x.tolist() if x.numel() < 100 else x}, expected {y.tolist() if y.numel() < 100 else y}"
+    if x.shape != y.shape:
+        return f"got the shape {tuple(x.shape)}, expected {tuple(y.shape)}"
+    near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
+    wrong = ~(near | (x == y) | (x.isnan() & y.isnan()))
+    if not wrong.any():
+        return ""
+    if x.numel() <= 20:
+        return f"got {x.tolist()}, expected {y.tolist()}"
+    at = tuple(wrong.nonzero()[0].tolist())
+    return f"got {x[at]}, expected {y[at]} at {list(at)}; {wrong.sum()} of {x.numel()} numbers differ"
 
 
 def unchecked(got: Any) -> str:

@@ -55,7 +55,8 @@ def many_batches(context: ScenarioContext) -> Builders:
             sizes = [3 if one == rank else None for one in context.ranks]
             builder.update(sizes, times=_UNEQUAL_TIMES[rank % len(_UNEQUAL_TIMES)])
         yield builder.compute()
-    if context.smallest and not _stream(context):
+    width = context.params().get("num_classes", 1) * context.world_size
+    if context.smallest and not _stream(context) and 1100 * width <= 10 * MOST_ELEMENTS:
         # The first and the last batch weigh enough for the loss of either to show.
         builder = context.builder(context.change("extreme-last")).update(600)
         builder.changing(None).update(2, times=550).update(2, times=550)
