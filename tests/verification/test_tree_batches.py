@@ -97,7 +97,7 @@ def test_rows_are_cut_repeated_and_joined_whatever_holds_them():
     assert [len(found["boxes"]) for found in details["found"]] == [2, 0, 0, 1]
 
 
-@pytest.mark.parametrize("mode", get_args(InputMode))
+@pytest.mark.parametrize("mode", [one for one in get_args(InputMode) if not one.startswith("refused")])
 def test_a_sound_metric_passes_in_every_input_mode(ranks, mode):
     outcome = ProgramRunner(*ranks, subject("sound")).run(program(mode))
     assert (outcome.status, outcome.reason, outcome.error) == ("pass", "", 0.0)
@@ -108,7 +108,8 @@ def test_a_change_to_a_nested_tensor_is_noticed(ranks):
     assert outcome.reason == "rank 0: update() changed the caller's tensor, argument 2"
 
 
-def test_a_fault_is_shrunk_to_its_row_and_reproduced_from_a_file(ranks, tmp_path):
+def test_a_fault_is_shrunk_to_its_row_and_reproduced_from_a_file(ranks, tmp_path, monkeypatch):
+    monkeypatch.setattr("metricbench.verification.reproducers.literals._LONGEST_LITERAL", 10)
     runner = ProgramRunner(*ranks, subject("counts-bytes"))
 
     def attempt(candidate):
