@@ -5,15 +5,15 @@ READY := build/ready-$(shell $(PYTHON) -c 'import sys, zlib; print(zlib.crc32(sy
 PINS :=
 else
 PYTHON := .venv/bin/python
-READY := .venv/ready
-PINS := -c .ci/constraints.txt
+READY := .venv/ready$(shell python3 scripts/install.py --stamp)
+PINS := --pinned
 endif
-INSTALL = $(PYTHON) -m pip install --quiet $(PINS)
+INSTALL = $(PYTHON) scripts/install.py $(PINS)
 METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench check calibrate microbench gpu-check install-check scale-check test lint types tree
+.PHONY: bench check calibrate microbench gpu-check install-check scale-check versions-check test lint types tree
 
 bench: $(READY)
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -37,6 +37,9 @@ install-check: $(READY)
 scale-check: $(READY)
 	$(PYTHON) tests/checks/scale.py
 
+versions-check:
+	python3 tests/checks/versions.py $(ARGS)
+
 test: lint types
 	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)
 
@@ -46,7 +49,7 @@ lint: $(READY)-dev tree
 	PYTHONPATH=build/tree $(PYTHON) -c 'from importlinter.cli import lint_imports_command as main; main()' --no-cache
 
 types: $(READY)-dev tree
-	MYPYPATH=build/tree $(PYTHON) -m mypy -p metricbench
+	MYPYPATH=build/tree $(PYTHON) -m mypy -p metricbench -m scripts.install
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they read links under the installed names.
 tree:
@@ -56,9 +59,10 @@ tree:
 
 $(READY): pyproject.toml .ci/constraints.txt
 	$(if $(PINS),test -x $(PYTHON) || python3 -m venv .venv)
-	$(INSTALL) -e '.[torcheval]'
+	$(if $(PINS),rm -f .venv/ready*)
+	$(INSTALL) torcheval
 	mkdir -p $(@D) && touch $@
 
 $(READY)-dev: $(READY)
-	$(INSTALL) -e '.[torcheval,nvrtc,dev]'
+	$(INSTALL) torcheval nvrtc dev
 	touch $@

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils.dlpack import to_dlpack
 
 import metricbench as mb
 
@@ -37,11 +38,9 @@ class CpuMetric(FusedMetric):
         bind.restype = ctypes.py_object
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         blank = self._blank_batch()
-        objects = map(ctypes.py_object, (self._states(), exchange, torch.Tensor, torch.get_num_threads))
-        bound = exchange and bind(self.statistic.kernel.name.encode(), blank.classes, blank.k, *objects)
-        if not bound:
-            raise mb.Unsupported(
-                f"needs DLPack 1's C exchange interface, which torch {torch.__version__} lacks. "
-                "Use torch 2.11 or later."
-            )
-        self._bound = bound
+        objects = map(
+            ctypes.py_object, (self._states(), exchange, to_dlpack, torch.Tensor, torch.get_num_threads)
+        )
+        self._bound = bind(self.statistic.kernel.name.encode(), blank.classes, blank.k, *objects)
+        if not self._bound:
+            raise mb.Unsupported(f"has no kernel named {self.statistic.kernel.name}")

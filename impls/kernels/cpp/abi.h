@@ -27,6 +27,7 @@ void PyErr_Clear();
 void PyEval_RestoreThread(PyThreadState*);
 PyThreadState* PyEval_SaveThread();
 long PyLong_AsLong(PyObject*);
+PyObject* PyObject_CallFunctionObjArgs(PyObject* function, ...);
 PyObject* PyObject_CallMethod(PyObject*, const char* name, const char* format, ...);
 PyObject* PyObject_CallNoArgs(PyObject*);
 PyObject* PyObject_Type(PyObject*);

@@ -12,8 +12,23 @@ struct Binding {
   Index classes, k;
   PyObject *rows_seen, *bad_labels, *state[3];  // tensors, or null
   const Kernel* kernel;
-  const DLPackExchangeAPI* exchange;
-  PyObject *tensor_type, *get_num_threads;
+  const DLPackExchangeAPI* exchange;  // null in an older torch, where the slower `to_dlpack` describes a tensor
+  PyObject *to_dlpack, *tensor_type, *get_num_threads;
+};
+
+// A tensor's address, type, shape and strides. The last two stay valid for as long as this object does.
+struct Description : DLTensor {
+  PyObject* capsule = nullptr;
+  ~Description() { Py_DecRef(capsule); }
+
+  bool read(const Binding& binding, PyObject* tensor) {
+    if (binding.exchange) return binding.exchange->describe(tensor, this) == 0 || (PyErr_Clear(), false);
+    capsule = PyObject_CallFunctionObjArgs(binding.to_dlpack, tensor, nullptr);
+    const void* exported = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : nullptr;
+    if (!exported) return PyErr_Clear(), false;
+    static_cast<DLTensor&>(*this) = *static_cast<const DLTensor*>(exported);
+    return true;
+  }
 };
 
 // Describes a tensor as a matrix. The shape (N,) counts as one column.
@@ -48,8 +63,8 @@ bool read_matrix(const Binding& binding, PyObject* object, Matrix& matrix) {
   PyObject* type = PyObject_Type(object);
   Py_DecRef(type);
   if (type != binding.tensor_type) return false;
-  DLTensor tensor;
-  if (binding.exchange->describe(object, &tensor) != 0) return PyErr_Clear(), false;
+  Description tensor;
+  if (!tensor.read(binding, object)) return false;
   if (tensor.device_type != kDLCPU || tensor.ndim < 1 || tensor.ndim > 2 || !tensor.strides) return false;
   const bool flat = tensor.ndim == 1;
   matrix = {{tensor.data + tensor.byte_offset, kFloat32, tensor.strides[0]},
@@ -57,16 +72,19 @@ bool read_matrix(const Binding& binding, PyObject* object, Matrix& matrix) {
             flat ? 1 : tensor.shape[1],
             flat ? 1 : tensor.strides[1]};
   if (!read_type(tensor, matrix.column.type) || (matrix.rows && !tensor.data)) return false;
-  // The imaginary part of a conjugate stores its values negated, which DLPack does not tell. It is always strided.
-  return tensor.strides[tensor.ndim - 1] == 1 || as_number(PyObject_CallMethod(object, "is_neg", nullptr)) == 0;
+  // The imaginary part of a conjugate stores its values negated, which DLPack does not tell. It is always strided,
+  // but `to_dlpack` hides the stride of a dimension of size 1.
+  const int last = tensor.ndim - 1;
+  return (tensor.strides[last] == 1 && tensor.shape[last] > 1) ||
+         as_number(PyObject_CallMethod(object, "is_neg", nullptr)) == 0;
 }
 
 // Every update asks for the address, since torch moves a tensor's memory when it shares it with another process.
 template <class T>
 bool locate(const Binding& binding, PyObject* state, T*& address) {
   if (!state) return true;
-  DLTensor tensor;
-  if (binding.exchange->describe(state, &tensor) != 0) return PyErr_Clear(), false;
+  Description tensor;
+  if (!tensor.read(binding, state)) return false;
   address = reinterpret_cast<T*>(tensor.data + tensor.byte_offset);
   return tensor.device_type == kDLCPU && tensor.data;
 }
@@ -119,23 +137,23 @@ PyMethodDef update_method{"update", update, METH_FASTCALL, nullptr};
 
 }  // namespace
 
-// Returns the kernel `name` as a function of its inputs, or False if there is none or torch lacks DLPack 1.
+// Returns the kernel `name` as a function of its inputs, or False if there is none. `capsule` may be None.
 // `states` is a tuple of rows_seen, bad_labels and the statistic's three own, with None for those it lacks.
 extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
-    const char* name, int classes, int k, PyObject* states, PyObject* capsule, PyObject* tensor_type,
-    PyObject* get_num_threads) {
+    const char* name, int classes, int k, PyObject* states, PyObject* capsule, PyObject* to_dlpack,
+    PyObject* tensor_type, PyObject* get_num_threads) {
   auto exchange = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
-  if (!exchange) return nullptr;
-  while (exchange && exchange->major != 1) exchange = exchange->older;
+  PyErr_Clear();
+  while (exchange && (exchange->major != 1 || !exchange->describe)) exchange = exchange->older;
   const auto state = [&](int place) {
     PyObject* item = PyTuple_GetItem(states, place);
     return item == &_Py_NoneStruct ? nullptr : item;
   };
-  const Binding binding{classes,           k,        state(0),    state(1),       {state(2), state(3), state(4)},
-                        find_kernel(name), exchange, tensor_type, get_num_threads};
-  if (!binding.kernel || !exchange || !exchange->describe) return PyBool_FromLong(false);
+  const Binding binding{classes,           k,        state(0),  state(1),    {state(2), state(3), state(4)},
+                        find_kernel(name), exchange, to_dlpack, tensor_type, get_num_threads};
+  if (!binding.kernel) return PyBool_FromLong(false);
   PyObject* bytes = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);
-  PyObject* self = bytes ? PyTuple_Pack(4, bytes, states, tensor_type, get_num_threads) : nullptr;
+  PyObject* self = bytes ? PyTuple_Pack(5, bytes, states, to_dlpack, tensor_type, get_num_threads) : nullptr;
   PyObject* function = self ? PyCFunction_NewEx(&update_method, self, nullptr) : nullptr;
   Py_DecRef(bytes);
   Py_DecRef(self);

@@ -34,6 +34,16 @@ def test_offsets_beyond_32_bits(native):
         native.check(metric, (far_apart(first), *others), **params)
 
 
+def test_a_torch_without_the_exchange_interface_gives_the_same_states(native, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "__dlpack_c_exchange_api__", None, raising=False)
+    scores, labels = draw("f1", 50, 20)
+    native.check("f1", (scores, labels), (scores.T.contiguous().T[::2], labels[::2]), num_classes=20)
+    metric = native.check("mse", draw("mse", 50))
+    metric.reset()
+    metric.update(torch.tensor([2j]).conj().imag, torch.ones(1, requires_grad=True))
+    assert metric.compute() == 9
+
+
 def test_sums_do_not_depend_on_the_number_of_threads(native, threads):
     batch, states = draw("pearson", 300_000), []
     for count in (1, 2, 5):
