@@ -53,6 +53,8 @@ def build(path: str, address: str, ctx: mb.Context) -> Any:
 def load_batches(path: str, address: str) -> list[Any]:
     if re.search(rules.DOWNLOADS, path):
         raise mb.Unsupported("needs to download a pretrained model")
+    if re.search(rules.MONITORS, path):
+        raise mb.Unsupported("needs no batches, since it reports the state of the machine")
     for package in first_match(rules.PACKAGES, path) or ():
         if not find_spec(package):
             raise mb.Unsupported(f"needs the package {package}")

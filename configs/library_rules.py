@@ -55,8 +55,10 @@ PACKAGES = {
     "ShortTimeObjective": ("pystoi",),
     "SpeechReverberation": ("gammatone", "torchaudio"),
     "VideoMultiMethod": ("vmaf_torch",),
-    "GpuInfo": ("pynvml",),
 }
+
+# The value of these is a reading of the machine, whatever the batches are.
+MONITORS = r"\.GpuInfo$"
 
 # The batches of these classes are never cut into rows.
 WHOLE_BATCHES = (

@@ -30,7 +30,7 @@ def run(
     plugins: Some[File] = None,
     metrics: Some[str | dict[str, Any]] = None,
     impls: Some[str] = None,
-    world_sizes: Some[int] = None,
+    world_sizes: Some[int | str] = None,
     workloads: Some[str] = None,
     predictions: File | None = None,
     device: str | None = None,
@@ -52,7 +52,7 @@ def verify(
     plugins: Some[File] = None,
     metrics: Some[str | dict[str, Any]] = None,
     impls: Some[str] = None,
-    world_sizes: Some[int] = None,
+    world_sizes: Some[int | str] = None,
     workloads: Some[str] = None,
     scenarios: Some[str] = None,
     predictions: File | None = None,
@@ -75,7 +75,7 @@ def verify_metric(
     split: bool = True,
     tolerance: float | None = None,
     allow_failures: Some[str] = None,
-    world_sizes: Some[int] = None,
+    world_sizes: Some[int | str] = None,
     scenarios: Some[str] = None,
     device: str | None = None,
     out: File | None = None,
@@ -87,13 +87,14 @@ def verify_metric(
     and makes one. A batch is a tuple of arguments for `update()`, a dictionary of keyword arguments, or one
     argument. With `split`, scenarios may cut a batch along the first dimension that its arguments share.
     `reference` is a NumPy function of all rows, and `tolerance` the relative error of an approximation.
+    `device="cpu"` says that the metric is not meant for GPUs, so that it need not follow NCCL's rules.
 
     Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
     """
     caller = str(sys._getframe(1).f_globals.get("__name__", "__main__"))
     start_fork_server()
     with TemporaryDirectory(prefix="metricbench-batches-") as folder:
-        registry = registry_of(metric, batches, reference, split, tolerance, caller, Path(folder))
+        registry = registry_of(metric, batches, reference, split, tolerance, device, caller, Path(folder))
         ((name, impl),) = registry.implementations
         selection = {"metrics": name, "impls": impl, "world_sizes": world_sizes, "scenarios": scenarios}
         request = read(None, _overrides(selection | {"device": device, "predictions": None}), fallback=None)

@@ -1,9 +1,12 @@
-"""The one function of metricbench that reproducers call. Saved scripts rely on its path and arguments."""
+"""The functions of metricbench that reproducers call. Saved scripts rely on their path and arguments."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from .modes.nccl_rules import follow_nccl_rules, input_device
 from .plugins.adapters import adapt
 from .plugins.contract import Context, Metric
 from .plugins.registry import find_implementation
@@ -17,3 +20,9 @@ def build(
     if plugin:
         load_plugin(Path(plugin))
     return adapt((impl if callable(impl) else find_implementation(*impl).factory)(ctx), ctx)
+
+
+def under_nccl_rules(device: torch.device) -> torch.device:
+    """Make collectives refuse what NCCL refuses. Return the device for inputs: without a GPU, a fake one."""
+    follow_nccl_rules(device.type)
+    return input_device(device)

@@ -29,6 +29,9 @@ def differences(base: Manifest, new: Manifest) -> list[Difference]:
         blocks_times = name.lower() in _PLATFORM and not _python_patch(name, base, new)
         found.append(Difference(f"Versions differ: {text}.", blocks_times))
     configs = [{"command": manifest.kind, **_flat(manifest.config)} for manifest in (base, new)]
+    configs = [
+        {key: one[key] for key in one if one[key] != [False] or "cold_cache" not in key} for one in configs
+    ]
     # Paths differ between any two checkouts, and the plug-ins are the code under test.
     changes = (text for name, text in _changes(*configs) if name != "plugins")
     return found + [Difference(f"Configs differ: {text}.", False) for text in changes]
@@ -45,7 +48,16 @@ def why_incomparable(base: Run, new: Run, case_id: str, anchor: Contender) -> st
         if name.removeprefix("pytorch-") == library:
             return f"the baseline itself has changed: {text}"
     cases = base.cases[case_id], new.cases[case_id]
-    settings = [{"metric": one.metric.name, **one.params, **one.axes, "predictions": None} for one in cases]
+    settings = [
+        {
+            "metric": one.metric.name,
+            **one.params,
+            **one.axes,
+            "predictions": None,
+            "cold_cache": bool(one.cold_cache),
+        }
+        for one in cases
+    ]
     changes = [text for _, text in _changes(*settings)]
     return f"the case itself has changed: {'; '.join(changes)}" if changes else None
 

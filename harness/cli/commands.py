@@ -1,5 +1,6 @@
 """Each command turns its flags into one call, and that call's answer into an exit code."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -167,6 +168,10 @@ def _request(arguments: Mapping[str, Any], fallback: str | None = "default") -> 
     from ..config.request import FLAGS
 
     given = {name: arguments[name] for name in FLAGS if arguments.get(name) is not None}
+    if "world_sizes" in given:
+        given["world_sizes"] = [
+            int(one) if re.fullmatch(r"\s*[-+]?\d+\s*", one) else one for one in given["world_sizes"]
+        ]
     return read(arguments.get("config"), Overrides(**given), fallback=fallback)
 
 

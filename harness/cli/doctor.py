@@ -12,7 +12,7 @@ from ..report.escape import printable
 from ..store import Environment
 from ..study.inventory import ImplementationInfo
 from ..study.setup import discover
-from ..study.smoke_tests import try_collective, try_implementation
+from ..study.smoke_tests import try_collectives, try_implementation
 
 _STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
 
@@ -41,7 +41,7 @@ def _describe(machine: Environment) -> str:
 
 def _two_ranks(launcher: Launcher) -> tuple[str, str]:
     try:
-        return "ready", f"over {launcher.run(2, try_collective)[0]}"
+        return "ready", f"over {launcher.run(2, try_collectives)[0]}"
     except JobFailed as failed:
         return "broken", failed.failure.reason
     except MachineFault as fault:

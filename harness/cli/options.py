@@ -16,7 +16,9 @@ Plugins = Annotated[
 ]
 Metrics = Annotated[list[str] | None, _option("--metric", "NAME", "A metric, or all. Repeatable.")]
 Impls = Annotated[list[str] | None, _option("--impl", "NAME", "An implementation. Repeatable.")]
-WorldSizes = Annotated[list[int] | None, _option("--world-size", "N", "A number of ranks. Repeatable.")]
+WorldSizes = Annotated[
+    list[str] | None, _option("--world-size", "N", "A number of ranks, or all: one a GPU. Repeatable.")
+]
 Workloads = Annotated[list[str] | None, _option("--workload", "NAME", "A workload. Repeatable.")]
 Scenarios = Annotated[
     list[str] | None, _option("--scenario", "NAME", "A scenario, or quick, or all. Repeatable.")

@@ -34,7 +34,7 @@ class Overrides:
     plugins: Sequence[str | os.PathLike[str]] = ()
     metrics: Sequence[str | dict[str, Any]] = ()
     impls: Sequence[str] = ()
-    world_sizes: Sequence[int] = ()
+    world_sizes: Sequence[int | str] = ()
     workloads: Sequence[str] = ()
     scenarios: Sequence[str] = ()
     predictions: str | os.PathLike[str] | None = None

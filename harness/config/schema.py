@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictBool,
+    TypeAdapter,
+    model_validator,
+)
 
 from ..store import MetricSpec
 from .limits import MOST_RANKS
@@ -32,10 +41,20 @@ def _metric(value: Any) -> Any:
     return {"name": name, "label": params.pop("label", name), "params": params}
 
 
+_RANKS: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(strict=True, ge=1, le=MOST_RANKS)])
+
+
+def _world_size(value: Any) -> int | Literal["all"]:
+    if isinstance(value, str) and _lowered(value) != "all":
+        raise ValueError(f'must be a whole number or "all", not {value!r:.80}')
+    return "all" if isinstance(value, str) else _RANKS.validate_python(value)
+
+
 OneOrMore = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
 ZeroOrMore = Annotated[list[T], BeforeValidator(_listed)]
 Count = Annotated[int, Field(strict=True, ge=1)]
-WorldSize = Annotated[int, Field(strict=True, ge=1, le=MOST_RANKS)]
+WorldSize = Annotated[int | Literal["all"], PlainValidator(_world_size)]
+"""`all` is one rank for each GPU, or 2 on a CPU."""
 Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(strict=True, ge=0, lt=1)]
 LowerCase = Annotated[str, BeforeValidator(_lowered)]
@@ -80,6 +99,7 @@ class Axes(Table):
     autocast: OneOrMore[StrictBool] = [False]
     loader: OneOrMore[StrictBool] = [False]
     padding: OneOrMore[StrictBool] = [False]
+    cold_cache: OneOrMore[StrictBool] = [False]
 
 
 class Timing(Table):

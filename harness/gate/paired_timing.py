@@ -17,8 +17,10 @@ from ..launch import Group, JobFailed, Rank
 from ..report.units import counted
 from ..store import Case, Run
 from ..study import Setup
+from ..study.capacity import with_spares
 from ..study.inventory import code_under_test, hash_files
 from ..study.plan import shown_path
+from ..study.preflight import try_groups
 from ..timing import CaseFailed, CaseRunner
 from ..timing.isolation import GroupNeeds
 from ..timing.loop import StoppingRule, time_sides
@@ -104,7 +106,9 @@ class UntilConclusive(StoppingRule):
 def time_in_pairs(base: Setup, new: Setup, bias: float, tell: Callable[[str], None]) -> Sequence[PairedSide]:
     tell("verifying the timed cases")
     needs: GroupNeeds = defaultdict(list)
-    time_sides(rule := UntilConclusive(PairedSide(base, needs), PairedSide(new, needs), bias, tell))
+    try_groups(new.launcher, new.plan)
+    with with_spares([base, new]) as (base, new):
+        time_sides(rule := UntilConclusive(PairedSide(base, needs), PairedSide(new, needs), bias, tell))
     return rule.sides
 
 

@@ -11,6 +11,7 @@ fork server  A process that has the libraries imported, so that a group starts i
 node agent   The parent of one group's ranks on one machine. It relays calls to them, watches them, and kills
              them when its channel to the supervisor closes.
 group        Ranks that form one torch.distributed job. A `RankPool` keeps one alive between uses.
+spare        A group that was started before it is needed, and has run nothing.
 note         A rank's word on what it does next, such as "compute()". Each note restarts the deadline.
 
 A job that fails because of the machine, as on a full disk, raises `MachineFault` and never `JobFailed`.
@@ -21,5 +22,6 @@ from .group import Group
 from .launcher import Launcher
 from .pool import RankPool
 from .rank import Rank
+from .spares import Spares
 
-__all__ = ["Failure", "Group", "JobFailed", "Launcher", "Rank", "RankPool"]
+__all__ = ["Failure", "Group", "JobFailed", "Launcher", "Rank", "RankPool", "Spares"]

@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from . import linux
+from . import cgroups, linux
 from .channel import Channel
 from .messages import AgentFailed, Call, NodeSettings, Query, Reply, Start, Started
 from .rank_process import OutputTail, RankProcess
@@ -43,7 +43,7 @@ def run_agent(connection: socket.socket, settings_connection: socket.socket, ser
             supervisor.send(Started())
             start: Start = supervisor.receive()
             for index in start.ranks:
-                hidden = [supervisor, *(child.channel for child in children)]
+                hidden = [supervisor, *(one for child in children for one in child.channels)]
                 children.append(RankProcess(index, start, settings, scratch, hidden))
             NodeAgent(supervisor, children, start.memory_limit).watch(server)
     except Exception as error:
@@ -60,7 +60,7 @@ class NodeAgent:
     def __init__(self, supervisor: Channel, children: list[RankProcess], memory_limit: int | None) -> None:
         self._supervisor = supervisor
         self._children = children
-        self._memory_limit = memory_limit or int(_MEMORY_SHARE * linux.memory_bytes())
+        self._memory_limit = memory_limit or int(_MEMORY_SHARE * cgroups.memory_bytes())
         self._inherited_bytes = psutil.Process().memory_info().rss
 
     def watch(self, server: int) -> None:
@@ -106,6 +106,11 @@ class NodeAgent:
                 child.request_stack()
             deadline = time.monotonic() + _STACK_SECONDS
             self._supervisor.send(Reply([child.stack_sample(deadline) for child in self._children]))
+        elif message is Query.QUEUED:
+            for child in self._children:
+                child.request_queued()
+            deadline = time.monotonic() + _STACK_SECONDS
+            self._supervisor.send(Reply([one for child in self._children for one in child.queued(deadline)]))
         elif message is Query.COMPUTING:
             self._supervisor.send(Reply(self._computing()))
         elif message is Query.MACHINE:

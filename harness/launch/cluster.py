@@ -12,6 +12,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from ipaddress import ip_address
 
 import psutil
 
@@ -33,9 +34,7 @@ class Cluster:
         self._followers: dict[int, tuple[str, int, str]] = {}
         self._controls: list[socket.socket] = []
         self._family, self._address = _route_to(self._host, self._port)
-        # Left alone, gloo listens on whatever the host's name resolves to, which is often loopback.
-        interface = os.environ.get("GLOO_SOCKET_IFNAME") or _interface(self._address)
-        self.environment = {"GLOO_SOCKET_IFNAME": interface} if interface else {}
+        self.environment = _gloo_interface(self._address)
 
     def lead(self) -> None:
         """Wait for the other nodes. They serve for as long as a control connection to each stays open."""
@@ -45,6 +44,10 @@ class Cluster:
             except RuntimeError:
                 raise MachineFault(f"node {node} did not join. Its own output may say why") from None
             self._controls.append(self.connect(node))
+        if ip_address(self._address).is_loopback:
+            # Here the master's name is this node's own, which Debian and Ubuntu resolve to 127.0.1.1.
+            self._host = self._controls[0].getsockname()[0]
+            self.environment = _gloo_interface(self._host)
 
     def follow(self, fork_agent: Callable[[socket.socket], None]) -> None:
         """Start a node agent for each connection from the first node, until that node is done or gone."""
@@ -123,6 +126,9 @@ def _route_to(host: str, port: int) -> tuple[socket.AddressFamily, str]:
         return family, probe.getsockname()[0]
 
 
-def _interface(address: str) -> str | None:
+def _gloo_interface(address: str) -> dict[str, str]:
+    """Name the interface of `address` to gloo, which otherwise listens wherever the host's name leads."""
     interfaces = psutil.net_if_addrs().items()
-    return next((name for name, bound in interfaces if any(one.address == address for one in bound)), None)
+    found = next((name for name, bound in interfaces if any(one.address == address for one in bound)), None)
+    name = os.environ.get("GLOO_SOCKET_IFNAME") or found
+    return {"GLOO_SOCKET_IFNAME": name} if name else {}

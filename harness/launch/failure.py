@@ -94,7 +94,9 @@ def diagnose(
             status, first.rank, _one_line(f"rank {first.rank} {_describe(ranks[first.rank])}"), ranks, results
         )
     stuck = min(ranks, key=lambda rank: ("running", "blocked", "returned").index(rank.state))
-    reason = _one_line(_summarize(ranks, time_out.computing if time_out else ()))
+    doing = dict.fromkeys(time_out.computing if time_out else (), "computing")
+    doing |= {sample.rank: "waiting for the GPU" for sample in samples if sample.waits_for_gpu}
+    reason = _one_line(_summarize(ranks, doing))
     if time_out and stuck.note != JOINING:
         advice = "If it only needs longer, as under torch.compile, raise `timeout` in the config"
         reason = f"timed out after {time_out.seconds:g} s: {reason}. {advice}"
@@ -128,7 +130,7 @@ def _snapshot(outcome: CallResult | None, seen: StackSample) -> RankSnapshot:
     return RankSnapshot(**known, state=state, collective=seen.collective, stack=seen.stack)
 
 
-def _describe(rank: RankSnapshot, computing: bool = False) -> str:
+def _describe(rank: RankSnapshot, doing: str = "running") -> str:
     step = f" in {rank.note}" if rank.note else ""
     match rank.state:
         case "returned":
@@ -143,13 +145,13 @@ def _describe(rank: RankSnapshot, computing: bool = False) -> str:
             )
         case "blocked":
             return f"waited for {rank.collective}{step}"
-    return f"was still {'computing' if computing else 'running'}{step}"
+    return f"was still {doing}{step}"
 
 
-def _summarize(ranks: Sequence[RankSnapshot], computing: Collection[int]) -> str:
+def _summarize(ranks: Sequence[RankSnapshot], activities: Mapping[int, str]) -> str:
     alike: dict[str, list[str]] = {}
     for rank in ranks:
-        alike.setdefault(_describe(rank, rank.rank in computing), []).append(str(rank.rank))
+        alike.setdefault(_describe(rank, activities.get(rank.rank, "running")), []).append(str(rank.rank))
     return "; ".join(
         f"ranks {', '.join(names[:8])}{', ...' * (len(names) > 8)} {re.sub('^was', 'were', doing)}"
         if len(names) > 1

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from multiprocessing.connection import wait
 from threading import Event
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -12,8 +13,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from ..errors import MachineFault
 from .channel import Channel
 from .failure import JobFailed, TimeOut, diagnose, fault_of_the_machine, node_lost
-from .messages import AgentFailed, Call, CallResult, Query, Reply, Returned, StackSample
+from .messages import AgentFailed, Call, CallResult, Query, QueuedCollective, Reply, Returned, StackSample
 from .pickling import dumps
+from .queued import unmatched
 from .rank import Rank
 from .stalls import StallDetector
 
@@ -22,6 +24,8 @@ T = TypeVar("T")
 
 _HEARTBEAT_SECONDS = 0.25
 _GRACE_SECONDS = 1.5
+_SPIN_SECONDS = 10.0
+"""After so long without progress, ranks that use a core are checked for collectives that cannot finish."""
 _SILENCE_SECONDS = 60.0
 """A node agent that does not answer for this long is on a node that is gone."""
 
@@ -52,12 +56,20 @@ class Group(AbstractContextManager["Group"]):
             raise RuntimeError("this group of ranks is closed")
         call = Call(dumps((function, args, kwargs)))
         self.calls += 1
+        self.join()
+        try:
+            self._tell(call)
+            return self._collect()
+        except BaseException:
+            self.close()
+            raise
+
+    def join(self) -> None:
+        """Wait until the ranks have started. It raises and closes as `call` does."""
         try:
             if not self._joined:
                 self._collect()
                 self._joined = True
-            self._tell(call)
-            return self._collect()
         except BaseException:
             self.close()
             raise
@@ -89,17 +101,24 @@ class Group(AbstractContextManager["Group"]):
         stalls = StallDetector(time.monotonic())
         # Ranks that are still joining sleep while they wait for each other, and run nobody's code.
         timeout = self._timeout if self._joined else max(self._timeout, 30.0 + self.world_size)
-        next_sample = self._deadlock
+        next_sample, next_look = self._deadlock, _SPIN_SECONDS
         while not self._listen(lambda: self._ended or self._failed, _HEARTBEAT_SECONDS):
             heartbeats = self._query(Query.HEARTBEATS)
             stalls.observe([one for one in heartbeats if one.rank not in self._results], time.monotonic())
             if stalls.idle_seconds < self._deadlock:
                 next_sample = self._deadlock
+            if stalls.stalled_seconds < _SPIN_SECONDS:
+                next_look = _SPIN_SECONDS
             late = stalls.stalled_seconds > timeout
-            if late or (self._joined and stalls.idle_seconds >= next_sample):
+            asleep = self._joined and stalls.idle_seconds >= next_sample
+            stuck = {}
+            if self._joined and (late or stalls.stalled_seconds >= next_look):
+                next_look *= 2
+                stuck = unmatched(self._query(Query.QUEUED))
+            if late or asleep or stuck:
                 next_sample *= 2
                 time_out = TimeOut(timeout, self._query(Query.COMPUTING)) if late else None
-                samples = self._query(Query.STACKS)
+                samples = [_with_queued(one, stuck.get(one.rank)) for one in self._query(Query.STACKS)]
                 if not (self._ended or self._failed) and (late or self._all_waiting(samples)):
                     raise self._failure(samples, time_out)
         if self._failed:
@@ -179,3 +198,9 @@ class Group(AbstractContextManager["Group"]):
             elif isinstance(self._results.get(message.rank), Returned | None):
                 self._results.pop(message.rank, None)
                 self._results[message.rank] = message
+
+
+def _with_queued(sample: StackSample, queued: QueuedCollective | None) -> StackSample:
+    if queued is None or sample.collective:
+        return sample
+    return replace(sample, collective=queued.name, stack=queued.stack or sample.stack)

@@ -2,12 +2,13 @@
 
 import os
 import sys
+import time
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
 
-from . import linux
+from . import linux, rehearsal
 from .messages import Start
 from .rank import Rank, StatusBuffer
 from .waits import mark_collective_waits
@@ -16,11 +17,20 @@ from .waits import mark_collective_waits
 _NEVER = timedelta(days=1)
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _INHERITED = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+_NCCL_DEFAULTS = {
+    # A watchdog's request for a dump has no prefix in the store, so every later group would obey it too.
+    "TORCH_NCCL_DUMP_ON_TIMEOUT": "0",
+    # Before torch 2.7.1, `device_id` switches on non-blocking NCCL, which can hang.
+    "TORCH_NCCL_USE_COMM_NONBLOCKING": "0",
+}
 
 
 def join(index: int, start: Start, scratch: str, status: StatusBuffer) -> Rank:
     local_rank = index - start.ranks.start
     torch.set_num_threads(start.threads)
+    time.sleep(rehearsal.start_seconds())
+    if start.hide_gpus:
+        os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
     device = torch.device("cpu")
     if start.device == "cuda":
         torch.cuda.init()
@@ -39,6 +49,7 @@ def join(index: int, start: Start, scratch: str, status: StatusBuffer) -> Rank:
         SLURM_LOCALID=str(local_rank),
         LOCAL_WORLD_SIZE=str(len(start.ranks)),
     )
+    os.environ.update(_NCCL_DEFAULTS | os.environ)
     store = _store(start, scratch)
     backend = "nccl" if device.type == "cuda" and _one_gpu_each(store, start) else "gloo"
     if backend == "gloo" and start.world_size > 1:
@@ -49,13 +60,16 @@ def join(index: int, start: Start, scratch: str, status: StatusBuffer) -> Rank:
         rank=index,
         world_size=start.world_size,
         timeout=_NEVER,
-        # Sets NCCL up now, rather than in the first timed collective.
         device_id=device if backend == "nccl" else None,
     )
     side_group = None
     if start.world_size > 1:
         side_group = dist.new_group(backend="gloo", timeout=_NEVER)
         mark_collective_waits()
+    if backend == "nccl":
+        # NCCL connects in its first collective, where a fault would be charged to the code under test.
+        dist.all_reduce(torch.ones(1, device=device))
+        torch.cuda.synchronize(device)
     return Rank(index, start.world_size, device, backend, side_group, status)
 
 

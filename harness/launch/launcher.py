@@ -8,10 +8,11 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import cached_property
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from ..errors import MachineFault, UsageError, machine_fault_in
 from .channel import Channel
@@ -20,11 +21,14 @@ from .group import Group
 from .messages import AgentFailed, NodeSettings, Start
 from .pickling import dumps
 from .server_client import ForkServer, fork_server
+from .spares import Kind, Spares
 
 if TYPE_CHECKING:
     from .cluster import Cluster
 
 T = TypeVar("T")
+
+_ON_GPUS: WeakKeyDictionary[Group, tuple[range, ...]] = WeakKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Launcher:
     cluster: Cluster | None = None
     memory_limit: int | None = None
     """The bytes that one node's ranks may take together; by default most of the machine's."""
+    hide_gpus: bool = False
+    """Whether ranks see no GPU. ignite would move the tensors of its collectives to one, even on a CPU."""
+    spares: Spares | None = None
+    """Keeps groups that have been started ahead, if starts are slow."""
     cancelled: threading.Event = dataclasses.field(default_factory=threading.Event)
     """Setting it ends the calls that other threads are waiting in."""
 
@@ -55,6 +63,16 @@ class Launcher:
 
     def start(self, world_size: int, *, threads: int = 1, distributed: bool = True) -> Group:
         """Start a group. If its ranks fail while they start, its first call raises that failure."""
+        start = partial(self._start, world_size, threads, distributed)
+        if self.spares is None or self.spares.device != self.device:
+            return start()
+        return self.spares.take(Kind((self, start.args), len(spread(world_size, self.nodes)[0])), start)
+
+    def timing(self) -> AbstractContextManager[None]:
+        """Return a block in which no group is still starting once `start` has returned another."""
+        return self.spares.timing() if self.spares else nullcontext()
+
+    def _start(self, world_size: int, threads: int, distributed: bool) -> Group:
         ranks_by_node = spread(world_size, self.nodes)
         cluster = self.cluster if len(ranks_by_node) > 1 else None
         rendezvous = cluster.rendezvous() if cluster else None
@@ -64,14 +82,24 @@ class Launcher:
                 agent = Channel(cluster.connect(node) if cluster and node else self._local_agent(server))
                 opened.callback(agent.close)
                 start = Start(
-                    self.device, threads, distributed, ranks_by_node, node, rendezvous, self.memory_limit
+                    self.device,
+                    threads,
+                    distributed,
+                    ranks_by_node,
+                    node,
+                    rendezvous,
+                    self.memory_limit,
+                    self.hide_gpus,
                 )
                 self._greet(agent, start, server)
                 agents.append(agent)
             opened.pop_all()
         # A healthy collective can sleep for a while over a network, or as NCCL sets itself up.
         deadlock = 1.5 if self.device == "cpu" and not cluster else 10.0
-        return Group(agents, world_size, self.timeout, deadlock, self.cancelled)
+        group = Group(agents, world_size, self.timeout, deadlock, self.cancelled)
+        if self.device == "cuda":
+            _ON_GPUS[group] = ranks_by_node
+        return group
 
     def run(
         self,
@@ -119,6 +147,13 @@ class Launcher:
             raise kind(f"{self.python or sys.executable} cannot start ranks: {output}") from None
         if isinstance(greeting, AgentFailed):
             raise node_lost(start.node, greeting)
+
+
+def ranks_on_card(group: Group, rank: int, card: int, cards: int) -> int:
+    """Count the ranks of all open groups, spares included, on one of the `cards` of this rank's node."""
+    node = next(node for node, ranks in enumerate(_ON_GPUS[group]) if rank in ranks)
+    open_groups = (ranks for one, ranks in list(_ON_GPUS.items()) if not one.closed)
+    return sum(len(ranks[node][card::cards]) for ranks in open_groups if node < len(ranks))
 
 
 def spread(world_size: int, nodes: int) -> tuple[range, ...]:

@@ -1,4 +1,4 @@
-"""Linux's own ways to track and schedule processes. On other systems these do nothing, or use psutil."""
+"""Linux's own ways to track and schedule processes. On other systems these do nothing."""
 
 import ctypes
 import os
@@ -7,10 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def die_with_parent() -> None:
@@ -42,15 +39,6 @@ def runnable_threads(pid: int) -> list[bytes]:
             if fields.split()[0] in (b"R", b"D"):
                 names.append(name)
     return names
-
-
-def memory_bytes() -> int:
-    """Return the machine's memory, or the container's if that is less."""
-    limits = [psutil.virtual_memory().total]
-    for file in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text()))
-    return min(limits)
 
 
 def _prctl(option: int, value: int) -> None:

@@ -32,6 +32,7 @@ class Start:
     rendezvous: tuple[str, int, str] | None
     """The host, port and key prefix of a store that all nodes reach; None on one node."""
     memory_limit: int | None
+    hide_gpus: bool
 
     @property
     def ranks(self) -> range:
@@ -51,6 +52,8 @@ class Query(Enum):
     HEARTBEATS = auto()
     STACKS = auto()
     """Interrupts the ranks to sample their stacks."""
+    QUEUED = auto()
+    """Asks for the oldest collective that each rank has queued and not finished."""
     LOGS = auto()
     COMPUTING = auto()
     """Asks which ranks are using a core, themselves or through a process that they started."""
@@ -112,11 +115,24 @@ class StackSample:
     collective: str | None
     in_harness: bool
     """Whether it waits in a collective of `Rank`, which means that the tested code has returned."""
+    waits_for_gpu: bool
     log: str
+
+
+@dataclass(frozen=True)
+class QueuedCollective:
+    rank: int
+    name: str
+    signature: str
+    """Its group, operation, sizes and types, which are equal on ranks that agree."""
+    members: int
+    """The size of its group."""
+    stack: str
+    """The Python stack at which it was queued."""
 
 
 @dataclass(frozen=True)
 class Reply:
     """A node agent's answer to a `Query`: for most, an item for each of its ranks."""
 
-    items: list[Heartbeat] | list[StackSample] | list[str] | list[int]
+    items: list[Heartbeat] | list[StackSample] | list[QueuedCollective] | list[str] | list[int]

@@ -12,7 +12,7 @@ from .rank import Rank
 class RankPool(AbstractContextManager["RankPool"]):
     """Lends out groups of ranks. It keeps one idle group for each launcher, that is, each code and device.
 
-    A group starts only within `lease`, so none can start while the caller is timing something.
+    Groups start only within `lease`. In `Launcher.timing`, none is still starting once it has returned.
     """
 
     def __init__(self) -> None:

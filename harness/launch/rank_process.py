@@ -13,7 +13,7 @@ import psutil
 
 from . import linux, stacks, worker
 from .channel import Channel
-from .messages import Died, Heartbeat, NodeSettings, StackSample, Start
+from .messages import Died, Heartbeat, NodeSettings, Query, QueuedCollective, StackSample, Start
 from .rank import StatusBuffer
 
 _KEPT_BYTES = 64_000
@@ -53,20 +53,22 @@ class RankProcess:
         self.death: Died | None = None
         self.connected = True
         self._out_of_memory = False
-        ours, theirs = socket.socketpair()
-        self.channel = Channel(ours)
+        ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
+        self.channels = self.channel, self._queued = Channel(ours[0]), Channel(ours[1])
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                for channel in (*hidden, self.channel):
+                for channel in (*hidden, *self.channels):
                     channel.close()
                 worker.isolate(settings, self.output.sink, self._stacks.sink)
-                worker.serve(Channel(theirs), index, start, settings, scratch, self._status)
+                calls, requests = map(Channel, theirs)
+                worker.serve(calls, requests, index, start, settings, scratch, self._status)
             except BaseException:
                 traceback.print_exc()
             finally:
                 os._exit(1)
-        theirs.close()
+        for end in theirs:
+            end.close()
         os.close(self.output.sink)
         os.close(self._stacks.sink)
 
@@ -120,8 +122,25 @@ class RankProcess:
             stack=stacks.render(frames),
             collective=stacks.collective(frames),
             in_harness=stacks.in_harness_collective(frames),
+            waits_for_gpu=stacks.waits_for_gpu(frames),
             log=self.log(),
         )
+
+    def request_queued(self) -> None:
+        with suppress(EOFError, OSError):
+            while select.select([self._queued], [], [], 0)[0]:  # An earlier answer that came too late.
+                self._queued.read()
+            self._queued.send(Query.QUEUED)
+
+    def queued(self, deadline: float) -> list[QueuedCollective]:
+        """Read the answer to `request_queued`. A rank that is dead, or holds the GIL, gives none."""
+        answers: list[list[QueuedCollective]] = []
+        with suppress(EOFError):
+            while (
+                not answers and select.select([self._queued], [], [], max(0, deadline - time.monotonic()))[0]
+            ):
+                answers = self._queued.read()
+        return answers[-1] if answers else []
 
     def log(self) -> str:
         return stacks.shorten(self.output.text()[-_LOG_CHARACTERS:])

@@ -16,6 +16,7 @@ _HERE = Path(__file__).parent
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _C10D = "torch/distributed/distributed_c10d.py"
 _FUNCTIONAL = "torch/distributed/_functional_collectives.py"
+_GPU_WAITS = ("torch/cuda/__init__.py", "torch/cuda/streams.py", "torch/accelerator/__init__.py")
 _DISPATCH = re.compile(r"torch/(_ops|_library/\w+)\.py$")
 _MOST_CHARACTERS = 8000
 
@@ -24,7 +25,7 @@ def parse(dump: str) -> list[FrameSummary]:
     """Return the main thread's frames, outermost first. faulthandler's `dump` lists that thread last."""
     main_thread = dump.rpartition("(most recent call first):")[2]
     frames = [FrameSummary(file, int(line), name) for file, line, name in _FRAME.findall(main_thread)]
-    return _without_launch(frames[::-1])
+    return without_launch(frames[::-1])
 
 
 def collective(frames: list[FrameSummary]) -> str | None:
@@ -47,7 +48,12 @@ def collective(frames: list[FrameSummary]) -> str | None:
 
 
 def in_harness_collective(frames: list[FrameSummary]) -> bool:
-    return any(frame.filename == rank.__file__ for frame in frames)
+    return any(one.filename == rank.__file__ and one.name != rank.Rank.synchronize.__name__ for one in frames)
+
+
+def waits_for_gpu(frames: list[FrameSummary]) -> bool:
+    ours = (rank.__file__, *_GPU_WAITS)
+    return bool(frames) and frames[-1].name == "synchronize" and frames[-1].filename.endswith(ours)
 
 
 def render(frames: list[FrameSummary]) -> str:
@@ -61,7 +67,7 @@ def describe_exception(error: BaseException) -> tuple[str, tuple[str, ...], str]
         chain.append(chain[-1].__cause__)
     types = tuple(type_name(kind) for one in chain for kind in type(one).__mro__)
     shown = TracebackException.from_exception(error)
-    shown.stack = _shown(_without_launch(list(shown.stack)))
+    shown.stack = _shown(without_launch(list(shown.stack)))
     return shorten("".join(shown.format_exception_only()).strip()), types, shorten("".join(shown.format()))
 
 
@@ -91,6 +97,6 @@ def _shown(frames: list[FrameSummary]) -> StackSummary:
     return StackSummary.from_list([frame for frame in frames if frame.filename != waits.__file__])
 
 
-def _without_launch(frames: list[FrameSummary]) -> list[FrameSummary]:
+def without_launch(frames: list[FrameSummary]) -> list[FrameSummary]:
     ours = [index for index, frame in enumerate(frames) if frame.filename == str(_HERE / "worker.py")]
     return frames[ours[-1] + 1 :] if ours else frames

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from . import linux
+from . import linux, queued
 from .channel import Channel
 from .joining import join
 from .messages import JOINING, NodeSettings, Raised, Returned, Start
@@ -44,11 +44,21 @@ def isolate(settings: NodeSettings, output: int, stacks: int) -> None:
 
 
 def serve(
-    channel: Channel, index: int, start: Start, settings: NodeSettings, scratch: str, status: StatusBuffer
+    channel: Channel,
+    requests: Channel,
+    index: int,
+    start: Start,
+    settings: NodeSettings,
+    scratch: str,
+    status: StatusBuffer,
 ) -> None:
     try:
         status.write(JOINING)
         rank = join(index, start, scratch, status)
+        if start.world_size > 1:
+            queued.answer_requests(requests, index, rank.backend)
+        else:
+            requests.close()
         if settings.prepare is not None:
             status.write("loading the plug-ins")
             pickle.loads(settings.prepare)()

@@ -18,7 +18,14 @@ IMPL = "yours"
 
 
 def registry_of(
-    metric: Any, batches: Any, reference: Any, split: bool, tolerance: float | None, caller: str, folder: Path
+    metric: Any,
+    batches: Any,
+    reference: Any,
+    split: bool,
+    tolerance: float | None,
+    device: str | None,
+    caller: str,
+    folder: Path,
 ) -> Registry:
     """`caller` is the calling module. The batches are saved in `folder`, so that no rank is sent them all."""
     check_tolerance(tolerance)
@@ -38,7 +45,8 @@ def registry_of(
     file.write_bytes(dumps([rows.dataset for rows in OwnBatches.collect(batches, split=split).batches]))
     module = getattr(maker, "__module__", None) or caller
     module = caller if module.startswith("metricbench.") else module  # As for an object from mb.create.
-    entry = Implementation(name, IMPL, _factory(metric, is_instance), DEVICES, False, (), module, tolerance)
+    devices = ("cpu",) if device == "cpu" else DEVICES
+    entry = Implementation(name, IMPL, _factory(metric, is_instance), devices, False, (), module, tolerance)
     return Registry(
         {name: catalog.define(name, None, reference, {})} if reference else {},
         {(name, IMPL): entry},

@@ -1,13 +1,10 @@
 """Explains what an implementation costs with exact counts and traces, taken on ranks that are never timed.
 
 Terms:
-    probe                 A function that runs on each rank and measures some fields of a `store.Profile`.
-    reading               The fields that one probe returns on one rank.
-    replay                The first batches of a workload, fed to the metric again without the model or loop.
-    host synchronisation  A call into torch that makes Python (the host) wait for the GPU, as `x.item()` does.
-    host read             A call that hands a tensor's values to Python or NumPy, on any device.
-    fake CUDA device      A model of a GPU that computes on the CPU. It predicts host synchronisations.
-    mode                  A torch context manager that intercepts each function or operator called inside it.
+    probe      A function that runs on each rank and measures some fields of a `store.Profile`.
+    reading    The fields that one probe returns on one rank.
+    replay     The first batches of a workload, fed to the metric again without the model or loop.
+    host read  A call that hands a tensor's values to Python or NumPy, on any device.
 
 `profile_cases` is the entry point. It runs the functions of `probes` and merges the readings of all ranks.
 """

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
-from .dispatch import COLLECTIVE_NAMESPACES, OperatorMode, named_arguments
+from ..modes.dispatch import COLLECTIVE_NAMESPACES, OperatorMode, named_arguments
 
 # Keys are prefixes of an operator's name without underscores, so `reducescatter` must precede `reduce`.
 _KINDS = {

@@ -13,19 +13,19 @@ import torch
 from torch.autograd.profiler import record_function
 
 from ..launch import Rank
+from ..modes.call_sites import CallSite, describe_error
+from ..modes.fake_cuda import DEVICE, fake_cuda
+from ..modes.syncs import SyncLog, measured_syncs
 from ..plugins import registry
 from ..plugins.contract import Metric, Unsupported
 from ..store import Case, Contender, SyncSite
 from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
-from .call_sites import CallSite, describe_error
 from .collectives import CollectiveLog
-from .fake_cuda import DEVICE, fake_cuda
 from .recording import Tracer, profiler, read_trace
 from .replay import Replay
 from .state import growth, state_bytes
-from .syncs import SyncLog, measured_syncs
 
 Reading = dict[str, Any]
 """Some fields of a `Profile`, as measured on one rank."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from textwrap import shorten
 
 from ..analysis.comparability import differences, group_notes
+from ..analysis.gpu_states import disturbances
 from ..analysis.grouping import group_by
 from . import units
 from .data import ReportData
@@ -22,6 +23,7 @@ def caveats(data: ReportData) -> list[str]:
         _disagreeing,
         _approximate,
         _oversubscribed,
+        _disturbed_gpus,
         _placement,
         _process_groups,
         _copies,
@@ -105,6 +107,17 @@ def _placement(data: ReportData) -> Iterator[str]:
             "or to copy from. Differences between placements here are the cost of their Python and tensor "
             "operations, and say nothing of a GPU."
         )
+
+
+def _disturbed_gpus(data: ReportData) -> Iterator[str]:
+    found = [
+        (disturbance, case)
+        for case, timings in group_by(data.run.records.timings, lambda one: one.case).items()
+        for disturbance in disturbances([state for one in timings for state in one.gpus])
+    ]
+    for disturbance, pairs in group_by(found, lambda pair: pair[0]).items():
+        titles = list(dict.fromkeys(data.titles[case] for _, case in pairs))
+        yield f"{disturbance} ({'; '.join(titles[:2])}{f' and {len(titles) - 2} more' * (len(titles) > 2)})."
 
 
 def _process_groups(data: ReportData) -> Iterator[str]:

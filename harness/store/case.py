@@ -60,6 +60,7 @@ class Case(Record):
     padding: bool | None = None
     batches: int | None = None
     distinct_batches: int | None = None
+    cold_cache: bool | None = None
     predictions: str | None = None
     oracle: OracleName = "reference"
     contenders: tuple[Contender, ...]
@@ -94,6 +95,7 @@ AXES = (
     "padding",
     "batches",
     "distinct_batches",
+    "cold_cache",
     "predictions",
 )
 

@@ -11,6 +11,18 @@ Spans = list[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 THE_WORKLOAD = "the workload"
 
 
+class GpuState(Record):
+    """What NVML showed of one rank's card after the rounds of a launch. None means that it did not tell."""
+
+    rank: int
+    sm_mhz: tuple[int, int] | None = None
+    """The lowest and the highest clock of its multiprocessors."""
+    memory_mhz: tuple[int, int] | None = None
+    throttled_by: list[str] = []
+    other_processes: int | None = None
+    """The most processes, beyond metricbench's own, that had a context on it."""
+
+
 class Timings(Record):
     """The rounds of one contender in one launch. Times are the slowest rank's, in seconds."""
 
@@ -38,6 +50,7 @@ class Timings(Record):
     """Why a single rank had one: the contenders that fail without it, or `THE_WORKLOAD`."""
     includes_copies: bool = True
     """Whether a loop's `update` includes the harness's copying of the inputs. In older runs it does."""
+    gpus: list[GpuState] = []
 
     @model_validator(mode="after")
     def _check_rounds(self) -> Self:

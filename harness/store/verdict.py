@@ -20,6 +20,9 @@ SHARED_CAUSES = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch", R
 THE_BASE = "the base"
 """Stands in `Verdict.disagrees_with` for the same contender on the other side of a check."""
 
+PREDICTED = "predicted without a GPU"
+"""Opens the reason of a verdict for which a fake CUDA device stood in."""
+
 _MOST_ELEMENTS = 32
 
 

@@ -17,7 +17,7 @@ from ..plugins import registry
 from ..plugins.contract import Unsupported
 from ..plugins.sources import Sources
 from ..store import Environment
-from .machine import describe_machine
+from .machine import describe_machine, shareable_gpu_bytes
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Inventory:
     """The SHA-256 of the code under test, by absolute path."""
     batches: dict[str, OwnBatches | Unsupported | UsageError] = field(default_factory=dict)
     """The batches that each metric has by `@mb.batches`, or why it has none after all."""
+    gpu_bytes: int = 0
+    """The memory of the first GPU that several groups of ranks may share."""
 
 
 def take_inventory(launcher: Launcher, sources: Sources, device: str, seed: int) -> Inventory:
@@ -101,13 +103,15 @@ def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
     ]
     own = {name: one for name, one in registry.definitions().items() if not one.catalogued}
     batches = {metric: _batches(rank, metric, seed) for metric in added.batches}
+    machine = describe_machine(device)
     return Inventory(
         {name: replace(one, reference=one.reference and _only_in_ranks) for name, one in own.items()},
         infos,
         {name: workload.inputs for name, workload in added.workloads.items()},
-        describe_machine(device),
+        machine,
         hash_files(code_under_test()),
         batches,
+        shareable_gpu_bytes() if machine.gpus else 0,
     )
 
 

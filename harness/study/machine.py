@@ -9,11 +9,12 @@ from importlib import metadata
 from pathlib import Path
 
 from ..errors import UsageError
-from ..launch.linux import memory_bytes
+from ..launch.cgroups import memory_bytes, usable_cores
 from ..store import Environment
 
 _PACKAGES = ("metricbench", "torchmetrics", "pytorch-ignite", "torcheval", "numpy", "cuda-bindings")
-_ADVICE = "Install a CUDA build of torch that suits the driver, or pass --device cpu."
+_ADVICE = "Install a build of torch that suits the card and its driver, or pass --device cpu."
+_AMD_DEVICE = Path("/dev/kfd")
 
 
 def describe_machine(device: str) -> Environment:
@@ -26,13 +27,13 @@ def describe_machine(device: str) -> Environment:
             versions[package] = metadata.version(package)
     gpus = [] if device == "cpu" else _usable_gpus(required=device == "cuda")
     if gpus:
-        versions["cuda"] = str(torch.version.cuda)
+        versions["hip" if torch.version.hip else "cuda"] = str(torch.version.hip or torch.version.cuda)
         if torch.distributed.is_nccl_available():
             versions["nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
     return Environment(
         device="cuda" if gpus else "cpu",
         cpu=_cpu_name(),
-        cores=_usable_cores(),
+        cores=usable_cores(),
         memory_bytes=memory_bytes(),
         gpus=gpus,
         system=platform.system(),
@@ -41,23 +42,25 @@ def describe_machine(device: str) -> Environment:
     )
 
 
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(1, quota // period))
-    return cores
+def shareable_gpu_bytes() -> int:
+    """Return the first card's free memory, or 0 if some card admits only one process."""
+    import torch
+
+    from ..timing.nvml import is_exclusive
+
+    return 0 if any(map(is_exclusive, range(torch.cuda.device_count()))) else torch.cuda.mem_get_info(0)[0]
 
 
 def _usable_gpus(*, required: bool) -> list[str]:
     import torch
 
     if not torch.cuda.is_available():
-        listed = _listed_gpus()
-        if not listed and not required:
+        seen = _nvidia_card() or _amd_card()
+        if not seen and not required:
             return []
-        cause = "this is a CPU build" if torch.version.cuda is None else "it finds no working driver or card"
-        seen = f"nvidia-smi lists {listed[0]}" if listed else "the device is cuda"
+        built = "ROCm" if torch.version.hip else torch.version.cuda and "CUDA"
+        cause = f"this {built} build finds no working driver or card" if built else "this is a CPU build"
+        seen = seen or "the device is cuda"
         raise UsageError(f"{seen}, but torch {torch.__version__} cannot use a GPU: {cause}. {_ADVICE}")
     try:
         # A card that is too old or too new for this build is listed, and fails at its first kernel.
@@ -68,14 +71,24 @@ def _usable_gpus(*, required: bool) -> list[str]:
         raise UsageError(f"torch {torch.__version__} cannot run on the GPU: {cause}. {_ADVICE}") from None
 
 
-def _listed_gpus() -> list[str]:
-    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
-        return []
+def _nvidia_card() -> str | None:
+    if _hidden("CUDA_VISIBLE_DEVICES"):
+        return None
     try:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return []
-    return re.findall(r"^GPU \d+: (.+?)(?: \(UUID.*)?$", listing, re.MULTILINE)
+        return None
+    first = re.search(r"^GPU \d+: (.+?)(?: \(UUID.*)?$", listing, re.MULTILINE)
+    return f"nvidia-smi lists {first[1]}" if first else None
+
+
+def _amd_card() -> str | None:
+    hidden = any(map(_hidden, ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")))
+    return f"{_AMD_DEVICE} shows an AMD GPU" if _AMD_DEVICE.exists() and not hidden else None
+
+
+def _hidden(variable: str) -> bool:
+    return os.environ.get(variable, "0").strip() in ("", "-1")
 
 
 def _cpu_name() -> str:

@@ -1,6 +1,6 @@
 """Expands the axes into cases, and refuses a plan that is past the limits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -19,7 +19,7 @@ Kind = Literal["run", "verify"]
 _RANK_BYTES = 64 << 20
 """The memory that a rank takes beyond the pages that it shares with the fork server."""
 _PREFIXES = {"world_size": "w", "batch_size": "b", "num_classes": "c", "batches": "n"}
-_USUAL = {"threads": 1, "distinct_batches": 1, "autocast": False, "loader": False, "padding": False}
+_USUAL = {"threads": 1, "distinct_batches": 1}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
         for contender in one.contenders
     }
     usual_sizes = [case.world_size for case in cases] if kind == "run" else [1, 2, 3]
-    world_sizes = sorted(set(request.config.verify.world_size or usual_sizes))
+    if any("all" in one.study.axes.world_size for one in selected) and usual_sizes and max(usual_sizes) == 1:
+        usual_sizes.append(2)  # Two ranks on the only card are no use for timing, but do show merging.
+    world_sizes = sorted(set(_ranks(request.config.verify.world_size or usual_sizes, inventory)))
     if not cases and (timed or not (subjects and chosen)):
         reason = notes[0] if notes else f"No study, implementation or scenario applies on {device}."
         raise UsageError(f"{request.given or request.name}: there is nothing to run. {reason}")
@@ -69,6 +71,12 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
 def shown_path(path: str | Path) -> str:
     """Make a path inside the working folder relative, so that records say nothing of this machine."""
     return str(Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else path)
+
+
+def _ranks(world_sizes: Sequence[int | str], inventory: Inventory) -> list[int]:
+    machine = inventory.environment
+    every = len(machine.gpus) * machine.nodes or max(2, machine.nodes)
+    return [every if isinstance(size, str) else size for size in world_sizes]
 
 
 def _names_a_workload(request: Request) -> bool:
@@ -112,6 +120,7 @@ def _points(
     usual_model = "resnet18" if inventory.environment.device == "cuda" else "small"
     values: dict[str, list[Any]] = {
         **study.axes.model_dump(),
+        "world_size": _ranks(study.axes.world_size, inventory),
         "model": [usual_model if model == "auto" else model for model in study.axes.model],
         "batches": [study.timing.batches],
         "distinct_batches": [study.timing.distinct_batches],
@@ -170,7 +179,7 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
 def _case_id(label: str, axes: dict[str, Any]) -> str:
     parts = [file_name(label)]
     for name, value in axes.items():
-        if value is None or value == _USUAL.get(name):
+        if value is None or value is False or value == _USUAL.get(name):
             continue
         if isinstance(value, str):
             parts.append(file_name(value))

@@ -12,6 +12,7 @@ from rich.console import Console
 from ..analysis import allowances
 from ..errors import MachineFault, machine_fault_behind, machine_fault_in
 from ..store import Records, RunWriter, load
+from .capacity import verifiers, with_spares
 from .progress import Progress
 from .setup import Setup
 from .tasks import Passed, Task, stages
@@ -20,7 +21,9 @@ from .tasks import Passed, Task, stages
 def execute(setup: Setup, writer: RunWriter, console: Console) -> str | None:
     """Do the remaining tasks. If the machine fails, mark the run as interrupted and return the reason."""
     try:
-        _work(setup, writer, console)
+        cancellable = replace(setup, launcher=setup.launcher.replace(cancelled=threading.Event()))
+        with with_spares([cancellable]) as (prepared,):
+            _work(prepared, writer, console)
         verdicts = load(writer.folder).records.verdicts
         writer.finish("finished", allowances.stale(setup.request.config.allow_failures, verdicts))
     except BaseException as error:
@@ -40,14 +43,12 @@ def mark_allowed(records: Records, patterns: list[str]) -> Records:
 
 
 def _work(setup: Setup, writer: RunWriter, console: Console) -> None:
-    cancelled = threading.Event()
-    setup = replace(setup, launcher=setup.launcher.replace(cancelled=cancelled))
     passed = _passed(load(writer.folder).records)
     pending = stages(setup, writer.done(), passed)
     with Progress([task for stage in pending for task in stage], console) as progress:
         for stage in filter(None, pending):
             if stage[0].stage == "verifying":
-                ended = _side_by_side(stage, progress, _verifiers(setup), cancelled)
+                ended = _side_by_side(stage, progress, verifiers(setup), setup.launcher.cancelled)
             else:
                 ended = ((task, _start(task, progress)) for task in stage)
             with closing(ended):
@@ -77,7 +78,7 @@ def _require_sound_machine(records: Records) -> None:
 def _side_by_side(
     tasks: list[Task], progress: Progress, at_once: int, cancelled: threading.Event
 ) -> Generator[tuple[Task, Records], None, None]:
-    """Run untimed tasks in threads. A hang costs waiting and no CPU, so this pays even on two cores."""
+    """Run untimed tasks in threads."""
     pool = ThreadPoolExecutor(at_once)
     try:
         futures = {pool.submit(_start, task, progress): task for task in tasks}
@@ -88,15 +89,6 @@ def _side_by_side(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _verifiers(setup: Setup) -> int:
-    """Choose how many subjects are verified at once."""
-    machine = setup.inventory.environment
-    ranks = max(setup.plan.world_sizes)
-    if machine.device == "cuda" or machine.nodes > 1 or ranks > 2 * machine.cores:
-        return 1
-    return max(1, min(8, max(3, machine.cores // ranks), machine.memory_bytes >> 31))
 
 
 def _passed(records: Records) -> Passed:

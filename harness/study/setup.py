@@ -19,11 +19,11 @@ from ..store import Commit, Manifest
 from .inventory import Inventory, hash_files, take_inventory
 from .own_batches import OwnData, find_own_data, try_in_one_process
 from .plan import Kind, Plan, make_plan, shown_path
+from .preflight import try_groups
 from .preload import PRELOAD
 
 if TYPE_CHECKING:
-    from ..inputs.own import OwnBatches
-from ..launch.cluster import Cluster
+    from ..launch.cluster import Cluster
 
 _NOT_IN_THE_COMMAND = (
     "The command line lacks the metrics' parameters. To repeat the run, put them in a config."
@@ -49,6 +49,7 @@ def set_up(
 ) -> Setup:
     launcher, inventory = discover(request, sources, python, cluster)
     setup = make_setup(request, launcher, inventory, make_plan(request, inventory, kind), kind)
+    try_groups(launcher, setup.plan)
     notes = try_in_one_process(launcher, inventory, setup.plan, setup.own)
     return replace(setup, manifest=setup.manifest.model_copy(update={"notes": setup.manifest.notes + notes}))
 
@@ -74,6 +75,7 @@ def discover(
     launcher = Launcher(
         prepare=sources.load, preload=PRELOAD, timeout=config.timeout, python=python, cluster=cluster
     )
+    launcher = launcher.replace(hide_gpus=config.device == "cpu")
     inventory = take_inventory(launcher, sources, config.device, config.seed)
     return launcher.replace(device=inventory.environment.device), inventory
 

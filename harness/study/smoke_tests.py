@@ -13,10 +13,16 @@ from ..plugins.own_batches import load_batches
 from ..plugins.registry import REGISTRY, find_definition, find_implementation
 
 
-def try_collective(rank: Rank) -> str | None:
-    """Run one all-reduce, and return the name of the backend."""
-    dist.all_reduce(torch.ones(1, device=rank.device))
-    rank.synchronize()
+def try_collectives(rank: Rank) -> str | None:
+    """Run the common collectives and return the backend's name. NCCL picks a route by their kind and size."""
+    for size in (1, 1 << 20):
+        rank.note(f"collectives of {size} numbers")
+        ones = torch.ones(size, device=rank.device)
+        dist.broadcast(ones, 0)
+        dist.all_gather([torch.empty_like(ones) for _ in range(rank.world_size)], ones)
+        dist.all_reduce(ones)
+        if not bool((ones == rank.world_size).all()):
+            raise RuntimeError("an all-reduce gave a wrong sum")
     return rank.backend
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from .. import profiling, timing
+from ..launch.rehearsal import starts_slowly
 from ..store import Case, Records, Subject
 from ..store.journal import case_task, subject_task
 from ..verification.subject import verify_subject
@@ -32,7 +33,8 @@ def stages(setup: Setup, done: set[str], passed: Passed) -> list[list[Task]]:
     """List each stage's tasks that are not `done`. The caller adds to `passed` before the profiles start."""
 
     def batches(stage: str) -> list[list[Case]]:
-        return _batches([case for case in setup.plan.cases if done.isdisjoint(journal_keys(stage, [case]))])
+        cases = [case for case in setup.plan.cases if done.isdisjoint(journal_keys(stage, [case]))]
+        return _batches(cases, loops_apart=stage == "timing")
 
     scenarios = [_verify(setup, subject) for subject in setup.plan.subjects]
     scenarios = [task for task in scenarios if not done.issuperset(task.keys)]
@@ -47,13 +49,13 @@ def journal_keys(stage: str, cases: Sequence[Case]) -> tuple[str, ...]:
     return tuple(case_task(stage, case.id) for case in cases)
 
 
-def _batches(cases: list[Case]) -> list[list[Case]]:
+def _batches(cases: list[Case], *, loops_apart: bool) -> list[list[Case]]:
     """Group the cases that share their launches. That is done on a GPU only, where a start takes seconds."""
-    if not cases or cases[0].device == "cpu":
+    if not cases or not starts_slowly(cases[0].device):
         return [[case] for case in cases]
 
     def shape(case: Case) -> tuple[int, int, bool]:
-        return case.world_size, case.threads, case.workload != "metric-only"
+        return case.world_size, case.threads, loops_apart and case.workload != "metric-only"
 
     batches = []
     for _, group in groupby(sorted(cases, key=shape), shape):

@@ -9,7 +9,7 @@ from typing import Any
 from ..launch import Group, JobFailed
 from ..oracle.one_process import RANDOM
 from ..store import Case, Contender, Timings, Verdict
-from . import worker
+from . import nvml, worker
 from .consistency import ConsistencyJudge
 from .gathering import ExpectedCache
 from .outcome import CaseFailed, Declined, Times, Turn, ValueCheck, make_verdict
@@ -55,6 +55,7 @@ class CaseRunner:
         self._random = random.Random(f"{case.seed} {case.id} {launch}")
         self._updates: list[int] = []
         self._input_bytes: list[float] = []
+        self._gpus = nvml.GpuLog(group)
 
         self._process_group: bool = self._call(None, worker.clear)[0]
         for label in self._shuffled():
@@ -74,6 +75,8 @@ class CaseRunner:
         for position, (label, times) in enumerate(taken.items()):
             self._samples[label].times.append(times)
             self._samples[label].positions.append(position)
+        if self._case.device == "cuda":
+            self._gpus.add(self._call(None, nvml.read))
         return taken
 
     def timings(self) -> list[Timings]:
@@ -98,6 +101,7 @@ class CaseRunner:
                 reset=spans(samples, "reset"),
                 process_group=self._process_group,
                 includes_copies=False,
+                gpus=self._gpus.states(),
             )
             for label, samples in self._samples.items()
             if samples.times

@@ -42,7 +42,8 @@ class StoppingRule:
 def time_sides(rule: StoppingRule) -> None:
     """Time the rule's sides until it is satisfied. Each side keeps its own results."""
     for cases in rule.launches():
-        with RankPool() as pool:  # A new pool, so that no launch is timed in ranks that have run anything.
+        # A new pool, so that no launch is timed in ranks that have run anything.
+        with rule.sides[-1].launcher.timing(), RankPool() as pool:
             shared: list[str] = []
             for case in filter(rule.labels, cases):
                 shared.append(case.id)

@@ -16,10 +16,11 @@ from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
 from . import allocator
+from .cold_cache import ColdRecorder
 from .gathering import ExpectedCache, Gatherer, InputSender
 from .outcome import Declined, Turn, Unjudged, ValueCheck
 from .read_baseline import PlainRead
-from .recorder import recorder_for
+from .recorder import InputRecorder, recorder_for
 from .stopwatch import Stopwatch, time_call
 
 _WORKER, _METRICS = "timing.worker", "timing.metrics"
@@ -74,7 +75,11 @@ class TimingWorker:
         self._metrics = metrics
         self._columns = registry.find_definition(case.metric.name).kind.columns
         self._workload = open_workload(case, rank.device)
-        self._recorder = recorder_for(self._workload, rank.note, rank.device)
+        self._recorder: InputRecorder = (
+            ColdRecorder(self._workload, rank)
+            if case.cold_cache and isinstance(self._workload, FixedBatches)
+            else recorder_for(self._workload, rank.note, rank.device)
+        )
         if rank.device.type == "cpu" and not isinstance(self._workload, FixedBatches):
             allocator.keep_freed_memory()
 

@@ -47,6 +47,8 @@ class Diagnosis:
 
     def in_one_process(self, outcome: Outcome) -> Outcome | None:
         """Run the same batches on a single rank. Return None if that can say nothing."""
+        if outcome.program.nccl_rules:
+            return None
         if outcome.program.world_size == 1:
             return outcome
         program, _ = self._expecter.attach(outcome.program.in_one_process())

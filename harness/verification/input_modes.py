@@ -11,6 +11,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 Call = Callable[..., object]
 
 BUFFERS: dict[Any, Tensor] = {}
+BUSY_CYCLES = 100_000_000
+UNCHECKED = ("reused", "on_busy_device")
+"""The modes in which the inputs are not watched: they change on purpose, or a look would wait for them."""
 
 
 class NotApplicable(Exception):
@@ -79,6 +82,17 @@ def under_autocast(update: Call, *inputs: Any) -> None:
     on_gpu = any(isinstance(x, Tensor) and x.is_cuda for x in tree_leaves(inputs))
     with torch.autocast("cuda" if on_gpu else "cpu"):
         update(*inputs)
+
+
+def on_busy_device(update: Call, *inputs: Any) -> None:
+    """Pass tensors that the current stream has yet to write, as it has after a model's forward pass."""
+    unwritten = tree_map_only(Tensor, torch.zeros_like, inputs)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(BUSY_CYCLES)
+    for target, source in zip(tree_leaves(unwritten), tree_leaves(inputs), strict=True):
+        if isinstance(target, Tensor):
+            target.copy_(source)
+    update(*unwritten)
 
 
 def may_refuse(update: Call, *inputs: Any) -> None:

@@ -19,8 +19,8 @@ WRONG_VALUES = ("value", "definition", "one-process")
 NOT_APPLICABLE = "not applicable"
 UNFINISHED = "a collective was left unfinished"
 
-_FRAME = re.compile(rf'File "(?!(?:.*/)?torch/|{__package__}/)(.*)", line (\d+)')
-"""Matches a stack's frames outside torch and this package, whose dots stand for its path's slashes."""
+_FRAME = re.compile(rf'File "(?!(?:.*/)?torch/|{__package__}/|metricbench/modes/)(.*)", line (\d+)')
+"""Matches a stack's frames outside torch, `modes` and this package, whose dots stand for slashes."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Outcome:
     """The program, up to the step at which it ended."""
     kind: str = ""
     """The kind of fault: one of `WRONG_VALUES`, or form, input, graph, alias, settings, unfinished,
-    refusal, hang, crash, error or reference. A program that is skipped may be `NOT_APPLICABLE`."""
+    refusal, nccl, hang, crash, error or reference. A program that is skipped may be `NOT_APPLICABLE`."""
     reason: str = ""
     error: float | None = None
     rank: int | None = None

@@ -24,6 +24,7 @@ InputMode = Literal[
     "with_grad",
     "in_inference_mode",
     "under_autocast",
+    "on_busy_device",
     "may_refuse",
     "refused",
     "refused_none",
@@ -141,6 +142,8 @@ class Program:
     """Whether the value must be that of the same rows in as few batches as possible."""
     limited: bool = False
     """Whether it has so many classes that the ranks' memory is limited, in case the state is quadratic."""
+    nccl_rules: bool = False
+    """Whether the inputs are on a GPU, real or fake, and collectives refuse what NCCL refuses."""
 
     @property
     def updates(self) -> list[Update]:
@@ -150,6 +153,10 @@ class Program:
     def heavy(self) -> bool:
         """Whether it takes so long that running it again is to be avoided."""
         return sum(len(update.rows) * update.times for update in self.updates) > HEAVY_ROWS
+
+    @property
+    def needs_gpu(self) -> bool:
+        return any(update.mode == "on_busy_device" for update in self.updates)
 
     @property
     def drawn_bytes(self) -> int:

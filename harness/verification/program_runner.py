@@ -7,6 +7,7 @@ from ..store import Subject
 from . import worker
 from .outcome import Outcome, judge, of_failed_job, reported_faults
 from .program import Compute, Program, Step
+from .under_nccl import judge_by_rules, launcher_with_rules
 
 _MOST_HISTORY_BYTES = 128 << 20
 
@@ -14,16 +15,19 @@ _MOST_HISTORY_BYTES = 128 << 20
 class ProgramRunner:
     def __init__(self, pool: RankPool, launcher: Launcher, subject: Subject) -> None:
         self.pool = pool
-        self._launcher = launcher
+        self._launchers = {False: launcher, True: launcher_with_rules(launcher)}
+        self._latest = launcher
         self._subject = subject
         self.history: list[Program] = []
         """The programs that the most recent ranks have run."""
 
     def run(self, program: Program, *, fresh: bool = False) -> Outcome:
         """Run a program with its expectations up to its first failure. `fresh` takes new ranks."""
-        if fresh:
+        launcher = self._launchers[program.nccl_rules]
+        if fresh or launcher is not self._latest:
             self.pool.discard()
-        with self.pool.lease(self._launcher, program.world_size, distributed=program.joined) as group:
+        self._latest = launcher
+        with self.pool.lease(launcher, program.world_size, distributed=program.joined) as group:
             history = self.history if group.calls else []
             fresh = not group.calls
             outcome = replace(self._run(group, program), fresh=fresh)
@@ -32,7 +36,7 @@ class ProgramRunner:
             spoilt = outcome.kind in ("refusal", "unfinished", "settings")
             if spoilt or sum(one.drawn_bytes for one in self.history) > _MOST_HISTORY_BYTES:
                 group.close()
-        return outcome
+        return judge_by_rules(outcome, launcher.device) if program.nccl_rules else outcome
 
     def _run(self, group: Group, program: Program) -> Outcome:
         start = 0

@@ -82,6 +82,8 @@ class ScenarioRunner:
             return Outcome("skipped", program, reason="not tried, since even shards hang already")
         # Where a failure is likely, starting in fresh ranks saves running the program twice.
         likely = self.failed & {name, "even", *conditions(program, self._expecter.definition.kind)}
+        if program.nccl_rules and "empty-rank" in likely:
+            return Outcome("skipped", program, reason="not tried, since an empty rank fails already")
         history = self._runner.history
         outcome = first = self._runner.run(program, fresh=bool(likely) or program.heavy)
         if first.failed and not first.fresh:

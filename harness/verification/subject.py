@@ -62,11 +62,17 @@ def verify_subject(
         for size in sorted({*world_sizes, extra_size or world_sizes[0]}):
             for name in (name for name in names if size in world_sizes or name in AT_MORE_RANKS):
                 drawn, not_tried = _programs(name, subject, definition, own, size, min(world_sizes), seed)
-                if drawn and launcher.device in devices:
-                    tried.run(name, drawn)
-                elif reason := wrong_device(devices) if drawn else not_tried:
+                playable, unplayed = _playable(drawn, launcher.device, devices, size == min(world_sizes))
+                if playable:
+                    tried.run(name, playable)
+                elif reason := unplayed if drawn else not_tried:
                     tried.outcomes[name, size] = Outcome("skipped", Program(size, ()), reason=reason)
         pool.discard()
+        if launcher.device not in devices and len(names) > 1:
+            # A prediction alone must not make a run pass in which the implementation could not be tried.
+            for key, outcome in tried.outcomes.items():
+                if outcome.status == "pass":
+                    tried.outcomes[key] = Outcome("skipped", outcome.program, reason=wrong_device(devices))
 
         records = Records()
         explainer = _Explainer(
@@ -102,6 +108,20 @@ def _programs(
     except NotTried as reason:
         listed = size == smallest and not (own and own.fit(definition.kind)) and not definition.catalogued
         return drawn, f"not tried: {reason}" if listed else ""
+
+
+def _playable(
+    drawn: list[Program], device: str, devices: tuple[str, ...], smallest: bool
+) -> tuple[list[Program], str]:
+    """Return those of a scenario's programs that can run here, and the reason to record if none can."""
+    if any(one.nccl_rules or one.needs_gpu for one in drawn):
+        if "cuda" not in devices:
+            return [], ""
+        if device == "cpu" and drawn[0].needs_gpu:
+            return [], "needs a GPU" * smallest
+        # The value expected on the user's batches comes from the same implementation, on this device.
+        return [one for one in drawn if device in devices or not one.own], wrong_device(devices)
+    return drawn if device in devices else [], wrong_device(devices)
 
 
 class _Explainer:

@@ -13,6 +13,7 @@ from ..inputs.batch import arguments
 from ..inputs.results import numbers_of
 from ..inputs.tensors import to_tensors
 from ..launch import Rank
+from ..modes.nccl_rules import input_device
 from ..plugins import building, registry
 from ..plugins.contract import Metric, Unsupported
 from ..store import Subject
@@ -38,10 +39,11 @@ class RankReport:
 
 
 class Worker:
-    def __init__(self, rank: Rank, subject: Subject, own: bool) -> None:
+    def __init__(self, rank: Rank, subject: Subject, program: Program) -> None:
         self.rank = rank
         self.subject = subject
-        self.own = own
+        self.own = program.own
+        self.device = input_device(rank.device) if program.nccl_rules else rank.device
         self.metrics: dict[int, Metric] = {}
         self.create: Callable[[], Metric]
         """Builds another instance like the latest one."""
@@ -54,7 +56,7 @@ class Worker:
             case Build():
                 self._build(step)
             case Update() if step.rank == self.rank.index:
-                result = _give(self.rank, self.metrics[step.instance], step, self._checked)
+                result = _give(self.rank, self.device, self.metrics[step.instance], step, self._checked)
                 self.batch_value = result if step.forward else self.batch_value
             case Reset() if step.instance in self.metrics:
                 self._call(self.metrics[step.instance].reset, "reset()")
@@ -81,7 +83,7 @@ class Worker:
         contender = self.subject.contender
         entry = registry.find_implementation(self.subject.metric.name, contender.impl)
         sync = building.choose_sync(entry, contender.sync)
-        ctx = building.context(self.rank.device, step.params, group=group, sync=sync)
+        ctx = building.context(self.device, step.params, group=group, sync=sync)
         self.create = lambda: building.build(entry, ctx)
         self.metrics[step.instance] = self._call(self.create, "the constructor")
         if step.remedy:
@@ -101,9 +103,11 @@ class Worker:
             report.faults["form"] = f"compute() gave {found}: not a number, an array or a dictionary of them"
 
 
-def _give(rank: Rank, metric: Metric, step: Update, checked: Callable[[Call, str], Call]) -> object:
+def _give(
+    rank: Rank, device: torch.device, metric: Metric, step: Update, checked: Callable[[Call, str], Call]
+) -> object:
     """Make the step's updates in its input mode, the first through `checked`. Return the last result."""
-    batch = to_tensors(step.rows.expand(), step.dtype, rank.device)
+    batch = to_tensors(step.rows.expand(), step.dtype, device)
     name, update = (
         ("forward()", input_modes.forward_of(metric)) if step.forward else ("update()", metric.update)
     )
@@ -111,11 +115,12 @@ def _give(rank: Rank, metric: Metric, step: Update, checked: Callable[[Call, str
     result = None
     for time in range(step.times):
         rank.note(name)
-        first = time == 0 and step.mode != "reused"
+        first = time == 0 and step.mode not in input_modes.UNCHECKED
         result = getattr(input_modes, step.mode)(
             checked(update, name) if first else update, *arguments(batch)
         )
-    rank.synchronize()
+    if step.mode != "on_busy_device":  # There, compute() must do its own waiting.
+        rank.synchronize()
     return result
 
 
@@ -123,13 +128,13 @@ def feed(updates: Sequence[Update], rank: Rank, metric: Metric) -> None:
     """Give one metric's `update()` each of these batches once, whichever rank it is for. Check nothing."""
     for step in updates:
         if not step.raises:
-            _give(rank, metric, replace(step, times=1, forward=False), lambda update, _: update)
+            _give(rank, rank.device, metric, replace(step, times=1, forward=False), lambda update, _: update)
 
 
 def run_steps(rank: Rank, subject: Subject, part: Program) -> RankReport:
     """Go on with this part of the rank's program, or begin a program if the rank has none."""
     if __name__ not in rank.state:
-        rank.state[__name__] = Worker(rank, subject, part.own)
+        rank.state[__name__] = Worker(rank, subject, part)
     report = RankReport()
     try:
         with _limited_memory() if part.limited else nullcontext():
@@ -163,5 +168,5 @@ def finish(rank: Rank) -> RankReport:
     worker: Worker = rank.state.pop(__name__)
     rank.note("the next all_reduce")
     groups = [None, *rank.subgroups] if rank.world_size > 1 else []
-    unfinished = [unfinished_collective(rank.device, group) for group in groups]
+    unfinished = [unfinished_collective(worker.device, group) for group in groups]
     return RankReport(faults={"unfinished": max(unfinished, default=""), "alias": worker.results.fault()})

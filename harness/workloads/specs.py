@@ -33,7 +33,7 @@ SPECS = {
     "metric-only": WorkloadSpec(
         "Seeded synthetic batches, already on the device, and nothing but the metric.",
         ALL_KINDS,
-        ("batch_size", "num_classes", "dtype", "batches", "distinct_batches"),
+        ("batch_size", "num_classes", "dtype", "batches", "distinct_batches", "cold_cache"),
         ("plain-read",),
     ),
     "digits": WorkloadSpec(

@@ -1,7 +1,7 @@
-"""`make gpu-check`: everything that only a real GPU can show, in one command with a time limit.
+"""`make gpu-check`: everything that only a real GPU can show, in one command with a time limit for each part.
 
 It installs nothing, and runs this checkout whether or not metricbench is installed. The checks of correctness
-run side by side, and then the benchmark has the GPU to itself. No failure stops a later step.
+run side by side, and then each benchmark has the GPU to itself. No failure stops a later step.
 """
 
 import argparse
@@ -25,19 +25,19 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[2]
-CHECKS_SHARE = 0.6
-"""Of the time limit. The benchmark gets the rest, and whatever the checks leave."""
+BENCHMARKS = ("kernels", "accumulators", "default")
+"""The shipped configs whose runs the manual quotes. That of `default` is the reference run."""
+PARTS = ("checks", *BENCHMARKS)
 GRACE_SECONDS = 5
 IMPLS = {"cuda": ("gpu-tensor", "custom-cuda"), "cpu": ("cpu-tensor", "custom-cpu")}
 
 SURVEY = """
-import json, sys, torch
+import json, sys
 from metricbench.impls.metrics import METRICS
 from metricbench.study.machine import describe_machine
 device, machine = sys.argv[1], describe_machine(sys.argv[1])
 print(machine.model_dump_json(indent=1))
-room = torch.cuda.mem_get_info()[0] if machine.gpus else machine.memory_bytes
-found = dict(name=", ".join(machine.gpus) or machine.cpu, cores=machine.cores, room=room)
+found = dict(name=", ".join(machine.gpus) or machine.cpu)
 fused = [name for name, entry in METRICS.items() if entry.fused]
 with open(sys.argv[2], "w") as file:
     json.dump(dict(found, metrics=list(METRICS), fused=fused), file)
@@ -165,22 +165,19 @@ def find_sanitizer():
     return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
 
 
-def scenario_steps(out, device, machine, shards):
-    """metricbench verifies one subject at a time on a GPU, mostly waiting for contexts: so several runs."""
+def scenario_step(out, device, machine):
     plain, fused = IMPLS[device]
-    for shard in range(shards):
-        name, metrics = f"scenarios-{shard + 1}", machine["metrics"][shard::shards]
-        wanted = {(plain, metric, ranks) for metric in metrics for ranks in (1, 2)}
-        wanted |= {(fused, metric, ranks) for _, metric, ranks in wanted if metric in machine["fused"]}
-        impls = sorted({impl for impl, _, _ in wanted})
-        flags = [*(f"--impl={impl}" for impl in impls), *(f"--metric={metric}" for metric in metrics)]
-        flags += ["--scenario=all", "--world-size=1", "--world-size=2"]
-        yield _metricbench(name, ["verify", *flags], out, device, wanted)
+    wanted = {(plain, metric, ranks) for metric in machine["metrics"] for ranks in (1, 2)}
+    wanted |= {(fused, metric, ranks) for _, metric, ranks in wanted if metric in machine["fused"]}
+    flags = [f"--impl={plain}", f"--impl={fused}", "--metric=all", "--world-size=1", "--world-size=2"]
+    return _metricbench("scenarios", ["verify", *flags, "--scenario=all"], out, device, wanted)
 
 
-def benchmark_step(out, device):
-    wanted = {(IMPLS[device][1], metric, 1) for metric in ("accuracy", "confusion_matrix", "f1", "mse", "r2")}
-    return _metricbench("benchmark", ["run", "kernels"], out, device, wanted)
+def benchmark_step(config, out, device):
+    plain, fused = IMPLS[device]
+    metrics = {"kernels": ("accuracy", "confusion_matrix", "f1", "mse", "r2"), "default": ("accuracy", "mse")}
+    wanted = {(fused, metric, 1) for metric in metrics.get(config, ())} or {(plain, "accuracy", 1)}
+    return _metricbench(config, ["run", config], out, device, wanted)
 
 
 def _metricbench(name, words, out, device, wanted):
@@ -188,26 +185,34 @@ def _metricbench(name, words, out, device, wanted):
     return Step(name, command, partial(verdicts_cover, out / name, wanted))
 
 
-def check(runner, device, seconds):
+def check(runner, device, seconds, parts=PARTS):
     """Returns what it ran on, and each step's result."""
-    out, started = runner.out, time.monotonic()
-    deadline, found = started + CHECKS_SHARE * seconds, out / "machine.json"
-    results = [runner.run(Step("machine", [sys.executable, "-c", SURVEY, device, found]), deadline)]
+    found = runner.out / "machine.json"
+    survey = Step("machine", [sys.executable, "-c", SURVEY, device, found])
+    results = [runner.run(survey, time.monotonic() + seconds)]
     if results[0].status != "pass":
         return f"no usable {device} device", results
     machine = json.loads(found.read_text())
-    # A run of two ranks keeps about two cores busy, and holds a context for each.
-    at_once = max(2, min(12, machine["cores"] * 3 // 4, machine["room"] >> 31))
+    for part in parts:
+        deadline = time.monotonic() + seconds
+        if part == "checks":
+            results += check_correctness(runner, device, machine, deadline)
+        else:
+            results.append(runner.run(benchmark_step(part, runner.out, device), deadline))
+    return machine["name"], results
+
+
+def check_correctness(runner, device, machine, deadline):
+    out = runner.out
     tests = pytest_step("tests", out, ["-m", "gpu", "tests"])
-    steps = [tests, *scenario_steps(out, device, machine, max(1, at_once - 2))]
+    steps = [tests, scenario_step(out, device, machine)]
     if sanitizer := find_sanitizer():
         steps += sanitizer_steps(out, sanitizer)
-    with ThreadPoolExecutor(at_once) as pool:
-        results += pool.map(partial(runner.run, deadline=deadline), steps)
+    with ThreadPoolExecutor(len(steps)) as pool:
+        results = list(pool.map(partial(runner.run, deadline=deadline), steps))
     if not sanitizer:
         results.append(Result("compute-sanitizer", "skipped", detail="it is not installed"))
-    results.append(runner.run(benchmark_step(out, device), started + seconds - 3 * GRACE_SECONDS))
-    return machine["name"], results
+    return results
 
 
 def line(result):
@@ -240,7 +245,8 @@ def importable(folder):
 def main():
     parser = argparse.ArgumentParser(prog="make gpu-check", description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / time.strftime("results/%Y%m%d-%H%M%S-gpu-check"))
-    parser.add_argument("--seconds", type=float, default=470, help="the time limit (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=540, help="each part's limit (default: %(default)s)")
+    parser.add_argument("--only", choices=PARTS, action="append", help="run this part alone; repeatable")
     parser.add_argument("--device", choices=IMPLS, default="cuda", help="cpu rehearses it, and never passes")
     arguments = parser.parse_args()
     out = arguments.out.resolve()
@@ -254,7 +260,7 @@ def main():
         runner = Runner(out, importable(Path(scratch)))
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, lambda *_: runner.interrupted.set())
-        place, results = check(runner, arguments.device, arguments.seconds)
+        place, results = check(runner, arguments.device, arguments.seconds, arguments.only or PARTS)
     if arguments.device == "cpu":
         results.append(Result("gpu", "not run", detail="this was a rehearsal on the CPU"))
     return conclude(out, place, results)

@@ -11,11 +11,12 @@ import time
 import psutil
 import pytest
 
+from metricbench.config import shipped
 from metricbench.impls.metrics import METRICS
 from tests.checks import gpu
 
 FUSED = [name for name, entry in METRICS.items() if entry.fused]
-MACHINE = {"name": "a card", "cores": 16, "room": 80 << 30, "metrics": list(METRICS), "fused": FUSED}
+MACHINE = {"name": "a card", "metrics": list(METRICS), "fused": FUSED}
 
 
 def python_step(name, code, **options):
@@ -45,12 +46,12 @@ def planted(monkeypatch):
 def test_it_goes_on_past_a_failure_and_leaves_a_summary_and_one_archive(runner, planted):
     assert gpu.conclude(runner.out, *gpu.check(runner, "cuda", 600)) == 1
     with tarfile.open(runner.out.with_suffix(".tar.gz")) as archive:
-        assert archive.extractfile("out/benchmark.log").read() == b"fine\n"
+        assert archive.extractfile("out/kernels.log").read() == b"fine\n"
         first, *steps, last = archive.extractfile("out/summary.txt").read().decode().splitlines()
     assert (first, last) == ("gpu-check on a card", "NOT PASSED: tests")
     assert steps[1].startswith("FAIL")
     assert steps[1].endswith("tests.log ends: planted")
-    assert [step.split()[0] for step in steps[2:]] == ["pass"] * 10 + ["skipped", "pass"]
+    assert [step.split()[0] for step in steps[2:]] == ["pass", "skipped", "pass", "pass", "pass"]
 
 
 def test_it_passes_when_every_step_does(runner, planted, monkeypatch):
@@ -113,12 +114,12 @@ def test_a_run_that_skipped_an_implementation_or_left_nothing_fails(runner):
         assert run(runner, step).status == expected
 
 
-@pytest.mark.parametrize("shards", [1, 3, 10])
-def test_the_shards_hold_every_metric_once(tmp_path, shards):
-    steps = list(gpu.scenario_steps(tmp_path, "cuda", MACHINE, shards))
-    flags = [word for step in steps for word in step.command if word.startswith("--metric=")]
-    assert sorted(flags) == sorted(f"--metric={metric}" for metric in METRICS)
-    assert all({"--impl=custom-cuda", "--impl=gpu-tensor"} <= set(step.command) for step in steps)
+def test_a_part_can_be_run_alone(runner, planted):
+    assert [result.name for result in gpu.check(runner, "cuda", 600, ["default"])[1]] == [
+        "machine",
+        "default",
+    ]
+    assert set(gpu.BENCHMARKS) <= set(shipped())
 
 
 def test_the_checkout_runs_where_the_package_is_not_installed(tmp_path):

@@ -50,7 +50,7 @@ def classes(launcher_with):
 
 
 def test_every_class_gives_a_number_or_says_what_it_needs(classes):
-    expected = ("usable", "needs the package ", "needs to download ")
+    expected = ("usable", "needs the package ", "needs to download ", "needs no batches")
     assert {name: status for name, (status, _) in classes.items() if not status.startswith(expected)} == {}
 
 

@@ -5,13 +5,13 @@ from tests.gate.project import failures, plugin
 
 
 def test_a_tenth_more_time_on_one_update_in_200_fails(project):
-    project.configure("rounds = 2, batches = 2", "rounds = 20, batches = 20")
+    # With fewer rounds, a launch gets as many more as this machine's real clock allows.
+    project.configure("rounds = 2, batches = 2", "rounds = 100, batches = 20")
     project.commit({"mine.py": plugin()})
     stall = "self.calls += 1; now += 20 * (self.calls % 200 == 0)"
     project.write({"mine.py": plugin(init="self.calls = 0", update=stall)})
     (check,) = failures(project.check())
     assert (check["what"], check["outcome"]) == ("update", "slower")
-    # A launch has 20 to 100 rounds, which need not end where a period does.
     assert check["timing"]["new_seconds"] == pytest.approx(1.095, abs=0.02)
     assert check["timing"]["base_seconds"] == pytest.approx(1)
 

@@ -5,7 +5,7 @@ import torch
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.state import SYNCS
-from metricbench.profiling.fake_cuda import DEVICE, fake_cuda
+from metricbench.modes.fake_cuda import DEVICE, fake_cuda
 from tests.impls.shards import PLACEMENTS, build, draw, feed, mismatch
 
 

@@ -120,7 +120,7 @@ def test_whatever_keeps_ranks_from_starting_is_the_machines_and_they_start_once_
     try:
         for fault, what in lacking.items():
             (tmp_path / "fault").write_text(fault)
-            with pytest.raises(MachineFault, match=f"no more {what}"):
+            with pytest.raises(MachineFault, match=f"no more (processes or )?{what}"):
                 launcher.run(2, lambda rank: rank.index)
         (tmp_path / "fault").write_text("")
         assert launcher.run(2, lambda rank: rank.index) == [0, 1]

@@ -20,14 +20,14 @@ class Ratio:
         self.reset()
 
     def reset(self):
-        self.sums = torch.zeros(2, dtype=torch.float64)
+        self.sums = torch.zeros(2, dtype=torch.float64, device=self.ctx.device)
 
     @torch.no_grad()
     def update(self, *inputs, **named):
         self.add(*map(float, self.terms(*inputs, **named)))
 
     def add(self, total, count):
-        self.sums += torch.tensor([total, count], dtype=torch.float64)
+        self.sums += self.sums.new_tensor([total, count])
 
     def merged(self, values):
         if self.ctx.world_size > 1:
@@ -196,7 +196,7 @@ def collection(**options):
 
 
 mb.implementation("collection-of-own", name="sound", subgroups=True)(
-    lambda ctx: collection(process_group=ctx.group)
+    lambda ctx: collection(process_group=ctx.group).to(ctx.device)
 )
 mb.implementation("collection-of-own", name="never-merges")(lambda ctx: collection(sync_on_compute=False))
 

@@ -19,7 +19,7 @@ ALWAYS = {
     "back-to-back",
 }
 ALWAYS |= {"uneven-batches", "empty-rank", "one-rank-updates", "random", "equal-shards", "many-batches"}
-ALWAYS |= {"after-exception", "copied"}
+ALWAYS |= {"after-exception", "copied", "nccl-rules"}
 CUTTING = {"rebatched", "uneven-rows", "single-row", "empty-batch"}
 ON_TENSORS = {
     "float16",
@@ -49,7 +49,8 @@ def test_a_sound_metric_passes_every_scenario_that_its_batches_can_make(verify, 
     ignoring = {"ignored-labels"} if form == "maps" else set()
     assert having(records, "pass") == ALWAYS | CUTTING | on_tensors | ignoring
     assert {"ties", "long-stream"} <= having(records, "skipped")
-    assert all(one.reason.startswith("not tried: ") for one in records.verdicts if one.status == "skipped")
+    skipped = [one for one in records.verdicts if one.status == "skipped" and one.scenario != "busy-device"]
+    assert all(one.reason.startswith("not tried: ") for one in skipped)
     assert {one.oracle for one in records.verdicts} == {"reference" if "reference" in form else "one-process"}
 
 

@@ -40,7 +40,9 @@ def case(metric="accuracy", impls=("custom-cpu", "ignite", "torchmetrics"), loop
     ]
     contenders += [Contender(label=role, impl=role, role=role) for role in loops]
     made = make_case(metric, **{"contenders": tuple(contenders), "launches": 5, "rounds": 6, **fields})
-    return made.model_copy(update={"id": file_name(f"{metric}-{crc32(repr(made.axes).encode())}")})
+    # The id seeds the samples, which a new axis that is not set must leave as they are.
+    axes = {name: value for name, value in made.axes.items() if value is not None}
+    return made.model_copy(update={"id": file_name(f"{metric}-{crc32(repr(axes).encode())}")})
 
 
 def timed(case, costs=None, statuses=None, noise=0.02, seed=0, **fields):

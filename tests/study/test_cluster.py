@@ -1,6 +1,8 @@
 """Two torchrun agents on loopback, each in a folder of its own."""
 
+import shutil
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
@@ -69,3 +71,32 @@ def test_torchrun_must_leave_the_ranks_to_metricbench(monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
     with pytest.raises(mb.UsageError, match="--nproc-per-node 1"):
         under_torchrun()
+
+
+TWO_HOSTS = r"""
+ip link set lo up
+unshare --net sleep 600 & other=$!
+trap "kill $other" EXIT
+until [ "$(readlink /proc/$other/ns/net)" != "$(readlink /proc/$$/ns/net)" ]; do sleep 0.05; done
+there="nsenter --target $other --net"
+ip link add first type veth peer name second netns $other
+ip address add 10.9.0.1/24 dev first; ip link set first up
+$there sh -ec "ip address add 10.9.0.2/24 dev second; ip link set second up; ip link set lo up"
+run="$0 -m torch.distributed.run --nnodes=2 --nproc-per-node=1 --master-port=29500"
+(cd ../second && $there $run --node-rank=1 --master-addr=10.9.0.1 "$@") &
+$run --node-rank=0 --master-addr=127.0.1.1 "$@"
+wait $!
+"""
+
+
+def test_the_first_node_may_know_itself_by_a_loopback_address(nodes):
+    """Debian and Ubuntu resolve a host's own name to 127.0.1.1. Each node is in a private network here."""
+    private = ["unshare", "--map-root-user", "--net"]
+    probe = [*private, "ip", "link", "add", "type", "veth"]
+    if not (shutil.which("ip") and shutil.which("unshare")) or subprocess.run(probe).returncode:
+        pytest.skip("needs network namespaces and the program ip")
+    words = ["-m", "metricbench", "verify", "small.toml", "--impl=sound", "--scenario=even", "--world-size=2"]
+    with running([*private, "sh", "-ec", TWO_HOSTS, sys.executable, *words, "--out=out"], nodes[0]) as job:
+        assert job.wait(300) == 0, (nodes[0] / "output.txt").read_text()
+    run = mb.load(nodes[0] / "out")
+    assert (run.manifest.environment.nodes, list(run.verdicts.status)) == (2, ["pass"])

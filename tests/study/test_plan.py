@@ -154,3 +154,17 @@ def test_the_default_allows_the_failures_of_every_library_and_of_nothing_else(in
 def test_a_run_says_when_its_command_line_would_not_repeat_it(metric, noted):
     manifest = set_up(read(None, Overrides(metrics=[metric], impls=["cpu-tensor"], device="cpu"))).manifest
     assert any("lacks the metrics' parameters" in note for note in manifest.notes) == noted
+
+
+@pytest.mark.parametrize(
+    ("cards", "nodes", "timed", "verified"),
+    [(0, 1, [1, 2], [1, 2]), (1, 1, [1], [1, 2]), (8, 1, [1, 8], [1, 8]), (4, 2, [1, 8], [1, 8])],
+)
+def test_the_default_study_runs_on_one_card_and_on_all(inventory, cards, nodes, timed, verified):
+    found = {"gpus": ["a card"] * cards, "nodes": nodes, "device": "cuda" if cards else "cpu"}
+    plan = make_plan(
+        read(None, Overrides()),
+        replace(inventory, environment=inventory.environment.model_copy(update=found)),
+        "run",
+    )
+    assert (sorted({case.world_size for case in plan.cases}), list(plan.world_sizes)) == (timed, verified)

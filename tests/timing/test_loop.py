@@ -8,6 +8,7 @@ class Counting:
     def __init__(self, launcher):
         self.launcher = launcher
         self.starts = 0
+        self.timing = launcher.timing
 
     def start(self, *args, **kwargs):
         self.starts += 1

@@ -15,13 +15,16 @@ class Base:
         self.merging = ctx.world_size > 1
         self.reset()
 
+    def zeros(self, *shape, **options):
+        return torch.zeros(*shape, device=self.ctx.device, **options)
+
 
 @mb.implementation("mse", name="all-reduce", subgroups=True)
 class AllReduce(Base):
     """Arithmetic in float32, sums in float64."""
 
     def reset(self):
-        self.total, self.rows = torch.zeros((), dtype=torch.float64), torch.tensor(0)
+        self.total, self.rows = self.zeros((), dtype=torch.float64), self.zeros((), dtype=torch.int64)
 
     @torch.no_grad()
     def update(self, preds, target):
@@ -44,7 +47,7 @@ class GatherObjects(Base):
         self.counts = np.zeros((3, self.ctx.params["num_classes"]), dtype=np.int64)
 
     def update(self, scores, target):
-        predicted, target = scores.float().softmax(1).argmax(1).numpy(), target.numpy()
+        predicted, target = scores.float().softmax(1).argmax(1).cpu().numpy(), target.cpu().numpy()
         for row, classes in zip(self.counts, (target[predicted == target], predicted, target), strict=True):
             row += np.bincount(classes, minlength=len(row))
 
@@ -62,7 +65,7 @@ class ReduceAndBroadcast(Base):
     """A float32 state, which a maximum can afford."""
 
     def reset(self):
-        self.largest = torch.zeros(())
+        self.largest = self.zeros(())
 
     def update(self, preds, target):
         if len(target):
@@ -81,7 +84,7 @@ class PaddedGather(Base):
     """Every row in float32, and the trapezoid rule in float32."""
 
     def reset(self):
-        self.batches = [torch.zeros(0, 2)]
+        self.batches = [self.zeros(0, 2)]
 
     def update(self, scores, labels):
         self.batches.append(torch.stack([scores.detach().float(), labels.float()], 1))
@@ -89,13 +92,13 @@ class PaddedGather(Base):
     def compute(self):
         rows = torch.cat(self.batches)
         if self.merging:
-            lengths = [torch.tensor(0) for _ in range(self.ctx.world_size)]
-            dist.all_gather(lengths, torch.tensor(len(rows)), group=self.ctx.group)
-            padded = torch.cat([rows, torch.zeros(max(lengths) - len(rows), 2)])
+            lengths = [self.zeros((), dtype=torch.int64) for _ in range(self.ctx.world_size)]
+            dist.all_gather(lengths, lengths[0] + len(rows), group=self.ctx.group)
+            padded = torch.cat([rows, self.zeros(max(lengths) - len(rows), 2)])
             shards = [torch.empty_like(padded) for _ in lengths]
             dist.all_gather(shards, padded, group=self.ctx.group)
             rows = torch.cat([shard[:length] for shard, length in zip(shards, lengths, strict=True)])
-        scores, labels = rows[rows[:, 0].argsort(descending=True)].T
+        scores, labels = rows[rows[:, 0].argsort(descending=True)].T.cpu()
         last = torch.cat([scores[1:] != scores[:-1], torch.tensor([True])])
         found, mistaken = (torch.cat([torch.zeros(1), x.cumsum(0)[last]]) for x in (labels, 1 - labels))
         return torch.trapezoid(found / found[-1], mistaken / mistaken[-1])
@@ -110,7 +113,7 @@ class Float32Moments(Base):
 
     def update(self, preds, target):
         if len(target):
-            rows = torch.stack([preds, target]).detach().float()
+            rows = torch.stack([preds, target]).detach().float().cpu()
             centred = rows - rows.mean(1, keepdim=True)
             batch = len(target), rows.mean(1), (centred[:, None] * centred).sum(2)
             self.moments = self.merge(self.moments, batch)

@@ -22,11 +22,11 @@ def define(reference, scale=1.0):
     @mb.implementation("log_cosh", name="mine")
     class Mine:
         def __init__(self, ctx):
-            self.merging = ctx.world_size > 1
+            self.merging, self.device = ctx.world_size > 1, ctx.device
             self.reset()
 
         def reset(self):
-            self.sums = torch.zeros(2, dtype=torch.float64)
+            self.sums = torch.zeros(2, dtype=torch.float64, device=self.device)
 
         def update(self, preds, target):
             errors = preds.detach().double() - target.double()
@@ -47,7 +47,7 @@ def test_a_sound_one_passes_every_scenario():
     define(log_cosh)
     run = mb.verify(world_sizes=2, quiet=True)
     statuses = dict(zip(run.verdicts.scenario, run.verdicts.status, strict=True))
-    assert statuses.pop("subgroup") == "skipped"
+    assert statuses.pop("subgroup") == statuses.pop("busy-device") == "skipped"
     assert set(statuses.values()) == {"pass"}
     assert {"many-batches", "tiny-scale", "random"} <= set(statuses)
 

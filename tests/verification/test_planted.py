@@ -100,8 +100,13 @@ def test_a_planted_fault_is_flagged(verify, fault):
 
 
 def test_every_scenario_has_a_fault_that_it_catches():
-    """The two that no catalogue metric gets have their faults in tests/own_batches."""
-    assert {fault[2] for fault in FAULTS} == set(NAMES) - {"rebatched", "ignored-labels"}
+    """The others have their faults in tests/own_batches and in test_gpu_faults.py."""
+    assert {fault[2] for fault in FAULTS} == set(NAMES) - {
+        "rebatched",
+        "ignored-labels",
+        "nccl-rules",
+        "busy-device",
+    }
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,10 @@ from metricbench.verification.scenarios import NAMES
 
 
 def not_passed(records):
-    return {(one.scenario, one.status): one.reason for one in records.verdicts if one.status != "pass"}
+    """Leaves out `busy-device`, which needs a GPU."""
+    found = {(one.scenario, one.status): one.reason for one in records.verdicts if one.status != "pass"}
+    assert found.pop(("busy-device", "skipped"), "needs a GPU") == "needs a GPU"
+    return found
 
 
 @pytest.mark.parametrize(
@@ -24,10 +27,11 @@ def not_passed(records):
 )
 def test_a_correct_metric_passes_everything(verify, metric, impl, world_sizes):
     records = verify(metric, impl, world_sizes=world_sizes)
-    assert not_passed(records) == {}
+    on_cpus_only = {("nccl-rules", "skipped"): "takes CPU inputs only"}
+    assert not_passed(records) == (on_cpus_only if impl == "custom-cpu" else {})
     assert len({verdict.scenario for verdict in records.verdicts}) >= 28
     assert {verdict.world_size for verdict in records.verdicts} == set(world_sizes)
-    assert all(0 <= verdict.error <= 2**-6 for verdict in records.verdicts)
+    assert all(0 <= verdict.error <= 2**-6 for verdict in records.verdicts if verdict.status == "pass")
     assert not records.files
 
 

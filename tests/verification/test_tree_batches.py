@@ -97,7 +97,9 @@ def test_rows_are_cut_repeated_and_joined_whatever_holds_them():
     assert [len(found["boxes"]) for found in details["found"]] == [2, 0, 0, 1]
 
 
-@pytest.mark.parametrize("mode", [one for one in get_args(InputMode) if not one.startswith("refused")])
+@pytest.mark.parametrize(
+    "mode", [one for one in get_args(InputMode) if not one.startswith(("refused", "on_busy"))]
+)
 def test_a_sound_metric_passes_in_every_input_mode(ranks, mode):
     outcome = ProgramRunner(*ranks, subject("sound")).run(program(mode))
     assert (outcome.status, outcome.reason, outcome.error) == ("pass", "", 0.0)

@@ -44,8 +44,9 @@ class Reproducers:
         construction = self._construction = self._construction or find_construction(
             self._launcher, self._subject, params
         )
-        batches = BatchWriter(device)
-        play = "def play(rank, device):\n" + _indented(construction.preparation, statements(outcome, batches))
+        batches = BatchWriter("cuda" if program.nccl_rules else device)
+        preparation = ["device = under_nccl_rules(device)"] * program.nccl_rules + construction.preparation
+        play = "def play(rank, device):\n" + _indented(preparation, statements(outcome, batches))
         joined = "" if program.joined else ", joined=False"
         start = f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined})"
         support = Inliner()
@@ -58,6 +59,7 @@ class Reproducers:
             "import torch",
             "import torch.distributed as dist",
             *construction.imports,
+            *["from metricbench.reproduce import under_nccl_rules"] * program.nccl_rules,
             *support.imports,
         }
         parts = [

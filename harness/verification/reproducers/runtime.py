@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch.multiprocessing.spawn import ProcessExitedException, start_processes
+from torch.utils._pytree import tree_map_only
 
 from ..input_modes import NotApplicable
 
@@ -79,7 +80,8 @@ def runs(copies: list[int], *inputs: torch.Tensor) -> list[torch.Tensor]:
 
 def stored_batch(index: int, device: torch.device) -> Any:
     """Load a batch from the file beside this script."""
-    return torch.load(__file__.removesuffix(".py") + ".pt", map_location=device, weights_only=False)[index]
+    batch = torch.load(__file__.removesuffix(".py") + ".pt", weights_only=False)[index]
+    return tree_map_only(torch.Tensor, lambda x: x.to(device), batch)
 
 
 def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype: torch.dtype) -> torch.Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ...inputs.batch import Rows, fewest_batches
+from ..input_modes import UNCHECKED
 from ..outcome import Outcome
 from ..program import Apply, Build, Compute, ComputeScope, Program, Reset, Update, join_updates
 from .literals import BatchWriter, check, check_against
@@ -73,7 +74,7 @@ def _update(
     metric: str, step: Update, program: Program, batches: BatchWriter, *, checked: bool
 ) -> Iterator[str]:
     heads = [f"if rank == {step.rank}:"] if program.world_size > 1 else []
-    dataset, checked = step.rows.dataset, checked and step.mode != "reused"
+    dataset, checked = step.rows.dataset, checked and step.mode not in UNCHECKED
     direct = step.mode == "plain" and not checked and step.times == 1
     update = f"forward_of({metric})" if step.forward else f"{metric}.update"
     update = (

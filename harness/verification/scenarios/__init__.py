@@ -16,7 +16,7 @@ import numpy as np
 from ...catalog import Definition
 from ...inputs.own import OwnBatches
 from ..program import Program
-from . import lifecycle, shards, sizes, tensors, values
+from . import gpu, lifecycle, shards, sizes, tensors, values
 from .builder import Builders, NotTried, ScenarioContext
 from .own import OwnContext, count_mixtures
 
@@ -64,6 +64,7 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
         tensors.requires_grad,
         tensors.inference_mode,
         tensors.autocast,
+        gpu.busy_device,
         lifecycle.after_exception,
         lifecycle.checkpoint,
         lifecycle.copied,
@@ -78,6 +79,7 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
         shards.empty_batch,
         lifecycle.one_rank_updates,
         lifecycle.random,
+        gpu.nccl_rules,
     )
 }
 
@@ -137,6 +139,9 @@ def own_programs(
     start = 0 if name == "even" else int(rng.integers(len(own.batches)))
     context = OwnContext(definition, own.params(definition.kind, params), world_size, False, rng, own, start)
     # A batch that counts as one row cannot be resampled, so only the way of dealing makes ranks differ.
-    redeal = any(len(rows) == 1 for rows in own.batches) and scenario.__module__ != tensors.__name__
+    redeal = any(len(rows) == 1 for rows in own.batches) and scenario.__module__ not in (
+        tensors.__name__,
+        gpu.__name__,
+    )
     deals = ([builder.program() for builder in scenario(context)] for _ in range(_DEALS if redeal else 1))
     return max(deals, key=count_mixtures)

@@ -103,6 +103,7 @@ class ProgramBuilder:
         self._change = change
         self.joined = True
         self.limited = False
+        self.nccl_rules = False
         self.params: dict[str, Any] = {}
         self._dtype: str = dtype
         self._mode: InputMode = mode
@@ -117,7 +118,8 @@ class ProgramBuilder:
         return self.context.kind.fewest_rows(self.params)
 
     def program(self) -> Program:
-        return Program(self.context.world_size, tuple(self._steps), self.joined, limited=self.limited)
+        size, steps = self.context.world_size, tuple(self._steps)
+        return Program(size, steps, self.joined, limited=self.limited, nccl_rules=self.nccl_rules)
 
     def instance(self, number: int) -> Self:
         self._instance = number

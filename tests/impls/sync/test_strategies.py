@@ -13,8 +13,8 @@ import metricbench as mb
 from metricbench.impls.placements import place
 from metricbench.impls.state import SYNCS
 from metricbench.impls.state.sync.communicator import Communicator
+from metricbench.modes.fake_cuda import DEVICE, fake_cuda
 from metricbench.plugins import building
-from metricbench.profiling.fake_cuda import DEVICE, fake_cuda
 from tests.impls.shards import CPU, build, draw, feed, mismatch
 
 COLLECTIVES = ["all_reduce", "all_to_all_single", "all_gather_single", "all_gather_into_tensor", "gather"]

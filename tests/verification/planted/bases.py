@@ -29,10 +29,11 @@ class Sums:
         self.reset()
 
     def reset(self):
-        self.sums = torch.zeros(self.width, dtype=self.dtype)
+        self.sums = torch.zeros(self.width, dtype=self.dtype, device=self.ctx.device)
 
     def update(self, *batch):
-        self.sums += torch.stack([torch.as_tensor(x).to(self.dtype) for x in self.terms(*batch)]).detach()
+        terms = [torch.as_tensor(x).to(self.ctx.device, self.dtype) for x in self.terms(*batch)]
+        self.sums += torch.stack(terms).detach()
 
     def terms(self, preds, target):
         return (preds.double() - target.double()).square().sum(), len(target)

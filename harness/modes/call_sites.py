@@ -63,4 +63,4 @@ def _module(frame: FrameType) -> str:
 def _is_internal(frame: FrameType) -> bool:
     if in_standard_library(frame.f_code.co_filename):
         return True
-    return f"{_module(frame)}.".startswith(("torch.", "numpy.", f"{__package__}."))
+    return f"{_module(frame)}.".startswith(("torch.", "numpy.", f"{__package__}.", f"{_PACKAGE}.profiling."))

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from metricbench.profiling.fake_cuda import DEVICE, CannotPredict, fake_cuda
-from metricbench.profiling.syncs import measured_syncs
+from metricbench.modes.fake_cuda import DEVICE, CannotPredict, fake_cuda
+from metricbench.modes.syncs import measured_syncs
 from tests.profiling.snippets import NOT_WAITING, REFUSED, WAITING, names
 
 WATCHERS = [

@@ -1,0 +1,117 @@
+"""Makes a rank's gloo groups pass for NCCL groups, and refuse what those refuse.
+
+gloo takes tensors on the host, so a job on a CPU or on one card hides a fault that every job on several cards
+meets. The rules are those of torch's ProcessGroupNCCL.cpp. Without a GPU, the fake CUDA device stands in.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch._ops import OpOverload
+from torch._prims_common import suggest_memory_format
+from torch.distributed import distributed_c10d as c10d
+from torch.utils._pytree import tree_leaves
+
+from .dispatch import OperatorMode, named_arguments
+from .fake_cuda import DEVICE, fake_cuda
+
+_UNTIL_EXIT = ExitStack()
+_REFUSED_TYPES = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
+_BITWISE = {int(getattr(dist.ReduceOp, name)): name for name in ("BAND", "BOR", "BXOR")}
+_ONE_CARD: dict[str, Callable[..., Any]] = {
+    "is_available": lambda: True,
+    "device_count": lambda: 1,
+    "current_device": lambda: DEVICE.index,
+    "set_device": lambda device: None,
+}
+
+
+class RefusedByNccl(RuntimeError):
+    """A collective got something that NCCL does not take."""
+
+
+def follow_nccl_rules(device: str) -> None:
+    """Until the process ends, apply the rules to the default group and to new ones that do not name gloo."""
+    if device == "cpu":
+        _UNTIL_EXIT.enter_context(fake_cuda())
+        _UNTIL_EXIT.enter_context(patch.multiple(torch.cuda, **_ONE_CARD))
+    rules = _UNTIL_EXIT.enter_context(_Rules())
+    if c10d.get_backend() != "nccl":
+        _pass_for_nccl(rules)
+
+
+def input_device(device: torch.device) -> torch.device:
+    """Return the device for the inputs of a rank that follows the rules."""
+    return DEVICE if device.type == "cpu" else device
+
+
+class _Rules(OperatorMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.groups = {c10d._get_default_group().group_name}
+        """The names of the groups that NCCL would serve."""
+
+    def cover(self, group: Any) -> bool:
+        return getattr(group or c10d._get_default_group(), "group_name", None) in self.groups
+
+    def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        name = func.overloadpacket.__name__.strip("_")
+        if func.namespace in ("c10d", "_c10d_functional") and "barrier" not in name:
+            arguments = named_arguments(func, args, kwargs)
+            boxed = arguments.get("process_group")
+            group = arguments.get("group_name") if boxed is None else dist.ProcessGroup.unbox(boxed)
+            if getattr(group, "group_name", group) in self.groups and (refused := _refused(name, arguments)):
+                raise RefusedByNccl(f"NCCL refuses {refused} in {name}")
+        return func(*args, **kwargs)
+
+
+def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
+    operation = arguments.get("reduce_op")
+    if isinstance(operation, torch.ScriptObject) and (bitwise := _BITWISE.get(operation.op())):
+        return f"ReduceOp.{bitwise}"
+    for tensor in (one for one in tree_leaves(list(arguments.values())) if isinstance(one, Tensor)):
+        if tensor.device.type == "cpu":
+            return "a tensor on the host"
+        if getattr(tensor, "held", tensor).is_sparse:
+            return "a sparse tensor"
+        if tensor.dtype in _REFUSED_TYPES:
+            return f"a tensor of {tensor.dtype}"
+    # The functional collectives make their input contiguous, and lists of outputs are filled by copying.
+    checked = [arguments.get(key) for key in ("tensors", "input_tensor", "output_tensor")]
+    checked += [arguments["input_tensors"]] if collective == "allgather" else []
+    for tensor in () if collective in ("send", "recv") else tree_leaves(checked):
+        if tensor is not None and not tensor.is_contiguous(memory_format=suggest_memory_format(tensor)):
+            return "a tensor that is not contiguous"
+    return None
+
+
+def _pass_for_nccl(rules: _Rules) -> None:
+    """Answer as NCCL would, to code that chooses a device by the backend. Object collectives do that too."""
+    new_group, device_types = c10d._new_group_with_tag, dist.ProcessGroup._device_types
+
+    def new_gloo_group(
+        ranks: Any = None, timeout: Any = None, backend: Any = None, *more: Any, **named: Any
+    ) -> Any:
+        nccl = "gloo" not in str(backend).lower()
+        group = new_group(ranks, timeout, "gloo", *more, **named | {"device_id": None})
+        if nccl and isinstance(group, dist.ProcessGroup):
+            rules.groups.add(group.group_name)
+        return group
+
+    def answering(name: str, answer: Any) -> Callable[..., Any]:
+        plain = getattr(c10d, name)
+        return lambda group=None: answer if rules.cover(group) else plain(group)
+
+    answers = {"get_backend": dist.Backend.NCCL, "get_backend_config": "cuda:nccl"}
+    functions = {name: answering(name, answer) for name, answer in answers.items()}
+    types = property(lambda group: [torch.device("cuda")] if rules.cover(group) else device_types.fget(group))
+    _UNTIL_EXIT.enter_context(patch.multiple(c10d, _new_group_with_tag=new_gloo_group, **functions))
+    _UNTIL_EXIT.enter_context(patch.multiple(dist, **functions))
+    if not dist.is_nccl_available():  # torch asks for the version when it logs a collective's exception.
+        _UNTIL_EXIT.enter_context(patch("torch.cuda.nccl.version", lambda: (2, 0, 0)))
+    _UNTIL_EXIT.enter_context(patch.object(dist.ProcessGroup, "_device_types", types))

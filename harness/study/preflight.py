@@ -1,0 +1,26 @@
+"""Tries each size of group before a study, so that a broken NCCL set-up is blamed on no implementation."""
+
+from ..errors import MachineFault
+from ..launch import JobFailed, Launcher
+from ..launch.rehearsal import starts_slowly
+from .plan import Plan
+
+_ADVICE = (
+    "No implementation was run. NCCL_DEBUG=INFO shows more. Common causes are a small /dev/shm (docker's "
+    "--shm-size), faulty peer-to-peer transfers (NCCL_P2P_DISABLE=1), and a card that admits one process only"
+)
+
+
+def try_groups(launcher: Launcher, plan: Plan) -> None:
+    """Raise `MachineFault` unless plain collectives work at every world size of the plan."""
+    if not starts_slowly(launcher.device):
+        return
+    from .smoke_tests import try_collectives  # Imports torch.
+
+    sizes = {*plan.world_sizes, *(case.world_size for case in plan.cases), plan.extra_size or 1}
+    for size in sorted(sizes - {1}):
+        try:
+            launcher.replace(prepare=None).run(size, try_collectives)
+        except (JobFailed, MachineFault) as error:
+            reason = error.failure.reason if isinstance(error, JobFailed) else error
+            raise MachineFault(f"collectives fail at {size} ranks: {reason}. {_ADVICE}") from None

@@ -1,0 +1,46 @@
+"""Starts and judges the programs that run under NCCL's rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ..launch import Launcher
+from ..modes.nccl_rules import RefusedByNccl, follow_nccl_rules
+from ..store.verdict import PREDICTED
+from .outcome import Outcome
+
+NCCL = "nccl"
+_WAY_OUT = (
+    'If it is not meant for GPUs, register it with devices=("cpu",), or give verify_metric device="cpu"'
+)
+
+
+@dataclass(frozen=True)
+class _Prepare:
+    """Follows the rules before the plug-ins load, since those may look for a GPU as they are imported."""
+
+    device: str
+    then: Callable[[], object] | None
+
+    def __call__(self) -> None:
+        follow_nccl_rules(self.device)
+        if self.then:
+            self.then()
+
+
+def launcher_with_rules(launcher: Launcher) -> Launcher:
+    # Other nodes prepare their ranks by themselves.
+    return launcher.replace(prepare=_Prepare(launcher.device, launcher.prepare), cluster=None, spares=None)
+
+
+def judge_by_rules(outcome: Outcome, device: str) -> Outcome:
+    """Fail a refused collective alone. Other faults belong to other scenarios, or to the fake device."""
+    label = f"{PREDICTED}: " if device == "cpu" else ""
+    for rank in outcome.failure.ranks if outcome.failure else ():
+        if rank.raised(RefusedByNccl):
+            refusal = (rank.exception or "").partition(": ")[2]
+            reason = f"{label}rank {rank.rank}, in {rank.note}: {refusal}. {_WAY_OUT}"
+            return replace(outcome, status="error", kind=NCCL, reason=reason, rank=rank.rank)
+    if outcome.failed:
+        reason = f"NCCL's rules could not be tried{' without a GPU' * bool(label)}: {outcome.reason}"
+        return Outcome("skipped", outcome.program, reason=reason)
+    return replace(outcome, reason=PREDICTED) if label and outcome.status == "pass" else outcome
