@@ -6,7 +6,7 @@ meets. The rules are those of torch's ProcessGroupNCCL.cpp. Without a GPU, the f
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, cast
 from unittest.mock import patch
 
 import torch
@@ -23,7 +23,7 @@ from .fake_cuda import DEVICE, fake_cuda
 _UNTIL_EXIT = ExitStack()
 _REFUSED_TYPES = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
 _BITWISE = {int(getattr(dist.ReduceOp, name)): name for name in ("BAND", "BOR", "BXOR")}
-_ONE_CARD: dict[str, Callable[..., Any]] = {
+_ONE_CARD: dict[str, Any] = {
     "is_available": lambda: True,
     "device_count": lambda: 1,
     "current_device": lambda: DEVICE.index,
@@ -72,7 +72,7 @@ class _Rules(OperatorMode):
 
 def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
     operation = arguments.get("reduce_op")
-    if isinstance(operation, torch.ScriptObject) and (bitwise := _BITWISE.get(operation.op())):
+    if isinstance(operation, torch.ScriptObject) and (bitwise := _BITWISE.get(cast(Any, operation).op())):
         return f"ReduceOp.{bitwise}"
     for tensor in (one for one in tree_leaves(list(arguments.values())) if isinstance(one, Tensor)):
         if tensor.device.type == "cpu":
@@ -92,7 +92,8 @@ def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
 
 def _pass_for_nccl(rules: _Rules) -> None:
     """Answer as NCCL would, to code that chooses a device by the backend. Object collectives do that too."""
-    new_group, device_types = c10d._new_group_with_tag, dist.ProcessGroup._device_types
+    new_group: Callable[..., Any] = c10d._new_group_with_tag
+    device_types: Any = dist.ProcessGroup._device_types
 
     def new_gloo_group(
         ranks: Any = None, timeout: Any = None, backend: Any = None, *more: Any, **named: Any
@@ -108,7 +109,7 @@ def _pass_for_nccl(rules: _Rules) -> None:
         return lambda group=None: answer if rules.cover(group) else plain(group)
 
     answers = {"get_backend": dist.Backend.NCCL, "get_backend_config": "cuda:nccl"}
-    functions = {name: answering(name, answer) for name, answer in answers.items()}
+    functions: dict[str, Any] = {name: answering(name, answer) for name, answer in answers.items()}
     types = property(lambda group: [torch.device("cuda")] if rules.cover(group) else device_types.fget(group))
     _UNTIL_EXIT.enter_context(patch.multiple(c10d, _new_group_with_tag=new_gloo_group, **functions))
     _UNTIL_EXIT.enter_context(patch.multiple(dist, **functions))
