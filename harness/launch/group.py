@@ -101,19 +101,19 @@ class Group(AbstractContextManager["Group"]):
         stalls = StallDetector(time.monotonic())
         # Ranks that are still joining sleep while they wait for each other, and run nobody's code.
         timeout = self._timeout if self._joined else max(self._timeout, 30.0 + self.world_size)
-        next_sample, next_look = self._deadlock, _SPIN_SECONDS
+        next_sample, next_queue_check = self._deadlock, _SPIN_SECONDS
         while not self._listen(lambda: self._ended or self._failed, _HEARTBEAT_SECONDS):
             heartbeats = self._query(Query.HEARTBEATS)
             stalls.observe([one for one in heartbeats if one.rank not in self._results], time.monotonic())
             if stalls.idle_seconds < self._deadlock:
                 next_sample = self._deadlock
             if stalls.stalled_seconds < _SPIN_SECONDS:
-                next_look = _SPIN_SECONDS
+                next_queue_check = _SPIN_SECONDS
             late = stalls.stalled_seconds > timeout
             asleep = self._joined and stalls.idle_seconds >= next_sample
             stuck = {}
-            if self._joined and (late or stalls.stalled_seconds >= next_look):
-                next_look *= 2
+            if self._joined and (late or stalls.stalled_seconds >= next_queue_check):
+                next_queue_check *= 2
                 stuck = unmatched(self._query(Query.QUEUED))
             if late or asleep or stuck:
                 next_sample *= 2

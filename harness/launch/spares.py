@@ -34,7 +34,7 @@ class Spares(AbstractContextManager["Spares"]):
         self.device = device
         self._limits = ranks, contexts
         self._cards = cards
-        self._stock: dict[Kind, deque[Group]] = defaultdict(deque)
+        self._by_kind: dict[Kind, deque[Group]] = defaultdict(deque)
         self._recent: deque[Kind] = deque(maxlen=2 * _DEPTH)
         self._timing = False
         self._lock = threading.Lock()
@@ -42,17 +42,17 @@ class Spares(AbstractContextManager["Spares"]):
     def take(self, kind: Kind, start: Callable[[], Group]) -> Group:
         """Return the oldest spare of this kind, or else a new group, and start further ones."""
         with self._lock:
-            stock = self._stock[kind]
-            ran_out = not stock
-            group = start() if ran_out else stock.popleft()
+            groups = self._by_kind[kind]
+            ran_out = not groups
+            group = start() if ran_out else groups.popleft()
             try:
                 # Timing must wait for every start, so there they are made together, and seldom.
                 if kind in self._recent and (ran_out or not self._timing):
-                    while len(stock) < _DEPTH and self._make_room(kind):
-                        stock.append(start())
+                    while len(groups) < _DEPTH and self._make_room(kind):
+                        groups.append(start())
                 self._recent.append(kind)
                 if self._timing:
-                    self._settle()
+                    self._wait_until_started()
             except BaseException:
                 group.close()
                 raise
@@ -69,31 +69,33 @@ class Spares(AbstractContextManager["Spares"]):
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            for stock in self._stock.values():
-                while stock:
-                    stock.pop().close()
+            for groups in self._by_kind.values():
+                while groups:
+                    groups.pop().close()
 
-    def _settle(self) -> None:
-        for stock in self._stock.values():
-            for group in list(stock):
+    def _wait_until_started(self) -> None:
+        for groups in self._by_kind.values():
+            for group in list(groups):
                 with suppress(JobFailed):  # A group that is really needed will fail again, and be reported.
                     group.join()
                 if group.closed:
-                    stock.remove(group)
+                    groups.remove(group)
 
     def _make_room(self, kind: Kind) -> bool:
         """End spares until one more of `kind` fits: those of a kind that is out of use, or has more."""
         while not self._fits(kind):
-            others = [other for other, stock in self._stock.items() if stock and other != kind]
-            most = max(others, key=lambda one: (one not in self._recent, len(self._stock[one])), default=None)
+            others = [other for other, groups in self._by_kind.items() if groups and other != kind]
+            most = max(
+                others, key=lambda one: (one not in self._recent, len(self._by_kind[one])), default=None
+            )
             if most is None or (
-                most in self._recent and len(self._stock[most]) <= len(self._stock[kind]) + 1
+                most in self._recent and len(self._by_kind[most]) <= len(self._by_kind[kind]) + 1
             ):
                 return False
-            self._stock[most].pop().close()
+            self._by_kind[most].pop().close()
         return True
 
     def _fits(self, kind: Kind) -> bool:
-        sizes = [kind.ranks, *(other.ranks for other, stock in self._stock.items() for _ in stock)]
+        sizes = [kind.ranks, *(other.ranks for other, groups in self._by_kind.items() for _ in groups)]
         ranks, contexts = self._limits
         return sum(sizes) <= ranks and sum(-(-size // self._cards) for size in sizes) <= contexts

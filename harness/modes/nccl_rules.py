@@ -1,4 +1,4 @@
-"""Makes a rank's gloo groups pass for NCCL groups, and refuse what those refuse.
+"""Makes a rank's gloo groups report NCCL as their backend, and refuse what NCCL refuses.
 
 gloo takes tensors on the host, so a job on a CPU or on one card hides a fault that every job on several cards
 meets. The rules are those of torch's ProcessGroupNCCL.cpp. Without a GPU, the fake CUDA device stands in.
@@ -42,7 +42,7 @@ def follow_nccl_rules(device: str) -> None:
         _UNTIL_EXIT.enter_context(patch.multiple(torch.cuda, **_ONE_CARD))
     rules = _UNTIL_EXIT.enter_context(_Rules())
     if c10d.get_backend() != "nccl":
-        _pass_for_nccl(rules)
+        _report_nccl_as_backend(rules)
 
 
 def input_device(device: torch.device) -> torch.device:
@@ -90,7 +90,7 @@ def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _pass_for_nccl(rules: _Rules) -> None:
+def _report_nccl_as_backend(rules: _Rules) -> None:
     """Answer as NCCL would, to code that chooses a device by the backend. Object collectives do that too."""
     new_group: Callable[..., Any] = c10d._new_group_with_tag
     device_types: Any = dist.ProcessGroup._device_types

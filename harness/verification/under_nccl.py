@@ -9,9 +9,7 @@ from ..store.verdict import PREDICTED
 from .outcome import Outcome
 
 NCCL = "nccl"
-_WAY_OUT = (
-    'If it is not meant for GPUs, register it with devices=("cpu",), or give verify_metric device="cpu"'
-)
+_ADVICE = 'If it is not meant for GPUs, register it with devices=("cpu",), or give verify_metric device="cpu"'
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def judge_by_rules(outcome: Outcome, device: str) -> Outcome:
     for rank in outcome.failure.ranks if outcome.failure else ():
         if rank.raised(RefusedByNccl):
             refusal = (rank.exception or "").partition(": ")[2]
-            reason = f"{label}rank {rank.rank}, in {rank.note}: {refusal}. {_WAY_OUT}"
+            reason = f"{label}rank {rank.rank}, in {rank.note}: {refusal}. {_ADVICE}"
             return replace(outcome, status="error", kind=NCCL, reason=reason, rank=rank.rank)
     if outcome.failed:
         reason = f"NCCL's rules could not be tried{' without a GPU' * bool(label)}: {outcome.reason}"

@@ -14,7 +14,7 @@ def identify(rank):
 
 
 def stock(spares):
-    return [group for groups in spares._stock.values() for group in groups]
+    return [group for groups in spares._by_kind.values() for group in groups]
 
 
 @pytest.fixture
