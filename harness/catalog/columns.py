@@ -26,7 +26,8 @@ def floats(name: str, values: Any) -> Floats:
 def labels(name: str, values: Any, num_classes: int) -> Labels:
     array = column(name, values)
     whole = array.astype(np.int64, copy=False)
-    if whole.min() < 0 or whole.max() >= num_classes or (array.dtype.kind == "f" and (whole != array).any()):
+    outside = whole.min(initial=0) < 0 or whole.max(initial=0) >= num_classes
+    if outside or (array.dtype.kind == "f" and (whole != array).any()):
         row = int(np.argmax((whole < 0) | (whole >= num_classes) | (whole != array)))
         raise UsageError(
             f"{name}[{row}] is {array[row]}, but labels are whole numbers from 0 to {num_classes - 1}"
@@ -34,13 +35,27 @@ def labels(name: str, values: Any, num_classes: int) -> Labels:
     return whole
 
 
+def not_ignored(ignore_index: int | None, preds: Any, target: Any) -> tuple[Any, Any]:
+    """Drop the rows whose label is `ignore_index`."""
+    if ignore_index is None:
+        return preds, target
+    kept = floats("target", target) != ignore_index
+    return (preds, target) if kept.all() else (np.asarray(preds)[kept], np.asarray(target)[kept])
+
+
+def from_0_to_1(name: str, values: NDArray[Any]) -> NDArray[Any]:
+    if (outside := values[(values < 0) | (values > 1)]).size:
+        raise UsageError(f"{name} holds {outside[0]}, but must be from 0 to 1. Apply a sigmoid or a softmax")
+    return values
+
+
 def is_matrix(values: Any) -> bool:
     """Return whether each row has a score for each class, rather than a predicted label."""
     return np.shape(values)[1:] not in ((), (1,))
 
 
-def matrix(name: str, values: Any, num_classes: int) -> NDArray[Any]:
+def matrix(name: str, values: Any, num_classes: int, parameter: str = "num_classes") -> NDArray[Any]:
     array = np.asarray(values)
     if array.shape[1:] != (num_classes,):
-        raise UsageError(f"{name} must have shape (N, num_classes) = (N, {num_classes}), not {array.shape}")
+        raise UsageError(f"{name} must have shape (N, {parameter}) = (N, {num_classes}), not {array.shape}")
     return array

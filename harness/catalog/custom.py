@@ -38,14 +38,14 @@ class CustomDefinition(Definition):
                     f"like its default {default!r}, not {params[name]!r}"
                 )
         checked = dict(params)
-        if "num_classes" in params and self.kind.has_classes:
-            checked["num_classes"] = whole_number(self.name, "num_classes", params["num_classes"], least=2)
+        if (name := self.kind.classes_parameter) in params and self.kind.has_classes:
+            checked[name] = whole_number(self.name, name, params[name], least=2)
         return checked
 
     def _evaluate(self, rows: Batch, params: Params) -> Expectation:
         assert self.reference is not None
-        if "num_classes" not in {*self.defaults, *inspect.signature(self.reference).parameters}:
-            params = {name: value for name, value in params.items() if name != "num_classes"}
+        if self.kind.classes_parameter not in {*self.defaults, *inspect.signature(self.reference).parameters}:
+            params = {name: value for name, value in params.items() if name != self.kind.classes_parameter}
         shape: Any = getattr(arguments(rows)[0], "shape", ())
         classes = params.get("num_classes")
         # Maps have their classes second, and sequences last.
@@ -125,7 +125,8 @@ def _check_signature(name: str, kind: InputKind, reference: Callable[..., Any], 
     wanted = ", ".join([*kind.columns, *(f"{key}=..." for key in defaults)])
     try:
         signature = inspect.signature(reference)
-        classes = {"num_classes": 2} if kind.has_classes and "num_classes" in signature.parameters else {}
+        takes_classes = kind.has_classes and kind.classes_parameter in signature.parameters
+        classes = {kind.classes_parameter: 2} if takes_classes else {}
         signature.bind(*kind.columns, **{**classes, **defaults})
     except (TypeError, ValueError) as error:
         raise UsageError(f'metric "{name}" must be a function that takes ({wanted}): {error}') from None

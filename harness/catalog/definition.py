@@ -1,7 +1,9 @@
 """A metric's definition, which checks its parameters and runs its reference."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -9,9 +11,14 @@ import numpy as np
 from ..errors import UsageError, suggest
 from ..inputs import OWN, InputKind, input_kind
 from ..inputs.batch import Batch, arguments, count_rows
-from ..inputs.kind import Params
-from .expectation import HALF_EPSILON, Expectation
+from ..inputs.binary import BinaryInputs
+from ..inputs.kind import Params, Shape
+from ..inputs.pieces import flat_pieces
+from .expectation import HALF_EPSILON, Either, Expectation
 from .parameters import check_values
+from .totals import Summed, Tally, add_up
+
+_NO_ROWS = Expectation(np.nan, undefined="there are no rows")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Definition:
     """The perturbations of its input kind that lead outside the metric's domain."""
     ratio_class: int | None = None
     """If it divides by a count of mistakes: the class, 0 or -1, whose hits show an error in that count."""
+    optional: tuple[str, ...] = ()
+    """The parameters that an implementation gets only where they are given."""
+    shape: Shape = ()
+    """The positions in a row where the user has chosen none, if they differ from its input kind's."""
     catalogued: ClassVar[bool] = True
     """Whether it ships with metricbench. A user's reference has an unknown domain, cost and accuracy."""
 
@@ -42,16 +53,23 @@ class Definition:
         """What its values are compared with."""
         return "one-process" if self.reference is None else "reference"
 
+    @property
+    def usual_shape(self) -> Shape:
+        return self.shape or self.kind.usual_shape
+
     def resolve(self, given: Params) -> dict[str, Any]:
         """Check the given parameters and fill in the defaults. Raise `UsageError` for bad ones."""
-        known = self._parameters
+        known, classes = self._parameters, self.kind.classes_parameter
+        if self.kind.has_classes and classes != "num_classes" and "num_classes" in given:
+            given = {classes: given["num_classes"]} | {k: v for k, v in given.items() if k != "num_classes"}
         for name in given:
             if name not in known:
                 advice = suggest(str(name), known) if known else "It takes none."
                 raise UsageError(f'{self.name} has no parameter "{name}". {advice}')
         params = {**self.defaults, **given}
-        if "num_classes" in known and "num_classes" not in params:
-            raise UsageError(f"{self.name} needs num_classes, the number of classes, as in num_classes=10")
+        if self.kind.has_classes and classes not in (*params, *self.optional):
+            what = classes.removeprefix("num_")
+            raise UsageError(f"{self.name} needs {classes}, the number of {what}, as in {classes}=10")
         return self._check(params)
 
     def min_classes(self, given: Params) -> int:
@@ -64,24 +82,53 @@ class Definition:
 
         Raises `UsageError` for rows that are not inputs of this metric.
         """
+        if self.summed:
+            return self.expect_tally(self.tally(rows, params, dtype), params, dtype)
         if self.kind.columns:
             rows = self._as_columns(rows)
         if count_rows(rows) == 0 or (self.kind.columns and not _length(arguments(rows)[0])):
-            return Expectation(np.nan, undefined="there are no rows")
-        # A workload's settings may hold more than the metric's parameters.
-        given = {**self.defaults, **{name: params[name] for name in self._parameters if name in params}}
+            return _NO_ROWS
         with np.errstate(all="ignore"):
-            expectation = self._evaluate(rows, given)
+            return self._in_precision(self._evaluate(rows, self._given(params)), dtype)
+
+    @property
+    def summed(self) -> bool:
+        """Whether `tally` and `expect_tally` can stand in for `expect`, so that no one holds all rows."""
+        return isinstance(self.reference, Summed)
+
+    def tally(self, rows: Batch, params: Params, dtype: str) -> Tally:
+        """Count a batch of arrays or tensors piece by piece. Tallies of several batches add up."""
+        assert isinstance(self.reference, Summed)
+        columns = [one if hasattr(one, "detach") else np.atleast_1d(one) for one in self._as_columns(rows)]
+        given = self._given(params) | {"dtype": dtype}
+        with np.errstate(all="ignore"), self._named_errors():
+            parts = (map(_as_array, piece) for piece in flat_pieces(self.kind, columns))
+            return add_up(self.reference.tally(part, given) for part in parts)
+
+    def expect_tally(self, tally: Tally, params: Params, dtype: str) -> Expectation:
+        assert isinstance(self.reference, Summed)
+        with np.errstate(all="ignore"):
+            found = [self.reference.expectation(totals, self._given(params)) for totals in tally]
+        first, *others = [self._in_precision(one, dtype) for one in found] or [_NO_ROWS]
+        differing = (one for one in others if not np.array_equal(one.value, first.value, equal_nan=True))
+        return reduce(Either.of, differing, first) if first.defined else first
+
+    def _given(self, params: Params) -> dict[str, Any]:
+        """Pick the metric's parameters out of a workload's settings, which may hold more."""
+        return {**self.defaults, **{name: params[name] for name in self._parameters if name in params}}
+
+    def _in_precision(self, expectation: Expectation, dtype: str) -> Expectation:
         if dtype in HALF_EPSILON and not self.counts:
             return replace(expectation, tolerance=2 * HALF_EPSILON[dtype])
         return expectation
 
     @property
     def _parameters(self) -> list[str]:
-        return [*self.defaults, *(["num_classes"] if self.kind.has_classes else [])]
+        classes = [self.kind.classes_parameter] if self.kind.has_classes else []
+        return list(dict.fromkeys([*self.defaults, *classes, *self.optional]))
 
     def _check(self, params: Params) -> dict[str, Any]:
-        return check_values(self.name, params)
+        return check_values(self.name, params, binary_labels=isinstance(self.kind, BinaryInputs))
 
     def _as_columns(self, rows: Batch) -> Batch:
         """Check that `rows` has the columns of the input kind, with as many rows each."""
@@ -98,11 +145,23 @@ class Definition:
 
     def _evaluate(self, rows: Batch, params: Params) -> Expectation:
         assert self.reference is not None
-        try:
+        with self._named_errors():
             expectation: Expectation = self.reference(*rows, **params)
+        return expectation
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
         except UsageError as error:
             raise UsageError(f"{self.name}: {error}") from None
-        return expectation
+
+
+def _as_array(piece: Any) -> Any:
+    """Read a tensor on the host. NumPy has no bfloat16, and float32 holds every such value exactly."""
+    if isinstance(piece, np.ndarray):
+        return piece
+    return (piece.cpu().float() if "bfloat16" in str(piece.dtype) else piece).numpy(force=True)
 
 
 def _length(column: Any) -> int:

@@ -65,6 +65,28 @@ class Expectation:
         return _compare(computed, self.value, self.scale, self.tolerance)
 
 
+@dataclass(frozen=True)
+class Either(Expectation):
+    """Two values that are both right. A result that misses both is compared with the first."""
+
+    first: Expectation = field(kw_only=True)
+    second: Expectation = field(kw_only=True)
+
+    @classmethod
+    def of(cls, first: Expectation, second: Expectation) -> "Either":
+        return cls(first.value, first=first, second=second, fault=first.fault)
+
+    def deciding(self, computed: Any) -> Expectation:
+        return Either.of(self.first.deciding(computed), self.second.deciding(computed))
+
+    def loosened(self, tolerance: float | None) -> Expectation:
+        return Either.of(self.first.loosened(tolerance), self.second.loosened(tolerance))
+
+    def _judge(self, computed: Any) -> Comparison:
+        first, second = self.first.compare(computed), self.second.compare(computed)
+        return second if second.passed and not first.passed else first
+
+
 def all_nan(value: Any) -> bool:
     return all(np.size(leaf) and np.isnan(leaf).all() for leaf in leaves(value))
 

@@ -1,6 +1,8 @@
 """Validates the parameters of the catalogue's metrics, such as `num_classes` and `k`."""
 
-from numbers import Integral
+from collections.abc import Callable
+from math import inf
+from numbers import Integral, Real
 from typing import Any
 
 from ..errors import UsageError, suggest
@@ -9,11 +11,28 @@ from ..inputs.kind import Params
 AVERAGES = ("macro", "micro", "weighted", "none")
 
 
-def check_values(metric: str, params: Params) -> dict[str, Any]:
+_MOST_BINS = 1 << 20
+
+
+def check_values(metric: str, params: Params, *, binary_labels: bool = False) -> dict[str, Any]:
     """Return `params` as plain Python values, or raise `UsageError` for a bad one."""
     checked = dict(params)
-    if "num_classes" in params:
-        checked["num_classes"] = whole_number(metric, "num_classes", params["num_classes"], least=2)
+    for name in params.keys() & {"num_classes", "num_labels"}:
+        checked[name] = whole_number(metric, name, params[name], least=2)
+    for name in params.keys() & {"bins", "thresholds"}:
+        least = 1 if name == "bins" else 2
+        checked[name] = whole_number(metric, name, params[name], least=least, most=_MOST_BINS)
+    if params.get("ignore_index") is not None:
+        label = whole_number(metric, "ignore_index", params["ignore_index"], least=-(2**31), most=2**31 - 1)
+        if binary_labels and label in (0, 1):
+            raise UsageError(f"{metric}: ignore_index cannot be {label}, which would leave only one label")
+        checked["ignore_index"] = label
+    if "threshold" in params:
+        checked["threshold"] = _real(
+            metric, "threshold", params, "from 0 to 1", lambda value: 0 <= value <= 1
+        )
+    if "data_range" in params:
+        checked["data_range"] = _real(metric, "data_range", params, "above 0", lambda value: 0 < value < inf)
     if "k" in params:
         checked["k"] = whole_number(metric, "k", params["k"], least=1)
         if checked["k"] > checked.get("num_classes", checked["k"]):
@@ -28,7 +47,15 @@ def check_values(metric: str, params: Params) -> dict[str, Any]:
     return checked
 
 
-def whole_number(metric: str, name: str, value: Any, *, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{metric}: {name} must be a whole number of at least {least}, not {value!r}")
+def whole_number(metric: str, name: str, value: Any, *, least: int, most: float = inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == inf else f"from {least} to {most}"
+        raise UsageError(f"{metric}: {name} must be a whole number {span}, not {value!r}")
     return int(value)
+
+
+def _real(metric: str, name: str, params: Params, span: str, valid: Callable[[float], bool]) -> float:
+    value = params[name]
+    if isinstance(value, bool) or not isinstance(value, Real) or not valid(float(value)):
+        raise UsageError(f"{metric}: {name} must be a number {span}, not {value!r}")
+    return float(value)

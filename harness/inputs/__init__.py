@@ -6,30 +6,41 @@ input kind    A form of batch that several metrics share, such as class scores a
               here, which holds all that the harness knows of it (`kind.py` says what that is).
 own batches   Batches that the user supplies, in any form (`own.py`). A metric needs no input kind then.
 column        One argument of a kind's batch.
+position      One pixel or token of a row. The catalogue's metrics count each as they would a flat row.
 perturbation  A named way to make a kind's rows hard for a metric, such as "ties" or "offset".
 
     scores, labels = input_kind("classification").draw(np.random.default_rng(0), 512, {"num_classes": 10})
 """
 
 from ..errors import UsageError, suggest
+from .binary import BinaryInputs
+from .class_probabilities import ClassProbabilityInputs
 from .classification import ClassificationInputs
 from .examples import ExampleInputs
+from .images import ImageInputs
 from .kind import InputKind
+from .multilabel import MultilabelInputs
 from .own import OwnInputs
 from .probabilities import ProbabilityInputs
 from .ranking import RankingInputs
 from .regression import RegressionInputs
+from .tokens import TokenInputs
 from .weighted import WeightedInputs
 
 __all__ = ["INPUT_KINDS", "OWN", "InputKind", "input_kind"]
 
 _KINDS = (
     ClassificationInputs,
+    ClassProbabilityInputs,
+    TokenInputs,
+    BinaryInputs,
+    MultilabelInputs,
     RankingInputs,
     RegressionInputs,
     WeightedInputs,
     ProbabilityInputs,
     ExampleInputs,
+    ImageInputs,
 )
 INPUT_KINDS: dict[str, InputKind] = {kind.name: kind() for kind in _KINDS}
 OWN = OwnInputs()

@@ -1,13 +1,14 @@
-"""Classification inputs: (N, C) scores and (N,) labels."""
+"""Classification inputs: (N, C, ...) scores and (N, ...) labels."""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
 
-from .common import labels_as, relabelled, share_of_rows, sort_by
+from ..errors import UsageError
+from .common import labels_as, relabelled, share_of_rows, some_ignored, sort_by, without_channel
 from .kind import (
     Array,
     Change,
@@ -17,6 +18,7 @@ from .kind import (
     Params,
     Perturbations,
     Readout,
+    Shape,
     Tensor,
 )
 from .saved import OneHot, SavedColumn
@@ -28,6 +30,7 @@ _MOST_CANDIDATES = 2000
 class ClassificationInputs(InputKind):
     name = "classification"
     has_classes = True
+    any_shape = True
     unbounded = 1
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
@@ -36,7 +39,7 @@ class ClassificationInputs(InputKind):
         scores = rng.standard_normal((rows, classes))
         # The best of the other scores grows as sqrt(2 log C), so this keeps accuracy well inside (0, 1).
         scores[np.arange(rows), labels] += np.sqrt(2 * np.log(classes))
-        return scores, labels
+        return scores, some_ignored(rng, labels, params)
 
     def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
         classes = params["num_classes"]
@@ -63,14 +66,37 @@ class ClassificationInputs(InputKind):
         shuffled = rng.permutation(rows)
         return scores[shuffled], order[np.arange(rows), place][shuffled]
 
-    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+    def by_position(self, columns: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
+        preds, target = columns
+        if preds.ndim <= 2 and target.shape[1:] in ((), (1,)):
+            return (preds, target), 1
+        labels = without_channel(target, preds.ndim - 1)
+        if preds.ndim > 2 and preds.shape[1] > 1 and labels.shape[1:] == preds.shape[2:]:
+            for axis in range(1, preds.ndim - 1):
+                preds = preds.swapaxes(axis, axis + 1)
+            return (preds, labels), labels.ndim
+        if preds.shape == target.shape and "float" not in str(preds.dtype):
+            return (preds, target), target.ndim
+        raise UsageError(
+            f"preds has shape {tuple(preds.shape)} and target has {tuple(target.shape)}, but (N, ...) labels "
+            "go with (N, C, ...) scores, or with integer predictions in their shape"
+        )
+
+    def fold(self, columns: Sequence[Array], shape: Shape) -> Columns:
+        scores, labels = super().fold(columns, shape)
+        return np.ascontiguousarray(np.moveaxis(scores, -1, 1)), labels
+
+    def validate(self, columns: Sequence[SavedColumn], params: Params) -> Columns:
         preds, target = columns  # Infinite scores are let through, since -inf is how a class is masked.
-        if preds.values.shape[1:] not in ((), (1,)):
-            scores = preds.per_class(num_classes)
-            return scores, target.labels(scores.shape[1])
+        classes, ignored = params.get("num_classes"), params.get("ignore_index")
+        (scores, labels), dims = self.by_position([preds.values, target.values])
+        target = target.holding(labels) if dims > 1 else target.flat()
+        if scores.shape[dims:] not in ((), (1,)):
+            scores = preds.per_class(classes)
+            return scores, target.labels(scores.shape[1], ignored)
         # Every implementation takes scores, and not every library takes predicted labels.
-        one_hot = OneHot.of(preds, target, num_classes)
-        return cast(Array, one_hot), target.labels(one_hot.classes)
+        one_hot = OneHot.of(preds if dims > 1 else preds.flat(), target, classes, ignored)
+        return cast(Array, one_hot), target.labels(one_hot.classes, ignored)
 
     def readout(self, classes: Tensor) -> Readout:
         return lambda logits, labels: (logits, labels)

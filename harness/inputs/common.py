@@ -1,9 +1,14 @@
 """The changes and draws that several input kinds share."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 
-from .kind import Array, Change, Columns, Tensor
+from ..errors import UsageError
+from .kind import Array, Change, Columns, Params, Tensor
 
 
 def sort_by(key: int) -> Change:
@@ -39,10 +44,17 @@ def some_zeros(first: Array, second: Array) -> Columns:
 
 def relabelled(label: int) -> list[Change]:
     """Return changes that give this label to every third row, and to all rows."""
-    return [
-        lambda first, labels, step=step: (first, np.where(np.arange(len(labels)) % step, labels, label))
-        for step in (3, 1)
-    ]
+
+    def relabel(step: int, first: Array, labels: Array) -> Columns:
+        return first, np.where(np.arange(labels.size).reshape(labels.shape) % step, labels, label)
+
+    return [partial(relabel, step) for step in (3, 1)]
+
+
+def some_ignored(rng: Generator, labels: Array, params: Params) -> Array:
+    """Give a tenth of the labels the value of `ignore_index`, if that is among the parameters."""
+    label = params.get("ignore_index")
+    return np.where(rng.random(labels.shape) < 0.1, label, labels) if isinstance(label, int) else labels
 
 
 def one_infinite(sign: int) -> Change:
@@ -51,6 +63,11 @@ def one_infinite(sign: int) -> Change:
         return first, *others
 
     return change
+
+
+def one_nan(first: Array, *others: Array) -> Columns:
+    first[len(first) // 2] = np.nan
+    return first, *others
 
 
 def sentinel_values(rows: int) -> Array:
@@ -66,3 +83,19 @@ def with_sentinels(first: Array, *others: Array) -> Columns:
 
 def labels_as(dtype: type) -> Change:
     return lambda first, labels: (first, labels.astype(dtype))
+
+
+def same_shape(names: Sequence[str], first: Any, second: Any) -> tuple[Any, Any]:
+    """Check two arrays or tensors of one shape. One may have a second dimension of 1 that the other lacks."""
+    first, second = without_channel(first, second.ndim), without_channel(second, first.ndim)
+    if first.shape != second.shape:
+        raise UsageError(
+            f"{names[0]} has shape {tuple(first.shape)} and {names[1]} has {tuple(second.shape)}, "
+            "but they must have one shape"
+        )
+    return first, second
+
+
+def without_channel(column: Any, ndim: int) -> Any:
+    """Drop a second dimension of size 1, if that leaves `ndim` dimensions."""
+    return column[:, 0] if column.ndim == ndim + 1 > 1 and column.shape[1] == 1 else column

@@ -32,7 +32,7 @@ class ExampleInputs(InputKind):
         image, reconstruction = rng.random((2, rows, 1, 2, 2)).round(2)
         return (rng.uniform(0.1, 2, rows) + 0.2 * tilt).round(5), image, reconstruction
 
-    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+    def validate(self, columns: Sequence[SavedColumn], params: Params) -> Columns:
         loss, image, reconstruction = (column.finite() for column in columns)
         return loss.flat().floats(), image.floats(), reconstruction.floats()
 

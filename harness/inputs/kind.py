@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ Array = NDArray[Any]
 Columns = tuple[Array, ...]
 Params = Mapping[str, Any]
 """A metric's parameters."""
+Shape = tuple[int, ...]
 Change = Callable[..., Columns]
 """Takes freshly drawn columns, which it may overwrite, and returns others that are valid inputs too."""
 Perturbations = dict[str, list[Change]]
@@ -45,7 +47,16 @@ class InputKind(ABC):
     name: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ("preds", "target")
     has_classes = False
-    """Whether its metrics take `num_classes`, the width of the first column."""
+    """Whether the first column has a score for each class. The harness calls their number `num_classes`."""
+    class_axis = 1
+    classes_parameter = "num_classes"
+    """The name under which the metrics take that number."""
+    any_shape = False
+    """Whether a row may hold many positions, such as pixels or tokens, each of which counts as a row does."""
+    usual_shape: Shape = ()
+    """The positions in a row where the user has chosen none."""
+    integer_params: ClassVar[Params] = {}
+    """The parameters that suit the rows of the perturbation "integers"."""
     model: Literal["classifier", "autoencoder"] = "classifier"
     """The model whose output `readout` takes. An autoencoder's images do not fit in a CSV file."""
     unbounded = 0
@@ -62,7 +73,23 @@ class InputKind(ABC):
         `tilt`, from 0 to 1, moves the distribution, so that no rank's or batch's value equals the whole's.
         """
 
-    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+    def by_position(self, columns: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
+        """Return views of arrays or tensors whose first dimensions are positions, and how many those are.
+
+        Raise `UsageError` if the columns' shapes do not match.
+        """
+        return tuple(columns), 1
+
+    def flatten(self, columns: Sequence[Any]) -> tuple[Any, ...]:
+        """Make each position a row."""
+        views, dims = self.by_position(columns)
+        return tuple(one.reshape(prod(one.shape[:dims]), *one.shape[dims:]) for one in views)
+
+    def fold(self, columns: Sequence[Array], shape: Shape) -> Columns:
+        """Undo `flatten`: make rows of `shape` positions out of drawn ones."""
+        return tuple(one.reshape(len(one) // prod(shape), *shape, *one.shape[1:]) for one in columns)
+
+    def validate(self, columns: Sequence[SavedColumn], params: Params) -> Columns:
         """Convert saved columns of equal length to a batch. Raise `UsageError` if they are not one."""
         return tuple(column.finite().flat().floats() for column in columns)
 
@@ -116,6 +143,12 @@ class InputKind(ABC):
     def conditions(self, columns: Columns, rows: int) -> set[str]:
         """Name the perturbations that `rows` rows hold by chance. `columns` lists each repeated row once."""
         return {"ties"} if len(np.unique(columns[0])) < rows else set()
+
+
+def count_classes(params: Params) -> int | None:
+    """Return the number of classes, under either of its names."""
+    classes: int | None = params.get("num_labels", params.get("num_classes"))
+    return classes
 
 
 def _each_of(count: int, function: Callable[[Array], Array]) -> Change | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
+from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -73,7 +74,7 @@ class OwnBatches:
     def params(self, kind: InputKind, given: Params) -> dict[str, Any]:
         """Add `num_classes` to the `given` parameters, if the kind needs it and they lack it."""
         shape: Any = getattr(arguments(self.batches[0].dataset)[0], "shape", ())
-        classes = self.classes or (int(shape[1]) if len(shape) > 1 else None)
+        classes = self.classes or (int(shape[kind.class_axis]) if len(shape) > 1 else None)
         return ({"num_classes": classes} if kind.has_classes and classes else {}) | dict(given)
 
     def digest(self) -> str:
@@ -85,7 +86,8 @@ class OwnBatches:
         """Tell whether the batches have the arguments and dimensions of the rows that `kind` draws."""
         if not kind.columns or not isinstance(first := self.batches[0].dataset, tuple):
             return False
-        drawn = kind.draw(np.random.default_rng(0), 1, {"num_classes": 2})
+        drawn = kind.draw(np.random.default_rng(0), prod(kind.usual_shape), {"num_classes": 2})
+        drawn = kind.fold(drawn, kind.usual_shape)
         return [min(one.ndim, 3) for one in drawn] == [min(getattr(one, "ndim", 0), 3) for one in first]
 
 

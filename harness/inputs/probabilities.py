@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
+from ..errors import UsageError
 from .classification import FEW_CLASSES, ClassificationInputs
 from .common import softmax
 from .kind import (
@@ -37,12 +38,10 @@ class ProbabilityInputs(InputKind):
         whole = max(256, 1 << (4 * classes).bit_length())
         return ((1 + rng.multinomial(whole - classes, odds / odds.sum(axis=1, keepdims=True))) / whole,)
 
-    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
-        rows, refuse = columns[0].finite().per_class(num_classes), columns[0].refuse
-        refuse((rows < 0) | (rows > 1), "probabilities are from 0 to 1. For logits, save their softmax.")
-        # Loose enough for probabilities that were rounded to be saved.
-        refuse(np.abs(rows.sum(axis=1, dtype=np.float64) - 1) > 0.05, "probabilities sum to 1")
-        return (rows,)
+    def validate(self, columns: Sequence[SavedColumn], params: Params) -> Columns:
+        if (shape := columns[0].values.shape)[2:]:
+            raise UsageError(f"{columns[0].name} must have shape (rows, classes), not {shape}")
+        return (columns[0].probabilities(params.get("num_classes")),)
 
     def readout(self, classes: Tensor) -> Readout:
         return lambda logits, labels: (softmax(logits),)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from .common import labels_as, relabelled, round_to_quarters, share_of_rows, softmax
+from .common import labels_as, relabelled, round_to_quarters, share_of_rows, softmax, some_ignored
 from .kind import (
     Array,
     Change,
@@ -26,7 +26,7 @@ class RankingInputs(InputKind):
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         labels = rng.integers(2, size=rows)
-        return 1 / (1 + np.exp(0.5 - labels - rng.standard_normal(rows))), labels
+        return 1 / (1 + np.exp(0.5 - labels - rng.standard_normal(rows))), some_ignored(rng, labels, params)
 
     def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
         labels = share_of_rows(rng, rows, 0.3 + 0.4 * tilt).astype(np.int64)
@@ -34,11 +34,9 @@ class RankingInputs(InputKind):
         # A last digit of 3 keeps a score off round thresholds, where float32 and float64 would disagree.
         return np.floor(odds / (1 + odds) * 1e5) / 1e5 + 3e-6, labels
 
-    def validate(self, columns: Sequence[SavedColumn], num_classes: int | None) -> Columns:
+    def validate(self, columns: Sequence[SavedColumn], params: Params) -> Columns:
         scores, labels = (column.finite().flat() for column in columns)
-        outside = (scores.values < 0) | (scores.values > 1)
-        scores.refuse(outside, "ranking scores are from 0 to 1. For logits, save their sigmoid.")
-        return scores.floats(), labels.labels(2)
+        return scores.from_0_to_1("ranking scores", "sigmoid").floats(), labels.labels(2)
 
     def readout(self, classes: Tensor) -> Readout:
         odd = (classes % 2).float()

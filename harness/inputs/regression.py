@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from .common import largest_last, one_infinite, sentinel_values, softmax, some_zeros, sort_by
+from .common import largest_last, one_infinite, one_nan, sentinel_values, softmax, some_zeros, sort_by
 from .kind import (
     Array,
     Columns,
@@ -41,7 +41,7 @@ class RegressionInputs(InputKind):
     def perturbations(self, catalogued: bool) -> Perturbations:
         found: Perturbations = super().perturbations(catalogued) | {
             "negative": [lambda preds, target: (-preds, -target)],
-            "nan": [_one_nan],
+            "nan": [one_nan],
             "infinite": [one_infinite(1), one_infinite(-1)],
             "integers": [partial(_integers, np.uint8, 1)],
             "sentinels": [partial(_sentinels, column) for column in (0, 1)],
@@ -61,11 +61,6 @@ class RegressionInputs(InputKind):
     def long_stream(self, params: Params) -> LongStream:
         # Twice the repeats, since a root halves an error and a sum of ratios does not lose all of each term.
         return LongStream(([2.0, 5.0], [1.0, 4.0]), ([2.25], [2.0]), [([4.0], [3.0]), ([4.0], [4.0])], 4000)
-
-
-def _one_nan(preds: Array, target: Array) -> Columns:
-    preds[len(preds) // 2] = np.nan
-    return preds, target
 
 
 def _whole_numbers(preds: Array, target: Array) -> Columns:

@@ -12,6 +12,7 @@ from ..errors import UsageError
 # One stray large label would otherwise ask for terabytes of one-hot scores.
 MOST_ONE_HOT_SCORES = 1 << 29
 _LARGEST_VOCABULARY = 1 << 20
+_OFTEN_IGNORED = (-100, -1, 255)
 
 
 @dataclass(frozen=True)
@@ -23,27 +24,30 @@ class OneHot:
     dtype: ClassVar = np.dtype(np.float32)
 
     @classmethod
-    def of(cls, preds: "SavedColumn", target: "SavedColumn", classes: int | None) -> Self:
+    def of(
+        cls, preds: "SavedColumn", target: "SavedColumn", classes: int | None, ignored: int | None
+    ) -> Self:
         """Check the predicted labels. Without `classes`, the largest label of either column sets it."""
         advice = ". Save a score for each class, or use this column with roc_auc or average_precision."
-        chosen, true = preds.labels(classes, advice), target.labels(classes)
+        chosen, true = preds.labels(classes, advice=advice), target.labels(classes, ignored)
+        true = np.where(true == ignored, 0, true)
         if classes is None:
-            most = max(MOST_ONE_HOT_SCORES // len(true), _LARGEST_VOCABULARY)
-            preds.flat().refuse(chosen >= most, "so many classes would not fit in memory")
-            target.flat().refuse(true >= most, "so many classes would not fit in memory")
+            most = max(MOST_ONE_HOT_SCORES // true.size, _LARGEST_VOCABULARY // true[0].size)
+            preds.refuse(chosen >= most, "so many classes would not fit in memory")
+            target.refuse(true >= most, "so many classes would not fit in memory")
         return cls(chosen, classes or max(int(chosen.max()), int(true.max()), 1) + 1)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return len(self), self.classes
+    def shape(self) -> tuple[int, ...]:
+        return len(self), self.classes, *self.labels.shape[1:]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | NDArray[np.int64]) -> NDArray[np.float32]:
         chosen = self.labels[rows]
-        scores = np.zeros((len(chosen), self.classes), self.dtype)
-        scores[np.arange(len(chosen)), chosen] = 1
+        scores = np.zeros((len(chosen), *self.shape[1:]), self.dtype)
+        np.put_along_axis(scores, chosen[:, None], 1, axis=1)
         return scores
 
 
@@ -74,31 +78,48 @@ class SavedColumn:
     def flat(self) -> "SavedColumn":
         if self.values.shape[1:] not in ((), (1,)):
             raise UsageError(f"{self.name} must have one value a row, but its shape is {self.values.shape}")
-        return SavedColumn(self.name, self.values.reshape(-1), self.lines)
+        return self.holding(self.values.reshape(-1))
+
+    def holding(self, values: NDArray[Any]) -> "SavedColumn":
+        return SavedColumn(self.name, values, self.lines)
 
     def floats(self) -> NDArray[Any]:
         """Return floats in the file's precision and this machine's byte order. Integers become float64."""
         dtype = self.values.dtype
         return np.ascontiguousarray(self.values, f"f{min(dtype.itemsize, 8) if dtype.kind == 'f' else 8}")
 
-    def labels(self, classes: int | None, advice: str = "") -> NDArray[np.int64]:
-        flat = self.flat()
-        values = flat.floats()
+    def labels(self, classes: int | None, ignored: int | None = None, advice: str = "") -> NDArray[np.int64]:
+        values = self.floats()
         span = "from 0" if classes is None else f"from 0 to {classes - 1}"
         outside = (values < 0) | (values >= np.float64(classes or MOST_ONE_HOT_SCORES))
-        flat.refuse(outside | (values != np.floor(values)), f"labels are whole numbers {span}{advice}")
+        bad = (outside | (values != np.floor(values))) & (values != ignored)
+        if not advice and ignored is None and np.isin(values[bad], _OFTEN_IGNORED).all():
+            advice = ". If it marks rows to leave out, give the metric that ignore_index."
+        self.refuse(bad, f"labels are whole numbers {span}{advice}")
         return values.astype(np.int64)
 
-    def per_class(self, num_classes: int | None) -> NDArray[Any]:
-        """Return the values as floats of shape (rows, classes)."""
+    def per_class(self, num_classes: int | None, axis: int = 1) -> NDArray[Any]:
+        """Return the values as floats, which have their classes along `axis`."""
         shape = self.values.shape
-        if len(shape) != 2 or shape[1] < 2:
+        if len(shape) < 2 or shape[axis] < 2:
             raise UsageError(
                 f"{self.name} must have shape (rows, classes), with 2 classes or more, not {shape}"
             )
-        if num_classes not in (None, shape[1]):
-            raise UsageError(f"{self.name} has {shape[1]} classes, but num_classes is {num_classes}")
+        if num_classes not in (None, shape[axis]):
+            raise UsageError(f"{self.name} has {shape[axis]} classes, but num_classes is {num_classes}")
         return self.floats()
+
+    def from_0_to_1(self, what: str, of_logits: str) -> "SavedColumn":
+        outside = (self.values < 0) | (self.values > 1)
+        self.refuse(outside, f"{what} are from 0 to 1. For logits, save their {of_logits}.")
+        return self
+
+    def probabilities(self, num_classes: int | None) -> NDArray[Any]:
+        rows = self.finite().from_0_to_1("probabilities", "softmax").per_class(num_classes)
+        # Loose enough for probabilities that were rounded to be saved.
+        wrong = np.abs(rows.sum(axis=1, dtype=np.float64) - 1) > 0.05
+        self.holding(np.moveaxis(self.values, 1, -1)).refuse(wrong, "probabilities sum to 1")
+        return rows
 
 
 def check_columns(columns: Sequence[SavedColumn]) -> None:

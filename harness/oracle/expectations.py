@@ -1,4 +1,4 @@
-"""The expectations that are not just a reference's value: what one process gives, or one of two values."""
+"""The expectations that are not just a reference's value, such as what one process gives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..catalog import Comparison, Expectation
-from ..catalog.expectation import form_mismatch
+from ..catalog.expectation import Either, form_mismatch
 from ..inputs.batch import leaves, map_leaves
 
 _SPREADS = 4
@@ -92,25 +92,6 @@ class Both(Expectation):
 
     def _judge(self, computed: Any) -> Comparison:
         return self.deciding(computed).compare(computed)
-
-
-@dataclass(frozen=True)
-class Either(Expectation):
-    """Two values that are both right. A result that misses both is compared with the first."""
-
-    first: Expectation = field(kw_only=True)
-    second: Expectation = field(kw_only=True)
-
-    @classmethod
-    def of(cls, first: Expectation, second: Expectation) -> "Either":
-        return cls(first.value, first=first, second=second, fault=first.fault)
-
-    def deciding(self, computed: Any) -> Expectation:
-        return Either.of(self.first.deciding(computed), self.second.deciding(computed))
-
-    def _judge(self, computed: Any) -> Comparison:
-        first, second = self.first.compare(computed), self.second.compare(computed)
-        return second if second.passed and not first.passed else first
 
 
 def or_nan(expectation: Expectation) -> Expectation:

@@ -6,13 +6,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..catalog import Expectation
+from ..catalog.expectation import Either
 from ..errors import UsageError
 from ..inputs.batch import join_rows
 from ..inputs.kind import Params
 from ..inputs.own import OwnBatches
 from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..oracle import OneProcess, Oracle
-from ..oracle.expectations import AnyValue, Both, Either, Refused, or_nan
+from ..oracle.expectations import AnyValue, Both, Refused, or_nan
 from . import worker
 from .program import Build, Compute, ComputeScope, Program, Update, join_updates
 

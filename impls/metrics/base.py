@@ -9,7 +9,7 @@ from torch import Tensor
 from metricbench import UsageError
 
 from ..state import State
-from .inputs import column, same_rows
+from .inputs import column, not_ignored, same_rows
 
 
 class SparseCounts(NamedTuple):
@@ -23,12 +23,12 @@ class Kernel(NamedTuple):
     """Names a statistic in the C++ of kernels/, which takes its states in the order that Python declares."""
 
     name: str
-    family: Literal["classes", "pairs", "probabilities"]
-    """What it reads: scores and labels, two columns of values, or a matrix of probabilities."""
+    family: Literal["classes", "pairs", "probabilities", "binary"]
+    """What it reads: class scores and labels, two sets of values, probabilities, or 0/1 labels."""
 
 
 class Statistic:
-    """Subclasses declare their states and say what a batch adds to each. Placements count the `rows`."""
+    """Subclasses declare their states and say what a batch adds to each. `rows` is added for all."""
 
     columns: tuple[str, ...] = ("preds", "target")
     """The names of the inputs of `update()`."""
@@ -55,6 +55,10 @@ class Statistic:
         """Return the inputs, detached and in the shapes that `measure` reads, or raise `UsageError`."""
         return same_rows(self.columns, inputs, self.shape_input)
 
+    def count_rows(self, *inputs: Tensor) -> int | Tensor:
+        """Return what checked inputs add to the state `rows`."""
+        return inputs[0].shape[0]
+
     def in_order(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         """Turn the positional and keyword arguments of `update()` into positional ones."""
         rest = self.columns[len(inputs) :]
@@ -63,6 +67,21 @@ class Statistic:
                 f"update() takes ({', '.join(self.columns)}); got {len(inputs)} inputs and {list(named)}"
             )
         return (*inputs, *(named[name] for name in rest))
+
+
+class Labelled(Statistic):
+    """A statistic of predictions and labels, in which every label is a row unless it is `ignore_index`.
+
+    Bad labels are counted, for `compute()` to report.
+    """
+
+    def __init__(self, states: Mapping[str, State], ignore_index: int | None) -> None:
+        super().__init__({**states, "bad_labels": count()})
+        self.ignore_index = ignore_index
+
+    def count_rows(self, *inputs: Tensor) -> int | Tensor:
+        kept = not_ignored(inputs[1], self.ignore_index)
+        return inputs[1].numel() if kept is None else torch.count_nonzero(kept)
 
 
 def count(*shape: int) -> State:

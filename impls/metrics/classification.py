@@ -1,7 +1,7 @@
 """Metrics that count predicted and true classes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,52 +9,86 @@ from torch import Tensor
 from metricbench import UsageError
 
 from ..state import MergedState, State
-from .base import Kernel, SparseCounts, Statistic, count
-from .inputs import column, labels, matrix
+from .base import Kernel, Labelled, SparseCounts, count, total
+from .inputs import as_given, column, labels, matrix, not_ignored, only, same_rows, without_channel
 from .table import register
 
+_ROWS_A_CELL = 4
+"""With so many rows for each cell of the confusion matrix, filling it beats counting its margins."""
 
-class Classification(Statistic):
-    """Takes (N, C) scores, or (N,) predicted labels. Bad labels are counted, for `compute()` to report."""
 
-    def __init__(self, num_classes: int, states: Mapping[str, State]) -> None:
-        super().__init__({**states, "bad_labels": count()})
+class Rows(NamedTuple):
+    """A batch with one element for each label, in flat tensors."""
+
+    predicted: Tensor
+    actual: Tensor
+    kept: Tensor | None
+    bad_labels: Tensor
+
+    def hits(self) -> Tensor:
+        return only(self.kept, self.predicted == self.actual)
+
+    def ones(self) -> Tensor:
+        return torch.ones_like(self.actual) if self.kept is None else self.kept.long()
+
+
+class Classification(Labelled):
+    """Takes (N, C, ...) scores or (N, ...) predicted labels, with (N, ...) labels."""
+
+    def __init__(self, num_classes: int, states: Mapping[str, State], ignore_index: int | None) -> None:
+        super().__init__(states, ignore_index)
         self.num_classes = num_classes
 
-    def shape_input(self, name: str, tensor: Tensor) -> Tensor:
-        if name == "preds" and tensor.ndim > 1 and tensor.shape[1] != 1:
-            return matrix(name, tensor, self.num_classes)
-        return column(name, tensor)
+    def check(self, *inputs: Any) -> tuple[Tensor, ...]:
+        """Return scores with one dimension more than the labels, or predicted labels in their shape."""
+        preds, target = same_rows(self.columns, inputs, as_given)
+        if preds.ndim <= 2 and target.shape[1:] in ((), (1,)):
+            scores = preds.ndim == 2 and preds.shape[1] != 1
+            preds = matrix("preds", preds, self.num_classes) if scores else column("preds", preds)
+            return preds, column("target", target)
+        if preds.shape[1:2] == (self.num_classes,):
+            labelled = without_channel(target, preds.ndim - 1)
+            if labelled.shape[1:] == preds.shape[2:]:
+                return preds, labelled
+        # Floats in the labels' own shape are more likely scores beside one-hot targets.
+        if preds.shape == target.shape and not preds.is_floating_point():
+            return preds, target
+        raise UsageError(
+            f"update(): preds has shape {tuple(preds.shape)} and target {tuple(target.shape)}. Give (N, ...) "
+            f"labels, with (N, {self.num_classes}, ...) scores or with integer predictions in their shape."
+        )
 
-    def _classes(self, preds: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each row's predicted class and true class, and the number of bad labels."""
-        actual, bad = labels(target, self.num_classes)
-        if preds.ndim == 2:
-            return _ordered(preds).max(1).indices, actual, bad
-        predicted, also_bad = labels(preds, self.num_classes)
-        return predicted, actual, bad + also_bad
+    def _rows(self, preds: Tensor, target: Tensor) -> Rows:
+        scores = preds.ndim > target.ndim
+        target = _flat(target)
+        kept = not_ignored(target, self.ignore_index)
+        actual, bad = labels(target, self.num_classes, kept)
+        if scores:
+            return Rows(_flat(_ordered(preds).max(1).indices), actual, kept, bad)
+        predicted, also_bad = labels(_flat(preds), self.num_classes, kept)
+        return Rows(predicted, actual, kept, bad + also_bad)
 
 
 class Hits(Classification):
     kernel = Kernel("Hits", "classes")
 
-    def __init__(self, num_classes: int) -> None:
-        super().__init__(num_classes, {"hits": count()})
+    def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
+        super().__init__(num_classes, {"hits": count()}, ignore_index)
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        predicted, actual, bad = self._classes(preds, target)
-        return torch.count_nonzero(predicted == actual), bad
+        rows = self._rows(preds, target)
+        return torch.count_nonzero(rows.hits()), rows.bad_labels
 
 
 class TopKHits(Hits):
-    def __init__(self, num_classes: int, k: int) -> None:
-        super().__init__(num_classes)
+    def __init__(self, num_classes: int, k: int, ignore_index: int | None = None) -> None:
+        super().__init__(num_classes, ignore_index)
         self.k = k
         self.kernel = Hits.kernel if k == 1 else Kernel("TopKHits", "classes")
 
     def check(self, *inputs: Any) -> tuple[Tensor, ...]:
         preds, target = super().check(*inputs)
-        if preds.ndim == 1 and self.k > 1 and len(preds):
+        if preds.ndim == target.ndim and self.k > 1 and len(preds):
             raise UsageError(
                 f"update(): predicted labels rank one class only, and k is {self.k}. "
                 f"Give scores of shape (N, {self.num_classes})."
@@ -63,38 +97,86 @@ class TopKHits(Hits):
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         if self.k == 1:
-            predicted, actual, bad = self._classes(preds, target)
-            return torch.count_nonzero(predicted == actual), bad
-        actual, bad = labels(target, self.num_classes)
-        best = _ordered(preds).topk(min(self.k, self.num_classes), sorted=False).indices
-        return torch.count_nonzero(best == actual.unsqueeze(1)), bad
+            return super().measure(preds, target)
+        target = target.unsqueeze(1)
+        kept = not_ignored(target, self.ignore_index)
+        actual, bad = labels(target, self.num_classes, kept)
+        best = _ordered(preds).topk(min(self.k, self.num_classes), dim=1, sorted=False).indices
+        return torch.count_nonzero(only(kept, best == actual)), bad
 
 
 class ClassCounts(Classification):
-    """Keeps the confusion matrix's diagonal and margins: all that precision, recall, F1 and kappa need."""
+    """Keeps the confusion matrix's diagonal and margins: all that precision, recall, IoU and kappa need."""
 
     kernel = Kernel("ClassCounts", "classes")
     sparse = ("hits", "predicted", "actual")
 
-    def __init__(self, num_classes: int) -> None:
-        super().__init__(num_classes, {name: count(num_classes) for name in self.sparse})
+    def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
+        super().__init__(num_classes, {name: count(num_classes) for name in self.sparse}, ignore_index)
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[SparseCounts | Tensor, ...]:
-        predicted, actual, bad = self._classes(preds, target)
-        hits, ones = (predicted == actual).long(), torch.ones_like(actual)
-        return SparseCounts(actual, hits), SparseCounts(predicted, ones), SparseCounts(actual, ones), bad
+        rows, classes = self._rows(preds, target), self.num_classes
+        predicted, actual, ones = rows.predicted, rows.actual, rows.ones()
+        if len(actual) < max(_ROWS_A_CELL * classes**2, 4096):
+            counts = [(actual, rows.hits().long()), (predicted, ones), (actual, ones)]
+        else:
+            cells = actual.new_zeros(classes**2).scatter_add_(0, predicted.add(actual, alpha=classes), ones)
+            cells, each = cells.view(classes, classes), torch.arange(classes, device=cells.device)
+            counts = [(each, cells.diagonal()), (each, cells.sum(0)), (each, cells.sum(1))]
+        return *(SparseCounts(*one) for one in counts), rows.bad_labels
 
 
 class Confusion(Classification):
     kernel = Kernel("Confusion", "classes")
     sparse = ("matrix",)
 
-    def __init__(self, num_classes: int) -> None:
-        super().__init__(num_classes, {"matrix": count(num_classes, num_classes)})
+    def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
+        super().__init__(num_classes, {"matrix": count(num_classes, num_classes)}, ignore_index)
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[SparseCounts, Tensor]:
-        predicted, actual, bad = self._classes(preds, target)
-        return SparseCounts(predicted.add(actual, alpha=self.num_classes), torch.ones_like(actual)), bad
+        rows = self._rows(preds, target)
+        cells = rows.predicted.add(rows.actual, alpha=self.num_classes)
+        return SparseCounts(cells, rows.ones()), rows.bad_labels
+
+
+class Calibration(Classification):
+    """Sorts rows into bins by their confidence, the highest probability. Sums hits and confidence in each."""
+
+    kernel = Kernel("Calibration", "classes")
+    sparse = ("hits", "confidence")
+
+    def __init__(self, num_classes: int, bins: int, ignore_index: int | None = None) -> None:
+        states = {"hits": count(bins), "confidence": total(bins), "bad_scores": count()}
+        super().__init__(num_classes, states, ignore_index)
+        self.bins = bins
+
+    def check(self, *inputs: Any) -> tuple[Tensor, ...]:
+        preds, target = super().check(*inputs)
+        if preds.ndim == target.ndim and len(preds):
+            raise UsageError(
+                "update(): predicted labels have no confidence. "
+                f"Give probabilities of shape (N, {self.num_classes}, ...)."
+            )
+        return preds, target
+
+    def measure(self, preds: Tensor, target: Tensor) -> tuple[SparseCounts | Tensor, ...]:
+        highest, predicted = _ordered(preds).max(1)
+        rows, confidence = self._rows(predicted, target), _flat(highest).double()
+        if rows.kept is not None:
+            confidence = confidence.where(rows.kept, 0.0)
+        # A bin includes its upper edge. NaN goes to the first, and makes its sum NaN.
+        bins = (confidence * self.bins).ceil_().nan_to_num_(0).clamp_(1, self.bins).long().sub_(1)
+        outside = torch.count_nonzero((confidence < 0) | (confidence > 1))
+        return (
+            SparseCounts(bins, rows.hits().long()),
+            SparseCounts(bins, confidence),
+            outside,
+            rows.bad_labels,
+        )
+
+
+def _flat(tensor: Tensor) -> Tensor:
+    return tensor if tensor.ndim == 1 else tensor.reshape(-1)
 
 
 def _ordered(scores: Tensor) -> Tensor:
@@ -105,20 +187,28 @@ def hit_rate(state: MergedState) -> Tensor:
     return state.scalar(state.numbers["hits"] / state.numbers["rows"])
 
 
-def precision(state: MergedState, average: str = "macro") -> Tensor:
-    return _hits_among(state["predicted"].double(), state, average)
+def precision(state: MergedState, average: str = "macro", ignore_index: int | None = None) -> Tensor:
+    return _hits_among(state["predicted"], state, average, ignore_index)
 
 
-def recall(state: MergedState, average: str = "macro") -> Tensor:
-    return _hits_among(state["actual"].double(), state, average)
+def recall(state: MergedState, average: str = "macro", ignore_index: int | None = None) -> Tensor:
+    return _hits_among(state["actual"], state, average, ignore_index)
 
 
-def f1(state: MergedState, average: str = "macro") -> Tensor:
-    return _hits_among((state["predicted"] + state["actual"]).double() / 2, state, average)
+def f1(state: MergedState, average: str = "macro", ignore_index: int | None = None) -> Tensor:
+    return _hits_among((state["predicted"] + state["actual"]).double() / 2, state, average, ignore_index)
 
 
-def macro_product(state: MergedState) -> Tensor:
-    return precision(state) * recall(state)
+def iou(state: MergedState, average: str, ignore_index: int | None = None) -> Tensor:
+    return _hits_among(state["predicted"] + state["actual"] - state["hits"], state, average, ignore_index)
+
+
+def macro_product(state: MergedState, ignore_index: int | None = None) -> Tensor:
+    return precision(state, "macro", ignore_index) * recall(state, "macro", ignore_index)
+
+
+def calibration_error(state: MergedState) -> Tensor:
+    return (state["hits"] - state["confidence"]).abs().sum() / state.numbers["rows"]
 
 
 def cohen_kappa(state: MergedState) -> Tensor:
@@ -128,27 +218,30 @@ def cohen_kappa(state: MergedState) -> Tensor:
     return 1 - (rows - state["hits"].sum()) / expected
 
 
-def collection(state: MergedState) -> dict[str, Tensor]:
+def collection(state: MergedState, ignore_index: int | None = None) -> dict[str, Tensor]:
     return {
         "accuracy": recall(state, "micro"),
-        "precision": precision(state),
-        "recall": recall(state),
-        "f1": f1(state),
+        "precision": precision(state, "macro", ignore_index),
+        "recall": recall(state, "macro", ignore_index),
+        "f1": f1(state, "macro", ignore_index),
         "cohen_kappa": cohen_kappa(state),
     }
 
 
-def _hits_among(candidates: Tensor, state: MergedState, average: str) -> Tensor:
-    """Divide each class's hits by its `candidates`, and average that over the classes."""
+def _hits_among(candidates: Tensor, state: MergedState, average: str, ignore_index: int | None) -> Tensor:
+    """Divide each class's hits by its `candidates`, and average that over the classes but an ignored one."""
+    candidates, occurs = candidates.to(torch.float64, copy=True), state["predicted"] + state["actual"]
+    if ignore_index is not None and 0 <= ignore_index < len(occurs):
+        candidates[ignore_index] = occurs[ignore_index] = 0
+    # Without candidates there are no hits either, and otherwise there is at least half of one.
     if average == "micro":
-        return state["hits"].sum().double() / state.numbers["rows"]
-    # A class without candidates has no hits either, and any other has at least half of one.
+        return state["hits"].sum() / candidates.sum().clamp(min=0.5)
     by_class = state["hits"] / candidates.clamp(min=0.5)
     if average == "none":
         return by_class
     if average == "weighted":
         return (by_class * state["actual"]).sum() / state.numbers["rows"]
-    return by_class.sum() / (state["predicted"] + state["actual"]).count_nonzero()
+    return by_class.sum() / occurs.count_nonzero()
 
 
 register("accuracy", Hits, hit_rate, fused=True)
@@ -160,3 +253,5 @@ register("confusion_matrix", Confusion, lambda state: state["matrix"], fused=Tru
 register("cohen_kappa", ClassCounts, cohen_kappa, fused=True)
 register("precision_times_recall", ClassCounts, macro_product, fused=True, factors=("precision", "recall"))
 register("collection", ClassCounts, collection, fused=True)
+register("iou", ClassCounts, iou, fused=True)
+register("calibration_error", Calibration, calibration_error, fused=True)

@@ -54,10 +54,44 @@ def matrix(name: str, tensor: Tensor, num_classes: int) -> Tensor:
     return tensor
 
 
-def labels(values: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
-    """Return labels that are safe to index with, and how many values were not whole numbers in range."""
+def as_given(name: str, tensor: Tensor) -> Tensor:
+    return tensor if tensor.ndim else tensor.reshape(1)
+
+
+def same_shape(names: Sequence[str], inputs: Sequence[Any]) -> tuple[Tensor, ...]:
+    """Check two inputs of one shape. One may have a second dimension of size 1 that the other lacks."""
+    first, second = same_rows(names, inputs, as_given)
+    if first.ndim != second.ndim:
+        first, second = without_channel(first, second.ndim), without_channel(second, first.ndim)
+    if first.shape != second.shape:
+        raise UsageError(
+            f"update(): {names[0]} has shape {tuple(first.shape)} but {names[1]} has "
+            f"{tuple(second.shape)}. Give both the same shape."
+        )
+    return first, second
+
+
+def without_channel(tensor: Tensor, ndim: int) -> Tensor:
+    """Drop a second dimension of size 1, if that leaves `ndim` dimensions."""
+    return tensor.squeeze(1) if tensor.ndim == ndim + 1 > 1 else tensor
+
+
+def not_ignored(target: Tensor, ignore_index: int | None) -> Tensor | None:
+    """Mark the labels that count, or return None if all do. In a narrow type, -100 would wrap round."""
+    if ignore_index is None:
+        return None
+    return (target.double() if target.is_floating_point() else target.long()) != ignore_index
+
+
+def only(kept: Tensor | None, marks: Tensor) -> Tensor:
+    """Clear the marks of ignored rows."""
+    return marks if kept is None else marks & kept
+
+
+def labels(values: Tensor, num_classes: int, kept: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Return labels that are safe to index with, and how many kept values are not whole numbers in range."""
     safe = values.long().clamp(0, num_classes - 1)
-    return safe, torch.count_nonzero(safe != values)
+    return safe, torch.count_nonzero(only(kept, safe != values))
 
 
 def floating(values: Tensor) -> Tensor:

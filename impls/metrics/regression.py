@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..state import MergedState, State
 from .base import Kernel, Statistic, retained, total
-from .inputs import floating
+from .inputs import floating, same_shape
 from .moments import measure_moments, merge_moments
 from .table import register
 
@@ -50,6 +51,19 @@ class ErrorSum(Statistic):
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor]:
         return (self.term(preds.double(), target.double()).sum(),)
+
+
+class PixelErrors(ErrorSum):
+    """Sums the squared error of two tensors of any one shape. Every element is a row."""
+
+    def __init__(self) -> None:
+        super().__init__(squared, "SquaredError")
+
+    def check(self, *inputs: Any) -> tuple[Tensor, ...]:
+        return same_shape(self.columns, inputs)
+
+    def count_rows(self, *inputs: Tensor) -> int:
+        return inputs[0].numel()
 
 
 class LargestError(Statistic):
@@ -108,6 +122,10 @@ def root_error_mean(state: MergedState) -> Tensor:
     return error_mean(state).sqrt()
 
 
+def psnr(state: MergedState, data_range: float) -> Tensor:
+    return 20 * math.log10(data_range) - 10 * error_mean(state).log10()
+
+
 def r2(state: MergedState) -> Tensor:
     residual, spread = state.numbers["squared_error"], state["moments"].tolist()[2]
     if state.numbers["rows"] < 2 or math.isnan(residual):
@@ -144,3 +162,4 @@ register("mean_normalized_bias", partial(ErrorSum, normalized_bias, "NormalizedB
 register("fractional_bias", partial(ErrorSum, fractional_bias, "FractionalBias"), error_mean, fused=True)
 register("wave_hedges_distance", partial(ErrorSum, wave_hedges, "WaveHedges"), error_sum, fused=True)
 register("gmrae", Pairs, gmrae)
+register("psnr", PixelErrors, psnr, fused=True)

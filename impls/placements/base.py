@@ -26,13 +26,22 @@ class Accumulator(StatefulMetric):
     def finish(self, state: MergedState) -> Any:
         # These checks read the merged counts, so that every rank raises or none does.
         if bad := state.numbers.get("bad_labels"):
+            classes = getattr(self.statistic, "num_classes", None)
             raise UsageError(
                 f"{self.metric}: update() was given {bad} labels that are not whole numbers from 0 to "
-                f"{self.statistic.num_classes - 1}. Drop or correct those rows, and call reset()."
+                f"{classes - 1 if classes else 'V - 1, for V logits a token'}. "
+                "Drop or correct those rows, and call reset()."
+            )
+        if bad := state.numbers.get("bad_scores"):
+            raise UsageError(
+                f"{self.metric}: update() was given {bad} scores that are not from 0 to 1. "
+                "Call reset(), and give it the sigmoid or the softmax of the logits."
             )
         if not state.numbers["rows"]:
+            ignored = " that are not ignored" * (getattr(self.statistic, "ignore_index", None) is not None)
             raise UsageError(
-                f"{self.metric}: compute() found no rows on any rank. Call update() with some rows first."
+                f"{self.metric}: compute() found no rows on any rank. "
+                f"Call update() with some rows{ignored} first."
             )
         return self._formula(state)
 

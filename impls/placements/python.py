@@ -26,8 +26,7 @@ class PythonMetric(Accumulator):
 
     def update(self, *inputs: Any, **named: Any) -> None:
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
-        rows = inputs[0].shape[0]
-        if not rows:
+        if not inputs[0].numel():
             return
         pairs = list(zip(self._python_states, self.statistic.measure(*inputs), strict=True))
         if self._extremes:
@@ -35,7 +34,7 @@ class PythonMetric(Accumulator):
         else:
             for held, increment in pairs:
                 held.add(increment)
-        self._rows += rows
+        self._rows += int(self.statistic.count_rows(*inputs))
 
     def _bind(self) -> None:
         self._extremes = self.statistic if isinstance(self.statistic, Extremes) else None

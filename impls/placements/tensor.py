@@ -26,12 +26,12 @@ class TensorMetric(Accumulator):
 
     def update(self, *inputs: Any, **named: Any) -> None:
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
-        rows = inputs[0].shape[0]
-        if not rows:
+        if not inputs[0].numel():
             return
-        increments = self.statistic.measure(*inputs)
+        increments, rows = self.statistic.measure(*inputs), self.statistic.count_rows(*inputs)
         if inputs[0].device != self.state.device:
             increments = tuple(_move(increment, self.state.device) for increment in increments)
+            rows = rows.to(self.state.device) if isinstance(rows, Tensor) else rows
         if self._extremes:
             self._keep_extremes(self._extremes, increments)
         else:

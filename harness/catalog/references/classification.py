@@ -5,86 +5,85 @@ from typing import Any
 
 import numpy as np
 
-from ..columns import Floats, Labels, is_matrix, labels, matrix
+from ..columns import Floats, Labels, from_0_to_1, is_matrix, labels, matrix, not_ignored
 from ..expectation import Comparison, Expectation, form_mismatch
+from ..totals import Tally, Totals
 
 
-class ClassTotals:
-    """Counts the rows of each class without a confusion matrix, which is too large at 50,000 classes."""
-
-    def __init__(self, preds: Any, target: Any, num_classes: int) -> None:
-        chosen, true = _classes(preds, target, num_classes)
-        self.rows = len(true)
-        self.predicted = np.bincount(chosen, minlength=num_classes)
-        self.actual = np.bincount(true, minlength=num_classes)
-        self.hits = np.bincount(true[chosen == true], minlength=num_classes)
-
-    def share(self, value: Any) -> Expectation:
-        """Expect a ratio of counts. Its smallest term, and so its scale, is one row."""
-        return Expectation(value, scale=1 / self.rows)
-
-    def accuracy(self) -> Expectation:
-        return self.share(self.hits.sum() / self.rows)
-
-    def precision(self, average: str) -> Expectation:
-        return self._hits_over(self.predicted, average)
-
-    def recall(self, average: str) -> Expectation:
-        return self._hits_over(self.actual, average)
-
-    def f1(self, average: str) -> Expectation:
-        return self._hits_over((self.predicted + self.actual) / 2, average)
-
-    def cohen_kappa(self) -> Expectation:
-        missed = self.rows - self.hits.sum()
-        missed_by_chance = (self.actual / self.rows * (self.rows - self.predicted)).sum()
-        if missed_by_chance == 0:
-            return Expectation(np.nan, undefined="all predictions and targets are one class")
-        return Expectation(1 - missed / missed_by_chance, scale=missed / missed_by_chance)
-
-    def _hits_over(self, totals: Labels | Floats, average: str) -> Expectation:
-        if average == "micro":
-            return self.share(self.hits.sum() / totals.sum())
-        per_class = np.where(totals > 0, self.hits / totals, 0.0)
-        if average == "none":
-            return self.share(per_class)
-        weights = self.actual if average == "weighted" else self.actual + self.predicted > 0
-        return self.share(np.average(per_class, weights=weights))
+def by_class(preds: Any, target: Any, num_classes: int, ignore_index: int | None = None) -> Totals:
+    """Count the rows of each class without a confusion matrix, which is too large at 50,000 classes."""
+    chosen, true = _classes(preds, target, num_classes, ignore_index)
+    return {
+        "rows": len(true),
+        "predicted": np.bincount(chosen, minlength=num_classes),
+        "actual": np.bincount(true, minlength=num_classes),
+        "hits": np.bincount(true[chosen == true], minlength=num_classes),
+    }
 
 
-def accuracy(preds: Any, target: Any, num_classes: int) -> Expectation:
-    return ClassTotals(preds, target, num_classes).accuracy()
+def share(totals: Totals, value: Any) -> Expectation:
+    """Expect a ratio of counts. Its smallest term, and so its scale, is one row."""
+    return Expectation(value, scale=1 / totals["rows"])
 
 
-def precision(preds: Any, target: Any, num_classes: int, average: str) -> Expectation:
-    return ClassTotals(preds, target, num_classes).precision(average)
+def hits_over(totals: Totals, candidates: Labels | Floats, average: str, averaged: Any) -> Expectation:
+    """Divide each class's hits by its `candidates`, and average over the classes that `averaged` marks."""
+    if average == "micro":
+        among = candidates[averaged].sum()
+        return share(totals, totals["hits"].sum() / among if among else np.float64(0))
+    per_class = np.where(candidates > 0, totals["hits"] / candidates, 0.0)
+    if average == "none":
+        return share(totals, per_class)
+    weights = totals["actual"] if average == "weighted" else averaged
+    return share(totals, np.average(per_class, weights=weights) if weights.any() else np.float64(0))
 
 
-def recall(preds: Any, target: Any, num_classes: int, average: str) -> Expectation:
-    return ClassTotals(preds, target, num_classes).recall(average)
+def _occurring(totals: Totals, ignore_index: int | None) -> Any:
+    occurs = totals["actual"] + totals["predicted"] > 0
+    return occurs & (np.arange(len(occurs)) != ignore_index)
 
 
-def f1(preds: Any, target: Any, num_classes: int, average: str) -> Expectation:
-    return ClassTotals(preds, target, num_classes).f1(average)
+def accuracy(totals: Totals) -> Expectation:
+    return share(totals, np.sum(totals["hits"]) / totals["rows"])
 
 
-def cohen_kappa(preds: Any, target: Any, num_classes: int) -> Expectation:
-    return ClassTotals(preds, target, num_classes).cohen_kappa()
+def precision(totals: Totals, average: str = "macro", ignore_index: int | None = None) -> Expectation:
+    return hits_over(totals, totals["predicted"], average, _occurring(totals, ignore_index))
 
 
-def precision_times_recall(preds: Any, target: Any, num_classes: int) -> Expectation:
-    totals = ClassTotals(preds, target, num_classes)
-    return Expectation(totals.precision("macro").value * totals.recall("macro").value, scale=totals.rows**-2)
+def recall(totals: Totals, average: str = "macro", ignore_index: int | None = None) -> Expectation:
+    return hits_over(totals, totals["actual"], average, _occurring(totals, ignore_index))
 
 
-def collection(preds: Any, target: Any, num_classes: int) -> Expectation:
-    totals = ClassTotals(preds, target, num_classes)
+def f1(totals: Totals, average: str = "macro", ignore_index: int | None = None) -> Expectation:
+    halves = (totals["predicted"] + totals["actual"]) / 2
+    return hits_over(totals, halves, average, _occurring(totals, ignore_index))
+
+
+def iou(totals: Totals, average: str, ignore_index: int | None = None) -> Expectation:
+    unions = totals["predicted"] + totals["actual"] - totals["hits"]
+    return hits_over(totals, unions, average, _occurring(totals, ignore_index))
+
+
+def cohen_kappa(totals: Totals) -> Expectation:
+    rows = totals["rows"]
+    missed = rows - totals["hits"].sum()
+    missed_by_chance = (totals["actual"] / rows * (rows - totals["predicted"])).sum()
+    if missed_by_chance == 0:
+        return Expectation(np.nan, undefined="all predictions and targets are one class")
+    return Expectation(1 - missed / missed_by_chance, scale=missed / missed_by_chance)
+
+
+def precision_times_recall(totals: Totals, ignore_index: int | None = None) -> Expectation:
+    first, second = (one(totals, "macro", ignore_index).value for one in (precision, recall))
+    return Expectation(first * second, scale=totals["rows"] ** -2)
+
+
+def collection(totals: Totals, ignore_index: int | None = None) -> Expectation:
     members = {
-        "accuracy": totals.accuracy(),
-        "precision": totals.precision("macro"),
-        "recall": totals.recall("macro"),
-        "f1": totals.f1("macro"),
-        "cohen_kappa": totals.cohen_kappa(),
+        "accuracy": accuracy(totals),
+        **{one.__name__: one(totals, "macro", ignore_index) for one in (precision, recall, f1)},
+        "cohen_kappa": cohen_kappa(totals),
     }
     return Expectation(
         {name: member.value for name, member in members.items()},
@@ -93,10 +92,31 @@ def collection(preds: Any, target: Any, num_classes: int) -> Expectation:
     )
 
 
-def confusion_matrix(preds: Any, target: Any, num_classes: int) -> Expectation:
-    chosen, true = _classes(preds, target, num_classes)
+def by_cell(preds: Any, target: Any, num_classes: int, ignore_index: int | None = None) -> Totals:
+    chosen, true = _classes(preds, target, num_classes, ignore_index)
     cells = np.bincount(true * num_classes + chosen, minlength=num_classes**2)
-    return Expectation(cells.reshape(num_classes, num_classes))
+    return {"rows": len(true), "cells": cells.reshape(num_classes, num_classes)}
+
+
+def confusion_matrix(totals: Totals) -> Expectation:
+    return Expectation(totals["cells"])
+
+
+def by_confidence(
+    preds: Any, target: Any, num_classes: int, bins: int, ignore_index: int | None = None
+) -> Tally:
+    """Sum hits less confidence in each bin: with its upper edge, and with its lower, as libraries differ."""
+    preds, target = not_ignored(ignore_index, matrix("preds", preds, num_classes), target)
+    confidence = from_0_to_1("preds", preds.max(axis=1).astype(np.float64))
+    gaps = (preds.argmax(axis=1) == labels("target", target, num_classes)) - confidence
+    scaled = np.nan_to_num(confidence * bins)
+    places = (one.clip(0, bins - 1).astype(np.int64) for one in (np.ceil(scaled) - 1, np.floor(scaled)))
+    shared = {"rows": len(gaps), "confidence": confidence.sum()}
+    return [{**shared, "gaps": np.bincount(one, gaps, minlength=bins)} for one in places]
+
+
+def calibration_error(totals: Totals) -> Expectation:
+    return Expectation(np.abs(totals["gaps"]).sum() / totals["rows"], totals["confidence"] / totals["rows"])
 
 
 @dataclass(frozen=True)
@@ -114,29 +134,36 @@ class AnyTieBreak(Expectation):
         return Expectation(nearest, self.scale, tolerance=self.tolerance).compare(computed)
 
 
-def top_k_accuracy(preds: Any, target: Any, num_classes: int, k: int) -> Expectation:
+def by_rank(preds: Any, target: Any, num_classes: int, k: int, ignore_index: int | None = None) -> Totals:
+    """Count the labels among the k best: at least, at most, and if the first of tied classes wins."""
     if not is_matrix(preds):
-        share = accuracy(preds, target, num_classes)
-        return share if k == 1 else Expectation(np.nan, undefined="predicted labels rank one class only")
-    scores, true = matrix("preds", preds, num_classes), labels("target", target, num_classes)[:, None]
+        chosen, true = _classes(preds, target, num_classes, ignore_index)
+        hits = dict.fromkeys(("least", "most", "first"), int(np.count_nonzero(chosen == true)))
+        return {"rows": len(true), "unranked": len(true) * (k > 1), **hits}
+    scores, target = not_ignored(ignore_index, matrix("preds", preds, num_classes), target)
+    true = labels("target", target, num_classes)[:, None]
     own = np.take_along_axis(scores, true, axis=1)
     above, tied = scores > own, scores == own
     if (nan := np.isnan(scores)).any():
         above |= nan & ~np.isnan(own)
         tied |= nan & np.isnan(own)
     ahead = above.sum(axis=1)
-    rows, most = len(true), int(np.count_nonzero(ahead < k))
-    least = first = most
-    if np.count_nonzero(tied) > rows:
+    least = first = most = int(np.count_nonzero(ahead < k))
+    if np.count_nonzero(tied) > len(true):
         least = int(np.count_nonzero(ahead + tied.sum(axis=1) <= k))
         first = int(np.count_nonzero(ahead + (tied & (np.arange(num_classes) < true)).sum(axis=1) < k))
-    return AnyTieBreak(np.float64(first / rows), scale=1 / rows, rows=rows, least=least, most=most)
+    return {"rows": len(true), "unranked": 0, "least": least, "most": most, "first": first}
 
 
-def _classes(preds: Any, target: Any, num_classes: int) -> tuple[Labels, Labels]:
-    """Return the predicted and the true class of each row."""
-    if is_matrix(preds):
-        chosen = matrix("preds", preds, num_classes).argmax(axis=1)
-    else:
-        chosen = labels("preds", preds, num_classes)
-    return chosen, labels("target", target, num_classes)
+def top_k_accuracy(totals: Totals) -> Expectation:
+    if totals["unranked"]:
+        return Expectation(np.nan, undefined="predicted labels rank one class only")
+    rows, least, most = totals["rows"], totals["least"], totals["most"]
+    return AnyTieBreak(np.float64(totals["first"] / rows), scale=1 / rows, rows=rows, least=least, most=most)
+
+
+def _classes(preds: Any, target: Any, num_classes: int, ignore_index: int | None) -> tuple[Labels, Labels]:
+    """Return the predicted and the true class of each row that is not ignored."""
+    chosen = matrix("preds", preds, num_classes).argmax(axis=1) if is_matrix(preds) else preds
+    chosen, target = not_ignored(ignore_index, chosen, target)
+    return labels("preds", chosen, num_classes), labels("target", target, num_classes)

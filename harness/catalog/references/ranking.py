@@ -7,26 +7,30 @@ import numpy as np
 from ..columns import Floats, floats, labels
 from ..expectation import Expectation
 
-_UNORDERED = Expectation(np.nan, undefined="a score is NaN")
+UNORDERED = Expectation(np.nan, undefined="a score is NaN")
 
 
 def roc_auc(preds: Any, target: Any) -> Expectation:
     scores = floats("preds", preds)
-    if np.isnan(scores).any():
-        return _UNORDERED
-    positives, negatives = _by_threshold(scores, target)
-    pairs = positives.sum() * negatives.sum()
-    if pairs == 0:
-        return Expectation(np.nan, undefined="all targets are one class")
-    ordered_pairs = (negatives * (np.cumsum(positives) - positives / 2)).sum()
-    return Expectation(ordered_pairs / pairs, scale=1 / len(scores))
+    return UNORDERED if np.isnan(scores).any() else area_under_roc(*_by_threshold(scores, target))
 
 
 def average_precision(preds: Any, target: Any) -> Expectation:
     scores = floats("preds", preds)
-    if np.isnan(scores).any():
-        return _UNORDERED
-    positives, negatives = _by_threshold(scores, target)
+    return UNORDERED if np.isnan(scores).any() else mean_precision(*_by_threshold(scores, target))
+
+
+def area_under_roc(positives: Floats, negatives: Floats) -> Expectation:
+    """Take the numbers of positive and negative rows at each score, from the highest score down."""
+    pairs = positives.sum() * negatives.sum()
+    if pairs == 0:
+        return Expectation(np.nan, undefined="all targets are one class")
+    ordered_pairs = (negatives * (np.cumsum(positives) - positives / 2)).sum()
+    return Expectation(ordered_pairs / pairs, scale=1 / (positives.sum() + negatives.sum()))
+
+
+def mean_precision(positives: Floats, negatives: Floats) -> Expectation:
+    """Take the same counts as `area_under_roc`."""
     if not positives.any():
         return Expectation(0.0, undefined="no target is positive")
     precision = np.cumsum(positives) / np.cumsum(positives + negatives)

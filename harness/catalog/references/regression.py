@@ -6,28 +6,39 @@ import numpy as np
 
 from ..columns import Floats, floats
 from ..expectation import RELATIVE, Expectation
+from ..totals import Totals
 
 FLOAT32_EPSILON = 2.0**-23
 
 
-def mse(preds: Any, target: Any) -> Expectation:
-    return Expectation(np.mean(_errors(preds, target) ** 2))
+def errors(preds: Any, target: Any) -> Totals:
+    absolute = _errors(preds, target)
+    return {"rows": len(absolute), "absolute": absolute.sum(), "squared": (absolute**2).sum()}
 
 
-def rmse(preds: Any, target: Any) -> Expectation:
-    return Expectation(np.sqrt(mse(preds, target).value))
+def mse(totals: Totals) -> Expectation:
+    return Expectation(totals["squared"] / totals["rows"])
 
 
-def mae(preds: Any, target: Any) -> Expectation:
-    return Expectation(_errors(preds, target).mean())
+def rmse(totals: Totals) -> Expectation:
+    return Expectation(np.sqrt(mse(totals).value))
+
+
+def psnr(totals: Totals, data_range: float) -> Expectation:
+    # A relative error in the mean becomes an absolute one, 10 / ln 10 times as large.
+    return Expectation(20 * np.log10(data_range) - 10 * np.log10(mse(totals).value), scale=10 / np.log(10))
+
+
+def mae(totals: Totals) -> Expectation:
+    return Expectation(totals["absolute"] / totals["rows"])
 
 
 def max_absolute_error(preds: Any, target: Any) -> Expectation:
     return Expectation(_errors(preds, target).max())
 
 
-def manhattan_distance(preds: Any, target: Any) -> Expectation:
-    return Expectation(_errors(preds, target).sum())
+def manhattan_distance(totals: Totals) -> Expectation:
+    return Expectation(totals["absolute"])
 
 
 def r2(preds: Any, target: Any) -> Expectation:

@@ -10,11 +10,12 @@ import torch
 from numpy.typing import NDArray
 
 from ...catalog import Expectation
+from ...catalog.expectation import Either
 from ...catalog.references.classification import AnyTieBreak
 from ...catalog.references.examples import AnySelection
 from ...inputs.batch import Batch, Rows, arguments, count_bytes
 from ...inputs.tensors import to_numpy, to_tensors
-from ...oracle.expectations import AnyOrder, AnyValue, Both, Either
+from ...oracle.expectations import AnyOrder, AnyValue, Both
 from ..program import Update
 
 _SPARSE_FROM = 150
