@@ -11,6 +11,21 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+# Released plug-ins could not take these names. They may have taken any that has shipped since, and keep it.
+RESERVED_METRICS = frozenset(
+    """accuracy top_k_accuracy precision recall f1 confusion_matrix cohen_kappa precision_times_recall
+    collection roc_auc average_precision mse rmse mae r2 pearson max_absolute_error manhattan_distance
+    mean_normalized_bias fractional_bias wave_hedges_distance gmrae mean inception_score worst_examples
+    best_examples""".split()  # noqa: SIM905
+)
+RESERVED_IMPLEMENTATIONS = frozenset(
+    """python-float cpu-tensor gpu-tensor custom-cuda custom-cpu torchmetrics torchmetrics-novalidate ignite
+    ignite-device ignite-matrix ignite-mixed torcheval""".split()  # noqa: SIM905
+)
+RESERVED_WORKLOADS = frozenset(
+    ("metric-only", "digits", "eval-loop", "train-loop", "ignite-engine", "predictions", "own-batches")
+)
+
 MOVED: dict[str, str] = {
     "adapters": "plugins.adapters",
     "building": "plugins.building",

@@ -25,6 +25,10 @@ def _build(metric: str, name: str, ctx: mb.Context) -> object:
         from .kernels.cpu import CpuMetric
 
         return CpuMetric(ctx, metric)
+    if name == "torch-compile":
+        from .placements.compiled import CompiledMetric
+
+        return CompiledMetric(ctx, metric)
     from .placements import place
 
     return place(metric, name, ctx)
@@ -34,6 +38,11 @@ for _metric, _entry in METRICS.items():
     for _name, _devices in (_PLACEMENTS | _KERNELS if _entry.fused else _PLACEMENTS).items():
         _register = mb.implementation(_metric, name=_name, devices=_devices, subgroups=True, syncs=SYNCS)
         _register(partial(_build, _metric, _name))
+    if _entry.fused:  # Every metric of fixed size is. Compiling takes too long for the default study.
+        _register = mb.implementation(
+            _metric, name="torch-compile", subgroups=True, syncs=SYNCS, by_default=False
+        )
+        _register(partial(_build, _metric, "torch-compile"))
 
 # This import comes last, so that the libraries follow the implementations above in every list.
 from . import libraries  # noqa: E402, F401

@@ -29,9 +29,8 @@ def differences(base: Manifest, new: Manifest) -> list[Difference]:
         blocks_times = name.lower() in _PLATFORM and not _python_patch(name, base, new)
         found.append(Difference(f"Versions differ: {text}.", blocks_times))
     configs = [{"command": manifest.kind, **_flat(manifest.config)} for manifest in (base, new)]
-    configs = [
-        {key: one[key] for key in one if one[key] != [False] or "cold_cache" not in key} for one in configs
-    ]
+    # An axis that is switched off is the same as one that an older version did not have.
+    configs = [{key: value for key, value in one.items() if value != [False]} for one in configs]
     # Paths differ between any two checkouts, and the plug-ins are the code under test.
     changes = (text for name, text in _changes(*configs) if name != "plugins")
     return found + [Difference(f"Configs differ: {text}.", False) for text in changes]
@@ -48,15 +47,11 @@ def why_incomparable(base: Run, new: Run, case_id: str, anchor: Contender) -> st
         if name.removeprefix("pytorch-") == library:
             return f"the baseline itself has changed: {text}"
     cases = base.cases[case_id], new.cases[case_id]
+    axes = (
+        {name: value or None for name, value in one.axes.items() if name != "predictions"} for one in cases
+    )
     settings = [
-        {
-            "metric": one.metric.name,
-            **one.params,
-            **one.axes,
-            "predictions": None,
-            "cold_cache": bool(one.cold_cache),
-        }
-        for one in cases
+        {"metric": one.metric.name, **one.params, **its} for one, its in zip(cases, axes, strict=True)
     ]
     changes = [text for _, text in _changes(*settings)]
     return f"the case itself has changed: {'; '.join(changes)}" if changes else None

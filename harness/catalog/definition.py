@@ -11,7 +11,6 @@ import numpy as np
 from ..errors import UsageError, suggest
 from ..inputs import OWN, InputKind, input_kind
 from ..inputs.batch import Batch, arguments, count_rows
-from ..inputs.binary import BinaryInputs
 from ..inputs.kind import Params, Shape
 from ..inputs.pieces import flat_pieces
 from .expectation import HALF_EPSILON, Either, Expectation
@@ -128,7 +127,7 @@ class Definition:
         return list(dict.fromkeys([*self.defaults, *classes, *self.optional]))
 
     def _check(self, params: Params) -> dict[str, Any]:
-        return check_values(self.name, params, binary_labels=isinstance(self.kind, BinaryInputs))
+        return check_values(self.name, params, binary_labels=self.kind.binary_labels)
 
     def _as_columns(self, rows: Batch) -> Batch:
         """Check that `rows` has the columns of the input kind, with as many rows each."""

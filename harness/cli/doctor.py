@@ -21,7 +21,7 @@ def diagnose(request: Request) -> bool:
     """Print a line for each check, and return whether none is broken. A skipped one does not count."""
     launcher, inventory = discover(request)
     rows = [("two ranks", *_two_ranks(launcher))]
-    for name in dict.fromkeys(info.name for info in inventory.implementations):
+    for name in dict.fromkeys(info.name for info in inventory.implementations if info.by_default):
         first = next(info for info in inventory.implementations if info.name == name)
         rows.append((name, *_implementation(launcher, first)))
     table = Table.grid(padding=(0, 2))

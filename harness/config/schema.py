@@ -1,5 +1,6 @@
 """The keys of a config, their types and their defaults."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -50,6 +51,23 @@ def _world_size(value: Any) -> int | Literal["all"]:
     return "all" if isinstance(value, str) else _RANKS.validate_python(value)
 
 
+def _shape(value: Any) -> str:
+    """Read `512`, `[512, 1024]` or `"512x1024"` in the last of these forms."""
+    text = "x".join(map(repr, value)) if isinstance(value, list | tuple) else str(value)
+    text = re.sub(r"\s*[xX×]\s*", "x", text.strip())
+    if not re.fullmatch(r"[1-9][0-9]{0,9}(x[1-9][0-9]{0,9}){0,3}", text):
+        raise ValueError(f'must be up to four sizes, as in "512x1024", not {value!r:.80}')
+    return text
+
+
+def _shapes(value: Any) -> Any:
+    """Refuse a list of numbers, which could be one shape or several."""
+    if isinstance(value, list | tuple) and len(value) > 1 and all(isinstance(one, int) for one in value):
+        one, several = "x".join(map(str, value)), ", ".join(f'"{size}"' for size in value)
+        raise ValueError(f'write "{one}" for one shape, or [{several}] for several')
+    return value
+
+
 OneOrMore = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
 ZeroOrMore = Annotated[list[T], BeforeValidator(_listed)]
 Count = Annotated[int, Field(strict=True, ge=1)]
@@ -60,6 +78,7 @@ Fraction = Annotated[float, Field(strict=True, ge=0, lt=1)]
 LowerCase = Annotated[str, BeforeValidator(_lowered)]
 Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_lowered)]
 Device = Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_lowered)]
+Model = Literal["auto", "small", "resnet18", "gpt2"]
 Metrics = OneOrMore[Annotated[MetricSpec, BeforeValidator(_metric)]]
 
 
@@ -90,12 +109,16 @@ class Axes(Table):
     world_size: OneOrMore[WorldSize] = [1, 2]
     batch_size: OneOrMore[Count] = [512]
     num_classes: OneOrMore[Annotated[int, Field(strict=True, ge=2)]] = [10]
+    shape: Annotated[OneOrMore[Annotated[str, PlainValidator(_shape)]] | None, BeforeValidator(_shapes)] = (
+        None
+    )
+    """The pixels or tokens in a row. None leaves each metric and workload its usual ones."""
     dtype: OneOrMore[Dtype] = ["float32"]
     sync: OneOrMore[LowerCase] | None = None
     """None leaves each implementation its own default."""
     threads: OneOrMore[Annotated[Count, Field(le=1024)]] = [1]
-    model: OneOrMore[Annotated[Literal["auto", "small", "resnet18"], BeforeValidator(_lowered)]] = ["auto"]
-    """`auto` is `resnet18` on a GPU and `small` on a CPU."""
+    model: OneOrMore[Annotated[Model, BeforeValidator(_lowered)]] = ["auto"]
+    """`auto` is the workload's larger model on a GPU and `small` on a CPU."""
     autocast: OneOrMore[StrictBool] = [False]
     loader: OneOrMore[StrictBool] = [False]
     padding: OneOrMore[StrictBool] = [False]

@@ -51,6 +51,8 @@ class InputKind(ABC):
     class_axis = 1
     classes_parameter = "num_classes"
     """The name under which the metrics take that number."""
+    binary_labels = False
+    """Whether its labels are 0 or 1, so that neither can be ignored."""
     any_shape = False
     """Whether a row may hold many positions, such as pixels or tokens, each of which counts as a row does."""
     usual_shape: Shape = ()

@@ -11,7 +11,7 @@ PIECE_ELEMENTS = 1 << 22
 
 def pieces(kind: InputKind, columns: Sequence[Any]) -> Iterator[tuple[tuple[Any, ...], int]]:
     """Yield views that cover the arrays or tensors once, each as `InputKind.by_position` returns them."""
-    return _cut(*kind.by_position(columns))
+    return cut(*kind.by_position(columns))
 
 
 def flat_pieces(kind: InputKind, columns: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
@@ -20,11 +20,12 @@ def flat_pieces(kind: InputKind, columns: Sequence[Any]) -> Iterator[tuple[Any, 
         yield tuple(one.reshape(prod(one.shape[:dims]), *one.shape[dims:]) for one in views)
 
 
-def _cut(views: tuple[Any, ...], dims: int) -> Iterator[tuple[tuple[Any, ...], int]]:
+def cut(views: tuple[Any, ...], dims: int) -> Iterator[tuple[tuple[Any, ...], int]]:
+    """Cut arrays or tensors alike along their first `dims` dimensions, and say how many each piece keeps."""
     rows, row_size = len(views[0]), max(prod(one.shape[1:]) for one in views)
     if row_size > PIECE_ELEMENTS and dims > 1:
         for row in range(rows):
-            yield from _cut(tuple(one[row] for one in views), dims - 1)
+            yield from cut(tuple(one[row] for one in views), dims - 1)
     elif row_size:
         step = max(1, PIECE_ELEMENTS // row_size)
         for start in range(0, rows, step):

@@ -23,6 +23,7 @@ from .saved import SavedColumn
 
 class RankingInputs(InputKind):
     name = "ranking"
+    binary_labels = True
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         labels = rng.integers(2, size=rows)

@@ -122,6 +122,10 @@ class SavedColumn:
         return rows
 
 
+Parts = list[list[SavedColumn]]
+"""The columns of a file: once, or for each batch if their shapes differ."""
+
+
 def check_columns(columns: Sequence[SavedColumn]) -> None:
     """Raise `UsageError` unless the columns hold numbers, none of them NaN, in as many rows each."""
     for column in columns:

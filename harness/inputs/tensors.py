@@ -1,11 +1,15 @@
 """Converts between tensors and the NumPy copies that references read and that processes exchange."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
 from .batch import leaves, map_leaves
+from .kind import InputKind, Params, Shape
+from .pieces import pieces
 
 
 def to_numpy(tree: Any) -> Any:
@@ -37,6 +41,22 @@ def to_tensors(tree: Any, dtype: str | None, device: torch.device | str) -> Any:
         return tensor.to(device, getattr(torch, dtype) if tensor.is_floating_point() else tensor.dtype)
 
     return map_leaves(convert, tree)
+
+
+def draw_batch(
+    kind: InputKind, rng: Generator, shape: Shape, params: Params, dtype: str, device: torch.device
+) -> tuple[torch.Tensor, ...]:
+    """Draw a batch of `shape`: its rows, then the positions in each. It is filled piece by piece."""
+    ones = kind.fold(kind.draw(np.random.default_rng(0), 1, params), (1,) * len(shape[1:]))
+    views, dims = kind.by_position(to_tensors(ones, dtype, "cpu"))
+    sizes = [[*shape, *view.shape[dims:]] for view in views]
+    if kind.has_classes and kind.class_axis == 1:
+        sizes[0].insert(1, sizes[0].pop())
+    batch = tuple(view.new_empty(size, device=device) for view, size in zip(views, sizes, strict=True))
+    for piece, dims in pieces(kind, batch):
+        for view, drawn in zip(piece, kind.draw(rng, prod(piece[0].shape[:dims]), params), strict=True):
+            view.copy_(torch.from_numpy(drawn).view(view.shape))
+    return batch
 
 
 def float_types(tree: Any) -> set[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-PROTOCOL = 2
+PROTOCOL = 3
 """Raise this with any change to these messages, or to a function that ranks are sent by name."""
 
 JOINING = "joining the process group"

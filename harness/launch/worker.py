@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import linux, queued
 from .channel import Channel
+from .compiling import report_compiling
 from .joining import join
 from .messages import JOINING, NodeSettings, Raised, Returned, Start
 from .pickling import dumps
@@ -59,6 +60,8 @@ def serve(
             queued.answer_requests(requests, index, rank.backend)
         else:
             requests.close()
+        if "torch._dynamo" in sys.modules:
+            report_compiling(status)
         if settings.prepare is not None:
             status.write("loading the plug-ins")
             pickle.loads(settings.prepare)()

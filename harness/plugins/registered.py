@@ -69,7 +69,10 @@ class Registered:
         REGISTRY.batches.update(added.batches)
         for key, entry in added.implementations.items():
             # Unpickling may import the module that registered it, which then registers it once more.
-            if REGISTRY.implementations.setdefault(key, replace(entry, copied=True)).module != entry.module:
+            taken = REGISTRY.implementations.get(key)
+            if taken is None or taken.replaceable:
+                REGISTRY.implementations[key] = replace(entry, copied=True)
+            elif taken.module != entry.module:
                 raise UsageError(f'{key[0]} has two implementations "{key[1]}". Give one another name.')
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from .. import catalog
 from ..catalog import Definition
+from ..compat import RESERVED_IMPLEMENTATIONS, RESERVED_METRICS
 from ..errors import UsageError, suggest
 from ..inputs import OWN, input_kind
 from .contract import Context
@@ -33,6 +34,7 @@ class Implementation:
     module: str
     """The module that registered it."""
     tolerance: float | None = None
+    by_default: bool = True
     copied: bool = False
     """Whether this rank got it as a pickled copy from a script or a notebook, and so cannot import it."""
     plugin: Path | None = None
@@ -41,6 +43,13 @@ class Implementation:
     @property
     def shipped(self) -> bool:
         return f"{self.module}.".startswith(f"{SHIPPED}.")
+
+    @property
+    def replaceable(self) -> bool:
+        """Whether a user's implementation of the same name takes its place."""
+        return self.shipped and not (
+            self.metric in RESERVED_METRICS and self.name in RESERVED_IMPLEMENTATIONS
+        )
 
 
 @dataclass(frozen=True)
@@ -80,12 +89,14 @@ def implementation(
     subgroups: bool = False,
     syncs: Iterable[str] = (),
     tolerance: float | None = None,
+    by_default: bool = True,
 ) -> Callable[[F], F]:
     """Register a callable that turns a `Context` into an object with `reset`, `update` and `compute`.
 
     It may also return a torchmetrics, ignite or torcheval metric. `devices` says where the inputs may be,
     `subgroups` that it honours `ctx.group`, and `syncs` which values of `ctx.sync` it takes, default first.
-    An approximation gives the relative error that it may have as `tolerance`.
+    An approximation gives the relative error that it may have as `tolerance`. Without `by_default`, it runs
+    only where it is named.
     """
     check_tolerance(tolerance)
     _check_name("metric", metric)
@@ -98,11 +109,13 @@ def implementation(
     def register(factory: F) -> F:
         if not callable(factory):
             raise UsageError(f'implementation "{name}" must be a class or function that takes a Context')
-        entry = Implementation(metric, name, factory, devices, subgroups, syncs, module, tolerance)
+        entry = Implementation(
+            metric, name, factory, devices, subgroups, syncs, module, tolerance, by_default
+        )
         if not entry.shipped:
             import_module(SHIPPED)
         taken = REGISTRY.implementations.get((metric, name))
-        if taken and not _redefines(taken.module, taken.factory, module, factory):
+        if taken and not (taken.replaceable or _redefines(taken.module, taken.factory, module, factory)):
             raise UsageError(f'{metric} already has an implementation "{name}". Give this one another name.')
         REGISTRY.implementations[metric, name] = entry
         return factory
@@ -132,7 +145,7 @@ def metric(
 
     def register(reference: F) -> F:
         taken = REGISTRY.definitions.get(name)
-        if name in catalog.DEFINITIONS or (
+        if name in RESERVED_METRICS or (
             taken
             and not _redefines(getattr(taken.reference, "__module__", ""), taken.reference, module, reference)
         ):
@@ -207,7 +220,8 @@ def check_tolerance(tolerance: object) -> None:
 
 def implementations() -> list[Implementation]:
     import_module(SHIPPED)
-    return list(REGISTRY.implementations.values())
+    every = REGISTRY.implementations.values()
+    return [one for one in every if not (one.shipped and one.metric in REGISTRY.definitions)]
 
 
 def find_definition(name: str) -> Definition:

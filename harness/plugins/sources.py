@@ -57,13 +57,14 @@ def load_plugin(file: Path) -> None:
         if file_of(name) == file.resolve():
             return
         name = f"{module.__name__}_plugin"
-    known = set(REGISTRY.implementations)
+    known = {key for key, entry in REGISTRY.implementations.items() if not entry.shipped}
     try:
         _execute(name, file)
     except (Exception, SystemExit) as error:
         raise UsageError(_explain(file, error)) from error
-    for key in REGISTRY.implementations.keys() - known:
-        REGISTRY.implementations[key] = replace(REGISTRY.implementations[key], plugin=file)
+    for key, entry in REGISTRY.implementations.items():
+        if not (entry.shipped or key in known):
+            REGISTRY.implementations[key] = replace(entry, plugin=file)
 
 
 def _explain(file: Path, error: BaseException) -> str:

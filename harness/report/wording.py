@@ -76,8 +76,11 @@ def _title(labels: dict[str, str], axes: set[str]) -> str:
 
 
 def _shape(case: Case) -> str:
-    if case.batch_size and case.num_classes:
-        return f"{case.batch_size}×{case.num_classes}"
+    """Give the shape of the first input. Maps have their classes second, and sequences last."""
+    classes = [case.num_classes] if case.num_classes else []
+    sizes = [*case.dims, *classes] if case.classes_last else [*classes, *case.dims]
     if case.batch_size:
-        return counted(case.batch_size, "row")
-    return f"{case.num_classes} classes" if case.num_classes else ""
+        return "×".join(map(str, [case.batch_size, *sizes])) if sizes else counted(case.batch_size, "row")
+    return ", ".join(
+        [*(f"{one} classes" for one in classes), *["×".join(map(str, case.dims))] * bool(case.dims)]
+    )

@@ -53,6 +53,10 @@ class Case(Record):
     threads: int = 1
     batch_size: int | None = None
     num_classes: int | None = None
+    shape: str | None = None
+    """The pixels or tokens in a row, such as "512x1024"."""
+    classes_last: bool = False
+    """Whether the classes follow those dimensions in the scores, as a vocabulary does."""
     dtype: str | None = None
     model: str | None = None
     autocast: bool | None = None
@@ -78,6 +82,10 @@ class Case(Record):
         return {**self.metric.params, **classes}
 
     @property
+    def dims(self) -> tuple[int, ...]:
+        return tuple(map(int, self.shape.split("x"))) if self.shape else ()
+
+    @property
     def axes(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in AXES}
 
@@ -88,6 +96,7 @@ AXES = (
     "threads",
     "batch_size",
     "num_classes",
+    "shape",
     "dtype",
     "model",
     "autocast",

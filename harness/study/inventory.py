@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from hashlib import file_digest
 from pathlib import Path
 from typing import NoReturn
@@ -30,6 +30,7 @@ class ImplementationInfo:
     syncs: tuple[str, ...]
     shipped: bool
     tolerance: float | None = None
+    by_default: bool = True
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,7 @@ def changed_files(old: dict[str, str], new: dict[str, str]) -> list[str]:
 def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
     added = registry.REGISTRY
     infos = [
-        ImplementationInfo(
-            entry.metric, entry.name, entry.devices, entry.syncs, entry.shipped, entry.tolerance
-        )
+        ImplementationInfo(**{one.name: getattr(entry, one.name) for one in fields(ImplementationInfo)})
         for entry in registry.implementations()
     ]
     own = {name: one for name, one in registry.definitions().items() if not one.catalogued}

@@ -8,6 +8,7 @@ from ..config import Request
 from ..errors import UsageError
 from ..inputs import OWN
 from ..inputs.batch import count_bytes
+from ..inputs.kind import count_classes
 from ..inputs.own import MOST_BYTES, OwnBatches, plain_copy
 from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..plugins.contract import Unsupported
@@ -115,8 +116,8 @@ def _from_workload(
     }
     settings |= {"dtype": axes.dtype[0], "autocast": axes.autocast[0], "seed": request.config.seed}
     if definition.kind.has_classes:
-        settings["num_classes"] = {**definition.defaults, **metric.params}.get(
-            "num_classes", axes.num_classes[0]
+        settings["num_classes"] = (
+            count_classes({**definition.defaults, **metric.params}) or axes.num_classes[0]
         )
     try:
         (own,) = launcher.run(1, _collect, name, settings)

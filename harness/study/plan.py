@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ..config import Request, limits
 from ..errors import UsageError
+from ..inputs.kind import count_classes
 from ..inputs.own import OwnBatches
 from ..store import Case, Contender, Subject, file_name
 from ..workloads.specs import OWN_BATCHES, SPECS, WorkloadSpec, estimated_bytes
@@ -116,25 +117,49 @@ def _cases(
 def _points(
     request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec
 ) -> Iterator[dict[str, Any]]:
-    study = one.study
-    usual_model = "resnet18" if inventory.environment.device == "cuda" else "small"
+    study, definition = one.study, inventory.definitions[one.metric.name]
     values: dict[str, list[Any]] = {
         **study.axes.model_dump(),
         "world_size": _ranks(study.axes.world_size, inventory),
-        "model": [usual_model if model == "auto" else model for model in study.axes.model],
+        "shape": study.axes.shape or ["x".join(map(str, definition.usual_shape)) or None],
         "batches": [study.timing.batches],
         "distinct_batches": [study.timing.distinct_batches],
         "predictions": [study.predictions and shown_path(study.predictions)],
     }
+    # The default config's sizes are for flat rows, and are not the user's choice.
+    by_default = request.given is None and request.path is not None
+    chosen = set() if by_default else study.axes.model_fields_set | study.timing.model_fields_set
+    values |= {name: [usual] for name, usual in spec.usual.items() if name not in chosen}
     axes = {name: values[name] for name in ("world_size", "threads", *spec.axes)}
-    axes["num_classes"] = _classes(request, inventory, one, spec)
+    axes["num_classes"] = _classes(request, inventory, one, spec, values["num_classes"])
+    if "model" in axes:
+        axes["model"] = [_model(request, inventory, one, spec, name) for name in axes["model"]]
+    if "shape" in axes:
+        axes["shape"] = [_shape(request, one, spec, shape) for shape in axes["shape"]]
+        axes["shape"] = axes["shape"] if definition.kind.any_shape else [None]
     for point in product(*map(dict.fromkeys, axes.values())):
         yield dict(zip(axes, point, strict=True))
 
 
-def _classes(request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec) -> list[int | None]:
-    kind = inventory.definitions[one.metric.name].kind
-    given, fixed = one.metric.params.get("num_classes"), spec.num_classes
+def _model(request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec, name: str) -> str:
+    if name not in ("auto", *spec.models):
+        place = request.place("axes", "model", study=one.study_index)
+        raise UsageError(f"{place}: one of the workloads runs {' or '.join(spec.models)}, and not {name}.")
+    return spec.models[inventory.environment.device == "cuda"] if name == "auto" else name
+
+
+def _shape(request: Request, one: Selected, spec: WorkloadSpec, shape: str | None) -> str | None:
+    if shape and (usual := spec.usual.get("shape")) and shape.count("x") != usual.count("x"):
+        place = request.place("axes", "shape", study=one.study_index)
+        raise UsageError(f'{place}: one of the workloads takes a shape such as "{usual}", and not "{shape}".')
+    return shape
+
+
+def _classes(
+    request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec, listed: list[int]
+) -> list[int | None]:
+    definition = inventory.definitions[one.metric.name]
+    kind, given, fixed = definition.kind, count_classes(one.metric.params), spec.num_classes
     if "predictions" in spec.axes:
         from ..workloads import saved
 
@@ -143,14 +168,14 @@ def _classes(request: Request, inventory: Inventory, one: Selected, spec: Worklo
             raise UsageError(
                 f'{place}: name the saved predictions, with predictions = "FILE" or --predictions.'
             )
-        fixed = saved.describe(one.study.predictions, kind.name, one.metric.params)
+        fixed = saved.describe(one.study.predictions, kind.name, {**definition.defaults, **one.metric.params})
     if spec is SPECS[OWN_BATCHES] and isinstance(own := inventory.batches[one.metric.name], OwnBatches):
-        fixed = own.params(kind, one.metric.params).get("num_classes")
+        fixed = count_classes(own.params(kind, one.metric.params))
     if not kind.has_classes:
         return [None]
     if given and fixed and given != fixed:
         raise UsageError(f"{one.place}: num_classes is {given}, but the workload's data has {fixed} classes.")
-    return [given or fixed] if given or fixed else list(one.study.axes.num_classes)
+    return [given or fixed] if given or fixed else list(listed)
 
 
 def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str, Any], kind: Kind) -> Case:
@@ -165,6 +190,7 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
         contenders=(*one.contenders, *(Contender(label=role, impl=role, role=role) for role in roles)),
         baseline=one.baseline,
         oracle=inventory.definitions[one.metric.name].oracle,
+        classes_last=inventory.definitions[one.metric.name].kind.class_axis == -1,
         seed=request.config.seed,
         **one.study.timing.model_dump(include={"launches", "rounds", "min_effect"}),
         **axes,
@@ -203,11 +229,11 @@ def _check_limits(request: Request, inventory: Inventory, plan: Plan) -> None:
             f"{limits.MOST_ROUNDS:,}. Lower launches or rounds, or split the config."
         )
     for case in plan.cases:
-        a_rank = _RANK_BYTES + estimated_bytes(case, inventory.definitions[case.metric.name].inputs)
+        a_rank = _RANK_BYTES + estimated_bytes(case, inventory.definitions[case.metric.name])
         needed = a_rank * -(-case.world_size // machine.nodes)
         if needed > machine.memory_bytes:
             raise UsageError(
                 f"{request.place('axes')}: {case.id} needs about {needed / 2**30:,.0f} GiB of memory, "
                 f"and the machine has {machine.memory_bytes / 2**30:,.0f}. Lower batch_size, num_classes, "
-                "batches or world_size."
+                "shape, batches or world_size."
             )

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from ..compat import RESERVED_WORKLOADS
 from ..config import Request, Study
 from ..errors import UsageError, suggest
 from ..inputs import OWN
@@ -30,7 +31,7 @@ class Selected:
 
 def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> list[Selected]:
     """Resolve each study's names. `only_plugins` prefers the user's implementations where none is named."""
-    if taken := sorted(set(inventory.workloads) & set(SPECS)):
+    if taken := sorted(set(inventory.workloads) & RESERVED_WORKLOADS):
         raise UsageError(f'there already is a workload "{taken[0]}". Give yours another name.')
     studies = {
         index: study
@@ -122,7 +123,8 @@ def _contenders(
 ) -> tuple[Contender, ...]:
     infos = {info.name: info for info in inventory.implementations if info.metric == metric}
     users = [name for name, info in infos.items() if not info.shipped]
-    names = _impls(request, inventory, study) or (users if only_plugins and users else infos)
+    usual = [name for name, info in infos.items() if info.by_default]
+    names = _impls(request, inventory, study) or (users if only_plugins and users else usual)
     strategies = {sync for info in inventory.implementations for sync in info.syncs}
     asked = [
         _match(sync, strategies, "sync strategy", request.place("axes", "sync", index, study=study))

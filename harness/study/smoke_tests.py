@@ -5,7 +5,7 @@ import torch
 import torch.distributed as dist
 
 from ..inputs.batch import call
-from ..inputs.tensors import to_tensors
+from ..inputs.tensors import draw_batch, to_tensors
 from ..launch import Rank
 from ..plugins.building import build, choose_sync, context
 from ..plugins.contract import Unsupported
@@ -37,7 +37,8 @@ def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:
         made = build(entry, context(rank.device, params, sync=choose_sync(entry, None)))
         made.reset()
         if kind.columns:
-            made.update(*to_tensors(kind.draw(np.random.default_rng(0), 64, params), "float32", rank.device))
+            rng, shape = np.random.default_rng(0), definition.usual_shape
+            made.update(*draw_batch(kind, rng, (64, *shape), params, "float32", rank.device))
         for rows in () if kind.columns else load_batches(metric, 0).batches:
             call(made.update, to_tensors(rows.expand(), None, rank.device))
         made.compute()

@@ -1,13 +1,19 @@
 """Gathers the rows that all ranks were given in an epoch, and asks the oracle for their expected value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
+
+import torch
 
 from ..catalog import Expectation
+from ..catalog.totals import Tally, add_up
 from ..errors import UsageError
 from ..inputs.batch import Batch, Rows, concatenate, join_rows, map_leaves
 from ..inputs.own import digest, plain_copy
+from ..inputs.pieces import cut
 from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..launch import Rank
 from ..oracle import Oracle
@@ -15,6 +21,8 @@ from ..plugins import registry
 from ..store import Case, plain
 from ..workloads.specs import OWN_BATCHES, SPECS
 from .outcome import Unjudged, ValueCheck
+
+T = TypeVar("T")
 
 # A workload that repeats itself needs one entry for each epoch. One that does not would fill any cache.
 _MOST_CACHED = 4
@@ -50,10 +58,10 @@ ExpectedCache = dict[str, Expected]
 
 @dataclass(frozen=True)
 class _RankInputs:
-    """One rank's inputs. A batch that is repeated is one object, so it is copied and sent once."""
+    """What one rank sends of its inputs: the batches, or their tally where the reference can add those up."""
 
-    batches: list[Batch]
-    padded_rows: int
+    given: list[Batch] | Tally
+    unpadded: list[Batch] | Tally
     dtypes: set[str]
 
 
@@ -70,12 +78,14 @@ class Gatherer:
         # A recorder makes a new list for each epoch unless its batches are fixed.
         if self._last is None or self._last[0] is not inputs:
             self._rank.note("the reference")
-            self._last = inputs, self._look_up(_copy_inputs(inputs, padded_rows))
+            self._last = inputs, self._look_up(inputs, padded_rows)
         return self._last[1]
 
-    def _look_up(self, given: _RankInputs) -> Expected:
-        key = " ".join(self._rank.gather(_digest(given)))
+    def _look_up(self, inputs: Sequence[Batch], padded_rows: int) -> Expected:
+        key = " ".join(self._rank.gather(_digest(inputs, padded_rows)))
         if key not in self.cache:
+            with _naming_the_axis(self._case):
+                given = _to_send(self._case, inputs, padded_rows, self._rank.note)
             ranks = self._rank.gather(given)
             self._rank.note("the reference")
             self.cache[key] = self._rank.broadcast(
@@ -94,7 +104,7 @@ class InputSender:
 
     def unjudged(self, value: Any, inputs: Sequence[Batch]) -> Unjudged:
         last_inputs, last_key = self._last
-        key = last_key if inputs is last_inputs else _digest(_copy_inputs(inputs, 0))
+        key = last_key if inputs is last_inputs else _digest(inputs, 0)
         self._last = inputs, key
         if key == last_key:
             return Unjudged(value, key, None)
@@ -103,40 +113,72 @@ class InputSender:
         return Unjudged(value, key, [rows[id(batch)] for batch in inputs])
 
 
-def _copy_inputs(inputs: Sequence[Batch], padded_rows: int) -> _RankInputs:
-    distinct = {id(batch): batch for batch in inputs}
-    arrays = {key: to_numpy(batch) for key, batch in distinct.items()}
-    return _RankInputs(
-        [arrays[id(batch)] for batch in inputs], padded_rows, float_types([*distinct.values()])
-    )
+def _each_once(function: Callable[[Batch], T], batches: Sequence[Batch]) -> list[T]:
+    """Map the batches. One that is repeated is one object, so it is converted and sent once."""
+    results = {key: function(batch) for key, batch in {id(batch): batch for batch in batches}.items()}
+    return [results[id(batch)] for batch in batches]
 
 
-def _digest(given: _RankInputs) -> str:
-    digests = {key: digest(batch) for key, batch in {id(batch): batch for batch in given.batches}.items()}
-    return digest([given.padded_rows, sorted(given.dtypes), *(digests[id(batch)] for batch in given.batches)])
+def _digest(inputs: Sequence[Batch], padded_rows: int) -> str:
+    return digest([padded_rows, *_each_once(lambda batch: digest(map_leaves(_hashed, batch)), inputs)])
+
+
+def _hashed(leaf: Any) -> Any:
+    """Stand in for a tensor with its type, shape and hash, without a copy of the whole."""
+    if not isinstance(leaf, torch.Tensor):
+        return leaf
+    parts = [digest(to_numpy(piece)) for (piece,), _ in cut((torch.atleast_1d(leaf),), leaf.ndim)]
+    return digest([str(leaf.dtype), tuple(leaf.shape), *parts])
+
+
+def _to_send(
+    case: Case, inputs: Sequence[Batch], padded_rows: int, note: Callable[[str], None]
+) -> _RankInputs:
+    definition, dtypes = registry.find_definition(case.metric.name), float_types(list(inputs))
+    params = definition.resolve(case.params)
+
+    def tally(batch: Batch) -> Tally:
+        note("the reference")
+        return definition.tally(batch, params, narrowest(dtypes))
+
+    def convert(batches: Sequence[Batch]) -> list[Batch] | Tally:
+        return add_up(_each_once(tally, batches)) if definition.summed else _each_once(to_numpy, batches)
+
+    given = convert(inputs)
+    return _RankInputs(given, convert(_unpadded(inputs, padded_rows)) if padded_rows else given, dtypes)
+
+
+@contextmanager
+def _naming_the_axis(case: Case) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        if case.workload in SPECS or case.num_classes is None:
+            raise
+        raise UsageError(f"{error}. The case takes num_classes from [axes] in the config.") from None
 
 
 def _ask_oracle(case: Case, ranks: list[_RankInputs]) -> Expected:
     definition = registry.find_definition(case.metric.name)
     params = definition.resolve(case.params)
-    dtype = narrowest(set().union(*(given.dtypes for given in ranks)))
+    dtype = narrowest(set().union(*(one.dtypes for one in ranks)))
 
-    def expect(batches: list[Batch]) -> Expectation:
-        rows = _join(batches, concatenate if definition.catalogued else join_rows)
-        try:
+    def expect(sent: list[Any]) -> Expectation:
+        if not any(sent):
+            raise UsageError("no rank got a batch. A workload's function must start afresh at each call.")
+        if definition.summed:
+            return definition.expect_tally(add_up(sent), params, dtype)
+        rows = _join(list(chain(*sent)), concatenate if definition.catalogued else join_rows)
+        with _naming_the_axis(case):
             return Oracle(definition).expect(rows, params, dtype)
-        except UsageError as error:
-            if case.workload in SPECS or case.num_classes is None:
-                raise
-            raise UsageError(f"{error}. The case takes num_classes from [axes] in the config.") from None
 
-    expectation = expect([batch for given in ranks for batch in given.batches])
+    expectation = expect([one.given for one in ranks])
     # A sweep may pass through a size without a value, but a user's data or reference must not go unchecked.
     if not expectation.defined and not (definition.catalogued and _is_synthetic(case)):
         raise UsageError(f"{case.metric.label} has no value on {case.workload}: {expectation.undefined}")
     if not case.padding:
         return Expected(expectation)
-    true = expect([batch for given in ranks for batch in _unpadded(given)])
+    true = expect([one.unpadded for one in ranks])
     return Expected(expectation, plain(true.value), true.compare(expectation.value).error)
 
 
@@ -145,15 +187,17 @@ def _is_synthetic(case: Case) -> bool:
 
 
 def _join(batches: list[Batch], join: Callable[[list[Batch]], Batch]) -> Batch:
-    if not batches:
-        raise UsageError("no rank got a batch. A workload's function must start afresh at each call.")
     try:
         return join(batches)
     except (ValueError, KeyError) as error:
         raise UsageError(f"batches may differ only in their first dimension, the rows: {error}") from None
 
 
-def _unpadded(given: _RankInputs) -> list[Batch]:
-    if not given.padded_rows:
-        return given.batches
-    return [map_leaves(lambda column: column[: -given.padded_rows], concatenate(given.batches))]
+def _unpadded(batches: Sequence[Batch], padded_rows: int) -> list[Batch]:
+    """Drop the last rows, which are the sampler's padding."""
+    kept = list(batches)
+    while padded_rows > 0 and kept:
+        last = Rows.of(kept.pop())
+        kept += [last.select(slice(-padded_rows)).listed()] * (len(last) > padded_rows)
+        padded_rows -= len(last)
+    return kept

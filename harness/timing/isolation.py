@@ -9,7 +9,7 @@ from ..plugins.building import wrong_device
 from ..store import Case, Contender, Records, Verdict
 from ..store.timings import THE_WORKLOAD
 from ..store.verdict import WORKLOAD
-from ..workloads.specs import VARIED_BATCHES, always_in_group
+from ..workloads.specs import VARIED_BATCHES, always_in_group, varied
 from .case_runner import WARM_UP_ROUNDS, CaseRunner
 from .consistency import ConsistencyJudge
 from .gathering import ExpectedCache
@@ -117,12 +117,14 @@ class Precheck:
         """Catch dropped updates, which are fast and leave the mean of one repeated batch unchanged."""
         if case.distinct_batches != 1 or (case.batches or 1) == 1:
             return
-        varied = case.model_copy(update={"batches": VARIED_BATCHES, "distinct_batches": VARIED_BATCHES})
+        smaller = varied(case)
         try:
-            self._run(pool, varied, contender, 0, in_group)
+            self._run(pool, smaller, contender, 0, in_group)
         except CaseFailed as failure:
             if failure.status == "wrong":
-                failure.reason += f" (on {VARIED_BATCHES} distinct batches of the case's size)"
+                same = (smaller.batch_size, smaller.shape) == (case.batch_size, case.shape)
+                size = "the case's size" if same else "a smaller size"
+                failure.reason += f" (on {VARIED_BATCHES} distinct batches of {size})"
             raise
 
     def _run(self, pool: RankPool, case: Case, contender: Contender, rounds: int, in_group: bool) -> Verdict:

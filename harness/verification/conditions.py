@@ -27,7 +27,7 @@ def conditions(program: Program, kind: InputKind) -> set[str]:
     for scope in scopes:
         for group in scope.groups:
             found.update(_of_shards(scope, group))
-            if not program.own and (rows := join_updates(scope.counted(group))) is not None:
+            if not program.own and (rows := join_updates(scope.counted(group), kind.flatten)) is not None:
                 found.update(kind.conditions(rows.listed(), len(rows)))
     for earlier, later in pairwise(scopes):
         if earlier.build is later.build:

@@ -92,7 +92,7 @@ class Expecter:
         if not any(len(update.rows) for update in updates):
             return None
         if not program.own:
-            rows = join_updates(updates)
+            rows = join_updates(updates, self.definition.kind.flatten if self.definition.catalogued else None)
             assert rows is not None
             exact = self._oracle.expect(rows, params, updates[0].dtype or "").loosened(self._tolerance)
             return or_nan(exact)

@@ -52,6 +52,18 @@ def unaligned(update: Call, *inputs: Any) -> None:
     update(*tree_map_only(Tensor, lambda x: torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x), inputs))
 
 
+def channels_last(update: Call, *inputs: Any) -> None:
+    """Pass each tensor dense, but with its second dimension as the innermost."""
+    update(*tree_map_only(Tensor, lambda x: x.movedim(1, -1).contiguous().movedim(-1, 1), inputs))
+
+
+def cropped(update: Call, *inputs: Any) -> None:
+    """Pass views that leave out a position, as `logits[:, :-1]` and `labels[:, 1:]` do."""
+    first, *others = inputs
+    longer = torch.cat([first, first[:, :1]], dim=1)[:, :-1]
+    update(longer, *(torch.cat([x[:, :1], x], dim=1)[:, 1:] for x in others))
+
+
 def reused(update: Call, *inputs: Any) -> None:
     """Pass the batch in buffers that are overwritten afterwards, as a CUDA graph's outputs are."""
     buffers: list[Tensor] = []

@@ -20,6 +20,8 @@ InputMode = Literal[
     "strided",
     "transposed",
     "unaligned",
+    "channels_last",
+    "cropped",
     "reused",
     "with_grad",
     "in_inference_mode",
@@ -49,6 +51,8 @@ class Build:
     instance: int = 0
     remedy: Callable[[Any], None] | None = None
     """A change to the new instance, which shows whether a known fault of its base class is the cause."""
+    offered: tuple[str, ...] = ()
+    """The optional parameters that the user has not asked for. The program applies only if they are read."""
 
 
 @dataclass(frozen=True)
@@ -100,13 +104,17 @@ class Apply:
 Step = Build | Update | Compute | Reset | Apply
 
 
-def join_updates(updates: Iterable[Update]) -> Rows | None:
-    """Join the drawn rows of these updates. Return None if there are none."""
-    updates = [update for update in updates if len(update.rows)]
-    if not updates:
-        return None
-    copies = np.concatenate([update.rows.copies * update.times for update in updates])
-    return Rows.of(concatenate([update.rows.listed() for update in updates]), copies)
+def join_updates(updates: Iterable[Update], flatten: Callable[[Any], Any] | None = None) -> Rows | None:
+    """Join the drawn rows of these updates, or return None if there are none.
+
+    `flatten` makes each position a row, so that batches of different shapes can be joined.
+    """
+    batches, copies = [], []
+    for update in (update for update in updates if len(update.rows)):
+        batches.append(flatten(update.rows.listed()) if flatten else update.rows.listed())
+        positions = len(batches[-1][0]) // len(update.rows.copies) if flatten else 1
+        copies.append(np.repeat(update.rows.copies * update.times, positions))
+    return Rows.of(concatenate(batches), np.concatenate(copies)) if batches else None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from ..catalog import Definition
@@ -50,6 +51,7 @@ def verify_subject(
         fields: dict[str, Any] = {"reason": f"its batches cannot be had: {own}", "oracle": definition.oracle}
         return Records([_verdict(subject, scenarios[0], skipped, False, fields)])
     params = own and own.params(definition.kind, subject.metric.params)
+    make = partial(_programs, subject, definition, own, min(world_sizes), seed, shipped)
     with (
         RankPool() as pool,
         Oracle(definition, launcher) as oracle,
@@ -61,7 +63,7 @@ def verify_subject(
         tried = ScenarioRunner(runner, expecter)
         for size in sorted({*world_sizes, extra_size or world_sizes[0]}):
             for name in (name for name in names if size in world_sizes or name in AT_MORE_RANKS):
-                drawn, not_tried = _programs(name, subject, definition, own, size, min(world_sizes), seed)
+                drawn, not_tried = make(name, size)
                 playable, unplayed = _playable(drawn, launcher.device, devices, size == min(world_sizes))
                 if playable:
                     tried.run(name, playable)
@@ -91,18 +93,19 @@ def verify_subject(
 
 
 def _programs(
-    name: str,
     subject: Subject,
     definition: Definition,
     own: OwnBatches | None,
-    size: int,
     smallest: int,
     seed: int,
+    shipped: bool,
+    name: str,
+    size: int,
 ) -> tuple[list[Program], str]:
     """Return a scenario's programs and, if the user's batches give none at all, the reason."""
     drawn, given = [], subject.metric.params
     if own is None or own.fit(definition.kind) or definition.catalogued:
-        drawn = programs(name, definition, given, size, smallest=size == smallest, seed=seed)
+        drawn = programs(name, definition, given, size, smallest=size == smallest, seed=seed, shipped=shipped)
     try:
         return drawn + (own_programs(name, definition, given, own, size, seed=seed) if own else []), ""
     except NotTried as reason:

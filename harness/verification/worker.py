@@ -1,7 +1,8 @@
 """Runs a program's steps in a rank, and reports what happened. The supervisor does the judging."""
 
 import resource
-from collections.abc import Callable, Iterator, Sequence
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,7 +16,7 @@ from ..inputs.tensors import to_tensors
 from ..launch import Rank
 from ..modes.nccl_rules import input_device
 from ..plugins import building, registry
-from ..plugins.contract import Metric, Unsupported
+from ..plugins.contract import Context, Metric, Unsupported
 from ..store import Subject
 from . import input_modes, operations
 from .input_modes import Call, NotApplicable
@@ -85,6 +86,8 @@ class Worker:
         sync = building.choose_sync(entry, contender.sync)
         ctx = building.context(self.device, step.params, group=group, sync=sync)
         self.create = lambda: building.build(entry, ctx)
+        if step.offered and not _reads(entry, ctx, step.offered):
+            raise NotApplicable
         self.metrics[step.instance] = self._call(self.create, "the constructor")
         if step.remedy:
             step.remedy(self.metrics[step.instance])
@@ -101,6 +104,26 @@ class Worker:
         elif not step.of_batch:  # forward() need not return a value.
             found = "None" if result is None else f"a {type(result).__name__}"
             report.faults["form"] = f"compute() gave {found}: not a number, an array or a dictionary of them"
+
+
+class _WatchedParams(UserDict[str, Any]):
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__(params)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+
+def _reads(entry: registry.Implementation, ctx: Context, names: tuple[str, ...]) -> bool:
+    """Tell whether the implementation reads these parameters as it is built, and takes them."""
+    params = _WatchedParams(ctx.params)
+    try:
+        building.build(entry, replace(ctx, params=params))
+    except Exception:
+        return False
+    return params.read.issuperset(names)
 
 
 def _give(

@@ -1,6 +1,6 @@
 """The workloads whose batches exist before a pass: `metric-only`, `predictions` and `own-batches`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..inputs import InputKind
 from ..inputs.batch import Batch, leaves
 from ..inputs.saved import OneHot
-from ..inputs.tensors import to_tensors
+from ..inputs.tensors import draw_batch, to_tensors
 from ..plugins import registry
 from ..plugins.contract import Context
 from ..plugins.own_batches import load_batches
@@ -71,8 +71,8 @@ def metric_only(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
     assert case.dtype is not None
     distinct = case.distinct_batches or 1
     rng = np.random.default_rng([case.seed, ctx.rank])
-    pool = [
-        to_tensors(kind.draw(rng, case.batch_size, case.params), case.dtype, ctx.device)
+    pool: list[Batch] = [
+        draw_batch(kind, rng, (case.batch_size, *case.dims), case.params, case.dtype, ctx.device)
         for _ in range(min(distinct, case.batches))
     ]
     # No round reaches these. They are there to push the others out of the cache.
@@ -83,18 +83,29 @@ def metric_only(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
 def predictions(case: Case, kind: InputKind, ctx: Context) -> Workload:
     assert case.batch_size is not None
     assert case.predictions is not None
-    columns = saved.read(Path(case.predictions), kind.name, case.params)
-    part = shard(len(columns[0]), ctx, padding=bool(case.padding))
-    indices = part.indices.numpy()
-    batches = [indices[start : start + case.batch_size] for start in range(0, len(indices), case.batch_size)]
+    params = {**registry.find_definition(case.metric.name).defaults, **case.params}
+    parts = saved.read_parts(Path(case.predictions), kind.name, params)
+    starts = np.cumsum([0, *(len(columns[0]) for columns in parts)])
+    mine = shard(starts[-1], ctx, padding=bool(case.padding))
+    # A batch has one shape, so it ends where the rows go on in another part of the file.
+    batches: list[tuple[int, Any]] = []
+    indices = mine.indices.numpy()
+    part_of_row = np.searchsorted(starts, indices, side="right") - 1
+    for places in np.split(np.arange(len(indices)), np.flatnonzero(np.diff(part_of_row)) + 1):
+        for start in range(0, len(places), case.batch_size):
+            part = part_of_row[places[0]]
+            batches.append((part, indices[places[start : start + case.batch_size]] - starts[part]))
 
-    def cut(*whole: Any) -> list[Any]:
-        return [tuple(to_tensors(one[rows], one.dtype.name, ctx.device) for one in whole) for rows in batches]
+    def cut(parts: Sequence[Sequence[Any]]) -> list[Any]:
+        return [
+            tuple(to_tensors(one[rows], one.dtype.name, ctx.device) for one in parts[part])
+            for part, rows in batches
+        ]
 
-    first, *others = columns
-    if isinstance(first, OneHot) and _one_batch_at_a_time(case, first):
-        return OneHotBatches(cut(first.labels, *others), first.classes, part.padded_rows)
-    return FixedBatches(cut(*columns), len(batches), part.padded_rows)
+    first, *others = parts[0]
+    if isinstance(first, OneHot) and first.labels.ndim == 1 and _one_batch_at_a_time(case, first):
+        return OneHotBatches(cut([(first.labels, *others)]), first.classes, mine.padded_rows)
+    return FixedBatches(cut(parts), len(batches), mine.padded_rows)
 
 
 def _one_batch_at_a_time(case: Case, scores: OneHot) -> bool:

@@ -7,7 +7,7 @@ from torch import Tensor
 from ..plugins.contract import Context
 from ..store import Case
 from .models import IMAGE_SHAPE, Classifier
-from .shards import LabelledImages, shard
+from .shards import LabelledImages, dataset_rows, shard
 
 # Rows share this many distinct images, so that set-up does not grow with the dataset.
 _GALLERY_SIZE = 1024
@@ -23,11 +23,7 @@ class Gallery:
 
     def __init__(self, model: Classifier, case: Case, ctx: Context) -> None:
         assert case.batch_size is not None
-        assert case.batches is not None
-        self._case, self._ctx = case, ctx
-        self._rows = ctx.world_size * case.batches * case.batch_size
-        if case.padding:
-            self._rows -= ctx.world_size - 1
+        self._case, self._ctx, self._rows = case, ctx, dataset_rows(case, ctx)
         shape = (min(self._rows, _GALLERY_SIZE), *IMAGE_SHAPE)
         pixels = np.random.default_rng(case.seed).integers(256, size=shape, dtype="u1")
         self._images = torch.from_numpy(pixels)

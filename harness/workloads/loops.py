@@ -21,7 +21,7 @@ Step = Callable[[Tensor, Tensor], Batch]
 """Runs the model on images and labels, and returns the batch for `update()`."""
 
 # For metrics that take no `num_classes`.
-_DEFAULT_CLASSES = 10
+DEFAULT_CLASSES = 10
 
 
 class Loop(Workload):
@@ -44,7 +44,7 @@ class TrainLoop(Loop):
         self._model = _classifier(case, ctx).train()
         super().__init__(Gallery(self._model, case, ctx).dataset(), self._train)
         parallel = DistributedDataParallel(self._model, [ctx.device] if ctx.device.type == "cuda" else None)
-        self._forward = _forward(parallel, case, ctx)
+        self._forward = forward_pass(parallel, case, ctx)
         self._read = kind.readout(torch.arange(self._model.head.out_features, device=ctx.device))
         self._optimiser = torch.optim.SGD(parallel.parameters(), lr=0.001, momentum=0.9)
         self._initial = deepcopy(self._model.state_dict())
@@ -68,7 +68,7 @@ def eval_loops(case: Case, kind: InputKind, ctx: Context, epochs: int) -> list[L
     """Return one loop for each epoch. They share a model, and each has rows of its own."""
     model = _classifier(case, ctx).eval().requires_grad_(False)
     gallery = Gallery(model, case, ctx)
-    forward = _forward(model, case, ctx)
+    forward = forward_pass(model, case, ctx)
     read = kind.readout(torch.arange(model.head.out_features, device=ctx.device))
     return [
         Loop(gallery.dataset(epoch), lambda images, labels: read(forward(images), labels))
@@ -83,10 +83,10 @@ def eval_loop(case: Case, kind: InputKind, ctx: Context) -> Loop:
 def _classifier(case: Case, ctx: Context) -> Classifier:
     assert case.model is not None
     with seeded(case.seed):
-        return MODELS[case.model](case.num_classes or _DEFAULT_CLASSES).to(ctx.device)
+        return MODELS[case.model](case.num_classes or DEFAULT_CLASSES).to(ctx.device)
 
 
-def _forward(model: nn.Module, case: Case, ctx: Context) -> Callable[[Tensor], Tensor]:
+def forward_pass(model: nn.Module, case: Case, ctx: Context) -> Callable[[Tensor], Tensor]:
     """Return the model's forward pass, under autocast if the case asks. The metric is never under it."""
     if not case.autocast:
         return model

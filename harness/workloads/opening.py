@@ -8,6 +8,7 @@ from ..inputs import InputKind
 from ..plugins import building, registry
 from ..plugins.contract import Context, Metric
 from ..store import Case, Contender
+from .dense_loops import language_loop, segmentation_loop
 from .digits import digits
 from .engine import ignite_engine
 from .fixed import metric_only, own_batches, predictions
@@ -22,6 +23,8 @@ _SHIPPED: dict[str, Callable[[Case, InputKind, Context], Workload]] = {
     "eval-loop": eval_loop,
     "train-loop": TrainLoop,
     "ignite-engine": ignite_engine,
+    "segmentation-loop": segmentation_loop,
+    "language-loop": language_loop,
     "predictions": predictions,
     OWN_BATCHES: own_batches,
 }
@@ -31,7 +34,7 @@ def open_workload(case: Case, device: torch.device) -> Workload:
     """Set up this rank's part of the workload. All ranks call it together."""
     settings = {name: value for name in USER_SPEC.axes if (value := getattr(case, name)) is not None}
     ctx = building.context(device, {**settings, "seed": case.seed})
-    if case.workload in _SHIPPED:
+    if case.workload not in registry.REGISTRY.workloads:
         return _SHIPPED[case.workload](case, registry.find_definition(case.metric.name).kind, ctx)
     return UserLoop(registry.REGISTRY.workloads[case.workload], ctx)
 

@@ -18,6 +18,13 @@ class Shard:
     """How many of the last indices repeat rows that are already in some shard."""
 
 
+def dataset_rows(case: Case, ctx: Context) -> int:
+    """Count the rows of a loop's dataset. With `padding`, all ranks but the first are one row short."""
+    assert case.batch_size is not None
+    assert case.batches is not None
+    return ctx.world_size * case.batches * case.batch_size - (ctx.world_size - 1) * bool(case.padding)
+
+
 def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
     """Give this rank every `world_size`-th row. With `padding`, `DistributedSampler` evens out the sizes."""
     own = torch.arange(rows)[ctx.rank :: ctx.world_size]

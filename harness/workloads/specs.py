@@ -1,7 +1,11 @@
 """Describes each workload for the planner, without importing torch."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
 
+from ..catalog import Definition
 from ..inputs import INPUT_KINDS, OWN
 from ..store import Case, Role
 
@@ -22,6 +26,10 @@ class WorkloadSpec:
     """The number of classes, if the workload's data fixes it."""
     needs_group: bool = False
     """Whether it needs a process group even at one rank. Of a user's workload, a trial finds that out."""
+    models: tuple[str, str] = ("small", "resnet18")
+    """Its models, for a CPU and for a GPU."""
+    usual: Mapping[str, Any] = field(default_factory=dict)
+    """Its own values for the axes that the user has not set."""
 
 
 def _loop(summary: str, *, needs_group: bool = False) -> WorkloadSpec:
@@ -29,11 +37,13 @@ def _loop(summary: str, *, needs_group: bool = False) -> WorkloadSpec:
     return WorkloadSpec(summary, CLASSIFIER_KINDS, axes, ("no-metric", "data-only"), needs_group=needs_group)
 
 
+_DENSE_AXES = ("batch_size", "num_classes", "shape", "model", "autocast", "loader", "padding", "batches")
+
 SPECS = {
     "metric-only": WorkloadSpec(
         "Seeded synthetic batches, already on the device, and nothing but the metric.",
         ALL_KINDS,
-        ("batch_size", "num_classes", "dtype", "batches", "distinct_batches", "cold_cache"),
+        ("batch_size", "num_classes", "shape", "dtype", "batches", "distinct_batches", "cold_cache"),
         ("plain-read",),
     ),
     "digits": WorkloadSpec(
@@ -48,6 +58,21 @@ SPECS = {
         "A DistributedDataParallel training step on 32×32 images, then the update.", needs_group=True
     ),
     "ignite-engine": _loop("The evaluation loop in an ignite Engine, for two epochs."),
+    "segmentation-loop": WorkloadSpec(
+        "A fully convolutional network's forward pass, then the update with a score for each pixel.",
+        tuple(name for name in CLASSIFIER_KINDS if INPUT_KINDS[name].any_shape and name != "tokens"),
+        _DENSE_AXES,
+        ("no-metric", "data-only"),
+        usual={"batch_size": 2, "num_classes": 19, "shape": "64x64", "batches": 4},
+    ),
+    "language-loop": WorkloadSpec(
+        "A causal transformer's forward pass, then the update with its shifted logits.",
+        ("tokens",),
+        _DENSE_AXES,
+        ("no-metric", "data-only"),
+        models=("small", "gpt2"),
+        usual={"batch_size": 2, "num_classes": 8192, "shape": "64", "batches": 4},
+    ),
     "predictions": WorkloadSpec(
         "Your model's saved predictions, read from a file.",
         ALL_KINDS,
@@ -69,10 +94,12 @@ USER_SPEC = WorkloadSpec(
 VARIED_BATCHES = 3
 """A case that repeats one batch is also verified on this many distinct ones."""
 
+_MOST_VARIED_NUMBERS = 1 << 26
 _FLOAT_BYTES = {"float64": 8, "float16": 2, "bfloat16": 2}
 _IMAGE_BYTES = 3 * 32 * 32
-# What a forward pass holds for one image. Training keeps about four times as much for the backward pass.
-_ACTIVATION_BYTES = {"small": 32 << 10, "resnet18": 1 << 20}
+# What a forward pass holds for one image, or for 1024 pixels or tokens.
+# Training keeps about four times as much for the backward pass.
+_ACTIVATION_BYTES = {"small": 32 << 10, "resnet18": 1 << 20, "gpt2": 32 << 20}
 
 
 def always_in_group(case: Case) -> bool:
@@ -80,19 +107,29 @@ def always_in_group(case: Case) -> bool:
     return case.world_size > 1 or SPECS.get(case.workload, USER_SPEC).needs_group
 
 
-def estimated_bytes(case: Case, kind: str) -> int:
+def varied(case: Case) -> Case:
+    """Return the case with a few distinct batches. Large ones are halved until they take little memory."""
+    sizes = [case.batch_size or 1, *case.dims]
+    while prod(sizes) * (case.num_classes or 2) > _MOST_VARIED_NUMBERS and max(sizes) > 1:
+        sizes[sizes.index(max(sizes))] = max(sizes) // 2
+    shape = {"batch_size": sizes[0], "shape": "x".join(map(str, sizes[1:])) or None}
+    return case.model_copy(update=shape | dict.fromkeys(("batches", "distinct_batches"), VARIED_BATCHES))
+
+
+def estimated_bytes(case: Case, definition: Definition) -> int:
     """Estimate the peak memory of one rank for a case's data. A user's own data and model count as 0."""
-    if kind not in INPUT_KINDS:
+    if definition.inputs not in INPUT_KINDS:
         return 0
-    batch_size, batches = case.batch_size or 0, case.batches or 0
-    batch_floats = batch_size * INPUT_KINDS[kind].row_size(case.num_classes)
-    float_bytes = _FLOAT_BYTES.get(case.dtype or "", 4)
-    # Rank 0 joins all ranks' rows for the reference, which widens them or makes temporaries of their size.
-    joined = case.world_size * batches * batch_floats * (max(float_bytes, 4) + 8)
+    numbers = (case.batch_size or 0) * prod(case.dims) * definition.kind.row_size(case.num_classes)
+    batch, batches = numbers * _FLOAT_BYTES.get(case.dtype or "", 4), case.batches or 0
+    # Rank 0 joins all ranks' rows for such a reference, which widens them or makes temporaries of their size.
+    joined = 0 if definition.summed else 3 * case.world_size * batches * batch
     if case.workload == "metric-only":
         # Each distinct batch is held twice, so that a change to it shows.
-        return joined + 2 * max(case.distinct_batches or 1, VARIED_BATCHES) * batch_floats * float_bytes
+        distinct = max(case.distinct_batches or 1, VARIED_BATCHES if numbers <= _MOST_VARIED_NUMBERS else 1)
+        return joined + 2 * distinct * batch
     if case.model is None:
         return 0
-    activations = batch_size * _ACTIVATION_BYTES[case.model] * (4 if case.workload == "train-loop" else 1)
-    return joined + activations + 2 * batches * (batch_size * _IMAGE_BYTES + batch_floats * float_bytes)
+    images = (case.batch_size or 0) * max(1, prod(case.dims) // 1024)
+    activations = images * _ACTIVATION_BYTES[case.model] * (4 if case.workload == "train-loop" else 1)
+    return joined + activations + 2 * batches * (images * _IMAGE_BYTES + batch)

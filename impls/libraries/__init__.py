@@ -8,4 +8,12 @@ a `partial` of one with literal keywords, and imports its library itself. That a
 """
 
 # ruff: noqa: F401 - importing a module registers its factories
-from . import ignite_classification, ignite_values, torcheval_all, torchmetrics_all, torchmetrics_examples
+from . import (
+    ignite_binary,
+    ignite_classification,
+    ignite_values,
+    torcheval_all,
+    torcheval_binary,
+    torchmetrics_all,
+    torchmetrics_examples,
+)

@@ -4,35 +4,35 @@ from typing import Any
 
 import metricbench as mb
 
-from .variants import ignite_pair, state_device
+from .variants import ignite_pair, ignores_a_class, refuse_ignoring, state_device
 
 
 @ignite_pair("accuracy")
 def accuracy(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Accuracy
 
-    return Accuracy(device=state_device(ctx, on_device))
+    return Accuracy(device=_device(ctx, on_device))
 
 
 @ignite_pair("top_k_accuracy")
 def top_k_accuracy(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import TopKCategoricalAccuracy
 
-    return TopKCategoricalAccuracy(k=ctx.params["k"], device=state_device(ctx, on_device))
+    return TopKCategoricalAccuracy(k=ctx.params["k"], device=_device(ctx, on_device))
 
 
 @ignite_pair("precision")
 def precision(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Precision
 
-    return _averaged(Precision, ctx.params["average"], state_device(ctx, on_device))
+    return _averaged(Precision, ctx.params["average"], _device(ctx, on_device))
 
 
 @ignite_pair("recall")
 def recall(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Recall
 
-    return _averaged(Recall, ctx.params["average"], state_device(ctx, on_device))
+    return _averaged(Recall, ctx.params["average"], _device(ctx, on_device))
 
 
 @ignite_pair("f1")
@@ -40,7 +40,7 @@ def f1(ctx: mb.Context, on_device: bool = False) -> Any:
     import ignite.distributed as idist
     from ignite.metrics import Fbeta, MetricsLambda, Precision, Recall
 
-    average, device = ctx.params["average"], state_device(ctx, on_device)
+    average, device = ctx.params["average"], _device(ctx, on_device)
     if average == "micro":
         # Fbeta takes no averaged parts, and with one label a row micro F1 is micro precision.
         return Precision(average="micro", device=device)
@@ -58,16 +58,29 @@ def f1(ctx: mb.Context, on_device: bool = False) -> Any:
 
 @ignite_pair("confusion_matrix")
 def confusion_matrix(ctx: mb.Context, on_device: bool = False) -> Any:
-    from ignite.metrics import ConfusionMatrix
+    """ignite leaves out every label that is no class. The row of an ignored class is cleared afterwards."""
+    from ignite.metrics import ConfusionMatrix, MetricsLambda
 
-    return ConfusionMatrix(ctx.params["num_classes"], device=state_device(ctx, on_device))
+    matrix = ConfusionMatrix(ctx.params["num_classes"], device=state_device(ctx, on_device))
+    return MetricsLambda(_without_row, matrix, ctx.params["ignore_index"]) if ignores_a_class(ctx) else matrix
+
+
+@ignite_pair("iou")
+def iou(ctx: mb.Context, on_device: bool = False) -> Any:
+    """ignite's mIoU counts an absent class as 0, and has no other average, so this reads the same matrix."""
+    from ignite.metrics import MetricsLambda
+
+    params = ctx.params
+    return MetricsLambda(
+        _iou, confusion_matrix(ctx, on_device), params["average"], params.get("ignore_index")
+    )
 
 
 @ignite_pair("cohen_kappa")
 def cohen_kappa(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import CohenKappa
 
-    return CohenKappa(output_transform=_to_labels, device=state_device(ctx, on_device))
+    return CohenKappa(output_transform=_to_labels, device=_device(ctx, on_device))
 
 
 @mb.implementation("cohen_kappa", name="ignite-matrix")
@@ -77,6 +90,7 @@ def cohen_kappa_from_matrix(ctx: mb.Context) -> Any:
 
     from ignite.metrics import CohenKappa
 
+    refuse_ignoring(ctx)
     if "num_classes" not in inspect.signature(CohenKappa).parameters:
         raise mb.Unsupported("this version of ignite's CohenKappa takes no num_classes")
     return CohenKappa(output_transform=_to_labels, device=ctx.device, num_classes=ctx.params["num_classes"])
@@ -84,20 +98,20 @@ def cohen_kappa_from_matrix(ctx: mb.Context) -> Any:
 
 @ignite_pair("precision_times_recall")
 def precision_times_recall(ctx: mb.Context, on_device: bool = False) -> Any:
-    return _product(state_device(ctx, on_device), state_device(ctx, on_device))
+    return _product(_device(ctx, on_device), _device(ctx, on_device))
 
 
 @mb.implementation("precision_times_recall", name="ignite-mixed", devices=("cuda",))
 def precision_times_recall_mixed(ctx: mb.Context) -> Any:
     """Multiply a metric whose state is on the GPU by one whose state is on the CPU."""
-    return _product(ctx.device, "cpu")
+    return _product(_device(ctx, True), "cpu")
 
 
 @ignite_pair("collection")
 def collection(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import Fbeta, MetricsLambda, Precision, Recall
 
-    device = state_device(ctx, on_device)
+    device = _device(ctx, on_device)
     precisions, recalls = Precision(average=None, device=device), Recall(average=None, device=device)
     per_class_f1 = Fbeta(1.0, average=False, precision=precisions, recall=recalls)
     return MetricsLambda(
@@ -108,6 +122,28 @@ def collection(ctx: mb.Context, on_device: bool = False) -> Any:
         f1=_macro(per_class_f1, precisions, recalls),
         cohen_kappa=cohen_kappa(ctx, on_device),
     )
+
+
+def _device(ctx: mb.Context, on_device: bool) -> Any:
+    """Return the device for a class that cannot ignore a label."""
+    refuse_ignoring(ctx)
+    return state_device(ctx, on_device)
+
+
+def _without_row(matrix: Any, row: int) -> Any:
+    matrix = matrix.clone()
+    matrix[row] = 0
+    return matrix
+
+
+def _iou(matrix: Any, average: str, ignore_index: int | None) -> Any:
+    hits, actual = matrix.diag().double(), matrix.sum(1)
+    unions = actual + matrix.sum(0) - hits
+    if ignore_index in range(len(unions)):
+        unions[ignore_index] = 0
+    by_class = hits / unions.clamp(min=1)
+    weights = {"micro": unions, "macro": unions > 0, "weighted": actual}.get(average)
+    return by_class if weights is None else (by_class * weights).sum() / weights.sum()
 
 
 def _to_labels(output: Any) -> Any:

@@ -61,6 +61,21 @@ def mean(ctx: mb.Context, on_device: bool = False) -> Any:
     return Average(weighted_sum, device=device) / Average(total_weight, device=device)
 
 
+@ignite_pair("perplexity")
+def perplexity(ctx: mb.Context, on_device: bool = False) -> Any:
+    from ignite import metrics
+
+    if not hasattr(metrics, "Perplexity"):
+        raise mb.Unsupported("this version of ignite has no Perplexity")
+    ignored = ctx.params["ignore_index"]
+    return metrics.Perplexity(_by_token, state_device(ctx, on_device), -100 if ignored is None else ignored)
+
+
+def _by_token(output: Any) -> Any:
+    """ignite takes the classes second. A row for each token is several times as fast as transposed logits."""
+    return output[0].flatten(0, -2), output[1].flatten()
+
+
 @ignite_pair("inception_score")
 def inception_score(ctx: mb.Context, on_device: bool = False) -> Any:
     import torch

@@ -5,6 +5,8 @@ from typing import Any
 
 import metricbench as mb
 
+from .variants import refuse_ignoring
+
 _CLASSES = {
     "accuracy": ("MulticlassAccuracy",),
     "top_k_accuracy": ("MulticlassAccuracy", "k"),
@@ -14,6 +16,8 @@ _CLASSES = {
     "confusion_matrix": ("MulticlassConfusionMatrix", "num_classes"),
     "roc_auc": ("BinaryAUROC",),
     "average_precision": ("BinaryAUPRC",),
+    "perplexity": ("Perplexity", "ignore_index"),
+    "psnr": ("PeakSignalNoiseRatio", "data_range"),
     "mse": ("MeanSquaredError",),
     "r2": ("R2Score",),
     "mean": ("Mean",),
@@ -22,14 +26,20 @@ _CLASSES = {
 
 
 def torcheval_metric(ctx: mb.Context, kind: str, params: list[str]) -> Any:
+    # torcheval spells average="none" as None.
+    options = {name: None if ctx.params[name] == "none" else ctx.params[name] for name in params}
+    return torcheval_object(ctx, kind, **options)
+
+
+def torcheval_object(ctx: mb.Context, kind: str, **options: Any) -> Any:
     try:
         from torcheval import metrics
     except ImportError as error:
         raise mb.Unsupported(
             f"torcheval cannot be imported ({error}). Install it: pip install torcheval"
         ) from error
-    # torcheval spells average="none" as None.
-    options = {name: None if ctx.params[name] == "none" else ctx.params[name] for name in params}
+    if "ignore_index" not in options:
+        refuse_ignoring(ctx)
     return getattr(metrics, kind)(device=ctx.device, **options)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import metricbench as mb
 
-from .variants import torchmetrics, torchmetrics_pair
+from .variants import ignores_a_class, torchmetrics, torchmetrics_pair
 
 
 @torchmetrics_pair("accuracy")
@@ -20,6 +20,7 @@ def top_k_accuracy(ctx: mb.Context, validate: bool = True) -> Any:
 
 @torchmetrics_pair("precision")
 def precision(ctx: mb.Context, validate: bool = True) -> Any:
+    _refuse_other_micro(ctx)
     return _multiclass("MulticlassPrecision", ctx, validate, average=ctx.params.get("average", "macro"))
 
 
@@ -30,6 +31,7 @@ def recall(ctx: mb.Context, validate: bool = True) -> Any:
 
 @torchmetrics_pair("f1")
 def f1(ctx: mb.Context, validate: bool = True) -> Any:
+    _refuse_other_micro(ctx)
     return _multiclass("MulticlassF1Score", ctx, validate, average=ctx.params.get("average", "macro"))
 
 
@@ -56,14 +58,59 @@ def collection(ctx: mb.Context, validate: bool = True) -> Any:
     return MetricCollection({part.__name__: part(ctx, validate) for part in parts})
 
 
+@torchmetrics_pair("iou")
+def iou(ctx: mb.Context, validate: bool = True) -> Any:
+    return _multiclass("MulticlassJaccardIndex", ctx, validate, average=ctx.params["average"])
+
+
+@torchmetrics_pair("calibration_error")
+def calibration_error(ctx: mb.Context, validate: bool = True) -> Any:
+    return _multiclass("MulticlassCalibrationError", ctx, validate, n_bins=ctx.params["bins"])
+
+
+@torchmetrics("perplexity")
+def perplexity(ctx: mb.Context) -> Any:
+    from torchmetrics.text import Perplexity
+
+    return Perplexity(ctx.params["ignore_index"], process_group=ctx.group).to(ctx.device)
+
+
+@torchmetrics_pair("token_accuracy")
+def token_accuracy(ctx: mb.Context, validate: bool = True) -> Any:
+    from torchmetrics.classification import MulticlassAccuracy
+
+    class TokenAccuracy(MulticlassAccuracy):
+        def update(self, preds: Any, target: Any) -> None:
+            # With the classes moved to the second dimension, the library's own argmax would be slower.
+            super().update(preds.argmax(-1), target)
+
+    options = {"ignore_index": ctx.params["ignore_index"], "validate_args": validate}
+    return TokenAccuracy(average="micro", process_group=ctx.group, **options).to(ctx.device)
+
+
 def binary_metric(ctx: mb.Context, kind: str, validate: bool = True) -> Any:
+    """These classes name their parameters as the definitions do."""
     from torchmetrics import classification
 
-    return getattr(classification, kind)(validate_args=validate, process_group=ctx.group).to(ctx.device)
+    build = getattr(classification, kind)
+    return build(**ctx.params, validate_args=validate, process_group=ctx.group).to(ctx.device)
 
 
-torchmetrics_pair("roc_auc")(partial(binary_metric, kind="BinaryAUROC"))
-torchmetrics_pair("average_precision")(partial(binary_metric, kind="BinaryAveragePrecision"))
+_BINARY = {
+    "roc_auc": "BinaryAUROC",
+    "average_precision": "BinaryAveragePrecision",
+    "binary_accuracy": "BinaryAccuracy",
+    "binary_precision": "BinaryPrecision",
+    "binary_recall": "BinaryRecall",
+    "binary_f1": "BinaryF1Score",
+    "binned_roc_auc": "BinaryAUROC",
+    "binned_average_precision": "BinaryAveragePrecision",
+    "multilabel_precision": "MultilabelPrecision",
+    "multilabel_recall": "MultilabelRecall",
+    "multilabel_f1": "MultilabelF1Score",
+}
+for _metric, _kind in _BINARY.items():
+    torchmetrics_pair(_metric)(partial(binary_metric, kind=_kind))
 
 
 def regression_metric(ctx: mb.Context, kind: str, **options: Any) -> Any:
@@ -78,6 +125,13 @@ torchmetrics("mae")(partial(regression_metric, kind="MeanAbsoluteError"))
 torchmetrics("r2")(partial(regression_metric, kind="R2Score"))
 torchmetrics("pearson")(partial(regression_metric, kind="PearsonCorrCoef"))
 torchmetrics("manhattan_distance")(partial(regression_metric, kind="MinkowskiDistance", p=1))
+
+
+@torchmetrics("psnr")
+def psnr(ctx: mb.Context) -> Any:
+    from torchmetrics.image import PeakSignalNoiseRatio
+
+    return PeakSignalNoiseRatio(ctx.params["data_range"], process_group=ctx.group).to(ctx.device)
 
 
 @torchmetrics("mean")
@@ -109,6 +163,11 @@ def inception_score(ctx: mb.Context) -> Any:
 def _multiclass(kind: str, ctx: mb.Context, validate: bool, **options: Any) -> Any:
     from torchmetrics import classification
 
-    build = getattr(classification, kind)
+    build, options["ignore_index"] = getattr(classification, kind), ctx.params.get("ignore_index")
     metric = build(ctx.params["num_classes"], validate_args=validate, process_group=ctx.group, **options)
     return metric.to(ctx.device)
+
+
+def _refuse_other_micro(ctx: mb.Context) -> None:
+    if ctx.params.get("average") == "micro" and ignores_a_class(ctx):
+        raise mb.Unsupported("its micro average includes the predictions of an ignored class")

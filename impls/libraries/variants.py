@@ -23,6 +23,15 @@ def state_device(ctx: mb.Context, on_device: bool) -> Any:
     return ctx.device if on_device else "cpu"
 
 
+def refuse_ignoring(ctx: mb.Context) -> None:
+    if ctx.params.get("ignore_index") is not None:
+        raise mb.Unsupported("the library's class has no ignore_index")
+
+
+def ignores_a_class(ctx: mb.Context) -> bool:
+    return ctx.params.get("ignore_index") in range(ctx.params["num_classes"])
+
+
 ignite = partial(mb.implementation, name="ignite")  # It takes no process group.
 ignite_pair = partial(_pair, ignite, partial(ignite, name="ignite-device", devices="cuda"), on_device=True)
 

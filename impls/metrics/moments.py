@@ -14,7 +14,7 @@ _FACTORS = {3: ((0, 0),), 6: ((0, 0), (1, 1), (0, 1))}
 
 
 def merge_moments(first: Tensor, second: Tensor) -> Tensor:
-    if first.is_cpu:
+    if first.is_cpu and not torch.compiler.is_compiling():
         # On so few numbers Python's arithmetic is ten times as fast as torch's.
         return first.new_tensor(_combine(first.tolist(), second.tolist()))
     return torch.stack(_combine(first.unbind(), second.unbind()))

@@ -43,6 +43,8 @@ _SHIPPED = {
     "gpu-tensor": Style("#CC79A7", "p"),
     "cpu-tensor": Style("#E69F00", "D"),
     "python-float": Style("#332288", "P"),
+    "torch-compile": Style("#666666", "H"),
+    "module": Style("#661100", "8"),
     "torchmetrics": Style("#0072B2", "s"),
     "ignite": Style("#009E73", "^"),
     "torcheval": Style("#56B4E9", "v"),

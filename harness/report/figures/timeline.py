@@ -1,6 +1,7 @@
 """Plot what each rank and device stream was doing, from the traces."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
@@ -41,7 +42,7 @@ def timelines(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -
 
     def preference(ranking: Ranking) -> tuple[int, ...]:
         case = ranking.case
-        size = (case.batch_size or 1) * (case.num_classes or 1)
+        size = (case.batch_size or 1) * (case.num_classes or 1) * prod(case.dims)
         return is_loop(ranking), not data.oversubscription(case), case.world_size, size
 
     if (chosen := max(filter(traced, rankings), key=preference, default=None)) is None:

@@ -16,7 +16,7 @@ from ...catalog.references.examples import AnySelection
 from ...inputs.batch import Batch, Rows, arguments, count_bytes
 from ...inputs.tensors import to_numpy, to_tensors
 from ...oracle.expectations import AnyOrder, AnyValue, Both
-from ..program import Update
+from ..program import Update, join_updates
 
 _SPARSE_FROM = 150
 _LONGEST_LITERAL = 20_000
@@ -71,19 +71,19 @@ class BatchWriter:
         )
 
 
-def check(result: str, expectation: Expectation, rows: Rows | None) -> str:
+def check(result: str, expectation: Expectation, updates: list[Update]) -> str:
     """Write an expression that says what is wrong with the value of the expression `result`, if anything."""
     if isinstance(expectation, Both):
-        return check(result, expectation.reference, rows)
+        return check(result, expectation.reference, updates)
     if isinstance(expectation, Either):
-        second, first = (check("x", one, rows) for one in (expectation.second, expectation.first))
+        second, first = (check("x", one, updates) for one in (expectation.second, expectation.first))
         return f"(lambda x: {second} and {first})({result})"
     if isinstance(expectation, AnyValue):
         return f"unchecked({result})"
     if isinstance(expectation, AnyOrder) and expectation.others:
-        in_each_order = (check("x", one, rows) for one in expectation.alternatives())
+        in_each_order = (check("x", one, updates) for one in expectation.alternatives())
         return f"(lambda x: {' and '.join(in_each_order)})({result})"
-    if isinstance(expectation, AnySelection) and rows is not None:
+    if isinstance(expectation, AnySelection) and (rows := join_updates(updates)) is not None:
         return f"not_examples({result}, {_eligible(expectation.value['loss'], rows)})"
     if isinstance(expectation, AnyTieBreak) and expectation.least < expectation.most:
         bounds = f"{expectation.least}, {expectation.most}, {expectation.rows}"

@@ -6,7 +6,7 @@ from functools import partial
 from ...inputs.batch import Rows, fewest_batches
 from ..input_modes import UNCHECKED
 from ..outcome import Outcome
-from ..program import Apply, Build, Compute, ComputeScope, Program, Reset, Update, join_updates
+from ..program import Apply, Build, Compute, ComputeScope, Program, Reset, Update
 from .literals import BatchWriter, check, check_against
 
 _CHECKS = {"input": "InputCheck", "graph": "GraphCheck", "alias": "ResultCheck", "settings": "SettingsCheck"}
@@ -108,10 +108,10 @@ def _against_joined(
 def _compute(result: str, step: Compute, scope: ComputeScope, own: bool) -> Iterator[str]:
     apart = bool(scope.build.groups) or len(scope.groups) > 1
     for index, group in enumerate(scope.groups):
-        expectation, rows = step.expected[group[0]], None if own else join_updates(scope.at_most(group))
+        expectation, updates = step.expected[group[0]], [] if own else scope.at_most(group)
         assert expectation is not None
         nested = own or (isinstance(expectation.value, dict) and 0 in expectation.value)
-        fault = check(f"numbers_of({result})" if nested else result, expectation, rows)
+        fault = check(f"numbers_of({result})" if nested else result, expectation, updates)
         if apart:
             yield f"{'elif' if index else 'if'} rank in {list(group)}:"
         yield f"{'    ' * apart}yield {'None if numbers_of(value) is None else ' * step.of_batch}{fault}"

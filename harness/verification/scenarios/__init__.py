@@ -72,6 +72,7 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
         sizes.two_classes,
         sizes.many_classes,
         sizes.odd_sizes,
+        sizes.shapes,
         sizes.large_batch,
         sizes.many_batches,
         sizes.long_stream,
@@ -99,6 +100,7 @@ QUICK = (
     "uneven-batches",
     "offset",
     "float16",
+    "shapes",
     "empty-rank",
     "one-rank-updates",
 )
@@ -114,10 +116,11 @@ def programs(
     *,
     smallest: bool,
     seed: int,
+    shipped: bool = False,
 ) -> list[Program]:
-    """Return the scenario's programs, if it applies. Every implementation of a metric gets the same."""
+    """Return the scenario's programs, if it applies. Every implementation of a metric gets the same rows."""
     rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
-    context = ScenarioContext(definition, params, world_size, smallest, rng)
+    context = ScenarioContext(definition, params, world_size, smallest, rng, shipped=shipped)
     return [builder.program() for builder in _SCENARIOS[name](context)]
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ...catalog import Definition
 from ...inputs import InputKind
 from ...inputs.batch import Rows
-from ...inputs.kind import Change, Columns, Params
+from ...inputs.kind import Change, Columns, Params, Shape, count_classes
 from ..program import Apply, Build, Compute, Groups, InputMode, Operation, Program, Reset, Step, Update
 
 
@@ -36,6 +37,10 @@ class ScenarioContext:
     smallest: bool
     """Whether no smaller world size is verified. Costly scenarios that are not about ranks run only then."""
     rng: np.random.Generator
+    offered: tuple[str, ...] = field(default=(), kw_only=True)
+    """Those of the `given` parameters that a scenario has added."""
+    shipped: bool = field(default=False, kw_only=True)
+    """Whether the implementation ships with metricbench."""
 
     @property
     def kind(self) -> InputKind:
@@ -60,6 +65,23 @@ class ScenarioContext:
         label = self.params().get("ignore_index")
         return self.kind.ignoring(label) if isinstance(label, int) else []
 
+    def offering(self, **params: Any) -> ScenarioContext | None:
+        """Add these parameters, or return None if the metric lacks one or the user has set one."""
+        known = (*self.definition.optional, *self.definition.defaults)
+        if not self.definition.catalogued or any(name in self.given or name not in known for name in params):
+            return None
+        return replace(self, given={**self.given, **params}, offered=(*self.offered, *params))
+
+    @property
+    def shape(self) -> Shape:
+        """The positions in an ordinary row."""
+        return tuple(min(size, 2) for size in self.definition.usual_shape)
+
+    @property
+    def row_width(self) -> int:
+        """Count the scores or values in an ordinary row."""
+        return (count_classes(self.params()) or 1) * prod(self.shape)
+
     def need_rows(self) -> None:
         """Raise `NotTried` unless batches can be cut to any number of rows, as drawn ones always can."""
 
@@ -70,7 +92,7 @@ class ScenarioContext:
     @property
     def free_classes(self) -> bool:
         """Whether a scenario may choose the number of classes."""
-        fixed = "num_classes" in self.given or "num_classes" in self.definition.defaults
+        fixed = count_classes({**self.definition.defaults, **self.given}) is not None
         return self.kind.has_classes and not fixed
 
     def params(self, classes: int | None = None) -> dict[str, Any]:
@@ -105,6 +127,7 @@ class ProgramBuilder:
         self.limited = False
         self.nccl_rules = False
         self.params: dict[str, Any] = {}
+        self.shape = context.shape
         self._dtype: str = dtype
         self._mode: InputMode = mode
         self._forward = False
@@ -129,9 +152,14 @@ class ProgramBuilder:
         self._change = change
         return self
 
+    def shaped(self, *shape: int) -> Self:
+        """Give the rows of the following batches so many positions."""
+        self.shape = shape
+        return self
+
     def build(self, *, classes: int | None = None, groups: Groups = ()) -> Self:
         self.params = self.context.params(classes)
-        return self._add(Build(self.params, groups, self._instance))
+        return self._add(Build(self.params, groups, self._instance, offered=self.context.offered))
 
     def update(self, sizes: int | Sequence[int | None] | None = None, *, times: int = 1) -> Self:
         """Give a batch to every rank, or to those whose size is not None."""
@@ -178,10 +206,17 @@ class ProgramBuilder:
         tilt = 0.6 * place + 0.4 * _TILTS[self._batches[rank] % len(_TILTS)]
         self._batches[rank] += 1
         kind, rng = self.context.kind, self.context.rng
-        columns = kind.draw_shard(rng, max(count, 1), self.params, tilt)
+        columns = kind.draw_shard(rng, max(count, 1) * prod(self.shape), self.params, tilt)
         if not self.context.definition.catalogued:
             columns = kind.without_ties(rng, *columns)
-        return tuple(column[:count] for column in (self._change(*columns) if self._change else columns))
+        columns = self._change(*columns) if self._change else columns
+        return tuple(column[:count] for column in kind.fold(columns, self.shape))
+
+    def repeat(self, rank: int, flat_rows: Sequence[Any], copies: int = 1, *, times: int = 1) -> Self:
+        """Like `give`, but each flat row becomes a row with a single position, as do all later rows."""
+        self.shape = (1,) * len(self.shape)
+        columns = self.context.kind.fold(tuple(map(np.array, flat_rows)), self.shape)
+        return self.give(rank, columns, copies, times=times)
 
     def give(self, rank: int, columns: Sequence[Any], copies: Any = 1, *, times: int = 1) -> Self:
         """Add an update with these rows, each repeated `copies` times, for one rank."""
@@ -214,8 +249,8 @@ class ProgramBuilder:
     def _most_rows(self, times: int) -> int:
         """Return the most rows of a batch that is given `times` times. A reference reads them all at once."""
         if not self.context.kind.has_classes:
-            return MOST_ELEMENTS
-        rows = MOST_ELEMENTS // self.params["num_classes"]
+            return MOST_ELEMENTS // prod(self.shape)
+        rows = MOST_ELEMENTS // (count_classes(self.params) or 1) // prod(self.shape)
         return max(rows, self.size) if times == 1 else max(4 * rows // times, 1)
 
     def _copies(self, listed: int, size: int) -> Any:

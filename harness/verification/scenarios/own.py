@@ -41,6 +41,9 @@ class OwnContext(ScenarioContext):
         """Enough to use every batch."""
         return max(super().rounds, ceil(len(self.own.batches) / self.world_size))
 
+    def offering(self, **params: Any) -> None:
+        """The user's batches are what they are, so no other parameters suit them."""
+
     def ignoring(self) -> list[Change]:
         """Find an argument of labels that holds a value which is commonly ignored, and spread that value."""
         import torch

@@ -1,9 +1,11 @@
 """Scenarios on the numbers of classes, rows and batches, at which kernels and narrow counters go wrong."""
 
+from math import prod
+
 import numpy as np
 
 from ...inputs.classification import one_row
-from ...inputs.kind import LongStream
+from ...inputs.kind import LongStream, count_classes
 from .builder import MOST_ELEMENTS, Builders, ProgramBuilder, ScenarioContext
 
 _UNEQUAL_TIMES = (210, 101, 150)
@@ -14,7 +16,7 @@ _STALL = 1 << 24
 
 def two_classes(context: ScenarioContext) -> Builders:
     """Two columns of scores, which are not a binary problem's one; also in a square batch."""
-    if context.free_classes and context.params(2)["num_classes"] == 2:
+    if context.free_classes and count_classes(context.params(2)) == 2:
         yield context.builder(classes=2).epoch()
         yield context.builder(classes=2).update(2).update(2).update(2).compute()
 
@@ -38,12 +40,28 @@ def odd_sizes(context: ScenarioContext) -> Builders:
         yield context.builder(context.change("extreme-last")).update(size).compute()
 
 
+def shapes(context: ScenarioContext) -> Builders:
+    """Maps and sequences whose size changes between batches; with channels last; and as cropped views."""
+    usual, catalogued = len(context.shape), context.definition.catalogued
+    # An implementation of a metric that is flat as a rule may have been written for flat rows alone.
+    if not context.kind.any_shape or not (usual or context.shipped):
+        return
+    dims = usual or 2
+    first, second, third = ((3, 5, 7)[-dims:], (1, 4, 1)[-dims:], (2, 3, 19)[-dims:])
+    builder = context.builder(mode="plain" if usual else "may_refuse").shaped(*first).update(3)
+    yield builder.shaped(*second if catalogued else first).update(2).compute()
+    for mode in ("channels_last", "cropped") if usual else ():
+        yield context.builder(mode=mode).shaped(*third).update(3).update(1).compute()
+    if usual and (changes := context.ignoring()):
+        yield context.builder(changes[0]).shaped(*first).update(3).changing(None).update(2).compute()
+
+
 def large_batch(context: ScenarioContext) -> Builders:
     """One batch past 16-bit counters and, for states of fixed size, past a million threads."""
     builder, definition = context.builder(context.change("extreme-last")), context.definition
     size = 1_200_007 if context.smallest and definition.fixed_size else 100_003
     row = context.kind.draw_shard(np.random.default_rng(0), 1, builder.params, 0.0)
-    width = sum(column.size for column in row if column.dtype.kind == "f") or 1
+    width = sum(column.size for column in row if column.dtype.kind == "f") * prod(builder.shape) or 1
     yield builder.update(min(size if definition.catalogued else 4099, MOST_ELEMENTS // width | 1)).compute()
 
 
@@ -55,7 +73,7 @@ def many_batches(context: ScenarioContext) -> Builders:
             sizes = [3 if one == rank else None for one in context.ranks]
             builder.update(sizes, times=_UNEQUAL_TIMES[rank % len(_UNEQUAL_TIMES)])
         yield builder.compute()
-    width = context.params().get("num_classes", 1) * context.world_size
+    width = context.row_width * context.world_size
     if context.smallest and not _stream(context) and 1100 * width <= 10 * MOST_ELEMENTS:
         # The first and the last batch weigh enough for the loss of either to show.
         builder = context.builder(context.change("extreme-last")).update(600)
@@ -68,10 +86,10 @@ def long_stream(context: ScenarioContext) -> Builders:
     if not (context.smallest and (stream := _stream(context))):
         return
     builder = context.builder(classes=2)
-    builder.give(0, stream.bulk, (1 << 16) // len(stream.bulk[0]), times=_STALL >> 16)
-    builder.give(0, stream.extra, 1 << 16, times=16)
+    builder.repeat(0, stream.bulk, (1 << 16) // len(stream.bulk[0]), times=_STALL >> 16)
+    builder.repeat(0, stream.extra, 1 << 16, times=16)
     for row in stream.singles:
-        builder.give(0, row, times=stream.repeats)
+        builder.repeat(0, row, times=stream.repeats)
     yield builder.only(*context.ranks[1:]).compute()
     if (found := context.definition.ratio_class) is not None:
         yield _mistakes(context.builder(classes=2), found, stream.repeats)
@@ -80,13 +98,13 @@ def long_stream(context: ScenarioContext) -> Builders:
 def _mistakes(builder: ProgramBuilder, found: int, repeats: int) -> ProgramBuilder:
     """Stream mistakes, since an error in their count shows only where they outweigh the hits."""
     mistake, hit = one_row(builder.params, 0, -1), one_row(builder.params, found, found)
-    builder.give(0, mistake, 1 << 16, times=_STALL >> 16).give(0, mistake, times=repeats)
+    builder.repeat(0, mistake, 1 << 16, times=_STALL >> 16).repeat(0, mistake, times=repeats)
     for rank in builder.context.ranks:
-        builder.give(rank, hit, (1 << 16) // builder.context.world_size)
+        builder.repeat(rank, hit, (1 << 16) // builder.context.world_size)
     return builder.compute()
 
 
 def _stream(context: ScenarioContext) -> LongStream | None:
     params = context.params(2)
-    affordable = context.definition.fixed_size and params.get("num_classes", 1) <= _MOST_STREAMED_CLASSES
+    affordable = context.definition.fixed_size and (count_classes(params) or 1) <= _MOST_STREAMED_CLASSES
     return context.kind.long_stream(params) if affordable else None

@@ -1,5 +1,8 @@
 """Scenarios on the values in the rows. Shards are even, so that what fails here fails for its values."""
 
+from dataclasses import replace
+
+from ...inputs.kind import count_classes
 from .builder import Builders, ScenarioContext
 
 
@@ -70,8 +73,9 @@ def infinite(context: ScenarioContext) -> Builders:
 
 def integers(context: ScenarioContext) -> Builders:
     """Values or labels in narrow integer types, whose differences, squares and products wrap round."""
+    suited = context.offering(**context.kind.integer_params) or context
     for change in context.changes("integers"):
-        yield context.builder(change, mode="may_refuse", classes=20).epoch()
+        yield replace(suited, offered=()).builder(change, mode="may_refuse", classes=20).epoch()
 
 
 def confident(context: ScenarioContext) -> Builders:
@@ -83,17 +87,21 @@ def confident(context: ScenarioContext) -> Builders:
 
 def sentinels(context: ScenarioContext) -> Builders:
     """Ordinary values and labels that code often reserves for padding, such as -1, -100 and 255."""
-    if context.params(300).get("num_classes", 300) > 255:
+    if (count_classes(context.params(300)) or 300) > 255:
         yield from (context.builder(change, classes=300).epoch() for change in context.changes("sentinels"))
 
 
 def ignored_labels(context: ScenarioContext) -> Builders:
     """The label that the metric ignores: scattered, and as all that a rank or a first batch holds."""
-    if changes := context.ignoring():
-        some, every = changes
-        yield context.builder(some).epoch()
-        builder = context.builder(every).only(0).changing(some)
-        yield builder.only(*context.ranks[context.world_size > 1 :]).compute()
+    labels = (-100, 255, 0) if not context.kind.binary_labels else (-100, 255)
+    offers = (context.offering(ignore_index=label) for label in labels if context.kind.ignoring(label))
+    usual = context.params().get("ignore_index")
+    for each in (context, *(one for one in offers if one and one.given["ignore_index"] != usual)):
+        if changes := each.ignoring():
+            some, every = changes
+            yield each.builder(some).epoch()
+            builder = each.builder(every).only(0).changing(some)
+            yield builder.only(*each.ranks[each.world_size > 1 :]).compute()
 
 
 def _epochs(context: ScenarioContext, perturbation: str) -> Builders:

@@ -9,7 +9,7 @@ from ...inputs.saved import check_columns
 from .archives import read_npz, read_pt
 from .table import read_table
 
-__all__ = ["describe", "read"]
+__all__ = ["describe", "read", "read_parts"]
 
 READERS = {".npz": read_npz, ".pt": read_pt, ".pth": read_pt} | dict.fromkeys(
     (".csv", ".tsv", ".txt"), read_table
@@ -17,16 +17,30 @@ READERS = {".npz": read_npz, ".pt": read_pt, ".pth": read_pt} | dict.fromkeys(
 
 
 def read(path: Path, inputs: str, params: Params) -> Columns:
-    """Read the file as one batch of all its rows. Raise `UsageError` with the file, row and cause."""
+    """Read a file whose rows have one shape, as one batch."""
+    (columns,) = read_parts(path, inputs, params)
+    return columns
+
+
+def read_parts(path: Path, inputs: str, params: Params) -> list[Columns]:
+    """Read the file as one batch, or as several if their shapes differ.
+
+    Raise `UsageError` with the file, row and cause.
+    """
     path, kind = Path(path), input_kind(inputs)
     try:
         if not path.is_file():
             raise UsageError("this is not a file" if path.exists() else "there is no such file")
         if path.suffix.lower() not in READERS:
             raise UsageError(f"predictions must be saved as one of {', '.join(READERS)}")
-        columns = READERS[path.suffix.lower()](path, kind)
-        check_columns(columns)
-        return kind.validate(columns, params.get("num_classes"))
+        parts = READERS[path.suffix.lower()](path, kind)
+        for columns in parts:
+            check_columns(columns)
+        found = [kind.validate(columns, params) for columns in parts]
+        if kind.has_classes and len(found) > 1:  # All parts must have as many classes as the one with most.
+            most = max(columns[0].shape[kind.class_axis] for columns in found)
+            found = [kind.validate(columns, {**params, "num_classes": most}) for columns in parts]
+        return found
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     except OSError as error:
@@ -35,5 +49,5 @@ def read(path: Path, inputs: str, params: Params) -> Columns:
 
 def describe(path: Path, inputs: str, params: Params) -> int | None:
     """Check the whole file, and give its number of classes if its kind has any."""
-    first = read(path, inputs, params)[0]
-    return int(first.shape[1]) if input_kind(inputs).has_classes else None
+    first, kind = read_parts(path, inputs, params)[0][0], input_kind(inputs)
+    return int(first.shape[kind.class_axis]) if kind.has_classes else None

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from ...errors import UsageError
 from ...inputs import InputKind
-from ...inputs.saved import SavedColumn
+from ...inputs.saved import Parts, SavedColumn
 from .names import find, listed, wanted
 
 
-def read_npz(path: Path, kind: InputKind) -> list[SavedColumn]:
+def read_npz(path: Path, kind: InputKind) -> Parts:
     example = ", ".join(f"{column}=..." for column in kind.columns)
     advice = f"Save arrays of numbers with numpy.savez(file, {example})."
     if not zipfile.is_zipfile(path):
@@ -32,10 +32,10 @@ def read_npz(path: Path, kind: InputKind) -> list[SavedColumn]:
                     "holds Python objects, which could run code" if "pickle" in str(error) else "is damaged"
                 )
                 raise UsageError(f'"{key}" {cause}. {advice}') from None
-    return columns
+    return [columns]
 
 
-def read_pt(path: Path, kind: InputKind) -> list[SavedColumn]:
+def read_pt(path: Path, kind: InputKind) -> Parts:
     import torch
 
     example = ", ".join(f'"{column}": ...' for column in kind.columns)
@@ -51,14 +51,52 @@ def read_pt(path: Path, kind: InputKind) -> list[SavedColumn]:
             raise UsageError(f"torch cannot load this; it may be cut short. {advice}") from None
     if isinstance(saved, torch.Tensor):
         saved = (saved,)
+    if isinstance(saved, list | tuple) and saved:
+        saved = _by_column(saved, kind) or saved
     if isinstance(saved, list | tuple) and len(saved) == len(kind.columns):
-        # Two (preds, target) batches would look just like one pair of lists of batches.
-        if not all(isinstance(part, torch.Tensor) for part in saved):
-            raise UsageError(f"this holds a sequence whose parts are not tensors. {advice}")
-        saved = dict(zip(kind.columns, saved, strict=True))
+        raise UsageError(f"this holds a sequence whose parts are not tensors. {advice}")
     if not isinstance(saved, Mapping):
         raise UsageError(f"this holds a {type(saved).__name__}, not {wanted(kind)}. {advice}")
-    return [SavedColumn(str(key), _to_array(key, saved[key])) for key in _choose(list(saved), kind)]
+    return _in_parts({str(key): saved[key] for key in _choose(list(saved), kind)})
+
+
+def _by_column(saved: Sequence[Any], kind: InputKind) -> dict[Any, Any] | None:
+    """Read a sequence of columns or of batches. Return None if it is neither, or could be both."""
+    width = len(kind.columns)
+    if all(isinstance(batch, Mapping) and batch.keys() == saved[0].keys() for batch in saved):
+        return {key: [batch[key] for batch in saved] for key in saved[0]}
+    if _all_tensors(saved):
+        columns = [saved] if width == 1 else saved
+        return dict(zip(kind.columns, columns, strict=True)) if len(columns) == width else None
+    if not all(_all_tensors(part) for part in saved):
+        return None
+    # The batches of a column have one type and one number of dimensions.
+    readings = [
+        dict(zip(kind.columns, columns, strict=True))
+        for columns in (saved, list(zip(*saved, strict=False)) * (set(map(len, saved)) == {width}))
+        if len(columns) == width
+        and all(len({(one.dtype, one.ndim) for one in each}) == 1 for each in columns)
+    ]
+    return readings[0] if len(readings) == 1 else None
+
+
+def _all_tensors(saved: Any) -> bool:
+    import torch
+
+    return isinstance(saved, list | tuple) and bool(saved) and all(map(torch.is_tensor, saved))
+
+
+def _in_parts(columns: Mapping[str, Any]) -> Parts:
+    """Join the lists of batches that an evaluation loop collects, as far as their shapes allow."""
+    listed_batches = [one for one in columns.values() if _all_tensors(one)]
+    if all(len({batch.shape[1:] for batch in one}) == 1 for one in listed_batches):
+        return [[SavedColumn(key, _to_array(key, saved)) for key, saved in columns.items()]]
+    if len(listed_batches) < len(columns) or len(set(map(len, listed_batches))) > 1:
+        raise UsageError(f"the batches differ in shape, so {listed(list(columns))} must each list them all")
+    return [
+        [SavedColumn(f"{key}[{index}]", _to_array(key, saved[index])) for key, saved in columns.items()]
+        for index in range(len(listed_batches[0]))
+    ]
 
 
 def _choose(keys: Sequence[Any], kind: InputKind) -> list[Any]:
@@ -73,15 +111,11 @@ def _choose(keys: Sequence[Any], kind: InputKind) -> list[Any]:
 
 
 def _to_array(key: object, saved: Any) -> NDArray[Any]:
-    """Convert a tensor, a list of numbers, or the list of batches that an evaluation loop collects."""
+    """Convert a tensor, a list of numbers, or a list of batches of one shape."""
     import torch
 
     try:
-        if (
-            isinstance(saved, list | tuple)
-            and saved
-            and all(isinstance(part, torch.Tensor) for part in saved)
-        ):
+        if _all_tensors(saved):
             saved = torch.cat([torch.atleast_1d(part) for part in saved])
         if not isinstance(saved, torch.Tensor):
             return np.asarray(saved)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...errors import UsageError
 from ...inputs import InputKind
-from ...inputs.saved import SavedColumn
+from ...inputs.saved import Parts, SavedColumn
 from .names import find, find_numbered, listed, wanted
 from .numbers import BadCell, parse_numbers
 
@@ -34,7 +34,7 @@ class Header:
     """For each argument of `update()`, the table's columns that hold it: one, or one for each class."""
 
 
-def read_table(path: Path, kind: InputKind) -> list[SavedColumn]:
+def read_table(path: Path, kind: InputKind) -> Parts:
     if kind.model == "autoencoder":
         raise UsageError(f"a table cannot hold images. Save {wanted(kind)} as .npz or .pt.")
     text = _decode(path.read_bytes())
@@ -58,7 +58,7 @@ def read_table(path: Path, kind: InputKind) -> list[SavedColumn]:
         name = " to ".join(listed([header.names[place]]) for place in dict.fromkeys((places[0], places[-1])))
         columns.append(SavedColumn(name, values, lines))
         start += len(places)
-    return columns
+    return [columns]
 
 
 def _decode(data: bytes) -> str:

@@ -1,0 +1,70 @@
+"""`torch-compile` runs the tensor code of an update, with its additions to the state, as one graph."""
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+from zlib import crc32
+
+import torch
+from torch import Tensor
+
+from metricbench import Context, Unsupported
+
+from ..metrics.base import SparseCounts, Statistic
+from .base import Accumulator
+
+
+class CompiledMetric(Accumulator):
+    """Accumulates in tensors of its own, since a graph that writes to views of one block copies the block."""
+
+    def __init__(self, ctx: Context, metric: str) -> None:
+        super().__init__(ctx, metric, ctx.device)
+
+    def reset(self) -> None:
+        super().reset()
+        for name, total in self._totals.items():
+            total.copy_(self.state.views[name])
+
+    def update(self, *inputs: Any, **named: Any) -> None:
+        inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
+        if not inputs[0].numel():
+            return
+        try:
+            self._add(self.statistic, self._totals, *inputs)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            if "compiler" not in str(error.inner_exception).lower():
+                raise
+            raise Unsupported(f"torch.compile needs a compiler: {error.inner_exception}") from error
+
+    def _bind(self) -> None:
+        with torch.inference_mode(False):
+            self._totals = {name: view.clone() for name, view in self.state.views.items()}
+        self._add = _compiled(self.metric, repr(sorted(self.ctx.params.items())))
+
+    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
+        super()._load(values, saved_on)
+        self._bind()
+
+    def _publish(self) -> None:
+        for name, total in self._totals.items():
+            self.state.views[name].copy_(total)
+
+
+def _add(statistic: Statistic, totals: dict[str, Tensor], *inputs: Tensor) -> None:
+    for name, increment in zip(statistic.measured, statistic.measure(*inputs), strict=True):
+        total, reduce = totals[name], statistic.states[name].reduce
+        if isinstance(increment, SparseCounts):
+            total.view(-1).scatter_add_(0, *increment)
+        elif reduce == "sum":
+            total.add_(increment)
+        else:
+            total.copy_(reduce(total, increment) if callable(reduce) else torch.maximum(total, increment))
+    totals["rows"].add_(statistic.count_rows(*inputs))
+
+
+@cache
+def _compiled(metric: str, params: str) -> Callable[..., None]:
+    """Compile a copy of `_add`. torch keeps few graphs for one function, and then stops compiling it."""
+    code = _add.__code__.replace(co_name=f"add_to_{metric}_{crc32(params.encode())}")
+    return torch.compile(FunctionType(code, globals()))
