@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .impls.state import State as State
     from .impls.state.metric import StatefulMetric as StatefulMetric
     from .plugins.building import create as create
+    from .plugins.building import module as module
     from .plugins.contract import Context as Context
     from .plugins.contract import Unsupported as Unsupported
     from .plugins.registry import batches as batches
@@ -38,6 +39,7 @@ _HOMES = {
     "implementation": ".plugins.registry",
     "load": ".store",
     "metric": ".plugins.registry",
+    "module": ".plugins.building",
     "run": ".api",
     "verify": ".api",
     "verify_metric": ".api",

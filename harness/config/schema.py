@@ -123,6 +123,7 @@ class Axes(Table):
     loader: OneOrMore[StrictBool] = [False]
     padding: OneOrMore[StrictBool] = [False]
     cold_cache: OneOrMore[StrictBool] = [False]
+    forward: OneOrMore[StrictBool] = [False]
 
 
 class Timing(Table):

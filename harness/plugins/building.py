@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,9 @@ from ..errors import UsageError, suggest
 from .adapters import adapt
 from .contract import Context, Metric, Unsupported
 from .registry import Implementation, find_definition, find_implementation
+
+if TYPE_CHECKING:
+    import torchmetrics
 
 
 def create(
@@ -38,6 +41,25 @@ def create(
     if device.type == "cuda" and device.index is None:
         device = torch.device("cuda", torch.cuda.current_device())
     return build(entry, context(device, params, group=group, sync=choose_sync(entry, sync)))
+
+
+def module(
+    metric: str,
+    *,
+    device: torch.device | str | None = None,
+    process_group: dist.ProcessGroup | None = None,
+    sync_on_compute: bool = True,
+    dist_sync_on_step: bool = False,
+    **params: Any,
+) -> "torchmetrics.Metric":
+    """Return a catalogue metric as a `torchmetrics.Metric` that runs the fused kernel for its device.
+
+    `params` are the metric's own, such as `num_classes`. The other keywords are as in torchmetrics.
+    """
+    device = device or torch.get_default_device()
+    made: Any = create(metric, "module", device=device, group=process_group, **params)
+    made.sync_on_compute, made.dist_sync_on_step = sync_on_compute, dist_sync_on_step
+    return cast("torchmetrics.Metric", made)
 
 
 def choose_sync(entry: Implementation, sync: str | None) -> str | None:

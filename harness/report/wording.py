@@ -53,6 +53,7 @@ def axis_labels(case: Case) -> dict[str, str]:
         "padding": "padded" if case.padding else "",
         "distinct_batches": f"{pool} distinct batches" if pool > 1 else "",
         "cold_cache": "cold cache" if case.cold_cache else "",
+        "forward": "through forward()" if case.forward else "",
         "batches": counted(case.batches, "batch", "batches") if case.batches else "",
     }
 

@@ -65,6 +65,8 @@ class Case(Record):
     batches: int | None = None
     distinct_batches: int | None = None
     cold_cache: bool | None = None
+    forward: bool | None = None
+    """Whether each batch goes through `forward()`, in place of `update()`."""
     predictions: str | None = None
     oracle: OracleName = "reference"
     contenders: tuple[Contender, ...]
@@ -105,6 +107,7 @@ AXES = (
     "batches",
     "distinct_batches",
     "cold_cache",
+    "forward",
     "predictions",
 )
 

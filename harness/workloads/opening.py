@@ -1,12 +1,13 @@
 """Sets up a case's workload and builds its metrics, on one rank."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from ..inputs import InputKind
 from ..plugins import building, registry
-from ..plugins.contract import Context, Metric
+from ..plugins.contract import Context, Metric, Unsupported
 from ..store import Case, Contender
 from .dense_loops import language_loop, segmentation_loop
 from .digits import digits
@@ -43,4 +44,16 @@ def build_metric(case: Case, contender: Contender, device: torch.device) -> Metr
     """Build the contender's metric. Raise `Unsupported` if it cannot run the case."""
     params = registry.find_definition(case.metric.name).resolve(case.params)
     entry = registry.find_implementation(case.metric.name, contender.impl)
-    return building.build(entry, building.context(device, params, sync=contender.sync))
+    metric = building.build(entry, building.context(device, params, sync=contender.sync))
+    return _ThroughForward(metric) if case.forward else metric
+
+
+class _ThroughForward:
+    """Takes each batch as under Lightning: by calling the metric, which also computes the batch's value."""
+
+    def __init__(self, metric: Any) -> None:
+        forward = getattr(metric, "forward", None)
+        if not callable(forward) or getattr(forward, "__func__", None) is torch.nn.Module.forward:
+            raise Unsupported("has no forward()")
+        self.update = metric if callable(metric) else forward
+        self.reset, self.compute = metric.reset, metric.compute

@@ -33,17 +33,36 @@ class WorkloadSpec:
 
 
 def _loop(summary: str, *, needs_group: bool = False) -> WorkloadSpec:
-    axes = ("batch_size", "num_classes", "model", "autocast", "loader", "padding", "batches")
+    axes = ("batch_size", "num_classes", "model", "autocast", "loader", "padding", "batches", "forward")
     return WorkloadSpec(summary, CLASSIFIER_KINDS, axes, ("no-metric", "data-only"), needs_group=needs_group)
 
 
-_DENSE_AXES = ("batch_size", "num_classes", "shape", "model", "autocast", "loader", "padding", "batches")
+_DENSE_AXES = (
+    "batch_size",
+    "num_classes",
+    "shape",
+    "model",
+    "autocast",
+    "loader",
+    "padding",
+    "batches",
+    "forward",
+)
 
 SPECS = {
     "metric-only": WorkloadSpec(
         "Seeded synthetic batches, already on the device, and nothing but the metric.",
         ALL_KINDS,
-        ("batch_size", "num_classes", "shape", "dtype", "batches", "distinct_batches", "cold_cache"),
+        (
+            "batch_size",
+            "num_classes",
+            "shape",
+            "dtype",
+            "batches",
+            "distinct_batches",
+            "cold_cache",
+            "forward",
+        ),
         ("plain-read",),
     ),
     "digits": WorkloadSpec(

@@ -49,5 +49,5 @@ def inception_score(state: MergedState) -> Tensor:
     return (state["negative_entropy"] / state.numbers["rows"] - torch.xlogy(marginal, marginal).sum()).exp()
 
 
-register("mean", WeightedSum, weighted_mean, fused=True)
+register("mean", WeightedSum, weighted_mean, fused=True, higher_is_better=None)
 register("inception_score", InceptionSums, inception_score, fused=True)

@@ -42,5 +42,5 @@ def extreme_examples(state: MergedState, statistic: Extremes) -> dict[str, Tenso
     return {name: state[name].index_select(0, kept) for name in statistic.columns}
 
 
-register("worst_examples", partial(Extremes, largest=True), extreme_examples)
-register("best_examples", partial(Extremes, largest=False), extreme_examples)
+register("worst_examples", partial(Extremes, largest=True), extreme_examples, higher_is_better=None)
+register("best_examples", partial(Extremes, largest=False), extreme_examples, higher_is_better=None)

@@ -151,15 +151,35 @@ def gmrae(state: MergedState) -> Tensor:
 _SQUARED, _ABSOLUTE = partial(ErrorSum, squared, "SquaredError"), partial(ErrorSum, absolute, "AbsoluteError")
 
 
-register("mse", _SQUARED, error_mean, fused=True)
-register("rmse", _SQUARED, root_error_mean, fused=True)
-register("mae", _ABSOLUTE, error_mean, fused=True)
+register("mse", _SQUARED, error_mean, fused=True, higher_is_better=False)
+register("rmse", _SQUARED, root_error_mean, fused=True, higher_is_better=False)
+register("mae", _ABSOLUTE, error_mean, fused=True, higher_is_better=False)
 register("r2", Residuals, r2, fused=True)
 register("pearson", Comoments, pearson, fused=True)
-register("max_absolute_error", LargestError, lambda state: state["largest"], fused=True)
-register("manhattan_distance", _ABSOLUTE, error_sum, fused=True)
-register("mean_normalized_bias", partial(ErrorSum, normalized_bias, "NormalizedBias"), error_mean, fused=True)
-register("fractional_bias", partial(ErrorSum, fractional_bias, "FractionalBias"), error_mean, fused=True)
-register("wave_hedges_distance", partial(ErrorSum, wave_hedges, "WaveHedges"), error_sum, fused=True)
-register("gmrae", Pairs, gmrae)
+register(
+    "max_absolute_error", LargestError, lambda state: state["largest"], fused=True, higher_is_better=False
+)
+register("manhattan_distance", _ABSOLUTE, error_sum, fused=True, higher_is_better=False)
+register(
+    "mean_normalized_bias",
+    partial(ErrorSum, normalized_bias, "NormalizedBias"),
+    error_mean,
+    fused=True,
+    higher_is_better=None,
+)
+register(
+    "fractional_bias",
+    partial(ErrorSum, fractional_bias, "FractionalBias"),
+    error_mean,
+    fused=True,
+    higher_is_better=None,
+)
+register(
+    "wave_hedges_distance",
+    partial(ErrorSum, wave_hedges, "WaveHedges"),
+    error_sum,
+    fused=True,
+    higher_is_better=False,
+)
+register("gmrae", Pairs, gmrae, higher_is_better=False)
 register("psnr", PixelErrors, psnr, fused=True)

@@ -13,6 +13,7 @@ class ShippedMetric(NamedTuple):
     formula: Callable[..., Any]
     fused: bool
     factors: tuple[str, ...]
+    higher_is_better: bool | None
 
     def build(self, params: Mapping[str, Any]) -> tuple[Statistic, Callable[..., Any]]:
         """Return the statistic for these parameters, and the formula as a function of the merged state."""
@@ -30,6 +31,7 @@ def register(
     *,
     fused: bool = False,
     factors: tuple[str, ...] = (),
+    higher_is_better: bool | None = True,
 ) -> None:
     """Ship the catalogue's metric `name`.
 
@@ -37,7 +39,7 @@ def register(
     `statistic`. `fused` adds `custom-cpu` and `custom-cuda`, which run the statistic's `kernel`. `factors`
     names other metrics, whose product the placements then use in place of the statistic and formula.
     """
-    METRICS[name] = ShippedMetric(statistic, formula, fused, factors)
+    METRICS[name] = ShippedMetric(statistic, formula, fused, factors, higher_is_better)
 
 
 def _bind(function: Callable[..., Any], offered: Mapping[str, Any]) -> Callable[..., Any]:

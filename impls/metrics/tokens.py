@@ -60,5 +60,5 @@ def perplexity(state: MergedState) -> Tensor:
     return (state["total"] / state.numbers["rows"]).exp()
 
 
-register("perplexity", LogLoss, perplexity, fused=True)
+register("perplexity", LogLoss, perplexity, fused=True, higher_is_better=False)
 register("token_accuracy", TokenHits, hit_rate, fused=True)

@@ -4,12 +4,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from metricbench import Context, UsageError
 
 from ..metrics import METRICS
 from ..state import MergedState
 from ..state.metric import StatefulMetric
+from ..state.sync.reductions import merge_alone
 from .released import upgrade
 
 
@@ -44,6 +46,23 @@ class Accumulator(StatefulMetric):
                 f"Call update() with some rows{ignored} first."
             )
         return self._formula(state)
+
+    def merged(self, over_ranks: bool) -> MergedState:
+        """Return copies of the states: of all ranks, which must then all call this, or of this rank alone."""
+        self._publish()
+        if not over_ranks:
+            return merge_alone(self.state.storage)
+        state: MergedState = self._synchronizer.run(lambda merged: merged, None)
+        return state
+
+    def value_or_nan(self, state: MergedState) -> Any:
+        """Like `finish`, but without rows give NaN in the value's shape, and zero counts."""
+        if state.numbers["rows"] or state.rows:
+            return self.finish(state) if state.numbers["rows"] else state.scalar(torch.nan)
+        state.numbers["rows"] = 1
+        return tree_map(
+            lambda one: one.fill_(torch.nan if one.is_floating_point() else 0), self.finish(state)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the metric's name, context and values, and the attributes that a user has set."""

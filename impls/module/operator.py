@@ -1,0 +1,39 @@
+"""The custom operator `metricbench::update`, as which a module's update appears in a compiled graph."""
+
+from itertools import count
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+from ..placements.base import Accumulator
+
+_ACCUMULATORS: WeakValueDictionary[int, Accumulator] = WeakValueDictionary()
+_NUMBERS = count()
+
+
+def handle_for(accumulator: Accumulator) -> Tensor:
+    """Return a tensor that names the accumulator. With a plain number, each module would be compiled anew."""
+    _ACCUMULATORS[number := next(_NUMBERS)] = accumulator
+    with torch.inference_mode(False):
+        return torch.tensor(number, device="cpu")
+
+
+def blocks_of(accumulator: Accumulator) -> list[Tensor]:
+    return [block.data for block in accumulator.state.storage.blocks]
+
+
+@torch.library.custom_op("metricbench::update", mutates_args=("blocks",))
+def update(blocks: list[Tensor], inputs: list[Tensor], handle: Tensor) -> None:
+    """Add a batch to the states in `blocks`, which are the accumulator's own or a compiler's copies."""
+    accumulator = _ACCUMULATORS[int(handle)]
+    pairs = zip(blocks_of(accumulator), blocks, strict=True)
+    copied = [(own, given, own.clone()) for own, given in pairs if own.data_ptr() != given.data_ptr()]
+    try:
+        for own, given, _ in copied:
+            own.copy_(given)
+        accumulator.update(*inputs)
+    finally:
+        for own, given, before in copied:
+            given.copy_(own)
+            own.copy_(before)
