@@ -176,3 +176,26 @@ def test_a_run_of_format_2_opens_whole_and_compares_with_format_1(tmp_path):
     assert run.verdicts.status.value_counts().to_dict() == statuses
     assert (set(run.verdicts.oracle), len(run.samples), len(run.profiles)) == ({"reference"}, 144, 8)
     assert metricbench("compare", str(FIXTURES / "format-1"), str(run.path), "--out", str(tmp_path)) == 0
+
+
+def test_a_plugin_keeps_the_names_that_have_shipped_since_the_release(tmp_path):
+    plugin = tmp_path / "own_names.py"
+    plugin.write_text("""
+import metricbench as mb
+
+mb.metric("iou", inputs="regression")(lambda preds, target: abs(preds - target).mean())
+for metric, name in (("iou", "cpu-tensor"), ("mae", "module")):
+    mb.implementation(metric, name=name)(lambda ctx: mb.create("mae", "cpu-tensor"))
+
+
+@mb.workload("language-loop", inputs="regression")
+def rows(ctx):
+    import torch
+
+    return lambda: [(torch.tensor([3.0]), torch.tensor([1.0]))]
+""")
+    options = {"workloads": "language-loop", "world_sizes": 1, "scenarios": "even", "quiet": True}
+    run = mb.verify(plugins=plugin, out=tmp_path / "run", **options)
+    assert run.ok
+    timed = {(one.metric, one.impl): one.expected for one in run.records.verdicts if one.case}
+    assert timed == {("iou", "cpu-tensor"): 2, ("mae", "module"): 2}

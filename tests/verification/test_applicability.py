@@ -12,16 +12,24 @@ from metricbench.verification.scenarios import NAMES, programs
 
 ON_VALUES = """ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan infinite
     integers sentinels confident ignored-labels"""
-OPTIONAL = {*ON_VALUES.split(), "two-classes", "many-classes", "long-stream"}
+OPTIONAL = {*ON_VALUES.split(), "two-classes", "many-classes", "long-stream", "shapes"}
 ON_OWN_BATCHES = {"rebatched"}
 CLASSES = "two-classes many-classes"
 SCALES = "offset tiny-scale"
 EXTREMES = "infinite integers sentinels"
+DENSE = "sorted-rows perfect long-stream ignored-labels"
+OF_SCORES = f"ties absent-class negative {SCALES} {EXTREMES} confident {CLASSES}"
+BINARY = f"ties absent-class perfect zeros {SCALES} integers confident"
 
 # Those of the optional scenarios that apply. All others apply to every metric.
 CATALOGUED = {
     "f1": f"""ties absent-class sorted-rows perfect negative {SCALES} large-scale {EXTREMES} confident
-        {CLASSES} long-stream""",
+        {CLASSES} long-stream ignored-labels""",
+    **dict.fromkeys(("iou", "perplexity"), f"{DENSE} {OF_SCORES} large-scale shapes"),
+    "calibration_error": f"{DENSE} {CLASSES} ties zeros integers sentinels",
+    "binary_f1": f"{BINARY} long-stream ignored-labels",
+    "multilabel_f1": f"{BINARY} {CLASSES} long-stream ignored-labels",
+    "psnr": "sorted-rows perfect zeros tiny-scale nan infinite integers long-stream shapes",
     "roc_auc": f"ties absent-class perfect zeros {SCALES} integers confident",
     "mse": f"sorted-rows perfect zeros negative {SCALES} large-scale nan {EXTREMES} long-stream",
     "max_absolute_error": f"sorted-rows perfect zeros negative {SCALES} large-scale {EXTREMES} long-stream",
@@ -34,6 +42,11 @@ OWN = {
     "classification": f"""ties absent-class sorted-rows perfect negative {SCALES} {EXTREMES} confident
         {CLASSES}""",
     "ranking": f"ties absent-class perfect zeros {SCALES} integers confident",
+    "class-probabilities": f"ties sorted-rows perfect zeros integers sentinels {CLASSES}",
+    "tokens": f"{OF_SCORES} sorted-rows perfect shapes",
+    "binary": BINARY,
+    "multilabel": f"{BINARY} {CLASSES}",
+    "images": "sorted-rows zeros tiny-scale infinite integers shapes",
     "regression": f"ties sorted-rows negative {SCALES} {EXTREMES}",
     "weighted": f"zeros negative {SCALES} {EXTREMES}",
     "probabilities": f"zeros {CLASSES}",
@@ -101,4 +114,4 @@ def test_every_scenario_gives_valid_inputs_of_its_kind(kind):
         for program in drawn(scenario, own(kind.name, fixed_size=True)):
             for update in filter(lambda update: len(update.rows), program.updates):
                 columns = [SavedColumn(scenario, column) for column in update.rows.listed()]
-                assert len(kind.validate(columns, update.params.get("num_classes"))) == len(kind.columns)
+                assert len(kind.validate(columns, update.params)) == len(kind.columns)

@@ -84,6 +84,10 @@ FAULTS = [
     ("top_k_accuracy", "softmax-before-top-k", "confident", 1, "wrong", "relative error", False),
     ("accuracy", "class-in-half", "many-classes", 1, "wrong", "relative error", False),
     ("accuracy", "class-in-short", "many-classes", 1, "wrong", "relative error", False),
+    ("perplexity", "counts-padding", "ignored-labels", 1, "wrong", "relative error", False),
+    ("recall", "averages-the-ignored-class", "ignored-labels", 1, "wrong", "relative error", False),
+    ("perplexity", "mean-of-sequences", "shapes", 1, "wrong", "relative error", False),
+    ("perplexity", "views-the-logits", "shapes", 1, "error", "view size is not compatible", False),
     ("mse", "resets-half", "random", 1, "wrong", "relative error", False),
 ]
 
@@ -103,7 +107,6 @@ def test_every_scenario_has_a_fault_that_it_catches():
     """The others have their faults in tests/own_batches and in test_gpu_faults.py."""
     assert {fault[2] for fault in FAULTS} == set(NAMES) - {
         "rebatched",
-        "ignored-labels",
         "nccl-rules",
         "busy-device",
     }

@@ -22,6 +22,8 @@ def not_passed(records):
         ("roc_auc", "padded-gather", (3,)),
         ("accuracy", "custom-cpu", (1, 2)),
         ("r2", "python-float", (2,)),
+        ("perplexity", "cross-entropy", (2,)),
+        ("iou", "module", (2,)),
         ("worst_examples", "cpu-tensor", (3,)),
     ],
 )
@@ -79,6 +81,8 @@ ON_OBJECTS = ["forward", "after-exception", "checkpoint", "copied", "cast"]
         ("mse", "forward-returns-nothing", ["forward"], ["forward"]),
         ("mse", "draws-numbers", ["even", "reset", "two-instances"], ["even", "reset", "two-instances"]),
         ("mse", "compensated", ["infinite", "integers"], ["infinite"]),
+        ("accuracy", "flat-rows-only", ["even", "ignored-labels", "shapes"], ["even"]),
+        ("accuracy", "takes-only-num-classes", ["even", "ignored-labels"], ["even"]),
         ("accuracy", "from-matrix", ["many-classes"], ["many-classes"]),
     ],
 )
