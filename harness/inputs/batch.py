@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from itertools import chain
 from typing import Any
@@ -130,6 +131,10 @@ class Rows:
         return cls(dataset, np.arange(count), np.broadcast_to(copies, count).astype(np.int64), shared is None)
 
     def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def _length(self) -> int:
         return int(self.copies.sum())
 
     def select(self, places: slice | Sequence[int] | NDArray[Any]) -> Rows:

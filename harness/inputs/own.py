@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from math import prod
 from typing import Any, NoReturn
@@ -67,7 +68,14 @@ class OwnBatches:
             raise UsageError(f"{what}. Give at least one, with the arguments of an update().")
         return cls(tuple(batches))
 
-    @property
+    @cached_property
+    def tensor_types(self) -> set[Any]:
+        import torch
+
+        found = leaves([rows.dataset for rows in self.batches])
+        return {one.dtype for one in found if isinstance(one, torch.Tensor)}
+
+    @cached_property
     def can_cut(self) -> bool:
         return not any(rows.whole for rows in self.batches)
 

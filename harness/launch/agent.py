@@ -23,6 +23,8 @@ from .shortages import find_shortages
 
 _TICK_SECONDS = 0.25
 _STACK_SECONDS = 1.0
+_BUFFERED_BYTES = 32 << 10
+"""A socket takes so short a call without waiting for the rank to read it."""
 _MEMORY_SHARE = 0.85
 _COMPUTING_SAMPLES = 7
 
@@ -94,7 +96,9 @@ class NodeAgent:
             child.connected = False
 
     def _handle(self, message: Call | Query) -> None:
-        if isinstance(message, Call):
+        if isinstance(message, Call) and len(message.payload) < _BUFFERED_BYTES:
+            self._forward(message)
+        elif isinstance(message, Call):
             # A rank that does not read must not hold up the one process that can kill it.
             threading.Thread(target=self._forward, args=(message,), daemon=True).start()
         elif message is Query.HEARTBEATS:

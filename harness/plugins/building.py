@@ -98,7 +98,8 @@ def seed_everything(seed: int) -> None:
     """Seed the global generators that a user's code may draw from."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
-    torch.manual_seed(seed)
+    # For a GPU that is not in use, torch.manual_seed would record a stack, which takes a millisecond.
+    (torch.manual_seed if torch.cuda.is_initialized() else torch.default_generator.manual_seed)(seed)
 
 
 def wrong_device(devices: tuple[str, ...]) -> str:

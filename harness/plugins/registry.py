@@ -221,7 +221,7 @@ def check_tolerance(tolerance: object) -> None:
 def implementations() -> list[Implementation]:
     import_module(SHIPPED)
     every = REGISTRY.implementations.values()
-    return [one for one in every if not (one.shipped and one.metric in REGISTRY.definitions)]
+    return [one for one in every if not (one.metric in REGISTRY.definitions and one.shipped)]
 
 
 def find_definition(name: str) -> Definition:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,9 @@ def run_study(
     elif out is not None:
         check_free(out)
     start_fork_server()
-    from .runner import execute  # Imports torch, while the fork server does the same.
+    # These import torch and matplotlib, while the fork server imports more.
+    import_module("..report.figures", __package__)
+    from .runner import execute
 
     setup = set_up(request, kind, sources, cluster=cluster)
     folder = out or folders.new_folder(request.name)

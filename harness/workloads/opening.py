@@ -10,25 +10,32 @@ from ..plugins import building, registry
 from ..plugins.contract import Context, Metric, Unsupported
 from ..store import Case, Contender
 from .dense_loops import language_loop, segmentation_loop
-from .digits import digits
-from .engine import ignite_engine
 from .fixed import metric_only, own_batches, predictions
 from .loops import TrainLoop, eval_loop
 from .specs import OWN_BATCHES, USER_SPEC
 from .user import UserLoop
 from .workload import Workload
 
-_SHIPPED: dict[str, Callable[[Case, InputKind, Context], Workload]] = {
-    "metric-only": metric_only,
-    "digits": digits,
-    "eval-loop": eval_loop,
-    "train-loop": TrainLoop,
-    "ignite-engine": ignite_engine,
-    "segmentation-loop": segmentation_loop,
-    "language-loop": language_loop,
-    "predictions": predictions,
-    OWN_BATCHES: own_batches,
-}
+SetUp = Callable[[Case, InputKind, Context], Workload]
+
+
+def _shipped(name: str) -> SetUp:
+    # These import scikit-learn and ignite, which would cost the supervisor seconds.
+    from .digits import digits
+    from .engine import ignite_engine
+
+    table: dict[str, SetUp] = {
+        "metric-only": metric_only,
+        "digits": digits,
+        "eval-loop": eval_loop,
+        "train-loop": TrainLoop,
+        "ignite-engine": ignite_engine,
+        "segmentation-loop": segmentation_loop,
+        "language-loop": language_loop,
+        "predictions": predictions,
+        OWN_BATCHES: own_batches,
+    }
+    return table[name]
 
 
 def open_workload(case: Case, device: torch.device) -> Workload:
@@ -36,7 +43,7 @@ def open_workload(case: Case, device: torch.device) -> Workload:
     settings = {name: value for name in USER_SPEC.axes if (value := getattr(case, name)) is not None}
     ctx = building.context(device, {**settings, "seed": case.seed})
     if case.workload not in registry.REGISTRY.workloads:
-        return _SHIPPED[case.workload](case, registry.find_definition(case.metric.name).kind, ctx)
+        return _shipped(case.workload)(case, registry.find_definition(case.metric.name).kind, ctx)
     return UserLoop(registry.REGISTRY.workloads[case.workload], ctx)
 
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...inputs import OWN, InputKind
-from ...inputs.batch import Rows, arguments, concatenate, count_bytes, leaves, map_arguments, map_leaves
+from ...inputs.batch import Rows, arguments, concatenate, count_bytes, map_arguments, map_leaves
 from ...inputs.kind import Change
 from ...inputs.own import OwnBatches
 from ..program import Groups, InputMode, Program, Update
@@ -78,8 +78,7 @@ class OwnContext(ScenarioContext):
     ) -> ProgramBuilder:
         import torch
 
-        found = leaves([rows.dataset for rows in self.own.batches])
-        types = {one.dtype for one in found if isinstance(one, torch.Tensor)}
+        types = self.own.tensor_types
         floats = {one for one in types if one.is_floating_point}
         if mode != "plain" and not (floats if mode in ("with_grad", "under_autocast") else types):
             raise NotTried(f"the batches hold no {'floating-point ' * bool(types)}tensors")
