@@ -1,6 +1,6 @@
 """Mirrors the structures that kernels take, field for field as in common/batch.h and cu/device.cuh."""
 
-from ctypes import Structure, c_int64, c_void_p
+from ctypes import Structure, c_double, c_int64, c_void_p
 
 import torch
 
@@ -13,9 +13,17 @@ TYPES = {
 }
 TYPES[torch.bool] = TYPES[torch.uint8]
 
+MAX_DIMS = 5
+"""The most dimensions that a batch's rows are laid out in."""
+
 
 class ColumnStruct(Structure):
-    _fields_ = (("data", c_void_p), ("type", c_int64), ("stride", c_int64))
+    _fields_ = (
+        ("data", c_void_p),
+        ("type", c_int64),
+        ("class_stride", c_int64),
+        ("strides", c_int64 * MAX_DIMS),
+    )
 
 
 class BatchStruct(Structure):
@@ -23,12 +31,18 @@ class BatchStruct(Structure):
         ("first", ColumnStruct),
         ("second", ColumnStruct),
         ("rows", c_int64),
+        ("dims", c_int64),
+        ("sizes", c_int64 * MAX_DIMS),
         ("has_scores", c_int64),
-        ("class_stride", c_int64),
         ("classes", c_int64),
         ("k", c_int64),
+        ("bins", c_int64),
+        ("threshold", c_double),
+        ("has_ignore_index", c_int64),
+        ("ignore_index", c_int64),
         ("rows_seen", c_void_p),
         ("bad_labels", c_void_p),
+        ("bad_scores", c_void_p),
         ("state", c_void_p * 3),
     )
 

@@ -23,7 +23,7 @@ class WeightedSum(Statistic):
 
 class InceptionSums(Statistic):
     columns = ("probabilities",)
-    kernel = Kernel("InceptionSums", "probabilities")
+    kernel = Kernel("InceptionSums", "probabilities", "matrices")
 
     def __init__(self, num_classes: int) -> None:
         super().__init__({"marginal": total(num_classes), "negative_entropy": total()})

@@ -25,6 +25,8 @@ class Kernel(NamedTuple):
     name: str
     family: Literal["classes", "pairs", "probabilities", "binary"]
     """What it reads: class scores and labels, two sets of values, probabilities, or 0/1 labels."""
+    shapes: Literal["columns", "matrices", "same", "classes", "tokens"] = "columns"
+    """Its inputs are each (N,), each (N, C), of any one shape, (N, C, ...) or (N, ...), or (..., V)."""
 
 
 class Statistic:

@@ -37,7 +37,7 @@ class Binary(Labelled):
 class BinaryCounts(Binary):
     """Counts the true, the predicted and the actual positives. A NaN is above no threshold."""
 
-    kernel = Kernel("BinaryCounts", "binary")
+    kernel = Kernel("BinaryCounts", "binary", "same")
     _summed: int | None = None
 
     def __init__(
@@ -57,7 +57,7 @@ class BinaryCounts(Binary):
 class LabelCounts(BinaryCounts):
     """Takes (N, L) scores and labels, and counts for each of the L labels."""
 
-    kernel = Kernel("LabelCounts", "binary")
+    kernel = Kernel("LabelCounts", "binary", "matrices")
     _summed = 0
 
     def __init__(self, num_labels: int, threshold: float, ignore_index: int | None = None) -> None:
@@ -77,7 +77,7 @@ class LabelCounts(BinaryCounts):
 class ScoreBins(Binary):
     """Counts the negatives, then the positives, by the highest threshold i / (n - 1) that a score reaches."""
 
-    kernel = Kernel("ScoreBins", "binary")
+    kernel = Kernel("ScoreBins", "binary", "same")
     sparse = ("counts",)
 
     def __init__(self, thresholds: int, ignore_index: int | None = None) -> None:

@@ -70,7 +70,7 @@ class Classification(Labelled):
 
 
 class Hits(Classification):
-    kernel = Kernel("Hits", "classes")
+    kernel = Kernel("Hits", "classes", "classes")
 
     def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
         super().__init__(num_classes, {"hits": count()}, ignore_index)
@@ -84,7 +84,7 @@ class TopKHits(Hits):
     def __init__(self, num_classes: int, k: int, ignore_index: int | None = None) -> None:
         super().__init__(num_classes, ignore_index)
         self.k = k
-        self.kernel = Hits.kernel if k == 1 else Kernel("TopKHits", "classes")
+        self.kernel = Hits.kernel if k == 1 else Kernel("TopKHits", "classes", "classes")
 
     def check(self, *inputs: Any) -> tuple[Tensor, ...]:
         preds, target = super().check(*inputs)
@@ -108,7 +108,7 @@ class TopKHits(Hits):
 class ClassCounts(Classification):
     """Keeps the confusion matrix's diagonal and margins: all that precision, recall, IoU and kappa need."""
 
-    kernel = Kernel("ClassCounts", "classes")
+    kernel = Kernel("ClassCounts", "classes", "classes")
     sparse = ("hits", "predicted", "actual")
 
     def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
@@ -127,7 +127,7 @@ class ClassCounts(Classification):
 
 
 class Confusion(Classification):
-    kernel = Kernel("Confusion", "classes")
+    kernel = Kernel("Confusion", "classes", "classes")
     sparse = ("matrix",)
 
     def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
@@ -142,7 +142,7 @@ class Confusion(Classification):
 class Calibration(Classification):
     """Sorts rows into bins by their confidence, the highest probability. Sums hits and confidence in each."""
 
-    kernel = Kernel("Calibration", "classes")
+    kernel = Kernel("Calibration", "classes", "classes")
     sparse = ("hits", "confidence")
 
     def __init__(self, num_classes: int, bins: int, ignore_index: int | None = None) -> None:

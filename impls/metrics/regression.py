@@ -56,8 +56,10 @@ class ErrorSum(Statistic):
 class PixelErrors(ErrorSum):
     """Sums the squared error of two tensors of any one shape. Every element is a row."""
 
+    kernel = Kernel("SquaredError", "pairs", "same")
+
     def __init__(self) -> None:
-        super().__init__(squared, "SquaredError")
+        super().__init__(squared)
 
     def check(self, *inputs: Any) -> tuple[Tensor, ...]:
         return same_shape(self.columns, inputs)

@@ -28,7 +28,7 @@ class Tokens(Labelled):
 
 
 class TokenHits(Tokens):
-    kernel = Kernel("Hits", "classes")
+    kernel = Kernel("Hits", "classes", "tokens")
 
     def __init__(self, ignore_index: int | None) -> None:
         super().__init__({"hits": count()}, ignore_index)
@@ -42,7 +42,7 @@ class TokenHits(Tokens):
 class LogLoss(Tokens):
     """Sums the negative logarithm of each label's probability, which is taken in float32 at least."""
 
-    kernel = Kernel("LogLoss", "classes")
+    kernel = Kernel("LogLoss", "classes", "tokens")
 
     def __init__(self, ignore_index: int | None) -> None:
         super().__init__({"total": total()}, ignore_index)

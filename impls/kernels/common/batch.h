@@ -27,22 +27,30 @@ struct BFloat {
   unsigned short bits;
 };
 
+// A row is one label, or one pair of values, with the scores that belong to it: a sample, a pixel or a token.
+// Rows are laid out in up to kDims dimensions, innermost first. A line is a run of rows along the innermost.
+constexpr int kDims = 5;
+
+// One input. Strides are in elements, and never negative.
 struct Column {
   const void* data;
   Type type;
-  Index stride;  // from one row to the next, in elements
+  Index class_stride;    // from one class's value to the next, or 0 if a row has only one value
+  Index strides[kDims];  // from one row to the next, in each dimension
 };
 
 // structs.py packs this, so every field is 8 bytes wide.
 struct Batch {
   Column first, second;
-  Index rows;
-  Index has_scores;    // whether the first column is a matrix, with one score per class
-  Index class_stride;  // from one class's score to the next
-  Index classes, k;
-  Index* rows_seen;
-  Index* bad_labels;
-  void* state[3];  // the statistic's own states
+  Index rows;          // the product of the sizes, so ignored rows are included
+  Index dims;          // 1 or more
+  Index sizes[kDims];  // only the first `dims` are set
+  Index has_scores;    // whether a row of the first column has a value for each class
+  Index classes, k, bins;
+  double threshold;
+  Index has_ignore_index, ignore_index;
+  Index *rows_seen, *bad_labels, *bad_scores;  // a kernel adds the labels that are not ignored to `rows_seen`
+  void* state[3];                              // the statistic's own states
 };
 
 template <class To, class From>
@@ -90,23 +98,44 @@ INLINE float real(Half x) {
 template <class T>
 using Real = decltype(real(T{}));
 
+// How many elements into each column a row begins.
+struct Offsets {
+  Index first, second;
+};
+
+INLINE Offsets offsets_of(const Batch& batch, Index row) {
+  Offsets offsets{0, 0};
+#ifdef __CUDACC__
+#pragma unroll
+#endif
+  for (int dim = 0; dim < kDims; ++dim) {
+    const bool outermost = dim + 1 == batch.dims;
+    const Index outer = outermost ? 0 : row / batch.sizes[dim], place = row - outer * batch.sizes[dim];
+    offsets.first += place * batch.first.strides[dim];
+    offsets.second += place * batch.second.strides[dim];
+    if (outermost) break;
+    row = outer;
+  }
+  return offsets;
+}
+
 template <class T>
-INLINE const T* row_of(const Column& column, Index row) {
-  return static_cast<const T*>(column.data) + row * column.stride;
+INLINE const T* address_of(const Column& column, Index offset) {
+  return static_cast<const T*>(column.data) + offset;
 }
 
-INLINE Index integer_at(const Column& column, Index row) {
-  if (column.type == kInt64) return *row_of<Index>(column, row);
-  if (column.type == kInt32) return *row_of<int>(column, row);
-  if (column.type == kInt16) return *row_of<short>(column, row);
-  if (column.type == kInt8) return *row_of<signed char>(column, row);
-  return *row_of<unsigned char>(column, row);
+INLINE Index integer_at(const Column& column, Index offset) {
+  if (column.type == kInt64) return *address_of<Index>(column, offset);
+  if (column.type == kInt32) return *address_of<int>(column, offset);
+  if (column.type == kInt16) return *address_of<short>(column, offset);
+  if (column.type == kInt8) return *address_of<signed char>(column, offset);
+  return *address_of<unsigned char>(column, offset);
 }
 
-INLINE double value_at(const Column& column, Index row) {
-  if (column.type == kFloat32) return *row_of<float>(column, row);
-  if (column.type == kFloat16) return real(*row_of<Half>(column, row));
-  if (column.type == kBFloat16) return real(*row_of<BFloat>(column, row));
-  if (column.type == kFloat64) return *row_of<double>(column, row);
-  return double(integer_at(column, row));
+INLINE double value_at(const Column& column, Index offset) {
+  if (column.type == kFloat32) return *address_of<float>(column, offset);
+  if (column.type == kFloat16) return real(*address_of<Half>(column, offset));
+  if (column.type == kBFloat16) return real(*address_of<BFloat>(column, offset));
+  if (column.type == kFloat64) return *address_of<double>(column, offset);
+  return double(integer_at(column, offset));
 }

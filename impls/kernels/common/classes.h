@@ -1,7 +1,7 @@
 // The statistics of classification. Each is a scan, which reduces a row of scores to one outcome, and a
 // rule for which counters that outcome raises.
 #pragma once
-#include "batch.h"
+#include "labels.h"
 
 // Compares as argmax does: NaN is above everything, and of two equal scores the earlier class wins.
 template <class R>
@@ -39,17 +39,6 @@ struct RankOfLabel {
   INLINE void any(R x, int index) { outcome += outranks(x, index, score, label); }
   INLINE void merge(const RankOfLabel& other) { outcome += other.outcome; }
 };
-
-// A label may come as a float. One that is not a whole number is out of range.
-INLINE Index label_at(const Column& column, Index row) {
-  if (!is_float(column.type)) return integer_at(column, row);
-  const double value = value_at(column, row);
-  return value >= 0 && value < 0x1p31 && value == int(value) ? int(value) : -1;
-}
-
-INLINE bool is_class(Index label, Index classes) {
-  return static_cast<unsigned long long>(label) < static_cast<unsigned long long>(classes);
-}
 
 // A statistic has `kStates` arrays of `cells` counters. `count` calls add(state, cell, 0 or 1), and may be
 // given only a label and an outcome that are classes.
@@ -98,5 +87,15 @@ struct Confusion : ByPrediction {
   template <class Add>
   static INLINE void count(Index predicted, Index label, Index classes, Index, Add add) {
     add(0, label * classes + predicted, true);
+  }
+};
+
+// States: the hits, and the sum of the confidences, in each bin. A row's confidence is its highest score, which
+// goes to `bad_scores` as well if `is_bad_score`.
+struct Calibration : ByPrediction {
+  // A bin includes its upper edge. NaN goes to the first, and makes its sum NaN.
+  static INLINE int bin(double confidence, int bins) {
+    const double scaled = smaller(larger(confidence * bins, 1.0), double(bins));
+    return int(scaled) - (int(scaled) == scaled);
   }
 };

@@ -27,7 +27,8 @@ struct Pair {
 };
 
 INLINE Pair pair_at(const Batch& batch, Index row) {
-  return {value_at(batch.first, row), value_at(batch.second, row)};
+  const Offsets offsets = offsets_of(batch, row);
+  return {value_at(batch.first, offsets.first), value_at(batch.second, offsets.second)};
 }
 
 INLINE double* sums_of(const Batch& batch, int state) { return static_cast<double*>(batch.state[state]); }

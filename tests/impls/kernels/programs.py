@@ -16,7 +16,8 @@ SANITIZERS = {
     "address": ("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
     "thread": ("-fsanitize=thread",),
 }
-_STATISTICS = [entry.build({"num_classes": 3, "k": 2})[0] for entry in METRICS.values() if entry.fused]
+_PARAMS = {"num_classes": 3, "num_labels": 3, "k": 2, "bins": 2, "thresholds": 2, "threshold": 0.5}
+_STATISTICS = [entry.build(_PARAMS | {"ignore_index": None})[0] for entry in METRICS.values() if entry.fused]
 KERNELS = {statistic.kernel.name: statistic.kernel for statistic in _STATISTICS}
 ALL_ENTRIES = [entry for kernel in KERNELS.values() for entry in plans.entries(kernel)]
 

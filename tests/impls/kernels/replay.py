@@ -10,7 +10,7 @@ import torch
 from metricbench.impls.kernels import driver, plans
 from metricbench.impls.kernels.cpu import CpuMetric
 from metricbench.impls.kernels.gpu import GpuMetric
-from metricbench.impls.kernels.structs import TYPES, BatchStruct, ColumnStruct, LaunchStruct
+from metricbench.impls.kernels.structs import TYPES, BatchStruct, LaunchStruct
 
 SIZES = {code: dtype.itemsize for dtype, code in TYPES.items()}
 
@@ -55,22 +55,18 @@ class Program:
 
 
 def regions_of(batch, metric):
-    width = (batch.classes - 1) * batch.class_stride if batch.has_scores else 0
-    regions = {
-        BatchStruct.first.offset: _extent(batch.first, batch.rows, width),
-        BatchStruct.rows_seen.offset: 8,
-    }
+    regions = {BatchStruct.first.offset: _extent(batch, batch.first)}
     if len(metric.statistic.columns) == 2:
-        regions[BatchStruct.second.offset] = _extent(batch.second, batch.rows, 0)
-    if batch.bad_labels:
-        regions[BatchStruct.bad_labels.offset] = 8
-    for place, name in enumerate(name for name in metric.statistic.measured if name != "bad_labels"):
-        regions[BatchStruct.state.offset + 8 * place] = metric.state[name].nbytes
+        regions[BatchStruct.second.offset] = _extent(batch, batch.second)
+    for place, state in enumerate(metric._states()):
+        if state is not None:
+            regions[BatchStruct.rows_seen.offset + 8 * place] = state.nbytes
     return regions
 
 
-def _extent(column, rows, width):
-    return ((rows - 1) * column.stride + width + 1) * SIZES[column.type]
+def _extent(batch, column):
+    last_row = sum((batch.sizes[dim] - 1) * column.strides[dim] for dim in range(batch.dims))
+    return (last_row + (batch.classes - 1) * column.class_stride + 1) * SIZES[column.type]
 
 
 class ReplayedCpuMetric(CpuMetric):
@@ -83,12 +79,8 @@ class ReplayedCpuMetric(CpuMetric):
 
     def update(self, *inputs):
         tensors = self._prepare(inputs)
-        first, batch = tensors[0], self._blank_batch()
-        if len(first):
-            batch.first, batch.second = (
-                ColumnStruct(one.data_ptr(), TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
-            )
-            batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
+        if tensors[0].numel():
+            batch = self._batch(tensors)
             self.program.run(
                 self.statistic.kernel.name, torch.get_num_threads(), 0, batch, regions_of(batch, self)
             )

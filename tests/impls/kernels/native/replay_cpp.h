@@ -3,8 +3,5 @@
 #include "replay.h"
 
 int main() {
-  serve<Batch>([](const Request& request, const Batch& batch) {
-    find_kernel(request.name)->run(batch, request.workers);
-    *batch.rows_seen += batch.rows;
-  });
+  serve<Batch>([](const Request& request, const Batch& batch) { find_kernel(request.name)->run(batch, request.workers); });
 }

@@ -1,0 +1,40 @@
+// The statistics of scores from 0 to 1 and labels that are 0 or 1.
+//
+// `R` is the type that a score is compared in: double if it is a double or an integer, and else float.
+// `count` calls add(state, cell, 0 or 1) for a score whose label is 0 or 1 and is not ignored. Such a score also
+// goes to `bad_scores` if `is_bad_score`.
+#pragma once
+#include "labels.h"
+
+// Counts the true, the predicted and the actual positives. A NaN is above no threshold.
+struct BinaryCounts {
+  static constexpr int kStates = 3;  // hits, predicted, actual
+  template <class R, class Add>
+  static INLINE void count(const Batch& batch, R score, bool positive, Index cell, Add add) {
+    const bool predicted = score > R(batch.threshold);
+    add(0, cell, predicted & positive);
+    add(1, cell, predicted);
+    add(2, cell, positive);
+  }
+};
+
+// Both columns have `classes` values a row, and each has its own cell. Every value counts in `rows_seen`.
+struct LabelCounts : BinaryCounts {};
+
+// Counts the negatives, then the positives, by the highest threshold i / (bins - 1) that a score reaches.
+struct ScoreBins {
+  static constexpr int kStates = 2;  // 2 * bins counts, and the number of NaNs
+
+  // The threshold is the rounded quotient, so only a division tells which side of it a score is on. NaN gives 0.
+  template <class R>
+  static INLINE int bin(R score, int bins) {
+    const R last = R(bins - 1), inside = smaller(larger(score, R(0)), R(1));
+    const int nearest = int(inside * last + R(0.5));
+    return nearest - (inside < R(nearest) / last);
+  }
+  template <class R, class Add>
+  static INLINE void count(const Batch& batch, R score, bool positive, Index, Add add) {
+    add(0, positive * batch.bins + bin(score, int(batch.bins)), true);
+    add(1, 0, score != score);
+  }
+};
