@@ -1,4 +1,4 @@
-"""Describes where checked inputs lie in memory, as a `Batch` of common/batch.h. cpp/layout.h does the same."""
+"""Describes where checked inputs lie in memory, as a `Batch` of common/batch.h, like cpp/layout.h."""
 
 import math
 from collections.abc import Sequence

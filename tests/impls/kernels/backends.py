@@ -12,7 +12,7 @@ from metricbench.impls.kernels import cpu, cxx
 from metricbench.inputs.tensors import to_numpy
 from metricbench.plugins import building, registry
 
-from . import programs, replay
+from . import programs, replay, states
 
 CPU = torch.device("cpu")
 NATIVE = list(cxx.INSTRUCTION_SETS)
@@ -49,21 +49,19 @@ class Backend:
         made = self.create(metric, **params)
         for batch in batches:
             made.update(*(self.place(tensor) for tensor in batch))
-        rows = [np.concatenate([_numbers(one) for one in column]) for column in zip(*batches, strict=True)]
         described = f"{metric} {params} on {[(t.dtype, t.shape, t.stride()) for t in batches[-1]]}"
+        if metric in states.BY_METRIC:
+            _check_states(made, states.expected(metric, batches, params), batches[0][0], described)
+            return made
+        rows = [
+            np.concatenate([states.numbers(one) for one in column]) for column in zip(*batches, strict=True)
+        ]
         assert made.state["rows"] == len(rows[0]), described
-        if "bad_labels" in made.statistic.states:
-            for name, counts in _counts(metric, *rows, **params).items():
-                np.testing.assert_array_equal(
-                    made.state[name].cpu(), counts, err_msg=f"{name} of {described}"
-                )
-            assert made.state["bad_labels"] == 0, described
-        else:
-            expected = registry.find_definition(metric).expect(tuple(rows), params, "float64")
-            # The logarithms of all but float64 are taken in single precision.
-            tolerance = 3e-7 if metric == "inception_score" and batches[0][0].itemsize < 8 else 1e-10
-            comparison = replace(expected, tolerance=tolerance).compare(to_numpy(made.compute()))
-            assert comparison.passed, f"{described}: {comparison.reason}"
+        expected = registry.find_definition(metric).expect(tuple(rows), params, "float64")
+        # The logarithms of all but float64 are taken in single precision.
+        tolerance = 3e-7 if metric == "inception_score" and batches[0][0].itemsize < 8 else 1e-10
+        comparison = replace(expected, tolerance=tolerance).compare(to_numpy(made.compute()))
+        assert comparison.passed, f"{described}: {comparison.reason}"
         return made
 
     def place(self, tensor):
@@ -74,21 +72,13 @@ class Backend:
         return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
-def _numbers(tensor):
-    return tensor.double().numpy()
-
-
-def _counts(metric, preds, target, num_classes, k=None):
-    target = target.reshape(-1).astype(int)
-    if metric == "top_k_accuracy":
-        # NaN first, then by falling score, and a stable sort leaves equals in the order of their classes.
-        order = np.lexsort((np.where(np.isnan(preds), 0, -preds), ~np.isnan(preds)))
-        return {"hits": (order[:, :k] == target[:, None]).sum()}
-    predicted = preds.argmax(1) if preds[0].size > 1 else preds.reshape(-1).astype(int)
-    if metric == "accuracy":
-        return {"hits": (predicted == target).sum()}
-    if metric == "confusion_matrix":
-        cells = np.bincount(target * num_classes + predicted, minlength=num_classes**2)
-        return {"matrix": cells.reshape(num_classes, num_classes)}
-    labels = {"hits": target[predicted == target], "predicted": predicted, "actual": target}
-    return {name: np.bincount(some, minlength=num_classes) for name, some in labels.items()}
+def _check_states(made, expected, scores, described):
+    for name in made.statistic.states:
+        found, message = made.state[name].cpu(), f"{name} of {described}"
+        if not found.is_floating_point():
+            np.testing.assert_array_equal(found, expected.get(name, 0), err_msg=message)
+        elif made.metric == "perplexity" and scores.itemsize < 8:
+            # Each token's sum of exponentials is in single precision, and its logarithm has an absolute error.
+            np.testing.assert_allclose(found, expected[name], 1e-7, 1e-6 * expected["rows"], err_msg=message)
+        else:
+            np.testing.assert_allclose(found, expected[name], 1e-12, 1e-13, err_msg=message)

@@ -99,6 +99,43 @@ def repeated(tensor):
 LAYOUTS = (misaligned, every_other_row, every_third_value, padded, transposed, repeated)
 
 
+def channels_last(tensor):
+    return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def reversed_dims(tensor):
+    order = tuple(reversed(range(tensor.ndim)))
+    return tensor.permute(order).contiguous().permute(order)
+
+
+def cropped(tensor):
+    """No two of its dimensions can be merged."""
+    inside = tuple(slice(1, None) for _ in tensor.shape)
+    return _within(tensor, [size + 1 for size in tensor.shape], lambda whole: whole[inside])
+
+
+MAP_LAYOUTS = (torch.clone, channels_last, cropped, misaligned, every_third_value, reversed_dims, repeated)
+
+
+def random(*shape, dtype=torch.float32):
+    """Values from 0 to 1."""
+    return torch.from_numpy(np.random.default_rng(shape).random(shape)).to(dtype)
+
+
+def random_labels(*shape, classes=2, ignored=None):
+    """A quarter of them are `ignored`, if that is given."""
+    rng = np.random.default_rng([classes, *shape])
+    labels = rng.integers(classes, size=shape)
+    return torch.from_numpy(
+        labels if ignored is None else np.where(rng.random(shape) < 0.25, ignored, labels)
+    )
+
+
+def as_map(rows, *shape):
+    """Lays scores or labels out as contiguous (N, C, ...) or (N, ...) maps, for a `shape` of (N, ...)."""
+    return rows.view(shape) if rows.ndim == 1 else rows.view(*shape, -1).movedim(-1, 1).contiguous()
+
+
 def far_apart(values):
     """The rows of `values`, the last over 2**32 elements from the first, with untouched memory between."""
     stride = 2**32 // (len(values) - 1) + 16

@@ -49,8 +49,8 @@ def wrapped(tensor):
 REFUSED = {
     "too few classes": (lambda scores, target: (scores[:, :3], target), r"\(N, 4\), not \(6, 3\)"),
     "too few labels": (lambda scores, target: (scores, target[:5]), "6 rows but target has 5"),
-    "three dimensions": (lambda scores, target: (scores[..., None], target), r"not \(6, 4, 1\)"),
-    "one-hot labels": (lambda scores, target: (scores, scores), "target must have shape"),
+    "three dimensions": (lambda scores, target: (scores[..., None], target), r"shape \(6, 4, 1\) and target"),
+    "one-hot labels": (lambda scores, target: (scores, scores), r"and target \(6, 4\)"),
     "complex": (lambda scores, target: (scores.cfloat(), target), "real numbers"),
     "sparse": (lambda scores, target: (scores.to_sparse(), target), "dense"),
     "a list": (lambda scores, target: (scores, target.tolist()), "must be a tensor"),
