@@ -12,6 +12,9 @@ import metricbench as mb
 from .cxx import library
 from .fused import FusedMetric
 
+SHAPES = ("columns", "matrices", "same", "classes", "tokens")
+"""The values of `Kernel.shapes`, in the order of cpp/layout.h."""
+
 
 def instruction_set() -> str:
     """Return the instruction set that torch uses, so that ATEN_CPU_CAPABILITY lowers both."""
@@ -27,7 +30,7 @@ class CpuMetric(FusedMetric):
             inputs = self.statistic.in_order(inputs, named)
         if not self._bound(*inputs):
             tensors = self._prepare(inputs)
-            if len(tensors[0]) and not self._bound(*tensors):
+            if tensors[0].numel() and not self._bound(*tensors):
                 given = ", ".join(f"{one.dtype} {tuple(one.shape)}" for one in tensors)
                 raise mb.UsageError(
                     f"update(): custom-cpu cannot read these inputs: {given}. Use cpu-tensor."
@@ -37,10 +40,10 @@ class CpuMetric(FusedMetric):
         bind = library(instruction_set()).metricbench_bind
         bind.restype = ctypes.py_object
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        blank = self._blank_batch()
+        kernel, blank = self.statistic.kernel, self._blank_batch()
         objects = map(
             ctypes.py_object, (self._states(), exchange, to_dlpack, torch.Tensor, torch.get_num_threads)
         )
-        self._bound = bind(self.statistic.kernel.name.encode(), blank.classes, blank.k, *objects)
+        self._bound = bind(kernel.name.encode(), SHAPES.index(kernel.shapes), ctypes.byref(blank), *objects)
         if not self._bound:
-            raise mb.Unsupported(f"has no kernel named {self.statistic.kernel.name}")
+            raise mb.Unsupported(f"has no kernel named {kernel.name}")

@@ -1,10 +1,14 @@
 // Lists the CPU kernels by name. Each adds a batch of one row or more to the states that the batch points to.
 #pragma once
+#include "binary.h"
 #include "classes.h"
 #include "inception.h"
 #include "pairs.h"
+#include "score_bins.h"
+#include "tokens.h"
 
-enum class Inputs { kScoresOrLabels, kScores, kPairs, kProbabilities };
+// What a kernel reads. Scores are floats, with one for each class.
+enum class Inputs { kScoresOrLabels, kScores, kValues, kProbabilities };
 
 struct Kernel {
   const char* name;
@@ -17,15 +21,20 @@ constexpr Kernel kKernels[] = {
     {"TopKHits", Inputs::kScores, count_classes<TopKHits>},
     {"ClassCounts", Inputs::kScoresOrLabels, count_classes<ClassCounts>},
     {"Confusion", Inputs::kScoresOrLabels, count_classes<Confusion>},
-    {"SquaredError", Inputs::kPairs, sum_pairs<SquaredError>},
-    {"AbsoluteError", Inputs::kPairs, sum_pairs<AbsoluteError>},
-    {"NormalizedBias", Inputs::kPairs, sum_pairs<NormalizedBias>},
-    {"FractionalBias", Inputs::kPairs, sum_pairs<FractionalBias>},
-    {"WaveHedges", Inputs::kPairs, sum_pairs<WaveHedges>},
-    {"LargestError", Inputs::kPairs, sum_pairs<LargestError>},
-    {"Residuals", Inputs::kPairs, sum_pairs<Residuals>},
-    {"Comoments", Inputs::kPairs, sum_pairs<Comoments>},
-    {"WeightedSum", Inputs::kPairs, sum_pairs<WeightedSum>},
+    {"Calibration", Inputs::kScores, calibrate},
+    {"LogLoss", Inputs::kScores, sum_losses},
+    {"BinaryCounts", Inputs::kValues, count_positives},
+    {"LabelCounts", Inputs::kValues, count_positives_by_label},
+    {"ScoreBins", Inputs::kValues, count_score_bins},
+    {"SquaredError", Inputs::kValues, sum_pairs<SquaredError>},
+    {"AbsoluteError", Inputs::kValues, sum_pairs<AbsoluteError>},
+    {"NormalizedBias", Inputs::kValues, sum_pairs<NormalizedBias>},
+    {"FractionalBias", Inputs::kValues, sum_pairs<FractionalBias>},
+    {"WaveHedges", Inputs::kValues, sum_pairs<WaveHedges>},
+    {"LargestError", Inputs::kValues, sum_pairs<LargestError>},
+    {"Residuals", Inputs::kValues, sum_pairs<Residuals>},
+    {"Comoments", Inputs::kValues, sum_pairs<Comoments>},
+    {"WeightedSum", Inputs::kValues, sum_pairs<WeightedSum>},
     {"InceptionSums", Inputs::kProbabilities, sum_probabilities},
 };
 

@@ -2,6 +2,7 @@
 // shape, type and address from Python would take longer than the kernel does, so that happens here.
 #include "abi.h"
 #include "kernels.h"
+#include "layout.h"
 
 namespace {
 
@@ -9,8 +10,9 @@ constexpr Index kLargeBytes = 2 * kTaskBytes;
 
 // The function's `self` is a tuple of this struct, as bytes, and of the objects that it points to.
 struct Binding {
-  Index classes, k;
-  PyObject *rows_seen, *bad_labels, *state[3];  // tensors, or null
+  Batch blank;  // has the statistic's parameters
+  Shapes shapes;
+  PyObject *rows_seen, *bad_labels, *bad_scores, *state[3];  // tensors, or null
   const Kernel* kernel;
   const DLPackExchangeAPI* exchange;  // null in an older torch, where the slower `to_dlpack` describes a tensor
   PyObject *to_dlpack, *tensor_type, *get_num_threads;
@@ -29,12 +31,6 @@ struct Description : DLTensor {
     static_cast<DLTensor&>(*this) = *static_cast<const DLTensor*>(exported);
     return true;
   }
-};
-
-// Describes a tensor as a matrix. The shape (N,) counts as one column.
-struct Matrix {
-  Column column;
-  Index rows, width, class_stride;
 };
 
 // Converts a call's result and releases it. If the call failed, clears Python's error and returns -1.
@@ -59,24 +55,19 @@ bool read_type(const DLTensor& tensor, Type& type) {
   return false;
 }
 
-bool read_matrix(const Binding& binding, PyObject* object, Matrix& matrix) {
+// `input` stays valid for as long as `tensor` does.
+bool read_input(const Binding& binding, PyObject* object, Description& tensor, Input& input) {
   PyObject* type = PyObject_Type(object);
   Py_DecRef(type);
-  if (type != binding.tensor_type) return false;
-  Description tensor;
-  if (!tensor.read(binding, object)) return false;
-  if (tensor.device_type != kDLCPU || tensor.ndim < 1 || tensor.ndim > 2 || !tensor.strides) return false;
-  const bool flat = tensor.ndim == 1;
-  matrix = {{tensor.data + tensor.byte_offset, kFloat32, tensor.strides[0]},
-            tensor.shape[0],
-            flat ? 1 : tensor.shape[1],
-            flat ? 1 : tensor.strides[1]};
-  if (!read_type(tensor, matrix.column.type) || (matrix.rows && !tensor.data)) return false;
+  if (type != binding.tensor_type || !tensor.read(binding, object)) return false;
+  if (tensor.device_type != kDLCPU || tensor.ndim < 1 || !tensor.strides) return false;
+  input = {tensor.data + tensor.byte_offset, kFloat32, tensor.ndim, tensor.shape, tensor.strides};
+  if (!read_type(tensor, input.type) || !tensor.data) return false;
   // The imaginary part of a conjugate stores its values negated, which DLPack does not tell. It is always strided,
   // but `to_dlpack` hides the stride of a dimension of size 1.
-  const int last = tensor.ndim - 1;
-  return (tensor.strides[last] == 1 && tensor.shape[last] > 1) ||
-         as_number(PyObject_CallMethod(object, "is_neg", nullptr)) == 0;
+  for (int dim = 0; dim < tensor.ndim; ++dim)
+    if (tensor.strides[dim] == 1 && tensor.shape[dim] > 1) return true;
+  return as_number(PyObject_CallMethod(object, "is_neg", nullptr)) == 0;
 }
 
 // Every update asks for the address, since torch moves a tensor's memory when it shares it with another process.
@@ -92,36 +83,31 @@ bool locate(const Binding& binding, PyObject* state, T*& address) {
 bool locate_states(const Binding& binding, Batch& batch) {
   for (int i = 0; i < 3; ++i)
     if (!locate(binding, binding.state[i], batch.state[i])) return false;
-  return locate(binding, binding.rows_seen, batch.rows_seen) && locate(binding, binding.bad_labels, batch.bad_labels);
+  return locate(binding, binding.rows_seen, batch.rows_seen) && locate(binding, binding.bad_labels, batch.bad_labels) &&
+         locate(binding, binding.bad_scores, batch.bad_scores);
 }
 
-bool accepts(Inputs inputs, Index classes, const Matrix& first, const Matrix& second) {
-  const bool scores = first.width > 1 && first.width == classes && is_float(first.column.type);
-  if (inputs == Inputs::kProbabilities) return scores;
-  if (second.rows != first.rows || second.width != 1) return false;
-  if (inputs == Inputs::kPairs) return first.width == 1;
-  return scores || (inputs == Inputs::kScoresOrLabels && first.width == 1);
+bool accepts(Inputs inputs, const Batch& batch) {
+  if (inputs == Inputs::kValues) return true;
+  return batch.has_scores ? is_float(batch.first.type) : inputs == Inputs::kScoresOrLabels;
 }
 
 // Returns False, with nothing changed, for inputs that the kernel cannot take as they are.
 PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
   const auto binding = read<Binding>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
   const Inputs inputs = binding.kernel->inputs;
-  Batch batch{};
-  Matrix first, second{};
-  if (count != (inputs == Inputs::kProbabilities ? 1 : 2) || !read_matrix(binding, arguments[0], first) ||
-      (count == 2 && !read_matrix(binding, arguments[1], second)) || !accepts(inputs, binding.classes, first, second) ||
-      !locate_states(binding, batch))
+  Description tensors[2];
+  Input first, second;
+  if (count != (inputs == Inputs::kProbabilities ? 1 : 2) || !read_input(binding, arguments[0], tensors[0], first))
+    return PyBool_FromLong(false);
+  second = first;
+  Batch batch = binding.blank;
+  if ((count == 2 && !read_input(binding, arguments[1], tensors[1], second)) ||
+      !find_dims(binding.shapes, batch.classes, first, second) || !describe_rows(first, second, batch) ||
+      !accepts(inputs, batch) || !locate_states(binding, batch))
     return PyBool_FromLong(false);
 
-  batch.classes = binding.classes;
-  batch.k = binding.k;
-  batch.first = first.column;
-  batch.second = second.column;
-  batch.rows = first.rows;
-  batch.has_scores = first.width > 1;
-  batch.class_stride = first.class_stride;
-  if (first.rows * (first.width + count - 1) * size_of(first.column.type) >= kLargeBytes) {
+  if (batch.rows * (count == 2 ? row_bytes(batch) : batch.classes * size_of(first.type)) >= kLargeBytes) {
     const int threads = int(larger(1L, as_number(PyObject_CallNoArgs(binding.get_num_threads))));
     PyThreadState* interpreter = PyEval_SaveThread();
     binding.kernel->run(batch, threads);
@@ -129,7 +115,6 @@ PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
   } else if (batch.rows) {
     binding.kernel->run(batch, 1);
   }
-  *batch.rows_seen += batch.rows;
   return PyBool_FromLong(true);
 }
 
@@ -138,9 +123,9 @@ PyMethodDef update_method{"update", update, METH_FASTCALL, nullptr};
 }  // namespace
 
 // Returns the kernel `name` as a function of its inputs, or False if there is none. `capsule` may be None.
-// `states` is a tuple of rows_seen, bad_labels and the statistic's three own, with None for those it lacks.
+// `states` is a tuple of rows_seen, bad_labels, bad_scores and the statistic's three own, or None for each.
 extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
-    const char* name, int classes, int k, PyObject* states, PyObject* capsule, PyObject* to_dlpack,
+    const char* name, Shapes shapes, const Batch* blank, PyObject* states, PyObject* capsule, PyObject* to_dlpack,
     PyObject* tensor_type, PyObject* get_num_threads) {
   auto exchange = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
   PyErr_Clear();
@@ -149,7 +134,7 @@ extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
     PyObject* item = PyTuple_GetItem(states, place);
     return item == &_Py_NoneStruct ? nullptr : item;
   };
-  const Binding binding{classes,           k,        state(0),  state(1),    {state(2), state(3), state(4)},
+  const Binding binding{*blank,            shapes,   state(0),  state(1),    state(2),       {state(3), state(4), state(5)},
                         find_kernel(name), exchange, to_dlpack, tensor_type, get_num_threads};
   if (!binding.kernel) return PyBool_FromLong(false);
   PyObject* bytes = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);

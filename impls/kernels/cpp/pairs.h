@@ -1,11 +1,8 @@
 // Sums two columns of values on the CPU.
 #pragma once
-#include "pool.h"
-#include "simd.h"
+#include "runs.h"
 // This comes after simd.h, so that its templates find the vector overloads.
 #include "../common/pairs.h"
-
-constexpr int kStagedRows = 512;
 
 template <class Statistic>
 struct Partial {
@@ -43,50 +40,52 @@ __attribute__((noinline)) void add_pairs(Partial<Statistic>& partial, const T* f
   partial = result;
 }
 
-// Returns the values as adjacent doubles: in place if they are that already, else copied to `buffer`.
-__attribute__((noinline)) inline const double* doubles(const Column& column, Index begin, int count, double* buffer) {
-  if (column.type == kFloat64 && column.stride == 1) return row_of<double>(column, begin);
-  if (!is_float(column.type)) {
-    for (int i = 0; i < count; ++i) buffer[i] = double(integer_at(column, begin + i));
-    return buffer;
-  }
-  with_float_type(column.type, [&](auto value) {
-    const auto* from = row_of<decltype(value)>(column, begin);
-    int i = 0;
-    for (; column.stride == 1 && i + kLanes<float> <= count; i += kLanes<float>) {
-      const Widened wide = load_widened(from + i);
-      write(buffer + i, wide.low);
-      write(buffer + i + kLanes<double>, wide.high);
+// Sums the squared differences of bytes in integers, which is exact.
+__attribute__((noinline)) inline Index squared_differences(const Byte* first, const Byte* second, Index count) {
+  constexpr int kPiece = 512;
+  const auto sum_piece = [&](Index start, int length) __attribute__((always_inline)) {
+    int sum = 0;
+    for (int i = 0; i < length; ++i) {
+      const short difference = first[start + i] - second[start + i];
+      sum += difference * difference;
     }
-    for (; i < count; ++i) buffer[i] = real(from[i * column.stride]);
-  });
-  return buffer;
+    return sum;
+  };
+  Index sum = 0, start = 0;
+  for (; start + kPiece <= count; start += kPiece) {
+    prefetch_ahead(first + start, kPiece);
+    prefetch_ahead(second + start, kPiece);
+    sum += sum_piece(start, kPiece);
+  }
+  return sum + sum_piece(start, int(count - start));
 }
 
 template <class Statistic>
 Partial<Statistic> sum_rows(const Batch& batch, Index begin, Index end) {
-  const Column &first = batch.first, &second = batch.second;
+  const Type type = batch.first.type;
+  const bool alike = type == batch.second.type && batch.first.strides[0] == 1 && batch.second.strides[0] == 1;
+  const bool bytes = std::is_same_v<Statistic, SquaredError> && alike && type == kUInt8;
+  const bool in_place = bytes || (alike && is_float(type));
   const Pair origin = pair_at(batch, begin);
   Partial<Statistic> partial{};
-  if (first.type == second.type && is_float(first.type) && first.stride == 1 && second.stride == 1) {
-    with_float_type(first.type, [&](auto value) {
-      using T = decltype(value);
-      add_pairs(partial, row_of<T>(first, begin), row_of<T>(second, begin), end - begin, origin);
-    });
-    return partial;
-  }
-  alignas(kVectorBytes) double buffers[2][kStagedRows];
-  for (; begin < end; begin += kStagedRows) {
-    const int count = int(smaller<Index>(kStagedRows, end - begin));
-    add_pairs(partial, doubles(first, begin, count, buffers[0]), doubles(second, begin, count, buffers[1]), count,
-              origin);
-  }
+  for_each_run(batch, begin, end, in_place ? 1 << 30 : kRunRows / 2, [&](const Run& run) {
+    const Slice first = first_of(batch, run), second = second_of(batch, run);
+    alignas(kVectorBytes) double buffers[2][kRunRows / 2];
+    if (bytes)
+      partial.sums[0] += double(squared_differences(first.data<Byte>(), second.data<Byte>(), run.count));
+    else if (in_place)
+      with_float_type(type, [&](auto value) {
+        add_pairs(partial, first.data<decltype(value)>(), second.data<decltype(value)>(), run.count, origin);
+      });
+    else
+      add_pairs(partial, read_values(first, buffers[0]), read_values(second, buffers[1]), run.count, origin);
+  });
   return partial;
 }
 
 template <class Statistic>
 void sum_pairs(const Batch& batch, int threads) {
-  const Tasks tasks(batch.rows, size_of(batch.first.type) + size_of(batch.second.type));
+  const Tasks tasks(batch.rows, row_bytes(batch));
   Partial<Statistic> partials[kMaxTasks];
   Pool::run(tasks.count, threads,
             [&](Index task) { partials[task] = sum_rows<Statistic>(batch, tasks.begin(task), tasks.end(task)); });
@@ -94,4 +93,5 @@ void sum_pairs(const Batch& batch, int threads) {
     const Index begin = tasks.begin(task);
     Statistic::commit(batch, partials[task].sums, pair_at(batch, begin), double(tasks.end(task) - begin));
   }
+  *batch.rows_seen += batch.rows;
 }

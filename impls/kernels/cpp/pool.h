@@ -16,8 +16,9 @@ struct Tasks {
 
   Tasks(Index rows, Index row_bytes)
       : rows(rows),
-        rows_each(larger(divide_up(kTaskBytes, row_bytes), divide_up(rows, kMaxTasks))),
+        rows_each(whole_vectors(larger(divide_up(kTaskBytes, row_bytes), divide_up(rows, kMaxTasks)))),
         count(rows <= rows_each ? 1 : divide_up(rows, rows_each)) {}
+  static Index whole_vectors(Index rows) { return rows < 32 ? rows : divide_up(rows, 32) * 32; }
   Index begin(Index task) const { return task * rows_each; }
   Index end(Index task) const { return smaller(rows, begin(task + 1)); }
 };

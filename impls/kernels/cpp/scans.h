@@ -34,7 +34,7 @@ INLINE V largest_lane_of_each(const V* vectors) {
 // any. Where a row ends inside a vector, that one overlaps the one before. N = 1 reads a whole vector however
 // short the row is, so the caller must know that the tensor goes on.
 template <int N, class T>
-INLINE bool first_maxima_of_few(const T* rows, Index stride, int classes, Index* outcomes) {
+INLINE bool first_maxima_of_few(const T* rows, Index stride, int classes, int* outcomes) {
   using R = Real<T>;
   const auto offset = [&](int i) { return i == 0 ? 0 : smaller(i * kLanes<R>, classes - kLanes<R>); };
   // The sum is NaN if any score is. It also is for inf beside -inf, which only costs time.

@@ -29,6 +29,8 @@ using Vector = typename VectorOf<T, N>::type;
 using Floats = Vector<float>;
 using Doubles = Vector<double>;
 using Words = Vector<unsigned>;
+using Ints = Vector<int>;
+using Byte = unsigned char;
 template <class R>
 using Whole = std::conditional_t<sizeof(R) == 4, int, Index>;  // the integer that is as wide as R
 using LaneBits = unsigned long long;
@@ -59,8 +61,22 @@ INLINE Vector<T> lane_numbers() {
 INLINE Floats load(const float* from) { return read<Floats>(from); }
 INLINE Doubles load(const double* from) { return read<Doubles>(from); }
 
+// The low and the high halves of as many int64 values as a vector has ints. `in_order` sorts either by address.
+struct Halves {
+  Ints low, high;
+};
+
 #if defined(__AVX512F__)
 
+INLINE Ints load_bytes(const Byte* from) { return Ints(_mm512_cvtepu8_epi32(read<__m128i>(from))); }
+INLINE Halves load_halves(const Index* from) {
+  const Floats a = read<Floats>(from), b = read<Floats>(from + kLanes<Index>);
+  return {Ints(_mm512_shuffle_ps(a, b, 0x88)), Ints(_mm512_shuffle_ps(a, b, 0xdd))};
+}
+INLINE Ints in_order(Ints x) {
+  return Ints(_mm512_permutexvar_epi64(__m512i(Vector<Index>{0, 2, 4, 6, 1, 3, 5, 7}), __m512i(x)));
+}
+INLINE bool any_lane(Ints x) { return _mm512_test_epi32_mask(__m512i(x), __m512i(x)); }
 INLINE Words load_words(const void* from) { return Words(_mm512_cvtepu16_epi32(read<__m256i>(from))); }
 INLINE Floats load(const Half* from) { return _mm512_cvtph_ps(read<__m256i>(from)); }
 INLINE Doubles load_doubles(const float* from) { return _mm512_cvtps_pd(read<__m256>(from)); }
@@ -68,6 +84,8 @@ INLINE Doubles low_half(Floats x) { return _mm512_cvtps_pd(_mm512_castps512_ps25
 INLINE Doubles high_half(Floats x) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1)); }
 INLINE Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 INLINE Doubles larger(Doubles a, Doubles b) { return _mm512_max_pd(a, b); }
+INLINE Floats smaller(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+INLINE Doubles smaller(Doubles a, Doubles b) { return _mm512_min_pd(a, b); }
 INLINE LaneBits equal_lanes(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
 INLINE LaneBits equal_lanes(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
 INLINE LaneBits lower_lanes(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
@@ -75,6 +93,13 @@ INLINE LaneBits lower_lanes(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a,
 
 #elif defined(__AVX2__)
 
+INLINE Ints load_bytes(const Byte* from) { return Ints(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<Index>(from)))); }
+INLINE Halves load_halves(const Index* from) {
+  const Floats a = read<Floats>(from), b = read<Floats>(from + kLanes<Index>);
+  return {Ints(_mm256_shuffle_ps(a, b, 0x88)), Ints(_mm256_shuffle_ps(a, b, 0xdd))};
+}
+INLINE Ints in_order(Ints x) { return Ints(_mm256_permute4x64_epi64(__m256i(x), 0xd8)); }
+INLINE bool any_lane(Ints x) { return !_mm256_testz_si256(__m256i(x), __m256i(x)); }
 INLINE Words load_words(const void* from) { return Words(_mm256_cvtepu16_epi32(read<__m128i>(from))); }
 INLINE Floats load(const Half* from) { return _mm256_cvtph_ps(read<__m128i>(from)); }
 INLINE Doubles load_doubles(const float* from) { return _mm256_cvtps_pd(read<__m128>(from)); }
@@ -82,6 +107,8 @@ INLINE Doubles low_half(Floats x) { return _mm256_cvtps_pd(_mm256_castps256_ps12
 INLINE Doubles high_half(Floats x) { return _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1)); }
 INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 INLINE Doubles larger(Doubles a, Doubles b) { return _mm256_max_pd(a, b); }
+INLINE Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+INLINE Doubles smaller(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
 INLINE LaneBits equal_lanes(Floats a, Floats b) { return _mm256_movemask_ps(Floats(a == b)); }
 INLINE LaneBits equal_lanes(Doubles a, Doubles b) { return _mm256_movemask_pd(Doubles(a == b)); }
 INLINE LaneBits lower_lanes(Floats a, Floats b) { return _mm256_movemask_ps(Floats(a < b)); }
@@ -89,6 +116,14 @@ INLINE LaneBits lower_lanes(Doubles a, Doubles b) { return _mm256_movemask_pd(Do
 
 #else
 
+INLINE Ints load_bytes(const Byte* from) { return Ints{from[0], from[1], from[2], from[3]}; }
+INLINE Halves load_halves(const Index* from) {
+  constexpr int kLow = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__, kHigh = 1 - kLow;
+  const Ints a = read<Ints>(from), b = read<Ints>(from + kLanes<Index>);
+  return {Ints{a[kLow], a[kLow + 2], b[kLow], b[kLow + 2]}, Ints{a[kHigh], a[kHigh + 2], b[kHigh], b[kHigh + 2]}};
+}
+INLINE Ints in_order(Ints x) { return x; }
+INLINE bool any_lane(Ints x) { return Vector<Index>(x)[0] | Vector<Index>(x)[1]; }
 INLINE Words load_words(const void* from) {
   return __builtin_convertvector(read<Vector<unsigned short, 4>>(from), Words);
 }
@@ -126,11 +161,19 @@ INLINE Vector<Index> bits_of(Doubles x) { return Vector<Index>(x); }
 // Holds as many values as fill a vector of floats, in double precision.
 struct Widened {
   Doubles low, high;
+
+  INLINE void operator+=(Widened other) { low += other.low, high += other.high; }
 };
 
 INLINE Widened widen(Floats x) { return {low_half(x), high_half(x)}; }
 INLINE Widened load_widened(const double* from) { return {load(from), load(from + kLanes<double>)}; }
 INLINE Widened load_widened(const float* from) { return {load_doubles(from), load_doubles(from + kLanes<double>)}; }
+#if defined(__AVX2__) && !defined(__AVX512F__)
+INLINE Widened load_widened(const BFloat* from) {
+  const __m128i bits = read<__m128i>(from), zeros{};
+  return {_mm256_cvtps_pd(__m128(_mm_unpacklo_epi16(zeros, bits))), _mm256_cvtps_pd(__m128(_mm_unpackhi_epi16(zeros, bits)))};
+}
+#endif
 template <class T>
 INLINE Widened load_widened(const T* from) {
   return widen(load(from));
@@ -155,12 +198,17 @@ INLINE auto sum_of_lanes(V x) {
   return fold(x, [](V a, V b) { return a + b; })[0];
 }
 
-// The processor's own prefetcher stops at the end of every page. Asking for an unmapped address is harmless.
+// Asks for the memory `distance` values after `from`. Asking for an unmapped address is harmless.
+template <class T>
+INLINE void prefetch(const T* from, Index distance) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<Index>(from) + distance * Index(sizeof(T))));
+}
+
+// The processor's own prefetcher stops at the end of every page.
 INLINE void prefetch_ahead(const void* from, int bytes) {
   constexpr int kAhead = 4096, kLine = 64;
-#pragma GCC unroll 4
-  for (int line = 0; line < bytes; line += kLine)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<Index>(from) + kAhead + line));
+#pragma GCC unroll 8
+  for (int line = 0; line < bytes; line += kLine) prefetch(static_cast<const Byte*>(from), kAhead + line);
 }
 
 // Calls `use` with a value of the floating-point type that `type` names.
