@@ -20,15 +20,21 @@ def handle_for(accumulator: Accumulator) -> Tensor:
 
 
 def blocks_of(accumulator: Accumulator) -> list[Tensor]:
-    return [block.data for block in accumulator.state.storage.blocks]
+    """Return flat views of the states. torch.compile would take a lone float64 for a Python number."""
+    with torch.inference_mode(False):
+        return [block.data.view(-1).detach() for block in accumulator.state.storage.blocks]
 
 
 @torch.library.custom_op("metricbench::update", mutates_args=("blocks",))
 def update(blocks: list[Tensor], inputs: list[Tensor], handle: Tensor) -> None:
     """Add a batch to the states in `blocks`, which are the accumulator's own or a compiler's copies."""
     accumulator = _ACCUMULATORS[int(handle)]
-    pairs = zip(blocks_of(accumulator), blocks, strict=True)
-    copied = [(own, given, own.clone()) for own, given in pairs if own.data_ptr() != given.data_ptr()]
+    pairs = zip((block.data for block in accumulator.state.storage.blocks), blocks, strict=True)
+    copied = [
+        (own.view(-1), given, own.flatten().clone())
+        for own, given in pairs
+        if own.data_ptr() != given.data_ptr()
+    ]
     try:
         for own, given, _ in copied:
             own.copy_(given)

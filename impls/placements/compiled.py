@@ -24,7 +24,7 @@ class CompiledMetric(Accumulator):
     def reset(self) -> None:
         super().reset()
         for name, total in self._totals.items():
-            total.copy_(self.state.views[name])
+            total.copy_(self.state.views[name].view(-1))
 
     def update(self, *inputs: Any, **named: Any) -> None:
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
@@ -39,7 +39,8 @@ class CompiledMetric(Accumulator):
 
     def _bind(self) -> None:
         with torch.inference_mode(False):
-            self._totals = {name: view.clone() for name, view in self.state.views.items()}
+            # They are flat, since Inductor loses what is added to a float64 tensor without dimensions.
+            self._totals = {name: view.view(-1).clone() for name, view in self.state.views.items()}
         self._add = _compiled(self.metric, repr(sorted(self.ctx.params.items())))
 
     def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
@@ -48,14 +49,14 @@ class CompiledMetric(Accumulator):
 
     def _publish(self) -> None:
         for name, total in self._totals.items():
-            self.state.views[name].copy_(total)
+            self.state.views[name].view(-1).copy_(total)
 
 
 def _add(statistic: Statistic, totals: dict[str, Tensor], *inputs: Tensor) -> None:
     for name, increment in zip(statistic.measured, statistic.measure(*inputs), strict=True):
         total, reduce = totals[name], statistic.states[name].reduce
         if isinstance(increment, SparseCounts):
-            total.view(-1).scatter_add_(0, *increment)
+            total.scatter_add_(0, *increment)
         elif reduce == "sum":
             total.add_(increment)
         else:

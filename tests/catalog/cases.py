@@ -14,7 +14,8 @@ def parameters(name, num_classes=7, **params):
 
 def draw(name, rows=200, seed=0, **params):
     kind = input_kind(DEFINITIONS[name].inputs)
-    return kind.draw(np.random.default_rng(seed), rows, parameters(name, **params))
+    columns = kind.draw(np.random.default_rng(seed), rows, parameters(name, **params))
+    return kind.fold(columns, (1,) * len(kind.usual_shape))
 
 
 def expect(name, *columns, dtype="float32", **params):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_top_k_needs_a_class_outside_the_top():
 
 def test_every_metric_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text(encoding="utf-8")
-    assert [name for name in DEFINITIONS if f"| `{name}` |" not in page] == []
+    assert [name for name in DEFINITIONS if not re.search(rf"(?m)^\| [^|]*`{name}`[^|]* \|", page)] == []
 
 
 def custom(reference, rows=PAIR, inputs="regression", **defaults):

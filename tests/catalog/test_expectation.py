@@ -55,7 +55,9 @@ def test_one_lost_row_shows(name):
     without = [expect(name, *(np.delete(column, row, axis=0) for column in rows)) for row in range(60)]
     comparisons = [expectation.compare(other.value) for other in without]
     # Some rows change nothing, such as a negative below all positives, and a few are close to the mean.
-    assert sum(not comparison.passed for comparison in comparisons) >= 50
+    # These three do not read every row: none of them counts a true negative.
+    fewest = 20 if name in ("binary_precision", "binary_recall", "binary_f1") else 50
+    assert sum(not comparison.passed for comparison in comparisons) >= fewest
 
 
 def test_the_tolerance_is_one_in_ten_thousand_and_the_error_is_recorded_either_way():

@@ -38,8 +38,9 @@ def build(metric, placement="cpu-tensor", *, device=CPU, sync=None, group=None, 
 
 
 def draw(metric, rows, seed=0, dtype="float32"):
-    arrays = input_kind(DEFINITIONS[metric].inputs).draw(np.random.default_rng(seed), rows, resolve(metric))
-    return to_tensors(arrays, dtype, CPU)
+    kind = DEFINITIONS[metric].kind
+    arrays = kind.draw(np.random.default_rng(seed), rows, resolve(metric))
+    return to_tensors(kind.fold(arrays, (1,) * len(kind.usual_shape)), dtype, CPU)
 
 
 def feed(metric, rows, cuts, device=CPU):

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import tensor
 
+import metricbench as mb
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.state import SYNCS
 from tests.impls.shards import ON_A_CPU, build, draw, feed, mismatch, value_of
@@ -119,6 +120,11 @@ class TestOneProcess:
         for name in DEFINITIONS.keys() - {"inception_score"}:
             rows = draw(name, 20)
             rows[0].view(-1)[[2, 3, 17]] = special
+            bounded = DEFINITIONS[name].inputs in ("binary", "multilabel", "class-probabilities")
+            if bounded and (special > 1 or (special < 0 and name != "calibration_error")):
+                with pytest.raises(mb.UsageError, match="scores that are not from 0 to 1"):
+                    feed(build(name, placement), rows, [0, 5, 20]).compute()
+                continue
             assert not mismatch(name, feed(build(name, placement), rows, [0, 5, 20]).compute(), rows), name
 
     def test_tied_scores_and_losses_get_a_valid_choice(self, placement):

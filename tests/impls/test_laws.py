@@ -23,7 +23,8 @@ def play(rank, seed, batches, placement, sync):
             if owner % rank.world_size == rank.index:
                 feed(metric, rows, [start, start + size])
             start += size
-        if reason := mismatch(name, metric.compute(), rows, 1e-11, **params):
+        tolerance = 1e-6 if name == "perplexity" else 1e-11  # A token's loss is taken in float32.
+        if reason := mismatch(name, metric.compute(), rows, tolerance, **params):
             wrong.append((name, params, reason))
     return wrong
 

@@ -183,7 +183,7 @@ def test_it_attaches_to_an_ignite_engine():
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [("iou", "inductor"), *((name, "aot_eager") for name in ("perplexity", "r2", "binary_f1", "roc_auc"))],
+    [("perplexity", "inductor"), *((name, "aot_eager") for name in ("iou", "r2", "binary_f1", "roc_auc"))],
 )
 def test_an_update_is_one_operator_in_a_full_graph(name, backend):
     torch._dynamo.reset()
