@@ -2,7 +2,6 @@
 
 from metricbench import Context, Unsupported
 
-from ..kernels.cache import BuildError
 from ..metrics import METRICS
 from ..placements.base import Accumulator
 from ..placements.tensor import TensorMetric
@@ -23,6 +22,6 @@ def fastest(metric: str, ctx: Context) -> tuple[Accumulator, str]:
             return GpuMetric(ctx, metric), "custom-cuda kernel"
         else:
             reason = f"there is no kernel for {ctx.device.type}"
-    except (Unsupported, BuildError) as error:
+    except (Unsupported, RuntimeError) as error:  # Such as a build that fails, or a driver that is missing.
         reason = f"kernel unavailable: {str(error).splitlines()[0].rstrip('.:')}"
     return TensorMetric(ctx, metric, ctx.device), f"tensor code ({reason})"
