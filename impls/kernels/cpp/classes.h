@@ -25,15 +25,17 @@ void count_by_matrix(const Batch& batch, Index begin, Index end, Lock& lock) {
   RowCounts counts;
   Histogram matrix((classes - kBad) * classes, end - begin);
   scan_runs<false>(batch, begin, end, counts, [&](const Run& run, int* __restrict cells, const int* labels) {
-    for (int i = 0, count = run.count; i < count; ++i) cells[i] += (labels[i] - kBad) * classes;
-    matrix.add(cells, run.count);
+    const int count = run.count;
+    for (int i = 0; i < count; ++i) cells[i] = matrix.counter((labels[i] - kBad) * classes + cells[i], i);
+#pragma GCC unroll 8
+    for (int i = 0; i < count; ++i) matrix.raise(cells[i]);
   });
   Index* const states[] = {counters_of(batch, 0), counters_of(batch, 1), counters_of(batch, 2)};
   lock.hold([&] {
     counts.commit(batch);
     for (Index label = 0; label < classes; ++label)
       for (Index predicted = 0; predicted < classes; ++predicted) {
-        const Index rows = matrix[(label - kBad) * classes + predicted];
+        const Index rows = matrix[int(label - kBad) * classes + int(predicted)];
         Statistic::count(predicted, label, classes, 1, [&](int state, Index cell, bool one) { states[state][cell] += one * rows; });
       }
   });

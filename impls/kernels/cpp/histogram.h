@@ -1,35 +1,35 @@
 // Counts how often each of a few cells occurs, apart from the state.
 //
-// Where one cell occurs again and again, each addition would wait for the one before. So neighbouring rows are
-// counted in different copies of the cells.
+// Where one cell occurs again and again, each addition would wait for the one before. So a cell has several
+// counters side by side, which neighbouring rows use in turn.
 #pragma once
 #include "../common/batch.h"
 
 class Histogram {
  public:
-  // Whether the cells fit, and so many rows repay clearing and reading them.
-  static bool repays(Index cells, Index rows) { return cells <= kCapacity && rows >= 2 * cells; }
+  // Whether the cells fit, and so many rows repay clearing and reading them, yet overflow no counter.
+  static bool repays(Index cells, Index rows) { return cells <= kCapacity && rows >= 2 * cells && rows >> 32 == 0; }
 
-  Histogram(int cells, Index rows) : distance(kCopies * cells <= kCapacity && rows >= 16 * cells ? cells : 0) {
-    __builtin_memset(counts, 0, (cells + (kCopies - 1) * distance) * sizeof(Index));
+  Histogram(int cells, Index rows) {
+    while (shift < kMostShift && cells << (shift + 1) <= smaller<Index>(kCapacity, rows / 4)) ++shift;
+    __builtin_memset(counters, 0, (cells << shift) * sizeof(unsigned));
   }
 
-  __attribute__((noinline)) void add(const int* cells, int count) {
-    int i = 0;
-    for (const Index step = distance; i + kCopies <= count; i += kCopies)
-#pragma GCC unroll 8
-      for (int copy = 0; copy < kCopies; ++copy) ++(counts + copy * step)[cells[i + copy]];
-    for (; i < count; ++i) ++counts[cells[i]];
+  // Returns the counter that a row uses for a cell. Both may be vectors.
+  template <class I>
+  INLINE I counter(I cell, I row) const {
+    return (cell << int(shift)) + (row & ((1 << shift) - 1));
   }
+  INLINE void raise(int counter) { ++counters[counter]; }
 
-  Index operator[](Index cell) const {
-    Index sum = counts[cell];
-    for (int copy = 1; distance && copy < kCopies; ++copy) sum += counts[copy * distance + cell];
+  Index operator[](int cell) const {
+    unsigned sum = 0;
+    for (int copy = 0; copy < 1 << shift; ++copy) sum += counters[(cell << shift) + copy];
     return sum;
   }
 
  private:
-  static constexpr int kCapacity = 4096, kCopies = 4;
-  const int distance;  // from one copy to the next, or 0 if there is only one
-  Index counts[kCapacity];
+  static constexpr int kCapacity = 8192, kMostShift = 3;
+  Index shift = 0;  // a cell has 2^shift counters
+  alignas(64) unsigned counters[kCapacity];
 };

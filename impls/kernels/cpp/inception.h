@@ -88,7 +88,7 @@ void sum_probability_rows(const Batch& batch, Index begin, Index end, Lock& lock
 
 inline void sum_probabilities(const Batch& batch, int threads) {
   const Tasks tasks(batch.rows, batch.classes * size_of(batch.first.type));
-  Lock lock;
+  Lock lock(threads);
   Pool::run(tasks.count, threads, [&](Index task) {
     with_float_type(batch.first.type, [&](auto value) {
       sum_probability_rows<decltype(value)>(batch, tasks.begin(task), tasks.end(task), lock);

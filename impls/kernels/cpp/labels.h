@@ -63,7 +63,7 @@ __attribute__((noinline)) void read_labels(const Batch& batch, Index classes, co
   const auto read_vectors = [&](auto label) {
     i = read_good_labels<Ignores>(batch, classes, slice.data<decltype(label)>(), slice.count, labels, ignored);
   };
-  const Column column = slice.column;
+  const Column& column = slice.column;
   if (slice.stride == 1 && slice.count >= kLanes<int>) {
     if (column.type == kInt64) read_vectors(Index{});
     if (column.type == kInt32) read_vectors(int{});

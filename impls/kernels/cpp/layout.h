@@ -26,11 +26,13 @@ struct Input {
   void drop_channel(int wanted) {
     if (ndim == wanted + 1 && ndim > 1 && shape[1] == 1) channel_dim = 1;
   }
-  Column column() const { return {data, type, class_dim < 0 ? 0 : strides[class_dim], {}}; }
+  void describe(Column& column) const {
+    column.data = data, column.type = type, column.class_stride = class_dim < 0 ? 0 : strides[class_dim];
+  }
 };
 
 // Finds the dimensions of classes and channels. Returns false if the inputs have no such shapes.
-inline bool find_dims(Shapes shapes, Index classes, Input& first, Input& second) {
+INLINE bool find_dims(Shapes shapes, Index classes, Input& first, Input& second) {
   const auto has_classes = [&](const Input& input) { return input.ndim > 1 && input.shape[1] == classes; };
   if (shapes == Shapes::kMatrices) {
     first.class_dim = second.class_dim = 1;
@@ -53,10 +55,10 @@ struct Dimension {
   Index order() const { return first ? first : second; }
 };
 
-// Fills in the batch's inputs and rows. Returns false if their shapes differ, or need more than kDims dimensions.
-inline bool describe_rows(const Input& first, const Input& second, Batch& batch) {
+// Fills in the batch's rows. Returns false if the inputs' shapes differ, or need more than kDims dimensions.
+inline bool merge_dims(const Input& first, const Input& second, Batch& batch) {
   constexpr int kMostDims = 64, kShortLine = 16;
-  if (first.row_dims() != second.row_dims() || first.row_dims() > kMostDims) return false;
+  if (first.row_dims() > kMostDims) return false;
   Dimension dims[kMostDims];
   int count = 0;
   batch.rows = 1;
@@ -83,11 +85,20 @@ inline bool describe_rows(const Input& first, const Input& second, Batch& batch)
   if (const Dimension inner = dims[0]; last && inner.size < kShortLine && dims[1].size > inner.size)
     dims[0] = dims[1], dims[1] = inner;
 
-  batch.first = first.column(), batch.second = second.column();
   batch.dims = last + 1;
   for (int i = 0; i <= last; ++i)
     batch.sizes[i] = dims[i].size, batch.first.strides[i] = dims[i].first, batch.second.strides[i] = dims[i].second;
+  return true;
+}
+
+// Fills in all that depends on the inputs, or returns false.
+INLINE bool describe_inputs(const Input& first, const Input& second, Batch& batch) {
+  if (first.row_dims() != second.row_dims()) return false;
+  first.describe(batch.first), second.describe(batch.second);
   batch.has_scores = first.class_dim >= 0;
   if (batch.has_scores) batch.classes = first.shape[first.class_dim];
-  return true;
+  if (first.row_dims() != 1) return merge_dims(first, second, batch);
+  batch.dims = 1, batch.rows = batch.sizes[0] = first.shape[0];
+  batch.first.strides[0] = first.strides[0], batch.second.strides[0] = second.strides[0];
+  return first.shape[0] == second.shape[0];
 }

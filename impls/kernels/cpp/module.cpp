@@ -73,7 +73,7 @@ bool read_input(const Binding& binding, PyObject* object, Description& tensor, I
 // Every update asks for the address, since torch moves a tensor's memory when it shares it with another process.
 template <class T>
 bool locate(const Binding& binding, PyObject* state, T*& address) {
-  if (!state) return true;
+  if (!state) return address = nullptr, true;
   Description tensor;
   if (!tensor.read(binding, state)) return false;
   address = reinterpret_cast<T*>(tensor.data + tensor.byte_offset);
@@ -87,6 +87,12 @@ bool locate_states(const Binding& binding, Batch& batch) {
          locate(binding, binding.bad_scores, batch.bad_scores);
 }
 
+// Copying the whole batch would add some percent to a small update.
+void copy_parameters(const Batch& from, Batch& to) {
+  to.classes = from.classes, to.k = from.k, to.bins = from.bins, to.threshold = from.threshold;
+  to.has_ignore_index = from.has_ignore_index, to.ignore_index = from.ignore_index;
+}
+
 bool accepts(Inputs inputs, const Batch& batch) {
   if (inputs == Inputs::kValues) return true;
   return batch.has_scores ? is_float(batch.first.type) : inputs == Inputs::kScoresOrLabels;
@@ -94,16 +100,17 @@ bool accepts(Inputs inputs, const Batch& batch) {
 
 // Returns False, with nothing changed, for inputs that the kernel cannot take as they are.
 PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
-  const auto binding = read<Binding>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
+  const auto& binding = *reinterpret_cast<const Binding*>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
   const Inputs inputs = binding.kernel->inputs;
   Description tensors[2];
   Input first, second;
   if (count != (inputs == Inputs::kProbabilities ? 1 : 2) || !read_input(binding, arguments[0], tensors[0], first))
     return PyBool_FromLong(false);
   second = first;
-  Batch batch = binding.blank;
+  Batch batch;
+  copy_parameters(binding.blank, batch);
   if ((count == 2 && !read_input(binding, arguments[1], tensors[1], second)) ||
-      !find_dims(binding.shapes, batch.classes, first, second) || !describe_rows(first, second, batch) ||
+      !find_dims(binding.shapes, batch.classes, first, second) || !describe_inputs(first, second, batch) ||
       !accepts(inputs, batch) || !locate_states(binding, batch))
     return PyBool_FromLong(false);
 

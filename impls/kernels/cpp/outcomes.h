@@ -61,7 +61,7 @@ __attribute__((noinline)) void predict(const Batch& batch, const Run& run, const
 
   int i = plane_rows<T>(batch, run);
   if (i) {
-    first_maxima_in_planes(batch, rows, i, predicted);
+    if (!first_maxima_in_planes(batch, rows, i, predicted)) i = 0;
   } else if (classes == 2 && stride == 2 && batch.first.class_stride == 1 && !std::is_same_v<T, Half>) {
     // The compiler vectorises this across the rows.
     for (; i < count; ++i) {

@@ -13,13 +13,20 @@ INLINE void scan_planes(const Batch& batch, const T* rows, int count, Real<T>* s
   const Index stride = batch.first.class_stride;
   const int classes = int(batch.classes);
   const auto scan = [&](int first, auto planes) __attribute__((always_inline)) {
-    const T *here = rows + first * stride, *next = first + planes < classes ? here + planes * stride : rows + count;
+    constexpr int kCount = planes;
+    const T* const here = rows + first * stride;
+    // What is read kPlanes planes later is prefetched. After the last plane comes the first of the next run.
+    Index ahead[kCount];
+    for (int plane = 0; plane < kCount; ++plane) {
+      const int later = first + plane + smaller(kPlanes, classes);
+      ahead[plane] = later < classes ? later * stride : (later - classes) * stride + count;
+    }
     for (int i = 0; i < count; i += kLanes<R>) {
       auto score = load(scores + i);
       auto outcome = read<Vector<Whole<R>>>(outcomes + i);
-#pragma GCC unroll 4
-      for (int plane = 0; plane < planes; ++plane) {
-        prefetch(next + i, plane * stride);
+#pragma GCC unroll 8
+      for (int plane = 0; plane < kCount; ++plane) {
+        prefetch(rows + i, ahead[plane]);
         see(load(here + plane * stride + i), splat(Whole<R>(first + plane)), i, score, outcome);
       }
       write(scores + i, score);
@@ -31,19 +38,21 @@ INLINE void scan_planes(const Batch& batch, const T* rows, int count, Real<T>* s
   for (; first < classes; ++first) scan(first, std::integral_constant<int, 1>());
 }
 
-// `count` is a whole number of vectors, here and below.
+// Returns false if unsure, as the scans of scans.h are of a NaN. `count` is a whole number of vectors, here and below.
 template <class T>
-__attribute__((noinline)) void first_maxima_in_planes(const Batch& batch, const T* rows, int count, int* predicted) {
+__attribute__((noinline)) bool first_maxima_in_planes(const Batch& batch, const T* rows, int count, int* predicted) {
   using R = Real<T>;
   alignas(kVectorBytes) R best[kRunRows];
   alignas(kVectorBytes) Whole<R> where[kRunRows];
   for (int i = 0; i < count; ++i) best[i] = -__builtin_inff(), where[i] = 0;
-  scan_planes(batch, rows, count, best, where, [](Vector<R> x, auto index, int, auto& score, auto& outcome) {
-    const auto stays = (x <= score) | (score != score);
-    score = stays ? score : x;
-    outcome = stays ? outcome : index;
+  Vector<Whole<R>> nans{};
+  scan_planes(batch, rows, count, best, where, [&](Vector<R> x, auto index, int, auto& score, auto& outcome) {
+    outcome = x > score ? index : outcome;
+    score = larger(x, score);
+    nans |= x != x;
   });
   for (int i = 0; i < count; ++i) predicted[i] = int(where[i]);
+  return !any_lane(Ints(nans));
 }
 
 template <class T>

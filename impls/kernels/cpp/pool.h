@@ -9,16 +9,18 @@
 
 constexpr Index kTaskBytes = 256 << 10;
 constexpr int kMaxTasks = 256;
+constexpr int kRowMultiple = 16;  // a task of so many rows ends with a whole vector
 
 // The split depends on the batch alone, so sums that are merged in task order do not depend on the threads.
 struct Tasks {
   Index rows, rows_each, count;
 
-  Tasks(Index rows, Index row_bytes)
-      : rows(rows),
-        rows_each(whole_vectors(larger(divide_up(kTaskBytes, row_bytes), divide_up(rows, kMaxTasks)))),
-        count(rows <= rows_each ? 1 : divide_up(rows, rows_each)) {}
-  static Index whole_vectors(Index rows) { return rows < 32 ? rows : divide_up(rows, 32) * 32; }
+  Tasks(Index rows, Index row_bytes) : rows(rows), rows_each(rows), count(1) {
+    if (rows * row_bytes <= kTaskBytes) return;
+    rows_each = larger(divide_up(kTaskBytes, row_bytes), divide_up(rows, kMaxTasks));
+    if (rows_each > kRowMultiple) rows_each = divide_up(rows_each, kRowMultiple) * kRowMultiple;
+    count = divide_up(rows, rows_each);
+  }
   Index begin(Index task) const { return task * rows_each; }
   Index end(Index task) const { return smaller(rows, begin(task + 1)); }
 };
@@ -27,10 +29,11 @@ class Pool {
  public:
   template <class Work>
   static void run(Index tasks, int threads, Work work) {
+    if (tasks == 1) return work(0);
     const auto call = [](void* work, Index task) { (*static_cast<Work*>(work))(task); };
     Job job{call, &work, tasks, 0};
     // A caller that finds the pool busy with another thread's batch works alone.
-    if (threads < 2 || tasks < 2 || !pool.offer(job, int(smaller<Index>(threads, tasks)) - 1)) return job.drain();
+    if (threads < 2 || !pool.offer(job, int(smaller<Index>(threads, tasks)) - 1)) return job.drain();
     job.drain();
     pool.withdraw();
   }
@@ -93,17 +96,20 @@ class Pool {
 
 inline Pool Pool::pool;
 
-// Guards a state while one task adds to it.
+// Guards a state while one task adds to it. On one thread it does nothing.
 class Lock {
  public:
+  explicit Lock(int threads) : needed(threads > 1) {}
+
   template <class Work>
   void hold(Work work) {
-    pthread_mutex_lock(&mutex);
+    if (needed) pthread_mutex_lock(&mutex);
     work();
-    pthread_mutex_unlock(&mutex);
+    if (needed) pthread_mutex_unlock(&mutex);
   }
 
  private:
+  const bool needed;
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 };
 

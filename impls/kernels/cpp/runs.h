@@ -89,6 +89,6 @@ INLINE Index row_bytes(const Batch& batch) {
 template <class Work>
 INLINE void for_each_task(const Batch& batch, int threads, Work work) {
   const Tasks tasks(batch.rows, row_bytes(batch));
-  Lock lock;
+  Lock lock(threads);
   Pool::run(tasks.count, threads, [&](Index task) { work(tasks.begin(task), tasks.end(task), lock); });
 }

@@ -6,6 +6,7 @@
 
 constexpr int kUnsure = -1;
 constexpr int kGroup = 4;  // vectors in a group; 4 times 16 lanes fill LaneBits
+constexpr unsigned kLongRowBytes = 16 << 10;
 
 template <class V>
 INLINE bool has_nan(V x) {
@@ -162,13 +163,17 @@ INLINE int rank_if_first(const T* row, int classes, int label) {
   const auto own = splat(real(row[label]));
   Vector<Whole<R>> lower{};
   Vector<R> top = own;
-  int start = 0;
-  for (; start + kWidth < classes; start += kWidth) {
-    prefetch_ahead(row + start, kWidth * sizeof(T));
+  // A round reads two parts. In a long row they are far apart, since memory delivers two streams sooner than one.
+  const bool is_long = classes * sizeof(T) >= kLongRowBytes;
+  int start = (classes - 1) / kWidth * kWidth;  // of what the rounds leave
+  const int gap = is_long ? start / 2 : kWidth / 2, step = is_long ? kWidth / 2 : kWidth;
+  for (const T *part = row, *end = row + (is_long ? gap : start); part < end; part += step) {
+    prefetch_ahead(part, kWidth / 2 * sizeof(T));
+    prefetch_ahead(part + gap, kWidth / 2 * sizeof(T));
     top = own;  // start anew, so that no round waits for the one before
 #pragma GCC unroll 4
-    for (int i = 0; i < kWidth; i += 2 * kStep) {
-      const auto a = load(row + start + i), b = load(row + start + i + kStep);
+    for (int i = 0; i < kWidth / 2; i += kStep) {
+      const auto a = load(part + i), b = load(part + gap + i);
       top = larger(top, larger(a, b));
       lower -= (a < own) + (b < own);
     }

@@ -1,60 +1,118 @@
 // Counts scores by their label and the highest threshold that they reach, on the CPU.
+//
+// One loop reads both inputs, finds the cells in vectors and counts those that it found a little earlier, so that
+// memory, the vector units and the integer units all work at once.
 #pragma once
 #include "binary.h"
 #include "histogram.h"
 
-// Finds each score's cell, as ScoreBins::count does. One whose label is ignored or bad gets the cell after the last.
-template <class R>
-__attribute__((noinline)) void find_cells(const R* scores, const int* labels, int count, int bins, int* __restrict cells,
-                                          RowCounts& counts, Index& nans) {
-  using Narrow = Vector<int, kLanes<R>>;
-  using Unsigned = Vector<unsigned, kLanes<R>>;
-  const R last = R(bins - 1);
-  Vector<Whole<R>> outside{};
-  int i = 0;
-  for (; i + kLanes<R> <= count; i += kLanes<R>) {
-    prefetch_ahead(scores + i, 1);
-    const Vector<R> score = load(scores + i), inside = smaller(larger(score, Vector<R>{}), splat(R(1)));
-    const auto nearest = __builtin_convertvector(inside * last + R(0.5), Narrow);
-    const auto falls_short = inside < __builtin_convertvector(nearest, Vector<R>) / last;
-    const auto cell = Unsigned(read<Narrow>(labels + i) * bins + nearest + __builtin_convertvector(falls_short, Narrow));
-    write(cells + i, smaller(cell, Unsigned{} + unsigned(2 * bins)));
-    outside |= inside != score;
-  }
-  for (int row = any_lane(Ints(outside)) ? 0 : i; row < count; ++row) {
-    nans += (labels[row] >= 0) & (scores[row] != scores[row]);
-    counts.bad_scores += (labels[row] >= 0) & is_bad_score(scores[row]);
-  }
-  for (; i < count; ++i) cells[i] = labels[i] < 0 ? 2 * bins : labels[i] * bins + ScoreBins::bin(scores[i], bins);
+// Returns ScoreBins::bin of as many scores as a vector has ints. Sets bits of `unusual` for any not from 0 to 1.
+INLINE Ints bins_of(const float* scores, int bins, Ints& unusual) {
+  const float last = float(bins - 1);
+  const Floats score = load(scores), inside = smaller(larger(score, Floats{}), splat(1.0f));
+  const Ints nearest = __builtin_convertvector(inside * last + 0.5f, Ints);
+  unusual |= inside != score;
+  return nearest + (inside < __builtin_convertvector(nearest, Floats) / last);
 }
 
-inline void count_score_bins_of(const Batch& batch, Index begin, Index end, Lock& lock) {
-  const int bins = int(batch.bins);
-  const bool counts_apart = Histogram::repays(2 * bins + 1, end - begin);
-  Histogram histogram(counts_apart ? 2 * bins + 1 : 0, end - begin);
+INLINE Ints bins_of(const double* scores, int bins, Ints& unusual) {
+  int found[kLanes<int>];
+  for (int half = 0; half < kLanes<int>; half += kLanes<double>) {
+    const double last = bins - 1;
+    const Doubles score = load(scores + half), inside = smaller(larger(score, Doubles{}), splat(1.0));
+    const auto nearest = __builtin_convertvector(inside * last + 0.5, Vector<int, kLanes<double>>);
+    const Doubles exact = __builtin_convertvector(nearest, Doubles);
+    unusual |= Ints(inside != score);
+    write_ints(found + half, inside < exact / last ? exact - 1 : exact);
+  }
+  return read<Ints>(found);
+}
+
+// Each of these loads a vector of labels that should be 0 or 1. `other` is 0 for those that are.
+INLINE Ints load_bits(const int* from, Ints& other) { return other = read<Ints>(from) >> 1, read<Ints>(from); }
+INLINE Ints load_bits(const Index* from, Ints& other) {
+  const auto [low, high] = load_halves(from);
+  const Ints label = in_order(high == 0 ? low : splat(-1));
+  return other = label >> 1, label;
+}
+
+// What a run held besides scores from 0 to 1, and labels that are 0 or 1.
+struct Unusual {
+  bool scores, labels;
+};
+
+// Calls `add(place(cells))` for each lane of the cells of whole vectors of rows. A row whose label is neither 0
+// nor 1 gets the cell after the last.
+template <class R, class L, class Place, class Add>
+__attribute__((noinline)) Unusual add_cells(const R* scores, const L* labels, int count, int bins, Place place, Add add) {
+  constexpr int kStep = kLanes<int>, kDelay = 64;
+  alignas(kVectorBytes) int places[kRunRows];
+  Ints unusual_scores{}, unusual_labels{};
+  for (int i = 0; i < count + kDelay; i += kStep) {
+    if (i < count) {
+      prefetch_ahead(scores + i, kStep * sizeof(R));
+      prefetch_ahead(labels + i, kStep * sizeof(L));
+      Ints other;
+      const Ints label = load_bits(labels + i, other), cells = bins_of(scores + i, bins, unusual_scores) + (-label & bins);
+      unusual_labels |= other;
+      write(places + i, place(other == 0 ? cells : splat(2 * bins)));
+    }
+    if (i >= kDelay)
+#pragma GCC unroll 16
+      for (int lane = 0; lane < kStep; ++lane) add(places[i - kDelay + lane]);
+  }
+  return {any_lane(unusual_scores), any_lane(unusual_labels)};
+}
+
+// Counts a run: whole vectors of rows through `add_cells`, and all else in `counts`, `nans` and `add_one(cell)`.
+template <class R, class Place, class Add>
+INLINE void add_run(const Batch& batch, const Run& run, RowCounts& counts, Index& nans, Place place, Add add) {
+  alignas(kVectorBytes) R buffer[kRunRows];
+  alignas(kVectorBytes) int labels[kRunRows];
+  const int bins = int(batch.bins), vectors = run.count & -kLanes<int>;
+  const Slice given = second_of(batch, run);
+  const R* const scores = read_values(first_of(batch, run), buffer);
+  Unusual unusual;
+  if (batch.second.type == kInt64 && given.stride == 1) {
+    unusual = add_cells(scores, given.data<Index>(), vectors, bins, place, add);
+    if (!unusual.scores && !unusual.labels && vectors == run.count) return void(counts.rows += vectors);
+    read_targets(batch, 2, given, labels, counts);
+  } else {
+    read_targets(batch, 2, given, labels, counts);
+    unusual = add_cells(scores, labels, vectors, bins, place, add);
+  }
+  for (int i = unusual.scores ? 0 : vectors; i < run.count; ++i) {
+    if (labels[i] < 0) continue;
+    nans += scores[i] != scores[i];
+    counts.bad_scores += is_bad_score(scores[i]);
+    if (i >= vectors) add(place(splat(labels[i] * bins + ScoreBins::bin(scores[i], bins)))[0]);
+  }
+}
+
+template <class R>
+void count_score_bins_of(const Batch& batch, Index begin, Index end, Lock& lock) {
+  const int cells = 2 * int(batch.bins);
   Index* const state = counters_of(batch, 0);
   RowCounts counts;
   Index nans = 0;
-  for_each_run(batch, begin, end, kRunRows, [&](const Run& run) {
-    alignas(kVectorBytes) int labels[kRunRows], cells[kRunRows];
-    read_targets(batch, 2, second_of(batch, run), labels, counts);
-    with_score_type(batch, [&](auto score) {
-      alignas(kVectorBytes) decltype(score) buffer[kRunRows];
-      find_cells(read_values(first_of(batch, run), buffer), labels, run.count, bins, cells, counts, nans);
-    });
-    if (counts_apart) return histogram.add(cells, run.count);
+  if (Histogram::repays(cells + 1, end - begin)) {
+    Histogram histogram(cells + 1, end - begin);
+    const auto place = [&](Ints cell) { return histogram.counter(cell, lane_numbers<int>()); };
+    const auto add = [&](int counter) { histogram.raise(counter); };
+    for_each_run(batch, begin, end, kRunRows, [&](const Run& run) { add_run<R>(batch, run, counts, nans, place, add); });
     lock.hold([&] {
-      for (int i = 0; i < run.count; ++i)
-        if (cells[i] < 2 * bins) ++state[cells[i]];
+      for (int cell = 0; cell < cells; ++cell) state[cell] += histogram[cell];
     });
-  });
-  lock.hold([&] {
-    counts.commit(batch);
-    *counters_of(batch, 1) += nans;
-    for (int cell = 0; counts_apart && cell < 2 * bins; ++cell) state[cell] += histogram[cell];
-  });
+  } else {
+    const auto place = [](Ints cell) { return cell; };
+    const auto add = [=](int cell) { cell < cells && ++state[cell]; };
+    for_each_run(batch, begin, end, kRunRows, [&](const Run& run) { lock.hold([&] { add_run<R>(batch, run, counts, nans, place, add); }); });
+  }
+  lock.hold([&] { counts.commit(batch), *counters_of(batch, 1) += nans; });
 }
 
 inline void count_score_bins(const Batch& batch, int threads) {
-  for_each_task(batch, threads, [&](auto&&... task) { count_score_bins_of(batch, task...); });
+  for_each_task(batch, threads, [&](auto&&... task) {
+    with_score_type(batch, [&](auto score) { count_score_bins_of<decltype(score)>(batch, task...); });
+  });
 }

@@ -1,15 +1,30 @@
 // Sums the log loss of tokens on the CPU. A row is taken in pieces: the highest logit of a piece is found first,
 // and its exponentials are summed from the first-level cache while the next piece arrives from memory.
 #pragma once
-#include "../common/tokens.h"
 #include "elementary.h"
 #include "labels.h"
 
 constexpr int kPieceLogits = 512;
 
-// Adds `count` adjacent logits. `total.top` holds a value of `Real<T>`.
+// The sum of a row's exponentials so far, each divided by exp(top) so that none overflows.
+//
+// `top` starts finite, so a logit of -inf adds 0. A NaN or +inf makes the sum NaN.
+template <class R>
+struct LogSumExp {
+  R top = std::numeric_limits<R>::lowest();
+  double sum = 0;
+
+  void raise(R highest) {
+    if (sum != 0) sum *= __builtin_exp(double(top) - highest);
+    top = highest;
+  }
+  // Returns the negative logarithm of the probability of the class whose logit is `own`.
+  double loss(R own) const { return (double(top) - own) + __builtin_log(sum); }
+};
+
+// Adds `count` adjacent logits.
 template <class T>
-__attribute__((noinline)) void add_logits(LogSumExp<double>& total, const T* logits, int count) {
+__attribute__((noinline)) void add_logits(LogSumExp<Real<T>>& total, const T* logits, int count) {
   using R = Real<T>;
   constexpr int kStep = kLanes<R>, kWidth = 4 * kStep;
   const int groups = count & -kWidth, vectors = count & -kStep;
@@ -19,18 +34,16 @@ __attribute__((noinline)) void add_logits(LogSumExp<double>& total, const T* log
   for (int i = 0; !vectors && i < count; ++i) rest[i] = real(logits[i]);
 
   // A NaN may hide a higher logit here, but it makes the sum NaN anyway.
-  Vector<R> top = splat(R(total.top)), highest = rest;
+  Vector<R> highest = rest;
   for (int i = 0; i < groups; i += kWidth) {
     const T* group = logits + i;
     highest = larger(highest, larger(larger(load(group), load(group + kStep)), larger(load(group + 2 * kStep), load(group + 3 * kStep))));
   }
   for (int i = groups; i < vectors; i += kStep) highest = larger(highest, load(logits + i));
-  if (lower_lanes(top, highest)) {
-    const R raised = fold(highest, [](Vector<R> a, Vector<R> b) { return larger(a, b); })[0];
-    total.sum == 0 ? void(total.top = larger<double>(raised, total.top)) : total.raise(raised);
-    top = splat(R(total.top));
-  }
+  if (lower_lanes(splat(total.top), highest))
+    total.raise(fold(highest, [](Vector<R> a, Vector<R> b) { return larger(a, b); })[0]);
 
+  const Vector<R> top = splat(total.top);
   Vector<R> sums[4] = {};
   for (int i = 0; i < groups; i += kWidth) {
     prefetch_ahead(logits + i, kWidth * sizeof(T));
@@ -47,7 +60,7 @@ double log_loss(const Batch& batch, Index offset, int label) {
   using R = Real<T>;
   const Index stride = batch.first.class_stride;
   const T* const row = address_of<T>(batch.first, offset);
-  LogSumExp<double> total{LogSumExp<R>::start().top, 0};
+  LogSumExp<R> total;
   for (Index start = 0; start < batch.classes; start += kPieceLogits) {
     const int count = int(smaller<Index>(kPieceLogits, batch.classes - start));
     alignas(kVectorBytes) R buffer[kPieceLogits];
@@ -75,7 +88,7 @@ inline double sum_losses_of(const Batch& batch, Index begin, Index end, RowCount
 inline void sum_losses(const Batch& batch, int threads) {
   const Tasks tasks(batch.rows, row_bytes(batch));
   double sums[kMaxTasks];
-  Lock lock;
+  Lock lock(threads);
   Pool::run(tasks.count, threads, [&](Index task) {
     RowCounts counts;
     sums[task] = sum_losses_of(batch, tasks.begin(task), tasks.end(task), counts);
