@@ -50,7 +50,8 @@ void count_positives_of(const Batch& batch, Index begin, Index end, Lock& lock) 
   for_each_run(batch, begin, end, kRunRows, [&](const Run& run) {
     Marks<R> sums[3] = {};
     mark_positives<R>(
-        batch, first_of(batch, run), second_of(batch, run), counts, [&](int state, int, Marks<R> marks) { sums[state] -= marks; },
+        batch, first_of(batch, run), second_of(batch, run), counts,
+        [&](int state, int, Marks<R> marks) { sums[state] -= marks; },
         [&](int state, Index, bool one) { totals[state] += one; });
 #pragma GCC unroll 3
     for (int state = 0; state < 3; ++state) totals[state] += sum_of_lanes(sums[state]);
@@ -92,7 +93,8 @@ void count_strip(const Batch& batch, Index begin, Index end, Index left, int wid
     counts.commit(batch);
     for (int state = 0; state < 3; ++state)
       for (Index copy = 0; copy < joined; ++copy)
-        for (int label = 0; label < width; ++label) counters_of(batch, state)[left + label] += sums[state][copy * width + label];
+        for (int label = 0; label < width; ++label)
+          counters_of(batch, state)[left + label] += sums[state][copy * width + label];
   });
 }
 

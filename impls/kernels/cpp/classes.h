@@ -36,7 +36,8 @@ void count_by_matrix(const Batch& batch, Index begin, Index end, Lock& lock) {
     for (Index label = 0; label < classes; ++label)
       for (Index predicted = 0; predicted < classes; ++predicted) {
         const Index rows = matrix[int(label - kBad) * classes + int(predicted)];
-        Statistic::count(predicted, label, classes, 1, [&](int state, Index cell, bool one) { states[state][cell] += one * rows; });
+        Statistic::count(predicted, label, classes, 1,
+                         [&](int state, Index cell, bool one) { states[state][cell] += one * rows; });
       }
   });
 }

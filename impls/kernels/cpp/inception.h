@@ -54,7 +54,8 @@ __attribute__((noinline)) void add_rows(const T* from, Index row_stride, Index s
   for (; i < count; i += kStep) {
     T padded[Rows][kStep] = {};  // a probability of 0 adds nothing
     for (int row = 0; row < Rows; ++row)
-      for (int lane = 0; lane < smaller(kStep, count - i); ++lane) padded[row][lane] = from[row * row_stride + (i + lane) * stride];
+      for (int lane = 0; lane < smaller(kStep, count - i); ++lane)
+        padded[row][lane] = from[row * row_stride + (i + lane) * stride];
     add_probabilities<Rows>(reinterpret_cast<const T*>(padded), kStep, columns + i, entropy);
   }
   total = entropy;

@@ -2,6 +2,7 @@
 #pragma once
 #include "../common/labels.h"
 #include "runs.h"
+#include "simd_ints.h"
 
 constexpr int kIgnored = -1, kBad = -2;
 
@@ -36,7 +37,8 @@ INLINE Ints load_labels(const T* from, Ints& inexact) {
 
 // Reads whole vectors of adjacent labels, and returns how many labels that was. Returns 0 if any may be bad.
 template <bool Ignores, class T>
-INLINE int read_good_labels(const Batch& batch, Index classes, const T* from, int count, int* __restrict labels, Index& ignored) {
+INLINE int read_good_labels(const Batch& batch, Index classes, const T* from, int count, int* __restrict labels,
+                            Index& ignored) {
   const Ints ignore_index = splat(int(batch.ignore_index));
   Ints inexact{}, skipped{};
   Words highest{};
@@ -56,8 +58,8 @@ INLINE int read_good_labels(const Batch& batch, Index classes, const T* from, in
 
 // Fills `labels`, and adds them to `counts`. Predicted labels are read with `Ignores` false.
 template <bool Ignores>
-__attribute__((noinline)) void read_labels(const Batch& batch, Index classes, const Slice& slice, int* __restrict labels,
-                                           RowCounts& counts) {
+__attribute__((noinline)) void read_labels(const Batch& batch, Index classes, const Slice& slice,
+                                           int* __restrict labels, RowCounts& counts) {
   Index ignored = 0, bad = 0;
   int i = 0;
   const auto read_vectors = [&](auto label) {
@@ -84,7 +86,7 @@ __attribute__((noinline)) void read_labels(const Batch& batch, Index classes, co
 }
 
 INLINE void read_targets(const Batch& batch, Index classes, const Slice& slice, int* labels, RowCounts& counts) {
-  batch.has_ignore_index ? read_labels<true>(batch, classes, slice, labels, counts) : read_labels<false>(batch, classes, slice, labels, counts);
+  (batch.has_ignore_index ? read_labels<true> : read_labels<false>)(batch, classes, slice, labels, counts);
 }
 
 // Loads as many labels as a vector has `R`s, in integers of that width.

@@ -53,6 +53,7 @@ struct Dimension {
   Index size, first, second;
 
   Index order() const { return first ? first : second; }
+  bool continues_as(Dimension outer) const { return outer.first == size * first && outer.second == size * second; }
 };
 
 // Fills in the batch's rows. Returns false if the inputs' shapes differ, or need more than kDims dimensions.
@@ -76,8 +77,8 @@ inline bool merge_dims(const Input& first, const Input& second, Batch& batch) {
 
   int last = 0;
   for (int i = 1; i < count; ++i)
-    if (Dimension& inner = dims[last]; dims[i].first == inner.size * inner.first && dims[i].second == inner.size * inner.second)
-      inner.size *= dims[i].size;
+    if (dims[last].continues_as(dims[i]))
+      dims[last].size *= dims[i].size;
     else
       dims[++last] = dims[i];
   if (last >= kDims) return false;

@@ -61,8 +61,9 @@ bool read_input(const Binding& binding, PyObject* object, Description& tensor, I
   Py_DecRef(type);
   if (type != binding.tensor_type || !tensor.read(binding, object)) return false;
   if (tensor.device_type != kDLCPU || tensor.ndim < 1 || !tensor.strides) return false;
-  input = {tensor.data + tensor.byte_offset, kFloat32, tensor.ndim, tensor.shape, tensor.strides};
-  if (!read_type(tensor, input.type) || !tensor.data) return false;
+  input = {tensor.data ? tensor.data + tensor.byte_offset : nullptr, kFloat32, tensor.ndim, tensor.shape,
+           tensor.strides};
+  if (!read_type(tensor, input.type)) return false;
   // The imaginary part of a conjugate stores its values negated, which DLPack does not tell. It is always strided,
   // but `to_dlpack` hides the stride of a dimension of size 1.
   for (int dim = 0; dim < tensor.ndim; ++dim)
@@ -94,6 +95,7 @@ void copy_parameters(const Batch& from, Batch& to) {
 }
 
 bool accepts(Inputs inputs, const Batch& batch) {
+  if (batch.rows && !(batch.first.data && batch.second.data)) return false;
   if (inputs == Inputs::kValues) return true;
   return batch.has_scores ? is_float(batch.first.type) : inputs == Inputs::kScoresOrLabels;
 }
@@ -131,9 +133,11 @@ PyMethodDef update_method{"update", update, METH_FASTCALL, nullptr};
 
 // Returns the kernel `name` as a function of its inputs, or False if there is none. `capsule` may be None.
 // `states` is a tuple of rows_seen, bad_labels, bad_scores and the statistic's three own, or None for each.
-extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
-    const char* name, Shapes shapes, const Batch* blank, PyObject* states, PyObject* capsule, PyObject* to_dlpack,
-    PyObject* tensor_type, PyObject* get_num_threads) {
+extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(const char* name, Shapes shapes,
+                                                                             const Batch* blank, PyObject* states,
+                                                                             PyObject* capsule, PyObject* to_dlpack,
+                                                                             PyObject* tensor_type,
+                                                                             PyObject* get_num_threads) {
   auto exchange = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
   PyErr_Clear();
   while (exchange && (exchange->major != 1 || !exchange->describe)) exchange = exchange->older;
@@ -141,8 +145,9 @@ extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
     PyObject* item = PyTuple_GetItem(states, place);
     return item == &_Py_NoneStruct ? nullptr : item;
   };
-  const Binding binding{*blank,            shapes,   state(0),  state(1),    state(2),       {state(3), state(4), state(5)},
-                        find_kernel(name), exchange, to_dlpack, tensor_type, get_num_threads};
+  const Binding binding{
+      *blank,   shapes,    state(0),    state(1),       state(2), {state(3), state(4), state(5)}, find_kernel(name),
+      exchange, to_dlpack, tensor_type, get_num_threads};
   if (!binding.kernel) return PyBool_FromLong(false);
   PyObject* bytes = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);
   PyObject* self = bytes ? PyTuple_Pack(5, bytes, states, to_dlpack, tensor_type, get_num_threads) : nullptr;

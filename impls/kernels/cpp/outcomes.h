@@ -19,7 +19,8 @@ template <class T>
 int vector_rows(const Batch& batch, const Run& run) {
   const Index excess = kLanes<Real<T>> - batch.classes, stride = batch.first.strides[0];
   if (batch.first.class_stride != 1 || (excess > 0 && stride == 0)) return 0;
-  return int(smaller<Index>(run.count, larger<Index>(0, run.to_line_end - (excess > 0 ? divide_up(excess, stride) : 0))));
+  return int(
+      smaller<Index>(run.count, larger<Index>(0, run.to_line_end - (excess > 0 ? divide_up(excess, stride) : 0))));
 }
 
 // Counts the run's first rows that are scanned as planes.
@@ -29,7 +30,8 @@ int plane_rows(const Batch& batch, const Run& run) {
 }
 
 template <class T>
-__attribute__((noinline)) void rank_labels(const Batch& batch, const Run& run, const int* labels, int* __restrict ranks) {
+__attribute__((noinline)) void rank_labels(const Batch& batch, const Run& run, const int* labels,
+                                           int* __restrict ranks) {
   const Index stride = batch.first.strides[0];
   const int classes = int(batch.classes), count = run.count, vectors = vector_rows<T>(batch, run);
   const bool only_first = batch.k == 1 && classes >= kManyClasses;
@@ -50,7 +52,8 @@ __attribute__((noinline)) void rank_labels(const Batch& batch, const Run& run, c
 }
 
 template <class T>
-__attribute__((noinline)) void predict(const Batch& batch, const Run& run, const int* labels, int* __restrict predicted) {
+__attribute__((noinline)) void predict(const Batch& batch, const Run& run, const int* labels,
+                                       int* __restrict predicted) {
   using R = Real<T>;
   const Index stride = batch.first.strides[0];
   const int classes = int(batch.classes), count = run.count, vectors = vector_rows<T>(batch, run);

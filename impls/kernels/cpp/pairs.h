@@ -21,7 +21,8 @@ __attribute__((noinline)) void add_pairs(Partial<Statistic>& partial, const T* f
     prefetch_ahead(second + row, kStep * sizeof(T));
 #pragma GCC unroll 2
     for (int i = 0; i < kLoads; ++i) {
-      const Widened a = load_widened(first + row + i * kLanes<float>), b = load_widened(second + row + i * kLanes<float>);
+      const Widened a = load_widened(first + row + i * kLanes<float>),
+                    b = load_widened(second + row + i * kLanes<float>);
       Statistic::add(low[i], a.low, b.low, origin);
       Statistic::add(high[i], a.high, b.high, origin);
     }

@@ -5,10 +5,11 @@
 
 constexpr int kPlanes = 4;
 
-// Calls `see(scores, class, score, outcome)` for each class and each vector of the first `count` rows, in the
+// Calls `see(scores, class, row, score, outcome)` for each vector of the first `count` rows and each class, in the
 // order of the classes. `score` and `outcome` are the scan's, and last from one call for those rows to the next.
 template <class T, class See>
-INLINE void scan_planes(const Batch& batch, const T* rows, int count, Real<T>* scores, Whole<Real<T>>* outcomes, See see) {
+INLINE void scan_planes(const Batch& batch, const T* rows, int count, Real<T>* scores, Whole<Real<T>>* outcomes,
+                        See see) {
   using R = Real<T>;
   const Index stride = batch.first.class_stride;
   const int classes = int(batch.classes);
@@ -56,11 +57,13 @@ __attribute__((noinline)) bool first_maxima_in_planes(const Batch& batch, const 
 }
 
 template <class T>
-__attribute__((noinline)) void ranks_in_planes(const Batch& batch, const T* rows, int count, const int* labels, int* ranks) {
+__attribute__((noinline)) void ranks_in_planes(const Batch& batch, const T* rows, int count, const int* labels,
+                                               int* ranks) {
   using R = Real<T>;
   alignas(kVectorBytes) R own[kRunRows];
   alignas(kVectorBytes) Whole<R> above[kRunRows];
-  for (int i = 0; i < count; ++i) own[i] = real(rows[larger(labels[i], 0) * batch.first.class_stride + i]), above[i] = 0;
+  for (int i = 0; i < count; ++i)
+    own[i] = real(rows[larger(labels[i], 0) * batch.first.class_stride + i]), above[i] = 0;
   scan_planes(batch, rows, count, own, above, [&](Vector<R> x, auto index, int i, auto& score, auto& outcome) {
     const auto no_higher = (x <= score) | (score != score), no_lower = (score <= x) | (x != x);
     outcome -= ~no_higher | (no_lower & (index < load_wholes<R>(labels + i)));

@@ -34,7 +34,9 @@ struct Slice {
   }
 };
 
-INLINE Slice first_of(const Batch& batch, Run run) { return {batch.first, run.at.first, batch.first.strides[0], run.count}; }
+INLINE Slice first_of(const Batch& batch, Run run) {
+  return {batch.first, run.at.first, batch.first.strides[0], run.count};
+}
 INLINE Slice second_of(const Batch& batch, Run run) {
   return {batch.second, run.at.second, batch.second.strides[0], run.count};
 }

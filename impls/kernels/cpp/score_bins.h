@@ -41,10 +41,11 @@ struct Unusual {
   bool scores, labels;
 };
 
-// Calls `add(place(cells))` for each lane of the cells of whole vectors of rows. A row whose label is neither 0
-// nor 1 gets the cell after the last.
+// Counts whole vectors of rows: `place` turns a vector of cells into counters, and `add` raises one of those.
+// A row whose label is neither 0 nor 1 gets the cell after the last.
 template <class R, class L, class Place, class Add>
-__attribute__((noinline)) Unusual add_cells(const R* scores, const L* labels, int count, int bins, Place place, Add add) {
+__attribute__((noinline)) Unusual add_cells(const R* scores, const L* labels, int count, int bins, Place place,
+                                            Add add) {
   constexpr int kStep = kLanes<int>, kDelay = 64;
   alignas(kVectorBytes) int places[kRunRows];
   Ints unusual_scores{}, unusual_labels{};
@@ -53,7 +54,8 @@ __attribute__((noinline)) Unusual add_cells(const R* scores, const L* labels, in
       prefetch_ahead(scores + i, kStep * sizeof(R));
       prefetch_ahead(labels + i, kStep * sizeof(L));
       Ints other;
-      const Ints label = load_bits(labels + i, other), cells = bins_of(scores + i, bins, unusual_scores) + (-label & bins);
+      const Ints label = load_bits(labels + i, other),
+                 cells = bins_of(scores + i, bins, unusual_scores) + (-label & bins);
       unusual_labels |= other;
       write(places + i, place(other == 0 ? cells : splat(2 * bins)));
     }
@@ -64,7 +66,7 @@ __attribute__((noinline)) Unusual add_cells(const R* scores, const L* labels, in
   return {any_lane(unusual_scores), any_lane(unusual_labels)};
 }
 
-// Counts a run: whole vectors of rows through `add_cells`, and all else in `counts`, `nans` and `add_one(cell)`.
+// Counts a run. Only if it holds something unusual, or ends inside a vector, is it read again from the cache.
 template <class R, class Place, class Add>
 INLINE void add_run(const Batch& batch, const Run& run, RowCounts& counts, Index& nans, Place place, Add add) {
   alignas(kVectorBytes) R buffer[kRunRows];
@@ -99,14 +101,18 @@ void count_score_bins_of(const Batch& batch, Index begin, Index end, Lock& lock)
     Histogram histogram(cells + 1, end - begin);
     const auto place = [&](Ints cell) { return histogram.counter(cell, lane_numbers<int>()); };
     const auto add = [&](int counter) { histogram.raise(counter); };
-    for_each_run(batch, begin, end, kRunRows, [&](const Run& run) { add_run<R>(batch, run, counts, nans, place, add); });
+    for_each_run(batch, begin, end, kRunRows,
+                 [&](const Run& run) { add_run<R>(batch, run, counts, nans, place, add); });
     lock.hold([&] {
       for (int cell = 0; cell < cells; ++cell) state[cell] += histogram[cell];
     });
   } else {
     const auto place = [](Ints cell) { return cell; };
-    const auto add = [=](int cell) { cell < cells && ++state[cell]; };
-    for_each_run(batch, begin, end, kRunRows, [&](const Run& run) { lock.hold([&] { add_run<R>(batch, run, counts, nans, place, add); }); });
+    const auto add = [=](int cell) {
+      if (cell < cells) ++state[cell];
+    };
+    for_each_run(batch, begin, end, kRunRows,
+                 [&](const Run& run) { lock.hold([&] { add_run<R>(batch, run, counts, nans, place, add); }); });
   }
   lock.hold([&] { counts.commit(batch), *counters_of(batch, 1) += nans; });
 }

@@ -37,7 +37,8 @@ __attribute__((noinline)) void add_logits(LogSumExp<Real<T>>& total, const T* lo
   Vector<R> highest = rest;
   for (int i = 0; i < groups; i += kWidth) {
     const T* group = logits + i;
-    highest = larger(highest, larger(larger(load(group), load(group + kStep)), larger(load(group + 2 * kStep), load(group + 3 * kStep))));
+    highest = larger(highest, larger(larger(load(group), load(group + kStep)),
+                                     larger(load(group + 2 * kStep), load(group + 3 * kStep))));
   }
   for (int i = groups; i < vectors; i += kStep) highest = larger(highest, load(logits + i));
   if (lower_lanes(splat(total.top), highest))
@@ -79,7 +80,8 @@ inline double sum_losses_of(const Batch& batch, Index begin, Index end, RowCount
     read_targets(batch, batch.classes, second_of(batch, run), labels, counts);
     with_float_type(batch.first.type, [&](auto logit) {
       for (int i = 0; i < run.count; ++i)
-        if (labels[i] >= 0) sum += log_loss<decltype(logit)>(batch, run.at.first + i * batch.first.strides[0], labels[i]);
+        if (labels[i] >= 0)
+          sum += log_loss<decltype(logit)>(batch, run.at.first + i * batch.first.strides[0], labels[i]);
     });
   });
   return sum;

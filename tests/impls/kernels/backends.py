@@ -78,7 +78,7 @@ def _check_states(made, expected, scores, described):
         if not found.is_floating_point():
             np.testing.assert_array_equal(found, expected.get(name, 0), err_msg=message)
         elif made.metric == "perplexity" and scores.itemsize < 8:
-            # Each token's sum of exponentials is in single precision, and its logarithm has an absolute error.
+            # A token's exponentials are in single precision, which gives its loss an absolute error.
             np.testing.assert_allclose(found, expected[name], 1e-7, 1e-6 * expected["rows"], err_msg=message)
         else:
             np.testing.assert_allclose(found, expected[name], 1e-12, 1e-13, err_msg=message)

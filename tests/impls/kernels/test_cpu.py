@@ -16,7 +16,7 @@ from metricbench.impls.kernels import cache, cpu, cxx
 
 from . import programs
 from .backends import Backend
-from .batches import draw, far_apart
+from .batches import draw, far_apart, random, random_labels
 
 
 @pytest.fixture
@@ -32,6 +32,14 @@ def test_offsets_beyond_32_bits(native):
     ):
         first, *others = draw(metric, 20, 100, torch.float16)
         native.check(metric, (far_apart(first), *others), **params)
+
+
+def test_planes_and_sequences_beyond_32_bits(native):
+    values = far_apart(random(3, 40, dtype=torch.float16))
+    native.check("iou", (values[None], random_labels(1, 40, classes=3)), num_classes=3)
+    native.check("perplexity", (values.view(3, 2, 20), random_labels(3, 2)))
+    native.check("binned_roc_auc", (values, random_labels(3, 40)))
+    native.check("multilabel_f1", (values, random_labels(3, 40)), num_labels=40)
 
 
 def test_a_torch_without_the_exchange_interface_gives_the_same_states(native, monkeypatch):
@@ -50,6 +58,14 @@ def test_sums_do_not_depend_on_the_number_of_threads(native, threads):
         threads(count)
         states.append(native.check("pearson", batch).state["moments"].tolist())
     assert states[0] == states[1] == states[2]
+
+
+def test_the_log_loss_does_not_depend_on_the_number_of_threads(native, threads):
+    batch, totals = (random(300, 1000), random_labels(300, classes=1000)), set()
+    for count in (1, 2, 5):
+        threads(count)
+        totals.add(native.check("perplexity", batch).state["total"].item())
+    assert len(totals) == 1
 
 
 def test_python_threads_can_update_their_own_metrics_at_once(native, threads):

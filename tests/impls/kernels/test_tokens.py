@@ -56,6 +56,14 @@ def test_token_accuracy_follows_argmax(backend):
         backend.check("token_accuracy", (logits.view(2, 20, -1), target.view(2, 20)), ignore_index=None)
 
 
+@pytest.mark.parametrize("rival", [2.0, 1.0, NAN], ids=["higher", "equal", "nan"])
+def test_one_rival_is_seen_in_every_part_of_a_long_row(backend, rival):
+    places = [0, 31, 32, 2047, 2048, 2079, 2080, 2111, 2112, 4095, 4096, 4159, 4160, 4191, 4192, 4199]
+    logits = torch.zeros(len(places) + 1, 4200)
+    logits[range(len(places)), places], logits[:, 3000] = rival, 1
+    backend.check("token_accuracy", (logits, torch.full((len(logits),), 3000)))
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_logits_that_rise_fall_or_lie_far_from_0(backend, dtype):
     ramp, largest = torch.linspace(-300, 300, 1500, dtype=torch.float64), torch.finfo(dtype).max
