@@ -54,7 +54,8 @@ __attribute__((noinline)) void add_rows(const T* from, Index row_stride, Index s
   for (; i < count; i += kStep) {
     T padded[Rows][kStep] = {};  // a probability of 0 adds nothing
     for (int row = 0; row < Rows; ++row)
-      for (int lane = 0; lane < smaller(kStep, count - i); ++lane) padded[row][lane] = from[row * row_stride + (i + lane) * stride];
+      for (int lane = 0; lane < smaller(kStep, count - i); ++lane)
+        padded[row][lane] = from[row * row_stride + (i + lane) * stride];
     add_probabilities<Rows>(reinterpret_cast<const T*>(padded), kStep, columns + i, entropy);
   }
   total = entropy;
@@ -88,7 +89,7 @@ void sum_probability_rows(const Batch& batch, Index begin, Index end, Lock& lock
 
 inline void sum_probabilities(const Batch& batch, int threads) {
   const Tasks tasks(batch.rows, batch.classes * size_of(batch.first.type));
-  Lock lock;
+  Lock lock(threads);
   Pool::run(tasks.count, threads, [&](Index task) {
     with_float_type(batch.first.type, [&](auto value) {
       sum_probability_rows<decltype(value)>(batch, tasks.begin(task), tasks.end(task), lock);

@@ -61,8 +61,9 @@ bool read_input(const Binding& binding, PyObject* object, Description& tensor, I
   Py_DecRef(type);
   if (type != binding.tensor_type || !tensor.read(binding, object)) return false;
   if (tensor.device_type != kDLCPU || tensor.ndim < 1 || !tensor.strides) return false;
-  input = {tensor.data + tensor.byte_offset, kFloat32, tensor.ndim, tensor.shape, tensor.strides};
-  if (!read_type(tensor, input.type) || !tensor.data) return false;
+  input = {tensor.data ? tensor.data + tensor.byte_offset : nullptr, kFloat32, tensor.ndim, tensor.shape,
+           tensor.strides};
+  if (!read_type(tensor, input.type)) return false;
   // The imaginary part of a conjugate stores its values negated, which DLPack does not tell. It is always strided,
   // but `to_dlpack` hides the stride of a dimension of size 1.
   for (int dim = 0; dim < tensor.ndim; ++dim)
@@ -73,7 +74,7 @@ bool read_input(const Binding& binding, PyObject* object, Description& tensor, I
 // Every update asks for the address, since torch moves a tensor's memory when it shares it with another process.
 template <class T>
 bool locate(const Binding& binding, PyObject* state, T*& address) {
-  if (!state) return true;
+  if (!state) return address = nullptr, true;
   Description tensor;
   if (!tensor.read(binding, state)) return false;
   address = reinterpret_cast<T*>(tensor.data + tensor.byte_offset);
@@ -87,23 +88,31 @@ bool locate_states(const Binding& binding, Batch& batch) {
          locate(binding, binding.bad_scores, batch.bad_scores);
 }
 
+// Copying the whole batch would add some percent to a small update.
+void copy_parameters(const Batch& from, Batch& to) {
+  to.classes = from.classes, to.k = from.k, to.bins = from.bins, to.threshold = from.threshold;
+  to.has_ignore_index = from.has_ignore_index, to.ignore_index = from.ignore_index;
+}
+
 bool accepts(Inputs inputs, const Batch& batch) {
+  if (batch.rows && !(batch.first.data && batch.second.data)) return false;
   if (inputs == Inputs::kValues) return true;
   return batch.has_scores ? is_float(batch.first.type) : inputs == Inputs::kScoresOrLabels;
 }
 
 // Returns False, with nothing changed, for inputs that the kernel cannot take as they are.
 PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
-  const auto binding = read<Binding>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
+  const auto& binding = *reinterpret_cast<const Binding*>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
   const Inputs inputs = binding.kernel->inputs;
   Description tensors[2];
   Input first, second;
   if (count != (inputs == Inputs::kProbabilities ? 1 : 2) || !read_input(binding, arguments[0], tensors[0], first))
     return PyBool_FromLong(false);
   second = first;
-  Batch batch = binding.blank;
+  Batch batch;
+  copy_parameters(binding.blank, batch);
   if ((count == 2 && !read_input(binding, arguments[1], tensors[1], second)) ||
-      !find_dims(binding.shapes, batch.classes, first, second) || !describe_rows(first, second, batch) ||
+      !find_dims(binding.shapes, batch.classes, first, second) || !describe_inputs(first, second, batch) ||
       !accepts(inputs, batch) || !locate_states(binding, batch))
     return PyBool_FromLong(false);
 
@@ -124,9 +133,11 @@ PyMethodDef update_method{"update", update, METH_FASTCALL, nullptr};
 
 // Returns the kernel `name` as a function of its inputs, or False if there is none. `capsule` may be None.
 // `states` is a tuple of rows_seen, bad_labels, bad_scores and the statistic's three own, or None for each.
-extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
-    const char* name, Shapes shapes, const Batch* blank, PyObject* states, PyObject* capsule, PyObject* to_dlpack,
-    PyObject* tensor_type, PyObject* get_num_threads) {
+extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(const char* name, Shapes shapes,
+                                                                             const Batch* blank, PyObject* states,
+                                                                             PyObject* capsule, PyObject* to_dlpack,
+                                                                             PyObject* tensor_type,
+                                                                             PyObject* get_num_threads) {
   auto exchange = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
   PyErr_Clear();
   while (exchange && (exchange->major != 1 || !exchange->describe)) exchange = exchange->older;
@@ -134,8 +145,9 @@ extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(
     PyObject* item = PyTuple_GetItem(states, place);
     return item == &_Py_NoneStruct ? nullptr : item;
   };
-  const Binding binding{*blank,            shapes,   state(0),  state(1),    state(2),       {state(3), state(4), state(5)},
-                        find_kernel(name), exchange, to_dlpack, tensor_type, get_num_threads};
+  const Binding binding{
+      *blank,   shapes,    state(0),    state(1),       state(2), {state(3), state(4), state(5)}, find_kernel(name),
+      exchange, to_dlpack, tensor_type, get_num_threads};
   if (!binding.kernel) return PyBool_FromLong(false);
   PyObject* bytes = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);
   PyObject* self = bytes ? PyTuple_Pack(5, bytes, states, to_dlpack, tensor_type, get_num_threads) : nullptr;

@@ -34,7 +34,9 @@ struct Slice {
   }
 };
 
-INLINE Slice first_of(const Batch& batch, Run run) { return {batch.first, run.at.first, batch.first.strides[0], run.count}; }
+INLINE Slice first_of(const Batch& batch, Run run) {
+  return {batch.first, run.at.first, batch.first.strides[0], run.count};
+}
 INLINE Slice second_of(const Batch& batch, Run run) {
   return {batch.second, run.at.second, batch.second.strides[0], run.count};
 }
@@ -89,6 +91,6 @@ INLINE Index row_bytes(const Batch& batch) {
 template <class Work>
 INLINE void for_each_task(const Batch& batch, int threads, Work work) {
   const Tasks tasks(batch.rows, row_bytes(batch));
-  Lock lock;
+  Lock lock(threads);
   Pool::run(tasks.count, threads, [&](Index task) { work(tasks.begin(task), tasks.end(task), lock); });
 }
