@@ -11,6 +11,7 @@ import metricbench as mb
 
 from ..metrics.base import Kernel
 from . import nvrtc, plans
+from .entries import declarations, entries, symbol
 
 MAX_BLOCKS_PER_MULTIPROCESSOR = 8
 
@@ -39,20 +40,20 @@ class Gpu:
         # Neither the context nor a module is ever released: a captured graph may outlive its metric.
         self._context = self._call(api.cuDevicePrimaryCtxRetain, device)
         self._context_address = int(self._context)
-        self._functions: dict[Kernel, dict[str, Any]] = {}
+        self._functions: dict[str, dict[str, Any]] = {}
 
     def load(self, kernel: Kernel) -> dict[str, Any]:
         """Return the kernel's functions by entry. All load now, since a later load could stall the GPU."""
-        if kernel not in self._functions:
-            entries = plans.entries(kernel)
-            image = nvrtc.image(kernel.name, plans.declarations(entries), self._capability)
+        if kernel.name not in self._functions:
+            chosen = entries(kernel)
+            image = nvrtc.image(kernel.name, declarations(chosen), self._capability)
             with self._current():
                 module = self._call(self._api.cuModuleLoadData, image)
-                self._functions[kernel] = {
-                    entry: self._call(self._api.cuModuleGetFunction, module, plans.symbol(entry).encode())
-                    for entry in entries
+                self._functions[kernel.name] = {
+                    entry: self._call(self._api.cuModuleGetFunction, module, symbol(entry).encode())
+                    for entry in chosen
                 }
-        return self._functions[kernel]
+        return self._functions[kernel.name]
 
     def resident_blocks(self, function: Any, shared_bytes: int) -> int:
         """Count the blocks that run at once. More would only queue, and each pays to merge its result."""

@@ -12,8 +12,9 @@ import metricbench as mb
 
 from ..metrics.base import Kernel
 from . import driver, plans
+from .entries import PACK_BYTES
 from .fused import FusedMetric
-from .structs import TYPES, BatchStruct, ColumnStruct, LaunchStruct
+from .structs import BatchStruct, LaunchStruct
 
 MAX_LAYOUTS = 1024
 
@@ -41,9 +42,9 @@ class GpuMetric(FusedMetric):
             return ready.launch(*addresses)
 
         tensors = self._prepare(inputs)
-        if not len(tensors[0]):
+        if not tensors[0].numel():
             return None
-        ready = self._bound.prepare(tensors)
+        ready = self._bound.prepare(self._batch(tensors))
         prepared = tensors[0].data_ptr(), tensors[-1].data_ptr()
         # Inputs that had to be converted must be converted every time.
         if layout and prepared == addresses:
@@ -51,13 +52,13 @@ class GpuMetric(FusedMetric):
         return ready.launch(*prepared)
 
     def _bind(self) -> None:
-        counters = sum(state.numel() for state in self._states()[2:] if state is not None)
-        self._bound = LaunchCache(self.statistic.kernel, self._blank_batch(), counters, self.ctx.device)
+        own = [state for state in self._states()[3:] if state is not None]
+        self._bound = LaunchCache(self.statistic.kernel, own, self.ctx.device)
 
 
 def _layout(tensor: Tensor, address: int) -> tuple[object, ...]:
     """Return all that checks and plans depend on. `offset` is the distance past an aligned address."""
-    offset = address % plans.PACK_BYTES if address else None
+    offset = address % PACK_BYTES if address else None
     return type(tensor), tensor.dtype, tensor.shape, tensor.stride(), tensor.device, tensor.is_neg(), offset
 
 
@@ -79,13 +80,13 @@ class ReadyLaunch:
 class LaunchCache:
     """Prepares the launches of one kernel on one metric's states, and remembers one for each input layout."""
 
-    def __init__(self, kernel: Kernel, blank: BatchStruct, counters: int, device: torch.device) -> None:
+    def __init__(self, kernel: Kernel, own_states: Sequence[Tensor], device: torch.device) -> None:
         self.known: dict[object, ReadyLaunch] = {}
-        self._kernel, self._blank, self._counters = kernel, blank, counters
+        self._kernel, self._copy_bytes = kernel, plans.histogram_copy_bytes(kernel, own_states)
         self._gpu = driver.find_gpu(device)
         self._functions = self._gpu.load(kernel)
         blocks = driver.MAX_BLOCKS_PER_MULTIPROCESSOR * self._gpu.multiprocessors
-        sums = plans.MAX_SUMS if kernel.family == "pairs" else 0
+        sums = plans.MAX_SUMS if kernel.family == "pairs" or kernel.name == "LogLoss" else 0
         self.partials = torch.empty(blocks * sums, dtype=torch.float64, device=device)
         self.ticket = torch.zeros(1, dtype=torch.int32, device=device)
 
@@ -94,24 +95,30 @@ class LaunchCache:
             self.known.clear()
         self.known[layout] = ready
 
-    def prepare(self, tensors: Sequence[Tensor]) -> ReadyLaunch:
-        plan, first = plans.plan(self._kernel, tensors), tensors[0]
-        function = self._functions[plan.entry]
-        blocks, histogram = self._blocks(plan, 0), 0
-        if self._kernel.family == "classes":
-            histogram = plans.histogram_bytes(self._counters, len(first), blocks)
-            blocks = self._blocks(plan, histogram)
-
+    def prepare(self, batch: BatchStruct) -> ReadyLaunch:
+        if self._kernel.name == "LabelCounts":
+            plans.make_each_value_a_row(batch)
+        plan = plans.plan(self._kernel, batch)
+        copies = plans.histogram_copies(self._copy_bytes, batch.rows, self._blocks(plan, 0))
+        histogram_bytes = copies * self._copy_bytes
         argument = LaunchStruct(
-            self._blank, plan.lanes, histogram, self.partials.data_ptr(), self.ticket.data_ptr()
+            batch=batch,
+            size_reciprocals=tuple(map(_reciprocal, batch.sizes)),
+            class_reciprocal=_reciprocal(batch.classes),
+            lanes=plan.lanes,
+            copies=copies,
+            histogram_bytes=histogram_bytes,
+            partials=self.partials.data_ptr(),
+            ticket=self.ticket.data_ptr(),
         )
-        batch = argument.batch
-        batch.first, batch.second = (
-            ColumnStruct(None, TYPES[one.dtype], one.stride(0)) for one in (first, tensors[-1])
-        )
-        batch.rows, batch.has_scores, batch.class_stride = len(first), first.ndim == 2, first.stride(-1)
-        return ReadyLaunch(self._gpu, function, blocks, histogram + plan.shared_bytes, argument)
+        function, blocks = self._functions[plan.entry], self._blocks(plan, histogram_bytes)
+        return ReadyLaunch(self._gpu, function, blocks, histogram_bytes + plan.shared_bytes, argument)
 
     def _blocks(self, plan: plans.LaunchPlan, histogram_bytes: int) -> int:
         resident = self._gpu.resident_blocks(self._functions[plan.entry], histogram_bytes + plan.shared_bytes)
         return min(plan.blocks, max(1, resident // plan.strips) * plan.strips)
+
+
+def _reciprocal(divisor: int) -> int:
+    """Return what `divide` in cu/loads.cuh multiplies by."""
+    return (2**64 - 1) // max(divisor, 1)

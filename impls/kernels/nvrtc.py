@@ -82,6 +82,7 @@ def compile_program(source: str, target: str) -> Compiled:
 
 def _options(target: str) -> list[bytes]:
     options = [f"--gpu-architecture={target}".encode(), b"--std=c++17", b"--ptxas-options=--verbose"]
+    options.append(b"--device-as-default-execution-space")  # or a generic lambda is taken for host code
     # From 12.9 on, NVRTC would call into the driver for a second cache beside ours.
     return [*options, b"--no-cache"] if _api().nvrtcVersion()[1:] >= (12, 9) else options
 

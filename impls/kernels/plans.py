@@ -7,124 +7,152 @@ import torch
 from torch import Tensor
 
 from ..metrics.base import Kernel
-from .structs import FLOATS
+from .entries import LABELS, PACK_BYTES, PACKED_PAIRS, PACKED_SCORES, entry
+from .structs import TYPES, BatchStruct, ColumnStruct
 
 # These match cu/device.cuh.
-THREADS, WARP, PACK_BYTES = 256, 32, 16
+THREADS, WARP = 256, 32
 WARPS = THREADS // WARP
-MAX_SUMS = 5
-"""The most partial results that a statistic of pairs keeps."""
+MAX_SUMS = 6
+"""The most partial results that a block merges."""
+SCRATCH_BYTES = 8 * (WARPS * MAX_SUMS + 1)
 
 SHORT_ROW_BYTES = 128
 LONG_ROW_BYTES = 16 << 10
 SHARED_BYTES = 48 << 10
 """Every GPU gives a block this much shared memory without being asked."""
 HISTOGRAM_BYTES = SHARED_BYTES - THREADS * SHORT_ROW_BYTES
+MAX_COPIES = 8
 
-# Autocast gives predictions in half precision beside targets in single.
-_PACKED_PAIRS = [
-    *((one, one) for one in FLOATS),
-    (torch.float16, torch.float32),
-    (torch.bfloat16, torch.float32),
-]
+_DTYPES = {code: dtype for dtype, code in TYPES.items() if dtype != torch.bool}
 
 
 class LaunchPlan(NamedTuple):
     entry: str
     blocks: int
     """This many blocks have work. Fewer may be launched, in any multiple of `strips`."""
-    shared_bytes: int = 0
+    shared_bytes: int = SCRATCH_BYTES
     lanes: int = 1
     strips: int = 1
 
 
-def entries(kernel: Kernel) -> list[str]:
-    """List every instance of a C++ template that `plan` may choose for this kernel."""
-    name = kernel.name
+def plan(kernel: Kernel, batch: BatchStruct) -> LaunchPlan:
+    """Plan the launch for a batch of a row or more. Of an address, only its alignment matters."""
     if kernel.family == "pairs":
-        packed = [f"sum_packed_pairs<{name}, {FLOATS[a]}, {FLOATS[b]}>" for a, b in _PACKED_PAIRS]
-        return [f"sum_any_pairs<{name}>", *packed]
-    if kernel.family == "classes":
-        scans = [
-            f"{shape}<{name}, {one}>"
-            for shape in ("count_short_rows", "count_rows")
-            for one in FLOATS.values()
-        ]
-        return scans if name == "TopKHits" else [f"count_labels<{name}>", *scans]
-    return [
-        f"sum_probabilities<{one}, {pack}>"
-        for dtype, one in FLOATS.items()
-        for pack in (1, PACK_BYTES // dtype.itemsize)
-    ]
+        return _plan_pairs(kernel.name, batch)
+    if kernel.family == "binary":
+        return _plan_binary(kernel.name, batch)
+    if kernel.family == "probabilities":
+        return _plan_probabilities(batch)
+    if not batch.has_scores:
+        return LaunchPlan(entry("count_labels", kernel.name), _divide_up(batch.rows, 2 * THREADS))
+    return _plan_scans(kernel.name, batch)
 
 
-def symbol(entry: str) -> str:
-    """Return an entry's name in the module, which is also what a profiler shows."""
-    return entry.replace("<", "_").replace(", ", "_").removesuffix(">")
+def make_each_value_a_row(batch: BatchStruct) -> None:
+    """Turn the columns of two (N, L) matrices into the innermost dimension of their rows."""
+    columns, rows, width = (batch.first, batch.second), batch.rows, batch.classes
+    if width > 1:
+        merged = rows == 1 or all(one.strides[0] == width * one.class_stride for one in columns)
+        batch.rows = rows * width
+        batch.dims, batch.sizes[:2] = (1, (rows * width, 0)) if merged else (2, (width, rows))
+        for one in columns:
+            one.strides[:2] = one.class_stride, one.strides[0]
+    batch.has_scores = batch.first.class_stride = batch.second.class_stride = 0
 
 
-def declarations(chosen: Sequence[str]) -> str:
-    return "".join(f"KERNEL({symbol(entry)}, {entry})\n" for entry in chosen)
+def histogram_copy_bytes(kernel: Kernel, own_states: Sequence[Tensor]) -> int:
+    """Size one copy of a block's counters and sums in shared memory: 0 for a kernel that keeps none there."""
+    if kernel.family in ("pairs", "probabilities") or kernel.name in ("BinaryCounts", "LogLoss"):
+        return 0
+    size = sum(state.numel() * (8 if state.is_floating_point() else 4) for state in own_states)
+    return _divide_up(size, PACK_BYTES) * PACK_BYTES
 
 
-def plan(kernel: Kernel, tensors: Sequence[Tensor]) -> LaunchPlan:
-    """Plan the launch for prepared inputs of a row or more. Of an address, only its alignment matters."""
-    if kernel.family == "pairs":
-        return _plan_pairs(kernel.name, *tensors)
-    if kernel.family == "classes":
-        return _plan_classes(kernel.name, tensors[0])
-    return _plan_probabilities(*tensors)
-
-
-def histogram_bytes(counters: int, rows: int, blocks: int) -> int:
-    """Size a block's counters in shared memory: 0 if they do not fit, or its rows do not repay clearing."""
-    size = _divide_up(4 * counters, PACK_BYTES) * PACK_BYTES
-    rows_each = _divide_up(rows, blocks)
+def histogram_copies(copy_bytes: int, rows: int, blocks: int) -> int:
+    """Count the copies that a block keeps: 0 if one does not fit, or the block's rows do not repay clearing it."""
+    counters, rows_each = copy_bytes // 4, _divide_up(rows, blocks)
     # The counters have 32 bits, and the histogram itself may leave room for only an eighth of the blocks.
-    return size if size <= HISTOGRAM_BYTES and counters // 8 <= rows_each < 2**28 else 0
+    if not (0 < copy_bytes <= HISTOGRAM_BYTES and counters // 8 <= rows_each < 2**28):
+        return 0
+    return _power_of_two(min(MAX_COPIES, HISTOGRAM_BYTES // copy_bytes, rows_each // counters))
 
 
-def _plan_pairs(name: str, first: Tensor, second: Tensor) -> LaunchPlan:
-    shared_bytes = 8 * (WARPS * MAX_SUMS + 1)
-    if (first.dtype, second.dtype) in _PACKED_PAIRS and _packs(first) and _packs(second):
-        entry = f"sum_packed_pairs<{name}, {FLOATS[first.dtype]}, {FLOATS[second.dtype]}>"
-        blocks = _divide_up(len(first) * first.itemsize, 4 * THREADS * PACK_BYTES)
-        return LaunchPlan(entry, blocks, shared_bytes)
-    return LaunchPlan(f"sum_any_pairs<{name}>", _divide_up(len(first), 4 * THREADS), shared_bytes)
+def _plan_pairs(name: str, batch: BatchStruct) -> LaunchPlan:
+    types = _dtype(batch.first), _dtype(batch.second)
+    pack = PACK_BYTES // types[0].itemsize
+    if _has_packs(batch, pack):
+        blocks = _divide_up(batch.rows, 4 * THREADS * pack)
+        if types in PACKED_PAIRS:
+            return LaunchPlan(entry("sum_packed_pairs", name, *types), blocks)
+        if name == "SquaredError" and types == (torch.uint8, torch.uint8):
+            return LaunchPlan(entry("sum_squared_integers", torch.uint8), blocks)
+    return LaunchPlan(entry("sum_any_pairs", name), _divide_up(batch.rows, 4 * THREADS))
 
 
-def _plan_classes(name: str, scores: Tensor) -> LaunchPlan:
-    if scores.ndim == 1:
-        return LaunchPlan(f"count_labels<{name}>", _divide_up(len(scores), 2 * THREADS))
-    rows, classes = scores.shape
-    row_bytes, arguments = classes * scores.itemsize, f"<{name}, {FLOATS[scores.dtype]}>"
-    if row_bytes <= SHORT_ROW_BYTES and _packs(scores) and scores.stride(0) == classes:
-        return LaunchPlan(f"count_short_rows{arguments}", _divide_up(rows, THREADS), THREADS * row_bytes)
-    if scores.stride(0) == 1:
-        lanes = 2  # The scores are transposed, so neighbours in memory are in neighbouring rows.
+def _plan_binary(name: str, batch: BatchStruct) -> LaunchPlan:
+    types = _dtype(batch.first), _dtype(batch.second)
+    pack = 4 if max(one.itemsize for one in types) > 2 else 8
+    # Each block ends with an atomic addition a counter, so a thread takes several rows.
+    if types in PACKED_SCORES and _has_packs(batch, pack):
+        return LaunchPlan(entry("count_packed_scores", name, *types), _divide_up(batch.rows, 16 * THREADS))
+    return LaunchPlan(entry("count_any_scores", name), _divide_up(batch.rows, 4 * THREADS))
+
+
+def _plan_scans(name: str, batch: BatchStruct) -> LaunchPlan:
+    scores, rows, classes, dtype = batch.first, batch.rows, batch.classes, _dtype(batch.first)
+    row_bytes, pack = classes * dtype.itemsize, PACK_BYTES // dtype.itemsize
+    # Where a row's scores are far apart, a thread takes whole rows, unless they are long and too few to fill a GPU.
+    whole_rows = scores.class_stride != 1 and (classes <= 256 or rows >= 2**16)
+    if name != "LogLoss":
+        has_gaps = (batch.dims, scores.class_stride, scores.strides[0]) != (1, 1, classes)
+        if row_bytes <= SHORT_ROW_BYTES and not has_gaps and scores.data % PACK_BYTES == 0:
+            blocks = _divide_up(rows, THREADS)
+            return LaunchPlan(entry("count_short_rows", name, dtype), blocks, THREADS * row_bytes)
+        if whole_rows and _dtype(batch.second) in LABELS and rows % pack == 0 and _has_packs(batch, pack):
+            return LaunchPlan(entry("count_planes", name, dtype), _divide_up(rows, THREADS * pack))
+    if whole_rows:
+        lanes = 1
     elif row_bytes >= LONG_ROW_BYTES:
         lanes = THREADS
     else:
-        # Use as many lanes as still have four packs (loads of PACK_BYTES) each to load at once.
-        lanes = min(WARP, 1 << max(1, (row_bytes // (4 * PACK_BYTES)).bit_length() - 1))
-    return LaunchPlan(f"count_rows{arguments}", _divide_up(rows, THREADS // lanes), 16 * WARPS, lanes)
+        # Use as many lanes as still have four packs each to load at once.
+        lanes = _power_of_two(min(WARP, max(2, row_bytes // (4 * PACK_BYTES))))
+    return LaunchPlan(entry("count_rows", name, dtype), _divide_up(rows, THREADS // lanes), lanes=lanes)
 
 
-def _plan_probabilities(probabilities: Tensor) -> LaunchPlan:
-    rows, classes = probabilities.shape
-    pack = PACK_BYTES // probabilities.itemsize
-    if not _packs(probabilities) or classes % pack or probabilities.stride(0) % pack:
+def _plan_probabilities(batch: BatchStruct) -> LaunchPlan:
+    values, classes, dtype = batch.first, batch.classes, _dtype(batch.first)
+    pack = PACK_BYTES // dtype.itemsize
+    row_stride = values.strides[0] if batch.rows > 1 else 0
+    if values.class_stride != 1 or values.data % PACK_BYTES or classes % pack or row_stride % pack:
         pack = 1
     lanes = min(THREADS, classes // pack)
     strips = _divide_up(classes // pack, lanes)
     # Each block ends with an atomic addition a class, so a thread takes several rows.
-    blocks = strips * _divide_up(rows, 8 * (THREADS // lanes))
-    entry = f"sum_probabilities<{FLOATS[probabilities.dtype]}, {pack}>"
-    return LaunchPlan(entry, blocks, 8 * (WARPS + THREADS * pack), lanes, strips)
+    blocks = strips * _divide_up(batch.rows, 8 * (THREADS // lanes))
+    shared_bytes = 8 * (WARPS + THREADS * pack)
+    return LaunchPlan(entry("sum_probabilities", dtype, pack), blocks, shared_bytes, lanes, strips)
 
 
-def _packs(tensor: Tensor) -> bool:
-    return tensor.stride(-1) == 1 and tensor.data_ptr() % PACK_BYTES == 0
+def _has_packs(batch: BatchStruct, pack: int) -> bool:
+    """Tell whether both columns can be loaded `pack` rows at a time. Only a single line may have rows left over."""
+    for column in (batch.first, batch.second):
+        size = _dtype(column).itemsize
+        steps = (column.class_stride, *column.strides[1 : batch.dims])
+        offsets = (column.data, *(size * step for step in steps))
+        if column.strides[0] != 1 or any(offset % min(PACK_BYTES, pack * size) for offset in offsets):
+            return False
+    return bool(batch.dims == 1 or batch.sizes[0] % pack == 0)
+
+
+def _dtype(column: ColumnStruct) -> torch.dtype:
+    return _DTYPES[column.type]
+
+
+def _power_of_two(most: int) -> int:
+    """Return the largest power of two up to `most`, and at least 1."""
+    return 1 << max(0, most.bit_length() - 1)
 
 
 def _divide_up(a: int, b: int) -> int:

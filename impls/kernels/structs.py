@@ -1,6 +1,6 @@
 """Mirrors the structures that kernels take, field for field as in common/batch.h and cu/device.cuh."""
 
-from ctypes import Structure, c_double, c_int64, c_void_p
+from ctypes import Structure, c_double, c_int64, c_uint64, c_void_p
 
 import torch
 
@@ -50,7 +50,10 @@ class BatchStruct(Structure):
 class LaunchStruct(Structure):
     _fields_ = (
         ("batch", BatchStruct),
+        ("size_reciprocals", c_uint64 * MAX_DIMS),
+        ("class_reciprocal", c_uint64),
         ("lanes", c_int64),
+        ("copies", c_int64),
         ("histogram_bytes", c_int64),
         ("partials", c_void_p),
         ("ticket", c_void_p),

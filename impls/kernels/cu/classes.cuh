@@ -1,149 +1,110 @@
-// Counts classes on the GPU. One thread scans a row of few classes, and a group of threads a row of many.
+// Counts the outcomes of rows of class scores, which scans.cuh reads, and of predicted labels.
 #pragma once
 #include "../common/classes.h"
-#include "device.cuh"
+#include "counters.cuh"
+#include "loads.cuh"
 
-// Keeps a block's counters in shared memory if the launch has made room, and else in the state itself.
-// Every thread of the block must construct it and call `flush`.
-template <class Statistic>
-struct Tally {
-  const Batch& batch;
-  const bool is_shared;
-  unsigned* const histogram = reinterpret_cast<unsigned*>(shared_memory());
-  const int cells = is_shared ? int(Statistic::cells(batch.classes)) : 0;
+// What stands for a label that is no class.
+constexpr int kIgnored = -1, kBad = -2;
 
-  INLINE explicit Tally(const Launch& launch) : batch(launch.batch), is_shared(launch.histogram_bytes > 0) {
-    for (int cell = threadIdx.x; cell < Statistic::kStates * cells; cell += kThreads) histogram[cell] = 0;
-    __syncthreads();  // the histogram is empty
-  }
+INLINE int class_of(const Batch& batch, Index label) {
+  return is_ignored(batch, label) ? kIgnored : is_class(label, batch.classes) ? int(label) : kBad;
+}
 
-  INLINE void count(Index outcome, Index label) const {
-    if (const int bad = !is_class(label, batch.classes) + !is_class(outcome, batch.classes))
-      return add_count(batch.bad_labels, bad);
-    Statistic::count(outcome, label, batch.classes, batch.k, [&](int state, Index cell, bool one) {
-      if (one && is_shared) atomicAdd(histogram + state * cells + int(cell), 1u);
-      if (one && !is_shared) add_count(static_cast<Index*>(batch.state[state]) + cell, 1);
-    });
-  }
+struct LabelsSeen {
+  unsigned rows = 0, bad_labels = 0;
 
-  INLINE void flush() const {
-    __syncthreads();  // the histogram is complete
-#pragma unroll
-    for (int state = 0; state < Statistic::kStates; ++state)
-      for (int cell = threadIdx.x; cell < cells; cell += kThreads)
-        if (const unsigned count = histogram[state * cells + cell])
-          add_count(static_cast<Index*>(batch.state[state]) + cell, count);
-    count_batch(batch);
+  // Returns whether the row goes on to be counted.
+  INLINE bool admit(int label) {
+    rows += label != kIgnored;
+    bad_labels += label == kBad;
+    return label >= 0;
   }
 };
 
-// A row with a bad label is scanned as if it were of class 0, and then not counted.
-template <class Statistic, class T>
-INLINE auto start_scan(const T* row, Index class_stride, Index label, Index classes) {
-  const int own = Statistic::kRanks && is_class(label, classes) ? int(label) : 0;
-  return Statistic::template Scan<Real<T>>::start(Statistic::kRanks ? real(row[own * class_stride]) : 0, own);
-}
+// Takes the rows of one thread. Every thread of the block must construct it and call `flush`.
+//
+// Maps have large areas of one class, so rows with the same label and outcome in succession are added at once.
+template <class Statistic>
+struct RowCounter : LabelsSeen {
+  template <class R>
+  using Scan = typename Statistic::template Scan<R>;
+  const Launch& launch;
+  const Histogram<Statistic::kStates> histogram{launch, Statistic::cells(launch.batch.classes)};
+  int last_outcome = 0, last_label = 0;
+  unsigned repeats = 0;
 
+  INLINE explicit RowCounter(const Launch& launch) : launch(launch) {}
+
+  template <class RowScan>
+  INLINE void count(const RowScan& scan, int label) {
+    if (admit(label)) add(scan.outcome, label);
+  }
+
+  INLINE void add(int outcome, int label) {
+    if ((outcome != last_outcome) | (label != last_label)) add_repeats();
+    last_outcome = outcome, last_label = label, ++repeats;
+  }
+
+  INLINE void add_repeats() {
+    if (!repeats) return;
+    Statistic::count(last_outcome, last_label, launch.batch.classes, launch.batch.k, [&](int state, Index cell, bool one) {
+      if (one) histogram.add(state, cell, repeats);
+    });
+    repeats = 0;
+  }
+
+  INLINE void flush() {
+    add_repeats();
+    histogram.flush();
+    flush_counts(launch, {rows, bad_labels}, {launch.batch.rows_seen, launch.batch.bad_labels});
+  }
+};
+
+template <>
+struct RowCounter<Calibration> : LabelsSeen {
+  template <class R>
+  using Scan = FirstMaximum<R>;
+  const Launch& launch;
+  const Histogram<1, double, double, 1> confidence{launch, launch.batch.bins};
+  const Histogram<1> hits{launch, launch.batch.bins, confidence.parts + confidence.size()};
+  unsigned bad_scores = 0;
+
+  INLINE explicit RowCounter(const Launch& launch) : launch(launch) {}
+
+  template <class R>
+  INLINE void count(const Scan<R>& scan, int label) {
+    if (!admit(label)) return;
+    const int bin = Calibration::bin(scan.score, int(launch.batch.bins));
+    bad_scores += is_bad_score(scan.score);
+    confidence.add(0, bin, scan.score);
+    if (scan.outcome == label) hits.add(0, bin, 1);
+  }
+
+  INLINE void flush() {
+    const Batch& batch = launch.batch;
+    confidence.flush();
+    hits.flush();
+    flush_counts(launch, {rows, bad_labels, bad_scores}, {batch.rows_seen, batch.bad_labels, batch.bad_scores});
+  }
+};
+
+// Counts predicted labels of any type and layout.
 template <class Statistic>
 INLINE void count_labels(const Launch& launch) {
   const Batch& batch = launch.batch;
-  const Tally<Statistic> tally(launch);
+  RowCounter<Statistic> counter(launch);
   stream<2>(
       thread_in_grid(), batch.rows, threads_in_grid(),
-      [&](Index row) { return Pack<Index, 2>{{label_at(batch.first, row), label_at(batch.second, row)}}; },
-      [&](Pack<Index, 2> labels, Index) { tally.count(labels.values[0], labels.values[1]); });
-  tally.flush();
-}
-
-// Counts short rows without gaps, from an aligned address. The block copies a tile of kThreads rows to shared
-// memory with wide loads, and each thread scans one of them there.
-template <class Statistic, class T>
-INLINE void count_short_rows(const Launch& launch) {
-  constexpr int kPack = kPackBytes / sizeof(T);
-  const Batch& batch = launch.batch;
-  const Tally<Statistic> tally(launch);
-  const int classes = int(batch.classes), thread = threadIdx.x;
-  T* tile = reinterpret_cast<T*>(shared_memory() + launch.histogram_bytes);
-  // Rows of an even length begin in only a few banks, so their threads begin at different classes.
-  const int first_class = classes % 2 ? 0 : thread % kWarp % classes;
-
-  for (Index begin = Index(blockIdx.x) * kThreads; begin < batch.rows; begin += threads_in_grid()) {
-    const int rows = int(smaller<Index>(kThreads, batch.rows - begin)), packs = rows * classes / kPack;
-    const Index label = thread < rows ? label_at(batch.second, begin + thread) : 0;
-    const T* source = static_cast<const T*>(batch.first.data) + begin * classes;
-    stream<2>(
-        thread, packs, kThreads, [&](int pack) { return __ldg(reinterpret_cast<const uint4*>(source) + pack); },
-        [&](uint4 loaded, int pack) { reinterpret_cast<uint4*>(tile)[pack] = loaded; });
-    if (const int rest = packs * kPack + thread; rest < rows * classes) tile[rest] = source[rest];
-    __syncthreads();  // the tile is written
-
-    if (thread < rows) {
-      const T* row = tile + thread * classes;
-      auto scan = start_scan<Statistic>(row, 1, label, classes);
-      for (int seen = 0, i = first_class; seen < classes; ++seen, i = i + 1 == classes ? 0 : i + 1)
-        scan.any(real(row[i]), i);
-      tally.count(scan.outcome, label);
-    }
-    __syncthreads();  // the tile is read
-  }
-  tally.flush();
-}
-
-// Scans one lane's share of a row: single scores up to an aligned address, then packs, then single scores.
-template <class Scan, class T>
-INLINE void scan_share(Scan& scan, const T* row, int classes, Index class_stride, int lane, int lanes) {
-  constexpr int kPack = kPackBytes / sizeof(T);
-  const int to_aligned = int(-reinterpret_cast<unsigned long long>(row) % kPackBytes / sizeof(T));
-  const int head = class_stride == 1 ? smaller(to_aligned, classes) : classes, packs = (classes - head) / kPack;
-  for (int i = lane; i < head; i += lanes) scan.next(real(row[i * class_stride]), i);
-  stream<4>(
-      lane, packs, lanes, [&](int pack) { return load_pack<kPack>(row + head + pack * kPack); },
-      [&](const Pack<T>& loaded, int pack) {
-#pragma unroll
-        for (int i = 0; i < kPack; ++i) scan.next(real(loaded.values[i]), head + pack * kPack + i);
+      [&](Index row) {
+        const Offsets at = locate(launch, row);
+        return Array<Index, 2>{{label_at(batch.first, at.first), label_at(batch.second, at.second)}};
+      },
+      [&](Array<Index, 2> labels, Index) {
+        const int label = class_of(batch, labels.values[1]);
+        const bool is_predicted = is_class(labels.values[0], batch.classes);
+        counter.bad_labels += !is_predicted & (label != kIgnored);
+        if (counter.admit(label) && is_predicted) counter.add(int(labels.values[0]), label);
       });
-  for (int i = head + packs * kPack + lane; i < classes; i += lanes) scan.next(real(row[i]), i);
-}
-
-// Leaves a row's result in its first lane. Every thread of the block must call it.
-template <class Scan>
-INLINE void merge_lanes(Scan& scan, int lanes, Scan* scratch) {
-  for (int distance = smaller(lanes, kWarp) / 2; distance; distance /= 2) {
-    Scan other = scan;
-    other.score = __shfl_xor_sync(kWholeWarp, scan.score, distance);
-    other.outcome = __shfl_xor_sync(kWholeWarp, scan.outcome, distance);
-    scan.merge(other);
-  }
-  if (lanes <= kWarp) return;
-  if (threadIdx.x % kWarp == 0) scratch[threadIdx.x / kWarp] = scan;
-  __syncthreads();  // every warp's scan is written
-  if (threadIdx.x == 0)
-    for (int warp = 1; warp < kWarps; ++warp) scan.merge(scratch[warp]);
-  __syncthreads();  // every warp's scan is read
-}
-
-// Counts rows of any layout. `lanes` is a power of two up to a warp, or the whole block.
-template <class Statistic, class T>
-INLINE void count_rows(const Launch& launch) {
-  using Scan = typename Statistic::template Scan<Real<T>>;
-  const Batch& batch = launch.batch;
-  const Tally<Statistic> tally(launch);
-  const int lanes = int(launch.lanes), lane = threadIdx.x % lanes, rows = kThreads / lanes;
-
-  // The bounds are the same for the whole block, since threads without a row still take part in the merge.
-  for (Index begin = Index(blockIdx.x) * rows; begin < batch.rows; begin += Index(gridDim.x) * rows) {
-    const Index index = begin + threadIdx.x / lanes;
-    const bool has_row = index < batch.rows;
-    Index label = 0;
-    Scan scan{};
-    if (has_row) {
-      const T* row = row_of<T>(batch.first, index);
-      label = label_at(batch.second, index);
-      scan = start_scan<Statistic>(row, batch.class_stride, label, batch.classes);
-      scan_share(scan, row, int(batch.classes), batch.class_stride, lane, lanes);
-    }
-    merge_lanes(scan, lanes, reinterpret_cast<Scan*>(shared_memory() + launch.histogram_bytes));
-    if (has_row && lane == 0) tally.count(scan.outcome, label);
-  }
-  tally.flush();
+  counter.flush();
 }

@@ -2,13 +2,12 @@
 // registers. A block is `lanes` threads across and as many rows down as fit; the grid is a whole number of
 // strips of that width.
 #pragma once
-#include "device.cuh"
-
-INLINE float logarithm(float x) { return logf(x); }
-INLINE double logarithm(double x) { return log(x); }
+#include "functions.cuh"
+#include "loads.cuh"
 
 template <class T, int N>
 INLINE void sum_probabilities(const Launch& launch) {
+  constexpr double kLogOfTwo = 0.6931471805599453;
   const Batch& batch = launch.batch;
   const int lanes = int(launch.lanes), down = kThreads / lanes, level = threadIdx.x / lanes;
   const int strips = (int(batch.classes) / N + lanes - 1) / lanes;
@@ -16,24 +15,29 @@ INLINE void sum_probabilities(const Launch& launch) {
   const bool has_column = level < down && column < batch.classes;
 
   double marginal[N] = {}, entropy[1] = {};
-  stream<(N > 4 ? 2 : 4)>(  // more would not fit in registers beside eight sums
+  stream<4>(
       Index(blockIdx.x / strips) * down + level, has_column ? batch.rows : 0, Index(gridDim.x / strips) * down,
-      [&](Index row) { return load_pack<N>(row_of<T>(batch.first, row) + column * batch.class_stride); },
+      [&](Index row) {
+        const Column& values = batch.first;
+        return load_pack<N>(address_of<T>(values, row * values.strides[0] + column * values.class_stride));
+      },
       [&](const Pack<T, N>& loaded, Index) {
+        Real<T> terms = 0;
 #pragma unroll
         for (int i = 0; i < N; ++i) {
-          const auto p = real(loaded.values[i]);
+          const auto p = real(loaded[i]);
           marginal[i] += p;
-          entropy[0] += double(p) * logarithm(p == 0 ? 1 : p);
+          terms += p * binary_logarithm(p == 0 ? 1 : p);
         }
+        entropy[0] += terms;
       });
 
-  double* scratch = reinterpret_cast<double*>(shared_memory());
+  double* scratch = scratch_of<double>(launch);
   double* columns = scratch + kWarps;
 #pragma unroll
   for (int i = 0; i < N; ++i) columns[threadIdx.x * N + i] = marginal[i];
-  merge_block(entropy, scratch, [](double a, double b) { return a + b; });  // its barrier also covers `columns`
-  if (threadIdx.x == 0) atomicAdd(static_cast<double*>(batch.state[1]), entropy[0]);
+  merge_block(entropy, scratch, Plus{});  // its barrier also covers `columns`
+  if (threadIdx.x == 0) atomicAdd(static_cast<double*>(batch.state[1]), entropy[0] * kLogOfTwo);
 
   const Index left = Index(blockIdx.x % strips) * lanes * N;
   for (int i = threadIdx.x; i < lanes * N && left + i < batch.classes; i += kThreads) {
@@ -41,5 +45,5 @@ INLINE void sum_probabilities(const Launch& launch) {
     for (int row = 0; row < down; ++row) sum += columns[row * lanes * N + i];
     atomicAdd(static_cast<double*>(batch.state[0]) + left + i, sum);
   }
-  count_batch(batch);
+  if (thread_in_grid() == 0) *batch.rows_seen += batch.rows;
 }

@@ -1,7 +1,8 @@
 // The CUDA kernels. plans.py appends one KERNEL line for each that a statistic needs.
-#include "classes.cuh"
+#include "binary.cuh"
 #include "inception.cuh"
 #include "pairs.cuh"
+#include "tokens.cuh"
 
 // The bounds ask for at least four blocks per multiprocessor, which allows 64 registers a thread.
 #define KERNEL(name, ...) \

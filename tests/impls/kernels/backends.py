@@ -59,7 +59,8 @@ class Backend:
         assert made.state["rows"] == len(rows[0]), described
         expected = registry.find_definition(metric).expect(tuple(rows), params, "float64")
         # The logarithms of all but float64 are taken in single precision.
-        tolerance = 3e-7 if metric == "inception_score" and batches[0][0].itemsize < 8 else 1e-10
+        single = 3e-6 if self.name == "gpu" else 3e-7  # A GPU's own logarithm is a little less exact.
+        tolerance = single if metric == "inception_score" and batches[0][0].itemsize < 8 else 1e-10
         comparison = replace(expected, tolerance=tolerance).compare(to_numpy(made.compute()))
         assert comparison.passed, f"{described}: {comparison.reason}"
         return made

@@ -36,21 +36,6 @@ def draw(metric, rows, classes=None, dtype=torch.float32):
     return [column.to(dtype) if column.is_floating_point() else column for column in columns]
 
 
-def for_every_kernel(rows, values):
-    """Metrics, batches and numbers of classes that between them reach every CUDA kernel."""
-    for dtype in FLOATS:
-        for metric in (*OF_CLASSES, "inception_score"):
-            for classes in (8, 67):
-                yield metric, draw(metric, rows, classes, dtype), classes
-        for metric in OF_PAIRS:
-            preds, target = draw(metric, values, dtype=dtype)
-            yield metric, (preds, target), None
-            if dtype != torch.float32:
-                yield metric, (preds, target.float()), None
-    for metric in ("accuracy", "f1", "confusion_matrix"):
-        yield metric, (torch.arange(rows) % 4, torch.arange(rows) % 3), 4
-
-
 def awkward_scores(rows, classes, dtype):
     """Rows that tie at the top, a quarter of them with NaNs or infinities; labels that often join the tie."""
     rng = np.random.default_rng(classes)

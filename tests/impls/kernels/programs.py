@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import metricbench as mb
-from metricbench.impls.kernels import cache, cpu, cxx, nvrtc, plans
+from metricbench.impls.kernels import cache, cpu, cxx, nvrtc
+from metricbench.impls.kernels.entries import declarations, entries
 from metricbench.impls.metrics import METRICS
 
 NATIVE = Path(__file__).with_name("native")
@@ -19,7 +20,7 @@ SANITIZERS = {
 _PARAMS = {"num_classes": 3, "num_labels": 3, "k": 2, "bins": 2, "thresholds": 2, "threshold": 0.5}
 _STATISTICS = [entry.build(_PARAMS | {"ignore_index": None})[0] for entry in METRICS.values() if entry.fused]
 KERNELS = {statistic.kernel.name: statistic.kernel for statistic in _STATISTICS}
-ALL_ENTRIES = [entry for kernel in KERNELS.values() for entry in plans.entries(kernel)]
+ALL_ENTRIES = [entry for kernel in KERNELS.values() for entry in entries(kernel)]
 
 
 def compiler():
@@ -53,14 +54,14 @@ def _existing(path):
     return path.resolve(strict=True)
 
 
-def emulated_source(entries, ending):
+def emulated_source(chosen, ending):
     # Left to the compiler, inlining takes seconds off an unoptimised build.
-    program = nvrtc.program(plans.declarations(entries)).replace("__attribute__((always_inline))", "")
+    program = nvrtc.program(declarations(chosen)).replace("__attribute__((always_inline))", "")
     return f'#include "emulator.h"\n{program}\n#include "{ending}"\n'
 
 
-def emulator(sanitizer, entries=ALL_ENTRIES, edit=lambda source: source):
-    source = edit(emulated_source(entries, "replay_cuda.h"))
+def emulator(sanitizer, chosen=ALL_ENTRIES, edit=lambda source: source):
+    source = edit(emulated_source(chosen, "replay_cuda.h"))
     return _sanitized(sanitizer, build("emulator", source, *_flags(sanitizer), "-rdynamic", "-ldl"))
 
 
@@ -104,6 +105,6 @@ def stand_in_driver(*kernels):
     header = Path(sysconfig.get_path("purelib"), "nvidia/cu13/include/cuda.h")
     if not header.exists():
         pytest.skip("needs cuda.h, from the nvrtc extra")
-    entries = [entry for name in kernels for entry in plans.entries(KERNELS[name])]
+    chosen = [entry for name in kernels for entry in entries(KERNELS[name])]
     flags = ("-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f"-I{header.parent}", "-ldl")
-    return build("libcuda.so", emulated_source(entries, "libcuda.h"), *flags)
+    return build("libcuda.so", emulated_source(chosen, "libcuda.h"), *flags)

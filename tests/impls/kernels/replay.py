@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from metricbench.impls.kernels import driver, plans
+from metricbench.impls.kernels import driver, entries
 from metricbench.impls.kernels.cpu import CpuMetric
 from metricbench.impls.kernels.gpu import GpuMetric
 from metricbench.impls.kernels.structs import TYPES, BatchStruct, LaunchStruct
@@ -95,7 +95,7 @@ class EmulatedGpu:
         self.program, self.metric, self.launched = program, None, []
 
     def load(self, kernel):
-        return {entry: entry for entry in plans.entries(kernel)}
+        return {entry: entry for entry in entries.entries(kernel)}
 
     def resident_blocks(self, function, shared_bytes):
         return 3
@@ -106,7 +106,7 @@ class EmulatedGpu:
         if launch.partials:
             regions[LaunchStruct.partials.offset] = self.metric._bound.partials.nbytes
         self.launched.append(function)
-        self.program.run(plans.symbol(function), blocks, shared_bytes, launch, regions)
+        self.program.run(entries.symbol(function), blocks, shared_bytes, launch, regions)
 
 
 def emulated_metric(ctx, metric, program, monkeypatch):

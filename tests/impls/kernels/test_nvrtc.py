@@ -6,34 +6,35 @@ import sys
 import pytest
 
 import metricbench as mb
-from metricbench.impls.kernels import cache, nvrtc, plans
+from metricbench.impls.kernels import cache, nvrtc
+from metricbench.impls.kernels.entries import declarations, entries, symbol
 
 from .programs import ALL_ENTRIES, KERNELS, require_nvrtc
 
 # The statistic of each family that needs the most registers.
 HEAVIEST = [
-    entry for name in ("ClassCounts", "Comoments", "InceptionSums") for entry in plans.entries(KERNELS[name])
+    entry for name in ("ClassCounts", "Comoments", "InceptionSums") for entry in entries(KERNELS[name])
 ]
 
 
-def compile_entries(entries, target):
+def compile_entries(chosen, target):
     require_nvrtc()
-    return nvrtc.compile_program(nvrtc.program(plans.declarations(entries)), target)
+    return nvrtc.compile_program(nvrtc.program(declarations(chosen)), target)
 
 
 @pytest.mark.parametrize(
-    ("target", "entries"), [("sm_80", HEAVIEST), ("sm_90", ALL_ENTRIES)], ids=["sm_80", "sm_90"]
+    ("target", "chosen"), [("sm_80", HEAVIEST), ("sm_90", ALL_ENTRIES)], ids=["sm_80", "sm_90"]
 )
-def test_kernels_compile_without_warnings_spills_or_local_memory(target, entries):
-    image, log = compile_entries(entries, target)
+def test_kernels_compile_without_warnings_spills_or_local_memory(target, chosen):
+    image, log = compile_entries(chosen, target)
     assert image.startswith(b"\x7fELF")
     assert "warning" not in log
     pattern = (
         r"properties for (\w+)\s.*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
     )
     usage = {name: sizes for name, *sizes in re.findall(pattern, log)}
-    assert {name: usage[name] for name in map(plans.symbol, entries)} == {
-        plans.symbol(entry): ["0", "0", "0"] for entry in entries
+    assert {name: usage[name] for name in map(symbol, chosen)} == {
+        symbol(entry): ["0", "0", "0"] for entry in chosen
     }
 
 

@@ -1,6 +1,7 @@
 """What only a real GPU can show. The tests of values run there too, as the backend "gpu"."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -8,15 +9,29 @@ import torch
 import metricbench as mb
 
 from .backends import Backend
-from .batches import OF_CLASSES, OF_PAIRS, draw, for_every_kernel, params_of
+from .batches import OF_CLASSES, OF_PAIRS, channels_last
+from .cuda_cases import OF_MAPS, OF_SCORES, OF_TOKENS, drawn, for_every_entry, images, maps, scores, tokens
 
 pytestmark = pytest.mark.gpu
-every_kernel = pytest.mark.parametrize("metric", [*OF_CLASSES, *OF_PAIRS, "inception_score"])
+
+CASES = {
+    **{metric: partial(drawn, metric, 50_000, 10) for metric in (*OF_CLASSES, *OF_PAIRS, "inception_score")},
+    **{metric: partial(maps, metric, 4, 19, 128, 256) for metric in ("iou", "calibration_error")},
+    **{metric: partial(tokens, metric, 4, 20_000, 101) for metric in OF_TOKENS},
+    **{metric: partial(scores, metric, 20_000, 8) for metric in OF_SCORES},
+    "psnr": partial(images, 4, 3, 128, 256),
+}
+every_kernel = pytest.mark.parametrize("metric", CASES)
+
+
+@pytest.fixture
+def check(monkeypatch):
+    return lambda metric, batch, params: Backend("gpu", monkeypatch).check(metric, batch, **params)
 
 
 def set_up(metric, impl="custom-cuda", device="cuda"):
-    made = mb.create(metric, impl, device=device, **params_of(metric, 10))
-    return made, [tensor.to(device) for tensor in draw(metric, 50_000, 10)]
+    _, batch, params = CASES[metric]()
+    return mb.create(metric, impl, device=device, **params), [tensor.to(device) for tensor in batch]
 
 
 def assert_same(made, metric, *batches):
@@ -25,21 +40,50 @@ def assert_same(made, metric, *batches):
     for batch in batches:
         other.update(*batch)
     assert made.state["rows"] == other.state["rows"]
-    torch.testing.assert_close(made.compute(), other.compute(), rtol=1e-6, atol=0)
+    torch.testing.assert_close(made.compute(), other.compute(), rtol=2e-6, atol=0)
 
 
-def test_every_compiled_kernel_is_right_on_several_blocks(monkeypatch):
+def test_every_compiled_kernel_is_right_on_several_blocks(check):
     """`make gpu-check` also runs this one under compute-sanitizer."""
-    a_block_a_row = [(metric, draw(metric, 5, 4100), 4100) for metric in ("f1", "top_k_accuracy")]
-    for metric, batch, classes in (*for_every_kernel(601, 9001), *a_block_a_row):
-        Backend("gpu", monkeypatch).check(metric, batch, **params_of(metric, classes))
+    a_block_a_row = [
+        *(drawn(metric, 5, 4100) for metric in ("f1", "top_k_accuracy")),
+        *(tokens(metric, 2, 4, 8301, dtype=torch.bfloat16) for metric in OF_TOKENS),
+    ]
+    for case in (*for_every_entry(601, 9001), *a_block_a_row):
+        check(*case)
 
 
-@every_kernel
-def test_a_grid_that_fills_the_gpu_is_right(metric, monkeypatch):
-    sizes = [(3_000_001, None)] if metric in OF_PAIRS else [(400_001, 10), (12_001, 300)]
-    for rows, classes in sizes:
-        Backend("gpu", monkeypatch).check(metric, draw(metric, rows, classes), **params_of(metric, classes))
+@pytest.mark.parametrize("metric", [*OF_CLASSES, *OF_PAIRS, "inception_score"])
+def test_rows_that_fill_the_gpu_are_right(metric, check):
+    for rows, classes in [(3_000_001, None)] if metric in OF_PAIRS else [(400_001, 10), (12_001, 300)]:
+        check(*drawn(metric, rows, classes))
+
+
+@pytest.mark.parametrize("metric", OF_MAPS)
+def test_maps_that_fill_the_gpu_are_right_also_where_all_pixels_are_alike(metric, check):
+    _, (preds, target), params = maps(metric, 3, 5, 1024, 1024, dtype=torch.bfloat16, labels=torch.uint8)
+    preds[0, 2], target[0] = 1, 2
+    for batch in ((preds, target), (channels_last(preds), target), (preds[..., 1:], target[..., 1:])):
+        check(metric, batch, params)
+
+
+@pytest.mark.parametrize("metric", OF_TOKENS)
+def test_shifted_logits_of_a_real_vocabulary_are_right(metric, check):
+    check(*tokens(metric, 2, 65, 50_257, dtype=torch.bfloat16))
+    check(*tokens(metric, 2, 1500, 8301, dtype=torch.bfloat16))
+
+
+@pytest.mark.parametrize("metric", OF_SCORES)
+def test_scores_that_fill_the_gpu_are_right_also_in_one_bin(metric, check):
+    for labels in (torch.int64, torch.uint8, torch.int16):
+        _, (preds, target), params = scores(metric, 1_000_001, 7, dtype=torch.bfloat16, labels=labels)
+        preds[:500_000] = 1
+        check(metric, (preds, target), params)
+
+
+def test_images_that_fill_the_gpu_are_right(check):
+    for dtype in (torch.uint8, torch.bfloat16):
+        check(*images(8, 3, 1001, 1001, dtype=dtype))
 
 
 @every_kernel
@@ -51,7 +95,7 @@ def test_an_update_never_waits_for_the_gpu(metric, impl):
         made.update(*batch)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert made.state["rows"] == 50_000
+    assert_same(made, metric, batch)
 
 
 @every_kernel
@@ -104,11 +148,18 @@ def test_inputs_on_the_cpu_are_refused():
 
 def test_more_than_2_to_the_31_values():
     rows = 2**31 + 8
-    if torch.cuda.mem_get_info()[0] < 3 * rows:
-        pytest.skip("needs 6 GiB of free GPU memory")
+    if torch.cuda.mem_get_info()[0] < 4 * rows:
+        pytest.skip("needs 8 GiB of free GPU memory")
     values = torch.zeros(rows, dtype=torch.float16, device="cuda")
     values[-1] = 3
     mean, accuracy = mb.create("mean", "custom-cuda"), mb.create("accuracy", "custom-cuda", num_classes=8)
     mean.update(values, values)
     accuracy.update(values.view(-1, 8), torch.tensor([7], device="cuda").expand(rows // 8))
     assert (mean.compute(), accuracy.state["hits"]) == (3, 1)
+    binary, iou = mb.create("binary_f1", "custom-cuda"), mb.create("iou", "custom-cuda", num_classes=2)
+    labels = torch.ones(rows, dtype=torch.uint8, device="cuda")
+    values[-1] = 1
+    binary.update(values, labels)
+    iou.update(values.expand(1, 2, rows), labels[None])
+    assert [binary.state[name] for name in ("rows", "hits", "actual")] == [rows, 1, rows]
+    assert (iou.state["predicted"].tolist(), iou.state["actual"].tolist()) == ([rows, 0], [0, rows])

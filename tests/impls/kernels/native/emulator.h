@@ -26,6 +26,10 @@
 #define blockIdx emulator::block_index()
 #define gridDim emulator::grid_size()
 
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
@@ -235,6 +239,10 @@ T __shfl_xor_sync(unsigned mask, T value, int partner, int line = __builtin_LINE
   bits = emulator::exchange(mask, bits, partner, line);
   memcpy(&value, &bits, sizeof value);
   return value;
+}
+
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return static_cast<unsigned __int128>(a) * b >> 64;
 }
 
 template <class T>
