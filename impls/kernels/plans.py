@@ -52,12 +52,11 @@ def plan(kernel: Kernel, batch: BatchStruct) -> LaunchPlan:
 def make_each_value_a_row(batch: BatchStruct) -> None:
     """Turn the columns of two (N, L) matrices into the innermost dimension of their rows."""
     columns, rows, width = (batch.first, batch.second), batch.rows, batch.classes
-    if width > 1:
-        merged = rows == 1 or all(one.strides[0] == width * one.class_stride for one in columns)
-        batch.rows = rows * width
-        batch.dims, batch.sizes[:2] = (1, (rows * width, 0)) if merged else (2, (width, rows))
-        for one in columns:
-            one.strides[:2] = one.class_stride, one.strides[0]
+    merged = rows == 1 or all(one.strides[0] == width * one.class_stride for one in columns)
+    batch.rows = rows * width
+    batch.dims, batch.sizes[:2] = (1, (rows * width, 0)) if merged else (2, (width, rows))
+    for one in columns:
+        one.strides[:2] = one.class_stride, one.strides[0]
     batch.has_scores = batch.first.class_stride = batch.second.class_stride = 0
 
 
@@ -70,7 +69,7 @@ def histogram_copy_bytes(kernel: Kernel, own_states: Sequence[Tensor]) -> int:
 
 
 def histogram_copies(copy_bytes: int, rows: int, blocks: int) -> int:
-    """Count the copies that a block keeps: 0 if one does not fit, or the block's rows do not repay clearing it."""
+    """Count the copies that a block keeps: 0 if none fits, or its rows do not repay clearing one."""
     counters, rows_each = copy_bytes // 4, _divide_up(rows, blocks)
     # The counters have 32 bits, and the histogram itself may leave room for only an eighth of the blocks.
     if not (0 < copy_bytes <= HISTOGRAM_BYTES and counters // 8 <= rows_each < 2**28):
@@ -102,7 +101,7 @@ def _plan_binary(name: str, batch: BatchStruct) -> LaunchPlan:
 def _plan_scans(name: str, batch: BatchStruct) -> LaunchPlan:
     scores, rows, classes, dtype = batch.first, batch.rows, batch.classes, _dtype(batch.first)
     row_bytes, pack = classes * dtype.itemsize, PACK_BYTES // dtype.itemsize
-    # Where a row's scores are far apart, a thread takes whole rows, unless they are long and too few to fill a GPU.
+    # Where a row's scores are far apart, one thread takes them all, unless rows are long and few.
     whole_rows = scores.class_stride != 1 and (classes <= 256 or rows >= 2**16)
     if name != "LogLoss":
         has_gaps = (batch.dims, scores.class_stride, scores.strides[0]) != (1, 1, classes)
@@ -136,7 +135,7 @@ def _plan_probabilities(batch: BatchStruct) -> LaunchPlan:
 
 
 def _has_packs(batch: BatchStruct, pack: int) -> bool:
-    """Tell whether both columns can be loaded `pack` rows at a time. Only a single line may have rows left over."""
+    """Tell whether both columns load `pack` rows at a time. Only a lone line may have rows left over."""
     for column in (batch.first, batch.second):
         size = _dtype(column).itemsize
         steps = (column.class_stride, *column.strides[1 : batch.dims])

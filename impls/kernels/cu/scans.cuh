@@ -106,15 +106,16 @@ INLINE void scan_share(Scan& scan, const T* row, int classes, Index class_stride
   constexpr int kDepth = sizeof(Scan) > 16 ? 2 : 4;  // more would not fit in registers beside a large scan
   const int to_aligned = int(-reinterpret_cast<Unsigned>(row) % kPackBytes / sizeof(T));
   const int head = class_stride == 1 ? smaller(to_aligned, classes) : classes, packs = (classes - head) / kPack;
+  const int from_last = lanes - 1 - lane;  // the last lanes have the fewest packs, so they take the single scores
   stream<2 * kDepth>(
-      lane, head, lanes, [&](int i) { return load_pack<1>(row + i * class_stride); },
+      from_last, head, lanes, [&](int i) { return load_pack<1>(row + i * class_stride); },
       [&](Pack<T, 1> loaded, int i) { scan.next(real(loaded[0]), i); });
   const auto* aligned = reinterpret_cast<const Array<T, kPack>*>(row + head);
   stream<kDepth>(
       lane, packs, lanes, [&](int pack) { return load_pack<kPack>(aligned[pack].values); },
       [&](const Pack<T>& loaded, int pack) { scan_pack(scan, loaded, head + pack * kPack); });
 #pragma unroll 1
-  for (int i = head + packs * kPack + lane; i < classes; i += lanes) scan.next(real(row[i]), i);
+  for (int i = head + packs * kPack + from_last; i < classes; i += lanes) scan.next(real(row[i]), i);
 }
 
 // Returns the scan of the lane whose number differs from this one's by the bit `distance`.

@@ -1,4 +1,4 @@
-"""Inputs that between them reach every CUDA entry. A case is a metric, a batch and the metric's parameters."""
+"""Inputs that between them reach every CUDA entry. A case is a metric, a batch and parameters."""
 
 import torch
 

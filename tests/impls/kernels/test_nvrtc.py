@@ -13,7 +13,9 @@ from .programs import ALL_ENTRIES, KERNELS, require_nvrtc
 
 # The statistic of each family that needs the most registers.
 HEAVIEST = [
-    entry for name in ("ClassCounts", "Comoments", "InceptionSums") for entry in entries(KERNELS[name])
+    entry
+    for name in ("TopKHits", "LogLoss", "ScoreBins", "Comoments", "InceptionSums")
+    for entry in entries(KERNELS[name])
 ]
 
 
@@ -39,16 +41,32 @@ def test_kernels_compile_without_warnings_spills_or_local_memory(target, chosen)
 
 
 @pytest.mark.parametrize(
-    "entry",
+    ("entry", "loads"),
     [
-        "count_short_rows<Hits, float>",
-        "count_rows<Hits, Half>",
-        "sum_packed_pairs<SquaredError, BFloat, float>",
-        "sum_probabilities<float, 4>",
+        ("count_short_rows<Hits, float>", 4),
+        ("count_planes<ClassCounts, BFloat>", 4),
+        ("count_rows<Hits, Half>", 4),
+        ("count_rows<LogLoss, BFloat>", 4),
+        ("count_packed_scores<BinaryCounts, BFloat, Byte>", 4),
+        ("count_packed_scores<ScoreBins, BFloat, Index>", 4),
+        ("sum_packed_pairs<SquaredError, BFloat, float>", 6),
+        ("sum_squared_integers<Byte>", 4),
+        ("sum_probabilities<BFloat, 8>", 4),
     ],
 )
-def test_the_main_loops_load_sixteen_bytes_at_a_time(entry):
-    assert b"ld.global.nc.v4.u32" in compile_entries([entry], "compute_80").image
+def test_the_main_loop_issues_all_its_16_byte_loads_before_it_uses_one(entry, loads):
+    """A thread waits at the first use of a loaded register, and issues no other load meanwhile."""
+    ptx = compile_entries([entry], "compute_80").image.decode()
+    found = list(re.finditer(r"ld\.global\.nc\.v4\.u32\s+\{(.*?)\}", ptx))[-loads:]
+    assert len(found) == loads
+    for load in found:
+        following = ptx[load.end() : found[-1].start()]
+        assert not set(load[1].split(", ")) & set(re.findall(r"%r\d+", following))
+
+
+def test_rows_are_found_without_a_64_bit_division():
+    chosen = ["count_planes<Hits, Half>", "count_rows<Hits, Half>", "count_any_scores<LabelCounts>"]
+    assert not re.search(rb"(div|rem)\.[su]64", compile_entries(chosen, "compute_80").image)
 
 
 def test_the_last_block_reads_the_partial_sums_after_the_ticket_and_past_its_own_cache():

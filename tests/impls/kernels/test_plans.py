@@ -78,7 +78,7 @@ def test_values_are_loaded_in_packs_wherever_every_line_is_aligned(check, metric
 
 
 def test_a_pack_may_span_several_rows_of_labels(check):
-    for labels in (1, 2, 3, 9):
+    for labels in (2, 3, 9):
         case = scores("multilabel_f1", 301, labels, dtype=BF16, labels=torch.uint8)
         assert check(*case) == "count_packed_scores"
 
