@@ -6,6 +6,12 @@
 template <class Statistic, class T>
 using ScanOf = typename RowCounter<Statistic>::template Scan<Real<T>>;
 
+// Bytes have a load of their own. One that they shared with int8 would be followed at once by a test of the sign,
+// and the thread would wait there.
+INLINE Index load_label(const Column& column, Index offset) {
+  return column.type == kUInt8 ? load_word<Byte>(address_of<Byte>(column, offset)) : label_at(column, offset);
+}
+
 // A row that will not be counted is scanned as if it were of class 0. The compiler drops the load of the label's
 // score for a scan that does not use it.
 template <class Scan, class T>
@@ -29,7 +35,7 @@ INLINE void count_short_rows(const Launch& launch) {
 
   for (Index begin = Index(blockIdx.x) * kThreads; begin < batch.rows; begin += threads_in_grid()) {
     const int rows = int(smaller<Index>(kThreads, batch.rows - begin)), packs = rows * classes / kPack;
-    const Index given = thread < rows ? label_at(batch.second, (begin + thread) * batch.second.strides[0]) : 0;
+    const Index given = thread < rows ? load_label(batch.second, (begin + thread) * batch.second.strides[0]) : 0;
     const T* source = address_of<T>(batch.first, begin * classes);
     stream<4>(
         thread, packs, kThreads, [&](int pack) { return __ldg(reinterpret_cast<const uint4*>(source) + pack); },
@@ -154,7 +160,7 @@ INLINE void count_rows(const Launch& launch) {
   const auto find = [&](Index index) {
     if (index >= batch.rows) return Row{};
     const Offsets at = locate(launch, index);
-    return Row{at.first, label_at(batch.second, at.second)};
+    return Row{at.first, load_label(batch.second, at.second)};
   };
 
   // The bounds are the same for the whole block, since threads without a row still take part in the merge.
