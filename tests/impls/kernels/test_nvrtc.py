@@ -60,8 +60,9 @@ def test_the_main_loop_issues_all_its_16_byte_loads_before_it_uses_one(entry, lo
     found = list(re.finditer(r"ld\.global\.nc\.v4\.u32\s+\{(.*?)\}", ptx))[-loads:]
     assert len(found) == loads
     for load in found:
-        following = ptx[load.end() : found[-1].start()]
-        assert not set(load[1].split(", ")) & set(re.findall(r"%r\d+", following))
+        loaded = set(re.findall(r"%r\d+", load[1]))
+        assert len(loaded) == 4
+        assert not loaded & set(re.findall(r"%r\d+", ptx[load.end() : found[-1].start()]))
 
 
 def test_rows_are_found_without_a_64_bit_division():
