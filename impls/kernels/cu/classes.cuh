@@ -48,7 +48,8 @@ struct RowCounter : LabelsSeen {
 
   INLINE void add_repeats() {
     if (!repeats) return;
-    Statistic::count(last_outcome, last_label, launch.batch.classes, launch.batch.k, [&](int state, Index cell, bool one) {
+    const Batch& batch = launch.batch;
+    Statistic::count(last_outcome, last_label, batch.classes, batch.k, [&](int state, Index cell, bool one) {
       if (one) histogram.add(state, cell, repeats);
     });
     repeats = 0;

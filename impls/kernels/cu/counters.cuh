@@ -3,6 +3,7 @@
 #include "device.cuh"
 
 // Adds every thread's `counts` to `states`. A state whose count is 0 may be null. Every thread must call it.
+// One thread's counts fit 32 bits, since a large batch is shared among all threads that the GPU runs at once.
 template <int N>
 INLINE void flush_counts(const Launch& launch, const unsigned (&counts)[N], void* const (&states)[N]) {
   Index sums[N];

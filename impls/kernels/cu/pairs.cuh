@@ -16,7 +16,9 @@ INLINE void finish_pairs(const Launch& launch, double (&sums)[Statistic::kSums],
 template <class Statistic>
 INLINE void sum_any_pairs(const Launch& launch) {
   const Batch& batch = launch.batch;
-  const auto load = [&](Offsets at) { return Pair{value_at(batch.first, at.first), value_at(batch.second, at.second)}; };
+  const auto load = [&](Offsets at) -> Pair {
+    return {value_at(batch.first, at.first), value_at(batch.second, at.second)};
+  };
   const Pair origin = load({0, 0});
   double sums[Statistic::kSums] = {};
   stream<2>(
@@ -29,7 +31,7 @@ INLINE void sum_any_pairs(const Launch& launch) {
 template <class Statistic, class First, class Second>
 INLINE void sum_packed_pairs(const Launch& launch) {
   const Batch& batch = launch.batch;
-  const Pair origin{double(real(*address_of<First>(batch.first, 0))), double(real(*address_of<Second>(batch.second, 0)))};
+  const Pair origin{real(*address_of<First>(batch.first, 0)), real(*address_of<Second>(batch.second, 0))};
   double sums[Statistic::kSums] = {};
   stream_packs<kPackBytes / sizeof(First), 2, First, Second>(launch, [&](const auto& first, const auto& second, Index) {
 #pragma unroll

@@ -115,6 +115,21 @@ def test_offsets_beyond_32_bits(on_stand_in):
     assert on_stand_in(run) == pytest.approx((accuracy_of(scores, target), 6))
 
 
+def test_planes_and_sequences_beyond_32_bits(on_stand_in):
+    scores, target = draw("accuracy", 16, 5, torch.float16)
+
+    def run(cuda):
+        pixels, tokens = (
+            cuda.create("accuracy", num_classes=5),
+            cuda.create("token_accuracy", ignore_index=None),
+        )
+        pixels.update(far_apart(scores.T)[None], target[None])
+        tokens.update(far_apart(scores.view(2, 40)).view(2, 8, 5), far_apart(target.byte().view(2, 8)))
+        return pixels.compute().item(), tokens.compute().item()
+
+    assert on_stand_in(run) == pytest.approx((accuracy_of(scores, target),) * 2)
+
+
 def test_without_a_gpu_it_is_unsupported():
     with pytest.raises(mb.Unsupported, match="needs a GPU"):
         gpu.GpuMetric(building.context(torch.device("cpu"), {}), "mse")
