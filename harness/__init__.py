@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .api import run as run
     from .api import verify as verify
     from .api import verify_metric as verify_metric
+    from .audit.recording.hooks import audited as audited
     from .errors import UsageError as UsageError
     from .impls.state import State as State
     from .impls.state.metric import StatefulMetric as StatefulMetric
@@ -34,6 +35,7 @@ _HOMES = {
     "StatefulMetric": ".impls.stateful",  # An older base of `check` has it here, and `compat` finds ours.
     "Unsupported": ".plugins.contract",
     "UsageError": ".errors",
+    "audited": ".audit.recording.hooks",
     "batches": ".plugins.registry",
     "create": ".plugins.building",
     "implementation": ".plugins.registry",

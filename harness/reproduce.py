@@ -1,4 +1,4 @@
-"""The functions of metricbench that reproducers call. Saved scripts rely on their path and arguments."""
+"""The functions of metricbench that reproducers and recordings call. They rely on this path and signature."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from .audit import saving
 from .modes.nccl_rules import follow_nccl_rules, input_device
 from .plugins.adapters import adapt
 from .plugins.contract import Context, Metric
@@ -20,6 +21,11 @@ def build(
     if plugin:
         load_plugin(Path(plugin))
     return adapt((impl if callable(impl) else find_implementation(*impl).factory)(ctx), ctx)
+
+
+def register_recorded(name: str, plugin: str, stem: str) -> None:
+    """Register a metric and its batches from an audit's recording. Their files are beside `plugin`."""
+    saving.register(name, Path(plugin).with_name(stem))
 
 
 def under_nccl_rules(device: torch.device) -> torch.device:

@@ -44,7 +44,10 @@ class Finding:
 def group(verdicts: Iterable[Verdict]) -> list[Finding]:
     """Group the failures by contender and cause. Inherited findings come later, and allowed ones last."""
     failed = (verdict for verdict in verdicts if verdict.failed)
-    groups = group_by(failed, lambda v: (v.contender, v.cause or (v.metric, v.scenario, v.status)))
+    # In an audit, metrics of one class are different objects, each with values of its own to show.
+    groups = group_by(
+        failed, lambda v: (v.contender, v.compute and v.metric, v.cause or (v.metric, v.scenario, v.status))
+    )
     findings = (Finding(tuple(members)) for members in groups.values())
     return sorted(findings, key=lambda one: (one.allowed, one.first.inherited is not None))
 

@@ -81,6 +81,20 @@ def verify(
     _exit(run_on_all_nodes(request, "verify", out, resume))
 
 
+@app.command(context_settings={"allow_interspersed_args": False})
+def audit(
+    command: Annotated[
+        list[str] | None, Argument(metavar="-- COMMAND ...", help="What runs your script.")
+    ] = None,
+    out: options.Out = None,
+    max_gb: Annotated[float, Option(metavar="N", help="The most gigabytes to record.")] = 4,
+) -> None:
+    """Run an evaluation script as it is, and judge the values of its metrics."""
+    from ..audit.command import run_audit
+
+    _exit(run_audit(command or [], out=out, max_gb=max_gb).ok)
+
+
 @app.command()
 def check(
     base: Annotated[str, Option(metavar="REF_OR_DIR", help="A git ref or a folder to compare with.")],

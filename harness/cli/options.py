@@ -12,7 +12,10 @@ def _option(flag: str, metavar: str, text: str) -> object:
 
 Config = Annotated[str | None, Argument(help="A TOML file, or the name of a shipped config.")]
 Plugins = Annotated[
-    list[str] | None, _option("--plugin", "FILE", "A Python file that registers your code. Repeatable.")
+    list[str] | None,
+    _option(
+        "--plugin", "FILE", "A Python file that registers your code, or an audit's recording. Repeatable."
+    ),
 ]
 Metrics = Annotated[list[str] | None, _option("--metric", "NAME", "A metric, or all. Repeatable.")]
 Impls = Annotated[list[str] | None, _option("--impl", "NAME", "An implementation. Repeatable.")]

@@ -24,6 +24,8 @@ FLAGS = {
     "predictions": "--predictions",
     "device": "--device",
 }
+FOLDER_PLUGIN = "recorded_metrics.py"
+"""The plug-in within an audit's recording, for which the folder's name may stand."""
 _OVERRIDE_OF_AXIS = {"world_size": "world_sizes", "workload": "workloads"}
 
 
@@ -99,13 +101,18 @@ def read(
         studies = [study.model_copy(update={"metrics": []}) if study.only_on else study for study in studies]
     plugins = [*(folder / file.expanduser() for file in written.plugins), *flags.plugins]
     changes = {
-        "plugins": list(dict.fromkeys(file.expanduser().resolve() for file in plugins)),
+        "plugins": list(dict.fromkeys(map(_plugin_file, plugins))),
         "device": flags.device if overrides.device else written.device,
         "verify": written.verify.overridden_by(flags.verify),
         "study": _override(studies, flags),
     }
     name = path.stem if path else "verify"
     return Request(written.model_copy(update=changes), name, path, given, overrides, written)
+
+
+def _plugin_file(given: Path) -> Path:
+    path = given.expanduser().resolve()
+    return path / FOLDER_PLUGIN if (path / FOLDER_PLUGIN).is_file() else path
 
 
 def _validate_flags(overrides: Overrides) -> Config:

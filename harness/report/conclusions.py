@@ -9,6 +9,7 @@ from ..analysis.findings import ONE_PROCESS
 from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
 from ..analysis.series import PHASES
+from ..store import Run
 from . import units
 from .data import ReportData, at_fault
 from .tables.timings import by_added_share
@@ -16,6 +17,10 @@ from .units import counted
 from .wording import listed, ranks
 
 _VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "raises an error"}
+_RIGHT_IN_AN_AUDIT = (
+    "Right means equal to the same metric in one process on every row of the dataset once, and not that it "
+    "computes what its name says."
+)
 
 
 def fastest(data: ReportData) -> dict[str, list[str]]:
@@ -66,7 +71,7 @@ def faults(data: ReportData) -> list[str]:
 
 
 def outcome(data: ReportData) -> tuple[str, str]:
-    """Return `Passed`, `Failed` or `Incomplete`, and a sentence that says why."""
+    """Return `Passed`, `Failed`, `Incomplete` or an audit's `Inconclusive`, and a sentence that says why."""
     run = data.run
     executed = [verdict for verdict in run.records.verdicts if verdict.status != "skipped"]
     failed = [verdict for verdict in executed if verdict.failed]
@@ -79,6 +84,8 @@ def outcome(data: ReportData) -> tuple[str, str]:
     if run.manifest.state != "finished":
         progress = tally if executed else "nothing was checked"
         return "Incomplete", f"The run did not finish. So far, {progress}."
+    if run.manifest.kind == "audit":
+        return _audit_outcome(run)
     if not executed:
         return "Failed", "Nothing could be executed."
     sentences = [f"{tally}."]
@@ -89,6 +96,23 @@ def outcome(data: ReportData) -> tuple[str, str]:
     if run.manifest.unused:
         sentences.append(f"Not used, and so not checked: {listed(run.manifest.unused)}.")
     return "Passed" if run.ok else "Failed", " ".join(sentences)
+
+
+def _audit_outcome(run: Run) -> tuple[str, str]:
+    values = [verdict for verdict in run.records.verdicts if verdict.compute]
+    counts = Counter(verdict.status for verdict in values)
+    tally = (
+        f"{counts['pass']} of {counted(len(values), 'value')} {'is' if counts['pass'] == 1 else 'are'} right"
+    )
+    sentences = ["The script failed."] * (len(values) < len(run.records.verdicts))
+    if counts["wrong"]:
+        tally += f"; {counted(counts['wrong'], 'is', 'are')} wrong"
+    sentences.append(f"{tally}." if values else "No metric was seen.")
+    if unjudged := [f"{one.impl} ({one.metric})" for one in values if one.status == "skipped"]:
+        sentences.append(f"Not judged: {counted(len(unjudged), 'value')} of {listed(unjudged, 4)}.")
+    if counts["pass"]:
+        sentences.append(_RIGHT_IN_AN_AUDIT)
+    return "Failed" if not run.ok else "Inconclusive" if unjudged else "Passed", " ".join(sentences)
 
 
 def _result(ranking: Ranking) -> tuple[str, str]:

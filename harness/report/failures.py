@@ -39,7 +39,9 @@ def reproduce(script: Path | str) -> str:
 
 def _also(finding: Finding) -> str:
     """Say where else the same cause shows. The text is empty if it shows in one place only."""
-    places = {(each.metric, each.scenario, each.world_size, each.case) for each in finding.verdicts}
+    places = {
+        (each.metric, each.scenario, each.world_size, each.case, each.compute) for each in finding.verdicts
+    }
     extent = f"{listed(finding.scenarios, 6)}; {ranks(finding.world_sizes)}"
     metrics = f"{listed(finding.metrics, 6)}: " if len(finding.metrics) > 1 else ""
     return f"fails {len(places)} checks in this way: {metrics}{extent}" if len(places) > 1 else ""

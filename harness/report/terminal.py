@@ -13,7 +13,7 @@ from .caveats import caveats
 from .data import ReportData
 from .escape import printable
 from .failures import FailureText, failures, reproduce
-from .tables import profiles, timings, verdicts
+from .tables import audit, profiles, timings, verdicts
 from .tables.model import TextTable
 from .units import counted
 
@@ -28,10 +28,16 @@ _ASCII = str.maketrans({"µ": "u", "×": "x", "±": "~", "†": "*", "…": "...
 
 def show(run: Run, console: Console) -> None:
     data, width = ReportData(run), min(console.width, _WIDEST)
-    sections = (_cases, _profiles, _checks, _skipped, _findings, _caveats, _conclusions)
+    sections = (_audit, _cases, _profiles, _checks, _skipped, _findings, _caveats, _conclusions)
     for section in sections:
         for line in section(data, width):
             console.print(_encodable(line, console.encoding), soft_wrap=True)
+
+
+def _audit(data: ReportData, width: int) -> Iterator[Text]:
+    for table in audit.tables(data):
+        yield from _heading(table.title, width)
+        yield from layout.table(table, width)
 
 
 def _cases(data: ReportData, width: int) -> Iterator[Text]:
@@ -82,7 +88,7 @@ def _profiles(data: ReportData, width: int) -> Iterator[Text]:
 
 
 def _checks(data: ReportData, width: int) -> Iterator[Text]:
-    if (table := verdicts.status_counts(data)).rows:
+    if (table := verdicts.status_counts(data)).rows and data.run.manifest.kind != "audit":
         yield from _heading(table.title, width)
         yield from layout.table(table, width)
 
@@ -145,7 +151,8 @@ def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
         for paragraph in paragraphs:
             yield from layout.paragraph(f"{metric}: {paragraph}", width, hang=2)
     word, why = conclusions.outcome(data)
-    yield from layout.paragraph(f"{word}. {why}", width, "bold green" if data.run.ok else "bold red", hang=2)
+    style = {"Passed": "bold green", "Inconclusive": "bold yellow"}.get(word, "bold red")
+    yield from layout.paragraph(f"{word}. {why}", width, style, hang=2)
 
 
 def _heading(title: str, width: int) -> list[Text]:

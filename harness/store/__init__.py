@@ -8,6 +8,7 @@ A *case* is a metric at one combination of the axes (workload, world size and so
 """
 
 from .case import Case, Contender, MetricSpec, Role, Subject, file_name
+from .cost import MetricCost
 from .manifest import FORMAT_VERSION, Commit, Environment, Manifest
 from .profile import Profile, SyncSite
 from .records import Records
@@ -24,6 +25,7 @@ __all__ = [
     "Contender",
     "Environment",
     "Manifest",
+    "MetricCost",
     "MetricSpec",
     "Profile",
     "RankState",

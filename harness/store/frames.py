@@ -6,13 +6,14 @@ from typing import Any
 import pandas as pd
 
 from .case import AXES, Case
+from .cost import MetricCost
 from .profile import Profile
 from .timings import Timings
 from .verdict import Verdict
 
 _KEYS = ("metric", "impl", "sync", "contender", "role", "case", "study", "device", *AXES)
 _SAMPLE = ("launch", "round", "position", "phase", "seconds", "device_seconds", "updates", "input_bytes")
-_COUNTS = ("batch_size", "num_classes", "batches", "distinct_batches", "first_rank", "input_bytes")
+_COUNTS = ("batch_size", "num_classes", "batches", "distinct_batches", "first_rank", "compute", "input_bytes")
 
 
 def verdicts(records: Sequence[Verdict], cases: Mapping[str, Case]) -> pd.DataFrame:
@@ -32,6 +33,10 @@ def samples(records: Sequence[Timings], cases: Mapping[str, Case]) -> pd.DataFra
 def profiles(records: Sequence[Profile], cases: Mapping[str, Case]) -> pd.DataFrame:
     rows = [{**_keys(cases[record.case], record.contender), **record.model_dump()} for record in records]
     return _frame(rows, (*_KEYS, *Profile.model_fields))
+
+
+def costs(records: Sequence[MetricCost]) -> pd.DataFrame:
+    return _frame([record.model_dump() for record in records], tuple(MetricCost.model_fields))
 
 
 def _keys(case: Case, label: str) -> dict[str, Any]:

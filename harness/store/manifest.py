@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from .case import Case
+from .cost import MetricCost
 from .record import Record
 
 FORMAT_VERSION = 2
@@ -36,7 +37,7 @@ class Commit(Record):
 
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
-    kind: Literal["run", "verify"]
+    kind: Literal["run", "verify", "audit"]
     name: str
     """The config's name."""
     command: list[str] = []
@@ -56,6 +57,8 @@ class Manifest(Record):
     """Every planned case, whether or not the run reached it."""
     unused: list[str] = []
     """The plug-ins' workloads and batches that nothing in the run was checked on."""
+    costs: list[MetricCost] = []
+    """What each metric of an audited script cost."""
     notes: list[str] = []
     """Sentences that a reader of the results should see."""
     tasks: dict[str, int] = {}

@@ -29,7 +29,7 @@ R = TypeVar("R", Verdict, Timings, Profile)
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Run:
-    """A run's results. `path`, `ok` and the three frames are public; the records behind them are not."""
+    """A run's results. `path`, `ok` and the frames are public; the records behind them are not."""
 
     path: Path
     manifest: Manifest
@@ -58,13 +58,24 @@ class Run:
         return profiles(self.records.profiles, self.cases)
 
     @cached_property
+    def costs(self) -> pd.DataFrame:
+        """A frame with a row for each metric of an audited script."""
+        from .frames import costs
+
+        return costs(self.manifest.costs)
+
+    @cached_property
     def cases(self) -> dict[str, Case]:
         return {case.id: case for case in self.manifest.cases}
 
     @property
     def ok(self) -> bool:
         """Whether the run finished, is whole, executed something, and had only allowed failures."""
-        executed = [verdict for verdict in self.records.verdicts if verdict.status != "skipped"]
+        executed = [
+            verdict
+            for verdict in self.records.verdicts
+            if verdict.status != "skipped" or verdict.merge_checked
+        ]
         return (
             self.manifest.state == "finished"
             and bool(executed)

@@ -86,10 +86,14 @@ class Verdict(Record):
     """The true value without the rows that sampler padding repeats, if there was padding."""
     padding_error: float | None = None
     """The relative distance of `expected` from `unpadded`."""
+    compute: int | None = None
+    """In an audit: which of the metric's results this is, counted from 1."""
+    merge_checked: bool = False
+    """In an audit: whether a value that is not judged does agree with one process on the rows that it got."""
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.metric, self.contender, self.world_size, self.scenario, self.case
+        return self.metric, self.contender, self.world_size, self.scenario, self.case, self.compute
 
     @property
     def failed(self) -> bool:

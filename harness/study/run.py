@@ -48,15 +48,16 @@ def run_study(
         with (folders.resume if resume else RunWriter.create)(folder, setup.manifest) as writer:
             trouble = execute(setup, writer, status)
     except KeyboardInterrupt:
-        _conclude(folder, console, "it was interrupted")
+        conclude(folder, console, "it was interrupted")
         raise
     finally:
         if cluster:
             cluster.close()
-    return _conclude(folder, console, trouble)
+    return conclude(folder, console, trouble)
 
 
-def _conclude(folder: Path, console: Console, trouble: str | None) -> Run:
+def conclude(folder: Path, console: Console, trouble: str | None) -> Run:
+    """Show a stored run and draw its report. `trouble` says why it stopped early, if it did."""
     run = load(folder)
     try:
         _show_and_draw(run, console, trouble)

@@ -96,7 +96,7 @@ def _manifest(request: Request, inventory: Inventory, plan: Plan, own: OwnData, 
         seed=request.config.seed,
         started=datetime.now(UTC),
         environment=inventory.environment,
-        commit=_commit(),
+        commit=current_commit(),
         sources={shown_path(file): digest for file, digest in (inventory.sources | data).items()},
         cases=plan.cases,
         unused=own.unused,
@@ -113,7 +113,7 @@ def _as_stored(request: Request) -> dict[str, Any]:
     return stored
 
 
-def _commit() -> Commit | None:
+def current_commit() -> Commit | None:
     def git(*words: str) -> str:
         command = ["git", "--no-optional-locks", *words]
         return subprocess.run(command, capture_output=True, check=True, timeout=20).stdout.decode(

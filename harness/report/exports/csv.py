@@ -25,6 +25,7 @@ def files(data: ReportData) -> dict[str, str]:
         "samples.csv": run.samples,
         "verdicts.csv": run.verdicts,
         "profiles.csv": run.profiles,
+        "costs.csv": run.costs,
     }
     return {name: _text(frame) for name, frame in frames.items() if not frame.empty}
 

@@ -8,7 +8,7 @@ from ..data import ReportData
 from ..environment import machine
 from ..escape import markdown, markdown_block
 from ..failures import failures
-from ..tables import history, timings
+from ..tables import audit, history, timings
 from ..tables.contents import Section
 from ..tables.model import TextTable
 
@@ -46,7 +46,7 @@ def _summary(data: ReportData) -> Iterator[str]:
     for failure in failures(data):
         if not failure.allowed:
             yield markdown_block("\n       ".join([failure.headline, *failure.details]))
-    shown = (timings.winners(data), *history.before_and_after(data))
+    shown = (*audit.tables(data), timings.winners(data), *history.before_and_after(data))
     yield from (_table(table) for table in shown if table.rows)
 
 

@@ -18,7 +18,7 @@ from ..data import ReportData
 from ..escape import printable
 from ..failures import failures, reproduce
 from ..figures import Topic
-from ..tables import contents, history, profiles, timings, verdicts
+from ..tables import audit, contents, history, profiles, timings, verdicts
 from ..units import counted
 from .svg import data_url
 
@@ -56,6 +56,7 @@ def render(
         fastest=conclusions.fastest(data),
         faults=conclusions.faults(data),
         caveats=caveats(data),
+        audit=audit.tables(data),
         topics=topics,
         winners=timings.winners(data),
         changes=history.before_and_after(data),

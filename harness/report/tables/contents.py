@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..data import ReportData
-from . import history, profiles, timings, verdicts
+from . import audit, history, profiles, timings, verdicts
 from .model import TextTable
 
 
@@ -15,7 +15,7 @@ class Section(NamedTuple):
 
 
 def sections(data: ReportData) -> list[Section]:
-    whole = [timings.winners(data), verdicts.status_counts(data), verdicts.skipped(data)]
+    whole = [*audit.tables(data), timings.winners(data), verdicts.status_counts(data), verdicts.skipped(data)]
     changed = Section("Before and after", history.before_and_after(data))
     found = [Section("", [table for table in whole if table.rows]), changed, *cases(data).values()]
     return [section for section in found if section.tables]

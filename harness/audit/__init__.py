@@ -1,0 +1,17 @@
+"""Records the metrics of a script as it runs, and afterwards judges each value that they computed.
+
+    run = run_audit(["torchrun", "--nproc-per-node", "2", "eval.py"], out=None, max_gb=4)   # in `command`
+
+`recording/` runs inside the script's processes and writes a log for each rank. The other modules read those
+logs once the script has ended. Importing this package imports nothing else, since every process does so.
+
+job          The ranks of one process group, or a single process that has none.
+pass         One iteration over a DataLoader. Its sampler's indices say which rows of the dataset were read.
+source       A metric that the script updates. A collection or a wrapper is one source, and the metrics within
+             it are its parts. An expression such as `precision * recall` computes from several sources.
+evaluation   A point at which the script asks for a result: each rank's updates since the last `reset()`, and
+             the values that `compute()` gave for them.
+running      A `compute()` in the middle of a pass, as for a progress bar. It is counted, and not judged.
+trace        Which row of the dataset each row of an evaluation's updates is.
+replay       Building a source from its snapshot in one process, and giving it recorded rows.
+"""

@@ -1,0 +1,138 @@
+"""The events that a rank writes to its log. What may be large is in other files, which a `Blob` refers to."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+FOLDER_VARIABLE = "METRICBENCH_AUDIT"
+"""Names the folder of the logs in the script's environment."""
+BUDGET = "budget"
+"""A file in that folder with the number of bytes that all ranks together may still write."""
+EVENTS, EVENTS_CUT_OFF = "events", "events-cut-off"
+"""The file of a rank's events, and its name once a write to it has failed."""
+
+
+class Origin(NamedTuple):
+    """Identifies a metric or a pass by where it was made, which is the same on every rank."""
+
+    kind: str
+    """The class of the metric, or of the pass's dataset."""
+    stack: tuple[tuple[str, int], ...]
+    """The files and lines of the script's own frames, the innermost first."""
+    ordinal: int
+    """How many of this kind were made there before it."""
+
+
+class Blob(NamedTuple):
+    file: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class LogOpened:
+    rank: int
+    world_size: int
+    job: str
+    """Equal for the ranks of one job. Jobs that run one after the other may share it."""
+    time: float
+    import_path: list[str]
+
+
+@dataclass(frozen=True)
+class Built:
+    """A source as it was before its first update."""
+
+    metric: Origin
+    snapshot: Blob
+    gpu: str
+    """The card that its first batch was on, if any."""
+
+
+@dataclass(frozen=True)
+class Updated:
+    metric: Origin
+    at: int
+    """Its place among this rank's calls."""
+    batch: Blob
+    """A tuple of the positional arguments, followed by the values of `keywords`."""
+    keywords: tuple[str, ...]
+    during: Origin | None
+    """The pass that had last delivered a batch."""
+    step: int
+    """How many batches that pass had delivered."""
+
+
+@dataclass(frozen=True)
+class WasReset:
+    metric: Origin
+    at: int
+    part: int
+    """0 for the source itself, and otherwise one of the metrics within it."""
+
+
+@dataclass(frozen=True)
+class Computed:
+    metric: Origin
+    at: int
+    part: int
+    label: str
+    """The class of the object that computed."""
+    sources: tuple[tuple[Origin, int], ...]
+    """The sources and parts that hold its state. There is none if this rank has made no update."""
+    view: Blob
+    """The object that computed, pickled with references in place of those."""
+    value: Blob
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The recording of a metric has ended early. With no metric, it is that of the passes."""
+
+    metric: Origin | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Unrecorded:
+    """Something that no replay repeats may have changed a metric's value."""
+
+    metric: Origin
+    what: str
+
+
+@dataclass(frozen=True)
+class TimeSpent:
+    """A metric's calls so far, and the time that recording has taken from this rank for all metrics."""
+
+    metric: Origin
+    updates: int
+    update_seconds: float
+    computes: int
+    compute_seconds: float
+    recording_seconds: float
+
+
+@dataclass(frozen=True)
+class PassStarted:
+    origin: Origin
+    size: int | None
+    """The length of the dataset beneath any `Subset`, or None if its rows have no indices."""
+    subsets: Blob
+    """The indices of each `Subset`, the outermost first."""
+    batches: int | None
+    """How many batches the sampler has promised."""
+    selects: bool
+    """Whether the sampler may be meant to leave rows out, as a list of indices is."""
+    drop_last: bool
+
+
+@dataclass(frozen=True)
+class BatchRead:
+    origin: Origin
+    rows: Blob
+    """The sampler's indices, or None; and a few values from each row of the batch (`samples.py`)."""
+
+
+@dataclass(frozen=True)
+class PassEnded:
+    origin: Origin

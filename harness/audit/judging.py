@@ -1,0 +1,190 @@
+"""Judges the values of one evaluation: each is right, wrong for a cause, or not judged for a reason."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from ..oracle.expectations import agree
+from ..report.wording import listed
+from ..store import Status, plain
+from .evaluations import Evaluation
+from .events import Computed
+from .logs import RecordedJob, read_value
+from .replay import NOISE, NoValue, Replay, Selection, only_rank, together
+from .tracing import SAME_ROWS, RowTrace, as_given, trace_rows
+
+NOT_MERGED, MERGED_WRONGLY = "not-merged", "merged-wrongly"
+_GPU_ROUNDING = 1e-2
+"""A network within a metric may differ by this much between a GPU and the CPU that replays it."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """The fields of a verdict on one `compute()` of all ranks."""
+
+    status: Status
+    reason: str = ""
+    cause: str | None = None
+    rank_values: list[Any] = field(default_factory=list)
+    expected: Any = None
+    error: float | None = None
+    merge_checked: bool = False
+
+
+class Explanation(NamedTuple):
+    """Rows that a rank's value may be the value of, and what is wrong if it is."""
+
+    rows: Selection
+    faults: dict[str, str]
+
+
+def not_judged(why: str, **fields: Any) -> Ruling:
+    return Ruling("skipped", f"not judged: {why}", **fields)
+
+
+class EvaluationJudge:
+    def __init__(self, job: RecordedJob, evaluation: Evaluation, note: Callable[[str], None]) -> None:
+        self._job, self._evaluation, self._note = job, evaluation, note
+        traces = {source: trace_rows(job, evaluation, own) for source, own in evaluation.updates.items()}
+        self.given = {source: as_given(own) for source, own in evaluation.updates.items()}
+        once = {source: trace.once for source, trace in traces.items() if trace.once is not None}
+        self.once = once if len(once) == len(traces) else None
+        self._trace = RowTrace(
+            None,
+            list(dict.fromkeys(fact for trace in traces.values() for fact in trace.known)),
+            {cause: text for trace in traces.values() for cause, text in trace.faults.items()},
+            set.intersection(*(trace.whole for trace in traces.values())),
+        )
+        self.harmless: dict[str, str] = {}
+        """The faults of the rows that leave a right value as it is."""
+
+    def rulings(self) -> list[Ruling]:
+        """Judge each different answer. A local value beside a merged one is what the script asked for."""
+        rulings: list[Ruling] = []
+        for views, values in _rounds(self._evaluation):
+            shown = [plain(values.get(rank)) for rank in range(self._job.world_size)]
+            try:
+                ruling = self._judge(Replay(self._job, views, self._note), values)
+            except NoValue as why:
+                ruling = not_judged("; ".join([str(why), *self._trace.faults.values()]))
+            if (ruling := replace(ruling, rank_values=shown)) not in rulings:
+                rulings.append(ruling)
+        merged = [one for one in rulings if one.cause != NOT_MERGED]
+        return merged if any(one.status != "skipped" or one.merge_checked for one in merged) else rulings
+
+    def _judge(self, replay: Replay, values: dict[int, Any]) -> Ruling:
+        if not self._evaluation.matched:
+            raise NoValue("the ranks reset it at different points, so their updates cannot be matched")
+        if any(value is None for value in values.values()):
+            raise NoValue("compute() gave no number on some rank")
+        found = {rank: self._explain(replay, rank, values) for rank in values}
+        faults = {cause: text for one in found.values() if one for cause, text in one.faults.items()}
+        if local := [str(rank) for rank, one in found.items() if one and NOT_MERGED in one.faults]:
+            who = f"rank {local[0]}" if len(local) == 1 else f"each of ranks {listed(local, 4)}"
+            faults[NOT_MERGED] = f"the ranks are not merged: {who} has the value of its own rows"
+        if unexplained := [values[rank] for rank, one in found.items() if not one]:
+            difference = replay.compare(self.given, unexplained[0], exactly=False)
+            self._require_comparable(replay, difference.error)
+            text = f"it differs from one process on the very rows that it was given: {difference.reason}"
+            faults = {MERGED_WRONGLY: text} | faults | self._trace.faults
+        cause, reason = next(iter(faults), None), "; ".join(faults.values())
+        if self.once is None:
+            known = "; ".join(self._trace.known)
+            if faults:
+                return Ruling("wrong", f"{reason}. No true value is claimed: {known}", cause)
+            return not_judged(
+                f"{known}. It agrees with one process on the rows that it got", merge_checked=True
+            )
+        errors = [replay.compare(self.once, value, exactly=False).error for value in values.values()]
+        error = None if None in errors else max(filter(None, errors), default=0.0)
+        if not faults:
+            self._note_harmless(replay, next(iter(values.values())))
+        expected = plain(replay.value(self.once))
+        return Ruling("wrong" if faults else "pass", reason, cause, expected=expected, error=error)
+
+    def _explain(self, replay: Replay, rank: int, values: dict[int, Any]) -> Explanation | None:
+        """Find the rows that give a rank's value. An exact match goes before one within the tolerance.
+
+        One repeated row in 50,000 moves a value by less than the tolerance, and is found all the same.
+        """
+        faults = self._trace.faults
+        merged, own = Explanation(self.given, faults), only_rank(self.given, rank)
+        # Ranks that agree without merging have the same rows, even where those cannot be traced.
+        agreed = len(values) > 1 and all(agree(values[rank], other, NOISE) for other in values.values())
+        if rank in self._trace.whole or (agreed and self.once is None):
+            candidates = [
+                Explanation(own, {key: text for key, text in faults.items() if key != SAME_ROWS}),
+                merged,
+            ]
+        else:
+            candidates = [merged, Explanation(own, {NOT_MERGED: ""} | faults)]
+        candidates[:0] = [Explanation(self.once, {})] if self.once else []
+        replay.value(self.once or self.given)
+        for exactly in (True, False):
+            for candidate in candidates:
+                if _matches(replay, candidate.rows, values[rank], exactly=exactly):
+                    return candidate
+        return None
+
+    def _require_comparable(self, replay: Replay, error: float | None) -> None:
+        """Raise `NoValue` if a difference from one process, with no cause in the rows, may be no fault."""
+        job, sources = self._job, self._evaluation.updates
+        excuses = [log.unrecorded.get(source, "") for log in job.ranks.values() for source in sources]
+        excuses.append(replay.instability(self.given))
+        attributes = [item for part in replay.parts for item in getattr(part, "__dict__", {}).items()]
+        if any("world" in name and type(value) is int and value > 1 for name, value in attributes):
+            excuses.append("it keeps the world size, which one process does not have")
+        if len(self._evaluation.ranks) < job.world_size:
+            excuses.append("it may hold rows from ranks on which it was not seen")
+        if job.world_size == 1:
+            excuses.append("something that is not recorded has changed its state")
+        if any(job.built(source).gpu for source in sources) and error is not None and error < _GPU_ROUNDING:
+            excuses.append("a GPU rounds differently")
+        if excuse := next(filter(None, excuses), None):
+            raise NoValue(f"one process gives another value on the same rows, but {excuse}")
+
+    def _note_harmless(self, replay: Replay, value: Any) -> None:
+        faults = dict(self._trace.faults)
+        if any(getattr(part, "__dict__", {}).get("sync_on_compute") is False for part in replay.parts):
+            faults.pop(SAME_ROWS, None)
+        if faults and _matches(replay, self.given, value, exactly=False):
+            self.harmless |= faults
+
+
+def _matches(replay: Replay, rows: Selection, value: Any, *, exactly: bool) -> bool:
+    try:
+        return replay.compare(rows, value, exactly=exactly).passed
+    except NoValue:
+        return False
+
+
+def _rounds(evaluation: Evaluation) -> Iterator[tuple[dict[str, Computed], dict[int, Any]]]:
+    """Pair the ranks' computes, counted from the last. Yield what computed, and each rank's value.
+
+    Lightning computes the parts of a collection one by one. Those are one round, named by their classes.
+    """
+    by_rank = {rank: _rounds_of_a_rank(calls) for rank, calls in sorted(evaluation.computes.items())}
+    for back in range(max(map(len, by_rank.values())), 0, -1):
+        calls = {rank: own[-back] for rank, own in by_rank.items() if len(own) >= back}
+        for names in dict.fromkeys(map(frozenset, calls.values())):
+            alike = {rank: own for rank, own in calls.items() if own.keys() == names}
+            views = max(alike.values(), key=lambda own: all(call.sources for call in own.values()))
+            yield (
+                views,
+                {
+                    rank: together({name: read_value(call.value) for name, call in own.items()})
+                    for rank, own in alike.items()
+                },
+            )
+
+
+def _rounds_of_a_rank(calls: list[Computed]) -> list[dict[str, Computed]]:
+    labels = Counter(label for label, _ in {(call.label, call.part) for call in calls if call.part})
+    rounds: list[dict[str, Computed]] = []
+    for call in calls:
+        name = "" if not call.part else call.label if labels[call.label] == 1 else f"{call.label} {call.part}"
+        if not rounds or not name or "" in rounds[-1] or name in rounds[-1]:
+            rounds.append({})
+        rounds[-1][name] = call
+    return rounds

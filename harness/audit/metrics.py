@@ -1,0 +1,68 @@
+"""Lists the metrics of a recording as a reader of the script would count them, and adds up their times."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from math import inf
+
+from ..store import MetricCost
+from ..study.plan import shown_path
+from .events import Origin
+from .logs import RecordedJob
+
+
+@dataclass
+class ScriptMetric:
+    """The instances of one class that one line of the script made, one after the other, as for each epoch."""
+
+    kind: str
+    place: str
+    instances: list[tuple[int, Origin]] = field(default_factory=list)
+    """Each with the number of its job."""
+
+
+def list_metrics(jobs: list[RecordedJob]) -> list[ScriptMetric]:
+    found: dict[tuple[str, str], ScriptMetric] = {}
+    for number, job in enumerate(jobs):
+        used = dict.fromkeys(origin for log in job.ranks.values() for origin in log.times)
+        computed = {one for log in job.ranks.values() for one, time in log.times.items() if time.computes}
+        within = {source for origin in computed for source in job.sources(origin)}
+        busy_until: dict[tuple[str, str], float] = {}
+        for origin in (one for one in used if one in computed or one not in within):
+            line = f"{shown_path(origin.stack[0][0])}:{origin.stack[0][1]}" if origin.stack else "script"
+            first, last = _lifetime(job, origin)
+            places = (f"{line} #{copy}" if copy > 1 else line for copy in range(1, len(used) + 1))
+            place = next(place for place in places if busy_until.get((origin.kind, place), -inf) < first)
+            busy_until[origin.kind, place] = last
+            metric = found.setdefault((origin.kind, place), ScriptMetric(origin.kind, place))
+            metric.instances.append((number, origin))
+    return list(found.values())
+
+
+def cost_of(metric: ScriptMetric, jobs: list[RecordedJob], command_seconds: float) -> MetricCost:
+    """Add up the calls on the rank where they took longest. An expression includes its sources' updates."""
+    totals: dict[int, Counter[str]] = {}
+    for number, origin in metric.instances:
+        sources = jobs[number].sources(origin)
+        for rank, log in jobs[number].ranks.items():
+            total = totals.setdefault(rank, Counter())
+            for time in filter(None, map(log.times.get, sources)):
+                total.update({"updates": time.updates, "update_seconds": time.update_seconds})
+            if own := log.times.get(origin):
+                total.update({"computes": own.computes, "compute_seconds": own.compute_seconds})
+    slowest = max(totals.values(), key=lambda total: total["update_seconds"] + total["compute_seconds"])
+    recording = sum(
+        max(
+            (time.recording_seconds for log in job.ranks.values() for time in log.times.values()), default=0.0
+        )
+        for job in jobs
+    )
+    seconds = slowest["update_seconds"] + slowest["compute_seconds"]
+    share = seconds / max(command_seconds - recording, seconds)
+    return MetricCost.model_validate({"metric": metric.place, "impl": metric.kind, "share": share, **slowest})
+
+
+def _lifetime(job: RecordedJob, origin: Origin) -> tuple[float, float]:
+    """Return the places of a metric's first and last call, among those of the first rank that used it."""
+    log = next(log for log in job.ranks.values() if origin in log.times)
+    times = [call.at for call in (*log.updates(origin), *log.computes.get(origin, []))]
+    return (min(times), max(times)) if times else (0, inf)

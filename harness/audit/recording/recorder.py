@@ -1,0 +1,208 @@
+"""Times and records a process's calls of its metrics. Only the outermost counts, so a wrapper counts once."""
+
+import atexit
+import os
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from ...inputs.batch import leaves
+from ...inputs.own import plain_copy
+from ...inputs.results import numbers_of
+from ...plugins.adapters import library_of
+from ..events import FOLDER_VARIABLE, Built, Computed, Origin, TimeSpent, Unrecorded, Updated, WasReset
+from ..snapshots import MetricPickler
+from .log import LogWriter
+from .metrics import MetricEntry, MetricTable
+from .passes import PassRecorder
+
+_IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
+"""Tells the processes that a rank starts that they are not ranks, unless they join a process group."""
+_UPDATES = ("update", "forward")
+_SHARED = "it is updated both directly and through a collection or a wrapper, or through two of those"
+
+
+class ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.outer = ""
+        """The outermost method that is running."""
+        self.resets: list[Any] = []
+        """The metrics that it has reset, as a `compute()` that starts afresh does."""
+
+
+class Recorder:
+    def __init__(self, bases: list[type], seconds: float) -> None:
+        self.metrics = MetricTable(bases)
+        self.passes = PassRecorder(self.log, self._recording)
+        self._logs = Path(os.environ[FOLDER_VARIABLE])
+        self._log: LogWriter | None = None
+        self._seconds = seconds
+        self._thread = ThreadState()
+        self._calls = count()
+        self._unreported: set[MetricEntry] = set()
+        os.register_at_fork(after_in_child=self._leave_log)
+        atexit.register(self._report_times)
+
+    def join(self, rank: int, world_size: int) -> None:
+        """Start the log of a rank that has joined a process group."""
+        self._report_times()
+        self._leave_log()
+        os.environ[_IN_A_RANK] = "1"
+        self._log = LogWriter(self._logs, rank, world_size, f"group {os.environ.get('MASTER_PORT')}")
+
+    def log(self) -> LogWriter | None:
+        """Return the log, or None in a DataLoader's worker or in another process that a rank has started."""
+        if not self._log and _IN_A_RANK not in os.environ and not torch.utils.data.get_worker_info():
+            rank, size = (os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE"))
+            place = (int(rank), int(size)) if rank.isdigit() and size.isdigit() else (0, 1)
+            self._log = LogWriter(self._logs, *place, f"no group {os.environ.get('MASTER_PORT')}")
+        return self._log
+
+    def call(self, metric: Any, method: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Return `function(*args, **kwargs)`, which is this method of the metric."""
+        thread = self._thread
+        if thread.outer or not self.metrics.is_metric(metric) or not (log := self.log()):
+            if method == "reset" and thread.outer in ("reset", "compute"):
+                thread.resets.append(metric)
+            return function(*args, **kwargs)
+        entry, batch = self.metrics.entry(metric), None
+        thread.outer, thread.resets = method, []
+        try:
+            if method in _UPDATES:
+                with self._recording(entry.owner.origin):  # Beforehand, since update() may change its inputs.
+                    batch = self._copy_batch(log, metric, entry, args, kwargs)
+            started = _clock()
+            result = function(*args, **kwargs)
+            seconds = _clock() - started
+            with self._recording(entry.owner.origin):
+                self._count(entry.owner, method, seconds)
+                if batch and (blob := log.put(entry.origin, batch)):
+                    log.write(
+                        Updated(entry.origin, next(self._calls), blob, (*kwargs,), *self.passes.position)
+                    )
+                if method == "compute" and log.is_recording(entry.owner.origin):
+                    self._write_value(log, metric, entry, result)
+                if method == "merge_state":
+                    log.write(Unrecorded(entry.owner.origin, "the script calls its merge_state()"))
+                self._write_resets(log, [entry] * (method == "reset"))
+            return result
+        finally:
+            thread.outer = ""
+
+    def merge(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Run a function that returns merged copies of metrics. A copy's `compute()` is its original's."""
+        if self._thread.outer:
+            return function(*args, **kwargs)
+        self._thread.outer, started = "merge", _clock()
+        try:
+            merged = function(*args, **kwargs)
+        finally:
+            self._thread.outer = ""
+        seconds = _clock() - started
+        given = args[0] if args else kwargs.get("metric", kwargs.get("metric_collection"))
+        pairs = (
+            [(given[key], merged[key]) for key in merged]
+            if isinstance(merged, Mapping)
+            else [(given, merged)]
+        )
+        for original, copy in pairs:
+            self.metrics.add(copy, entry := self.metrics.entry(original))
+            entry.owner.compute_seconds += seconds / len(pairs)
+        return merged
+
+    @contextmanager
+    def _recording(self, metric: Origin | None) -> Iterator[None]:
+        """Count a block as the recording's time. An error in it ends that recording, and not the script."""
+        started = perf_counter()
+        try:
+            yield
+        except Exception as error:
+            if self._log:
+                self._log.stop(metric, f"it cannot be recorded: {type(error).__name__}: {error}"[:400])
+        self._seconds += perf_counter() - started
+
+    def _copy_batch(
+        self, log: LogWriter, metric: Any, entry: MetricEntry, args: Any, kwargs: Any
+    ) -> bytes | None:
+        if entry.owner is not entry:
+            log.stop(entry.owner.origin, _SHARED)
+        if not log.is_recording(entry.owner.origin):
+            return None
+        batch = (*args, *kwargs.values())
+        if not entry.source:
+            self._write_snapshot(log, metric, entry, batch)
+        if library_of(metric) == "ignite":  # A list is an engine's output there, and not a list of rows.
+            batch = tuple(tuple(one) if isinstance(one, list) else one for one in batch)
+        return pickle.dumps(plain_copy(batch, "the batch"))
+
+    def _write_snapshot(self, log: LogWriter, metric: Any, entry: MetricEntry, batch: Any) -> None:
+        entry.source = entry
+        pickler = MetricPickler(metric, self.metrics.is_metric, lambda _: None)
+        snapshot = log.put(entry.origin, pickler.pickled())
+        for part, member in enumerate(map(self.metrics.entry, pickler.parts[1:]), 1):
+            if member.source:
+                log.stop(member.source.origin, _SHARED)
+                log.stop(entry.origin, _SHARED)
+            member.source, member.part = entry, part
+        if pickler.has_subgroup:
+            log.write(Unrecorded(entry.origin, "it merges over a subgroup of the ranks"))
+        if snapshot:
+            cards = (one.device for one in leaves(batch) if isinstance(one, torch.Tensor) and one.is_cuda)
+            log.write(Built(entry.origin, snapshot, next(map(torch.cuda.get_device_name, cards), "")))
+
+    def _write_value(self, log: LogWriter, metric: Any, entry: MetricEntry, result: Any) -> None:
+        origin = entry.owner.origin
+        if not entry.view or not entry.view[1]:
+            pickler = MetricPickler(metric, self.metrics.is_metric, self.metrics.reference)
+            view = log.put(origin, pickler.pickled())
+            entry.view = view and (view, tuple(pickler.references))
+        if entry.view and (value := log.put(origin, pickle.dumps(numbers_of(result)))):
+            view, sources = entry.view
+            log.write(
+                Computed(origin, next(self._calls), entry.part, entry.origin.kind, sources, view, value)
+            )
+
+    def _write_resets(self, log: LogWriter, called: list[MetricEntry]) -> None:
+        nested = (self.metrics.entry(one) for one in self._thread.resets if self.metrics.is_metric(one))
+        for entry in dict.fromkeys([*called, *(one for one in nested if one.source is one)]):
+            if entry.source and log.is_recording(entry.source.origin):
+                log.write(WasReset(entry.source.origin, next(self._calls), entry.part))
+
+    def _count(self, entry: MetricEntry, method: str, seconds: float) -> None:
+        if method in _UPDATES:
+            entry.updates += 1
+            entry.update_seconds += seconds
+        elif method == "compute":
+            entry.computes += 1
+            entry.compute_seconds += seconds
+        else:
+            return
+        self._unreported.add(entry)
+        # A forked rank ends without running `atexit`, so the times cannot wait for that.
+        if method == "compute" or entry.updates == 1:
+            self._report_times()
+
+    def _report_times(self) -> None:
+        while self._log and self._unreported:
+            one = self._unreported.pop()
+            times = one.updates, one.update_seconds, one.computes, one.compute_seconds
+            self._log.write(TimeSpent(one.origin, *times, self._seconds))
+
+    def _leave_log(self) -> None:
+        self._log, self.passes.position = None, (None, 0)
+        self._unreported.clear()
+        self.metrics.forget_calls()
+
+
+def _clock() -> float:
+    """Read the time once the GPU has done what was queued, so that a call is charged with its own kernels."""
+    if torch.cuda.is_initialized():
+        torch.cuda.current_stream().synchronize()
+    return perf_counter()

@@ -1,0 +1,78 @@
+"""Judges one of the script's metrics. It runs in a rank of its own, since it loads the script's code."""
+
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from ..analysis.grouping import group_by
+from ..launch import Rank
+from ..report.units import counted
+from .evaluations import count_steps, find_evaluations
+from .events import Origin
+from .judging import EvaluationJudge, Ruling, not_judged
+from .logs import RecordedJob, read_jobs
+from .metrics import ScriptMetric
+from .replay import in_order_of_arrival
+from .tracing import Piece
+
+
+@dataclass
+class MetricResult:
+    rulings: list[tuple[int, Ruling]] = field(default_factory=list)
+    """Each with its job's world size."""
+    notes: list[str] = field(default_factory=list)
+    example: tuple[int, Origin, list[Piece]] | None = None
+    """The job, instance and batches to save for `verify` and `run`."""
+
+
+@cache
+def open_jobs(logs: Path) -> list[RecordedJob]:
+    """Read the logs, and make the script's modules importable."""
+    jobs = read_jobs(logs)
+    for log in (log for job in jobs for log in job.ranks.values()):
+        sys.path[:0] = [entry for entry in log.opened.import_path if entry not in sys.path]
+    return jobs
+
+
+def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bool) -> MetricResult:
+    result, running, harmless = MetricResult(), 0, {}
+    jobs = open_jobs(logs)
+    steps = {
+        number: count_steps(jobs[number], (origin for _, origin in instances))
+        for number, instances in group_by(metric.instances, lambda instance: instance[0]).items()
+    }
+    for number, origin in metric.instances:
+        job = jobs[number]
+        if gap := job.gap(origin):
+            if (job.world_size, not_judged(gap)) not in result.rulings:
+                result.rulings.append((job.world_size, not_judged(gap)))
+            continue
+        evaluations, count = find_evaluations(job, origin, steps[number])
+        running += count
+        source = job.sources(origin)[0]
+        if updates := next(filter(None, (log.updates(source) for log in job.ranks.values())), None):
+            result.example = number, origin, list(map(Piece, updates))
+        for evaluation in evaluations:
+            if script_failed and len(evaluation.computes) < job.world_size:
+                result.rulings.append(
+                    (job.world_size, not_judged("the script failed before all ranks computed it"))
+                )
+                continue
+            rank.note("tracing rows")
+            judge = EvaluationJudge(job, evaluation, rank.note)
+            result.rulings += [(job.world_size, ruling) for ruling in judge.rulings()]
+            harmless |= judge.harmless
+            result.example = number, origin, in_order_of_arrival((judge.once or judge.given)[source])
+
+    name = f"{metric.kind} ({metric.place})"
+    in_passing = f"{counted(running, 'compute() call')} came in the middle of a pass"
+    if not result.rulings:
+        why = in_passing if running else "compute() was never called after an update()"
+        result.rulings.append((job.world_size, not_judged(why)))
+    elif running:
+        result.notes.append(f"{name}: {in_passing}. Such running values are not judged.")
+    result.notes += [
+        f"{name} is right here, but a count or a sum may not be: {text}." for text in harmless.values()
+    ]
+    return result

@@ -1,0 +1,16 @@
+"""The dataset and the model of the audited scripts. 37 rows are not a multiple of 2 ranks or of any batch."""
+
+import torch
+from torch.utils.data import TensorDataset
+
+ROWS, CLASSES, BATCH = 37, 4, 4
+
+_generator = torch.Generator().manual_seed(3)
+FEATURES = torch.randn(ROWS, 6, generator=_generator)
+WEIGHTS = torch.randn(6, CLASSES, generator=_generator)
+LABELS = (FEATURES @ WEIGHTS + 1.5 * torch.randn(ROWS, CLASSES, generator=_generator)).argmax(1)
+DATASET = TensorDataset(FEATURES, LABELS)
+
+
+def model(features):
+    return features @ WEIGHTS

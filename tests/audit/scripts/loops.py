@@ -1,0 +1,172 @@
+"""Evaluation loops in plain torch.distributed, sound and faulty. A comment names each for the tests."""
+
+import json
+import sys
+
+import torch
+import torch.distributed as dist
+import torcheval.metrics
+import torchmetrics
+from data import BATCH, CLASSES, DATASET, FEATURES, LABELS, ROWS, model
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Subset, TensorDataset
+from torcheval.metrics.toolkit import sync_and_compute
+from torchmetrics.classification import MulticlassAccuracy, MulticlassConfusionMatrix, MulticlassF1Score
+
+import metricbench as mb
+
+dist.init_process_group("gloo")
+RANK, WORLD = dist.get_rank(), dist.get_world_size()
+MICRO = {"num_classes": CLASSES, "average": "micro"}
+
+
+def padded(dataset=DATASET, batch=BATCH, shuffle=False, drop_last=False, **options):
+    sampler = DistributedSampler(dataset, shuffle=shuffle, drop_last=drop_last)
+    return DataLoader(dataset, batch, sampler=sampler, **options)
+
+
+def exact(**options):
+    return DataLoader(Subset(DATASET, range(RANK, ROWS, WORLD)), BATCH, **options)
+
+
+def evaluate(metric, loader):
+    for features, labels in loader:
+        metric.update(model(features), labels)
+    return metric.compute()
+
+
+def gathered(tensor):
+    parts = [torch.empty_like(tensor) for _ in range(WORLD)]
+    dist.all_gather(parts, tensor)
+    return parts
+
+
+def add_up(metric, loader):
+    for (values,) in loader:
+        metric.update(values)
+    return metric.compute()
+
+
+class Meter:
+    def __init__(self, merge):
+        self.merge, self.totals = merge, torch.zeros(2)
+
+    def update(self, scores, labels):
+        self.totals += torch.tensor([(scores.argmax(1) == labels).sum(), len(labels)])
+
+    def compute(self):
+        totals = self.totals.clone() if self.merge == "sums" else self.totals / self.totals[1]
+        if dist.is_initialized():
+            dist.all_reduce(totals)
+        return totals[0] / totals[1]
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        return iter(zip(FEATURES[RANK::WORLD], LABELS[RANK::WORLD], strict=True))
+
+
+def sound():
+    yield evaluate(MulticlassAccuracy(**MICRO), exact(num_workers=1))  # sound: exact shards
+
+    metric, left = MulticlassAccuracy(**MICRO), len(range(RANK, ROWS, WORLD))  # sound: padding cut off
+    for features, labels in padded(shuffle=True):
+        metric(model(features)[:left], target=labels[:left])
+        left -= len(labels)
+    yield metric.compute()
+
+    outputs = [(model(features), labels) for features, labels in padded()]
+    scores, labels = (
+        torch.stack(gathered(torch.cat(one)), 1).flatten(0, 1)[:ROWS] for one in zip(*outputs, strict=True)
+    )
+    if RANK == 0:
+        metric = MulticlassAccuracy(**MICRO, sync_on_compute=False)  # sound: gathered at the end
+        metric.update(scores, labels)
+        yield metric.compute()
+
+    metric = MulticlassAccuracy(**MICRO)  # sound: every other batch
+    for step, (features, labels) in enumerate(DataLoader(DATASET, BATCH)):
+        if step % WORLD == RANK:
+            metric.update(model(features), labels)
+    yield metric.compute()
+
+    metric = torcheval.metrics.MulticlassAccuracy()  # sound: local progress, then merged
+    for features, labels in exact():
+        metric.update(model(features), labels).compute()
+    yield sync_and_compute(metric)
+
+    yield add_up(torchmetrics.SumMetric(), padded(TensorDataset(torch.ones(8)), 2))  # sound: equal rows
+    yield evaluate(mb.audited(Meter("sums")), exact())  # sound: own meter
+    yield evaluate(mb.create("accuracy", "cpu-tensor", num_classes=CLASSES), exact())
+    yield evaluate(MulticlassAccuracy(**MICRO), DataLoader(DATASET, BATCH))  # sound: a ratio of doubled rows
+
+    wrapper = torchmetrics.ClasswiseWrapper(MulticlassF1Score(CLASSES, average=None))  # sound: wrapper
+    for _ in range(2):
+        yield evaluate(wrapper, exact())
+        wrapper.reset()
+
+
+def faulty():
+    hits = TensorDataset(torch.tensor([1.0, 0.0, 0.0]))
+    yield add_up(torchmetrics.MeanMetric(), padded(hits, 1))  # faulty: three hits
+
+    many = TensorDataset((torch.arange(50_001) % 2 == 0).double())
+    yield add_up(torchmetrics.MeanMetric(), padded(many, 5000))  # faulty: one row in many
+
+    parts = {"accuracy": MulticlassAccuracy(**MICRO), "f1": MulticlassF1Score(CLASSES)}
+    yield evaluate(
+        torchmetrics.MetricCollection(parts), padded(shuffle=True, num_workers=1)
+    )  # faulty: collection
+
+    yield evaluate(MulticlassAccuracy(**MICRO), padded(drop_last=True))  # faulty: sampler drops
+    yield evaluate(MulticlassAccuracy(**MICRO), exact(drop_last=True))  # faulty: loader drops
+    yield evaluate(MulticlassConfusionMatrix(CLASSES), DataLoader(DATASET, BATCH))  # faulty: no sampler
+    yield evaluate(torcheval.metrics.MulticlassAccuracy(), exact())  # faulty: never merged
+    yield evaluate(mb.audited(Meter("means")), exact())  # faulty: mean of means
+
+    metric = MulticlassAccuracy(**MICRO)  # faulty: flattened
+    for features, labels in padded(TensorDataset(FEATURES[:35].view(7, 5, 6), LABELS[:35].view(7, 5)), 3):
+        metric.update(model(features).flatten(0, 1), labels.flatten())
+    yield metric.compute()
+
+    metric = MulticlassConfusionMatrix(CLASSES)  # faulty: not reset
+    for _ in range(2):
+        yield evaluate(metric, exact())
+
+    by_hand = [(FEATURES[RANK::WORLD], LABELS[RANK::WORLD])]
+    yield evaluate(MulticlassAccuracy(**MICRO, sync_on_compute=False), by_hand)  # faulty: by hand, not merged
+    yield evaluate(MulticlassConfusionMatrix(CLASSES), [(FEATURES, LABELS)])  # faulty: by hand, all rows
+
+
+def unknown():
+    yield evaluate(MulticlassAccuracy(**MICRO), DataLoader(Stream(), BATCH))  # unknown: stream
+
+    shard = TensorDataset(FEATURES[RANK:36:WORLD], LABELS[RANK:36:WORLD])
+    yield evaluate(MulticlassConfusionMatrix(CLASSES), DataLoader(shard, BATCH))  # unknown: own datasets
+    yield add_up(torchmetrics.SumMetric(), [(torch.ones(5),)])  # unknown: equal rows
+
+    metric = MulticlassAccuracy(**MICRO)  # unknown: filtered
+    for features, labels in padded():
+        metric.update(model(features)[labels > 0], labels[labels > 0])
+    yield metric.compute()
+
+    first = (batch for _, batch in zip(range(2), padded(), strict=False))
+    yield evaluate(MulticlassAccuracy(**MICRO), first)  # unknown: stopped early
+    yield evaluate(
+        torchmetrics.BootStrapper(MulticlassAccuracy(**MICRO), 4, sampling_strategy="multinomial"), exact()
+    )  # unknown: random
+
+    for features, labels in exact():
+        metric = torcheval.metrics.MulticlassAccuracy()  # unknown: one for each batch
+        metric.update(model(features), labels).compute()
+
+
+torch.manual_seed(RANK)
+values = [value for name in sys.argv[1:] for value in globals()[name]()]
+if RANK == 0:
+    print(
+        "values:",
+        json.dumps(values, default=torch.Tensor.tolist),
+        "next random number:",
+        torch.rand(1).item(),
+    )
+dist.destroy_process_group()

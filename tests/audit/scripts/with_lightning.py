@@ -1,0 +1,39 @@
+"""Lightning starts the second rank itself. Its sampler pads 37 rows, and leaves 36 as they are."""
+
+import lightning
+import torch
+from data import BATCH, CLASSES, DATASET, model
+from torch.utils.data import DataLoader, Subset
+from torchmetrics import MetricCollection
+from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
+
+
+class Classifier(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.unused = torch.nn.Parameter(torch.zeros(1))
+        parts = [MulticlassAccuracy(CLASSES, average="micro"), MulticlassF1Score(CLASSES)]
+        self.validation = MetricCollection(parts)  # sound: collection
+        self.accuracy = MulticlassAccuracy(CLASSES, average="micro")  # faulty: padded
+
+    def training_step(self, batch):
+        return self.unused.sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+    def validation_step(self, batch):
+        self.validation.update(model(batch[0]), batch[1])
+        self.log_dict(self.validation)
+
+    def test_step(self, batch):
+        self.accuracy(model(batch[0]), batch[1])
+        self.log("accuracy", self.accuracy)
+
+
+trainer = lightning.Trainer(
+    accelerator="cpu", devices=2, strategy="ddp", max_epochs=2, logger=False, enable_checkpointing=False
+)
+classifier = Classifier()
+trainer.fit(classifier, DataLoader(DATASET, BATCH), DataLoader(Subset(DATASET, range(36)), BATCH))
+trainer.test(classifier, DataLoader(DATASET, BATCH))
