@@ -130,7 +130,7 @@ class PassStarted:
 class BatchRead:
     origin: Origin
     rows: Blob
-    """The sampler's indices, or None; and a few values from each row of the batch (`samples.py`)."""
+    """The sampler's indices, or None; and a few values from each row of the batch (`inputs.samples`)."""
 
 
 @dataclass(frozen=True)

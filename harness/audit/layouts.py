@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs.batch import count_rows
+from ..inputs.samples import Samples, alike, joined, sample_rows
 from .evaluations import Updates
 from .events import Updated
-from .loaded_rows import Indices, LoadedRows, Untraceable, joined
+from .loaded_rows import Indices, LoadedRows, Untraceable
 from .logs import read_value
-from .samples import Samples, alike, sample_rows
 
 
 class Placed(NamedTuple):

@@ -6,11 +6,13 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from ..inputs.samples import Samples, changes, joined
 from .events import Origin
 from .logs import RecordedJob, read_value
-from .samples import Samples, changes
 
 Indices = NDArray[np.int64]
+
+_OWN_DATASETS = "each rank has a dataset of its own, and what those were cut from is not known"
 
 
 class Untraceable(Exception):
@@ -84,16 +86,6 @@ def loaded_rows(job: RecordedJob, origin: Origin | None) -> LoadedRows:
     )
     _require_one_dataset(rows)
     return rows
-
-
-def joined(samples: list[Samples]) -> Samples:
-    """Join the samples of several batches. If their columns differ, none of those can be compared."""
-    columns = {one.shape[1] for one in samples if len(one)}
-    kept = columns.pop() if len(columns) == 1 else 0
-    return np.concatenate([one[:, :kept].reshape(len(one), kept, one.shape[2]) for one in samples])
-
-
-_OWN_DATASETS = "each rank has a dataset of its own, and what those were cut from is not known"
 
 
 def _require_one_dataset(rows: LoadedRows) -> None:

@@ -7,18 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..inputs.samples import BEYOND_CHANCE, changes, joined
 from ..report.units import counted
 from .evaluations import Evaluation, Updates
 from .events import Origin, Updated
 from .layouts import Layout, find_layout, identical, samples_of
-from .loaded_rows import LoadedRows, Untraceable, joined, loaded_rows
+from .loaded_rows import LoadedRows, Untraceable, loaded_rows
 from .logs import RecordedJob
-from .samples import changes
 
 REPEATED, DROPPED, SAME_ROWS, NOT_RESET = "rows-repeated", "rows-dropped", "same-rows", "not-reset"
 _SAME_ROWS = "every rank gives it the same rows, and merging the ranks counts each row {} times"
-_BEYOND_CHANCE = 8
-"""Ranks whose rows are equal one for one, and change this often from row to row, are not so by chance."""
 
 
 class Piece(NamedTuple):
@@ -154,7 +152,7 @@ def _untraced(updates: Updates, rows: LoadedRows | None, why: str) -> RowTrace:
     if identical(updates):
         trace.whole = set(updates)
         first = joined([samples_of(one) for one in next(iter(updates.values()))])
-        if len(updates) > 1 and changes(first) >= _BEYOND_CHANCE:
+        if len(updates) > 1 and changes(first) >= BEYOND_CHANCE:
             trace.faults[SAME_ROWS] = _SAME_ROWS.format(len(updates))
         elif len(updates) > 1:
             trace.known.append("the ranks' rows are equal, which may be chance")

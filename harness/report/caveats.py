@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from textwrap import shorten
 
 from ..analysis.comparability import differences, group_notes
+from ..analysis.findings import format_value
 from ..analysis.gpu_states import disturbances
 from ..analysis.grouping import group_by
 from . import units
@@ -22,6 +23,7 @@ def caveats(data: ReportData) -> list[str]:
         _unfinished,
         _disagreeing,
         _approximate,
+        _repeated_rows,
         _oversubscribed,
         _disturbed_gpus,
         _placement,
@@ -81,6 +83,31 @@ def _approximate(data: ReportData) -> Iterator[str]:
             f"{contender.label} is an approximation. It is ranked with an error of up to {error:.1e}, "
             f"within the {contender.tolerance:g} that it declares."
         )
+
+
+def _repeated_rows(data: ReportData) -> Iterator[str]:
+    """Say what padding and other repeats do to each metric on each workload, in the case where it is most."""
+    told = (one for one in data.run.records.verdicts if one.repeated_rows or one.padding_error is not None)
+    for (metric, workload), verdicts in group_by(told, lambda one: (one.metric, one.scenario)).items():
+        worst = max(verdicts, key=lambda one: (one.padding_error or 0, one.repeated_rows or 0))
+        where = f"{workload} at {ranks([worst.world_size])}"
+        rows = counted(worst.repeated_rows, "row") if worst.repeated_rows else "rows"
+        if worst.repeated_rows == 0:
+            yield f"padding = true repeats no row of {where}, since its shards are even."
+        elif worst.unpadded is None:
+            yield f"{where} gives {rows} more than once, so {metric} on it is not the value of a dataset."
+        elif worst.padding_error == 0:
+            yield f"The sampler's padding repeats {rows} of {where}, and leaves {metric} as on the dataset."
+        else:
+            moved = (
+                f"moves {metric} by {units.percent(worst.padding_error)}"
+                if worst.padding_error
+                else f"changes {metric}"
+            )
+            yield (
+                f"The sampler's padding repeats {rows} of {where}, and {moved}: "
+                f"{format_value(worst.expected)} with it, {format_value(worst.unpadded)} on the dataset."
+            )
 
 
 def _oversubscribed(data: ReportData) -> Iterator[str]:

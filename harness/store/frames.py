@@ -13,7 +13,16 @@ from .verdict import Verdict
 
 _KEYS = ("metric", "impl", "sync", "contender", "role", "case", "study", "device", *AXES)
 _SAMPLE = ("launch", "round", "position", "phase", "seconds", "device_seconds", "updates", "input_bytes")
-_COUNTS = ("batch_size", "num_classes", "batches", "distinct_batches", "first_rank", "compute", "input_bytes")
+_COUNTS = (
+    "batch_size",
+    "num_classes",
+    "batches",
+    "distinct_batches",
+    "first_rank",
+    "repeated_rows",
+    "compute",
+    "input_bytes",
+)
 
 
 def verdicts(records: Sequence[Verdict], cases: Mapping[str, Case]) -> pd.DataFrame:

@@ -86,6 +86,8 @@ class Verdict(Record):
     """The true value without the rows that sampler padding repeats, if there was padding."""
     padding_error: float | None = None
     """The relative distance of `expected` from `unpadded`."""
+    repeated_rows: int | None = None
+    """How many of a workload's rows are a sampler's padding or copies of other rows, if that is known."""
     compute: int | None = None
     """In an audit: which of the metric's results this is, counted from 1."""
     merge_checked: bool = False

@@ -63,6 +63,7 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
             if (definition := inventory.definitions[one.metric.name]).kind.columns
             and not (definition.catalogued or definition.fixed_size)
         ]
+    notes += _ignored_padding(selected, timed)
     extra_size = 5 if kind == "verify" and not request.config.verify.world_size else None
     plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes, extra_size)
     _check_limits(request, inventory, plan)
@@ -78,6 +79,16 @@ def _ranks(world_sizes: Sequence[int | str], inventory: Inventory) -> list[int]:
     machine = inventory.environment
     every = len(machine.gpus) * machine.nodes or max(2, machine.nodes)
     return [every if isinstance(size, str) else size for size in world_sizes]
+
+
+def _ignored_padding(selected: list[Selected], timed: bool) -> Iterator[str]:
+    for one in (one for one in selected if True in one.study.axes.padding):
+        if not timed:
+            yield "padding = true has no effect, since verify checks a workload only where one is named."
+            continue
+        for name in (name for name, spec in one.workloads.items() if "padding" not in spec.axes):
+            why = "shards its own rows" if name not in SPECS else "has no dataset to shard"
+            yield f"padding = true has no effect on {name}, which {why}."
 
 
 def _names_a_workload(request: Request) -> bool:

@@ -206,4 +206,5 @@ def _evidence(checks: Sequence[ValueCheck]) -> dict[str, Any]:
         "expected": checks[0].expected,
         "unpadded": checks[0].unpadded,
         "padding_error": checks[0].padding_error,
+        "repeated_rows": checks[0].repeated_rows,
     }

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from ..inputs.batch import Rows
+from ..inputs.batch import Batch, Rows
 from ..inputs.tensors import float_types, narrowest
 from ..launch import Launcher
 from ..oracle import OneProcess
 from ..oracle.expectations import AnyValue, agree
 from ..store import Case, Contender
-from .gathering import Expected
+from ..workloads.repeats import sample_epoch
+from .gathering import Expected, is_users, repeated_rows, without_padding
 from .outcome import Unjudged, ValueCheck
 
 _MOST_CACHED = 64
@@ -52,7 +53,8 @@ class ConsistencyJudge:
             return [one if isinstance(one, ValueCheck) else ValueCheck("pass") for one in ranks]
         key = contender.label, " ".join(one.digest for one in sent.values())
         if key not in self._cache:
-            self._cache = dict(list(self._cache.items())[-_MOST_CACHED:]) | {key: self._expect(contender)}
+            expected = self._expect(contender, [one.padded_rows for one in sent.values()])
+            self._cache = dict(list(self._cache.items())[-_MOST_CACHED:]) | {key: expected}
         expectation = self._cache[key].expectation
         if not expectation.defined:
             return [ValueCheck("error", f"there is no value to compare with: {expectation.undefined}")] * len(
@@ -63,13 +65,24 @@ class ConsistencyJudge:
             self.values.setdefault(contender.label, Value(key[1], sent[0].value, tolerance))
         return [self._cache[key].judge(one.value, contender.tolerance) for one in sent.values()]
 
-    def _expect(self, contender: Contender) -> Expected:
-        steps = zip_longest(*(self._inputs[rank] for rank in range(self._case.world_size)))
-        batches = [(rank, rows) for step in steps for rank, rows in enumerate(step) if rows is not None]
-        dtype = narrowest(float_types([rows.dataset for _, rows in batches]))
+    def _expect(self, contender: Contender, padded: list[int]) -> Expected:
+        ranks = [[rows.dataset for rows in self._inputs[rank]] for rank in range(self._case.world_size)]
+        batches, dtype = _in_turns(ranks), narrowest(float_types(ranks))
+        samples = list(map(sample_epoch, ranks)) if is_users(self._case) else []
+        repeated = repeated_rows(self._case, sum(padded), samples, dtype)
         with OneProcess(self._launcher, self._case.metric.name, contender) as one_process:
             expectation = one_process.expect(self._params, batches, dtype)
             if expectation.defined and one_process.is_random(self._params, [rows for _, rows in batches]):
                 self.random.add(contender.label)
-                return Expected(AnyValue(expectation.value))
-        return Expected(expectation)
+                return Expected(AnyValue(expectation.value), None, repeated)
+            unpadded = _in_turns(list(map(without_padding, ranks, padded)))
+            true = one_process.expect(self._params, unpadded, dtype) if any(padded) else None
+        return Expected(expectation, true, repeated)
+
+
+def _in_turns(ranks: Sequence[Sequence[Batch]]) -> list[tuple[int, Rows]]:
+    """List the batches in the order in which they came, each with its rank."""
+    steps = (enumerate(step) for step in zip_longest(*ranks))
+    return [
+        (rank, Rows.of(batch, split=False)) for step in steps for rank, batch in step if batch is not None
+    ]

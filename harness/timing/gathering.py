@@ -14,11 +14,13 @@ from ..errors import UsageError
 from ..inputs.batch import Batch, Rows, concatenate, join_rows, map_leaves
 from ..inputs.own import digest, plain_copy
 from ..inputs.pieces import cut
+from ..inputs.samples import Samples
 from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..launch import Rank
 from ..oracle import Oracle
 from ..plugins import registry
 from ..store import Case, plain
+from ..workloads.repeats import count_repeats, sample_epoch
 from ..workloads.specs import OWN_BATCHES, SPECS
 from .outcome import Unjudged, ValueCheck
 
@@ -30,25 +32,31 @@ _MOST_CACHED = 4
 
 @dataclass(frozen=True)
 class Expected:
-    """The expectation for an epoch and, if a sampler padded it, the true value without the padding."""
+    """The expectation for an epoch and, if a sampler padded it, the one for the rows without the padding."""
 
     expectation: Expectation
-    unpadded: Any = None
-    padding_error: float | None = None
+    unpadded: Expectation | None = None
+    repeated_rows: int | None = None
 
     def judge(self, value: Any, tolerance: float | None = None) -> ValueCheck:
+        """Accept the value of the rows as they were given, or the dataset's if the metric removes padding."""
         if not self.expectation.defined:
             reason = f"these rows give the metric no agreed value: {self.expectation.undefined}"
             return ValueCheck("skipped", reason)
-        comparison = self.expectation.loosened(tolerance).compare(value)
+        met, comparison = self.expectation, self.expectation.loosened(tolerance).compare(value)
+        true = self.unpadded
+        if true and true.defined and not comparison.passed:
+            other = true.loosened(tolerance).compare(value)
+            met, comparison = (true, other) if other.passed else (met, comparison)
         return ValueCheck(
             "pass" if comparison.passed else "wrong",
             comparison.reason,
             comparison.error,
             plain(value),
-            plain(self.expectation.value),
-            self.unpadded,
-            self.padding_error,
+            plain(met.value),
+            true and plain(true.value),
+            true and true.compare(met.value).error,
+            self.repeated_rows,
         )
 
 
@@ -63,6 +71,9 @@ class _RankInputs:
     given: list[Batch] | Tally
     unpadded: list[Batch] | Tally
     dtypes: set[str]
+    padded_rows: int
+    samples: Samples | None
+    """A few values of each row, if the workload is a user's."""
 
 
 class Gatherer:
@@ -102,15 +113,15 @@ class InputSender:
     def __init__(self) -> None:
         self._last: tuple[Sequence[Batch] | None, str] = None, ""
 
-    def unjudged(self, value: Any, inputs: Sequence[Batch]) -> Unjudged:
+    def unjudged(self, value: Any, inputs: Sequence[Batch], padded_rows: int) -> Unjudged:
         last_inputs, last_key = self._last
-        key = last_key if inputs is last_inputs else _digest(inputs, 0)
+        key = last_key if inputs is last_inputs else _digest(inputs, padded_rows)
         self._last = inputs, key
         if key == last_key:
-            return Unjudged(value, key, None)
+            return Unjudged(value, key, None, padded_rows)
         distinct = {id(batch): batch for batch in inputs}
         rows = {key: Rows.of(plain_copy(batch, "a batch"), split=False) for key, batch in distinct.items()}
-        return Unjudged(value, key, [rows[id(batch)] for batch in inputs])
+        return Unjudged(value, key, [rows[id(batch)] for batch in inputs], padded_rows)
 
 
 def _each_once(function: Callable[[Batch], T], batches: Sequence[Batch]) -> list[T]:
@@ -145,7 +156,8 @@ def _to_send(
         return add_up(_each_once(tally, batches)) if definition.summed else _each_once(to_numpy, batches)
 
     given = convert(inputs)
-    return _RankInputs(given, convert(_unpadded(inputs, padded_rows)) if padded_rows else given, dtypes)
+    unpadded = convert(without_padding(inputs, padded_rows)) if padded_rows else given
+    return _RankInputs(given, unpadded, dtypes, padded_rows, sample_epoch(inputs) if is_users(case) else None)
 
 
 @contextmanager
@@ -176,10 +188,21 @@ def _ask_oracle(case: Case, ranks: list[_RankInputs]) -> Expected:
     # A sweep may pass through a size without a value, but a user's data or reference must not go unchecked.
     if not expectation.defined and not (definition.catalogued and _is_synthetic(case)):
         raise UsageError(f"{case.metric.label} has no value on {case.workload}: {expectation.undefined}")
-    if not case.padding:
-        return Expected(expectation)
-    true = expect([one.unpadded for one in ranks])
-    return Expected(expectation, plain(true.value), true.compare(expectation.value).error)
+    padded = sum(one.padded_rows for one in ranks)
+    samples = [one.samples for one in ranks if one.samples is not None]
+    true = expect([one.unpadded for one in ranks]) if padded else expectation if case.padding else None
+    return Expected(expectation, true, repeated_rows(case, padded, samples, dtype))
+
+
+def repeated_rows(case: Case, padded: int, samples: Sequence[Samples], dtype: str) -> int | None:
+    """Count an epoch's repeated rows. Return None if there is none, and no padding was asked for."""
+    repeated = max(padded, count_repeats(samples, dtype) if samples else 0)
+    return repeated if repeated or case.padding else None
+
+
+def is_users(case: Case) -> bool:
+    """Tell whether a user's code makes the rows. The shipped workloads repeat rows on purpose, or say so."""
+    return case.workload not in SPECS
 
 
 def _is_synthetic(case: Case) -> bool:
@@ -193,7 +216,7 @@ def _join(batches: list[Batch], join: Callable[[list[Batch]], Batch]) -> Batch:
         raise UsageError(f"batches may differ only in their first dimension, the rows: {error}") from None
 
 
-def _unpadded(batches: Sequence[Batch], padded_rows: int) -> list[Batch]:
+def without_padding(batches: Sequence[Batch], padded_rows: int) -> list[Batch]:
     """Drop the last rows, which are the sampler's padding."""
     kept = list(batches)
     while padded_rows > 0 and kept:

@@ -35,6 +35,7 @@ class ValueCheck:
     expected: Any = None
     unpadded: Any = None
     padding_error: float | None = None
+    repeated_rows: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Unjudged:
     digest: str
     inputs: list[Rows] | None
     """None if they are those that this rank sent last."""
+    padded_rows: int = 0
 
 
 @dataclass(frozen=True)

@@ -140,12 +140,14 @@ class TimingWorker:
         value, inputs = numbers_of(value, strict=self._sender is None), self._recorder.inputs
         checked: ValueCheck | Unjudged
         if self._sender is None:
-            expected = self.gatherer.expected(inputs, self._workload.padded_rows)
+            expected = self.gatherer.expected(inputs, self._workload.padding(inputs))
             value = value if contender.role == "metric" else expected.expectation.value
             checked = expected.judge(value, contender.tolerance)
         else:
             checked = (
-                self._sender.unjudged(value, inputs) if contender.role == "metric" else ValueCheck("pass")
+                self._sender.unjudged(value, inputs, self._workload.padding(inputs))
+                if contender.role == "metric"
+                else ValueCheck("pass")
             )
         if change := self._recorder.changed():
             batch, index = change

@@ -1,16 +1,17 @@
 """Runs a function registered with `@mb.workload`, and explains what is wrong with its batches."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from ..errors import UsageError
 from ..inputs import OWN, input_kind
-from ..inputs.batch import Batch, leaves
+from ..inputs.batch import Batch, count_rows, leaves
 from ..inputs.own import as_batch
 from ..plugins.contract import Context
 from ..plugins.registry import UserWorkload
+from .repeats import sampler_uses
 from .workload import KeywordFeeding
 
 _MOST_BATCHES = 100_000
@@ -25,6 +26,8 @@ class UserLoop(KeywordFeeding):
         self._device = ctx.device
         # Forked ranks would otherwise all draw the same rows, on which a metric that never merges is right.
         torch.manual_seed(ctx.params["seed"] + ctx.rank)
+        self._samplers = sampler_uses()
+        self._samplers.clear()
         self._one_pass = entry.set_up(ctx)
         if not callable(self._one_pass):
             raise UsageError(
@@ -33,6 +36,10 @@ class UserLoop(KeywordFeeding):
             )
         self._cpu_state = torch.get_rng_state()
         self._gpu_state = torch.cuda.get_rng_state(ctx.device) if ctx.device.type == "cuda" else None
+
+    def padding(self, epoch: Sequence[Batch]) -> int:
+        """An epoch with another number of rows than a sampler's is not its shard, or has lost the padding."""
+        return self._samplers.get(sum(count_rows(batch) or 0 for batch in epoch), 0) if self._samplers else 0
 
     def rewind(self) -> None:
         torch.set_rng_state(self._cpu_state)

@@ -1,7 +1,7 @@
 """The base classes of workloads and of their observers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Any, Literal
 
@@ -41,6 +41,10 @@ class Workload(ABC):
     @abstractmethod
     def stream(self) -> Iterable[Batch]:
         """Yield the batches of one epoch. The work of making them is done while iterating."""
+
+    def padding(self, epoch: Sequence[Batch]) -> int:
+        """Count the last rows of the epoch that has just been made that are the sampler's padding."""
+        return self.padded_rows
 
     def rewind(self) -> None:  # noqa: B027 - most workloads have nothing to put back
         """Put back whatever a pass changes, so that the next one does the same work. Never timed."""

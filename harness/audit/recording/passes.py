@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from torch.utils import data
 
+from ...inputs.samples import sample_rows
 from ..events import BatchRead, Origin, PassEnded, PassStarted
-from ..samples import sample_rows
 from .log import LogWriter
 from .origins import Origins
 

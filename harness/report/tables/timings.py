@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...analysis.estimates import Estimate
-from ...analysis.findings import ONE_PROCESS, format_value
+from ...analysis.findings import ONE_PROCESS
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ...analysis.series import Phase
 from ...store.verdict import SHARED_CAUSES
@@ -155,7 +155,6 @@ def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
         yield f"{asked} is not ranked here, so {used.contender.label} is the baseline."
     if phase == "total":
         yield from [ONE_PROCESS] * (ranking.case.oracle == "one-process")
-        yield from _padding(ranking)
 
 
 def _daggers(ranking: Ranking) -> Iterator[str]:
@@ -164,16 +163,3 @@ def _daggers(ranking: Ranking) -> Iterator[str]:
             yield f"† {entry.contender.label} is right here, but fails {scenarios}."
         if entry.verdict and (others := listed(entry.verdict.disagrees_with, 4)):
             yield f"‡ {entry.contender.label} disagrees with {others}, and no reference says which is right."
-
-
-def _padding(ranking: Ranking) -> Iterator[str]:
-    padded = [e.verdict for e in ranking.entries if e.verdict and e.verdict.padding_error is not None]
-    if not padded:
-        return
-    verdict = max(padded, key=lambda each: each.padding_error or 0)
-    if not verdict.padding_error:
-        yield "The sampler's padding leaves the result unchanged here."
-        return
-    repeated, true = format_value(verdict.expected), format_value(verdict.unpadded)
-    moved = f"The sampler's padding moves the result by {units.percent(verdict.padding_error)}"
-    yield f"{moved}: {repeated} with the repeated rows, {true} on the dataset."

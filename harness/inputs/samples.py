@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Samples = NDArray[np.float32]
 """Its dimensions are the rows, the batch's columns, and the values taken."""
 
+BEYOND_CHANCE = 8
+"""Ranks whose rows are equal one for one, and change this often from row to row, are not so by chance."""
 _VALUES = 8
 _CLOSE = 0.02
 """A model's outputs for one row may differ by this share from batch to batch, as in half precision."""
@@ -20,6 +22,13 @@ def sample_rows(batch: Any, rows: int, *, flattened: int = 1) -> Samples:
     """Sample each tensor, array or list in `batch` that has `flattened` entries for each of `rows` rows."""
     columns = [_sample(column, rows) for column in _columns(batch, rows * flattened)] if rows else []
     return np.stack(columns, axis=1) if columns else np.zeros((rows, 0, _VALUES), np.float32)
+
+
+def joined(samples: list[Samples]) -> Samples:
+    """Join the samples of several batches. If their columns differ, none of those can be compared."""
+    columns = {one.shape[1] for one in samples if len(one)}
+    kept = columns.pop() if len(columns) == 1 else 0
+    return np.concatenate([one[:, :kept].reshape(len(one), kept, one.shape[2]) for one in samples])
 
 
 def alike(first: Samples, second: Samples) -> bool:
@@ -32,7 +41,7 @@ def alike(first: Samples, second: Samples) -> bool:
 
 
 def changes(samples: Samples) -> int:
-    """Count the rows that differ from the one before. Few changes make equal rows likely by chance."""
+    """Count the rows that differ from the one before."""
     return int((samples[1:] != samples[:-1]).any(axis=(1, 2)).sum())
 
 

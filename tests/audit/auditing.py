@@ -1,0 +1,42 @@
+"""Audits the scripts in scripts/, and finds a metric's verdicts by the comment on the line that builds it."""
+
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import metricbench as mb
+from tests.audit.scripts import data
+from tests.program import metricbench
+
+SCRIPTS = Path(__file__).with_name("scripts")
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
+PREDICTED, LABELS = data.model(data.FEATURES).argmax(1).numpy(), data.LABELS.numpy()
+PADDED = [*range(data.ROWS), 0]
+"""The rows that DistributedSampler gives to 2 ranks."""
+
+
+@dataclass
+class Audit:
+    code: int
+    run: mb.Run
+    output: str
+    """What the script printed."""
+    script: Path
+
+    def verdicts(self, comment):
+        lines = self.script.read_text().splitlines()
+        (line,) = (number for number, text in enumerate(lines, 1) if text.endswith(f"# {comment}"))
+        return [one for one in self.run.records.verdicts if one.metric.endswith(f"{self.script.name}:{line}")]
+
+    def verdict(self, comment):
+        (only,) = self.verdicts(comment)
+        return only
+
+
+def audit(folder, launcher, script, *arguments, flags=()):
+    command = shlex.join([*launcher, str(script), *arguments])
+    output = folder / "output.txt"
+    shell = f"cd {shlex.quote(str(folder))} && {command} > {output.name}"
+    code = metricbench("audit", "--out", str(folder / "run"), *flags, "--", "sh", "-c", shell)
+    return Audit(code, mb.load(folder / "run"), output.read_text(), script)
