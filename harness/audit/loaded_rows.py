@@ -98,6 +98,6 @@ def _require_one_dataset(rows: LoadedRows) -> None:
         return
     _, first, inverse = np.unique(rows.indices, return_index=True, return_inverse=True)
     if not np.array_equal(rows.samples, rows.samples[first[inverse]]):
-        raise Untraceable(f"the ranks' rows differ at the same index: they are augmented, or {_OWN_DATASETS}")
+        raise Untraceable("one index gives other rows on other ranks, as if each had a dataset of its own")
     if rows.repeats and not changes(rows.samples):
         raise Untraceable("the ranks read the same indices, but nothing shows that they read one dataset")

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from math import inf
+from pathlib import Path
 
 from ..store import MetricCost
-from ..study.plan import shown_path
 from .events import Origin
 from .logs import RecordedJob
 
@@ -28,7 +28,7 @@ def list_metrics(jobs: list[RecordedJob]) -> list[ScriptMetric]:
         within = {source for origin in computed for source in job.sources(origin)}
         busy_until: dict[tuple[str, str], float] = {}
         for origin in (one for one in used if one in computed or one not in within):
-            line = f"{shown_path(origin.stack[0][0])}:{origin.stack[0][1]}" if origin.stack else "script"
+            line = next((f"{Path(file).name}:{number}" for file, number in origin.stack), "a library")
             first, last = _lifetime(job, origin)
             places = (f"{line} #{copy}" if copy > 1 else line for copy in range(1, len(used) + 1))
             place = next(place for place in places if busy_until.get((origin.kind, place), -inf) < first)

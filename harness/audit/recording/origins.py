@@ -1,6 +1,5 @@
 """Names metrics and passes by the place in the script that made them."""
 
-import inspect
 import sys
 from collections import Counter
 from functools import cache
@@ -19,10 +18,9 @@ class Origins:
         stack = []
         frame: FrameType | None = sys._getframe()
         while frame:
-            # Generators are left out, since one rank alone may wrap its loader in one to show progress.
             ours = str(frame.f_globals.get("__name__")).startswith("metricbench.")
-            if not ours and not frame.f_code.co_flags & inspect.CO_GENERATOR:
-                stack += [(file, frame.f_lineno)] if (file := _script_file(frame.f_code.co_filename)) else []
+            if not ours and (file := _script_file(frame.f_code.co_filename)):
+                stack.append((file, frame.f_lineno))
             frame = frame.f_back
         place = kind.__name__, tuple(stack)
         self._made[place] += 1

@@ -3,12 +3,13 @@
 from typing import Any
 
 from ...analysis.findings import format_value
+from ...analysis.grouping import group_by
 from ...store import Status
 from .. import units
 from ..data import ReportData
 from .model import Cell, TextTable, Tone, time_cell
 
-_LONGEST_VALUE = 28
+_LONGEST_VALUE, _MOST_ALIKE = 24, 3
 _VERDICTS: dict[Status, tuple[str, Tone]] = {"pass": ("right", "good"), "skipped": ("not judged", "warn")}
 
 
@@ -17,13 +18,20 @@ def tables(data: ReportData) -> list[TextTable]:
 
 
 def _values(data: ReportData) -> TextTable:
+    values = [one for one in data.run.records.verdicts if one.compute]
+    alike = group_by(values, lambda one: (one.impl, one.metric, one.status, one.cause))
+    shown = {one.key for some in alike.values() for one in some[-_MOST_ALIKE:]}
     rows = []
-    for verdict in (one for one in data.run.records.verdicts if one.compute):
+    for verdict in (one for one in values if one.key in shown):
         got = list(dict.fromkeys(format_value(one) for one in verdict.rank_values if one is not None))
         word, tone = _VERDICTS.get(verdict.status, (verdict.cause or verdict.status, "bad"))
         name, number = Cell(f"{verdict.impl} ({verdict.metric})"), Cell(str(verdict.compute), verdict.compute)
         rows.append([name, number, _short(" / ".join(got)), _short(verdict.expected), Cell(word, tone=tone)])
-    return TextTable("Values", ("metric", "compute", "the script got", "true value", "verdict"), rows)
+    notes = [
+        f"Of a metric's values with one verdict, the last {_MOST_ALIKE} are shown. verdicts.csv lists all."
+    ]
+    columns = ("metric", "compute", "the script got", "true value", "verdict")
+    return TextTable("Values", columns, rows, notes * (len(shown) < len(values)))
 
 
 def _short(value: Any) -> Cell:
