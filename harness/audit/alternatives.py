@@ -12,6 +12,7 @@ import numpy as np
 from ..catalog import DEFINITIONS, Definition
 from ..catalog.parameters import AVERAGES
 from ..inputs.batch import Batch, arguments, call, concatenate, count_bytes
+from ..inputs.kind import count_classes
 from ..inputs.results import numbers_of
 from ..inputs.tensors import float_types, narrowest, to_numpy, to_tensors
 from ..plugins import building
@@ -28,7 +29,7 @@ _ATTRIBUTES = {
     "data_range": ("data_range",),
 }
 """Where the libraries' metrics keep each of the catalogue's parameters."""
-_BATCHES, _BYTES, _DRAWN_NUMBERS = 20, 16 << 20, 1 << 20
+_BATCHES, _BYTES, _DRAWN_ROWS, _DRAWN_NUMBERS = 20, 16 << 20, 200, 1 << 20
 _ROUNDS, _LEAST_GAIN = 9, 1.25
 """It is called faster if it is this many times as fast in each of the rounds."""
 
@@ -80,23 +81,28 @@ def _same_definition(
     except Exception:
         return None
     for definition in DEFINITIONS.values():
-        kind, shape = definition.kind, definition.usual_shape
         with suppress(Exception):  # Most references refuse these rows, and the metric may refuse drawn ones.
             for params in _parameters(definition, attributes, rows):
-                expectation = definition.expect(rows, params, narrowest(float_types(batches)))
-                if not (expectation.defined and expectation.compare(value).passed):
-                    continue
-                classes = rows[0].shape[kind.class_axis] if kind.has_classes else 1
-                count = prod(shape) * int(np.clip(_DRAWN_NUMBERS // (classes * prod(shape)), 2, 512))
-                drawn = kind.fold(kind.draw(np.random.default_rng(0), count, params), shape)
-                tensors = to_tensors(drawn, "float32", "cpu")
-                if (
-                    definition.expect(to_numpy(tensors), params, "float32")
-                    .compare(_value(theirs(), [tensors]))
-                    .passed
+                if _meets(definition, params, rows, value, narrowest(float_types(batches))) and all(
+                    _meets(definition, params, to_numpy(drawn), _value(theirs(), [drawn]), "float32")
+                    for drawn in _drawn_batches(definition, params)
                 ):
                     return definition, params
     return None
+
+
+def _meets(definition: Definition, params: dict[str, Any], rows: Batch, value: Any, dtype: str) -> bool:
+    expectation = definition.expect(rows, params, dtype)
+    return expectation.defined and expectation.compare(value).passed
+
+
+def _drawn_batches(definition: Definition, params: dict[str, Any]) -> Iterator[Batch]:
+    """Draw rows with uneven classes. On even ones, an accuracy and a macro F1 are nearly the same."""
+    kind, shape, rng = definition.kind, definition.usual_shape, np.random.default_rng(0)
+    rows = max(_DRAWN_NUMBERS // (kind.row_size(count_classes(params)) * prod(shape)), 2)
+    for tilt in (0.1, 0.5, 0.9):
+        drawn = kind.draw_shard(rng, min(rows, _DRAWN_ROWS) * prod(shape), params, tilt)
+        yield to_tensors(kind.fold(drawn, shape), "float32", "cpu")
 
 
 def _parameters(definition: Definition, attributes: dict[str, Any], rows: Any) -> Iterator[dict[str, Any]]:

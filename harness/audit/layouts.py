@@ -75,11 +75,13 @@ def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
     first = best[0]
     if len(first.places) == len(rows.indices) and not first.cut:
         return first
-    loses_rows = len(np.unique(rows.indices[first.places])) < rows.distinct
-    differing = {_first_copies(rows, one).tobytes() for one in best}
-    if len(differing) > 1 or (
-        first.cut and loses_rows and not first.confirmed and rows.repeats >= world_size
-    ):
+    lost = rows.distinct - len(np.unique(rows.indices[first.places]))
+    in_loop = any(len({one.step for one in own}) > 1 for own in updates.values())
+    if lost > rows.repeats and rows.complete and not in_loop:
+        # They may as well be other rows, for which an earlier DataLoader was merely the last one seen.
+        raise Untraceable("update() is not given the rows of the last DataLoader, or only a part of them")
+    unsure = first.cut and lost and not first.confirmed and rows.repeats >= world_size
+    if unsure or len({_first_copies(rows, one).tobytes() for one in best}) > 1:
         raise Untraceable("the script leaves rows out, and nothing shows which")
     return first
 

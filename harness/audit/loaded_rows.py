@@ -64,7 +64,8 @@ def loaded_rows(job: RecordedJob, origin: Origin | None) -> LoadedRows:
         at for at, layer in enumerate(layers) if not all(np.array_equal(layer[0], one) for one in layer)
     ]
     depth = max(differing, default=-1) + 1
-    indices, samples, batches = [], [], {}
+    indices: list[Indices] = []
+    samples, batches = [], {}
     for rank, own in read.items():
         edges = accumulate((len(batch) for batch, _ in own), initial=sum(map(len, indices)))
         batches[rank] = [np.arange(start, end) for start, end in pairwise(edges)]

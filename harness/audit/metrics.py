@@ -64,5 +64,5 @@ def cost_of(metric: ScriptMetric, jobs: list[RecordedJob], command_seconds: floa
 def _lifetime(job: RecordedJob, origin: Origin) -> tuple[float, float]:
     """Return the places of a metric's first and last call, among those of the first rank that used it."""
     log = next(log for log in job.ranks.values() if origin in log.times)
-    times = [call.at for call in (*log.updates(origin), *log.computes.get(origin, []))]
+    times = [one.at for one in log.updates(origin)] + [one.at for one in log.computes.get(origin, [])]
     return (min(times), max(times)) if times else (0, inf)

@@ -12,9 +12,9 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,10 +57,8 @@ def run_script(command: list[str], logs: Path, most_bytes: int) -> ScriptEnd:
 
 def _watch(connection: socket.socket, logs: str, command: list[str]) -> None:
     adopt_orphans()
-    stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
-    threading.Thread(target=lambda: (connection.recv(1), stop.set()), daemon=True).start()
+        signal.signal(number, lambda *_: connection.shutdown(socket.SHUT_RD))  # As if it had been closed.
     path = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
     started = time.monotonic()
     answer: object
@@ -69,13 +67,13 @@ def _watch(connection: socket.socket, logs: str, command: list[str]) -> None:
     except OSError as error:
         answer = error.strerror
     else:
-        while script.poll() is None and not stop.wait(0.02):
+        while script.poll() is None and not wait([connection], 0.02):
             pass
         answer = [
             -signal.SIGINT if script.returncode is None else script.returncode,
             time.monotonic() - started,
         ]
-        _wait_for_descendants(0.0 if stop.is_set() else _STRAGGLER_SECONDS)
+        _wait_for_descendants(0.0 if wait([connection], 0) else _STRAGGLER_SECONDS)
         for number in (signal.SIGTERM, *[signal.SIGKILL] * 10):
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):

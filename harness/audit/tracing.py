@@ -60,7 +60,8 @@ def trace_rows(job: RecordedJob, evaluation: Evaluation, updates: Updates) -> Ro
         {cause: text for one in traces for cause, text in one.faults.items()},
         set.intersection(*(one.whole for one in traces)),
     )
-    if evaluation.shares_pass and trace.faults.pop(DROPPED, None):
+    if evaluation.shares_pass and DROPPED in trace.faults:
+        del trace.faults[DROPPED]
         trace.known = ["the script evaluates parts of one pass separately"]
     datasets = _datasets(job, fresh)
     if len(set(datasets)) < len(datasets):

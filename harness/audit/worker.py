@@ -36,7 +36,8 @@ def open_jobs(logs: Path) -> list[RecordedJob]:
 
 
 def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bool) -> MetricResult:
-    result, running, harmless = MetricResult(), 0, {}
+    result, running = MetricResult(), 0
+    harmless: dict[str, str] = {}
     jobs = open_jobs(logs)
     steps = {
         number: count_steps(jobs[number], (origin for _, origin in instances))

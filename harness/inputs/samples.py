@@ -72,4 +72,5 @@ def _number(item: str | float) -> float:
 def _sample(column: torch.Tensor, rows: int) -> Samples:
     flat = column.detach().reshape(rows, -1)
     places = np.linspace(0, flat.shape[1] - 1, _VALUES).round().astype(int).tolist()
-    return np.nan_to_num(flat[:, places].to("cpu", torch.float32).numpy(), posinf=1e30, neginf=-1e30)
+    values = flat[:, places].to("cpu", torch.float32)
+    return values.nan_to_num(posinf=1e30, neginf=-1e30).numpy()

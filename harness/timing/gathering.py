@@ -54,8 +54,8 @@ class Expected:
             comparison.error,
             plain(value),
             plain(met.value),
-            true and plain(true.value),
-            true and true.compare(met.value).error,
+            plain(true.value) if true else None,
+            true.compare(met.value).error if true else None,
             self.repeated_rows,
         )
 

@@ -26,7 +26,7 @@ def sampler_uses() -> dict[int, int]:
         uses[sampler.num_samples] = max(sampler.num_samples - own, 0)
         return iterate(sampler)
 
-    DistributedSampler.__iter__ = watched  # type: ignore[assignment, method-assign]
+    DistributedSampler.__iter__ = watched  # type: ignore[method-assign]
     return uses
 
 

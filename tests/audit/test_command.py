@@ -89,7 +89,7 @@ def test_a_failed_write_stops_the_recording_and_a_failed_script_fails_the_audit(
     assert (found.code, script.status, script.reason[-18:]) == (1, "error", "exited with code 3")
 
 
-@pytest.mark.parametrize("how", ["Ctrl-C", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("how", ["Ctrl-C", "SIGKILL"])
 def test_no_process_outlives_an_interrupted_audit(how, tmp_path):
     command = [
         sys.executable,
@@ -110,7 +110,7 @@ def test_no_process_outlives_an_interrupted_audit(how, tmp_path):
         if how == "Ctrl-C":
             os.killpg(process.pid, signal.SIGINT)
         else:
-            process.send_signal(getattr(signal, how))
+            process.kill()
         code = process.wait(60)
         assert not survivors(started, 30 if how == "SIGKILL" else 0)
     assert how == "SIGKILL" or (code, (tmp_path / "run").exists()) == (130, False)

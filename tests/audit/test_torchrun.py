@@ -29,7 +29,7 @@ def faulty(tmp_path_factory):
 
 def test_a_sound_script_passes(sound):
     assert (sound.code, sound.run.ok) == (0, True)
-    assert sound.run.verdicts.status.tolist() == ["pass"] * 11
+    assert sound.run.verdicts.status.tolist() == ["pass"] * 12
     assert set(sound.run.verdicts.scenario) == {"audit"}
     assert set(sound.run.verdicts.world_size) == {2}
 
@@ -43,6 +43,8 @@ def test_a_sound_script_passes(sound):
         "every other batch",
         "local progress, then merged",
         "own meter",
+        "mb.create",
+        "mb.module",
         "a ratio of doubled rows",
     ],
 )
@@ -111,7 +113,9 @@ def test_repeats_among_flattened_rows(faulty):
     )
 
 
-@pytest.mark.parametrize(("name", "seen"), [("sampler drops", 36), ("loader drops", 32)])
+@pytest.mark.parametrize(
+    ("name", "seen"), [("sampler drops", 36), ("loader drops", 32), ("script drops", 32)]
+)
 def test_dropped_rows_are_a_finding_with_no_true_value(faulty, name, seen):
     verdict = faulty.verdict(f"faulty: {name}")
     assert (verdict.status, verdict.cause, verdict.expected) == ("wrong", "rows-dropped", None)
@@ -159,6 +163,7 @@ def test_findings_without_a_dataloader_claim_no_value(faulty, name, cause):
         ("equal rows", "may be chance", True),
         ("filtered", "the DataLoaders repeat 1 row", True),
         ("stopped early", "stopped after 16 of the dataset's 37 rows", True),
+        ("after another loader", "not given the rows of the last DataLoader", True),
         ("random", "it is random", False),
         ("one for each batch", "5 compute() calls came in the middle of a pass", False),
     ],
@@ -173,7 +178,7 @@ def test_costs_count_the_scripts_own_calls(sound):
     costs = sound.run.costs.set_index("metric")
     wrapper = costs.loc[sound.verdicts("sound: wrapper")[0].metric]
     assert (wrapper.updates, wrapper.computes) == (10, 2)
-    assert len(costs) == 10
+    assert len(costs) == 11
     assert (costs.update_seconds > 0).all()
     assert 0 < costs.share.sum() < 1
 

@@ -108,9 +108,10 @@ def _watch_library(base: type, methods: tuple[str, ...], attributes: tuple[str, 
 
     def on_new(function: Function, metric: Any, /, *args: Any, **kwargs: Any) -> None:
         function(metric, *args, **kwargs)
-        for name in attributes:
-            _watch_attribute(metric, name)
-        _recorder().metrics.entry(metric)
+        if _recorder().metrics.is_metric(metric):
+            _recorder().metrics.entry(metric)
+            for name in attributes:
+                _watch_attribute(metric, name)
 
     BASES.append(base)
     for owner in (base, *base.__subclasses__()):

@@ -38,7 +38,11 @@ class MetricTable:
         self._kept: list[Any] = []
 
     def is_metric(self, value: Any) -> bool:
-        return id(value) in self._entries or issubclass(type(value), tuple(self._bases))
+        kind = type(value)
+        # Lightning keeps whatever is logged in a metric of its own, whose compute() calls the script's.
+        return id(value) in self._entries or (
+            issubclass(kind, tuple(self._bases)) and kind.__name__ != "_ResultMetric"
+        )
 
     def entry(self, metric: Any) -> MetricEntry:
         if id(metric) not in self._entries:

@@ -106,7 +106,7 @@ class Recorder:
         finally:
             self._thread.outer = ""
         seconds = _clock() - started
-        given = args[0] if args else kwargs.get("metric", kwargs.get("metric_collection"))
+        given: Any = args[0] if args else kwargs.get("metric", kwargs.get("metric_collection"))
         pairs = (
             [(given[key], merged[key]) for key in merged]
             if isinstance(merged, Mapping)

@@ -9,7 +9,7 @@ from .. import units
 from ..data import ReportData
 from .model import Cell, TextTable, Tone, time_cell
 
-_LONGEST_VALUE, _MOST_ALIKE = 24, 3
+_LONGEST_VALUE, _MOST_ALIKE = 20, 3
 _VERDICTS: dict[Status, tuple[str, Tone]] = {"pass": ("right", "good"), "skipped": ("not judged", "warn")}
 
 
@@ -26,11 +26,11 @@ def _values(data: ReportData) -> TextTable:
         got = list(dict.fromkeys(format_value(one) for one in verdict.rank_values if one is not None))
         word, tone = _VERDICTS.get(verdict.status, (verdict.cause or verdict.status, "bad"))
         name, number = Cell(f"{verdict.impl} ({verdict.metric})"), Cell(str(verdict.compute), verdict.compute)
-        rows.append([name, number, _short(" / ".join(got)), _short(verdict.expected), Cell(word, tone=tone)])
+        rows.append([name, number, Cell(word, tone=tone), _short(" / ".join(got)), _short(verdict.expected)])
     notes = [
         f"Of a metric's values with one verdict, the last {_MOST_ALIKE} are shown. verdicts.csv lists all."
     ]
-    columns = ("metric", "compute", "the script got", "true value", "verdict")
+    columns = ("metric", "compute", "verdict", "the script got", "true value")
     return TextTable("Values", columns, rows, notes * (len(shown) < len(values)))
 
 

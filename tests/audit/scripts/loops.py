@@ -96,7 +96,9 @@ def sound():
 
     yield add_up(torchmetrics.SumMetric(), padded(TensorDataset(torch.ones(8)), 2))  # sound: equal rows
     yield evaluate(mb.audited(Meter("sums")), exact())  # sound: own meter
-    yield evaluate(mb.create("accuracy", "cpu-tensor", num_classes=CLASSES), exact())
+    created = mb.create("accuracy", "cpu-tensor", num_classes=CLASSES)
+    yield evaluate(mb.audited(created), exact())  # sound: mb.create
+    yield evaluate(mb.module("accuracy", num_classes=CLASSES), exact())  # sound: mb.module
     yield evaluate(MulticlassAccuracy(**MICRO), DataLoader(DATASET, BATCH))  # sound: a ratio of doubled rows
 
     wrapper = torchmetrics.ClasswiseWrapper(MulticlassF1Score(CLASSES, average=None))  # sound: wrapper
@@ -106,6 +108,11 @@ def sound():
 
 
 def faulty():
+    by_hand = [(FEATURES[RANK::WORLD], LABELS[RANK::WORLD])]
+    yield evaluate(MulticlassAccuracy(**MICRO, sync_on_compute=False), by_hand)  # faulty: by hand, not merged
+    yield evaluate(MulticlassConfusionMatrix(CLASSES), [(FEATURES, LABELS)])  # faulty: by hand, all rows
+    yield add_up(torchmetrics.SumMetric(), [(torch.ones(5),)])  # unknown: equal rows
+
     hits = TensorDataset(torch.tensor([1.0, 0.0, 0.0]))
     yield add_up(torchmetrics.MeanMetric(), padded(hits, 1))  # faulty: three hits
 
@@ -113,15 +120,20 @@ def faulty():
     yield add_up(torchmetrics.MeanMetric(), padded(many, 5000))  # faulty: one row in many
 
     parts = {"accuracy": MulticlassAccuracy(**MICRO), "f1": MulticlassF1Score(CLASSES)}
-    yield evaluate(
-        torchmetrics.MetricCollection(parts), padded(shuffle=True, num_workers=1)
-    )  # faulty: collection
+    collection = torchmetrics.MetricCollection(parts)  # faulty: collection
+    yield evaluate(collection, padded(shuffle=True, num_workers=1))
 
     yield evaluate(MulticlassAccuracy(**MICRO), padded(drop_last=True))  # faulty: sampler drops
     yield evaluate(MulticlassAccuracy(**MICRO), exact(drop_last=True))  # faulty: loader drops
     yield evaluate(MulticlassConfusionMatrix(CLASSES), DataLoader(DATASET, BATCH))  # faulty: no sampler
     yield evaluate(torcheval.metrics.MulticlassAccuracy(), exact())  # faulty: never merged
     yield evaluate(mb.audited(Meter("means")), exact())  # faulty: mean of means
+
+    metric = MulticlassAccuracy(**MICRO)  # faulty: script drops
+    for features, labels in exact():
+        if len(labels) == BATCH:
+            metric.update(model(features), labels)
+    yield metric.compute()
 
     metric = MulticlassAccuracy(**MICRO)  # faulty: flattened
     for features, labels in padded(TensorDataset(FEATURES[:35].view(7, 5, 6), LABELS[:35].view(7, 5)), 3):
@@ -132,17 +144,12 @@ def faulty():
     for _ in range(2):
         yield evaluate(metric, exact())
 
-    by_hand = [(FEATURES[RANK::WORLD], LABELS[RANK::WORLD])]
-    yield evaluate(MulticlassAccuracy(**MICRO, sync_on_compute=False), by_hand)  # faulty: by hand, not merged
-    yield evaluate(MulticlassConfusionMatrix(CLASSES), [(FEATURES, LABELS)])  # faulty: by hand, all rows
-
 
 def unknown():
     yield evaluate(MulticlassAccuracy(**MICRO), DataLoader(Stream(), BATCH))  # unknown: stream
 
     shard = TensorDataset(FEATURES[RANK:36:WORLD], LABELS[RANK:36:WORLD])
     yield evaluate(MulticlassConfusionMatrix(CLASSES), DataLoader(shard, BATCH))  # unknown: own datasets
-    yield add_up(torchmetrics.SumMetric(), [(torch.ones(5),)])  # unknown: equal rows
 
     metric = MulticlassAccuracy(**MICRO)  # unknown: filtered
     for features, labels in padded():
@@ -151,9 +158,12 @@ def unknown():
 
     first = (batch for _, batch in zip(range(2), padded(), strict=False))
     yield evaluate(MulticlassAccuracy(**MICRO), first)  # unknown: stopped early
-    yield evaluate(
-        torchmetrics.BootStrapper(MulticlassAccuracy(**MICRO), 4, sampling_strategy="multinomial"), exact()
-    )  # unknown: random
+    base = MulticlassAccuracy(**MICRO)
+    metric = torchmetrics.BootStrapper(base, sampling_strategy="multinomial")  # unknown: random
+    yield evaluate(metric, exact())
+
+    by_hand = [(FEATURES[20 + RANK : 28 : WORLD], LABELS[20 + RANK : 28 : WORLD])]
+    yield evaluate(MulticlassAccuracy(**MICRO), by_hand)  # unknown: after another loader
 
     for features, labels in exact():
         metric = torcheval.metrics.MulticlassAccuracy()  # unknown: one for each batch

@@ -30,9 +30,8 @@ def main(rank, meeting):
     Fbeta(1, output_transform=pair).attach(exact, "f1")  # sound: expression
     Accuracy(pair).attach(padded, "accuracy")  # faulty: padded
     Fbeta(1, output_transform=pair).attach(padded, "f1")  # faulty: expression
-    RunningAverage(output_transform=lambda output: output["scores"].mean()).attach(
-        padded, "mean"
-    )  # unknown: running
+    running = RunningAverage(output_transform=lambda output: output["scores"].mean())  # unknown: running
+    running.attach(padded, "mean")
     print(exact.run(DataLoader(DATASET, BATCH, sampler=range(rank, ROWS, 2)), max_epochs=2).metrics)
     print(padded.run(DataLoader(DATASET, BATCH, sampler=DistributedSampler(DATASET))).metrics)
     dist.destroy_process_group()

@@ -29,6 +29,7 @@ class Classifier(lightning.LightningModule):
     def test_step(self, batch):
         self.accuracy(model(batch[0]), batch[1])
         self.log("accuracy", self.accuracy)
+        self.log("rows", float(len(batch[1])))
 
 
 trainer = lightning.Trainer(
