@@ -62,7 +62,7 @@ def cost_of(metric: ScriptMetric, jobs: list[RecordedJob], command_seconds: floa
 
 
 def _lifetime(job: RecordedJob, origin: Origin) -> tuple[float, float]:
-    """Return the places of a metric's first and last call, among those of the first rank that used it."""
-    log = next(log for log in job.ranks.values() if origin in log.times)
-    times = [one.at for one in log.updates(origin)] + [one.at for one in log.computes.get(origin, [])]
-    return (min(times), max(times)) if times else (0, inf)
+    """Return the places of a metric's first and last update, among the calls of one rank."""
+    source = job.sources(origin)[0]
+    updates = next(filter(None, (log.updates(source) for log in job.ranks.values())), None)
+    return (updates[0].at, updates[-1].at) if updates else (0, inf)

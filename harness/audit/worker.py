@@ -69,7 +69,7 @@ def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bo
     name = f"{metric.kind} ({metric.place})"
     in_passing = f"{counted(running, 'compute() call')} came in the middle of a pass"
     if not result.rulings:
-        why = in_passing if running else "compute() was never called after an update()"
+        why = in_passing if running else "no compute() was seen after an update()"
         result.rulings.append((job.world_size, not_judged(why)))
     elif running:
         result.notes.append(f"{name}: {in_passing}. Such running values are not judged.")

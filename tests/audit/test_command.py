@@ -24,7 +24,7 @@ time.sleep(600)
 @pytest.fixture(scope="module")
 def limited(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limited")
-    return audit(folder, [sys.executable], LIMITS, "slow-recording", flags=["--max-gb", "0.001"])
+    return audit(folder, [sys.executable], LIMITS, "slow-recording", "compiled", flags=["--max-gb", "0.001"])
 
 
 @pytest.mark.usefixtures("in_tmp_path")
@@ -71,7 +71,12 @@ def test_past_the_limit_the_largest_metric_is_not_judged_and_the_others_are(limi
 
 def test_an_object_that_cannot_be_pickled_is_not_judged_and_one_that_was_not_added_is_not_seen(limited):
     assert "cannot pickle '_thread.lock'" in limited.verdict("locked").reason
-    assert len(limited.run.verdicts) == 4
+    assert len(limited.run.verdicts) == 6
+
+
+def test_a_compiled_step_is_recorded_unless_it_must_be_one_graph(limited):
+    assert limited.verdict("compiled").status == "pass"
+    assert limited.verdict("compiled whole").reason == "not judged: no compute() was seen after an update()"
 
 
 def test_the_recordings_time_is_not_charged_to_a_metric(limited):

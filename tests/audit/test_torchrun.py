@@ -105,6 +105,11 @@ def test_a_shuffled_collection_behind_workers(faulty):
     )
 
 
+def test_repeats_among_texts(faulty):
+    verdict = faulty.verdict("faulty: texts")
+    assert (verdict.cause, verdict.rank_values[0], verdict.expected) == ("rows-repeated", 3 / 8, 3 / 6)
+
+
 def test_repeats_among_flattened_rows(faulty):
     verdict = faulty.verdict("faulty: flattened")
     assert (verdict.cause, verdict.expected) == (

@@ -50,6 +50,13 @@ def _recorder() -> Recorder:
     return Recorder(BASES, perf_counter() - started)
 
 
+def _record(metric: Any, method: str, function: Function, args: Any, kwargs: Any) -> Any:
+    return _recorder().call(metric, method, function, args, kwargs)
+
+
+_call: Function = _record
+
+
 def unwatched(value: Any) -> Function | None:
     """Return the function behind one of these wrappers, which a snapshot holds in its place, or None."""
     return value.__wrapped__ if type(value) is FunctionType and value in _WRAPPERS else None  # type: ignore[attr-defined]
@@ -63,7 +70,7 @@ class WatchedAttribute:
         self._metric, self._name, self._function = metric, name, function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _recorder().call(self._metric, self._name, self._function, args, kwargs)
+        return _call(self._metric, self._name, self._function, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return next, (iter([self._function]),)  # Built-ins alone, so that it loads without metricbench.
@@ -90,7 +97,7 @@ def _wrap(owner: Any, name: str, through: Function) -> None:
 
 def _watch_method(owner: type, name: str) -> None:
     def through(function: Function, metric: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _recorder().call(metric, name, partial(function, metric), args, kwargs)
+        return _call(metric, name, partial(function, metric), args, kwargs)
 
     _wrap(owner, name, through)
 
@@ -135,6 +142,24 @@ def _hook_loaders(module: Any) -> None:
     _wrap(iterators, "__next__", lambda *call: _recorder().passes.next_batch(*call))
 
 
+def _hook_compiler(dynamo: Any) -> None:
+    """Keep torch.compile out of the recorder. With `fullgraph`, a call must go unrecorded for that."""
+    global _call
+    from torch.compiler import is_dynamo_compiling
+
+    record = dynamo.disable(_record)
+    is_fullgraph = dynamo.assume_constant_result(
+        lambda: dynamo.symbolic_convert.InstructionTranslator.current_tx().one_graph
+    )
+
+    def call(metric: Any, method: str, function: Function, args: Any, kwargs: Any) -> Any:
+        if is_dynamo_compiling() and is_fullgraph():
+            return function(*args, **kwargs)
+        return record(metric, method, function, args, kwargs)
+
+    _call = call
+
+
 def _hook_process_groups(module: Any) -> None:
     def through(function: Function, /, *args: Any, **kwargs: Any) -> None:
         function(*args, **kwargs)
@@ -156,6 +181,7 @@ HOOKS: dict[str, Callable[[Any], None]] = {
         module.Metric, ("update", "compute", "reset", "merge_state")
     ),
     "torcheval.metrics.toolkit": _hook_torcheval_toolkit,
+    "torch._dynamo": _hook_compiler,
     "torch.utils.data.dataloader": _hook_loaders,
     "torch.distributed.distributed_c10d": _hook_process_groups,
 }

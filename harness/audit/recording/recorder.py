@@ -140,6 +140,8 @@ class Recorder:
             self._write_snapshot(log, metric, entry, batch)
         if library_of(metric) == "ignite":  # A list is an engine's output there, and not a list of rows.
             batch = tuple(tuple(one) if isinstance(one, list) else one for one in batch)
+        else:  # A DataLoader collates texts into a tuple, and rows are items of a list.
+            batch = tuple(list(one) if _is_texts(one) else one for one in batch)
         return pickle.dumps(plain_copy(batch, "the batch"))
 
     def _write_snapshot(self, log: LogWriter, metric: Any, entry: MetricEntry, batch: Any) -> None:
@@ -199,6 +201,10 @@ class Recorder:
         self._log, self.passes.position = None, (None, 0)
         self._unreported.clear()
         self.metrics.forget_calls()
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, tuple) and all(isinstance(item, str) for item in value)
 
 
 def _clock() -> float:

@@ -17,7 +17,7 @@ from metricbench.audit.recording import recorder
 
 class Counter:
     def __init__(self, lock=None):
-        self.rows, self.lock = 0, lock
+        self.rows, self.lock = torch.tensor(0), lock
 
     def update(self, labels):
         self.rows += len(labels)
@@ -42,5 +42,14 @@ for features, labels in DataLoader(DATASET, BATCH):
     accuracy.update(model(features), labels)
     for metric in (counter, locked, other):
         metric.update(labels)
+if "compiled" in sys.argv:
+    broken = MulticlassAccuracy(CLASSES, average="micro")  # compiled
+    whole = mb.audited(Counter())  # compiled whole
+    step = torch.compile(lambda features, labels: broken.update(model(features), labels), backend="eager")
+    add = torch.compile(lambda labels: whole.update(labels), backend="eager", fullgraph=True)
+    for features, labels in DataLoader(DATASET, BATCH):
+        step(features, labels)
+        add(labels)
+    assert (broken.compute(), whole.compute()) == (accuracy.compute(), len(DATASET))
 print(*(float(metric.compute()) for metric in (large, counter, locked, other, accuracy)))
 sys.exit(3 * ("fail" in sys.argv))

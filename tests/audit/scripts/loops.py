@@ -135,6 +135,11 @@ def faulty():
             metric.update(model(features), labels)
     yield metric.compute()
 
+    metric = torchmetrics.text.WordErrorRate()  # faulty: texts
+    for heard, said in padded([("a b", "a b"), ("a x", "a b"), ("x y", "a b")], 2):
+        metric.update(heard, said)
+    yield metric.compute()
+
     metric = MulticlassAccuracy(**MICRO)  # faulty: flattened
     for features, labels in padded(TensorDataset(FEATURES[:35].view(7, 5, 6), LABELS[:35].view(7, 5)), 3):
         metric.update(model(features).flatten(0, 1), labels.flatten())
