@@ -10,14 +10,16 @@ BUDGET = "budget"
 EVENTS, EVENTS_CUT_OFF = "events", "events-cut-off"
 """The file of a rank's events, and its name once a write to it has failed."""
 
+Stack = tuple[tuple[str, int], ...]
+"""The files and lines of the script's own frames, the innermost first."""
+
 
 class Origin(NamedTuple):
     """Identifies a metric or a pass by where it was made, which is the same on every rank."""
 
     kind: str
     """The class of the metric, or of the pass's dataset."""
-    stack: tuple[tuple[str, int], ...]
-    """The files and lines of the script's own frames, the innermost first."""
+    stack: Stack
     ordinal: int
     """How many of this kind were made there before it."""
 
@@ -105,6 +107,8 @@ class TimeSpent:
     """A metric's calls so far, and the time that recording has taken from this rank for all metrics."""
 
     metric: Origin
+    shown_at: Stack
+    """Where it was built, or else first used, as when it came to the rank in a pickle."""
     updates: int
     update_seconds: float
     computes: int

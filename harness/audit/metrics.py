@@ -23,12 +23,12 @@ class ScriptMetric:
 def list_metrics(jobs: list[RecordedJob]) -> list[ScriptMetric]:
     found: dict[tuple[str, str], ScriptMetric] = {}
     for number, job in enumerate(jobs):
-        used = dict.fromkeys(origin for log in job.ranks.values() for origin in log.times)
+        used = {one: time.shown_at for log in job.ranks.values() for one, time in log.times.items()}
         computed = {one for log in job.ranks.values() for one, time in log.times.items() if time.computes}
         within = {source for origin in computed for source in job.sources(origin)}
         busy_until: dict[tuple[str, str], float] = {}
         for origin in (one for one in used if one in computed or one not in within):
-            line = next((f"{Path(file).name}:{number}" for file, number in origin.stack), "a library")
+            line = next((f"{Path(file).name}:{row}" for file, row in used[origin]), "a library")
             first, last = _lifetime(job, origin)
             places = (f"{line} #{copy}" if copy > 1 else line for copy in range(1, len(used) + 1))
             place = next(place for place in places if busy_until.get((origin.kind, place), -inf) < first)

@@ -4,7 +4,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from ..events import Blob, Origin
+from ..events import Blob, Origin, Stack
 from ..snapshots import Reference
 from .origins import Origins
 
@@ -17,6 +17,7 @@ class MetricEntry:
     part: int = 0
     view: tuple[Blob, tuple[Reference, ...]] | None = None
     """What `Computed` says of it, once that is known."""
+    first_used: Stack = ()
     updates: int = 0
     update_seconds: float = 0.0
     computes: int = 0

@@ -4,10 +4,10 @@ import sys
 from collections import Counter
 from functools import cache
 from pathlib import Path
-from types import FrameType
+from traceback import walk_stack
 
 from ...launch.module_paths import in_standard_library, is_installed
-from ..events import Origin
+from ..events import Origin, Stack
 
 
 class Origins:
@@ -15,16 +15,15 @@ class Origins:
         self._made: Counter[object] = Counter()
 
     def next(self, kind: type) -> Origin:
-        stack = []
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            ours = str(frame.f_globals.get("__name__")).startswith("metricbench.")
-            if not ours and (file := _script_file(frame.f_code.co_filename)):
-                stack.append((file, frame.f_lineno))
-            frame = frame.f_back
-        place = kind.__name__, tuple(stack)
+        place = kind.__name__, script_stack()
         self._made[place] += 1
         return Origin(*place, self._made[place] - 1)
+
+
+def script_stack() -> Stack:
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    theirs = (one for one in frames if not str(one.f_globals.get("__name__")).startswith("metricbench."))
+    return tuple((file, one.f_lineno) for one in theirs if (file := _script_file(one.f_code.co_filename)))
 
 
 @cache

@@ -21,6 +21,7 @@ from ..events import FOLDER_VARIABLE, Built, Computed, Origin, TimeSpent, Unreco
 from ..snapshots import MetricPickler
 from .log import LogWriter
 from .metrics import MetricEntry, MetricTable
+from .origins import script_stack
 from .passes import PassRecorder
 
 _IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
@@ -186,6 +187,8 @@ class Recorder:
             entry.compute_seconds += seconds
         else:
             return
+        if entry.updates + entry.computes == 1:
+            entry.first_used = script_stack()
         self._unreported.add(entry)
         # A forked rank ends without running `atexit`, so the times cannot wait for that.
         if method == "compute" or entry.updates == 1:
@@ -195,7 +198,7 @@ class Recorder:
         while self._log and self._unreported:
             one = self._unreported.pop()
             times = one.updates, one.update_seconds, one.computes, one.compute_seconds
-            self._log.write(TimeSpent(one.origin, *times, self._seconds))
+            self._log.write(TimeSpent(one.origin, one.origin.stack or one.first_used, *times, self._seconds))
 
     def _leave_log(self) -> None:
         self._log, self.passes.position = None, (None, 0)
