@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from typer import Argument, Exit, Option, Typer
 
 from . import options
+from .report import report
 
 if TYPE_CHECKING:
     from ..config import Request
@@ -141,22 +142,7 @@ def compare(
     _exit(gate.compare(base, new, strict=strict, out=out, console=Console()))
 
 
-@app.command()
-def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Stored runs, oldest first.")],
-    out: options.Out = None,
-) -> None:
-    """Redraw the report from stored records."""
-    from rich.console import Console
-
-    from ..report import terminal, write
-    from ..report.escape import printable
-    from ..store import load
-
-    stored = [load(folder) for folder in runs]
-    page = write(stored, out)
-    terminal.show(stored[-1], Console())
-    print(printable(f"Report:  {page}"))
+app.command()(report)
 
 
 @app.command("list")
