@@ -72,7 +72,8 @@ def calibration_error(ctx: mb.Context, validate: bool = True) -> Any:
 def perplexity(ctx: mb.Context) -> Any:
     from torchmetrics.text import Perplexity
 
-    return Perplexity(ctx.params["ignore_index"], process_group=ctx.group).to(ctx.device)
+    group: Any = ctx.group  # torchmetrics annotates each keyword argument as a dictionary.
+    return Perplexity(ctx.params["ignore_index"], process_group=group).to(ctx.device)
 
 
 @torchmetrics_pair("token_accuracy")

@@ -34,6 +34,8 @@ class MetricModule(torchmetrics.Metric):
     metric: ClassVar[str]
     is_differentiable = False
     full_state_update = False
+    _statistic: Tensor
+    _batch: Accumulator | None
 
     def __init__(self, ctx: Context) -> None:
         super().__init__(process_group=ctx.group, compute_with_cache=False)
@@ -41,7 +43,10 @@ class MetricModule(torchmetrics.Metric):
         self._build(ctx.device, {})
         for name, state in self._accumulator.state.states.items():
             merge = partial(_merge_stacked, state.reduce) if callable(state.reduce) else state.reduce
-            self.add_state(name, *(([], "cat") if state.initial is None else (state.initial, merge)))
+            if state.initial is None:
+                self.add_state(name, [], "cat")
+            else:
+                self.add_state(name, state.initial, merge)
         self.add_state(_STATISTIC, self._statistic, "max")
 
     def update(self, *inputs: Any, **named: Any) -> None:
@@ -137,7 +142,7 @@ class MetricModule(torchmetrics.Metric):
             self.metric, Context(device=device, group=self.process_group, params=self.params)
         )
         self._accumulator, self._add, self._device = accumulator, accumulator.update, accumulator.state.device
-        self._batch: Accumulator | None = None
+        self._batch = None
         self._blocks, self._handle = operator.blocks_of(accumulator), operator.handle_for(accumulator)
         settings = {name: getattr(one, "__name__", one) for name, one in vars(accumulator.statistic).items()}
         counted = repr([type(accumulator.statistic), settings | {"states": None}])
