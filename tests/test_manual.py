@@ -18,7 +18,12 @@ from tests.program import metricbench
 ROOT = Path(__file__).parents[1]
 PAGES = {str(page.relative_to(ROOT)): page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-BRIEF = "timing = { launches = 1, rounds = 1 }\nverify.scenarios = []\nprofile.enabled = false\n"
+BRIEF = """
+timing = { launches = 1, rounds = 1 }
+verify.scenarios = []
+profile.enabled = false
+gate = { threshold = 10, budget_seconds = 0 }
+"""
 
 # tests/pytest_plugin runs that page's examples, under a pytest of their own.
 WITH_EXAMPLES = [
@@ -28,7 +33,7 @@ WITH_EXAMPLES = [
 ]
 
 
-def plan(request, kind, *_):
+def plan(request, kind, *_, **__):
     return bool(set_up(request, kind).plan.world_sizes)
 
 
@@ -37,13 +42,17 @@ def run_command(words):
     if words[0] == "compare":
         for folder in words[1:3]:
             shutil.copytree(ROOT / "tests/fixtures/format-1", folder)
-    if words[0] in ("run", "verify") and "--plugin" in words:
+    if words[0] == "check":
+        for arguments in (
+            "init -qb main",
+            "add .",
+            "-c user.name=a -c user.email=a@example.org commit -qm a",
+        ):
+            subprocess.run(["git", *arguments.split()], check=True)
+    if words[0] in ("run", "verify", "check") and "--plugin" in words:
         Path("brief.toml").write_text(BRIEF)
-        return metricbench(*words, *["brief.toml", "--world-size", "2"] * (words[0] == "run"))
-    with (
-        patch("metricbench.cli.nodes.run_on_all_nodes", plan),
-        patch("metricbench.gate.commands.check", lambda request, **_: plan(request, "run")),
-    ):
+        return metricbench(*words, *["brief.toml", "--world-size", "2"] * (words[0] != "verify"))
+    with patch("metricbench.cli.nodes.run_on_all_nodes", plan):
         return metricbench(*words)
 
 

@@ -11,7 +11,7 @@ from ..config import Request, shipped
 from ..report.escape import printable
 from ..study.inventory import Inventory
 from ..study.setup import discover
-from ..verification.scenarios import NAMES, QUICK
+from ..verification.scenarios import QUICK, SUMMARIES
 from ..workloads.specs import SPECS
 
 
@@ -25,7 +25,8 @@ def show(request: Request) -> None:
     _print_pairs(console, "Configs", summaries)
     strategies = dict.fromkeys(sync for info in inventory.implementations for sync in info.syncs)
     _print_names(console, "Sync strategies", strategies)
-    _print_names(console, "Scenarios (* in quick)", (name + "*" * (name in QUICK) for name in NAMES))
+    scenarios = ((name + "*" * (name in QUICK), summary) for name, summary in SUMMARIES.items())
+    _print_pairs(console, "Scenarios (* in quick)", scenarios)
 
 
 def _print_matrix(console: Console, inventory: Inventory) -> None:

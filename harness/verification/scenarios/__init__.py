@@ -84,9 +84,10 @@ _SCENARIOS: dict[str, Callable[[ScenarioContext], Builders]] = {
     )
 }
 
-__all__ = ["AT_MORE_RANKS", "NAMES", "QUICK", "NotTried", "own_programs", "programs"]
+__all__ = ["AT_MORE_RANKS", "NAMES", "QUICK", "SUMMARIES", "NotTried", "own_programs", "programs"]
 
 NAMES = tuple(_SCENARIOS)
+SUMMARIES = {name: scenario.__doc__ or "" for name, scenario in _SCENARIOS.items()}
 QUICK = (
     "even",
     "compute-twice",
