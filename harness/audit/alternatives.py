@@ -18,7 +18,7 @@ from ..inputs.tensors import float_types, narrowest, to_numpy, to_tensors
 from ..plugins import building
 from ..plugins.adapters import adapt
 from ..plugins.contract import Context, Metric
-from ..report.units import counted, ratio
+from ..report.units import ratio
 
 _IMPLS = ("custom-cpu", "cpu-tensor")
 _ATTRIBUTES = {
@@ -66,9 +66,8 @@ def _alternative(make: Callable[[], Any], batches: list[Batch], ctx: Context, on
         return ""
     settings = "".join(f", {name}={value!r}" for name, value in params.items())
     return (
-        f"mb.create({definition.name!r}, {best!r}{settings}) gives the same value. On one CPU thread it was "
-        f"at least {ratio(gains[best])} as fast in each of {_ROUNDS} rounds on "
-        f"{counted(len(batches), 'batch', 'batches')} of the script.{' No GPU was timed.' * on_gpu}"
+        f"mb.create({definition.name!r}, {best!r}{settings}) gives the same value, at least "
+        f"{ratio(gains[best])} as fast on one CPU thread.{' No GPU was timed.' * on_gpu}"
     )
 
 

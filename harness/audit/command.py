@@ -4,6 +4,7 @@ import math
 import shlex
 import shutil
 import signal
+import sys
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -24,7 +25,9 @@ from .script import ScriptEnd, run_script
 RECORDING = "recording"
 _NO_METRIC = (
     "No metric was seen. Those of torchmetrics, ignite and torcheval are recorded, and any object given to "
-    "mb.audited, if the command's Python can import metricbench and is not run with -I, -E or -S."
+    "mb.audited; functions such as torchmetrics.functional's are not. The command's Python must be able to "
+    "import metricbench, and must see the audit's PYTHONPATH: a launcher may add to that variable but not "
+    "replace it, and -I, -E and -S hide it."
 )
 
 
@@ -40,6 +43,7 @@ def run_audit(command: list[str], *, out: Path | None, max_gb: float) -> Run:
     recording = (folder / RECORDING).resolve()
     try:
         end = run_script(command, recording / "logs", int(max_gb * 1e9))
+        print("metricbench: the command has ended. Replaying its metrics in one process.", file=sys.stderr)
         start_fork_server()  # Not earlier, since it would take a core from the script.
         from .results import judge_recording  # Imports torch.
 

@@ -124,7 +124,7 @@ class PassStarted:
     subsets: Blob
     """The indices of each `Subset`, the outermost first."""
     batches: int | None
-    """How many batches the sampler has promised."""
+    """The DataLoader's length, if the script has asked for it."""
     selects: bool
     """Whether the sampler may be meant to leave rows out, as a list of indices is."""
     drop_last: bool

@@ -1,5 +1,6 @@
 """Judges the values of one evaluation: each is right, wrong for a cause, or not judged for a reason."""
 
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -55,9 +56,11 @@ class EvaluationJudge:
             list(dict.fromkeys(fact for trace in traces.values() for fact in trace.known)),
             {cause: text for trace in traces.values() for cause, text in trace.faults.items()},
             set.intersection(*(trace.whole for trace in traces.values())),
+            any(trace.copies_differ for trace in traces.values()),
+            max(trace.datasets for trace in traces.values()),
         )
-        self.harmless: dict[str, str] = {}
-        """The faults of the rows that leave a right value as it is."""
+        self.remarks: dict[str, str] = {}
+        """What to add about a right value, by topic. Each follows the metric's name."""
 
     def rulings(self) -> list[Ruling]:
         """Judge each different answer. A local value beside a merged one is what the script asked for."""
@@ -76,9 +79,13 @@ class EvaluationJudge:
     def _judge(self, replay: Replay, values: dict[int, Any]) -> Ruling:
         if not self._evaluation.matched:
             raise NoValue("the ranks reset it at different points, so their updates cannot be matched")
-        if any(value is None for value in values.values()):
-            raise NoValue("compute() gave no number on some rank")
-        found = {rank: self._explain(replay, rank, values) for rank in values}
+        if not (values := self._results(values)):
+            raise NoValue("compute() gave no number")
+        once, known = self.once, self._trace.known
+        differ = self._trace.copies_differ
+        if once and differ and not all(_matches(replay, once, one, exactly=True) for one in values.values()):
+            once, known = None, ["the copies of a repeated row differ, as with dropout or random crops"]
+        found = {rank: self._explain(replay, once, rank, values) for rank in values}
         faults = {cause: text for one in found.values() if one for cause, text in one.faults.items()}
         if local := [str(rank) for rank, one in found.items() if one and NOT_MERGED in one.faults]:
             who = f"rank {local[0]}" if len(local) == 1 else f"each of ranks {listed(local, 4)}"
@@ -89,21 +96,29 @@ class EvaluationJudge:
             text = f"it differs from one process on the very rows that it was given: {difference.reason}"
             faults = {MERGED_WRONGLY: text} | faults | self._trace.faults
         cause, reason = next(iter(faults), None), "; ".join(faults.values())
-        if self.once is None:
-            known = "; ".join(self._trace.known)
+        if once is None:
+            why = "; ".join(known)
             if faults:
-                return Ruling("wrong", f"{reason}. No true value is claimed: {known}", cause)
-            return not_judged(
-                f"{known}. It agrees with one process on the rows that it got", merge_checked=True
-            )
-        errors = [replay.compare(self.once, value, exactly=False).error for value in values.values()]
+                return Ruling("wrong", f"{reason}. No true value is claimed: {why}", cause)
+            if self._job.world_size == 1:
+                return not_judged(why)
+            return not_judged(f"{why}. On the rows that it got, one process agrees", merge_checked=True)
+        errors = [replay.compare(once, value, exactly=False).error for value in values.values()]
         error = None if None in errors else max(filter(None, errors), default=0.0)
         if not faults:
-            self._note_harmless(replay, next(iter(values.values())))
-        expected = plain(replay.value(self.once))
+            self._remark(replay, next(iter(values.values())))
+        expected = plain(replay.value(once))
         return Ruling("wrong" if faults else "pass", reason, cause, expected=expected, error=error)
 
-    def _explain(self, replay: Replay, rank: int, values: dict[int, Any]) -> Explanation | None:
+    def _results(self, values: dict[int, Any]) -> dict[int, Any]:
+        """Leave out the ranks that got no number, and, if rank 0 has all the rows, those that have none."""
+        fed = {rank for updates in self._evaluation.updates.values() for rank in updates}
+        ranks = fed if 0 in self._trace.whole & values.keys() else values.keys()
+        return {rank: value for rank, value in values.items() if rank in ranks and value is not None}
+
+    def _explain(
+        self, replay: Replay, once: Selection | None, rank: int, values: dict[int, Any]
+    ) -> Explanation | None:
         """Find the rows that give a rank's value. An exact match goes before one within the tolerance.
 
         One repeated row in 50,000 moves a value by less than the tolerance, and is found all the same.
@@ -112,15 +127,15 @@ class EvaluationJudge:
         merged, own = Explanation(self.given, faults), only_rank(self.given, rank)
         # Ranks that agree without merging have the same rows, even where those cannot be traced.
         agreed = len(values) > 1 and all(agree(values[rank], other, NOISE) for other in values.values())
-        if rank in self._trace.whole or (agreed and self.once is None):
+        if rank in self._trace.whole or (agreed and once is None):
             candidates = [
                 Explanation(own, {key: text for key, text in faults.items() if key != SAME_ROWS}),
                 merged,
             ]
         else:
             candidates = [merged, Explanation(own, {NOT_MERGED: ""} | faults)]
-        candidates[:0] = [Explanation(self.once, {})] if self.once else []
-        replay.value(self.once or self.given)
+        candidates[:0] = [Explanation(once, {})] if once else []
+        replay.value(once or self.given)
         for exactly in (True, False):
             for candidate in candidates:
                 if _matches(replay, candidate.rows, values[rank], exactly=exactly):
@@ -132,24 +147,40 @@ class EvaluationJudge:
         job, sources = self._job, self._evaluation.updates
         excuses = [log.unrecorded.get(source, "") for log in job.ranks.values() for source in sources]
         excuses.append(replay.instability(self.given))
-        attributes = [item for part in replay.parts for item in getattr(part, "__dict__", {}).items()]
-        if any("world" in name and type(value) is int and value > 1 for name, value in attributes):
+        if any(map(_keeps_world_size, replay.parts)):
             excuses.append("it keeps the world size, which one process does not have")
         if len(self._evaluation.ranks) < job.world_size:
             excuses.append("it may hold rows from ranks on which it was not seen")
         if job.world_size == 1:
-            excuses.append("something that is not recorded has changed its state")
+            excuses.append("something else has changed its state, such as a write to a tensor that it holds")
         if any(job.built(source).gpu for source in sources) and error is not None and error < _GPU_ROUNDING:
             excuses.append("a GPU rounds differently")
         if excuse := next(filter(None, excuses), None):
             raise NoValue(f"one process gives another value on the same rows, but {excuse}")
 
-    def _note_harmless(self, replay: Replay, value: Any) -> None:
-        faults = dict(self._trace.faults)
+    def _remark(self, replay: Replay, value: Any) -> None:
+        if (datasets := self._trace.datasets) > 1:
+            self.remarks["datasets"] = (
+                f"is judged on {datasets} datasets together, since no reset() came between them. "
+                "If it is meant for one of them, its value is wrong."
+            )
+        faults = {} if self._trace.copies_differ else dict(self._trace.faults)
         if any(getattr(part, "__dict__", {}).get("sync_on_compute") is False for part in replay.parts):
             faults.pop(SAME_ROWS, None)
         if faults and _matches(replay, self.given, value, exactly=False):
-            self.harmless |= faults
+            for cause, text in faults.items():
+                self.remarks[cause] = f"is right here, but a count or a sum may not be: {text}."
+
+
+def _keeps_world_size(metric: Any) -> bool:
+    """Look for it in the metric's attributes, and in the globals and the closure of its `compute()`."""
+    names = dict(getattr(metric, "__dict__", {}))
+    if inspect.isfunction(compute := getattr(type(metric), "compute", None)):
+        found = inspect.getclosurevars(inspect.unwrap(compute))
+        names |= {**found.globals, **found.nonlocals}
+    sizes = (value for name, value in names.items() if "world" in name.lower())
+    settings = (getattr(value, "__dict__", {}).get("world_size") for value in names.values())
+    return any(type(size) is int and size > 1 for size in (*sizes, *settings))
 
 
 def _matches(replay: Replay, rows: Selection, value: Any, *, exactly: bool) -> bool:

@@ -52,16 +52,27 @@ def size_of(update: Updated) -> int | None:
     return count_rows(read_value(update.batch))
 
 
-@cache
 def samples_of(update: Updated, flattened: int = 1) -> Samples:
     rows = (size_of(update) or 0) // flattened
     return sample_rows(read_value(update.batch), rows, flattened=flattened)
 
 
 def identical(updates: Updates) -> bool:
-    """Tell whether all ranks that made updates made them with the same rows."""
-    first, *others = [joined([samples_of(one) for one in own]) for own in updates.values()]
-    return all(first.size and np.array_equal(first, other) for other in others)
+    """Tell whether all ranks that made updates made the same ones.
+
+    It holds one update at a time, since the samples of flattened pixels are larger than the recording.
+    """
+    if len(updates) < 2:
+        return True
+    if len({len(own) for own in updates.values()}) > 1:
+        return False
+    compared = 0
+    for step in zip(*updates.values(), strict=True):
+        first, *others = map(samples_of, step)
+        if not all(np.array_equal(first, other) for other in others):
+            return False
+        compared += first.size
+    return compared > 0
 
 
 def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
@@ -146,6 +157,7 @@ def _passes_tests(layout: Layout, rows: LoadedRows) -> bool:
     varying = rows.samples[:, (rows.samples != rows.samples[0]).any(axis=(0, 2))]
     # For each pair of an argument and a column of the batches: in which updates the two are equal.
     equal = (given[:, :, None] == varying[layout.places][:, None]).all(axis=3)
+    equal[rows.padding[layout.places]] = True  # A script may mask the padding, as with an ignore_index.
     starts = np.cumsum([0, *(len(one.places) for one in filled[:-1])])
     agreement = np.logical_and.reduceat(equal, starts).mean(axis=0).max(initial=0.0)
     _, first, inverse = np.unique(rows.indices[layout.places], return_index=True, return_inverse=True)

@@ -42,6 +42,18 @@ class LoadedRows:
     def repeats(self) -> int:
         return len(self.indices) - self.distinct
 
+    @property
+    def padding(self) -> NDArray[np.bool_]:
+        """Whether each place repeats an earlier one. If as many as half do, that is not padding."""
+        repeated = np.full(len(self.indices), self.repeats < self.distinct)
+        repeated[np.unique(self.indices, return_index=True)[1]] = False
+        return repeated
+
+    @property
+    def step(self) -> int:
+        """The most rows that all ranks get in one step."""
+        return sum(max(map(len, own), default=0) for own in self.batches.values())
+
 
 def loaded_rows(job: RecordedJob, origin: Origin | None) -> LoadedRows:
     """Raise `Untraceable` unless the ranks read one dataset by its indices."""

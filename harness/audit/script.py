@@ -26,7 +26,7 @@ from .events import BUDGET, FOLDER_VARIABLE
 
 _STARTUP = Path(__file__).parent / "recording" / "startup"
 _STRAGGLER_SECONDS = 10.0
-"""How long ranks may go on after the command has ended, as those that Lightning's first rank starts do."""
+"""How long the command may go on after Ctrl-C, and its ranks after its end, as Lightning's do."""
 _GRACE_SECONDS = 3.0
 
 
@@ -57,8 +57,15 @@ def run_script(command: list[str], logs: Path, most_bytes: int) -> ScriptEnd:
 
 def _watch(connection: socket.socket, logs: str, command: list[str]) -> None:
     adopt_orphans()
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        connection.shutdown(socket.SHUT_RD)  # As if it had been closed.
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: connection.shutdown(socket.SHUT_RD))  # As if it had been closed.
+        if signal.getsignal(number) != signal.SIG_IGN:  # Under nohup, the command must ignore it too.
+            signal.signal(number, stop)
     path = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
     started = time.monotonic()
     answer: object
@@ -69,6 +76,9 @@ def _watch(connection: socket.socket, logs: str, command: list[str]) -> None:
     else:
         while script.poll() is None and not wait([connection], 0.02):
             pass
+        if signal.SIGINT in received:  # The command got the Ctrl-C too, and may be saving its work.
+            with suppress(subprocess.TimeoutExpired):
+                script.wait(_STRAGGLER_SECONDS)
         answer = [
             -signal.SIGINT if script.returncode is None else script.returncode,
             time.monotonic() - started,

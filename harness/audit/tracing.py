@@ -17,6 +17,7 @@ from .logs import RecordedJob
 
 REPEATED, DROPPED, SAME_ROWS, NOT_RESET = "rows-repeated", "rows-dropped", "same-rows", "not-reset"
 _SAME_ROWS = "every rank gives it the same rows, and merging the ranks counts each row {} times"
+_ENOUGH_ROWS = 10_000
 
 
 class Piece(NamedTuple):
@@ -39,6 +40,10 @@ class RowTrace:
     """What is wrong with the rows of all ranks together: each cause, with a sentence."""
     whole: set[int] = field(default_factory=set)
     """The ranks that have all the rows, and so need no merging."""
+    copies_differ: bool = False
+    """Whether the copies of a repeated row differ, by dropout or by a mask. `once` has the first copies."""
+    datasets: int = 1
+    """How many datasets the rows are from."""
 
 
 def as_given(updates: Updates) -> Pieces:
@@ -59,6 +64,8 @@ def trace_rows(job: RecordedJob, evaluation: Evaluation, updates: Updates) -> Ro
         list(dict.fromkeys(fact for one in traces for fact in one.known)),
         {cause: text for one in traces for cause, text in one.faults.items()},
         set.intersection(*(one.whole for one in traces)),
+        any(one.copies_differ for one in traces),
+        len(fresh),
     )
     if evaluation.shares_pass and DROPPED in trace.faults:
         del trace.faults[DROPPED]
@@ -105,20 +112,23 @@ def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> Ro
     if same_rows:
         trace.faults[SAME_ROWS] = _SAME_ROWS.format(len(indices))
     if distinct < rows.size:
-        _explain_missing(trace, rows, distinct)
-    elif not layout.copies_alike:
-        trace.known.append("the copies of a repeated row differ, so there is no single true value")
+        _explain_missing(trace, rows, layout, distinct)
     else:
         trace.once = _each_row_once(rows, layout, by_rank=same_rows)
+        trace.copies_differ = not layout.copies_alike
     return trace
 
 
-def _explain_missing(trace: RowTrace, rows: LoadedRows, distinct: int) -> None:
+def _explain_missing(trace: RowTrace, rows: LoadedRows, layout: Layout, distinct: int) -> None:
     share = f"{distinct} of the dataset's {counted(rows.size, 'row')}"
+    at_hand = [batch for rank in layout.ranks for batch in rows.batches.get(rank, [])]
+    passed_over = len(np.unique(rows.indices[np.concatenate([layout.places, *at_hand])])) - distinct
     if not rows.complete:
         trace.known.append(f"the loop stopped after {share}")
     elif rows.spare is not None and rows.size - rows.distinct >= rows.spare:
         trace.known.append(f"a sampler or a Subset chooses {share}, and which were meant is not known")
+    elif passed_over >= rows.step:  # More than a last batch, as with a metric for each group of rows.
+        trace.known.append(f"the script gives it {share}, and which were meant is not known")
     else:
         who = "the DataLoaders drop" if rows.distinct == distinct else "the script drops"
         trace.faults[DROPPED] = f"{who} {counted(rows.size - distinct, 'row')}, so it sees {share}"
@@ -152,9 +162,13 @@ def _untraced(updates: Updates, rows: LoadedRows | None, why: str) -> RowTrace:
         trace.known.append(f"the DataLoaders deliver {rows.distinct} of {counted(rows.size, 'row')}")
     if identical(updates):
         trace.whole = set(updates)
-        first = joined([samples_of(one) for one in next(iter(updates.values()))])
-        if len(updates) > 1 and changes(first) >= BEYOND_CHANCE:
+        if len(updates) > 1 and _vary(next(iter(updates.values()))):
             trace.faults[SAME_ROWS] = _SAME_ROWS.format(len(updates))
         elif len(updates) > 1:
             trace.known.append("the ranks' rows are equal, which may be chance")
     return trace
+
+
+def _vary(updates: list[Updated]) -> bool:
+    """Tell whether these rows change too often for another rank to have them by chance."""
+    return changes(joined([samples_of(one)[:_ENOUGH_ROWS].copy() for one in updates])) >= BEYOND_CHANCE

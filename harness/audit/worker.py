@@ -37,7 +37,7 @@ def open_jobs(logs: Path) -> list[RecordedJob]:
 
 def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bool) -> MetricResult:
     result, running = MetricResult(), 0
-    harmless: dict[str, str] = {}
+    remarks: dict[str, str] = {}
     jobs = open_jobs(logs)
     steps = {
         number: count_steps(jobs[number], (origin for _, origin in instances))
@@ -63,7 +63,7 @@ def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bo
             rank.note("tracing rows")
             judge = EvaluationJudge(job, evaluation, rank.note)
             result.rulings += [(job.world_size, ruling) for ruling in judge.rulings()]
-            harmless |= judge.harmless
+            remarks |= judge.remarks
             result.example = number, origin, in_order_of_arrival((judge.once or judge.given)[source])
 
     name = f"{metric.kind} ({metric.place})"
@@ -73,7 +73,5 @@ def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bo
         result.rulings.append((job.world_size, not_judged(why)))
     elif running:
         result.notes.append(f"{name}: {in_passing}. Such running values are not judged.")
-    result.notes += [
-        f"{name} is right here, but a count or a sum may not be: {text}." for text in harmless.values()
-    ]
+    result.notes += [f"{name} {text}" for text in remarks.values()]
     return result

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import metricbench as mb
+from metricbench.audit.script import run_script
 from tests.audit.auditing import SCRIPTS, audit
 from tests.processes import descendants, running, survivors, wait_until
 from tests.program import metricbench
@@ -16,8 +17,12 @@ LIMITS = SCRIPTS / "limits.py"
 DETACHES = """
 import signal, subprocess, sys, time
 stubborn = "import signal, time; signal.signal(15, signal.SIG_IGN); open('ready', 'w'); time.sleep(600)"
-subprocess.Popen([sys.executable, "-c", stubborn], start_new_session=True)
-time.sleep(600)
+try:
+    subprocess.Popen([sys.executable, "-c", stubborn], start_new_session=True)
+    time.sleep(600)
+except KeyboardInterrupt:
+    time.sleep(0.5)
+    open("saved", "w")
 """
 
 
@@ -71,7 +76,7 @@ def test_past_the_limit_the_largest_metric_is_not_judged_and_the_others_are(limi
 
 def test_an_object_that_cannot_be_pickled_is_not_judged_and_one_that_was_not_added_is_not_seen(limited):
     assert "cannot pickle '_thread.lock'" in limited.verdict("locked").reason
-    assert len(limited.run.verdicts) == 6
+    assert len(limited.run.verdicts) == 7
 
 
 def test_a_compiled_step_is_recorded_unless_it_must_be_one_graph(limited):
@@ -118,7 +123,28 @@ def test_no_process_outlives_an_interrupted_audit(how, tmp_path):
             process.kill()
         code = process.wait(60)
         assert not survivors(started, 30 if how == "SIGKILL" else 0)
-    assert how == "SIGKILL" or (code, (tmp_path / "run").exists()) == (130, False)
+    if how == "Ctrl-C":
+        assert (code, (tmp_path / "run").exists(), (tmp_path / "saved").exists()) == (130, False, True)
+
+
+def test_under_nohup_a_hang_up_ends_nothing(tmp_path):
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        end = run_script(["sh", "-c", "kill -HUP $PPID $$; sleep 0.2; exit 7"], tmp_path, 1000)
+    finally:
+        signal.signal(signal.SIGHUP, previous)
+    assert end.code == 7
+
+
+def test_one_process_whose_rows_cannot_be_traced_has_had_nothing_checked(limited):
+    verdict = limited.verdict("one number a batch")
+    assert (verdict.status, verdict.merge_checked) == ("skipped", False)
+
+
+def test_in_an_audit_an_object_without_the_methods_is_refused(monkeypatch):
+    monkeypatch.setenv("METRICBENCH_AUDIT", "logs")
+    with pytest.raises(mb.UsageError, match=r"takes an object with update\(\) and compute\(\), not \{\}"):
+        mb.audited({})
 
 
 def test_outside_an_audit_an_object_is_returned_as_it_is():

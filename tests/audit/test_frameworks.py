@@ -42,7 +42,8 @@ def test_lightning(tmp_path):
             "MulticlassF1Score": f1_score(LABELS[:36], PREDICTED[:36], average="macro"),
         }
     )
-    padded = found.verdict("faulty: padded")
+    padded, dropped = found.verdicts("faulty: padded")
+    assert dropped.cause == "rows-dropped"  # Lightning stops at len(loader), before the pass ends itself.
     assert (found.code, padded.cause, padded.expected) == (1, "rows-repeated", approx(ACCURACY))
     assert padded.rank_values == approx([accuracy_score(LABELS[PADDED], PREDICTED[PADDED])] * 2)
     assert len(found.run.costs) == 2

@@ -29,7 +29,7 @@ def faulty(tmp_path_factory):
 
 def test_a_sound_script_passes(sound):
     assert (sound.code, sound.run.ok) == (0, True)
-    assert sound.run.verdicts.status.tolist() == ["pass"] * 12
+    assert sound.run.verdicts.status.tolist() == ["pass"] * 16
     assert set(sound.run.verdicts.scenario) == {"audit"}
     assert set(sound.run.verdicts.world_size) == {2}
 
@@ -39,6 +39,9 @@ def test_a_sound_script_passes(sound):
     [
         "exact shards",
         "padding cut off",
+        "padding ignored",
+        "only rank 0 updates",
+        "two datasets, and a number on rank 0 alone",
         "gathered at the end",
         "every other batch",
         "local progress, then merged",
@@ -50,6 +53,10 @@ def test_a_sound_script_passes(sound):
 )
 def test_the_true_value_of_a_sound_loop(sound, name):
     assert sound.verdict(f"sound: {name}").expected == approx(ACCURACY)
+
+
+def test_padding_that_is_given_no_weight_is_no_finding(sound):
+    assert sound.verdict("sound: padding given no weight").expected == approx(LABELS.mean())
 
 
 def test_equal_rows_are_not_taken_for_repeats(sound):
@@ -65,6 +72,13 @@ def test_a_wrapper_counts_once_and_each_epoch_is_judged(sound):
 def test_doubled_rows_that_leave_a_ratio_right_get_a_note(sound):
     (note,) = (note for note in sound.run.manifest.notes if "counts each row 2 times" in note)
     assert sound.verdict("sound: a ratio of doubled rows").metric in note
+
+
+def test_only_a_fault_that_may_matter_gets_a_note(sound):
+    notes = [note for note in sound.run.manifest.notes if "is right here" in note or "together" in note]
+    assert len(notes) == 2
+    assert "FirstRankMeter" in notes[0]
+    assert "is judged on 2 datasets together" in notes[0]
 
 
 def test_the_script_prints_what_it_prints_without_an_audit(sound, tmp_path):
@@ -108,6 +122,22 @@ def test_a_shuffled_collection_behind_workers(faulty):
 def test_repeats_among_texts(faulty):
     verdict = faulty.verdict("faulty: texts")
     assert (verdict.cause, verdict.rank_values[0], verdict.expected) == ("rows-repeated", 3 / 8, 3 / 6)
+
+
+def test_repeats_among_detection_targets(faulty):
+    verdict = faulty.verdict("faulty: detection targets")
+    assert (verdict.cause, verdict.rank_values[0], verdict.expected) == ("rows-repeated", 13 / 4, 12 / 3)
+
+
+def test_repeats_whose_copies_differ_have_no_true_value(faulty):
+    verdict = faulty.verdict("faulty: dropout")
+    assert (verdict.cause, verdict.expected) == ("rows-repeated", None)
+
+
+def test_a_setting_that_the_script_changes_is_no_finding(faulty):
+    first, second = faulty.verdicts("unknown: setting changed")
+    assert (first.status, second.status) == ("pass", "skipped")
+    assert "the script changes its top_k" in second.reason
 
 
 def test_repeats_among_flattened_rows(faulty):
@@ -169,6 +199,8 @@ def test_findings_without_a_dataloader_claim_no_value(faulty, name, cause):
         ("filtered", "the DataLoaders repeat 1 row", True),
         ("stopped early", "stopped after 16 of the dataset's 37 rows", True),
         ("after another loader", "not given the rows of the last DataLoader", True),
+        ("one group of rows", "the script gives it 18 of the dataset's 37 rows", True),
+        ("world size in a global", "it keeps the world size", False),
         ("random", "it is random", False),
         ("one for each batch", "5 compute() calls came in the middle of a pass", False),
     ],
@@ -183,7 +215,7 @@ def test_costs_count_the_scripts_own_calls(sound):
     costs = sound.run.costs.set_index("metric")
     wrapper = costs.loc[sound.verdicts("sound: wrapper")[0].metric]
     assert (wrapper.updates, wrapper.computes) == (10, 2)
-    assert len(costs) == 11
+    assert len(costs) == 15
     assert (costs.update_seconds > 0).all()
     assert 0 < costs.share.sum() < 1
 
@@ -192,6 +224,10 @@ def test_the_report_has_the_values_and_the_causes(faulty):
     for name in ("index.html", "summary.md"):
         text = (faulty.run.path / "report" / name).read_text()
         assert all(part in text for part in ("0.333333", "the sampler repeats 1 row", "not judged", "Costs"))
+        assert "shard without padding" in text
+    f1 = f1_score(LABELS, PREDICTED, average="macro")
+    (row,) = (line.split("|") for line in text.splitlines() if r"\[f1\]" in line)
+    assert float(row[5]) == approx(f1, rel=1e-5)  # A collection has a row for each key.
 
 
 def test_verify_and_run_take_the_recording(faulty, tmp_path):

@@ -1,7 +1,8 @@
 """Measures what `metricbench audit` adds to an evaluation loop of ResNet-18 on a CPU, at 2 ranks.
 
 Each rank of an audit starts a twin that is not recorded. The two take turns at the same pass, so that both
-meet the same load on the machine. Exits with 1 if the recording adds 10% or more.
+meet the same load on the machine. The first round, which has the one-off cost of pickling the metrics, is
+left out. Exits with 1 unless the 95% interval of what the recording adds lies below 10%.
 """
 
 import json
@@ -97,7 +98,7 @@ def main():
         f"A pass of {ROWS} images takes {statistics.median(unrecorded):.2f} s. Recording adds "
         f"{statistics.mean(added):+.1%} (95% interval {low:+.1%} to {high:+.1%}, {ROUNDS} rounds)."
     )
-    return high >= LIMIT
+    return int(high >= LIMIT)
 
 
 if __name__ == "__main__":

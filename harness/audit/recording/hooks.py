@@ -136,6 +136,7 @@ def _hook_torcheval_toolkit(module: Any) -> None:
 
 def _hook_loaders(module: Any) -> None:
     iterators = module._BaseDataLoaderIter
+    _wrap(module.DataLoader, "__len__", lambda *call: _recorder().passes.length(*call))
     _wrap(iterators, "__init__", lambda *call, **kwargs: _recorder().passes.start(*call, **kwargs))
     _wrap(iterators, "_reset", lambda *call, **kwargs: _recorder().passes.start(*call, **kwargs))
     _wrap(iterators, "_next_index", lambda *call: _recorder().passes.next_index(*call))

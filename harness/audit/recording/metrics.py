@@ -17,6 +17,10 @@ class MetricEntry:
     part: int = 0
     view: tuple[Blob, tuple[Reference, ...]] | None = None
     """What `Computed` says of it, once that is known."""
+    settings: dict[str, object] | None = None
+    """Its public numbers and texts, such as a threshold, at its first update."""
+    is_empty: bool = True
+    """Whether it has had no update since it was built or reset."""
     first_used: Stack = ()
     updates: int = 0
     update_seconds: float = 0.0

@@ -15,7 +15,7 @@ from ..events import BatchRead, Origin, PassEnded, PassStarted
 from .log import LogWriter
 from .origins import Origins
 
-_ATTRIBUTE = "_metricbench_pass"
+_ATTRIBUTE, _LENGTH = "_metricbench_pass", "_metricbench_length"
 
 
 @dataclass
@@ -23,7 +23,7 @@ class PassState:
     dataset: Any
     sampler: Any
     """What yields the indices of each batch."""
-    batched: bool
+    batches: int | None
     in_order: bool
     log: LogWriter | None = None
     """The log that has its start."""
@@ -42,11 +42,16 @@ class PassRecorder:
         self.position: tuple[Origin | None, int] = None, 0
         """The pass that has last delivered a batch, and how many it has delivered."""
 
+    def length(self, function: Callable[[Any], int], loader: Any) -> int:
+        """Keep what the script's `len(loader)` gives. A call of ours could make a sampler shuffle again."""
+        vars(loader)[_LENGTH] = batches = function(loader)
+        return batches
+
     def start(
         self, function: Callable[..., None], iterator: Any, loader: Any, *args: Any, **kwargs: Any
     ) -> None:
         in_order = getattr(loader, "in_order", True) or not loader.num_workers
-        state = PassState(loader.dataset, loader._index_sampler, loader._auto_collation, in_order)
+        state = PassState(loader.dataset, loader._index_sampler, vars(loader).get(_LENGTH), in_order)
         setattr(iterator, _ATTRIBUTE, state)
         function(iterator, loader, *args, **kwargs)
 
@@ -101,9 +106,8 @@ def _write_start(log: LogWriter, origin: Origin, state: PassState) -> None:
         samplers.append(inner)
     selects = not indexed or not _offers_every_row(samplers[-1], _length(state.dataset))
     drop_last = any(getattr(sampler, "drop_last", False) is True for sampler in samplers)
-    batches = _length(state.sampler) if indexed else None
     if blob := log.put(None, pickle.dumps(subsets)):
-        log.write(PassStarted(origin, size, blob, batches, selects, drop_last))
+        log.write(PassStarted(origin, size, blob, state.batches, selects, drop_last))
 
 
 def _inner_sampler(sampler: Any) -> Any:

@@ -27,6 +27,7 @@ from .passes import PassRecorder
 _IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
 """Tells the processes that a rank starts that they are not ranks, unless they join a process group."""
 _UPDATES = ("update", "forward")
+_SETTINGS = (bool, int, float, str)
 _SHARED = "it is updated both directly and through a collection or a wrapper, or through two of those"
 
 
@@ -139,10 +140,12 @@ class Recorder:
         batch = (*args, *kwargs.values())
         if not entry.source:
             self._write_snapshot(log, metric, entry, batch)
+        if entry.is_empty:
+            _compare_settings(log, metric, entry)
         if library_of(metric) == "ignite":  # A list is an engine's output there, and not a list of rows.
             batch = tuple(tuple(one) if isinstance(one, list) else one for one in batch)
-        else:  # A DataLoader collates texts into a tuple, and rows are items of a list.
-            batch = tuple(list(one) if _is_texts(one) else one for one in batch)
+        else:  # Texts and detection targets are collated into a tuple, and rows are items of a list.
+            batch = tuple(list(one) if _is_collated(one) else one for one in batch)
         return pickle.dumps(plain_copy(batch, "the batch"))
 
     def _write_snapshot(self, log: LogWriter, metric: Any, entry: MetricEntry, batch: Any) -> None:
@@ -175,6 +178,7 @@ class Recorder:
     def _write_resets(self, log: LogWriter, called: list[MetricEntry]) -> None:
         nested = (self.metrics.entry(one) for one in self._thread.resets if self.metrics.is_metric(one))
         for entry in dict.fromkeys([*called, *(one for one in nested if one.source is one)]):
+            entry.is_empty = True
             if entry.source and log.is_recording(entry.source.origin):
                 log.write(WasReset(entry.source.origin, next(self._calls), entry.part))
 
@@ -206,8 +210,17 @@ class Recorder:
         self.metrics.forget_calls()
 
 
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, tuple) and all(isinstance(item, str) for item in value)
+def _compare_settings(log: LogWriter, metric: Any, entry: MetricEntry) -> None:
+    """Note if a metric starts afresh with other settings than those in its snapshot."""
+    public = (item for item in getattr(metric, "__dict__", {}).items() if not item[0].startswith("_"))
+    now = {name: value for name, value in public if name != "training" and type(value) in _SETTINGS}
+    entry.settings, entry.is_empty = entry.settings or now, False
+    if changed := [name for name, value in entry.settings.items() if now.get(name, value) != value]:
+        log.write(Unrecorded(entry.origin, f"the script changes its {changed[0]}"))
+
+
+def _is_collated(value: Any) -> bool:
+    return isinstance(value, tuple) and all(isinstance(item, str | Mapping) for item in value)
 
 
 def _clock() -> float:

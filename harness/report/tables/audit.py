@@ -4,13 +4,24 @@ from typing import Any
 
 from ...analysis.findings import format_value
 from ...analysis.grouping import group_by
-from ...store import Status
+from ...store import Status, Verdict
 from .. import units
 from ..data import ReportData
 from .model import Cell, TextTable, Tone, time_cell
 
-_LONGEST_VALUE, _MOST_ALIKE = 20, 3
+_LONGEST_VALUE, _MOST_ALIKE, _MOST_KEYS = 20, 3, 6
 _VERDICTS: dict[Status, tuple[str, Tone]] = {"pass": ("right", "good"), "skipped": ("not judged", "warn")}
+_WAYS_OUT = {
+    "rows-repeated": "shard without padding, as with Subset(dataset, range(rank, len(dataset), world_size)).",
+    "rows-dropped": "give the metric every row: no drop_last in the DataLoader or its sampler, and no cut.",
+    "same-rows": "either gather the rows or let the metric merge, not both. In torchmetrics, "
+    "sync_on_compute=False turns the merging off.",
+    "not-merged": "merge the state, as with torcheval's sync_and_compute. If the script reduces the ranks' "
+    "results itself, the audit does not see that.",
+    "not-reset": "call reset() between passes.",
+    "merged-wrongly": "check that the script reuses no tensor that it has given to update(), and that "
+    "spawned ranks do not share one metric's memory. Then verify the recording, which finds a small case.",
+}
 
 
 def tables(data: ReportData) -> list[TextTable]:
@@ -21,17 +32,34 @@ def _values(data: ReportData) -> TextTable:
     values = [one for one in data.run.records.verdicts if one.compute]
     alike = group_by(values, lambda one: (one.impl, one.metric, one.status, one.cause))
     shown = {one.key for some in alike.values() for one in some[-_MOST_ALIKE:]}
-    rows = []
-    for verdict in (one for one in values if one.key in shown):
-        got = list(dict.fromkeys(format_value(one) for one in verdict.rank_values if one is not None))
-        word, tone = _VERDICTS.get(verdict.status, (verdict.cause or verdict.status, "bad"))
-        name, number = Cell(f"{verdict.impl} ({verdict.metric})"), Cell(str(verdict.compute), verdict.compute)
-        rows.append([name, number, Cell(word, tone=tone), _short(" / ".join(got)), _short(verdict.expected)])
-    notes = [
-        f"Of a metric's values with one verdict, the last {_MOST_ALIKE} are shown. verdicts.csv lists all."
-    ]
-    columns = ("metric", "compute", "verdict", "the script got", "true value")
-    return TextTable("Values", columns, rows, notes * (len(shown) < len(values)))
+    rows = [row for one in values if one.key in shown for row in _rows(one)]
+    causes = {one.cause for one in values}
+    notes = [f"For {cause}: {text}" for cause, text in _WAYS_OUT.items() if cause in causes]
+    if len(shown) < len(values):
+        notes.append(
+            f"A metric's last {_MOST_ALIKE} results of each verdict are shown. verdicts.csv has all."
+        )
+    return TextTable("Values", ("metric", "result", "verdict", "the ranks got", "true value"), rows, notes)
+
+
+def _rows(verdict: Verdict) -> list[list[Cell]]:
+    """Build a verdict's row. A dictionary gets a further row for each key, those that are off first."""
+    word, tone = _VERDICTS.get(verdict.status, (verdict.cause or verdict.status, "bad"))
+    name, number = Cell(f"{verdict.impl} ({verdict.metric})"), Cell(str(verdict.compute), verdict.compute)
+    head, got = [name, number, Cell(word, tone=tone)], [one for one in verdict.rank_values if one is not None]
+    if not got or not all(isinstance(one, dict) for one in got):
+        return [[*head, *_compared(got, verdict.expected)]]
+    true = verdict.expected if isinstance(verdict.expected, dict) else {}
+    cells = {key: _compared([one[key] for one in got if key in one], true.get(key)) for key in got[0]}
+    keys = sorted(cells, key=lambda key: verdict.failed and cells[key][0] == cells[key][1])
+    rows = [[*head, Cell(), Cell()]]
+    rows += [[Cell(f"  [{key}]"), Cell(), Cell(), *cells[key]] for key in keys[:_MOST_KEYS]]
+    more = len(keys) - _MOST_KEYS
+    return rows + [[Cell(f"  and {more} more", tone="quiet"), *[Cell()] * 4]] * (more > 0)
+
+
+def _compared(got: list[Any], expected: Any) -> list[Cell]:
+    return [_short(" / ".join(dict.fromkeys(map(format_value, got)))), _short(expected)]
 
 
 def _short(value: Any) -> Cell:

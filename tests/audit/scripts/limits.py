@@ -37,11 +37,14 @@ large = MeanMetric()  # large
 counter = mb.audited(Counter())  # counter
 locked = mb.audited(Counter(threading.Lock()))  # locked
 other = Counter()
+loss = MeanMetric()  # one number a batch
 for features, labels in DataLoader(DATASET, BATCH):
     large.update(torch.ones(len(labels), 20_000))
     accuracy.update(model(features), labels)
+    loss.update(features.mean())
     for metric in (counter, locked, other):
         metric.update(labels)
+loss.compute()
 if "compiled" in sys.argv:
     broken = MulticlassAccuracy(CLASSES, average="micro")  # compiled
     whole = mb.audited(Counter())  # compiled whole

@@ -60,6 +60,34 @@ class Meter:
         return totals[0] / totals[1]
 
 
+class FirstRankMeter(Meter):
+    def compute(self):
+        value = super().compute()
+        return value if not dist.is_initialized() or dist.get_rank() == 0 else None
+
+
+class GlobalMeter(Meter):
+    def compute(self):
+        value = self.totals[0] / self.totals[1]
+        dist.all_reduce(value)
+        return value / WORLD
+
+
+class Buckets:
+    """A batch sampler whose `len()` uses up random numbers."""
+
+    def __iter__(self):
+        return iter(torch.randperm(ROWS).split(BATCH))
+
+    def __len__(self):
+        return len(list(iter(self)))
+
+
+class Boxes(torchmetrics.MeanMetric):
+    def update(self, targets):
+        super().update(torch.tensor([len(one["boxes"]) for one in targets]))
+
+
 class Stream(IterableDataset):
     def __iter__(self):
         return iter(zip(FEATURES[RANK::WORLD], LABELS[RANK::WORLD], strict=True))
@@ -72,6 +100,27 @@ def sound():
     for features, labels in padded(shuffle=True):
         metric(model(features)[:left], target=labels[:left])
         left -= len(labels)
+    yield metric.compute()
+
+    weighted = torchmetrics.MeanMetric()  # sound: padding given no weight
+    ignoring = MulticlassAccuracy(**MICRO, ignore_index=-1)  # sound: padding ignored
+    left = len(range(RANK, ROWS, WORLD))
+    for features, labels in padded():
+        real, left = torch.arange(len(labels)) < left, left - len(labels)
+        weighted.update(labels, real)
+        ignoring.update(model(features), labels.where(real, -1))
+    yield from (weighted.compute(), ignoring.compute())
+
+    metric = torcheval.metrics.MulticlassAccuracy()  # sound: only rank 0 updates
+    for features, labels in DataLoader(DATASET, batch_sampler=Buckets()):
+        if RANK == 0:
+            metric.update(model(features), labels)
+    yield metric.compute()
+
+    metric = mb.audited(FirstRankMeter("sums"))  # sound: two datasets, and a number on rank 0 alone
+    for part in (Subset(DATASET, range(20)), Subset(DATASET, range(20, ROWS))):
+        for features, labels in DataLoader(part, BATCH, sampler=range(RANK, len(part), WORLD)):
+            metric.update(model(features), labels)
     yield metric.compute()
 
     outputs = [(model(features), labels) for features, labels in padded()]
@@ -140,6 +189,16 @@ def faulty():
         metric.update(heard, said)
     yield metric.compute()
 
+    metric = Boxes()  # faulty: detection targets
+    for targets in padded([{"boxes": torch.ones(count, 4)} for count in (1, 3, 8)], 2, collate_fn=tuple):
+        metric.update(targets)
+    yield metric.compute()
+
+    metric = MulticlassAccuracy(**MICRO)  # faulty: dropout
+    for features, labels in padded():
+        metric.update(model(torch.dropout(features, 0.5, True)), labels)
+    yield metric.compute()
+
     metric = MulticlassAccuracy(**MICRO)  # faulty: flattened
     for features, labels in padded(TensorDataset(FEATURES[:35].view(7, 5, 6), LABELS[:35].view(7, 5)), 3):
         metric.update(model(features).flatten(0, 1), labels.flatten())
@@ -169,6 +228,19 @@ def unknown():
 
     by_hand = [(FEATURES[20 + RANK : 28 : WORLD], LABELS[20 + RANK : 28 : WORLD])]
     yield evaluate(MulticlassAccuracy(**MICRO), by_hand)  # unknown: after another loader
+
+    metric = MulticlassAccuracy(**MICRO)  # unknown: one group of rows
+    for features, labels in DataLoader(Subset(DATASET, range(RANK, ROWS, WORLD))):
+        if features[0, 0] > 0:
+            metric.update(model(features), labels)
+    yield metric.compute()
+
+    yield evaluate(mb.audited(GlobalMeter("means")), exact())  # unknown: world size in a global
+
+    metric = MulticlassAccuracy(**MICRO)  # unknown: setting changed
+    for metric.top_k in (1, 3):
+        metric.reset()
+        yield evaluate(metric, exact())
 
     for features, labels in exact():
         metric = torcheval.metrics.MulticlassAccuracy()  # unknown: one for each batch

@@ -38,3 +38,4 @@ trainer = lightning.Trainer(
 classifier = Classifier()
 trainer.fit(classifier, DataLoader(DATASET, BATCH), DataLoader(Subset(DATASET, range(36)), BATCH))
 trainer.test(classifier, DataLoader(DATASET, BATCH))
+trainer.test(classifier, DataLoader(DATASET, BATCH, drop_last=True))
