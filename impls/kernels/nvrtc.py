@@ -33,6 +33,10 @@ def image(name: str, lines: str, capability: int) -> bytes:
 
 def choose_target(capability: int, supported: Iterable[int]) -> str:
     """Choose machine code if NVRTC knows the GPU. For a newer one choose PTX, which the driver compiles."""
+    if capability < 60:  # Older cards cannot add a float64 atomically.
+        raise mb.Unsupported(
+            f"needs compute capability 6.0 or later, and this GPU has {capability / 10}. Use gpu-tensor."
+        )
     usable = [known for known in supported if known <= capability]
     if not usable:
         raise mb.Unsupported(

@@ -1,7 +1,17 @@
 // Sums two columns of values on the GPU. All blocks sum about the batch's first pair, so their sums just add.
 #pragma once
-#include "../common/pairs.h"
 #include "loads.cuh"
+
+#ifdef __CUDACC__
+// Overloads the template in common/pairs.h, and so comes before it. From sm_100 on, the compiler turns that one's mask
+// into abs.f64, which leaves a NaN's sign as it is. LargestError would then lose the NaN.
+INLINE double magnitude(double x) {
+  asm("and.b64 %0, %0, 0x7fffffffffffffff;" : "+d"(x));
+  return x;
+}
+#endif
+
+#include "../common/pairs.h"
 
 // Merges the batch into the state. Every thread of the grid must call it, with its own sums.
 template <class Statistic>

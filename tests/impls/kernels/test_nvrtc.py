@@ -78,6 +78,12 @@ def test_the_last_block_reads_the_partial_sums_after_the_ticket_and_past_its_own
     assert steps[:6] == [barrier, fence, "atom.global.inc", fence, barrier, "ld.global.cg"]
 
 
+def test_the_largest_error_clears_the_sign_of_a_nan_too():
+    """Its maximum compares bits, so it would lose a NaN whose sign is set, and abs.f64 leaves it set."""
+    ptx = compile_entries(["sum_packed_pairs<LargestError, double, double>"], "compute_100").image
+    assert (b"max.s64" in ptx, b"abs.f64" in ptx) == (True, False)
+
+
 def test_a_source_that_does_not_compile_is_an_error_that_names_the_line():
     require_nvrtc()
     lines = cache.read_sources("cu")["cu/pairs.cuh"].splitlines()
@@ -92,6 +98,8 @@ def test_a_gpu_newer_than_nvrtc_gets_ptx_and_an_older_one_is_unsupported():
     assert nvrtc.choose_target(130, [75, 86, 90]) == "compute_90"
     with pytest.raises(mb.Unsupported, match=r"compute capability 6\.1"):
         nvrtc.choose_target(61, [75, 86, 90])
+    with pytest.raises(mb.Unsupported, match=r"6\.0 or later.*has 5\.2"):
+        nvrtc.choose_target(52, [50, 52, 60])
 
 
 def test_without_nvrtc_the_reason_and_the_remedy_are_given(monkeypatch):
