@@ -1,6 +1,7 @@
 """What only a real GPU can show. The tests of values run there too, as the backend "gpu"."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
@@ -41,6 +42,15 @@ def assert_same(made, metric, *batches):
         other.update(*batch)
     assert made.state["rows"] == other.state["rows"]
     torch.testing.assert_close(made.compute(), other.compute(), rtol=2e-6, atol=0)
+
+
+@contextmanager
+def never_waiting():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def test_every_compiled_kernel_is_right_on_several_blocks(check):
@@ -90,11 +100,8 @@ def test_images_that_fill_the_gpu_are_right(check):
 @pytest.mark.parametrize("impl", ["custom-cuda", "gpu-tensor"])
 def test_an_update_never_waits_for_the_gpu(metric, impl):
     made, batch = set_up(metric, impl)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with never_waiting():
         made.update(*batch)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     assert_same(made, metric, batch)
 
 
@@ -120,6 +127,47 @@ def test_even_the_first_update_can_be_captured_and_replayed_across_a_reset(metri
     batch[0].copy_(batch[0].flip(0))
     graph.replay()
     assert_same(made, metric, before, batch)
+
+
+@pytest.mark.parametrize("metric", ["mse", "perplexity"])
+def test_the_last_block_never_adds_the_sums_of_an_earlier_launch(metric):
+    """Two batches take turns, so a stale sum would change the total, which must repeat bit for bit."""
+    made, batch = set_up(metric)
+    preds, target = (torch.cat([one] * 16) for one in batch)
+    totals = []
+    for scaled in (preds, 2 * preds) * 500:
+        made.reset()
+        made.update(scaled, target)
+        totals.append(made.state["total"].clone())
+    assert torch.stack(totals).view(-1, 2).unique(dim=0).shape == (1, 2)
+
+
+@every_kernel
+def test_a_module_runs_the_kernel_and_its_update_never_waits(metric):
+    """Without the kernel it would run tensor code, and pass every scenario all the same."""
+    (made, batch), (kernel, _) = set_up(metric, "module"), set_up(metric)
+    assert "custom-cuda kernel" in repr(made)
+    with never_waiting():
+        made.update(*batch)
+    kernel.update(*batch)
+    torch.testing.assert_close(made.compute(), kernel.compute())
+    torch.testing.assert_close(made(*batch), kernel.compute())
+
+
+@pytest.mark.parametrize("metric", ["binary_f1", "roc_auc"])
+def test_modules_share_a_step_that_torch_compile_replays_as_a_cuda_graph(metric):
+    """A replay runs no Python, so it must leave out the update: `roc_auc` appends its rows to a list."""
+    step = torch.compile(
+        lambda made, preds, target: made.update(preds.square(), target), mode="reduce-overhead"
+    )
+    preds, target = (one.cuda() for one in scores(metric, 4000)[1])
+    target.clamp_(max=1)
+    for _ in range(2):
+        made, plain = (mb.module(metric, device="cuda") for _ in range(2))
+        for one, labels in zip(preds.chunk(8), target.chunk(8), strict=True):
+            step(made, one.clone(), labels.clone())
+            plain.update(one.square(), labels)
+        assert (made.rows, made.compute()) == (4000, plain.compute())
 
 
 def test_an_update_waits_its_turn_on_a_side_stream():
