@@ -1,7 +1,7 @@
 """`make gpu-check`: everything that only a real GPU can show, in one command with a time limit for each part.
 
-It installs nothing, and runs this checkout whether or not metricbench is installed. The checks of correctness
-run side by side, and then each benchmark has the GPU to itself. No failure stops a later step.
+It installs nothing, and runs this checkout whether or not metricbench is installed. The parts run one after
+another, so each benchmark has the GPU to itself. A part has one or more steps. No failure stops a later step.
 """
 
 import argparse
@@ -25,11 +25,57 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[2]
-BENCHMARKS = ("kernels", "accumulators", "default")
-"""The shipped configs whose runs the manual quotes. That of `default` is the reference run."""
-PARTS = ("checks", *BENCHMARKS)
 GRACE_SECONDS = 5
-IMPLS = {"cuda": ("gpu-tensor", "custom-cuda"), "cpu": ("cpu-tensor", "custom-cpu")}
+
+# In these tables "tensor" and "kernel" stand for the device's own implementations.
+IMPLS = {
+    "cuda": {"tensor": "gpu-tensor", "kernel": "custom-cuda"},
+    "cpu": {"tensor": "cpu-tensor", "kernel": "custom-cpu"},
+}
+
+
+class Scenarios(NamedTuple):
+    impl: str
+    metrics: str
+    """The list in the survey's result that has the implementation's metrics."""
+    scenarios: str = "all"
+    world_sizes: tuple = (1, 2)
+
+
+class Benchmark(NamedTuple):
+    config: str
+    impls: tuple
+    metrics: tuple
+    """Each of `impls` must pass in each of these."""
+    whole: bool = True
+    """If not, the part runs only the config's studies of `metrics`."""
+
+
+SCENARIOS = {
+    "scenarios-kernel": Scenarios("kernel", "fused"),
+    "scenarios-tensor": Scenarios("tensor", "metrics"),
+    "scenarios-module": Scenarios("module", "metrics"),
+    # It compiles anew for each type and layout, and merges its ranks with the tensor implementation's code.
+    "scenarios-compiled": Scenarios("torch-compile", "fused", "quick", (1,)),
+}
+_DENSE = partial(Benchmark, "dense", ("kernel", "torch-compile"), whole=False)
+BENCHMARKS = {
+    "kernels": Benchmark("kernels", ("kernel",), ("accuracy", "confusion_matrix", "f1", "mse", "r2")),
+    # Every launch draws its inputs on the host, so the whole config would outlast one part's time.
+    "dense-maps": _DENSE(("iou",)),
+    "dense-tokens": _DENSE(("perplexity", "token_accuracy")),
+    "dense-scores": _DENSE(("binned_roc_auc", "binary_f1", "psnr")),
+    "module": Benchmark("module", ("kernel", "module"), ("accuracy",)),
+    "accumulators": Benchmark("accumulators", ("tensor",), ("accuracy",)),
+    "default": Benchmark("default", ("kernel",), ("accuracy", "mse")),
+}
+"""The runs that the manual quotes. That of `default` is the reference run."""
+PARTS = ("tests", *SCENARIOS, *BENCHMARKS)
+GROUPS = {
+    "checks": ("tests", *SCENARIOS),
+    "scenarios": tuple(SCENARIOS),
+    "dense": tuple(part for part, one in BENCHMARKS.items() if one.config == "dense"),
+}
 
 SURVEY = """
 import json, sys
@@ -136,6 +182,13 @@ def verdicts_cover(run, wanted):
     return counts
 
 
+def tables_cover(run, wanted):
+    counts, tables = verdicts_cover(run, wanted), Path(run.name, "report", "tables.md")
+    if not (run.parent / tables).is_file():
+        raise Unproven(f"{counts}; there is no {tables}")
+    return f"{counts}; {tables}"
+
+
 def _counted(counts):
     return ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "none"
 
@@ -165,24 +218,25 @@ def find_sanitizer():
     return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
 
 
-def scenario_step(out, device, machine):
-    plain, fused = IMPLS[device]
-    wanted = {(plain, metric, ranks) for metric in machine["metrics"] for ranks in (1, 2)}
-    wanted |= {(fused, metric, ranks) for _, metric, ranks in wanted if metric in machine["fused"]}
-    flags = [f"--impl={plain}", f"--impl={fused}", "--metric=all", "--world-size=1", "--world-size=2"]
-    return _metricbench("scenarios", ["verify", *flags, "--scenario=all"], out, device, wanted)
+def scenario_step(part, out, device, machine):
+    impl, metrics, scenarios, world_sizes = SCENARIOS[part]
+    impl = IMPLS[device].get(impl, impl)
+    wanted = {(impl, metric, ranks) for metric in machine[metrics] for ranks in world_sizes}
+    words = ["verify", f"--impl={impl}", f"--scenario={scenarios}", "--metric=all"]
+    words += [f"--world-size={ranks}" for ranks in world_sizes]
+    return _metricbench(part, words, out, device, partial(verdicts_cover, out / part, wanted))
 
 
-def benchmark_step(config, out, device):
-    plain, fused = IMPLS[device]
-    metrics = {"kernels": ("accuracy", "confusion_matrix", "f1", "mse", "r2"), "default": ("accuracy", "mse")}
-    wanted = {(fused, metric, 1) for metric in metrics.get(config, ())} or {(plain, "accuracy", 1)}
-    return _metricbench(config, ["run", config], out, device, wanted)
+def benchmark_step(part, out, device):
+    config, impls, metrics, whole = BENCHMARKS[part]
+    wanted = {(IMPLS[device].get(impl, impl), metric, 1) for impl in impls for metric in metrics}
+    words = ["run", config, *(f"--metric={metric}" for metric in metrics if not whole)]
+    return _metricbench(part, words, out, device, partial(tables_cover, out / part, wanted))
 
 
-def _metricbench(name, words, out, device, wanted):
+def _metricbench(name, words, out, device, evidence):
     command = [sys.executable, "-m", "metricbench", *words, f"--device={device}", f"--out={out / name}"]
-    return Step(name, command, partial(verdicts_cover, out / name, wanted))
+    return Step(name, command + ["--resume"] * (out / name / "run.json").exists(), evidence)
 
 
 def check(runner, device, seconds, parts=PARTS):
@@ -195,17 +249,20 @@ def check(runner, device, seconds, parts=PARTS):
     machine = json.loads(found.read_text())
     for part in parts:
         deadline = time.monotonic() + seconds
-        if part == "checks":
-            results += check_correctness(runner, device, machine, deadline)
+        if part == "tests":
+            results += run_tests(runner, deadline)
+        elif part in SCENARIOS:
+            results.append(runner.run(scenario_step(part, runner.out, device, machine), deadline))
         else:
             results.append(runner.run(benchmark_step(part, runner.out, device), deadline))
     return machine["name"], results
 
 
-def check_correctness(runner, device, machine, deadline):
+def run_tests(runner, deadline):
+    """Run the tests and the sanitizers side by side."""
     out = runner.out
-    tests = pytest_step("tests", out, ["-m", "gpu", "tests"])
-    steps = [tests, scenario_step(out, device, machine)]
+    # A module that cannot be imported fails the step, but must not keep the other tests from running.
+    steps = [pytest_step("tests", out, ["-m", "gpu", "--continue-on-collection-errors", "tests"])]
     if sanitizer := find_sanitizer():
         steps += sanitizer_steps(out, sanitizer)
     with ThreadPoolExecutor(len(steps)) as pool:
@@ -213,6 +270,11 @@ def check_correctness(runner, device, machine, deadline):
     if not sanitizer:
         results.append(Result("compute-sanitizer", "skipped", detail="it is not installed"))
     return results
+
+
+def parts_named(names):
+    """Return the parts that these names of parts and groups stand for, each once and in the order given."""
+    return list(dict.fromkeys(part for name in names for part in GROUPS.get(name, [name])))
 
 
 def line(result):
@@ -246,21 +308,26 @@ def main():
     parser = argparse.ArgumentParser(prog="make gpu-check", description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / time.strftime("results/%Y%m%d-%H%M%S-gpu-check"))
     parser.add_argument("--seconds", type=float, default=540, help="each part's limit (default: %(default)s)")
-    parser.add_argument("--only", choices=PARTS, action="append", help="run this part alone; repeatable")
+    names = [*GROUPS, *PARTS]
+    parser.add_argument("--only", choices=names, action="append", help="a part or a group; repeatable")
+    parser.add_argument("--resume", action="store_true", help="finish the runs in --out that were cut short")
     parser.add_argument("--device", choices=IMPLS, default="cuda", help="cpu rehearses it, and never passes")
     arguments = parser.parse_args()
     out = arguments.out.resolve()
     if not arguments.seconds > 0:
         parser.error("--seconds must be more than 0")
+    if arguments.resume and not (out / "machine.log").is_file():
+        parser.error("--resume needs the folder of an earlier check as --out")
     try:
-        out.mkdir(parents=True)
+        out.mkdir(parents=True, exist_ok=arguments.resume)
     except OSError as error:
-        parser.error(f"--out {out}: {error.strerror}. Name a new folder.")
+        parser.error(f"--out {out}: {error.strerror}. Name a new folder, or add --resume.")
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(out, importable(Path(scratch)))
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, lambda *_: runner.interrupted.set())
-        place, results = check(runner, arguments.device, arguments.seconds, arguments.only or PARTS)
+        parts = parts_named(arguments.only or PARTS)
+        place, results = check(runner, arguments.device, arguments.seconds, parts)
     if arguments.device == "cpu":
         results.append(Result("gpu", "not run", detail="this was a rehearsal on the CPU"))
     return conclude(out, place, results)

@@ -11,7 +11,7 @@ import time
 import psutil
 import pytest
 
-from metricbench.config import shipped
+from metricbench.config import read
 from metricbench.impls.metrics import METRICS
 from tests.checks import gpu
 
@@ -51,7 +51,7 @@ def test_it_goes_on_past_a_failure_and_leaves_a_summary_and_one_archive(runner, 
     assert (first, last) == ("gpu-check on a card", "NOT PASSED: tests")
     assert steps[1].startswith("FAIL")
     assert steps[1].endswith("tests.log ends: planted")
-    assert [step.split()[0] for step in steps[2:]] == ["pass", "skipped", "pass", "pass", "pass"]
+    assert [step.split()[0] for step in steps[2:]] == ["skipped", *["pass"] * (len(gpu.PARTS) - 1)]
 
 
 def test_it_passes_when_every_step_does(runner, planted, monkeypatch):
@@ -114,12 +114,39 @@ def test_a_run_that_skipped_an_implementation_or_left_nothing_fails(runner):
         assert run(runner, step).status == expected
 
 
-def test_a_part_can_be_run_alone(runner, planted):
-    assert [result.name for result in gpu.check(runner, "cuda", 600, ["default"])[1]] == [
-        "machine",
-        "default",
-    ]
-    assert set(gpu.BENCHMARKS) <= set(shipped())
+def test_a_benchmark_that_left_no_tables_fails(tmp_path):
+    step, run = gpu.benchmark_step("accumulators", tmp_path, "cuda"), tmp_path / "accumulators"
+    (run / "report").mkdir(parents=True)
+    verdict = {"impl": "gpu-tensor", "metric": "accuracy", "world_size": 1, "status": "pass"}
+    (run / "verdicts.jsonl").write_text(f"{json.dumps(verdict)}\n")
+    with pytest.raises(gpu.Unproven, match="there is no accumulators/report/tables"):
+        step.evidence()
+    (run / "report/tables.md").touch()
+    assert step.evidence() == "1 pass; accumulators/report/tables.md"
+
+
+def test_a_part_or_a_group_can_be_run_alone(runner, planted):
+    _, results = gpu.check(runner, "cuda", 600, gpu.parts_named(["default", "dense", "dense-maps"]))
+    names = [result.name for result in results]
+    assert names == ["machine", "default", "dense-maps", "dense-tokens", "dense-scores"]
+
+
+def test_a_run_that_has_begun_is_resumed(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels/run.json").touch()
+    commands = [gpu.benchmark_step(part, tmp_path, "cuda").command for part in ("kernels", "default")]
+    assert ["--resume" in command for command in commands] == [True, False]
+
+
+def test_the_parts_share_out_all_of_dense_and_expect_only_what_their_configs_run():
+    def metrics_of(config):
+        studies = [one for one in read(config).config.studies() if one.only_on != "cpu"]
+        return {metric.name for study in studies for metric in study.metrics or ()}
+
+    dense = [metric for part in gpu.GROUPS["dense"] for metric in gpu.BENCHMARKS[part].metrics]
+    assert sorted(dense) == sorted(metrics_of("dense"))
+    for part in ("kernels", "module", "accumulators"):
+        assert set(gpu.BENCHMARKS[part].metrics) <= metrics_of(gpu.BENCHMARKS[part].config)
 
 
 def test_the_checkout_runs_where_the_package_is_not_installed(tmp_path):
