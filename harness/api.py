@@ -33,17 +33,22 @@ def run(
     world_sizes: Some[int | str] = None,
     workloads: Some[str] = None,
     predictions: File | None = None,
+    columns: Mapping[str, str] | None = None,
     device: str | None = None,
     out: File | None = None,
     resume: bool = False,
     quiet: bool = False,
+    verbose: bool = False,
 ) -> Run:
     """Verify, time, profile and report. Whatever this process has registered takes part.
 
+    `columns` says which of the columns of `predictions` holds an input, as in `{"preds": "probability"}`.
     Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
     """
     overrides = _overrides(locals())
-    return run_study(read(config, overrides), "run", out=_folder(out), resume=resume, quiet=quiet)
+    return run_study(
+        read(config, overrides), "run", out=_folder(out), resume=resume, quiet=quiet, verbose=verbose
+    )
 
 
 def verify(
@@ -56,15 +61,17 @@ def verify(
     workloads: Some[str] = None,
     scenarios: Some[str] = None,
     predictions: File | None = None,
+    columns: Mapping[str, str] | None = None,
     device: str | None = None,
     out: File | None = None,
     resume: bool = False,
     quiet: bool = False,
+    verbose: bool = False,
 ) -> Run:
     """Check correctness alone, in every scenario at 1, 2 and 3 ranks. By default it takes your own code."""
     overrides = _overrides(locals())
     request = read(config, overrides, fallback=None)
-    return run_study(request, "verify", out=_folder(out), resume=resume, quiet=quiet)
+    return run_study(request, "verify", out=_folder(out), resume=resume, quiet=quiet, verbose=verbose)
 
 
 def verify_metric(
@@ -80,6 +87,7 @@ def verify_metric(
     device: str | None = None,
     out: File | None = None,
     quiet: bool = False,
+    verbose: bool = False,
 ) -> Run:
     """Check that a metric gives the same value in distributed jobs as in one process, on your own batches.
 
@@ -97,19 +105,27 @@ def verify_metric(
         registry = registry_of(metric, batches, reference, split, tolerance, device, caller, Path(folder))
         ((name, impl),) = registry.implementations
         selection = {"metrics": name, "impls": impl, "world_sizes": world_sizes, "scenarios": scenarios}
-        request = read(None, _overrides(selection | {"device": device, "predictions": None}), fallback=None)
+        request = read(None, _overrides(selection | {"device": device}), fallback=None)
         given = [] if allow_failures in ([], ()) else _listed("allow_failures", allow_failures)
         patterns = validate({"allow_failures": given}, key_path).allow_failures
         allowed = [f"*/*/{pattern}" if pattern in NAMES else pattern for pattern in patterns]
         request = replace(request.with_config(allow_failures=allowed), name=name)
-        return run_study(request, "verify", out=_folder(out), quiet=quiet, sources=Sources.of([], registry))
+        return run_study(
+            request,
+            "verify",
+            out=_folder(out),
+            quiet=quiet,
+            verbose=verbose,
+            sources=Sources.of([], registry),
+        )
 
 
 def _overrides(arguments: Mapping[str, Any]) -> Overrides:
     names = ("plugins", "metrics", "impls", "world_sizes", "workloads", "scenarios")
     lists: dict[str, Any] = {name: _listed(name, arguments.get(name)) for name in names}
+    saved: dict[str, Any] = {name: arguments.get(name) for name in ("predictions", "columns")}
     device = arguments["device"]
-    return Overrides(**lists, predictions=arguments["predictions"], device=device and str(device))
+    return Overrides(**lists, **saved, device=device and str(device))
 
 
 def _listed(name: str, value: Any) -> list[Any]:

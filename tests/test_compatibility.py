@@ -21,7 +21,7 @@ from tests.program import metricbench
 FIXTURES = Path(__file__).with_name("fixtures")
 
 _SELECTION = "plugins=None, metrics=None, impls=None, world_sizes=None, workloads=None"
-_PLACE = "predictions=None, device=None, out=None, resume=False, quiet=False"
+_PLACE = "predictions=None, columns=None, device=None, out=None, resume=False, quiet=False, verbose=False"
 SIGNATURES = {
     "Context": "(*, device, rank=0, world_size=1, group=None, params=<factory>, sync=None)",
     "State": "(initial, *, dtype=None, reduce='sum')",
@@ -35,16 +35,16 @@ SIGNATURES = {
     "run": f"(config=None, *, {_SELECTION}, {_PLACE})",
     "verify": f"(config=None, *, {_SELECTION}, scenarios=None, {_PLACE})",
     "verify_metric": """(metric, batches, *, reference=None, split=True, tolerance=None, allow_failures=None,
-        world_sizes=None, scenarios=None, device=None, out=None, quiet=False)""",
+        world_sizes=None, scenarios=None, device=None, out=None, quiet=False, verbose=False)""",
     "workload": "(name, *, inputs=None)",
 }
 
-_SHARED = "config --plugin --metric --impl --world-size --workload --predictions --device --out"
+_SHARED = "config --plugin --metric --impl --world-size --workload --predictions --column --device --out"
 FLAGS = {
-    "run": f"{_SHARED} --resume",
-    "verify": f"{_SHARED} --resume --scenario",
+    "run": f"{_SHARED} --resume --verbose",
+    "verify": f"{_SHARED} --resume --verbose --scenario",
     "check": f"{_SHARED} --base --base-python --strict",
-    "audit": "command --out --max-gb",
+    "audit": "command --out --max-gb --verbose",
     "compare": "base_run new_run --strict --out",
     "report": "runs --out",
     "list": "--plugin",
@@ -52,7 +52,7 @@ FLAGS = {
 }
 
 _AXES = "workload world_size threads batch_size num_classes dtype model autocast loader padding"
-_STUDY = "metrics impls baseline predictions axes timing"
+_STUDY = "metrics impls baseline predictions columns axes timing"
 KEYS = {
     schema.Config: f"{_STUDY} plugins allow_failures device seed timeout verify profile gate study",
     schema.Study: f"{_STUDY} name only_on",

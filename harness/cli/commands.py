@@ -50,15 +50,17 @@ def run(
     world_sizes: options.WorldSizes = None,
     workloads: options.Workloads = None,
     predictions: options.Predictions = None,
+    columns: options.Columns = None,
     device: options.Device = None,
     out: options.Out = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Verify, time, profile and report."""
     request = _request(locals())
     from .nodes import run_on_all_nodes
 
-    _exit(run_on_all_nodes(request, "run", out, resume))
+    _exit(run_on_all_nodes(request, "run", out, resume, verbose))
 
 
 @app.command()
@@ -71,15 +73,17 @@ def verify(
     workloads: options.Workloads = None,
     scenarios: options.Scenarios = None,
     predictions: options.Predictions = None,
+    columns: options.Columns = None,
     device: options.Device = None,
     out: options.Out = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Check correctness alone, in every scenario at 1, 2 and 3 ranks."""
     request = _request(locals(), fallback=None)
     from .nodes import run_on_all_nodes
 
-    _exit(run_on_all_nodes(request, "verify", out, resume))
+    _exit(run_on_all_nodes(request, "verify", out, resume, verbose))
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -89,11 +93,12 @@ def audit(
     ] = None,
     out: options.Out = None,
     max_gb: Annotated[float, Option(metavar="N", help="The most gigabytes to record.")] = 4,
+    verbose: options.Verbose = False,
 ) -> None:
     """Run an evaluation script as it is, and judge the values of its metrics."""
     from ..audit.command import run_audit
 
-    _exit(run_audit(command or [], out=out, max_gb=max_gb).ok)
+    _exit(run_audit(command or [], out=out, max_gb=max_gb, verbose=verbose).ok)
 
 
 @app.command()
@@ -106,6 +111,7 @@ def check(
     world_sizes: options.WorldSizes = None,
     workloads: options.Workloads = None,
     predictions: options.Predictions = None,
+    columns: options.Columns = None,
     device: options.Device = None,
     base_python: Annotated[
         str | None, Option(metavar="EXE", help="Run the base with another environment's Python.")
@@ -165,13 +171,15 @@ def doctor(plugins: options.Plugins = None, device: options.Device = None) -> No
 
 def _request(arguments: Mapping[str, Any], fallback: str | None = "default") -> "Request":
     from ..config import Overrides, read
-    from ..config.request import FLAGS
+    from ..config.request import FLAGS, parse_columns
 
     given = {name: arguments[name] for name in FLAGS if arguments.get(name) is not None}
     if "world_sizes" in given:
         given["world_sizes"] = [
             int(one) if re.fullmatch(r"\s*[-+]?\d+\s*", one) else one for one in given["world_sizes"]
         ]
+    if "columns" in given:
+        given["columns"] = parse_columns(given["columns"])
     return read(arguments.get("config"), Overrides(**given), fallback=fallback)
 
 

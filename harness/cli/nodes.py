@@ -11,10 +11,10 @@ from ..study.preload import PRELOAD, start_fork_server
 from ..study.run import run_study
 
 
-def run_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: bool) -> bool:
+def run_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: bool, verbose: bool) -> bool:
     """Run the study and return whether it passed. Nodes other than the first only lend it their ranks."""
     if not under_torchrun():
-        return run_study(request, kind, out=out, resume=resume).ok
+        return run_study(request, kind, out=out, resume=resume, verbose=verbose).ok
     start_fork_server()
     cluster = Cluster()
     if cluster.node:
@@ -23,4 +23,4 @@ def run_on_all_nodes(request: Request, kind: Kind, out: Path | None, resume: boo
         # Only the first node gives the verdict: a failure here would keep it in torchrun's exit barrier.
         return True
     cluster.lead()
-    return run_study(request, kind, out=out, resume=resume, cluster=cluster).ok
+    return run_study(request, kind, out=out, resume=resume, verbose=verbose, cluster=cluster).ok

@@ -29,7 +29,12 @@ Scenarios = Annotated[
 Predictions = Annotated[
     str | None, _option("--predictions", "FILE", "Saved predictions (.npz, .pt or .csv) as the workload.")
 ]
+Columns = Annotated[
+    list[str] | None,
+    _option("--column", "INPUT=NAME", "The file's column for an input, as in preds=probability. Repeatable."),
+]
 Device = Annotated[str | None, _option("--device", "auto|cpu|cuda", "Where the inputs are.")]
 Out = Annotated[Path | None, _option("--out", "DIR", "The folder to write to.")]
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out, or the config's latest.")]
 Strict = Annotated[bool, Option("--strict", help="Fail on an inconclusive timing too.")]
+Verbose = Annotated[bool, Option("--verbose", help="Print every table, the profiles and all details.")]

@@ -1,7 +1,7 @@
 """Applies the flags to a config, and remembers where each value came from for error messages."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -22,6 +22,7 @@ FLAGS = {
     "workloads": "--workload",
     "scenarios": "--scenario",
     "predictions": "--predictions",
+    "columns": "--column",
     "device": "--device",
 }
 FOLDER_PLUGIN = "recorded_metrics.py"
@@ -31,7 +32,7 @@ _OVERRIDE_OF_AXIS = {"world_size": "world_sizes", "workload": "workloads"}
 
 @dataclass(frozen=True, kw_only=True)
 class Overrides:
-    """The values of the flags. `plugins` adds to the config's list, and the others replace its values."""
+    """The values of the flags. `plugins` and `columns` add to the config's, and the others replace them."""
 
     plugins: Sequence[str | os.PathLike[str]] = ()
     metrics: Sequence[str | dict[str, Any]] = ()
@@ -40,12 +41,15 @@ class Overrides:
     workloads: Sequence[str] = ()
     scenarios: Sequence[str] = ()
     predictions: str | os.PathLike[str] | None = None
+    columns: Mapping[str, str] | None = None
     device: str | None = None
 
     def flags(self) -> list[str]:
         words = []
         for name, flag in FLAGS.items():
             given = getattr(self, name)
+            if isinstance(given, Mapping):
+                given = [f"{key}={column}" for key, column in given.items()]
             for value in given if isinstance(given, list | tuple) else [given] * (given is not None):
                 words += [flag, str(value["name"] if isinstance(value, dict) else value)]
         return words
@@ -110,6 +114,19 @@ def read(
     return Request(written.model_copy(update=changes), name, path, given, overrides, written)
 
 
+def parse_columns(words: Sequence[str]) -> dict[str, str]:
+    """Read the values of `--column`, such as `preds=probability`."""
+    columns: dict[str, str] = {}
+    for word in words:
+        key, equals, name = word.partition("=")
+        if not equals:
+            raise UsageError(f'--column: "{word}" must be INPUT=NAME, as in preds={word} or target={word}.')
+        if key in columns:
+            raise UsageError(f"--column: {key} is given twice. Keep one.")
+        columns[key] = name
+    return columns
+
+
 def _plugin_file(given: Path) -> Path:
     path = given.expanduser().resolve()
     return path / FOLDER_PLUGIN if (path / FOLDER_PLUGIN).is_file() else path
@@ -132,6 +149,7 @@ def _validate_flags(overrides: Overrides) -> Config:
         metrics=overrides.metrics,
         impls=overrides.impls,
         predictions=overrides.predictions,
+        columns=overrides.columns,
         device=overrides.device,
         axes=present(world_size=overrides.world_sizes, workload=workloads),
         verify=present(world_size=overrides.world_sizes, scenarios=overrides.scenarios),
@@ -153,7 +171,11 @@ def _override(studies: list[Study], flags: Config) -> list[Study]:
     changed = []
     for study, its_workloads, its_metrics in zip(studies, workloads, metrics, strict=True):
         its_axes = study.axes.model_copy(update=axes | {"workload": its_workloads})
-        changes = common | {"axes": its_axes, "metrics": its_metrics}
+        changes = common | {
+            "axes": its_axes,
+            "metrics": its_metrics,
+            "columns": study.columns | flags.columns,
+        }
         changed.append(_resolve_predictions(study.model_copy(update=changes), Path.cwd()))
     return changed
 

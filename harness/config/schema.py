@@ -1,6 +1,7 @@
 """The keys of a config, their types and their defaults."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -15,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from ..errors import suggest
+from ..inputs import INPUT_KINDS
 from ..store import MetricSpec
 from .limits import MOST_RANKS
 
@@ -66,6 +69,25 @@ def _shapes(value: Any) -> Any:
         one, several = "x".join(map(str, value)), ", ".join(f'"{size}"' for size in value)
         raise ValueError(f'write "{one}" for one shape, or [{several}] for several')
     return value
+
+
+def _columns(value: Any) -> dict[str, str]:
+    """Read a table that gives the name of a file's column for some of the inputs of `update()`."""
+    if not isinstance(value, Mapping):
+        raise ValueError(
+            f'must give a name for each input, as in {{ preds = "probability" }}, not {value!r:.80}'
+        )
+    inputs = {column for kind in INPUT_KINDS.values() for column in kind.columns}
+    columns: dict[str, str] = {}
+    for key, name in ((str(key).strip().lower(), name) for key, name in value.items()):
+        if key not in inputs:
+            raise ValueError(f'no input "{key}". {suggest(key, inputs)}'.removesuffix("."))
+        if key in columns:
+            raise ValueError(f"{key} is given twice. Keep one")
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"{key} must be a column's name, not {name!r:.80}")
+        columns[key] = name.strip()
+    return columns
 
 
 OneOrMore = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
@@ -161,6 +183,8 @@ class Selection(Table):
     impls: OneOrMore[str] | None = None
     baseline: str = "torchmetrics"
     predictions: Path | None = None
+    columns: Annotated[dict[str, str], PlainValidator(_columns)] = {}
+    """For an input such as `preds`, the column or array of `predictions` that holds it."""
     axes: Axes = Axes()
     timing: Timing = Timing()
 

@@ -18,6 +18,7 @@ _SHARED = ("past-int16", "past-float16", "sentinels", "integers", "perfect", "so
 class ClassProbabilityInputs(ClassificationInputs):
     name = "class-probabilities"
     unbounded = 0
+    saved_forms = (("class probabilities",),)
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         scores, labels = super().draw(rng, rows, params)

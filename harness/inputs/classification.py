@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -21,7 +21,7 @@ from .kind import (
     Shape,
     Tensor,
 )
-from .saved import OneHot, SavedColumn
+from .saved import LABELS, PER_CLASS, OneHot, Preference, SavedColumn
 
 FEW_CLASSES = 8
 _MOST_CANDIDATES = 2000
@@ -32,6 +32,8 @@ class ClassificationInputs(InputKind):
     has_classes = True
     any_shape = True
     unbounded = 1
+    saved_forms: ClassVar[Preference] = (PER_CLASS, LABELS)
+    class_names = True
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         classes = params["num_classes"]

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from .batch import Batch
-from .saved import SavedColumn
+from .saved import NUMBERS, Preference, SavedColumn
 
 if TYPE_CHECKING:
     import torch
@@ -63,6 +63,10 @@ class InputKind(ABC):
     """The model whose output `readout` takes. An autoencoder's images do not fit in a CSV file."""
     unbounded = 0
     """How many leading columns may hold numbers of any size and sign."""
+    saved_forms: ClassVar[Preference] = NUMBERS
+    """Chooses among a file's columns that could each be the first input."""
+    class_names = False
+    """Whether a file may name the classes, in place of numbering them."""
 
     @abstractmethod
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:

@@ -18,6 +18,7 @@ class MultilabelInputs(BinaryInputs):
     has_classes = True
     classes_parameter = "num_labels"
     any_shape = False
+    class_names = False
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         width = count_classes(params) or 2

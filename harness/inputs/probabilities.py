@@ -25,6 +25,7 @@ class ProbabilityInputs(InputKind):
     name = "probabilities"
     columns = ("probabilities",)
     has_classes = True
+    saved_forms = (("class probabilities",),)
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         odds = np.exp(ClassificationInputs().draw(rng, rows, params)[0])

@@ -18,12 +18,14 @@ from .kind import (
     Readout,
     Tensor,
 )
-from .saved import SavedColumn
+from .saved import LABELS, SavedColumn
 
 
 class RankingInputs(InputKind):
     name = "ranking"
     binary_labels = True
+    saved_forms = (("probabilities", "class probabilities"), LABELS)
+    class_names = True
 
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         labels = rng.integers(2, size=rows)

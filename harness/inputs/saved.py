@@ -1,8 +1,9 @@
 """Checks the columns of saved predictions, and names the row or line of the file that is wrong."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,18 @@ from ..errors import UsageError
 MOST_ONE_HOT_SCORES = 1 << 29
 _LARGEST_VOCABULARY = 1 << 20
 _OFTEN_IGNORED = (-100, -1, 255)
+_BINARY_METRICS = "--metric binary_accuracy, binary_f1, roc_auc or average_precision"
+
+MISSING = re.compile(r"|n/?a|nan|null|<na>|\?+|-{2,}|[–—]|#n/a|#[\w/]+[!?]|#{2,}", re.IGNORECASE)
+"""What people and programs write for a missing value. It is never taken for the name of a class."""
+
+Form = Literal["names", "labels", "probabilities", "scores", "class probabilities", "class scores"]
+"""What a column holds: text, whole numbers, numbers from 0 to 1 or any others; or several of those a row."""
+Preference = tuple[tuple[Form, ...], ...]
+"""The forms that suit an input, the best first. Those in one tuple suit it alike."""
+LABELS: tuple[Form, ...] = ("labels", "names")
+PER_CLASS: tuple[Form, ...] = ("class probabilities", "class scores")
+NUMBERS: Preference = (("labels", "probabilities", "scores"), PER_CLASS)
 
 
 @dataclass(frozen=True)
@@ -28,8 +41,8 @@ class OneHot:
         cls, preds: "SavedColumn", target: "SavedColumn", classes: int | None, ignored: int | None
     ) -> Self:
         """Check the predicted labels. Without `classes`, the largest label of either column sets it."""
-        advice = ". Save a score for each class, or use this column with roc_auc or average_precision."
-        chosen, true = preds.labels(classes, advice=advice), target.labels(classes, ignored)
+        _refuse_scores(preds, target, ignored)
+        chosen, true = preds.labels(classes, advice="."), target.labels(classes, ignored)
         true = np.where(true == ignored, 0, true)
         if classes is None:
             most = max(MOST_ONE_HOT_SCORES // true.size, _LARGEST_VOCABULARY // true[0].size)
@@ -60,13 +73,24 @@ class SavedColumn:
     lines: Sequence[int] | None = None
     """For a table, the line of the file that each row is on."""
 
+    @property
+    def has_names(self) -> bool:
+        return self.values.dtype.kind == "U"
+
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(((self.values >= 0) & (self.values <= 1)).all() and has_fractions(self.values))
+
     def refuse(self, bad: NDArray[np.bool_], rule: str) -> None:
         """Raise `UsageError` for the first value that is `bad`, if any is, with the `rule` that it breaks."""
         if not bad.any():
             return
         index = np.unravel_index(np.argmax(bad), bad.shape)
         value = self.values[index]
-        shown = f"{value:.10g}" if value.ndim == 0 else f"a row that sums to {value.sum():.4g}"
+        if self.has_names:
+            shown = repr(str(value)[:40])
+        else:
+            shown = f"{value:.10g}" if value.ndim == 0 else f"a row that sums to {value.sum():.4g}"
         if self.lines is None:
             raise UsageError(f"{self.name}[{', '.join(map(str, index))}] is {shown}, but {rule}")
         raise UsageError(f"line {self.lines[int(index[0])]}: {self.name} is {shown}, but {rule}")
@@ -93,6 +117,8 @@ class SavedColumn:
         span = "from 0" if classes is None else f"from 0 to {classes - 1}"
         outside = (values < 0) | (values >= np.float64(classes or MOST_ONE_HOT_SCORES))
         bad = (outside | (values != np.floor(values))) & (values != ignored)
+        if not advice and bad.any() and self.has_probabilities:
+            advice = ". These are probabilities: choose the true labels with --column target=NAME."
         if not advice and ignored is None and np.isin(values[bad], _OFTEN_IGNORED).all():
             advice = ". If it marks rows to leave out, give the metric that ignore_index."
         self.refuse(bad, f"labels are whole numbers {span}{advice}")
@@ -122,15 +148,38 @@ class SavedColumn:
         return rows
 
 
+def has_fractions(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "f" and bool((values > np.floor(values)).any())
+
+
+def _refuse_scores(preds: SavedColumn, target: SavedColumn, ignored: int | None) -> None:
+    """Refuse predictions that are no labels, say what they are, and name the metrics that take them."""
+    fractions = preds.floats() != np.floor(preds.floats())
+    true = target.floats()[target.values != ignored]
+    if preds.has_probabilities:
+        advice = f"The column holds probabilities, which binary metrics take: {_BINARY_METRICS}"
+        if (true > 1).any():
+            advice = (
+                "The column holds probabilities, which binary metrics take, but there are over two classes"
+            )
+    elif has_fractions(true):
+        advice = "Real numbers suit regression metrics, such as --metric mse"
+    else:
+        advice = f"For logits, save their sigmoid and use {_BINARY_METRICS}. Real numbers suit --metric mse"
+    otherwise = "Otherwise save the predicted labels, or a score for each class."
+    preds.refuse(fractions, f"predicted labels are whole numbers. {advice}. {otherwise}")
+
+
 Parts = list[list[SavedColumn]]
 """The columns of a file: once, or for each batch if their shapes differ."""
 
 
-def check_columns(columns: Sequence[SavedColumn]) -> None:
-    """Raise `UsageError` unless the columns hold numbers, none of them NaN, in as many rows each."""
+def check_columns(columns: Sequence[SavedColumn], *, names: bool = False) -> None:
+    """Raise `UsageError` unless the columns hold numbers, or `names`, none missing, in as many rows each."""
     for column in columns:
-        if column.values.dtype.kind not in "biuf":
-            raise UsageError(f"{column.name} must hold real numbers, not {column.values.dtype}")
+        if column.values.dtype.kind not in "biuf" and not (names and column.has_names):
+            held = "text" if column.has_names else column.values.dtype
+            raise UsageError(f"{column.name} must hold real numbers, not {held}")
         if column.values.ndim == 0:
             raise UsageError(f"{column.name} is a single number, where there must be one for each row")
     shortest, *_, longest = sorted([*columns, columns[0]], key=lambda column: len(column.values))
@@ -142,5 +191,9 @@ def check_columns(columns: Sequence[SavedColumn]) -> None:
     if not all(column.values.size for column in columns):
         raise UsageError("there are no rows")
     for column in columns:
-        # With a NaN in the rows most results are NaN, and every implementation would pass.
-        column.refuse(np.isnan(column.values), "every row needs its values. Fill it in or drop the row.")
+        if column.has_names:
+            marks = [name for name in np.unique(column.values).tolist() if MISSING.fullmatch(name)]
+            missing = np.isin(column.values, marks)
+        else:  # With a NaN in the rows most results are NaN, and every implementation would pass.
+            missing = np.isnan(column.values)
+        column.refuse(missing, "every row needs its values. Fill it in or drop the row.")

@@ -18,6 +18,8 @@ class TokenInputs(ClassificationInputs):
     name = "tokens"
     class_axis = -1
     usual_shape = (32,)
+    saved_forms = (("class scores",), ("class probabilities",))
+    class_names = False
 
     def by_position(self, columns: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
         logits, target = columns

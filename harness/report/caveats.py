@@ -7,6 +7,7 @@ from ..analysis.comparability import differences, group_notes
 from ..analysis.findings import format_value
 from ..analysis.gpu_states import disturbances
 from ..analysis.grouping import group_by
+from ..store.verdict import PREDICTED
 from . import units
 from .data import ReportData
 from .tables.timings import is_loop
@@ -196,6 +197,10 @@ def _single_launch(data: ReportData) -> Iterator[str]:
 def _predicted(data: ReportData) -> Iterator[str]:
     if any(profile.host_syncs_basis == "predicted" for profile in data.run.records.profiles):
         yield "Host synchronisations are predicted with a fake CUDA device, not measured on a GPU."
+    if scenarios := listed(
+        one.scenario for one in data.run.records.verdicts if one.reason.startswith(PREDICTED)
+    ):
+        yield f"The verdicts of {scenarios} are predicted with a fake CUDA device, not measured on a GPU."
 
 
 def _missing_files(data: ReportData) -> Iterator[str]:

@@ -12,7 +12,7 @@ from ..analysis.series import PHASES
 from ..store import Run
 from . import units
 from .data import ReportData, at_fault
-from .tables.timings import by_added_share
+from .tables.timings import by_added_share, row_label
 from .units import counted
 from .wording import listed, ranks
 
@@ -25,11 +25,34 @@ _RIGHT_IN_AN_AUDIT = (
 
 def fastest(data: ReportData) -> dict[str, list[str]]:
     """Say who is fastest at each metric, in a paragraph for each group of cases with the same result."""
+    if data.run.manifest.kind != "run":  # Nothing was meant to be timed.
+        return {}
     paragraphs = {}
     for metric, rankings in data.metrics.items():
         groups = sorted(group_by(rankings, _result).items(), key=lambda group: -len(group[1]))
         paragraphs[metric] = [_conclusion(data, *result, cases, len(rankings)) for result, cases in groups]
     return paragraphs
+
+
+def against_baseline(data: ReportData) -> list[str]:
+    """Say how each implementation compares with the baseline, in a sentence for each metric."""
+    sentences = []
+    compared = group_by(data.rankings, lambda ranking: (ranking.case.metric.label, ranking.baseline))
+    for (metric, baseline), cases in compared.items():
+        entries = (entry for case in cases for entry in case.ranked() if entry.phases["total"].claim)
+        by_name = group_by(entries, lambda entry: entry.contender.label)
+        if standings := list(map(_standing, by_name.values())):
+            sentences.append(f"{metric}, speed-up over {baseline}: {'; '.join(standings)}.")
+    return sentences
+
+
+def host_syncs(data: ReportData) -> list[str]:
+    """Name the implementations whose updates wait for the GPU, and say how that is known."""
+    waiting = (profile for profile in data.run.records.profiles if profile.host_syncs_per_update)
+    return [
+        f"Waits for the GPU in update() ({basis}): {listed(profile.contender for profile in profiles)}."
+        for basis, profiles in group_by(waiting, lambda profile: profile.host_syncs_basis).items()
+    ]
 
 
 def update_cost(ranking: Ranking) -> list[str]:
@@ -83,19 +106,32 @@ def outcome(data: ReportData) -> tuple[str, str]:
         tally += f"; {counted(allowed, 'failure is', 'failures are')} allowed by the config"
     if run.manifest.state != "finished":
         progress = tally if executed else "nothing was checked"
-        return "Incomplete", f"The run did not finish. So far, {progress}."
-    if run.manifest.kind == "audit":
+        word, why = "Incomplete", f"The run did not finish. So far, {progress}."
+    elif run.manifest.kind == "audit":
         return _audit_outcome(run)
-    if not executed:
-        return "Failed", "Nothing could be executed."
-    sentences = [f"{tally}."]
+    elif not executed:
+        word, why = "Failed", "Nothing could be executed."
+    else:
+        word, why = "Passed" if run.ok else "Failed", f"{tally}."
+    sentences = [why]
     if any(verdict.oracle == "one-process" for verdict in executed):
         sentences.append(ONE_PROCESS)
     if random := [f"{verdict.contender} {verdict.metric}" for verdict in executed if verdict.random]:
         sentences.append(f"Random, and so judged on hangs, crashes and errors alone: {listed(random, 4)}.")
     if run.manifest.unused:
         sentences.append(f"Not used, and so not checked: {listed(run.manifest.unused)}.")
-    return "Passed" if run.ok else "Failed", " ".join(sentences)
+    return word, " ".join(sentences)
+
+
+def _standing(entries: Sequence[Entry]) -> str:
+    """Give the range of one implementation's detectable speed-ups, and count the cases that have none."""
+    totals = [entry.phases["total"] for entry in entries]
+    clear = [total.speedup.value for total in totals if total.speedup and total.claim in ("faster", "slower")]
+    name = row_label(max(entries, key=lambda entry: (entry.verdict and entry.verdict.error) or 0))
+    if not clear:
+        return f"{name} no detectable difference"
+    ties = len(totals) - len(clear)
+    return f"{name} {_span(clear, units.ratio)}" + f" (a tie in {ties} of {len(totals)} cases)" * bool(ties)
 
 
 def _audit_outcome(run: Run) -> tuple[str, str]:

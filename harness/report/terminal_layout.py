@@ -72,6 +72,13 @@ def table(source: TextTable, width: int) -> Iterator[Text]:
         yield from paragraph(note, width, "dim", hang=2)
 
 
+def aligned(rows: Sequence[Sequence[Text]], *, right: Sequence[bool]) -> list[Text]:
+    """Align rows in columns, each row on one line however long that is."""
+    widths = (max(text.cell_len for text in column) for column in zip(*rows, strict=True))
+    layout = list(map(_Column, widths, right))
+    return [_line(row, layout) for row in rows]
+
+
 def _widths(source: TextTable, rows: Sequence[Sequence[Text]]) -> list[int]:
     """Return the least width of each column, with its heading wrapped at spaces."""
     widths = [max(map(len, column.split())) for column in source.columns]

@@ -8,7 +8,7 @@ from ..store import Case
 from .units import counted
 
 # The workload decides whether these axes apply, so their absence does not set a case apart.
-_OPTIONAL = ("dtype", "model", "predictions")
+_OPTIONAL = ("dtype", "model", "predictions", "chosen_columns")
 
 
 def case_title(case: Case, without: str = "") -> str:
@@ -36,6 +36,13 @@ def distinct_titles(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dic
     return {one.id: (names[one.id] or one.workload) if uses[names[one.id]] == 1 else one.id for one in cases}
 
 
+def shared_title(cases: Sequence[Case], without: str) -> str:
+    """Make a title of the axes in which all these cases agree, less the axis `without`."""
+    first, *others = map(axis_labels, cases)
+    shared = {axis for axis, text in first.items() if all(other[axis] == text for other in others)}
+    return _title(first, shared - {"batches", without})
+
+
 def axis_labels(case: Case) -> dict[str, str]:
     """Put each axis into words. The text is empty if the axis does not apply or has its usual value."""
     pool = case.distinct_batches or 1
@@ -43,6 +50,7 @@ def axis_labels(case: Case) -> dict[str, str]:
         "metric": case.metric.label,
         "workload": case.workload,
         "predictions": PurePath(case.predictions or "").name,
+        "chosen_columns": case.chosen_columns or "",
         "model": f"{case.model} model" if case.model else "",
         "world_size": counted(case.world_size, "rank"),
         "threads": counted(case.threads, "thread") if case.threads > 1 else "",

@@ -1,7 +1,11 @@
-"""Shows a run's progress and the time left: as a bar on a terminal, or an occasional line in a log."""
+"""Shows a run's progress: as a bar on a terminal, or an occasional line in a log.
+
+It gives the time so far and no time left. Cases differ in cost by orders of magnitude, and a scenario that
+hangs takes as long as its deadline, so the finished tasks do not predict the others.
+"""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -14,64 +18,48 @@ from rich.text import Text
 from ..report.escape import printable
 from .tasks import Task
 
-_LINE_SECONDS = 10.0
-
-
-class TimeEstimate:
-    """Estimates the time left from the tasks' guessed costs, scaled by each stage's real speed so far."""
-
-    def __init__(self, tasks: Sequence[Task], clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._last = clock()
-        self._left: dict[str, float] = defaultdict(float)
-        self._guessed: dict[str, float] = defaultdict(float)
-        self._took: dict[str, float] = defaultdict(float)
-        for task in tasks:
-            self._left[task.stage] += task.cost
-
-    def finish(self, task: Task) -> None:
-        now = self._clock()
-        self._left[task.stage] -= task.cost
-        self._guessed[task.stage] += task.cost
-        self._took[task.stage] += now - self._last
-        self._last = now
-
-    def seconds_left(self) -> float:
-        left = sum(
-            cost * (self._took[stage] / self._guessed[stage] if self._guessed[stage] else 1.0)
-            for stage, cost in self._left.items()
-        )
-        return max(left - (self._clock() - self._last), left / 10)
+_VERBOSE_SECONDS = 10.0
+_FEWEST_SECONDS, _MOST_SECONDS = 30.0, 300.0
+"""The pause between a log's lines doubles from the first to the second. CI services end silent jobs."""
 
 
 class Progress:
-    def __init__(self, tasks: Sequence[Task], console: Console) -> None:
-        self._console = console
-        self._estimate = TimeEstimate(tasks)
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        console: Console,
+        *,
+        verbose: bool = False,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._console, self._verbose, self._clock = console, verbose, clock
+        self._started = clock()
         self._totals = Counter(task.stage for task in tasks)
         self._done: Counter[str] = Counter()
-        self._printed = -_LINE_SECONDS
+        self._logged_stage, self._next_line = "", 0.0
         # Redraw only between launches: a thread that redraws would take a core from the timed ranks.
         live = Live(console=console, auto_refresh=False, transient=True)
-        self._live = live if console.is_terminal else None
+        self._live = live if console.is_terminal and not console.is_dumb_terminal else None
 
     def show(self, task: Task, detail: str = "") -> None:
-        total = self._totals[task.stage]
+        total, seconds = self._totals[task.stage], self._clock() - self._started
         count = f"{task.stage} {min(self._done[task.stage] + 1, total)}/{total}"
-        left = f"about {_rough_duration(self._estimate.seconds_left())} left"
-        doing = printable(f"{task.title}: {detail}" if detail else task.title)
+        place = f"{seconds // 60:.0f}:{int(seconds) % 60:02} {count}: {task.title}"
+        in_full = Text(
+            printable(f"{place}: {detail}" if detail else place), no_wrap=True, overflow="ellipsis"
+        )
         if self._live:
             row = Table.grid(padding=(0, 1))
-            bar = ProgressBar(self._totals.total(), self._done.total(), width=16)
-            row.add_row(bar, Text(f"{count}, {left}: {doing}", no_wrap=True, overflow="ellipsis"))
+            row.add_row(ProgressBar(self._totals.total(), self._done.total(), width=16), in_full)
             self._live.update(row, refresh=True)
-        elif time.monotonic() - self._printed >= _LINE_SECONDS:
-            self._printed = time.monotonic()
-            self._console.print(Text(f"{count}, {left}: {doing}"), soft_wrap=True)
+        elif seconds >= self._next_line or task.stage != self._logged_stage:
+            pause = _VERBOSE_SECONDS if self._verbose else min(max(seconds, _FEWEST_SECONDS), _MOST_SECONDS)
+            self._logged_stage, self._next_line = task.stage, seconds + pause
+            line = in_full if self._verbose else Text(printable(place))
+            self._console.print(line, soft_wrap=self._verbose, no_wrap=True, overflow="ignore")
 
     def finish(self, task: Task) -> None:
         self._done[task.stage] += 1
-        self._estimate.finish(task)
 
     def __enter__(self) -> Self:
         if self._live:
@@ -81,9 +69,3 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         if self._live:
             self._live.stop()
-
-
-def _rough_duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(5, round(seconds / 5) * 5)} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -31,6 +31,7 @@ def run_study(
     out: Path | None = None,
     resume: bool = False,
     quiet: bool = False,
+    verbose: bool = False,
     cluster: Cluster | None = None,
     sources: Sources | None = None,
 ) -> Run:
@@ -49,21 +50,21 @@ def run_study(
     console, status = Console(quiet=quiet), Console(stderr=True, quiet=quiet)
     try:
         with (folders.resume if resume else RunWriter.create)(folder, setup.manifest) as writer:
-            trouble = execute(setup, writer, status)
+            trouble = execute(setup, writer, status, verbose=verbose)
     except KeyboardInterrupt:
-        conclude(folder, console, "it was interrupted")
+        conclude(folder, console, "it was interrupted", verbose=verbose)
         raise
     finally:
         if cluster:
             cluster.close()
-    return conclude(folder, console, trouble)
+    return conclude(folder, console, trouble, verbose=verbose)
 
 
-def conclude(folder: Path, console: Console, trouble: str | None) -> Run:
+def conclude(folder: Path, console: Console, trouble: str | None, *, verbose: bool = False) -> Run:
     """Show a stored run and draw its report. `trouble` says why it stopped early, if it did."""
     run = load(folder)
     try:
-        _show_and_draw(run, console, trouble)
+        _show_and_draw(run, console, trouble, verbose)
     except Exception as error:
         fault = machine_fault_behind(error)
         if fault and not trouble:
@@ -77,7 +78,7 @@ def conclude(folder: Path, console: Console, trouble: str | None) -> Run:
     return run
 
 
-def _show_and_draw(run: Run, console: Console, trouble: str | None) -> None:
+def _show_and_draw(run: Run, console: Console, trouble: str | None, verbose: bool) -> None:
     from .. import report
     from ..report import terminal
 
@@ -85,7 +86,7 @@ def _show_and_draw(run: Run, console: Console, trouble: str | None) -> None:
     if trouble:
         lines.insert(0, f"The run stopped early: {trouble}. To finish it, repeat the command with --resume.")
     try:
-        terminal.show(run, console)
+        terminal.show(run, console, verbose=verbose)
         for line in lines:
             console.print(Text(printable(line)), soft_wrap=True)
     finally:  # Drawn also when the output's reader has gone.

@@ -18,12 +18,12 @@ from .setup import Setup
 from .tasks import Passed, Task, stages
 
 
-def execute(setup: Setup, writer: RunWriter, console: Console) -> str | None:
+def execute(setup: Setup, writer: RunWriter, console: Console, *, verbose: bool = False) -> str | None:
     """Do the remaining tasks. If the machine fails, mark the run as interrupted and return the reason."""
     try:
         cancellable = replace(setup, launcher=setup.launcher.replace(cancelled=threading.Event()))
         with with_spares([cancellable]) as (prepared,):
-            _work(prepared, writer, console)
+            _work(prepared, writer, console, verbose)
         verdicts = load(writer.folder).records.verdicts
         writer.finish("finished", allowances.stale(setup.request.config.allow_failures, verdicts))
     except BaseException as error:
@@ -42,10 +42,10 @@ def mark_allowed(records: Records, patterns: list[str]) -> Records:
     return replace(records, verdicts=verdicts)
 
 
-def _work(setup: Setup, writer: RunWriter, console: Console) -> None:
+def _work(setup: Setup, writer: RunWriter, console: Console, verbose: bool) -> None:
     passed = _passed(load(writer.folder).records)
     pending = stages(setup, writer.done(), passed)
-    with Progress([task for stage in pending for task in stage], console) as progress:
+    with Progress([task for stage in pending for task in stage], console, verbose=verbose) as progress:
         for stage in filter(None, pending):
             if stage[0].stage == "verifying":
                 ended = _side_by_side(stage, progress, verifiers(setup), setup.launcher.cancelled)

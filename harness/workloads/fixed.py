@@ -84,7 +84,7 @@ def predictions(case: Case, kind: InputKind, ctx: Context) -> Workload:
     assert case.batch_size is not None
     assert case.predictions is not None
     params = {**registry.find_definition(case.metric.name).defaults, **case.params}
-    parts = saved.read_parts(Path(case.predictions), kind.name, params)
+    parts = saved.read_parts(Path(case.predictions), kind.name, params, case.columns)
     starts = np.cumsum([0, *(len(columns[0]) for columns in parts)])
     mine = shard(starts[-1], ctx, padding=bool(case.padding))
     # A batch has one shape, so it ends where the rows go on in another part of the file.

@@ -95,7 +95,7 @@ SPECS = {
     "predictions": WorkloadSpec(
         "Your model's saved predictions, read from a file.",
         ALL_KINDS,
-        ("batch_size", "padding", "predictions"),
+        ("batch_size", "padding", "predictions", "chosen_columns"),
         (),
     ),
     OWN_BATCHES: WorkloadSpec(

@@ -127,3 +127,26 @@ def test_paths_in_a_config_are_relative_to_it_and_those_in_flags_to_the_working_
     here = tmp_path.resolve()
     assert config.plugins == [here / "sub/a.py", here / "b.py"]
     assert config.studies()[0].predictions == here / "sub/p.npz"
+
+
+def test_columns_come_from_the_top_level_a_study_and_the_flags(write):
+    text = 'columns = { Preds = "p", target = "y" }\n[[study]]\n[[study]]\ncolumns = { preds = "q" }'
+    request = read(write(text), Overrides(columns={"target": "true class"}))
+    assert [study.columns for study in request.config.study] == [
+        {"preds": "p", "target": "true class"},
+        {"preds": "q", "target": "true class"},
+    ]
+    assert request.overrides.flags() == ["--column", "target=true class"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('columns = "p"', "columns: must give a name for each input"),
+        ('columns = { label = "y" }', 'columns: no input "label"'),
+        ("columns = { preds = 3 }", "columns: preds must be a column's name, not 3."),
+    ],
+)
+def test_bad_columns_are_refused(write, text, message):
+    with pytest.raises(UsageError, match=f"mine.toml: {message}"):
+        read(write(text))

@@ -49,8 +49,10 @@ def test_a_slowdown_in_a_neighbour_of_the_plugin_fails(project):
 
 def test_both_sides_read_the_working_trees_predictions(project):
     project.commit({"mine.py": plugin()})
-    project.write({"saved.csv": "preds,target\n1,2\n3,5\n", "mine.py": plugin(seconds="2.0")})
-    assert kinds(project.check(predictions="saved.csv")) == {("mine", "update", "slower")}
+    project.write({"saved.csv": "guess,target\n1,2\n3,5\n", "mine.py": plugin(seconds="2.0")})
+    result = project.check(predictions="saved.csv", columns={"preds": "guess"})
+    assert kinds(result) == {("mine", "update", "slower")}
+    assert 'saved.csv: preds is "guess", as asked.' in result["notes"]
 
 
 def noisy(counter, swing):

@@ -181,8 +181,8 @@ def hostile(folder):
     )
 
 
-def printed(run, width):
+def printed(run, width, *, verbose=False):
     """What a terminal of that width shows."""
     console = Console(file=StringIO(), width=width, color_system=None)
-    terminal.show(run, console)
+    terminal.show(run, console, verbose=verbose)
     return console.file.getvalue()

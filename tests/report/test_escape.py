@@ -86,9 +86,10 @@ def test_plot_labels_are_not_read_as_mathematics(hostile_report):
     assert {HOSTILE[2], HOSTILE[3], f"{HOSTILE[0]} †"} <= labels
 
 
-def test_the_terminal_is_not_steered(hostile):
-    text = printed(hostile, 120)
-    assert all(name in text for name in VISIBLE)
+@pytest.mark.parametrize("verbose", [False, True])
+def test_the_terminal_is_not_steered(hostile, verbose):
+    text = printed(hostile, 120, verbose=verbose)
+    assert all(name in " ".join(text.split()) for name in VISIBLE)
     assert text.replace("\n", "").isprintable()
 
 

@@ -1,4 +1,7 @@
+"""The summary of `--verbose`. test_terminal_brief.py has the default one."""
+
 import re
+from functools import partial
 from io import BytesIO, TextIOWrapper
 
 import pytest
@@ -8,7 +11,10 @@ from rich.console import Console
 from metricbench.report import terminal
 from metricbench.store import Records
 from tests.records import verdict
-from tests.report.runs import case, printed, profiled, simple, stored, timed
+from tests.report import runs
+from tests.report.runs import case, profiled, simple, stored, timed
+
+printed = partial(runs.printed, verbose=True)
 
 LONG = "torchmetrics-novalidate"
 COSTS = {"torchmetrics": (1e-4, 1e-4), LONG: (1e-4, 1e-4), "ignite": (2e-4, 2e-4), "mine": (1e-5, 1e-5)}
@@ -81,7 +87,7 @@ def test_few_cases_get_a_table_for_each_phase_and_many_a_line(tmp_path, full):
 
 def test_a_log_in_ascii_gets_near_characters(full):
     log = TextIOWrapper(BytesIO(), "ascii")
-    terminal.show(full, Console(file=log, width=80))
+    terminal.show(full, Console(file=log, width=80), verbose=True)
     log.seek(0)
     assert re.search(r"\d us .*\dx \[", log.read())
 

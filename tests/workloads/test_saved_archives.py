@@ -36,7 +36,7 @@ def test_every_kind_reads_back_by_name_and_by_position(npz, pt, kind):
         lambda: pt({name: list(part.split(4)) for name, part in zip(kind.columns, tensors, strict=True)}),
     ):
         np.testing.assert_equal(read(save(), kind.name, {}), columns)
-    assert describe(npz(*columns), kind.name, {}) == (4 if kind.has_classes else None)
+    assert describe(npz(*columns), kind.name, {}).num_classes == (4 if kind.has_classes else None)
 
 
 def test_floats_keep_their_precision_and_labels_become_int64(npz, pt):
@@ -52,7 +52,7 @@ def test_floats_keep_their_precision_and_labels_become_int64(npz, pt):
 def test_predicted_labels_become_one_hot_scores(npz):
     path = npz(preds=[0, 1], target=[2, 1])
     assert read(path, "classification", {})[0][:].tolist() == [[1, 0, 0], [0, 1, 0]]
-    assert describe(path, "classification", {"num_classes": 5}) == 5
+    assert describe(path, "classification", {"num_classes": 5}).num_classes == 5
 
 
 class Touches:
@@ -81,7 +81,8 @@ def test_no_code_in_a_file_is_run(npz, pt, tmp_path):
         ({"preds": np.eye(2), "target": [0, 1]}, {"num_classes": 3}, "2 classes, but num_classes is 3"),
         ({"preds": np.ones((1, 2, 2)), "target": [0]}, {}, r"labels go with \(N, C, ...\) scores"),
         ({"preds": [0, 1], "target": [0, 500_000_000]}, {}, r"target\[1\] .* would not fit in memory"),
-        ({"preds": ["cat"], "target": [0]}, {}, "preds must hold real numbers"),
+        ({"preds": [1j], "target": [0]}, {}, "preds must hold real numbers"),
+        ({"preds": ["cat"], "target": [0]}, {}, "preds holds class names and target numbers"),
         ({"preds": 1, "target": 1}, {}, "a single number"),
         ({"preds": [], "target": []}, {}, "no rows"),
         ({"preds": [0], "answers": [0]}, {}, 'no "target" among "preds", "answers"'),

@@ -83,7 +83,7 @@ def test_what_cannot_be_read_one_way_is_refused_with_the_line(saved, content, me
 def test_scores_are_ordered_by_their_numbers_and_other_columns_ignored(saved):
     path = saved("fold;logit 1;Label;logit 0;pred;logit 2\n3;0,5;2;-inf;1;0,25\n")
     assert rows(path, "classification") == [[[-np.inf, 0.5, 0.25]], [2]]
-    assert describe(path, "classification", {}) == 3
+    assert describe(path, "classification", {}).num_classes == 3
 
 
 def test_a_pandas_frame_reads_back_exactly(saved):
@@ -108,9 +108,13 @@ def test_true_and_false_are_labels(saved):
     [
         ("classification", "p0,p1,y\n.5,.5,1\n.5,.5,2\n", 'line 3: "y" is 2, but labels are .* 0 to 1'),
         ("classification", "p1,p2,y\n.5,.5,1\n", "must be numbered from 0 to 1"),
-        ("classification", "p0,p1,logit0,logit1,y\n1,0,1,0,1\n", "Keep just one set"),
+        (
+            "classification",
+            "p0,p1,logit0,logit1,y\n1,0,2,0,1\n",
+            r"could each be the preds. .* --column preds='logit\*'",
+        ),
         ("classification", "pred,y\n0.73,1\n", "line 2: .* roc_auc"),
-        ("classification", "pred,y\ncat,cat\n", "line 2: \"pred\" is 'cat'"),
+        ("regression", "pred,y\ncat,cat\n", "line 2: \"pred\" is 'cat', .* Class names suit"),
         ("ranking", "score,y\n0.5,1\n-1.5,0\n", "line 3: .* sigmoid"),
         ("ranking", "score,y\n0.5,-1\n", 'line 2: "y" is -1'),
         ("probabilities", "p0,p1\n.5,.5\n.5,.1\n", "line 3: .* sums to 0.6"),

@@ -3,7 +3,8 @@
 import pickle
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +14,66 @@ from numpy.typing import NDArray
 from ...errors import UsageError
 from ...inputs import InputKind
 from ...inputs.saved import Parts, SavedColumn
-from .names import find, listed, wanted
+from .contents import Contents
+from .names import listed, wanted
+
+_UNREADABLE = np.empty(0)
 
 
-def read_npz(path: Path, kind: InputKind) -> Parts:
+class _Npz(Contents):
+    def __init__(self, archive: "np.lib.npyio.NpzFile[Any]", names: Sequence[str], advice: str) -> None:
+        super().__init__(names)
+        self._archive, self._advice = archive, advice
+
+    def _preview(self, place: int) -> NDArray[Any]:
+        with suppress(UsageError):
+            return _previewed(self._column(place).values)
+        return _UNREADABLE
+
+    def load(self, inputs: Sequence[Sequence[int]]) -> Parts:
+        return [[self._column(place) for (place,) in inputs]]
+
+    def _column(self, place: int) -> SavedColumn:
+        key = self._archive.files[place]
+        try:
+            return SavedColumn(key, _trimmed(np.asarray(self._archive[key])))
+        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+            if "pickle" not in str(error):
+                raise UsageError(f'"{key}" is damaged. {self._advice}') from None
+            raise UsageError(
+                f'"{key}" holds Python objects, which could run code. {self._advice} '
+                "Class names need .astype(str)."
+            ) from None
+
+
+class _Pt(Contents):
+    def __init__(self, saved: Mapping[Any, Any]) -> None:
+        super().__init__(list(saved))
+        self._saved = list(saved.values())
+
+    def _preview(self, place: int) -> NDArray[Any]:
+        with suppress(UsageError):
+            return _previewed(self.load([[place]])[0][0].values)
+        return _UNREADABLE
+
+    def load(self, inputs: Sequence[Sequence[int]]) -> Parts:
+        return _in_parts({self.names[place]: self._saved[place] for (place,) in inputs})
+
+
+@contextmanager
+def open_npz(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterator[Contents]:
     example = ", ".join(f"{column}=..." for column in kind.columns)
     advice = f"Save arrays of numbers with numpy.savez(file, {example})."
     if not zipfile.is_zipfile(path):
         raise UsageError(f"this is not an .npz archive, or it is cut short. {advice}")
-    columns = []
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         unnamed = [f"arr_{place}" for place in range(len(kind.columns))]
-        for key in unnamed if archive.files == unnamed else _choose(archive.files, kind):
-            try:
-                columns.append(SavedColumn(key, np.asarray(archive[key])))
-            except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-                cause = (
-                    "holds Python objects, which could run code" if "pickle" in str(error) else "is damaged"
-                )
-                raise UsageError(f'"{key}" {cause}. {advice}') from None
-    return [columns]
+        in_order = archive.files == unnamed and asked.keys().isdisjoint(kind.columns)
+        yield _Npz(archive, kind.columns if in_order else archive.files, advice)
 
 
-def read_pt(path: Path, kind: InputKind) -> Parts:
+@contextmanager
+def open_pt(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterator[Contents]:
     import torch
 
     example = ", ".join(f'"{column}": ...' for column in kind.columns)
@@ -57,7 +95,7 @@ def read_pt(path: Path, kind: InputKind) -> Parts:
         raise UsageError(f"this holds a sequence whose parts are not tensors. {advice}")
     if not isinstance(saved, Mapping):
         raise UsageError(f"this holds a {type(saved).__name__}, not {wanted(kind)}. {advice}")
-    return _in_parts({str(key): saved[key] for key in _choose(list(saved), kind)})
+    yield _Pt(saved)
 
 
 def _by_column(saved: Sequence[Any], kind: InputKind) -> dict[Any, Any] | None:
@@ -99,26 +137,28 @@ def _in_parts(columns: Mapping[str, Any]) -> Parts:
     ]
 
 
-def _choose(keys: Sequence[Any], kind: InputKind) -> list[Any]:
-    chosen = []
-    for column in kind.columns:
-        if (place := find(column, keys)) is None:
-            raise UsageError(
-                f'there is no "{column}" among {listed(keys) or "its contents"}. It needs {wanted(kind)}.'
-            )
-        chosen.append(keys[place])
-    return chosen
+def _previewed(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind not in "biufU" or values.ndim == 0:
+        return _UNREADABLE
+    return values.astype(np.uint8) if values.dtype.kind == "b" else values
+
+
+def _trimmed(values: NDArray[Any]) -> NDArray[Any]:
+    """Return class names as text, without spaces around them. Numbers stay as they are."""
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, errors="replace")
+    return np.asarray(np.char.strip(values)) if values.dtype.kind == "U" else values
 
 
 def _to_array(key: object, saved: Any) -> NDArray[Any]:
-    """Convert a tensor, a list of numbers, or a list of batches of one shape."""
+    """Convert a tensor, a list of numbers or class names, or a list of batches of one shape."""
     import torch
 
     try:
         if _all_tensors(saved):
             saved = torch.cat([torch.atleast_1d(part) for part in saved])
         if not isinstance(saved, torch.Tensor):
-            return np.asarray(saved)
+            return _trimmed(np.asarray(saved))
         # NumPy has no bfloat16, and float32 holds every such value exactly.
         return (saved.float() if saved.dtype == torch.bfloat16 else saved).numpy(force=True)
     except (RuntimeError, TypeError, ValueError) as error:

@@ -1,11 +1,16 @@
-"""Parses the cells of a table as numbers, inferring the decimal mark from the cells."""
+"""Parses the cells of a table as numbers, inferring the decimal mark, and tells class names from numbers."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ...inputs.saved import MISSING
 
 _TRUTH = {"true": "1", "false": "0"}
 # Maps the minus sign and full-width forms to ASCII. NFKC would also turn a superscript 2 into a digit.
@@ -44,6 +49,26 @@ def parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
             known = f' with "{mark}" as the decimal mark' if re.fullmatch(r"[\d.,+-]+", text) else ""
             raise BadCell(index, f"is {cells[index].strip()[:40]!r}, which is not a number{known}") from None
     return numbers
+
+
+def preview_cells(cells: Sequence[str]) -> NDArray[Any]:
+    """Read a column as class names if most cells are text, and else as numbers, with NaN for the others."""
+    with suppress(ValueError):
+        return np.fromiter(map(float, cells), np.float64, len(cells))
+    counts = Counter(cells)
+    numbers = {cell: _either_way(_normalise(cell)) for cell in counts}
+    filled = [cell for cell in counts if not MISSING.fullmatch(cell.strip())]
+    if sum(counts[cell] * (1 if numbers[cell] is None else -1) for cell in filled) > 0:
+        trimmed = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in counts}
+        return np.array([trimmed[cell] for cell in cells])
+    return np.array([numbers[cell] for cell in cells], np.float64)
+
+
+def _either_way(text: str) -> float | None:
+    for mark in ".,":
+        with suppress(ValueError):
+            return _number(text, mark)
+    return None
 
 
 def _normalise(cell: str) -> str:

@@ -4,17 +4,22 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from ...errors import UsageError
 from ...inputs import InputKind
 from ...inputs.saved import Parts, SavedColumn
-from .names import find, find_numbered, listed, wanted
-from .numbers import BadCell, parse_numbers
+from .contents import Contents
+from .names import asked_family, asked_places, clarity, listed, named_families, numbered_families, wanted
+from .numbers import BadCell, parse_numbers, preview_cells
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 MOST_ROWS_ABOVE_HEADER = 50
@@ -30,35 +35,74 @@ class Header:
     line: int
     names: list[str]
     delimiter: str
-    places: list[list[int]]
-    """For each argument of `update()`, the table's columns that hold it: one, or one for each class."""
 
 
-def read_table(path: Path, kind: InputKind) -> Parts:
+class _Table(Contents):
+    is_table = True
+
+    def __init__(self, text: str, header: Header, class_names: bool) -> None:
+        super().__init__(header.names)
+        self._text, self._header, self._class_names = text, header, class_names
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        if not (rows := list(_data_rows(self._text, self._header))):
+            raise UsageError(f"there are no rows below the header on line {self._header.line}")
+        return rows
+
+    def _preview(self, place: int) -> NDArray[Any]:
+        return preview_cells([cells[place] if place < len(cells) else "" for _, cells in self._rows])
+
+    def load(self, inputs: Sequence[Sequence[int]]) -> Parts:
+        lines = [line for line, _ in self._rows]
+        single = (places[0] for places in inputs if len(places) == 1 and self._class_names)
+        text = [place for place in single if self.preview(place).dtype.kind == "U"]
+        self._refuse_summaries(text)
+        used = [place for places in inputs for place in places if place not in text]
+        numbers, start, columns = self._numbers(used), 0, []
+        for places in inputs:
+            if places[0] in text:
+                values = self.preview(places[0])
+            else:
+                values = numbers[:, start : start + len(places)] if len(places) > 1 else numbers[:, start]
+                start += len(places)
+            ends = dict.fromkeys((places[0], places[-1]))
+            columns.append(SavedColumn(" to ".join(listed([self.names[end]]) for end in ends), values, lines))
+        return [columns]
+
+    def _numbers(self, places: Sequence[int]) -> NDArray[Any]:
+        """Parse these columns together, so that all have one decimal mark."""
+        cells = [row[place] for _, row in self._rows for place in places]
+        try:
+            return parse_numbers(cells, self._header.delimiter).reshape(len(self._rows), len(places))
+        except BadCell as bad:
+            row, column = divmod(bad.index, len(places))
+            is_text = self.preview(places[column]).dtype.kind == "U" and not self._class_names
+            advice = ". Class names suit metrics such as accuracy and f1." * is_text
+            raise UsageError(
+                f"line {self._rows[row][0]}: {listed([self.names[places[column]]])} {bad}{advice}"
+            ) from None
+
+    def _refuse_summaries(self, text: Sequence[int]) -> None:
+        """Refuse a row such as "Total". In a first column of classes, "average" may be one of them."""
+        for line, cells in self._rows:
+            if SUMMARY.fullmatch(cells[0]) and not (0 in text and self._is_class(cells, text)):
+                what = f"{listed(cells[:1])} looks like a summary, not a prediction"
+                raise UsageError(f"line {line}: {what}. Remove the row.")
+
+    def _is_class(self, cells: list[str], text: Sequence[int]) -> bool:
+        word = cells[0].strip()
+        return (
+            cells is not self._rows[-1][1] or sum((self.preview(place) == word).sum() for place in text) > 1
+        )
+
+
+@contextmanager
+def open_table(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterator[Contents]:
     if kind.model == "autoencoder":
         raise UsageError(f"a table cannot hold images. Save {wanted(kind)} as .npz or .pt.")
     text = _decode(path.read_bytes())
-    header = _find_header(text, kind)
-    used = [place for places in header.places for place in places]
-    lines, cells = [], []
-    for line, row in _data_rows(text, header):
-        lines.append(line)
-        cells.extend([row[place] for place in used])
-    if not lines:
-        raise UsageError(f"there are no rows below the header on line {header.line}")
-    try:
-        numbers = parse_numbers(cells, header.delimiter).reshape(len(lines), len(used))
-    except BadCell as bad:
-        row_index, column = divmod(bad.index, len(used))
-        raise UsageError(f"line {lines[row_index]}: {listed([header.names[used[column]]])} {bad}") from None
-
-    columns, start = [], 0
-    for places in header.places:
-        values = numbers[:, start : start + len(places)] if len(places) > 1 else numbers[:, start]
-        name = " to ".join(listed([header.names[place]]) for place in dict.fromkeys((places[0], places[-1])))
-        columns.append(SavedColumn(name, values, lines))
-        start += len(places)
-    return [columns]
+    yield _Table(text, _find_header(text, kind, asked), kind.class_names)
 
 
 def _decode(data: bytes) -> str:
@@ -87,20 +131,35 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
         raise UsageError(f"line {line}: {error}. Is a quotation mark left open?") from None
 
 
-def _find_header(text: str, kind: InputKind) -> Header:
-    for line, delimiter, names in _top_rows(text):
-        # The other inputs come first, so that numbers in a title are not taken for badly numbered scores.
-        others = [[place] for column in kind.columns[1:] if (place := find(column, names)) is not None]
-        if len(others) == len(kind.columns) - 1 and (first := _first_input(names, kind)):
-            return Header(line, names, delimiter, [first, *others])
+def _find_header(text: str, kind: InputKind, asked: Mapping[str, str]) -> Header:
+    """Find the first row that names every input or, failing that, the first that names most."""
+    rows = [Header(line, cells, delimiter) for line, delimiter, cells in _top_rows(text) if len(cells) > 1]
+    best, most = None, 0
+    for header in rows:
+        count = sum(_names_input(header.names, kind, column, asked.get(column)) for column in kind.columns)
+        if count == len(kind.columns):
+            return header
+        # A title has fewer cells than the header, unless it is split at its spaces.
+        if count and (
+            not best or (header.delimiter != " " and (count, _filled(header)) > (most, _filled(best)))
+        ):
+            best, most = header, count
+    if best:
+        return best
     opening = text.lstrip().partition("\n")[0].strip()
     if not opening:
         raise UsageError("the file is empty")
     per_class = ', with "score_0", "score_1", ... for a score a class' if kind.has_classes else ""
+    names = " and ".join(listed([asked.get(column, column)]) for column in kind.columns)
+    flags = " ".join(f"--column {column}=NAME" for column in kind.columns)
     raise UsageError(
-        f"no row names the columns {wanted(kind)}{per_class}. "
-        f"Add such a header; the file begins {opening[:80]!r}."
+        f"no row names the columns {names}{per_class}. The file begins {opening[:80]!r}. "
+        f"Add such a header, or say which columns they are with: {flags}"
     )
+
+
+def _filled(header: Header) -> int:
+    return sum(bool(name.strip()) for name in header.names)
 
 
 def _top_rows(text: str) -> list[tuple[int, str, list[str]]]:
@@ -115,19 +174,14 @@ def _top_rows(text: str) -> list[tuple[int, str, list[str]]]:
     return sorted(rows, key=lambda row: (row[1] == " ", row[0]))
 
 
-def _first_input(names: list[str], kind: InputKind) -> list[int]:
-    # A row of whole numbers is data, though its cells look like the numbers of classes.
-    numbered = any(re.search(r"[^\W\d]", name) for name in names) or _counts_from_zero(names)
-    if kind.has_classes and numbered and (places := find_numbered(names)):
-        return places
-    place = find(kind.columns[0], names)
-    return [] if place is None else [place]
-
-
-def _counts_from_zero(names: list[str]) -> bool:
-    filled = [name.strip() for name in names if name.strip()]
-    # A bare 0,1 could as well be a first row of probabilities.
-    return len(names) > 2 and filled == [str(number) for number in range(len(filled))]
+def _names_input(names: list[str], kind: InputKind, column: str, asked: str | None) -> bool:
+    if asked and (asked_places(asked, names) or asked_family(asked, names)):
+        return True
+    if any(clarity(column, name) is not None for name in names):
+        return True
+    scores = column == kind.columns[0] and (kind.has_classes or kind.binary_labels)
+    families = (*numbered_families(names), *named_families(names)) if scores else ()
+    return any(len(family.classes) > 1 for family in families)
 
 
 def _data_rows(text: str, header: Header) -> Iterator[Row]:
@@ -143,8 +197,4 @@ def _data_rows(text: str, header: Header) -> Iterator[Row]:
                 " Is a decimal comma not in quotes?" if len(cells) > width and header.delimiter == "," else ""
             )
             raise UsageError(f"line {line}: the header has {width} cells, and this row {len(cells)}.{advice}")
-        if SUMMARY.fullmatch(cells[0]):
-            raise UsageError(
-                f"line {line}: {listed(cells[:1])} looks like a summary, not a prediction. Remove the row."
-            )
         yield line, cells

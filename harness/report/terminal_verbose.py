@@ -1,0 +1,122 @@
+"""Lay out the summary of `--verbose`: every case's table, the profiles, and each failure in full."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from ..analysis.series import PHASES
+from . import conclusions
+from . import terminal_layout as layout
+from . import terminal_parts as parts
+from .data import ReportData
+from .escape import printable
+from .failures import failures, with_own_details
+from .tables import profiles, timings, verdicts
+from .tables.model import TextTable
+from .units import counted
+
+_MOST_IN_DETAIL = 2
+_MOST_SKIPS = 12
+_MOST_IN_FULL = 40
+
+
+def _cases(data: ReportData, width: int) -> Iterator[Text]:
+    detailed = len(data.rankings) <= _MOST_IN_DETAIL
+    for ranking in data.rankings:
+        rounds = timings.times(ranking, explained=False)
+        if not rounds.rows:
+            continue
+        yield from parts.heading(data.heading(ranking.case), width)
+        yield from _table(rounds, width, apart=False)
+        if not detailed:
+            for remark in conclusions.update_cost(ranking):
+                yield from layout.paragraph(remark, width, hang=2)
+        elif ranking.baseline:
+            phases = (timings.times(ranking, phase, explained=False) for phase in PHASES if phase != "total")
+            for table in (*phases, timings.added(ranking)):
+                yield from _table(table, width, apart=True)
+    if legend := " ".join(_legend(data, detailed=detailed)):
+        yield from [Text(), *layout.paragraph(legend, width, "dim")]
+
+
+def _legend(data: ReportData, *, detailed: bool) -> Iterator[str]:
+    ranked = [ranking.ranked() for ranking in data.rankings]
+    if any(len(entries) > 1 for entries in ranked):
+        yield "A speed-up is the baseline's time over the implementation's, paired round by round."
+    if any(entry.scenario_failures for entries in ranked for entry in entries):
+        yield "† Right on the timed data, but fails a scenario: see below."
+    yield from timings.loop_notes(each for each in data.rankings if each.baseline)
+    if any(ranked) and not detailed:
+        yield "The report has tables of update() and compute() apart."
+
+
+def _profiles(data: ReportData, width: int) -> Iterator[Text]:
+    for metric, rankings in data.metrics.items():
+        cases = [found for ranking in rankings if (found := data.profiles.get(ranking.case.id))]
+        if not cases:
+            continue
+        records = [profile for case in cases for profile in case]
+        largest = f", the most in any of {len(cases)} cases" if len(cases) > 1 else ""
+        yield from parts.heading(f"Profiles of {metric}{largest}", width)
+        yield from layout.table(profiles.counts("", records), width)
+        for site in profiles.sites(records):
+            yield from layout.paragraph(site.summary, width, hang=2)
+            where = Text(f"  {printable(site.where)}", "cyan")
+            source = layout.paragraph(site.source.strip(), width, "dim", indent=4, hang=2)
+            together = Text.assemble(where, *(line[2:] for line in source))
+            yield from [together] if together.cell_len <= width else [where, *source]
+
+
+def _skipped(data: ReportData, width: int) -> Iterator[Text]:
+    rows = verdicts.skipped(data).rows
+    if rows:
+        yield from parts.heading("Skipped", width)
+    for who, metrics, _, count, reason in rows[:_MOST_SKIPS]:
+        checks = counted(int(count.text), "check")
+        yield from layout.paragraph(f"{who.text} ({checks} of {metrics.text}): {reason.text}", width, hang=2)
+    if len(rows) > _MOST_SKIPS:
+        yield Text(f"The report lists {counted(len(rows) - _MOST_SKIPS, 'more reason')}.", "dim")
+
+
+def _findings(data: ReportData, width: int) -> Iterator[Text]:
+    found = failures(data)
+    allowed = [failure for failure in found if failure.allowed]
+    serious = [failure for failure in found if not failure.allowed]
+    if allowed:
+        yield from parts.heading("Failures that the config allows (the report has the details)", width)
+        yield from (line for failure in allowed for line in parts.failure_in_a_line(failure, width, "yellow"))
+    if serious:
+        yield from parts.heading("Failures", width)
+    in_full = with_own_details(serious)[:_MOST_IN_FULL]
+    for failure in serious:
+        if failure in in_full:
+            yield from parts.failure_in_full(failure, failure.details, width)
+        else:
+            yield from parts.failure_in_a_line(failure, width, parts.BAD)
+
+
+def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
+    yield from parts.heading("Summary", width)
+    for metric, paragraphs in conclusions.fastest(data).items():
+        for paragraph in paragraphs:
+            yield from layout.paragraph(f"{metric}: {paragraph}", width, hang=2)
+    yield from parts.outcome(data, width)
+
+
+def _table(table: TextTable, width: int, *, apart: bool) -> Iterator[Text]:
+    if table.rows:
+        yield from [Text()] * apart
+        yield from layout.paragraph(table.title, width, "italic")
+        yield from layout.table(table, width)
+
+
+SECTIONS = (
+    parts.audit_tables,
+    _cases,
+    _profiles,
+    parts.check_counts,
+    _skipped,
+    _findings,
+    parts.notes,
+    _conclusions,
+)

@@ -1,0 +1,87 @@
+"""Lay out the table that gives each case one line: its fastest correct implementation, and its lead."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.text import Text
+
+from ..analysis.grouping import group_by
+from ..analysis.ranking import Ranking
+from . import terminal_layout as layout
+from . import units
+from .data import ReportData
+from .escape import printable
+from .tables.timings import row_label
+from .wording import distinct_titles, listed, shared_title
+
+
+class _Row(NamedTuple):
+    case: str
+    fastest: str
+    time: str = ""
+    lead: str = ""
+    lead_with_interval: str = ""
+    rival: str = ""
+
+
+_HEADINGS = _Row("", "fastest", "a round", "lead", "lead [95%]", "over")
+# A row is never wrapped. The first of these sets of columns that fits is used.
+_CHOICES = (
+    ("case", "fastest", "time", "lead_with_interval", "rival"),
+    ("case", "fastest", "lead_with_interval", "rival"),
+    ("case", "fastest", "lead", "rival"),
+    ("case", "fastest", "lead"),
+)
+
+
+def table(data: ReportData, width: int) -> Iterator[Text]:
+    groups = group_by(data.rankings, lambda ranking: (ranking.case.metric.label, ranking.case.workload))
+    rows: list[_Row] = []
+    titles: dict[int, str] = {}
+    for rankings in groups.values():
+        cases = [ranking.case for ranking in rankings]
+        titles[len(rows)] = shared_title(cases, without="world_size")
+        names = distinct_titles(cases, always=["world_size"])
+        rows += [_row(f"  {names[ranking.case.id]}", ranking) for ranking in rankings]
+    for choice in _CHOICES:
+        columns = [name for name in choice if any(getattr(row, name) for row in rows)]
+        cells = [[Text(printable(getattr(row, name))) for name in columns] for row in (_HEADINGS, *rows)]
+        header, *lines = layout.aligned(cells, right=[name == "time" for name in columns])
+        if all(line.cell_len <= width for line in (header, *lines)):
+            break
+    yield Text(header.plain, "dim")
+    for index, line in enumerate(lines):
+        yield from layout.paragraph(titles.get(index, ""), width, "bold", hang=4)
+        yield line
+
+
+def legend(data: ReportData) -> str:
+    """Explain the table, and those marks beside a name that this run has."""
+    entries = [entry for ranking in data.rankings for entry in ranking.ranked()]
+    firsts = [best for ranking in data.rankings if (best := ranking.fastest.get("total"))]
+    sentences = {
+        "A round is the updates and one compute().": firsts,
+        "A tie is no detectable difference.": any(best.ties for best in firsts),
+        "† Fails a scenario.": any(entry.scenario_failures for entry in entries),
+        "‡ Disagrees with another.": any(entry.verdict and entry.verdict.disagrees_with for entry in entries),
+    }
+    return " ".join(sentence for sentence, needed in sentences.items() if needed)
+
+
+def _row(title: str, ranking: Ranking) -> _Row:
+    if not (best := ranking.fastest.get("total")):
+        return _Row(title, "none is ranked")
+    first = ranking.ranked()[0]
+    rival = best.runner_up or ""
+    if best.lead is None:
+        lead = in_full = "the only one"
+    elif best.lead.interval is None:
+        lead = in_full = "unknown"
+    elif best.ties:
+        lead, in_full = "tie", "tie with"
+        rival = listed(best.ties) if len(best.ties) == 1 else f"{best.ties[0]} +{len(best.ties) - 1}"
+    else:
+        lead, in_full = units.ratio(best.lead.value), units.ratio(best.lead.value, *best.lead.interval)
+    return _Row(
+        title, row_label(first), units.duration(first.phases["total"].round.typical), lead, in_full, rival
+    )

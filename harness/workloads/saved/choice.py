@@ -1,0 +1,184 @@
+"""Chooses the column of each input: as the user asks, or else the only one that suits the metric."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import UsageError
+from ...inputs import InputKind
+from ...inputs.saved import LABELS, NUMBERS, Preference
+from . import candidates, names
+from .candidates import Candidate
+from .contents import Contents
+from .names import listed
+
+_CLASS_LISTS = ("classes", "classnames")
+
+
+@dataclass(frozen=True)
+class Choice:
+    inputs: list[Candidate]
+    notes: list[str]
+    predicted: NDArray[Any] | None
+    """Predicted labels that are not an input. They show which class a score belongs to."""
+    class_list: list[str] | None
+    """The names of the classes in their order, if an archive holds them."""
+
+
+class _Shortlist(NamedTuple):
+    """The candidates that are left for an input, and why the others are not."""
+
+    left: list[Candidate]
+    reason: str = ""
+
+
+def choose(contents: Contents, kind: InputKind, asked: Mapping[str, str]) -> Choice:
+    """Choose a candidate for each input. Raise `UsageError`, with the flags to type, rather than guess."""
+    named = {key: candidates.asked_for(contents, key, asked[key]) for key in kind.columns if key in asked}
+    taken = [place for one in named.values() for place in one.places]
+    if twice := [place for place in taken if taken.count(place) > 1]:
+        raise UsageError(f"{listed([contents.names[twice[0]]])} is named for two inputs. Give each its own.")
+
+    def free(found: list[Candidate], column: str) -> list[Candidate]:
+        return (
+            [named[column]]
+            if column in named
+            else [one for one in found if set(taken).isdisjoint(one.places)]
+        )
+
+    first, *others = kind.columns
+    options = {column: free(candidates.by_name(contents, column), column) for column in others}
+    targets = options.get("target", []) if kind.class_names else []
+    classes = {name for one in targets if one.form == "names" for name in np.unique(one.values).tolist()}
+    scores = [] if first in named else candidates.for_scores(contents, kind, classes)
+    options = {first: free(scores, first), **options}
+    spare = (one for one in candidates.by_name(contents, first) if one.places[0] not in taken)
+    predicted = [one for one in spare if one.form in LABELS] if kind.class_names else []
+
+    lists = {first: _best_scores(options[first], kind, targets, predicted)}
+    with_names = any(one.has_names for one in lists[first].left)
+    for column in others:
+        lists[column] = _best(options[column], kind, (LABELS,) if kind.class_names else NUMBERS, with_names)
+    if any(len(left) != 1 for left, _ in lists.values()):
+        raise _refusal(contents, kind, {column: left for column, (left, _) in lists.items()})
+
+    inputs = [left[0] for left, _ in lists.values()]
+    notes = [_note(column, options[column], lists[column]) for column in lists if len(options[column]) > 1]
+    if named:
+        notes.insert(
+            0, " and ".join(f"{key} is {listed([one.name])}" for key, one in named.items()) + ", as asked."
+        )
+    alike = [one for one in predicted if one.places != inputs[0].places and one.form == inputs[-1].form]
+    return Choice(inputs, notes, alike[0].values if len(alike) == 1 else None, _class_list(contents))
+
+
+def _best_scores(
+    options: list[Candidate], kind: InputKind, targets: list[Candidate], predicted: list[Candidate]
+) -> _Shortlist:
+    with_names = all(one.form == "names" for one in targets)
+    binary = kind.binary_labels and len(options) > 1
+    confidences = [
+        one for one in options if binary and any(_is_confidence(one, labels) for labels in predicted)
+    ]
+    best = _best([one for one in options if one not in confidences], kind, kind.saved_forms, with_names)
+    if not confidences:
+        return best
+    what = "is the confidence in the predicted class, and not the score of one class"
+    return _Shortlist(best.left, f"since {listed([confidences[0].name])} {what}")
+
+
+def _best(options: list[Candidate], kind: InputKind, forms: Preference, with_names: bool) -> _Shortlist:
+    """Narrow the candidates down by their values and names. `with_names` prefers class names to numbers."""
+    if len(options) < 2:
+        return _Shortlist(options)
+    usable = [one for one in options if any(one.form in alike for alike in forms)]
+    if not usable:  # The user hears what is wrong with the likeliest.
+        return _Shortlist(_clearest(options))
+    left = [one for one in usable if not any(_stands_in(other, one, with_names) for other in usable)]
+    # A column that is called just as the input is the user's choice, though numbered scores say more.
+    exact = [one for one in left if one.clarity == names.EXACT and (not one.family or one.family.numbered)]
+    left = exact or left
+    suited = next(found for alike in forms if (found := [one for one in left if one.form in alike]))
+    first, *rest = _clearest(suited)
+    if any(not np.array_equal(first.values, one.values) for one in rest):
+        return _Shortlist([first, *rest])
+    if rest or any(_stands_in(first, one, with_names) for one in usable):
+        return _Shortlist([first], "which says the same")
+    if len(suited) > 1 or (len(usable) > 1 and exact == [first] and not first.family):
+        return _Shortlist([first], "by its name")
+    form = "class names" if first.form == "names" else first.form
+    return _Shortlist([first], f"since it holds {form}, which suit {kind.name} metrics best")
+
+
+def _clearest(options: Sequence[Candidate]) -> list[Candidate]:
+    best = min(one.clarity for one in options)
+    return [one for one in options if one.clarity == best]
+
+
+def _stands_in(one: Candidate, other: Candidate, with_names: bool) -> bool:
+    """Tell whether both give the same classes, one by name and one by number, and `one` in the way wanted."""
+    wanted = ("names", "labels") if with_names else ("labels", "names")
+    if (one.form, other.form) != wanted or one.values.shape != other.values.shape:
+        return False
+    first, second = one.values.ravel().tolist(), other.values.ravel().tolist()
+    return len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second))
+
+
+def _is_confidence(scores: Candidate, predicted: Candidate) -> bool:
+    """Tell whether the scores are high for both predicted classes, so that no threshold gives those."""
+    if scores.form != "probabilities" or scores.values.shape != predicted.values.shape:
+        return False
+    if len(classes := np.unique(predicted.values)) != 2 or (scores.values < 0.5).any():
+        return False
+    first, second = (scores.values[predicted.values == one] for one in classes)
+    return bool(first.size and second.size and first.min() < second.max() and second.min() < first.max())
+
+
+def _class_list(contents: Contents) -> list[str] | None:
+    lists = (place for place, name in enumerate(contents.names) if names.plain(name) in _CLASS_LISTS)
+    found = [] if contents.is_table else map(contents.preview, lists)
+    return next((one.tolist() for one in found if one.dtype.kind == "U" and one.ndim == 1), None)
+
+
+def _note(column: str, options: Sequence[Candidate], best: _Shortlist) -> str:
+    chosen, others = best.left[0], [one for one in options if one is not best.left[0]]
+    return (
+        f"{column} is {listed([chosen.name])} and not {listed([one.name for one in others])}, {best.reason}. "
+        f"To change that: {_flag(column, others[0].name)}"
+    )
+
+
+def _refusal(contents: Contents, kind: InputKind, left: Mapping[str, list[Candidate]]) -> UsageError:
+    missing = [column for column, options in left.items() if not options]
+    sentences = []
+    if missing:
+        among = listed([name for name in contents.names if name], 12) or "its contents"
+        sentences.append(f'there is no "{missing[0]}" among {among}.')
+    for column, options in left.items():
+        if len(options) > 1:
+            sentences.append(f"{listed([one.name for one in options])} could each be the {column}.")
+            if len({one.name for one in options}) < len(options):
+                return UsageError(f"{sentences[-1]} Rename all but one.")
+    if [len(options) for options in left.values()] == [0, 2] and "target" in left:
+        # Beside a column such as groundtruth, label is usually the model's.
+        preds, target = sorted(left["target"], key=lambda one: not names.plain(one.name).startswith("label"))
+        flags = f"{_flag(kind.columns[0], preds.name)} {_flag('target', target.name)}"
+        return UsageError(f"{' '.join(sentences)} Say which is which, as in: {flags}")
+    flags = " ".join(
+        _flag(column, options[-1].name if options else "NAME")
+        for column, options in left.items()
+        if len(options) != 1
+    )
+    if kind.has_classes and contents.is_table and kind.columns[0] in missing:
+        sentences.append(
+            "NAME may be a list or a pattern of columns with a score for each class: cat,dog or 'p_*'."
+        )
+    return UsageError(f"{' '.join(sentences)} Say which, as in: {flags}")
+
+
+def _flag(column: str, name: str) -> str:
+    return f"--column {column}={shlex.quote(name)}"
