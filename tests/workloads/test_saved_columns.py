@@ -141,6 +141,8 @@ def test_any_column_can_be_named(saved, content, columns):
         ("guess,label\n1,1\n", {}, 'no "preds" among "guess", "label". .* --column preds=NAME$'),
         ("guess,answer\n1,1\n", {}, "--column preds=NAME --column target=NAME$"),
         # A bad cell in the right column does not make another column the right one.
+        (BOTH.replace("0.25", "inf"), {}, 'line 3: "probability" is inf'),
+        (BOTH.replace("0.25", "25"), {}, 'line 3: "probability" is 25'),
         (BOTH.replace("0.25", "n/a"), {}, "line 3: \"probability\" is 'n/a'"),
     ],
 )
@@ -171,6 +173,7 @@ def test_what_is_passed_as_labels_is_called_what_it_is(saved, content, message):
         ("pred,y\ndog,cat\nfox,dog\ncat,cat\n", [1, 2, 0], [0, 1, 0], "cat = 0, dog = 1, fox = 2"),
         ("pred,y\n Sea_Lion ,cat\nCAT,sea lion\n", [1, 0], [0, 1], "cat = 0, sea lion = 1"),
         ("pred,y\nA+,A-\nA-,A+\n", [0, 1], [1, 0], "A+ = 0, A- = 1"),
+        ("pred,y\ncat,cat.\ncat,cat\n", [0, 0], [1, 0], '"cat", "cat." count as different classes'),
         ("pred,y\na,A\nA,a\n", [1, 0], [0, 1], '"A", "a" count as different classes'),
         ("y,pred\naverage,good\ngood,none\naverage,good\n", [1, 2, 1], [0, 1, 0], "average = 0"),
         ("pred,y\nb,7\n7,b\nb,b\n", [1, 0, 1], [0, 1, 1], "7 = 0, b = 1"),
@@ -236,7 +239,7 @@ def test_score_columns_name_their_classes_even_one_that_no_row_has(saved, header
     ],
 )
 def test_scores_and_labels_are_matched_by_what_the_file_shows(saved, content, preds, target, note):
-    *found, notes = result(saved(content), "classification")
+    *found, notes = result(saved(content), "class-probabilities")
     assert found == [preds, target]
     assert note in notes
 

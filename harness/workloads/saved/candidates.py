@@ -43,10 +43,12 @@ class Candidate:
         if values.dtype.kind == "U":
             return "names"
         wide = values.dtype.kind == "f" and values.size > len(values)
-        numbers = values[~np.isnan(values)]
+        numbers = values[np.isfinite(values)]
         if not wide and numbers.size and not has_fractions(numbers):
             return "labels"
-        if numbers.size and ((numbers >= 0) & (numbers <= 1)).all():
+        # One bad value must lead to its line, and not to another column, so the name counts too.
+        called_so = "prob" in names.plain(self.name) and "log" not in names.plain(self.name)
+        if called_so or (numbers.size and ((numbers >= 0) & (numbers <= 1)).all()):
             return "class probabilities" if wide else "probabilities"
         return "class scores" if wide else "scores"
 
@@ -85,7 +87,11 @@ def for_scores(contents: Contents, kind: InputKind, classes: Collection[str]) ->
     named = [_trimmed(contents, family, classes) for family in names.named_families(contents.names)]
     families = [*names.numbered_families(contents.names), *_bare(contents, classes)]
     # Names such as score_min and score_max are no classes, so these need a sign, or to be all there is.
-    families += [one for one in named if _seen(one, classes) or _sum_to_one(contents, one.classes)]
+    families += [one for one in named if _seen(one, classes)]
+    # Numbered targets do not say which of these columns is whose, so predicted labels are surer.
+    suited = (one.form in forms for one in _outside(singles, named) for forms in kind.saved_forms)
+    if not kind.has_classes or not any(suited):
+        families += [one for one in named if one not in families and _sum_to_one(contents, one.classes)]
     if not families and not _outside(singles, named):
         families = [one for one in named if _are_scores(contents, one.classes)]
     singles = _outside(singles, families)

@@ -1,9 +1,9 @@
 """Numbers the classes of a file that names them, alike in its targets, predicted labels and scores."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -219,7 +219,9 @@ def _stated(classes: list[str], how: str) -> list[str]:
     notes = [f"the classes are {', '.join(shown)}{more}, {how}."]
     spellings: dict[str, list[str]] = {}
     for name in classes:
-        spellings.setdefault(re.sub(r"\s+", " ", name.casefold()), []).append(name)
+        spellings.setdefault(" ".join(normalize("NFKC", name).casefold().rstrip(".").split()), []).append(
+            name
+        )
     if alike := [each for each in spellings.values() if len(each) > 1]:
-        notes.append(f"{listed(alike[0])} count as different classes, since one column holds them all.")
+        notes.append(f"{listed(alike[0])} count as different classes. If they are one, spell them alike.")
     return notes
