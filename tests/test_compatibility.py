@@ -56,7 +56,7 @@ _STUDY = "metrics impls baseline predictions columns axes timing"
 KEYS = {
     schema.Config: f"{_STUDY} plugins allow_failures device seed timeout verify profile gate study",
     schema.Study: f"{_STUDY} name only_on",
-    schema.Axes: f"{_AXES} sync cold_cache",
+    schema.Axes: f"{_AXES} sync cold_cache shape forward",
     schema.Timing: "launches rounds batches distinct_batches min_effect",
     schema.Verify: "scenarios world_size shrink_seconds",
     schema.Profiling: "enabled traces",

@@ -42,8 +42,7 @@ def validate(content: dict[str, Any], place: Callable[[Sequence[str | int]], str
     elif kind in _EXPECTED:
         cause = f"must be {_EXPECTED[kind].format(**problem.get('ctx', {}))}, not {repr(given)[:80]}."
     else:
-        cause = problem["msg"].removeprefix("Value error, ")
-        cause += "." * (not cause.endswith("?"))
+        cause = f"{problem['msg'].removeprefix('Value error, ')}."
     raise UsageError(f"{place(location)}: {cause}")
 
 

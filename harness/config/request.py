@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from ..errors import UsageError
+from ..errors import UsageError, suggest
+from ..inputs import INPUT_KINDS
 from ..store import MetricSpec
 from . import files
 from .problems import key_path, validate
@@ -98,6 +99,9 @@ def read(
     content = files.parse(path) if path else {}
     written = validate(content, lambda location: f"{path}: {key_path(location)}".removesuffix(": "))
     flags = _validate_flags(overrides)
+    _check_inputs(flags.columns, FLAGS["columns"])
+    for table in (written, *written.study):
+        _check_inputs(table.columns, f"{path}: columns")
     folder = path.resolve().parent if path else Path.cwd()
     studies = [_resolve_predictions(study, folder) for study in written.studies()]
     if given is None and (flags.plugins or flags.metrics or flags.impls):
@@ -125,6 +129,12 @@ def parse_columns(words: Sequence[str]) -> dict[str, str]:
             raise UsageError(f"--column: {key} is given twice. Keep one.")
         columns[key] = name
     return columns
+
+
+def _check_inputs(columns: Mapping[str, str], place: str) -> None:
+    inputs = {column for kind in INPUT_KINDS.values() for column in kind.columns}
+    if unknown := [key for key in columns if key not in inputs]:
+        raise UsageError(f'{place}: no input "{unknown[0]}". {suggest(unknown[0], inputs)}')
 
 
 def _plugin_file(given: Path) -> Path:

@@ -16,8 +16,6 @@ from pydantic import (
     model_validator,
 )
 
-from ..errors import suggest
-from ..inputs import INPUT_KINDS
 from ..store import MetricSpec
 from .limits import MOST_RANKS
 
@@ -77,11 +75,8 @@ def _columns(value: Any) -> dict[str, str]:
         raise ValueError(
             f'must give a name for each input, as in {{ preds = "probability" }}, not {value!r:.80}'
         )
-    inputs = {column for kind in INPUT_KINDS.values() for column in kind.columns}
     columns: dict[str, str] = {}
     for key, name in ((str(key).strip().lower(), name) for key, name in value.items()):
-        if key not in inputs:
-            raise ValueError(f'no input "{key}". {suggest(key, inputs)}'.removesuffix("."))
         if key in columns:
             raise ValueError(f"{key} is given twice. Keep one")
         if not isinstance(name, str) or not name.strip():

@@ -12,7 +12,7 @@ from . import units
 from .data import ReportData
 from .escape import printable
 from .tables.timings import row_label
-from .wording import distinct_titles, listed, shared_title
+from .wording import listed, ranks
 
 
 class _Row(NamedTuple):
@@ -39,10 +39,8 @@ def table(data: ReportData, width: int) -> Iterator[Text]:
     rows: list[_Row] = []
     titles: dict[int, str] = {}
     for rankings in groups.values():
-        cases = [ranking.case for ranking in rankings]
-        titles[len(rows)] = shared_title(cases, without="world_size")
-        names = distinct_titles(cases, always=["world_size"])
-        rows += [_row(f"  {names[ranking.case.id]}", ranking) for ranking in rankings]
+        titles[len(rows)], own = _split([data.titles[one.case.id] for one in rankings], rankings[0])
+        rows += [_row(f"  {title}", ranking) for title, ranking in zip(own, rankings, strict=True)]
     for choice in _CHOICES:
         columns = [name for name in choice if any(getattr(row, name) for row in rows)]
         cells = [[Text(printable(getattr(row, name))) for name in columns] for row in (_HEADINGS, *rows)]
@@ -66,6 +64,14 @@ def legend(data: ReportData) -> str:
         "‡ Disagrees with another.": any(entry.verdict and entry.verdict.disagrees_with for entry in entries),
     }
     return " ".join(sentence for sentence, needed in sentences.items() if needed)
+
+
+def _split(titles: list[str], first: Ranking) -> tuple[str, list[str]]:
+    """Split the cases' titles into what all share, and what is left of each, which has its ranks at least."""
+    parts = [title.split(", ") for title in titles]
+    shared = [part for part in parts[0] if all(part in own for own in parts)]
+    shared = [part for part in shared if part != ranks([first.case.world_size])]
+    return ", ".join(shared), [", ".join(part for part in own if part not in shared) for own in parts]
 
 
 def _row(title: str, ranking: Ranking) -> _Row:

@@ -8,7 +8,7 @@ from ..store import Case
 from .units import counted
 
 # The workload decides whether these axes apply, so their absence does not set a case apart.
-_OPTIONAL = ("dtype", "model", "predictions", "chosen_columns")
+_OPTIONAL = ("dtype", "model", "predictions")
 
 
 def case_title(case: Case, without: str = "") -> str:
@@ -34,13 +34,6 @@ def distinct_titles(cases: Sequence[Case], *, always: Iterable[str] = ()) -> dic
             break
     uses = Counter(names.values())
     return {one.id: (names[one.id] or one.workload) if uses[names[one.id]] == 1 else one.id for one in cases}
-
-
-def shared_title(cases: Sequence[Case], without: str) -> str:
-    """Make a title of the axes in which all these cases agree, less the axis `without`."""
-    first, *others = map(axis_labels, cases)
-    shared = {axis for axis, text in first.items() if all(other[axis] == text for other in others)}
-    return _title(first, shared - {"batches", without})
 
 
 def axis_labels(case: Case) -> dict[str, str]:

@@ -19,14 +19,14 @@ def column(name, *values):
 
 def test_only_the_rows_that_are_asked_for_become_scores():
     labels = SavedColumn("preds", np.arange(100_000) + 28_256)
-    scores = OneHot.of(labels, labels, None)
+    scores = OneHot.of(labels, labels, None, None)
     assert scores.shape == (100_000, 128_256)
     assert np.argwhere(scores[np.array([99_999, 0])]).tolist() == [[0, 128_255], [1, 28_256]]
 
 
 def test_a_stray_label_does_not_set_the_number_of_classes():
     with pytest.raises(UsageError, match=r"preds\[1\] is 500000000, but so many classes"):
-        OneHot.of(column("preds", 0, 500_000_000), column("target", 0, 1), None)
+        OneHot.of(column("preds", 0, 500_000_000), column("target", 0, 1), None, None)
 
 
 def test_every_pass_gives_one_hot_scores_from_two_blocks_of_memory():

@@ -1,6 +1,9 @@
 import tomllib
 from importlib.resources import files
 
+import pytest
+
+from metricbench.catalog import DEFINITIONS
 from metricbench.config.schema import Config
 from metricbench.store import Case
 from metricbench.workloads import opening
@@ -9,7 +12,7 @@ from tests.records import make_case
 
 
 def test_each_spec_has_a_workload_and_names_real_axes():
-    assert set(SPECS) == set(opening._SHIPPED)
+    assert all(callable(opening._shipped(name)) for name in SPECS)
     for spec in (*SPECS.values(), USER_SPEC):
         assert set(spec.axes) <= set(Case.model_fields)
 
@@ -17,8 +20,9 @@ def test_each_spec_has_a_workload_and_names_real_axes():
 def test_the_memory_estimate_covers_the_pool_and_the_joined_rows():
     batch = 4096 * 1000 * 4
     case = make_case(batch_size=4096, num_classes=1000, batches=20, distinct_batches=50)
-    held = (2 * 50 + 2 * 20) * batch
-    assert held < estimated_bytes(case, "classification") < 2 * held
+    pool, joined = 2 * 50 * batch, 3 * 2 * 20 * batch
+    assert estimated_bytes(case, DEFINITIONS["accuracy"]) == pytest.approx(pool, rel=0.01)
+    assert estimated_bytes(case, DEFINITIONS["inception_score"]) == pytest.approx(pool + joined, rel=0.01)
 
 
 def test_the_accumulators_study_times_fifty_runs_of_both_loops_at_batch_size_512():
