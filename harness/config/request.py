@@ -1,12 +1,13 @@
 """Applies the flags to a config, and remembers where each value came from for error messages."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from ..errors import UsageError
+from ..errors import UsageError, suggest
+from ..inputs import INPUT_KINDS
 from ..store import MetricSpec
 from . import files
 from .problems import key_path, validate
@@ -22,6 +23,7 @@ FLAGS = {
     "workloads": "--workload",
     "scenarios": "--scenario",
     "predictions": "--predictions",
+    "columns": "--column",
     "device": "--device",
 }
 FOLDER_PLUGIN = "recorded_metrics.py"
@@ -31,7 +33,7 @@ _OVERRIDE_OF_AXIS = {"world_size": "world_sizes", "workload": "workloads"}
 
 @dataclass(frozen=True, kw_only=True)
 class Overrides:
-    """The values of the flags. `plugins` adds to the config's list, and the others replace its values."""
+    """The values of the flags. `plugins` and `columns` add to the config's, and the others replace them."""
 
     plugins: Sequence[str | os.PathLike[str]] = ()
     metrics: Sequence[str | dict[str, Any]] = ()
@@ -40,12 +42,15 @@ class Overrides:
     workloads: Sequence[str] = ()
     scenarios: Sequence[str] = ()
     predictions: str | os.PathLike[str] | None = None
+    columns: Mapping[str, str] | None = None
     device: str | None = None
 
     def flags(self) -> list[str]:
         words = []
         for name, flag in FLAGS.items():
             given = getattr(self, name)
+            if isinstance(given, Mapping):
+                given = [f"{key}={column}" for key, column in given.items()]
             for value in given if isinstance(given, list | tuple) else [given] * (given is not None):
                 words += [flag, str(value["name"] if isinstance(value, dict) else value)]
         return words
@@ -94,6 +99,9 @@ def read(
     content = files.parse(path) if path else {}
     written = validate(content, lambda location: f"{path}: {key_path(location)}".removesuffix(": "))
     flags = _validate_flags(overrides)
+    _check_inputs(flags.columns, FLAGS["columns"])
+    for table in (written, *written.study):
+        _check_inputs(table.columns, f"{path}: columns")
     folder = path.resolve().parent if path else Path.cwd()
     studies = [_resolve_predictions(study, folder) for study in written.studies()]
     if given is None and (flags.plugins or flags.metrics or flags.impls):
@@ -108,6 +116,25 @@ def read(
     }
     name = path.stem if path else "verify"
     return Request(written.model_copy(update=changes), name, path, given, overrides, written)
+
+
+def parse_columns(words: Sequence[str]) -> dict[str, str]:
+    """Read the values of `--column`, such as `preds=probability`."""
+    columns: dict[str, str] = {}
+    for word in words:
+        key, equals, name = word.partition("=")
+        if not equals:
+            raise UsageError(f'--column: "{word}" must be INPUT=NAME, as in preds={word} or target={word}.')
+        if key in columns:
+            raise UsageError(f"--column: {key} is given twice. Keep one.")
+        columns[key] = name
+    return columns
+
+
+def _check_inputs(columns: Mapping[str, str], place: str) -> None:
+    inputs = {column for kind in INPUT_KINDS.values() for column in kind.columns}
+    if unknown := [key for key in columns if key not in inputs]:
+        raise UsageError(f'{place}: no input "{unknown[0]}". {suggest(unknown[0], inputs)}')
 
 
 def _plugin_file(given: Path) -> Path:
@@ -132,6 +159,7 @@ def _validate_flags(overrides: Overrides) -> Config:
         metrics=overrides.metrics,
         impls=overrides.impls,
         predictions=overrides.predictions,
+        columns=overrides.columns,
         device=overrides.device,
         axes=present(world_size=overrides.world_sizes, workload=workloads),
         verify=present(world_size=overrides.world_sizes, scenarios=overrides.scenarios),
@@ -153,7 +181,11 @@ def _override(studies: list[Study], flags: Config) -> list[Study]:
     changed = []
     for study, its_workloads, its_metrics in zip(studies, workloads, metrics, strict=True):
         its_axes = study.axes.model_copy(update=axes | {"workload": its_workloads})
-        changes = common | {"axes": its_axes, "metrics": its_metrics}
+        changes = common | {
+            "axes": its_axes,
+            "metrics": its_metrics,
+            "columns": study.columns | flags.columns,
+        }
         changed.append(_resolve_predictions(study.model_copy(update=changes), Path.cwd()))
     return changed
 

@@ -43,6 +43,7 @@ def axis_labels(case: Case) -> dict[str, str]:
         "metric": case.metric.label,
         "workload": case.workload,
         "predictions": PurePath(case.predictions or "").name,
+        "chosen_columns": case.chosen_columns or "",
         "model": f"{case.model} model" if case.model else "",
         "world_size": counted(case.world_size, "rank"),
         "threads": counted(case.threads, "thread") if case.threads > 1 else "",
