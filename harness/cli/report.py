@@ -3,23 +3,70 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
+from ..errors import UsageError
+from ..text import printable
 from . import options
+
+_FORMATS = (".png", ".svg", ".pdf", ".tex", ".md")
+
+
+def _text(metavar: str, meaning: str) -> object:
+    return Option(metavar=metavar, help=meaning, show_default=False)
 
 
 def report(
     runs: Annotated[list[Path], Argument(metavar="RUN...", help="Stored runs, oldest first.")],
     out: options.Out = None,
+    figure: Annotated[
+        str | None, _text("NAME", "Write only this figure. An unknown name lists the names.")
+    ] = None,
+    table: Annotated[str | None, _text("NAME", "Write only this table, as LaTeX and Markdown.")] = None,
+    title: Annotated[str | None, _text("TEXT", "A title for the figure, table or tracker's run.")] = None,
+    to: Annotated[str | None, _text("clearml|mlflow", "Also send the run to this tracker.")] = None,
 ) -> None:
-    """Redraw the report from stored records."""
+    """Redraw the report from stored records, write one item of it, or send it to a tracker."""
+    _check_flags({"--figure": figure, "--table": table, "--to": to}, title)
+    if figure is None and table is None:
+        _whole(runs, out, to, title)
+    else:
+        _item(runs, out, figure, table, title)
+
+
+def _check_flags(choices: dict[str, str | None], title: str | None) -> None:
+    given = [flag for flag, value in choices.items() if value is not None]
+    if len(given) > 1:
+        raise UsageError(f"{given[0]} and {given[1]} cannot be used together. Run the command once for each.")
+    if title is not None and not given:
+        raise UsageError("--title needs --figure, --table or --to.")
+
+
+def _whole(runs: list[Path], out: Path | None, tracker: str | None, title: str | None) -> None:
     from rich.console import Console
 
-    from ..report import terminal, write
-    from ..report.escape import printable
+    from ..report import terminal, trackers, write
+    from ..report.data import ReportData
     from ..store import load
 
     stored = [load(folder) for folder in runs]
+    send = None if tracker is None else trackers.sender(tracker)
     page = write(stored, out)
     terminal.show(stored[-1], Console())
-    print(printable(f"Report:  {page}"))
+    print(printable(f"Report:  {page}"), flush=True)
+    if send:
+        print(printable(f"Sent:    {send(ReportData(stored[-1], stored[:-1]), page.parent, title)}"))
+
+
+def _item(
+    runs: list[Path], out: Path | None, figure: str | None, table: str | None, title: str | None
+) -> None:
+    from ..report.data import ReportData
+    from ..report.items import write_item
+    from ..store import load
+
+    if out and out.suffix in _FORMATS and not out.is_dir():
+        raise UsageError(f"--out {out}: give a folder. The item's files are named after the item.")
+    *earlier, last = map(load, runs)
+    for file in write_item(ReportData(last, earlier), out, figure=figure, table=table, title=title):
+        print(printable(str(file)))

@@ -10,8 +10,9 @@ from ..analysis.grouping import group_by
 from ..analysis.history import History, histories
 from ..analysis.ranking import Ranking, rank
 from ..store import Case, Profile, Run, Verdict
+from ..store.shapes import merge_shapes
 from ..store.verdict import SHARED_CAUSES
-from .wording import axis_labels, case_title, distinct_titles
+from .titles import Shapes, full_titles, short_titles
 
 
 def at_fault(verdict: Verdict) -> str:
@@ -56,22 +57,31 @@ class ReportData:
         return group_by(self.run.records.profiles, lambda profile: profile.case)
 
     @cached_property
+    def shapes(self) -> Shapes:
+        """The observed shapes of each case, by its id, from the last run that has the case."""
+        found = {}
+        for run in (*self.earlier, self.run):
+            timings = group_by(run.records.timings, lambda one: one.case)
+            for case in run.cases:
+                found[case] = merge_shapes(each for one in timings.get(case, []) for each in one.input_shapes)
+        return found
+
+    @cached_property
     def titles(self) -> dict[str, str]:
         """The full title of each case, by its id."""
-        cases = self.run.manifest.cases
-        return distinct_titles(cases, always=axis_labels(cases[0]).keys() - {"batches"}) if cases else {}
+        return full_titles(self.run.manifest.cases, self.shapes)
 
     @cached_property
     def short_titles(self) -> dict[str, str]:
         """For each case's id, a title of only what sets it apart from the other cases of its metric."""
         names: dict[str, str] = {}
         for rankings in self.metrics.values():
-            names |= distinct_titles([ranking.case for ranking in rankings])
+            names |= short_titles([ranking.case for ranking in rankings], self.shapes)
         return names
 
     def heading(self, case: Case) -> str:
         """Return the full title of a case, which may be of an earlier run, noting any oversubscription."""
-        title = self.titles.get(case.id) or case_title(case)
+        title = self.titles.get(case.id) or full_titles([case], self.shapes)[case.id]
         return f"{title} ({shared})" if (shared := self.oversubscription(case)) else title
 
     def oversubscription(self, case: Case) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from .record import Record
+from .shapes import InputShape
 
 Spans = list[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 
@@ -33,6 +34,8 @@ class Timings(Record):
     """The number of updates in one round."""
     input_bytes: int | None = None
     """The mean size of one update's inputs on one rank."""
+    input_shapes: list[InputShape] = []
+    """What the updates were given, on all ranks. Older runs did not record it."""
     positions: list[int]
     """The contender's place in each round's order."""
     update: Spans

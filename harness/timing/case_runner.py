@@ -3,12 +3,14 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass, field
+from itertools import chain
 from statistics import fmean, median
 from typing import Any
 
 from ..launch import Group, JobFailed
 from ..oracle.one_process import RANDOM
 from ..store import Case, Contender, Timings, Verdict
+from ..store.shapes import InputShape, merge_shapes
 from . import nvml, worker
 from .consistency import ConsistencyJudge
 from .gathering import ExpectedCache
@@ -55,6 +57,7 @@ class CaseRunner:
         self._random = random.Random(f"{case.seed} {case.id} {launch}")
         self._updates: list[int] = []
         self._input_bytes: list[float] = []
+        self._input_shapes: list[InputShape] = []
         self._gpus = nvml.GpuLog(group)
 
         self._process_group: bool = self._call(None, worker.clear)[0]
@@ -93,6 +96,7 @@ class CaseRunner:
                 launch=self._launch,
                 updates=updates,
                 input_bytes=None if samples.contender.role == "data-only" else input_bytes,
+                input_shapes=self._input_shapes if samples.contender.role == "metric" else [],
                 positions=samples.positions,
                 update=_with_priming_stalls(samples.times),
                 compute=spans(samples, "compute"),
@@ -130,6 +134,7 @@ class CaseRunner:
         if updates := sum(turn.updates for turn in turns):
             self._updates.append(max(turn.updates for turn in turns))
             self._input_bytes.append(sum(turn.input_bytes or 0 for turn in turns) / updates)
+        self._input_shapes = merge_shapes(chain(self._input_shapes, *(turn.input_shapes for turn in turns)))
         spans_by_rank = zip(*(astuple(turn.times) for turn in turns), strict=True)
         slowest: list[Any] = [None if None in spans else max(spans) for spans in spans_by_rank]
         return Times(*slowest)

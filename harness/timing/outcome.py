@@ -5,6 +5,7 @@ from typing import Any
 
 from ..inputs.batch import Rows
 from ..store import Case, Contender, Records, Status, Verdict, file_name
+from ..store.shapes import InputShape
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Turn:
     input_bytes: int | None
     """The size of all the updates' inputs together, or None if they were not recorded."""
     checks: list[ValueCheck | Unjudged]
+    input_shapes: list[InputShape] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

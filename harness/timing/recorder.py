@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from ..inputs.batch import Batch, arguments, count_bytes, leaves
+from ..store.shapes import InputShape
 from ..workloads.fixed import FixedBatches
 from ..workloads.one_hot import OneHotBatches
 from ..workloads.workload import Workload, copy_batch, detach_batch
 from .pauses import CudaPauseClock, PauseClock
+from .shapes import Seen, as_ranges, first_input
 
 Note = Callable[[str], None]
 
@@ -43,6 +45,10 @@ class InputRecorder(ABC):
     def input_bytes(self) -> int:
         """Count the bytes that the metric was given in the last epoch."""
         return count_bytes(self.inputs)
+
+    def input_shapes(self) -> list[InputShape]:
+        """Describe the batches that the metric was given in the last epoch."""
+        return as_ranges(map(first_input, self.inputs))
 
     def updates_done(self) -> None:  # noqa: B027 - only reused buffers need it
         """Do untimed work after the updates and before the compute."""
@@ -152,6 +158,7 @@ class LabelRecorder(InputRecorder):
         self._workload, self._note, self._clock = workload, note, clock
         self._intact: list[Tensor] = []
         self._bytes = 0
+        self._seen: set[Seen | None] = set()
         self.inputs = [copy_batch(batch) for batch in workload.labels]
 
     def follow(self, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -163,6 +170,7 @@ class LabelRecorder(InputRecorder):
             yield batch
             self._clock.pause()
             self._intact.append(_is_one_hot(arguments(batch)[0], self._workload.labels[index][0]))
+            self._seen.add(first_input(batch))
             self._bytes += count_bytes(batch)
         self._clock.resume()
 
@@ -171,6 +179,9 @@ class LabelRecorder(InputRecorder):
 
     def input_bytes(self) -> int:
         return self._bytes
+
+    def input_shapes(self) -> list[InputShape]:
+        return as_ranges(self._seen)
 
     def spare(self) -> Batch | None:
         return next(self._workload.stream(), None)

@@ -12,6 +12,7 @@ from ..launch import Rank
 from ..plugins import registry
 from ..plugins.contract import Metric, Unsupported
 from ..store import Case, Contender
+from ..store.shapes import InputShape
 from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.workload import Workload
@@ -89,12 +90,14 @@ class TimingWorker:
         if contender.role == "data-only":
             return self._data_turn()
         checks: list[ValueCheck | Unjudged] = []
+        shapes: list[InputShape] = []
         updates = input_bytes = 0
 
         def check(value: Any) -> None:
             nonlocal updates, input_bytes
             updates += len(self._recorder.inputs)
             input_bytes += self._recorder.input_bytes()
+            shapes.extend(self._recorder.input_shapes())
             checks.append(self._judge(value, contender))
 
         stopwatch = Stopwatch(self._rank, self._recorder, check)
@@ -107,7 +110,7 @@ class TimingWorker:
         times = replace(stopwatch.times(), reset=reset, priming=priming)
         if contender.role != "metric":
             times = replace(times, compute=None, device_compute=None, reset=None)
-        return Turn(times, updates, input_bytes, checks)
+        return Turn(times, updates, input_bytes, checks, shapes)
 
     def _data_turn(self) -> Turn:
         """Time the loading of the data alone. It makes no predictions, so there is nothing to judge."""

@@ -9,6 +9,8 @@ from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ..data import ReportData
 from ..escape import csv_field
+from ..tables.model import TextTable
+from ..titles import shape_text
 
 _ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read")
 _NESTED_IN_VERDICTS = ["ranks", "rank_values", "expected", "unpadded", "disagrees_with"]
@@ -28,6 +30,11 @@ def files(data: ReportData) -> dict[str, str]:
         "costs.csv": run.costs,
     }
     return {name: _text(frame) for name, frame in frames.items() if not frame.empty}
+
+
+def one_table(table: TextTable) -> str:
+    headings, *rows = table.texts()
+    return _text(pd.DataFrame(rows, columns=headings))
 
 
 def _text(frame: pd.DataFrame) -> str:
@@ -55,6 +62,7 @@ def _case_columns(data: ReportData, ranking: Ranking, entry: Entry) -> dict[str,
         "metric": case.metric.label,
         "device": case.device,
         **case.axes,
+        "input_shape": shape_text(data.shapes[case.id]),
         "oversubscribed": bool(data.oversubscription(case)),
         "contender": contender.label,
         "impl": contender.impl,

@@ -25,12 +25,20 @@ def tables(sections: Sequence[Section]) -> str:
     return "\n\n".join([_PREAMBLE, *spaced]) + "\n"
 
 
+def one_table(table: TextTable) -> str:
+    return tables([Section("", [table])])
+
+
 def _float(section: str, table: TextTable, start: int) -> Iterator[str]:
     count = len(table.columns)
-    title = ". ".join(filter(None, [section, table.title + ", continued" * bool(start)]))
-    caption = " ".join([f"{title}.", *table.notes])
+    title = ". ".join(filter(None, [section, table.title]))
+    title = ", ".join(filter(None, [title, "continued" * bool(start)]))
+    title += "." * (title[-1:] not in ".?!")
+    caption = " ".join(filter(None, [title, *table.notes]))
+    label = f"tab:{table.name}" + f":{start // _MOST_ROWS + 1}" * bool(start)
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
-    yield from (r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{latex(caption)}}}\smallskip", _FIT)
+    yield from (r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{latex(caption)}}}")
+    yield from (rf"\label{{{label}}}\smallskip", _FIT)
     yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule")
     yield from (" & ".join(map(latex, table.columns)) + r" \\", r"\midrule")
     for row in table.rows[start : start + _MOST_ROWS]:

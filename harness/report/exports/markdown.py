@@ -30,7 +30,7 @@ def tables(sections: Sequence[Section]) -> str:
     blocks = []
     for section in sections:
         blocks.append(f"## {markdown(section.title or 'The whole run')}")
-        blocks += map(_table, section.tables)
+        blocks += map(one_table, section.tables)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -47,15 +47,12 @@ def _summary(data: ReportData) -> Iterator[str]:
         if not failure.allowed:
             yield markdown_block("\n       ".join([failure.headline, *failure.details]))
     shown = (*audit.tables(data), timings.winners(data), *history.before_and_after(data))
-    yield from (_table(table) for table in shown if table.rows)
+    yield from (one_table(table) for table in shown if table.rows)
 
 
-def _table(table: TextTable) -> str:
-    count = len(table.columns)
-    rows = [
-        list(map(markdown, table.columns)),
-        ["---:" if numeric else ":---" for numeric in table.numeric],
-        *([markdown(cell.text) for cell in row] + [""] * (count - len(row)) for row in table.rows),
-    ]
+def one_table(table: TextTable) -> str:
+    headings, *cells = ([markdown(text) for text in row] for row in table.texts())
+    rows = [headings, ["---:" if numeric else ":---" for numeric in table.numeric], *cells]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return "\n\n".join([f"**{markdown(table.title)}**", grid, *map(markdown, table.notes)])
+    title = [f"**{markdown(table.title)}**"] * bool(table.title.strip())
+    return "\n\n".join([*title, grid, *map(markdown, table.notes)])

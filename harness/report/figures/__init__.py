@@ -5,8 +5,8 @@ A *panel* is one plot with its title and legend. A *figure* holds up to six pane
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import ceil
 
 from ...analysis.ranking import Ranking
@@ -72,10 +72,33 @@ def draw(data: ReportData, *, lean: bool = False) -> list[Topic]:
                 formats = FORMATS if not lean else () if topics or figures else ("png",)
                 figure, boxes = compose(group)
                 set_font(figure)
-                figures.append(render(stem, figure, boxes, formats))
+                figures.append(render(f"figures/{stem}", figure, boxes, formats))
             if figures:
                 topics.append(Topic(name, *_TOPICS[name], figures))
     return topics
+
+
+def by_name(data: ReportData) -> dict[str, list[Panel]]:
+    """Return the panels of each figure by its name, and each panel alone by a name of its own."""
+    whole: dict[str, list[Panel]] = {}
+    single = defaultdict(list)
+    for topic, by_metric in panels(data).items():
+        for stem, group in _split(topic, by_metric):
+            whole[stem] = group
+            for panel in filter(lambda panel: panel.name, group):
+                single[f"{topic}.{file_name(panel.name)}"].append(panel)
+    return single | whole
+
+
+def draw_one(name: str, group: Sequence[Panel], title: str | None) -> dict[str, bytes]:
+    """Render one figure's files. `title` goes above its panels, or takes the place of a lone panel's own."""
+    if title is not None and len(group) == 1:
+        [panel] = group
+        group, title = [replace(panel, title=title, subtitle=f"{panel.title}. {panel.subtitle}")], None
+    with figure_style(), subset_font() as set_font:
+        figure, boxes = compose(group, title or "")
+        set_font(figure)
+        return render(name, figure, boxes, FORMATS).files
 
 
 def panels(data: ReportData) -> dict[str, Mapping[str, Iterable[Panel]]]:
@@ -85,7 +108,11 @@ def panels(data: ReportData) -> dict[str, Mapping[str, Iterable[Panel]]]:
 
     def each_case(panel: Callable[[str, Ranking, Palette], Panel | None]) -> dict[str, Iterable[Panel]]:
         return {
-            metric: filter(None, [panel(data.heading(each.case), each, palette) for each in rankings])
+            metric: [
+                replace(found, name=each.case.id)
+                for each in rankings
+                if (found := panel(data.heading(each.case), each, palette))
+            ]
             for metric, rankings in data.metrics.items()
         }
 
@@ -109,10 +136,10 @@ def panels(data: ReportData) -> dict[str, Mapping[str, Iterable[Panel]]]:
 
 
 def _split(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tuple[str, list[Panel]]]:
-    """Share the panels evenly among figures, named `figures/times.accuracy`, `figures/times-2.accuracy`."""
+    """Share the panels evenly among figures, named `times.accuracy`, `times-2.accuracy`."""
     for metric, found in by_metric.items():
         group, suffix = list(found), f".{file_name(metric)}" if metric else ""
         count = ceil(len(group) / MOST_PANELS)
         size = min(MOST_PANELS, 2 * ceil(len(group) / (2 * count))) if count else 1
         for number, start in enumerate(range(0, len(group), size), 1):
-            yield f"figures/{topic}" + f"-{number}" * (number > 1) + suffix, group[start : start + size]
+            yield topic + f"-{number}" * (number > 1) + suffix, group[start : start + size]

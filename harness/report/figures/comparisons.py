@@ -10,7 +10,8 @@ from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Ranking
 from .. import units
 from ..data import ReportData
-from ..tables.timings import DAGGER_KEY, by_added_share, is_loop, phase_label, row_label
+from ..tables.timings import by_added_share, is_loop, marks_key, phase_label, row_label
+from ..titles import shared_title
 from ..wording import listed
 from . import plotting
 from .palette import INK, MUTED, Palette, Style
@@ -106,7 +107,8 @@ def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palett
     for row, ranking in enumerate(rankings):
         for entry in ranking.ranked():
             found[entry.contender.label].append((row, _speedup(entry)))
-            names[entry.contender.label] = row_label(entry)
+            label = entry.contender.label  # The legend keeps a mark that any of the cases gives.
+            names[label] = max(names.get(label, ""), row_label(entry), key=len)
     height = min(max(0.09 + 0.068 * len(found), 0.32), 1.4)
 
     def draw(axes: Axes) -> None:
@@ -121,11 +123,13 @@ def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palett
     shared = {ranking.case.id: data.oversubscription(ranking.case) for ranking in rankings}
     baselines = listed(ranking.baseline or "" for ranking in rankings)
     subtitle = f"Speed-up over {baselines}, for updates and compute() together."
-    subtitle += f" {DAGGER_KEY}" * any(name != label for label, name in names.items())
+    subtitle = " ".join([subtitle, *marks_key(entry for each in rankings for entry in each.ranked())])
     subtitle += f" * Has {listed(filter(None, shared.values()))}." * any(shared.values())
     rows = [data.short_titles[case] + " *" * bool(hardware) for case, hardware in shared.items()]
     legend = [(name, palette[label]) for label, name in names.items()]
-    return Panel(metric, subtitle, draw, plotting.SPEEDUP_LABEL, rows=rows, legend=legend, row_height=height)
+    title = shared_title([each.case for each in data.metrics[metric]], data.shapes)
+    xlabel = plotting.SPEEDUP_LABEL
+    return Panel(title, subtitle, draw, xlabel, rows=rows, legend=legend, row_height=height, name=metric)
 
 
 def _speedup(entry: Entry) -> Estimate:

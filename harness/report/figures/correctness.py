@@ -1,6 +1,7 @@
 """Plot each implementation's status in each scenario, and numerical error against time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -9,7 +10,7 @@ from ...analysis.grouping import group_by
 from ...analysis.ranking import Entry, Ranking
 from ...store import FAILURES, Status, Verdict
 from ..data import ReportData
-from ..tables.timings import DAGGER_KEY, phase_label, row_label
+from ..tables.timings import marks_key, phase_label, row_label
 from ..tables.verdicts import contenders
 from ..wording import ranks
 from . import plotting
@@ -37,7 +38,8 @@ def matrices(data: ReportData) -> dict[str, list[Panel]]:
 
     def of(metric: str) -> Panel:
         present = {verdict.scenario for verdict in by_metric[metric]}
-        return _matrix(metric, by_metric[metric], [column for column in columns if column in present])
+        shown = [column for column in columns if column in present]
+        return replace(_matrix(metric, by_metric[metric], shown), name=metric)
 
     if len(by_metric) <= _FEW_METRICS:
         return {"": list(map(of, by_metric))}
@@ -84,6 +86,11 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
     sizes = {verdict.world_size for verdict in verdicts}
     subtitle = f"The worst outcome at {ranks(sizes)}." if len(sizes) > 1 else f"At {ranks(sizes)}."
     subtitle += " White: not run." * (len(cells) < len(rows) * len(columns))
+    oracles = {verdict.oracle for verdict in verdicts if verdict.status != "skipped"}
+    if "one-process" in oracles:
+        subtitle += (
+            f" {'Some are compared' if len(oracles) > 1 else 'Compared'} with one process, not a reference."
+        )
     return Panel(title, subtitle, draw, rows=rows, columns=columns, legend=legend, row_height=0.16)
 
 
@@ -108,11 +115,12 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
         for entry, time, error in points:
             axes.plot(time, error or zero, **palette[entry.contender.label].points)
 
-    subtitle = "Against the float64 reference, on the timed data. Lower left is better."
-    subtitle += f" {DAGGER_KEY}" * any(entry.scenario_failures for entry, _, _ in points)
+    oracle = "the float64 reference" if ranking.case.oracle == "reference" else "itself in one process"
+    subtitle = f"Each against {oracle}, on the timed data. Lower left is better."
+    subtitle = " ".join([subtitle, *marks_key(entry for entry, _, _ in points)])
     legend = [(row_label(entry), palette[entry.contender.label]) for entry, _, _ in points]
     xlabel = f"typical time of {phase_label(ranking, 'total')}"
-    return Panel(title, subtitle, draw, xlabel, "relative error", legend=legend)
+    return Panel(title, subtitle, draw, xlabel, "relative error", legend=legend, name=ranking.case.id)
 
 
 def _rows(ranking: Ranking) -> int:

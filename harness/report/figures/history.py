@@ -52,6 +52,7 @@ def change(title: str, history: History, palette: Palette) -> Panel:
         rows=list(history.points),
         notes=notes,
         legend=[*legend, (f"run {runs}, in colour", Style(MUTED))],
+        name=history.case.id,
         row_height=min(0.08 + 0.09 * runs, 0.8),
     )
 

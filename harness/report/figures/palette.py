@@ -37,19 +37,20 @@ class Style:
 _SIZE_FACTORS = {"*": 1.35, "D": 0.85, "s": 0.9}
 
 # These are fixed, and come from Okabe and Ito's and Paul Tol's schemes for colour-blind readers.
+# None is black or grey, which stand for collectives, kernels and the loops that are timed for scale.
 _SHIPPED = {
     "custom-cpu": Style("#D55E00", "o"),
     "custom-cuda": Style("#882255", "*"),
     "gpu-tensor": Style("#CC79A7", "p"),
     "cpu-tensor": Style("#E69F00", "D"),
     "python-float": Style("#332288", "P"),
-    "torch-compile": Style("#666666", "H"),
-    "module": Style("#661100", "8"),
+    "torch-compile": Style("#997700", ">"),
+    "module": Style("#994455", "d"),
     "torchmetrics": Style("#0072B2", "s"),
     "ignite": Style("#009E73", "^"),
     "torcheval": Style("#56B4E9", "v"),
 }
-_SPARE_COLOURS = ("#000000", "#999933", "#AA4499", "#117733", "#CC6677")
+_SPARE_COLOURS = ("#EE3377", "#999933", "#AA4499", "#117733", "#CC6677")
 _SPARE_MARKERS = ("X", "<", ">", "h", "d", "8", "H")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _LOOP = Style(GREY, "|", size=7)

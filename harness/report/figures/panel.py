@@ -18,7 +18,7 @@ from .palette import INK, MUTED, Style
 from .text_layout import SIZE, SMALL, halves, inches, labels, wrapped
 
 # Lengths are in inches.
-_PAD = 0.1
+PAD = 0.1
 _GAP = 0.07
 _LINE = 0.15
 _TICKS = 0.52
@@ -45,11 +45,13 @@ class Panel:
     """The names of the columns, shown upright in place of an x axis. Column i lies at x = i."""
     legend: Sequence[tuple[str, Style]] = ()
     row_height: float = 0.19
+    name: str = ""
+    """What sets it apart within its topic, for `report --figure TOPIC.NAME`: often the case's id."""
 
     @property
     def left(self) -> float:
         lines = [line for name in self.row_lines for line in name]
-        return _PAD + (max(map(inches, lines)) + _GAP if lines else _TICKS + _LINE)
+        return PAD + (max(map(inches, lines)) + _GAP if lines else _TICKS + _LINE)
 
     @property
     def row_lines(self) -> list[list[str]]:
@@ -60,13 +62,13 @@ class Panel:
 
     @property
     def right(self) -> float:
-        return _PAD + (_widest(self.notes, SMALL) + _GAP if self.notes else 0.15)
+        return PAD + (_widest(self.notes, SMALL) + _GAP if self.notes else 0.15)
 
     @property
     def least_width(self) -> float:
         plot = len(self.columns) * 0.125 if self.columns else 1.9
         words = (word for text in (self.title, self.subtitle) for word in text.split())
-        return max(self.left + plot + self.right, _widest(list(words), _TITLE_SIZE) + 2 * _PAD, 4.2)
+        return max(self.left + plot + self.right, _widest(list(words), _TITLE_SIZE) + 2 * PAD, 4.2)
 
 
 class PanelLayout:
@@ -74,18 +76,18 @@ class PanelLayout:
 
     def __init__(self, panel: Panel, width: float, heading_lines: int = 0) -> None:
         self.panel, self.width = panel, width
-        room = width - 2 * _PAD
+        room = width - 2 * PAD
         self._heading = [(line, _TITLE_SIZE, INK) for line in wrapped(panel.title, room, _TITLE_SIZE)]
         self._heading += [(line, SMALL, MUTED) for line in wrapped(panel.subtitle, room, SMALL)]
         self._names = labels([name for name, _ in panel.legend])
         widths = [_SWATCH + inches(name, SMALL) + 2 * _GAP for name in self._names]
         self._places = _legend_positions(widths, room)
         self.heading_lines = max(len(self._heading), heading_lines)
-        self._top = _PAD + self.heading_lines * _LINE + _GAP
+        self._top = PAD + self.heading_lines * _LINE + _GAP
         self._plot = len(panel.rows) * panel.row_height if panel.rows else 1.7
         self._axis = _widest(panel.columns, SMALL) + 2 * _GAP if panel.columns else _AXIS
         legend = (self._places[-1][1] + 1) * _LINE + _GAP if self._places else 0
-        self.height = self._top + self._plot + self._axis + legend + _PAD
+        self.height = self._top + self._plot + self._axis + legend + PAD
 
     def draw(self, figure: Figure, x: float, y: float) -> None:
         """Draw the panel with its top left corner `x` and `y` inches from that of the figure."""
@@ -106,13 +108,13 @@ class PanelLayout:
         self._prepare(axes)
         panel.draw(axes)
         for number, (line, size, colour) in enumerate(self._heading):
-            write(_PAD, _PAD + (number + 0.5) * _LINE, line, size, colour)
+            write(PAD, PAD + (number + 0.5) * _LINE, line, size, colour)
         for number, lines in enumerate(panel.row_lines):
             for place, line in enumerate(lines):
                 below = self._row(number) + (place - (len(lines) - 1) / 2) * 0.135
                 write(left - _GAP, below, line, SIZE, INK, ha="right")
         for number, note in enumerate(labels(panel.notes)):
-            write(self.width - _PAD, self._row(number), note, SMALL, MUTED, ha="right")
+            write(self.width - PAD, self._row(number), note, SMALL, MUTED, ha="right")
         for number, name in enumerate(labels(panel.columns)):
             centre = left + (number + 0.5) * plot_width / len(panel.columns)
             write(centre, bottom + _GAP, name, SMALL, INK, ha="right", **_UPRIGHT)
@@ -120,13 +122,13 @@ class PanelLayout:
             write(left + plot_width / 2, bottom + _AXIS - _GAP, panel.xlabel, SMALL, MUTED, ha="center")
         if panel.ylabel:
             middle = self._top + self._plot / 2
-            write(_PAD + _GAP, middle, panel.ylabel, SMALL, MUTED, ha="center", **_UPRIGHT)
+            write(PAD + _GAP, middle, panel.ylabel, SMALL, MUTED, ha="center", **_UPRIGHT)
         for name, (_, style), (offset, row) in zip(self._names, panel.legend, self._places, strict=True):
             below = bottom + self._axis + _GAP + (row + 0.5) * _LINE
-            (start, height), (end, _) = at(_PAD + offset, below), at(_PAD + offset + 0.16, below)
+            (start, height), (end, _) = at(PAD + offset, below), at(PAD + offset + 0.16, below)
             swatch = Line2D([start, (start + end) / 2, end], [height] * 3, markevery=[1], **style.points)
             figure.add_artist(swatch)
-            write(_PAD + offset + _SWATCH, below, name, SMALL, INK)
+            write(PAD + offset + _SWATCH, below, name, SMALL, INK)
 
     def _row(self, number: int) -> float:
         return self._top + (number + 0.5) * self.panel.row_height

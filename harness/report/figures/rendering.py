@@ -9,14 +9,15 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from .palette import MUTED, RULE
-from .panel import Panel, PanelLayout
-from .text_layout import FONT, SMALL
+from .palette import INK, MUTED, RULE
+from .panel import PAD, Panel, PanelLayout
+from .text_layout import FONT, SMALL, wrapped
 
 MOST_PANELS = 6
 FORMATS = ("png", "svg", "pdf")
 
 _WIDEST_PAIR = 11.0
+_TITLE_SIZE, _TITLE_LINE = 11.0, 0.2  # points, inches
 _STYLE = {
     "font.family": [FONT],
     "font.size": SMALL,
@@ -88,7 +89,7 @@ def render(stem: str, figure: Figure, boxes: list[PanelBox], formats: Collection
     return RenderedFigure(stem, (across, down), boxes, contents["svg"], files)
 
 
-def compose(panels: Sequence[Panel]) -> tuple[Figure, list[PanelBox]]:
+def compose(panels: Sequence[Panel], title: str = "") -> tuple[Figure, list[PanelBox]]:
     """Draw the panels on a new figure, in two columns if they fit, and return their positions."""
     width = max(panel.least_width for panel in panels)
     columns = min(len(panels), 2 if 2 * width <= _WIDEST_PAIR else 1)
@@ -96,11 +97,17 @@ def compose(panels: Sequence[Panel]) -> tuple[Figure, list[PanelBox]]:
     layouts = [PanelLayout(panel, width, lines) for panel in panels]
     rows = [layouts[start : start + columns] for start in range(0, len(layouts), columns)]
     heights = [max(layout.height for layout in row) for row in rows]
-    figure = Figure((columns * width, sum(heights)))
+    heading = wrapped(title, columns * width - 2 * PAD, _TITLE_SIZE)
+    top = PAD + len(heading) * _TITLE_LINE if heading else 0
+    figure = Figure((columns * width, top + sum(heights)))
+    for number, line in enumerate(heading):
+        place = PAD, top + sum(heights) - PAD - (number + 0.5) * _TITLE_LINE
+        options = {"fontsize": _TITLE_SIZE, "color": INK, "va": "center_baseline"}
+        figure.text(*place / figure.get_size_inches(), line, options)
     boxes = []
     for number, row in enumerate(rows):
         for column, layout in enumerate(row):
-            x, y = column * width, sum(heights[:number])
+            x, y = column * width, top + sum(heights[:number])
             layout.draw(figure, x, y)
             description = f"{layout.panel.title}. {layout.panel.subtitle}"
             boxes.append(PanelBox(description, x * 72, y * 72, width * 72, layout.height * 72))

@@ -9,7 +9,7 @@ from ...analysis.estimates import Estimate, Floats
 from ...analysis.pairing import RESOLUTION
 from ...analysis.ranking import Entry, Ranking
 from .. import units
-from ..tables.timings import DAGGER_KEY, phase_label, row_label, timed_entries
+from ..tables.timings import marks_key, phase_label, row_label, timed_entries
 from ..wording import listed
 from . import plotting
 from .palette import MUTED, Palette
@@ -23,7 +23,10 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     """Plot each contender's rounds as dots, below their mean and standard deviation."""
     if not ranking.baseline:
         return None
-    entries = timed_entries(ranking, "total")
+    entries, left_out = timed_entries(ranking, "total"), ""
+    if data_flow := negligible_data_flow(ranking):
+        entries = [entry for entry in entries if entry is not data_flow]
+        left_out = f" The data flow alone takes {units.duration(data_flow.phases['total'].round.typical)}."
     summaries = [entry.phases["total"].round for entry in entries]
     rounds = [_thinned(_rounds(entry)) for entry in entries]
 
@@ -48,7 +51,7 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     shown = f"{_MOST_POINTS} of {count} rounds" if count > _MOST_POINTS else f"each round (n = {count})"
     return Panel(
         title,
-        f"Mean ± std, and a dot for {shown}.{footnote(ranking)}",
+        f"Mean ± std, and a dot for {shown}.{left_out}{footnote(ranking)}",
         draw,
         xlabel=f"time of {phase_label(ranking, 'total')}",
         rows=[row_label(entry) for entry in entries],
@@ -92,11 +95,20 @@ def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     )
 
 
+def negligible_data_flow(ranking: Ranking) -> Entry | None:
+    """Return the `data-only` loop if it is so fast that a scale which holds it would crowd the others."""
+    loops = {entry.contender.role: entry for entry in ranking.entries if "total" in entry.phases}
+    if not {"data-only", "no-metric"} <= loops.keys():
+        return None
+    data_flow, whole = (plotting.typical(loops[role], "total") for role in ("data-only", "no-metric"))
+    return loops["data-only"] if data_flow < whole / 10 else None
+
+
 def footnote(ranking: Ranking) -> str:
-    """Name the case's failures and explain the dagger, so that a panel can be shown alone."""
+    """Name the case's failures and explain the marks, so that a panel can be shown alone."""
     failed = [entry.contender.label for entry in ranking.entries if entry.verdict and entry.verdict.failed]
     text = f" Failed, and not ranked: {listed(failed, 4)}." if failed else ""
-    return text + f" {DAGGER_KEY}" * any(entry.scenario_failures for entry in ranking.ranked())
+    return " ".join([text, *marks_key(ranking.ranked())])
 
 
 def _rounds(entry: Entry) -> Floats:

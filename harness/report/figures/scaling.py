@@ -9,12 +9,15 @@ from matplotlib.ticker import NullLocator
 
 from ...analysis.ranking import Ranking
 from ...analysis.series import Phase
+from ...store import Case
 from ..data import ReportData
-from ..tables.timings import DAGGER_KEY, is_loop, phase_label, row_label
-from ..wording import case_title, listed
+from ..tables.timings import is_loop, marks_key, phase_label, row_label
+from ..titles import series_title
+from ..wording import listed
 from . import plotting
 from .palette import MUTED, Palette, Style
 from .panel import Panel
+from .samples import negligible_data_flow
 
 _AXES = {
     "world_size": "world size (ranks)",
@@ -32,7 +35,7 @@ def scaling(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> 
         free = {axis} if axis == "world_size" else {axis, "batches"}
         lines: dict[tuple[object, ...], dict[int, Ranking]] = defaultdict(dict)
         for ranking in rankings:
-            if ranking.baseline and (place := ranking.case.axes[axis]):
+            if ranking.baseline and (place := _place(ranking.case, axis, data)):
                 others = tuple(value for name, value in ranking.case.axes.items() if name not in free)
                 lines[others].setdefault(place, ranking)
         for line in lines.values():
@@ -40,13 +43,22 @@ def scaling(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> 
                 yield _panel(axis, dict(sorted(line.items())), data, palette)
 
 
+def _place(case: Case, axis: str, data: ReportData) -> int | None:
+    """Return the case's value on the axis. A batch may have fewer or other rows than were asked for."""
+    if axis == "batch_size" and case.batch_size and (shapes := data.shapes[case.id]):
+        return max(shape.sizes[0][1] for shape in shapes)
+    place: int | None = case.axes[axis]
+    return place
+
+
 def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palette) -> Panel:
     first = next(iter(line.values()))
     phase, ylabel = _phase(axis, first)
     curves: dict[tuple[str, Style], dict[int, float]] = defaultdict(dict)
+    negligible = all(map(negligible_data_flow, line.values()))
     for place, ranking in line.items():
         for entry in ranking.entries:
-            if phase not in entry.phases:
+            if phase not in entry.phases or (negligible and entry.contender.role == "data-only"):
                 continue
             if entry.ranked:
                 key = row_label(entry), replace(palette[entry.contender.label], line="-", size=4.5)
@@ -68,11 +80,13 @@ def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palet
         for (_, style), curve in curves.items():
             axes.plot(list(curve), list(curve.values()), **style.points)
 
-    title = case_title(first.case, without=axis)
+    title = series_title([ranking.case for ranking in line.values()], axis, data.shapes)
     subtitle = f"Typical times, by {_AXES[axis].partition(' (')[0]}."
-    subtitle += f" {DAGGER_KEY}" * any(name.endswith(" †") for name, _ in curves)
+    subtitle = " ".join([subtitle, *marks_key(entry for each in line.values() for entry in each.ranked())])
     subtitle += f" * Has {listed(shared.values())}: no measure of scaling." * bool(shared)
-    return Panel(title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves))
+    return Panel(
+        title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves), name=f"{axis}.{first.case.id}"
+    )
 
 
 def _phase(axis: str, ranking: Ranking) -> tuple[Phase, str]:

@@ -22,7 +22,7 @@ SMALL = 7.0
 SUPERSCRIPTS = "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 _LONGEST_LABEL = 44
-_LATIN = frozenset([*map(chr, range(32, 256)), *"†…–", *SUPERSCRIPTS])
+_LATIN = frozenset([*map(chr, range(32, 256)), *"†‡…–", *SUPERSCRIPTS])
 
 
 def _drawable(text: str) -> str:
@@ -63,7 +63,7 @@ def wrapped(text: str, width: float, size: float) -> list[str]:
         for part in [clause] if inches(clause, size) <= width else clause.split():
             if lines and inches(f"{lines[-1]} {part}", size) <= width:
                 lines[-1] += f" {part}"
-            else:
+            elif part:
                 lines.append(part)
     return lines
 

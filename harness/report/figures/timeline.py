@@ -1,6 +1,7 @@
 """Plot what each rank and device stream was doing, from the traces."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import prod
 
 from matplotlib.axes import Axes
@@ -47,11 +48,15 @@ def timelines(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -
 
     if (chosen := max(filter(traced, rankings), key=preference, default=None)) is None:
         return
-    for profile in data.profiles[chosen.case.id]:
-        if lanes := _lanes(profile, data):
-            some = f" The first {_MOST_RANKS} ranks." * (len(profile.traces) > _MOST_RANKS)
-            subtitle = f"{data.heading(chosen.case)}.{some}"
-            yield _panel(profile.contender, subtitle, lanes, palette[profile.contender])
+    found = [(one, lanes) for one in data.profiles[chosen.case.id] if (lanes := _lanes(one, data))]
+    # The panels share one time axis, so that a bar's length means the same in all of them.
+    ends = (sum(span) for _, lanes in found for lane in lanes.values() for span in _phase_spans(lane))
+    end = max(ends, default=0) or RESOLUTION
+    for profile, lanes in found:
+        some = f" The first {_MOST_RANKS} ranks." * (len(profile.traces) > _MOST_RANKS)
+        subtitle = f"{data.heading(chosen.case)}.{some}"
+        panel = _panel(profile.contender, subtitle, lanes, palette[profile.contender], end)
+        yield replace(panel, name=f"{chosen.case.metric.label}.{profile.contender}")
 
 
 def _lanes(profile: Profile, data: ReportData) -> dict[str, Lane]:
@@ -77,10 +82,10 @@ def _phase_spans(lane: Lane) -> list[traces.Span]:
     return [*lane.get("update", []), *lane.get("compute", [])]
 
 
-def _panel(title: str, subtitle: str, lanes: dict[str, Lane], style: Style) -> Panel:
-    end = max(sum(span) for lane in lanes.values() for span in _phase_spans(lane)) or RESOLUTION
+def _panel(title: str, subtitle: str, lanes: dict[str, Lane], style: Style, end: float) -> Panel:
+    last = max(sum(span) for lane in lanes.values() for span in _phase_spans(lane))
     shown = [
-        {kind: seen for kind, spans in lane.items() if (seen := [s for s in spans if -s[1] <= s[0] <= end])}
+        {kind: seen for kind, spans in lane.items() if (seen := [s for s in spans if -s[1] <= s[0] <= last])}
         for lane in lanes.values()
     ]
     red, green, blue = (0.65 + 0.35 * channel for channel in to_rgb(style.colour))

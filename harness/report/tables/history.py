@@ -1,6 +1,7 @@
 """Build the tables that compare a case across several runs."""
 
 from ...analysis.history import History
+from ...store import file_name
 from ..data import ReportData
 from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
@@ -11,18 +12,21 @@ def before_and_after(data: ReportData) -> list[TextTable]:
 
 def _table(title: str, history: History) -> TextTable:
     rows = []
-    for name, points in history.points.items():
+    for label, points in history.points.items():
         times = [time_cell(one.call.typical) if one else Cell("not ranked", tone="quiet") for one in points]
         last = points[-1]
-        if name == history.anchor:
+        if label == history.anchor:
             change = [Cell("yardstick", 1.0, "quiet"), Cell()]
         elif last and last.gain and not history.unjudged:
             change = [ratio_cell(last.gain), claim_cell(last.claim)]
         else:
             change = [Cell(), Cell()]
-        rows.append([Cell(name), *times, *change])
+        rows.append([Cell(label), *times, *change])
     runs = [f"run {number}" for number in range(1, len(rows[0]) - 2)]
     gain = f"The gain is the change in the speed-up over {history.anchor}, whose own change cannot be seen."
     note = f"No verdicts: {history.unjudged}." if history.unjudged else gain
     columns = ["implementation", *runs, "gain [95%]", "verdict"]
-    return TextTable(title, columns, rows, [f"Typical times of a round. {note}"]).without_empty_columns()
+    name = f"before-after.{file_name(history.case.id)}"
+    return TextTable(
+        title, columns, rows, [f"Typical times of a round. {note}"], name
+    ).without_empty_columns()

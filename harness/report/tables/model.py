@@ -1,7 +1,7 @@
 """Define a table that is independent of any output format. Nothing in it is escaped yet."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -29,6 +29,13 @@ class TextTable:
     rows: Sequence[Sequence[Cell]]
     """A row with fewer cells than there are columns ends in a remark, which spans the rest."""
     notes: Sequence[str] = ()
+    name: str = ""
+    """What `report --table` and the LaTeX label call it, such as `checks` or `times.<the case's id>`."""
+
+    def texts(self) -> list[list[str]]:
+        """Return the headings and then each row, filled up to the same length."""
+        rows = ([cell.text for cell in row] + [""] * (len(self.columns) - len(row)) for row in self.rows)
+        return [list(self.columns), *rows]
 
     @cached_property
     def numeric(self) -> list[bool]:
@@ -42,7 +49,7 @@ class TextTable:
         if len(kept) < 3 and len(full) < len(self.rows):
             return self  # A remark needs two columns to span.
         rows = [[row[index] for index in kept] if len(row) == len(self.columns) else row for row in self.rows]
-        return TextTable(self.title, [self.columns[index] for index in kept], rows, self.notes)
+        return replace(self, columns=[self.columns[index] for index in kept], rows=rows)
 
 
 def time_cell(seconds: float) -> Cell:

@@ -12,7 +12,7 @@ from ..data import ReportData
 from ..wording import listed
 from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
-DAGGER_KEY = "† Fails other scenarios."
+_MARKS = {"†": "Fails other scenarios.", "‡": "Disagrees with another implementation."}
 
 _LOOPS = {
     "no-metric": "the loop without a metric",
@@ -46,7 +46,13 @@ def row_label(entry: Entry) -> str:
     label, verdict = entry.contender.label, entry.verdict
     if entry.contender.tolerance and verdict and verdict.error is not None:
         label += f" (error {verdict.error:.1e})"
-    return label + " †" * bool(entry.scenario_failures) + " ‡" * bool(verdict and verdict.disagrees_with)
+    return " ".join([label, *_marks(entry)])
+
+
+def marks_key(entries: Iterable[Entry]) -> list[str]:
+    """Explain the marks that `row_label` gives these entries."""
+    used = {mark for entry in entries for mark in _marks(entry)}
+    return [f"{mark} {meaning}" for mark, meaning in _MARKS.items() if mark in used]
 
 
 def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> TextTable:
@@ -62,8 +68,8 @@ def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -
     notes = list(_notes(ranking, phase))
     if explained and phase == "total":
         notes += [*_daggers(ranking), *loop_notes([ranking])]
-    elif explained and any(entry.scenario_failures for entry in ranking.ranked()):
-        notes.append(DAGGER_KEY)
+    elif explained:
+        notes += marks_key(ranking.ranked())
     return TextTable(title, columns, rows, notes).without_empty_columns()
 
 
@@ -89,14 +95,16 @@ def added(ranking: Ranking) -> TextTable:
         percent = units.percent_interval(share.value, *share.interval or ())
         rows.append([Cell(row_label(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
     columns = ("implementation", "time a step [95%]", "share of a step [95%]")
-    return TextTable("What update() adds to the loop without a metric", columns, rows)
+    return TextTable(
+        "What update() adds to the loop without a metric", columns, rows, marks_key(ranking.ranked())
+    )
 
 
 def memory_floor(ranking: Ranking) -> TextTable:
     ratios = [(entry, entry.phases["update"].over_plain_read) for entry in ranking.ranked("update")]
     rows = [[Cell(row_label(entry)), ratio_cell(ratio)] for entry, ratio in ratios if ratio]
     columns = ("implementation", "over a plain read [95%]")
-    return TextTable("One update() against the memory floor", columns, rows)
+    return TextTable("One update() against the memory floor", columns, rows, marks_key(ranking.ranked()))
 
 
 def winners(data: ReportData) -> TextTable:
@@ -113,7 +121,14 @@ def winners(data: ReportData) -> TextTable:
         rows.append([case, *winner, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)])
     columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
     rows = rows if any(ranking.fastest for ranking in data.rankings) else []
-    return TextTable("The fastest correct implementation of each case", columns, rows).without_empty_columns()
+    notes = marks_key(ranking.ranked()[0] for ranking in data.rankings if ranking.fastest.get("total"))
+    return TextTable(
+        "The fastest correct implementation of each case", columns, rows, notes
+    ).without_empty_columns()
+
+
+def _marks(entry: Entry) -> str:
+    return "†" * bool(entry.scenario_failures) + "‡" * bool(entry.verdict and entry.verdict.disagrees_with)
 
 
 def _timed_row(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
@@ -151,7 +166,8 @@ def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
     asked = ranking.case.baseline
     used = ranking.entry(ranking.baseline) if ranking.baseline else None
     compared = len(ranking.ranked()) > 1
-    if compared and used and asked and asked not in (used.contender.label, used.contender.impl):
+    entered = any(asked in (one.label, one.impl) for one in ranking.case.contenders)
+    if compared and used and entered and asked not in (used.contender.label, used.contender.impl):
         yield f"{asked} is not ranked here, so {used.contender.label} is the baseline."
     if phase == "total":
         yield from [ONE_PROCESS] * (ranking.case.oracle == "one-process")

@@ -1,0 +1,105 @@
+"""Title each case by what was run. Shapes and types are those that the metric was seen to get.
+
+A user's workload may ignore `batch_size` and `num_classes`, so the settings alone can mislead.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..store import Case
+from ..store.shapes import InputShape, merge_shapes
+from .units import counted
+from .wording import axis_labels
+
+Shapes = Mapping[str, Sequence[InputShape]]
+"""The observed shapes, by the case's id. Older runs have none, nor has a case in which nothing was timed."""
+
+DRAWN_TO_ORDER = (
+    "metric-only",
+    "eval-loop",
+    "train-loop",
+    "ignite-engine",
+    "segmentation-loop",
+    "language-loop",
+)
+"""The workloads whose settings give the shape, where none was observed."""
+
+# The workload decides whether these axes apply, so their absence does not set a case apart.
+_OPTIONAL = ("dtype", "model", "predictions")
+# These are named only where cases would otherwise share a title.
+_TIE_BREAKERS = ("batches", "batch_size", "num_classes", "asked_dtype")
+
+
+def full_titles(cases: Sequence[Case], shapes: Shapes) -> dict[str, str]:
+    """Give each case's id a title such as `iou, my-model, 2 ranks, 2×19×64×64, float32`."""
+    return _distinct(cases, shapes, full=True)
+
+
+def short_titles(cases: Sequence[Case], shapes: Shapes) -> dict[str, str]:
+    """Give each case's id a title of only what sets it apart from the others."""
+    return _distinct(cases, shapes, full=False)
+
+
+def shared_title(cases: Sequence[Case], shapes: Shapes) -> str:
+    """Make a title of what all the cases have in common."""
+    first, *others = (_labels(case, shapes.get(case.id, ())) for case in cases)
+    same = {axis for axis, text in first.items() if all(labels[axis] == text for labels in others)}
+    return _joined(first, same - set(_TIE_BREAKERS))
+
+
+def series_title(cases: Sequence[Case], axis: str, shapes: Shapes) -> str:
+    """Title cases that differ in `axis` alone. A size that changes between them becomes a range."""
+    first = cases[0]
+    if axis != "world_size":  # The other axes are part of the shape.
+        first = first.model_copy(update={axis: None})
+    labels = _labels(first, merge_shapes(shape for case in cases for shape in shapes.get(case.id, ())))
+    return _joined(labels, labels.keys() - {axis, *_TIE_BREAKERS})
+
+
+def shape_text(shapes: Sequence[InputShape]) -> str:
+    """Write shapes as `2×19×64×64`, `(23–64)×10` or `8 rows`."""
+    return " or ".join(dict.fromkeys(map(_sizes, shapes)))
+
+
+def _sizes(shape: InputShape) -> str:
+    if len(shape.sizes) == 1:
+        [(least, greatest)] = shape.sizes
+        return f"{least}–{greatest} rows" if least < greatest else counted(least, "row")
+    return "×".join(f"({low}–{high})" if low < high else str(low) for low, high in shape.sizes)
+
+
+def _labels(case: Case, observed: Sequence[InputShape]) -> dict[str, str]:
+    labels = axis_labels(case)
+    if observed or case.workload not in DRAWN_TO_ORDER:
+        types = " or ".join(dict.fromkeys(shape.dtype for shape in observed if shape.dtype))
+        labels |= {"shape": shape_text(observed), "dtype": types if case.dtype else ""}
+    settings = {"batch_size": "batch_size", "num_classes": "num_classes", "asked_dtype": "dtype"}
+    return labels | {
+        label: f"{axis}={value}" if (value := getattr(case, axis)) else "" for label, axis in settings.items()
+    }
+
+
+def _distinct(cases: Sequence[Case], shapes: Shapes, *, full: bool) -> dict[str, str]:
+    described = {case.id: _labels(case, shapes.get(case.id, ())) for case in cases}
+    usual = [axis for axis in next(iter(described.values()), {}) if axis not in _TIE_BREAKERS]
+    shown = set(usual if full else _varying(usual, list(described.values())))
+    names = {}
+    alike: dict[str, list[dict[str, str]]] = {}
+    for labels in described.values():
+        alike.setdefault(_joined(labels, shown), []).append(labels)
+    for key, labels in described.items():
+        names[key] = _joined(labels, shown | _varying(_TIE_BREAKERS, alike[_joined(labels, shown)]))
+    uses = Counter(names.values())
+    return {one.id: (names[one.id] or one.workload) if uses[names[one.id]] == 1 else one.id for one in cases}
+
+
+def _varying(axes: Iterable[str], described: Sequence[Mapping[str, str]]) -> set[str]:
+    return {
+        axis
+        for axis in axes
+        if len({labels[axis] for labels in described} - ({""} if axis in _OPTIONAL else set())) > 1
+    }
+
+
+def _joined(labels: Mapping[str, str], axes: set[str]) -> str:
+    return ", ".join(text for axis, text in labels.items() if text and axis in axes)

@@ -1,0 +1,65 @@
+"""Store a run in ClearML."""
+
+import html
+import os
+
+from clearml import Task
+
+from ..escape import printable
+from .contents import Contents
+
+ADVICE = "`clearml-init` sets up a server. With CLEARML_OFFLINE_MODE=1 the run is stored on this machine."
+
+# ClearML does all of these unless each is named. `detect_repository` would send the uncommitted changes of
+# the working directory, and ask ClearML's makers for updates.
+_AUTOMATIC = (
+    "detect_repository",
+    *("catboost", "fastai", "gradio", "hydra", "joblib", "lightgbm", "matplotlib"),
+    *("megengine", "pytorch", "scikit", "tensorboard", "tensorflow", "xgboost"),
+)
+
+
+def send(contents: Contents) -> str:
+    task: Task = Task.init(
+        project_name=os.environ.get("CLEARML_PROJECT") or "metricbench",
+        task_name=contents.title,
+        task_type=Task.TaskTypes.testing,
+        tags=[contents.outcome],
+        reuse_last_task_id=False,
+        auto_connect_arg_parser=False,
+        auto_connect_frameworks=dict.fromkeys(_AUTOMATIC, False),
+        auto_resource_monitoring=False,
+        auto_connect_streams=False,
+    )
+    if not isinstance(task, Task):  # CLEARML_IGNORE_MISSING_CONFIG gives an object that drops everything.
+        raise RuntimeError("ClearML is not configured")
+    try:
+        _fill(task, contents)
+    except BaseException as error:
+        task.mark_failed(status_reason=type(error).__name__)
+        raise
+    place = f"{task.get_offline_mode_folder()}.zip" if Task.is_offline() else task.get_output_log_web_page()
+    task.close()
+    return f"ClearML task {task.id}, in {place}"
+
+
+def _fill(task: Task, contents: Contents) -> None:
+    sections = {"config": contents.config, "environment": contents.environment}
+    task.update_parameters(
+        {f"{section}/{name}": text for section, values in sections.items() for name, text in values.items()}
+    )
+    task.set_comment(contents.summary)
+    logger = task.get_logger()
+    for name, value in contents.numbers.items():
+        logger.report_single_value(name, value)
+    for name, table in contents.tables.items():
+        # Plotly draws these, and reads some HTML in a cell.
+        rows = [[html.escape(printable(text), quote=False) for text in row] for row in table.texts()]
+        kind, _, case = name.partition(".")
+        logger.report_table(kind, case or "run", table_plot=rows)
+    for image in sorted(contents.folder.glob("figures/*.png")):
+        logger.report_image("figures", image.stem, local_path=str(image))
+    for path in sorted(contents.folder.iterdir()):
+        if not task.upload_artifact(path.name, path, wait_on_upload=True):
+            raise RuntimeError(f"{path.name} was not uploaded")
+    task.flush(wait_for_uploads=True)
