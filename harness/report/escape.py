@@ -23,6 +23,9 @@ _LATEX = {
     "…": r"\dots{}",
     "·": r"$\cdot$",
     "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "—": "---",
+    "’": "'",
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # At the start of a row, these would be read as arguments of the `\\` before them.
     **{character: f"{{{character}}}" for character in "[]*"},

@@ -19,7 +19,7 @@ VISIBLE = [*HOSTILE[:4], r"\x1b[2J\u202eevil name 日本語", HOSTILE[5]]
 COMMANDS = {
     *("begin", "end", "centering", "small", "caption", "resizebox", "ifdim", "width", "linewidth", "else"),
     *("fi", "toprule", "midrule", "bottomrule", "multicolumn", "parbox", "raggedright", "strut", "clearpage"),
-    *("times", "pm", "dag", "dots", "smallskip"),
+    *("times", "pm", "dag", "dots", "smallskip", "label"),
 }
 
 
@@ -61,7 +61,7 @@ def test_latex_has_only_our_commands_and_whole_rows(hostile_report):
     assert r"\$\textbackslash{}frac\{a\_b\$ 100\% \#1 \& \{x\} \textasciitilde{}\textasciicircum{}" in source
     bare = re.sub(r"\\[\\&%$#_{}]|\$\\(times|pm)\$|\{%\n", lambda found: "{" * (found[0] == "{%\n"), source)
     assert {name for name in re.findall(r"\\([a-z]+)", bare) if not name.startswith("text")} <= COMMANDS
-    assert not re.search(r"[%$#_^~]", bare)
+    assert not re.search(r"[%$#_^~]", re.sub(r"\\label\{[a-z0-9_.:-]+\}", "", bare))
     assert bare.count("{") == bare.count("}")
     tables = re.findall(r"\\begin\{tabular\}\{(\w+)\}\n(.*?)\\end\{tabular\}", bare, re.DOTALL)
     assert tables

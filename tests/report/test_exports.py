@@ -36,6 +36,13 @@ def test_markdown_and_latex_hold_the_same_rows(full_report):
     assert latex.isascii()
 
 
+def test_every_latex_table_has_a_label_of_its_own_after_its_caption(full, full_report):
+    source = (full_report / "tables.tex").read_text()
+    labels = re.findall(r"^\\caption\{.*\}\n\\label\{(.*?)\}", source, re.MULTILINE)
+    assert len(set(labels)) == source.count(r"\begin{table}")
+    assert {"tab:fastest", "tab:checks", f"tab:times.{full.manifest.cases[0].id}"} <= set(labels)
+
+
 def test_the_markdown_summary_has_the_answers_and_the_failures(full_report):
     text = (full_report / "summary.md").read_text()
     assert "**Failed.**" in text

@@ -1,3 +1,5 @@
+import gzip
+import json
 from io import BytesIO
 from itertools import combinations
 from xml.etree import ElementTree
@@ -6,15 +8,18 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
 from PIL import Image
 
 from metricbench.report import figures
 from metricbench.report.data import ReportData
-from metricbench.report.figures.palette import Palette
+from metricbench.report.exports import latex
+from metricbench.report.figures.palette import GREY, INK, MUTED, Palette
 from metricbench.report.figures.rendering import compose, figure_style
+from metricbench.report.tables.contents import sections
 from metricbench.store import Contender
 from tests.records import verdict
-from tests.report.runs import COSTS, case, profiled, simple, stored, timed
+from tests.report.runs import COSTS, case, profiled, simple, stored, timed, trace
 
 ALWAYS = {"times", "phases", "drift", "correctness"}
 COMPARED = ALWAYS | {"overview", "speedup", "error"}
@@ -125,6 +130,58 @@ def test_a_timeline_has_a_lane_for_each_rank_and_stream(tmp_path):
     assert {"collective", "blocking call"} <= dict(panel.legend).keys()
 
 
+def test_the_timelines_of_a_case_share_their_time_axis(tmp_path):
+    only = case(world_size=1)
+    slow = profiled(only, "torchmetrics")
+    events = [
+        {**one, "dur": 9400} if one["name"] == "metric.compute" else one
+        for one in trace(0, False)["traceEvents"]
+    ]
+    slow.files = dict.fromkeys(slow.files, gzip.compress(json.dumps({"traceEvents": events}).encode()))
+    found = panels(stored(tmp_path, [only], timed(only), profiled(only, "ignite"), slow))["timeline"]
+    assert [plot(panel).get_xlim() for panel in found] == [pytest.approx((-2e-4, 102e-4))] * 2
+
+
+def test_no_implementation_has_the_colour_of_collectives_or_loops():
+    shipped = (
+        "custom-cpu",
+        "custom-cuda",
+        "gpu-tensor",
+        "cpu-tensor",
+        "python-float",
+        "torch-compile",
+        "module",
+    )
+    names = (*shipped, "torchmetrics", "ignite", "torcheval", *(f"mine-{number}" for number in range(40)))
+    for style in Palette(Contender(label=name, impl=name) for name in names).values():
+        for reserved in (INK, MUTED, GREY):
+            assert np.linalg.norm(np.subtract(to_rgb(style.colour), to_rgb(reserved))) > 0.25, style
+
+
+@pytest.mark.parametrize(("seconds", "drawn"), [(-0.99e-3, False), (-0.5e-3, True)])
+def test_a_data_flow_that_takes_no_time_does_not_crowd_the_scale(tmp_path, seconds, drawn):
+    cases = [case(loops=["no-metric", "data-only"], world_size=ranks) for ranks in (1, 2)]
+    costs = {"data-only": (seconds, None)}  # On top of a step of 1 ms.
+    found = panels(stored(tmp_path, cases, *(timed(one, costs) for one in cases)))
+    assert (
+        ("data-only" in found["times"][0].rows) == ("data-only" in dict(found["scaling"][0].legend)) == drawn
+    )
+    assert ("The data flow alone takes " in found["times"][0].subtitle) != drawn
+
+
+def test_figures_of_a_metric_without_a_reference_say_so_and_explain_their_marks(tmp_path):
+    only = case(impls=["word", "match"], oracle="one-process")
+    run = stored(tmp_path, [only], timed(only, oracle="one-process", disagrees_with=["other"]))
+    found = panels(run)
+    for topic in ("error", "correctness"):
+        assert "one process" in found[topic][0].subtitle
+        assert "float64" not in found[topic][0].subtitle
+    for topic in ("overview", "times", "speedup", "phases", "error"):
+        assert found[topic][0].subtitle.endswith(" ‡ Disagrees with another implementation.")
+    assert r"word \ddag{}" in (text := latex.tables(sections(ReportData(run))))
+    assert "torchmetrics" not in text
+
+
 def test_a_damaged_trace_gives_no_timeline(tmp_path):
     only = case(world_size=1)
     run = stored(tmp_path, [only], timed(only), profiled(only, "ignite"))
@@ -156,7 +213,7 @@ def test_shipped_styles_do_not_depend_on_the_company_and_all_differ():
 def test_no_text_is_clipped_or_overlaps(request, name):
     for topic, some in panels(request.getfixturevalue(name)).items():
         with figure_style():
-            figure, _ = compose(some[:2])
+            figure, _ = compose(some[:2], "A long title of the user's. " * 6)
             renderer = FigureCanvasAgg(figure).get_renderer()
             texts = [text for text in (*figure.texts, *tick_labels(figure)) if text.get_text()]
             boxes = [(text.get_text(), text.get_window_extent(renderer).padded(-0.5)) for text in texts]

@@ -83,7 +83,10 @@ def by_name(data: ReportData) -> dict[str, list[Panel]]:
     whole: dict[str, list[Panel]] = {}
     single = defaultdict(list)
     for topic, by_metric in panels(data).items():
-        for stem, group in _split(topic, by_metric):
+        figures = dict(_split(topic, by_metric))
+        if len(figures) == 1:  # The topic's name is enough.
+            [whole[topic]] = figures.values()
+        for stem, group in figures.items():
             whole[stem] = group
             for panel in filter(lambda panel: panel.name, group):
                 single[f"{topic}.{file_name(panel.name)}"].append(panel)
