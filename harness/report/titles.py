@@ -6,6 +6,7 @@ A user's workload may ignore `batch_size` and `num_classes`, so the settings alo
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from ..analysis.grouping import group_by
 from ..store import Case
 from ..store.shapes import InputShape, merge_shapes
 from .units import counted
@@ -32,19 +33,21 @@ _TIE_BREAKERS = ("batches", "batch_size", "num_classes", "asked_dtype")
 
 def full_titles(cases: Sequence[Case], shapes: Shapes) -> dict[str, str]:
     """Give each case's id a title such as `iou, my-model, 2 ranks, 2×19×64×64, float32`."""
-    return _distinct(cases, shapes, full=True)
+    return _distinct(
+        cases, shapes, {axis for case in cases for axis in axis_labels(case)} - set(_TIE_BREAKERS)
+    )
 
 
-def short_titles(cases: Sequence[Case], shapes: Shapes) -> dict[str, str]:
-    """Give each case's id a title of only what sets it apart from the others."""
-    return _distinct(cases, shapes, full=False)
+def short_titles(cases: Sequence[Case], shapes: Shapes, *, always: Iterable[str] = ()) -> dict[str, str]:
+    """Give each case's id a title of what sets it apart from the others, and of the axes in `always`."""
+    return _distinct(cases, shapes, set(always))
 
 
-def shared_title(cases: Sequence[Case], shapes: Shapes) -> str:
-    """Make a title of what all the cases have in common."""
+def shared_title(cases: Sequence[Case], shapes: Shapes, *, without: str = "") -> str:
+    """Make a title of what all the cases have in common, less the axis `without`."""
     first, *others = (_labels(case, shapes.get(case.id, ())) for case in cases)
     same = {axis for axis, text in first.items() if all(labels[axis] == text for labels in others)}
-    return _joined(first, same - set(_TIE_BREAKERS))
+    return _joined(first, same - {without, *_TIE_BREAKERS})
 
 
 def series_title(cases: Sequence[Case], axis: str, shapes: Shapes) -> str:
@@ -79,16 +82,15 @@ def _labels(case: Case, observed: Sequence[InputShape]) -> dict[str, str]:
     }
 
 
-def _distinct(cases: Sequence[Case], shapes: Shapes, *, full: bool) -> dict[str, str]:
+def _distinct(cases: Sequence[Case], shapes: Shapes, always: set[str]) -> dict[str, str]:
     described = {case.id: _labels(case, shapes.get(case.id, ())) for case in cases}
     usual = [axis for axis in next(iter(described.values()), {}) if axis not in _TIE_BREAKERS]
-    shown = set(usual if full else _varying(usual, list(described.values())))
-    names = {}
-    alike: dict[str, list[dict[str, str]]] = {}
-    for labels in described.values():
-        alike.setdefault(_joined(labels, shown), []).append(labels)
-    for key, labels in described.items():
-        names[key] = _joined(labels, shown | _varying(_TIE_BREAKERS, alike[_joined(labels, shown)]))
+    shown = always | _varying(usual, list(described.values()))
+    alike = group_by(described.values(), lambda labels: _joined(labels, shown))
+    names = {
+        key: _joined(labels, shown | _varying(_TIE_BREAKERS, alike[_joined(labels, shown)]))
+        for key, labels in described.items()
+    }
     uses = Counter(names.values())
     return {one.id: (names[one.id] or one.workload) if uses[names[one.id]] == 1 else one.id for one in cases}
 

@@ -18,6 +18,7 @@ from metricbench.report.figures.palette import GREY, INK, MUTED, Palette
 from metricbench.report.figures.rendering import compose, figure_style
 from metricbench.report.tables.contents import sections
 from metricbench.store import Contender
+from metricbench.store.verdict import PREDICTED
 from tests.records import verdict
 from tests.report.runs import COSTS, case, profiled, simple, stored, timed, trace
 
@@ -110,6 +111,11 @@ def test_the_matrix_shows_the_worst_outcome_of_each_cell(tmp_path):
     [letter] = plot(panel).texts
     x, y = letter.get_position()
     assert (letter.get_text(), panel.rows[y], panel.columns[x]) == ("H", "ignite", "reset")
+
+
+def test_the_matrix_says_which_verdicts_are_predicted(tmp_path):
+    run = stored(tmp_path, [], verdict(), verdict(scenario="nccl-rules", reason=PREDICTED))
+    assert panels(run)["correctness"][0].subtitle == "At 2 ranks. nccl-rules: predicted without a GPU."
 
 
 def test_many_metrics_get_one_matrix_and_another_for_each_that_fails(tmp_path):

@@ -103,7 +103,7 @@ def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
 def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palette: Palette) -> Panel:
     found: dict[str, list[tuple[int, Estimate]]] = defaultdict(list)
-    names = {}
+    names: dict[str, str] = {}
     for row, ranking in enumerate(rankings):
         for entry in ranking.ranked():
             found[entry.contender.label].append((row, _speedup(entry)))

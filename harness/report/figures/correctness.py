@@ -9,10 +9,11 @@ from matplotlib.collections import PolyCollection
 from ...analysis.grouping import group_by
 from ...analysis.ranking import Entry, Ranking
 from ...store import FAILURES, Status, Verdict
+from ...store.verdict import PREDICTED
 from ..data import ReportData
 from ..tables.timings import marks_key, phase_label, row_label
 from ..tables.verdicts import contenders
-from ..wording import ranks
+from ..wording import listed, ranks
 from . import plotting
 from .palette import MUTED, Palette, Style
 from .panel import Panel
@@ -91,6 +92,8 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
         subtitle += (
             f" {'Some are compared' if len(oracles) > 1 else 'Compared'} with one process, not a reference."
         )
+    if predicted := listed(verdict.scenario for verdict in verdicts if verdict.reason.startswith(PREDICTED)):
+        subtitle += f" {predicted}: {PREDICTED}."
     return Panel(title, subtitle, draw, rows=rows, columns=columns, legend=legend, row_height=0.16)
 
 

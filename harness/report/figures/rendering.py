@@ -101,9 +101,9 @@ def compose(panels: Sequence[Panel], title: str = "") -> tuple[Figure, list[Pane
     top = PAD + len(heading) * _TITLE_LINE if heading else 0
     figure = Figure((columns * width, top + sum(heights)))
     for number, line in enumerate(heading):
-        place = PAD, top + sum(heights) - PAD - (number + 0.5) * _TITLE_LINE
-        options = {"fontsize": _TITLE_SIZE, "color": INK, "va": "center_baseline"}
-        figure.text(*place / figure.get_size_inches(), line, options)
+        across, down = figure.get_size_inches()
+        height = 1 - (PAD + (number + 0.5) * _TITLE_LINE) / down
+        figure.text(PAD / across, height, line, fontsize=_TITLE_SIZE, color=INK, va="center_baseline")
     boxes = []
     for number, row in enumerate(rows):
         for column, layout in enumerate(row):
