@@ -31,7 +31,7 @@ _NO_METRIC = (
 )
 
 
-def run_audit(command: list[str], *, out: Path | None, max_gb: float) -> Run:
+def run_audit(command: list[str], *, out: Path | None, max_gb: float, verbose: bool = False) -> Run:
     if not command:
         raise UsageError(
             "audit needs a command, as in `metricbench audit -- torchrun --nproc-per-node 2 eval.py`."
@@ -92,7 +92,7 @@ def run_audit(command: list[str], *, out: Path | None, max_gb: float) -> Run:
     with RunWriter.create(folder, manifest) as writer:
         writer.append(Records(verdicts))
         writer.finish("finished", notes)
-    return conclude(folder, Console(), None)
+    return conclude(folder, Console(), None, verbose=verbose)
 
 
 def _claim_folder(out: Path | None) -> Path:

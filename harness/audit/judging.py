@@ -12,7 +12,7 @@ from ..store import Status, plain
 from .evaluations import Evaluation
 from .events import Computed
 from .logs import RecordedJob, read_value
-from .replay import NOISE, NoValue, Replay, Selection, only_rank, together
+from .replay import NOISE, NoValue, Recomputation, Selection, only_rank, together
 from .tracing import SAME_ROWS, RowTrace, as_given, trace_rows
 
 NOT_MERGED, MERGED_WRONGLY = "not-merged", "merged-wrongly"
@@ -68,7 +68,7 @@ class EvaluationJudge:
         for views, values in _rounds(self._evaluation):
             shown = [plain(values.get(rank)) for rank in range(self._job.world_size)]
             try:
-                ruling = self._judge(Replay(self._job, views, self._note), values)
+                ruling = self._judge(Recomputation(self._job, views, self._note), values)
             except NoValue as why:
                 ruling = not_judged("; ".join([str(why), *self._trace.faults.values()]))
             if (ruling := replace(ruling, rank_values=shown)) not in rulings:
@@ -76,7 +76,7 @@ class EvaluationJudge:
         merged = [one for one in rulings if one.cause != NOT_MERGED]
         return merged if any(one.status != "skipped" or one.merge_checked for one in merged) else rulings
 
-    def _judge(self, replay: Replay, values: dict[int, Any]) -> Ruling:
+    def _judge(self, replay: Recomputation, values: dict[int, Any]) -> Ruling:
         if not self._evaluation.matched:
             raise NoValue("the ranks reset it at different points, so their updates cannot be matched")
         if not (values := self._results(values)):
@@ -117,7 +117,7 @@ class EvaluationJudge:
         return {rank: value for rank, value in values.items() if rank in ranks and value is not None}
 
     def _explain(
-        self, replay: Replay, once: Selection | None, rank: int, values: dict[int, Any]
+        self, replay: Recomputation, once: Selection | None, rank: int, values: dict[int, Any]
     ) -> Explanation | None:
         """Find the rows that give a rank's value. An exact match goes before one within the tolerance.
 
@@ -142,7 +142,7 @@ class EvaluationJudge:
                     return candidate
         return None
 
-    def _require_comparable(self, replay: Replay, error: float | None) -> None:
+    def _require_comparable(self, replay: Recomputation, error: float | None) -> None:
         """Raise `NoValue` if a difference from one process, with no cause in the rows, may be no fault."""
         job, sources = self._job, self._evaluation.updates
         excuses = [log.unrecorded.get(source, "") for log in job.ranks.values() for source in sources]
@@ -158,7 +158,7 @@ class EvaluationJudge:
         if excuse := next(filter(None, excuses), None):
             raise NoValue(f"one process gives another value on the same rows, but {excuse}")
 
-    def _remark(self, replay: Replay, value: Any) -> None:
+    def _remark(self, replay: Recomputation, value: Any) -> None:
         if (datasets := self._trace.datasets) > 1:
             self.remarks["datasets"] = (
                 f"is judged on {datasets} datasets together, since no reset() came between them. "
@@ -183,7 +183,7 @@ def _keeps_world_size(metric: Any) -> bool:
     return any(type(size) is int and size > 1 for size in (*sizes, *settings))
 
 
-def _matches(replay: Replay, rows: Selection, value: Any, *, exactly: bool) -> bool:
+def _matches(replay: Recomputation, rows: Selection, value: Any, *, exactly: bool) -> bool:
     try:
         return replay.compare(rows, value, exactly=exactly).passed
     except NoValue:

@@ -37,7 +37,7 @@ def in_order_of_arrival(pieces: Pieces) -> list[Piece]:
     return [piece for step in zip_longest(*pieces.values()) for piece in step if piece]
 
 
-class Replay:
+class Recomputation:
     """Computes what `views`, the objects that the script computed, give for a selection of rows."""
 
     def __init__(self, job: RecordedJob, views: Mapping[str, Computed], note: Callable[[str], None]) -> None:

@@ -166,4 +166,4 @@ def _as_array(piece: Any) -> Any:
 def _length(column: Any) -> int:
     if isinstance(column, Mapping):
         return _length(next(iter(column.values()), ()))
-    return len(column if isinstance(column, list) else np.atleast_1d(column))
+    return len(column) if isinstance(column, list) else (np.shape(column) or (1,))[0]

@@ -25,11 +25,12 @@ def report(
     table: Annotated[str | None, _text("NAME", "Write only this table, as LaTeX and Markdown.")] = None,
     title: Annotated[str | None, _text("TEXT", "A title for the figure, table or tracker's run.")] = None,
     to: Annotated[str | None, _text("clearml|mlflow", "Also send the run to this tracker.")] = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Redraw the report from stored records, write one item of it, or send it to a tracker."""
     _check_flags({"--figure": figure, "--table": table, "--to": to}, title)
     if figure is None and table is None:
-        _whole(runs, out, to, title)
+        _whole(runs, out, to, title, verbose)
     else:
         _item(runs, out, figure, table, title)
 
@@ -42,7 +43,7 @@ def _check_flags(choices: dict[str, str | None], title: str | None) -> None:
         raise UsageError("--title needs --figure, --table or --to.")
 
 
-def _whole(runs: list[Path], out: Path | None, tracker: str | None, title: str | None) -> None:
+def _whole(runs: list[Path], out: Path | None, tracker: str | None, title: str | None, verbose: bool) -> None:
     from rich.console import Console
 
     from ..report import terminal, trackers, write
@@ -52,7 +53,7 @@ def _whole(runs: list[Path], out: Path | None, tracker: str | None, title: str |
     stored = [load(folder) for folder in runs]
     send = None if tracker is None else trackers.sender(tracker)
     page = write(stored, out)
-    terminal.show(stored[-1], Console())
+    terminal.show(stored[-1], Console(), verbose=verbose)
     print(printable(f"Report:  {page}"), flush=True)
     if send:
         print(printable(f"Sent:    {send(ReportData(stored[-1], stored[:-1]), page.parent, title)}"))

@@ -18,7 +18,7 @@ from .setups import make_request, plain_errors, set_up_for
 
 _AXES = tuple(Axes.model_fields)
 _TIMING = tuple(name for name in Timing.model_fields if name != "min_effect")
-_SELECTION = ("plugins", "predictions", "device")
+_SELECTION = ("plugins", "predictions", "columns", "device")
 
 
 class _SampleClock:
@@ -52,7 +52,7 @@ class MetricBenchmark:
     ) -> None:
         """Time one `update()`, one `compute()` or a round's `total`.
 
-        `settings` are `plugins`, `predictions`, `device`, and one value for any key of a config's
+        `settings` are `plugins`, `predictions`, `columns`, `device`, and one value for any key of a config's
         `[axes]` or `[timing]`. Tests that differ only in `phase` share their launches.
         """
         # When benchmarks are disabled, as under xdist, one round still runs as a test.

@@ -26,7 +26,7 @@ DRAWN_TO_ORDER = (
 """The workloads whose settings give the shape, where none was observed."""
 
 # The workload decides whether these axes apply, so their absence does not set a case apart.
-_OPTIONAL = ("dtype", "model", "predictions")
+_OPTIONAL = ("dtype", "model", "predictions", "chosen_columns")
 # These are named only where cases would otherwise share a title.
 _TIE_BREAKERS = ("batches", "batch_size", "num_classes", "asked_dtype")
 

@@ -1,6 +1,7 @@
 """Describe what is measured: the cases that are timed, and the subjects that go through the scenarios."""
 
 import re
+import shlex
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -68,6 +69,8 @@ class Case(Record):
     forward: bool | None = None
     """Whether each batch goes through `forward()`, in place of `update()`."""
     predictions: str | None = None
+    chosen_columns: str | None = None
+    """The columns of `predictions` that the user named, quoted as in a shell: `preds=p 'target=my label'`."""
     oracle: OracleName = "reference"
     contenders: tuple[Contender, ...]
     baseline: str | None = None
@@ -82,6 +85,10 @@ class Case(Record):
         """The metric's parameters in this case."""
         classes = {} if self.num_classes is None else {"num_classes": self.num_classes}
         return {**self.metric.params, **classes}
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return dict(word.split("=", 1) for word in shlex.split(self.chosen_columns or ""))
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -109,6 +116,7 @@ AXES = (
     "cold_cache",
     "forward",
     "predictions",
+    "chosen_columns",
 )
 
 

@@ -1,5 +1,6 @@
 """Expands the axes into cases, and refuses a plan that is past the limits."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -13,6 +14,7 @@ from ..inputs.own import OwnBatches
 from ..store import Case, Contender, Subject, file_name
 from ..workloads.specs import OWN_BATCHES, SPECS, WorkloadSpec, estimated_bytes
 from .inventory import Inventory
+from .saved_predictions import with_saved_predictions
 from .selection import Selected, scenarios, select
 
 Kind = Literal["run", "verify"]
@@ -37,9 +39,9 @@ class Plan:
 
 def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
     selected = select(request, inventory, only_plugins=kind == "verify" and request.given is None)
-    notes: list[str] = []
     # `verify` checks the data of a workload only where one is named.
     timed = kind == "run" or _names_a_workload(request)
+    selected, notes = with_saved_predictions(request, inventory, selected) if timed else (selected, [])
     cases = _cases(request, inventory, selected, kind, notes) if timed else []
     chosen = scenarios(request, "quick" if kind == "run" else "all")
     device = inventory.environment.device
@@ -94,7 +96,7 @@ def _ignored_padding(selected: list[Selected], timed: bool) -> Iterator[str]:
 def _names_a_workload(request: Request) -> bool:
     written = [request.written, *request.written.study]
     flags = request.overrides
-    return bool(flags.workloads or flags.predictions) or any(
+    return bool(flags.workloads or flags.predictions or flags.columns) or any(
         "workload" in one.axes.model_fields_set for one in written
     )
 
@@ -129,6 +131,7 @@ def _points(
     request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec
 ) -> Iterator[dict[str, Any]]:
     study, definition = one.study, inventory.definitions[one.metric.name]
+    columns = [(key, study.columns[key]) for key in definition.kind.columns if key in study.columns]
     values: dict[str, list[Any]] = {
         **study.axes.model_dump(),
         "world_size": _ranks(study.axes.world_size, inventory),
@@ -136,13 +139,14 @@ def _points(
         "batches": [study.timing.batches],
         "distinct_batches": [study.timing.distinct_batches],
         "predictions": [study.predictions and shown_path(study.predictions)],
+        "chosen_columns": [shlex.join(map("=".join, columns)) or None],
     }
     # The default config's sizes are for flat rows, and are not the user's choice.
     by_default = request.given is None and request.path is not None
     chosen = set() if by_default else study.axes.model_fields_set | study.timing.model_fields_set
     values |= {name: [usual] for name, usual in spec.usual.items() if name not in chosen}
     axes = {name: values[name] for name in ("world_size", "threads", *spec.axes)}
-    axes["num_classes"] = _classes(request, inventory, one, spec, values["num_classes"])
+    axes["num_classes"] = _classes(inventory, one, spec, values["num_classes"])
     if "model" in axes:
         axes["model"] = [_model(request, inventory, one, spec, name) for name in axes["model"]]
     if "shape" in axes:
@@ -166,20 +170,9 @@ def _shape(request: Request, one: Selected, spec: WorkloadSpec, shape: str | Non
     return shape
 
 
-def _classes(
-    request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec, listed: list[int]
-) -> list[int | None]:
+def _classes(inventory: Inventory, one: Selected, spec: WorkloadSpec, listed: list[int]) -> list[int | None]:
     definition = inventory.definitions[one.metric.name]
     kind, given, fixed = definition.kind, count_classes(one.metric.params), spec.num_classes
-    if "predictions" in spec.axes:
-        from ..workloads import saved
-
-        if one.study.predictions is None:
-            place = request.place("axes", "workload", study=one.study_index)
-            raise UsageError(
-                f'{place}: name the saved predictions, with predictions = "FILE" or --predictions.'
-            )
-        fixed = saved.describe(one.study.predictions, kind.name, {**definition.defaults, **one.metric.params})
     if spec is SPECS[OWN_BATCHES] and isinstance(own := inventory.batches[one.metric.name], OwnBatches):
         fixed = count_classes(own.params(kind, one.metric.params))
     if not kind.has_classes:

@@ -17,7 +17,7 @@ _ROWS_A_CELL = 4
 """With so many rows for each cell of the confusion matrix, filling it beats counting its margins."""
 
 
-class Rows(NamedTuple):
+class LabelPairs(NamedTuple):
     """A batch with one element for each label, in flat tensors."""
 
     predicted: Tensor
@@ -58,15 +58,15 @@ class Classification(Labelled):
             f"labels, with (N, {self.num_classes}, ...) scores or with integer predictions in their shape."
         )
 
-    def _rows(self, preds: Tensor, target: Tensor) -> Rows:
+    def _rows(self, preds: Tensor, target: Tensor) -> LabelPairs:
         scores = preds.ndim > target.ndim
         target = _flat(target)
         kept = not_ignored(target, self.ignore_index)
         actual, bad = labels(target, self.num_classes, kept)
         if scores:
-            return Rows(_flat(_ordered(preds).max(1).indices), actual, kept, bad)
+            return LabelPairs(_flat(_ordered(preds).max(1).indices), actual, kept, bad)
         predicted, also_bad = labels(_flat(preds), self.num_classes, kept)
-        return Rows(predicted, actual, kept, bad + also_bad)
+        return LabelPairs(predicted, actual, kept, bad + also_bad)
 
 
 class Hits(Classification):

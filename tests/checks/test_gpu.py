@@ -4,12 +4,13 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import time
+from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
 from metricbench.config import read
 from metricbench.impls.metrics import METRICS
@@ -152,7 +153,7 @@ def test_the_parts_share_out_all_of_dense_and_expect_only_what_their_configs_run
 def test_the_checkout_runs_where_the_package_is_not_installed(tmp_path):
     """Without `site`, Python has the libraries but not the hook of an editable install."""
     environment = gpu.importable(tmp_path)
-    environment["PYTHONPATH"] += os.pathsep + sysconfig.get_path("purelib")
+    environment["PYTHONPATH"] += os.pathsep + str(Path(torch.__file__).parents[1])
     code = "import metricbench.impls.kernels.cache as c, metricbench.configs; print(c.SOURCES)"
     found = subprocess.check_output([sys.executable, "-S", "-c", code], env=environment, cwd="/", text=True)
     assert found.strip() == str(tmp_path / "metricbench/impls/kernels")

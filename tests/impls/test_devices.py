@@ -37,6 +37,7 @@ def merge_on_the_device(rank):
     wrong = []
     with fake_cuda():
         for name in ("accuracy", "collection", "r2", "max_absolute_error", "roc_auc", "best_examples"):
+            rank.note(name)
             rows = draw(name, 30)
             for sync in SYNCS:
                 metric = build(name, "gpu-tensor", device=DEVICE, sync=sync)

@@ -26,6 +26,7 @@ CUTS = {
 def check_all(rank, cuts):
     wrong, checked = [], 0
     for name, params in VARIANTS:
+        rank.note(name)
         rows = draw(name, 61)
         for placement in PLACEMENTS:
             for sync in SYNCS:

@@ -146,7 +146,11 @@ def test_on_a_gpu_the_default_holds_the_accumulators_study_unless_other_code_is_
 
 
 def test_the_default_allows_the_failures_of_every_library_and_of_nothing_else(inventory):
-    libraries = {one.name for one in inventory.implementations if one.name.startswith(("torch", "ignite"))}
+    libraries = {
+        one.name
+        for one in inventory.implementations
+        if one.name.startswith(("torchmetrics", "torcheval", "ignite"))
+    }
     assert set(read(None).config.allow_failures) == {f"{name}/*" for name in libraries}
 
 

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from types import SimpleNamespace
 from typing import get_args
 
 import numpy as np
@@ -62,7 +63,7 @@ DATASET = (
 
 
 class LettersOracle:
-    definition = None
+    definition = SimpleNamespace(catalogued=False)
 
     def expect(self, rows, params, dtype):
         words, details = rows.expand()
@@ -97,9 +98,10 @@ def test_rows_are_cut_repeated_and_joined_whatever_holds_them():
     assert [len(found["boxes"]) for found in details["found"]] == [2, 0, 0, 1]
 
 
-@pytest.mark.parametrize(
-    "mode", [one for one in get_args(InputMode) if not one.startswith(("refused", "on_busy"))]
-)
+_NOT_FOR_TREES = ("refused", "on_busy", "channels_last", "cropped")
+
+
+@pytest.mark.parametrize("mode", [one for one in get_args(InputMode) if not one.startswith(_NOT_FOR_TREES)])
 def test_a_sound_metric_passes_in_every_input_mode(ranks, mode):
     outcome = ProgramRunner(*ranks, subject("sound")).run(program(mode))
     assert (outcome.status, outcome.reason, outcome.error) == ("pass", "", 0.0)

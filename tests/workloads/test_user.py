@@ -53,7 +53,7 @@ def test_the_cases_settings_reach_the_workload(launcher):
         ("spent", "mse", "must start afresh"),
         ("tires", "mse", "ZeroDivisionError"),
         ("dies", "mse", "SIGKILL"),
-        ("ragged", "mse", "first dimension"),
+        ("ragged", "mse", "preds must have shape (N,) or (N, 1), not (4, 2)"),
         ("three-classes", "accuracy", "num_classes from [axes]"),
     ],
 )

@@ -22,7 +22,7 @@ _LONGEST_PLACE = 200  # MLflow takes names of 250 characters.
 
 
 @dataclass(frozen=True)
-class Contents:
+class TrackedRun:
     title: str
     outcome: str
     """`Passed`, `Failed`, `Incomplete` or `Inconclusive`."""
@@ -37,7 +37,7 @@ class Contents:
     """Holds the report's files, `config.json`, and each table as `tables/NAME.csv`."""
 
 
-def gather(data: ReportData, report: Path, title: str | None, folder: Path) -> Contents:
+def gather(data: ReportData, report: Path, title: str | None, folder: Path) -> TrackedRun:
     """Collect the run's contents, and put its files in the empty `folder`."""
     manifest = data.run.manifest
     tables = {name: table for name, (_, table) in named_tables(data).items()}
@@ -50,7 +50,7 @@ def gather(data: ReportData, report: Path, title: str | None, folder: Path) -> C
     for name, table in tables.items():
         (folder / "tables" / f"{name}.csv").write_text(csv.one_table(table), "utf-8")
     outcome, why = conclusions.outcome(data)
-    return Contents(
+    return TrackedRun(
         title=printable(title or f"{manifest.name}, {environment.started(manifest)}"),
         outcome=outcome,
         summary=printable(f"{outcome}. {why}"),

@@ -7,7 +7,7 @@ from clearml import Task
 from clearml.backend_api import Session
 
 from ..escape import printable
-from .contents import Contents
+from .contents import TrackedRun
 
 ADVICE = "`clearml-init` sets up a server. With CLEARML_OFFLINE_MODE=1 the run is stored on this machine."
 
@@ -20,7 +20,7 @@ _AUTOMATIC = (
 )
 
 
-def send(contents: Contents) -> str:
+def send(contents: TrackedRun) -> str:
     # Log in as `clearml-init` does. `Task.init` would try a server that is down for hours.
     Session(http_retries_config={"total": 2})
     task = Task.init(
@@ -44,7 +44,7 @@ def send(contents: Contents) -> str:
     return f"ClearML task {task.id}, in {place}"
 
 
-def _fill(task: Task, contents: Contents) -> None:
+def _fill(task: Task, contents: TrackedRun) -> None:
     sections = {"config": contents.config, "environment": contents.environment}
     task.update_parameters(
         {f"{section}/{name}": text for section, values in sections.items() for name, text in values.items()}

@@ -7,14 +7,14 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from ..escape import markdown
-from .contents import Contents
+from .contents import TrackedRun
 
 ADVICE = "MLFLOW_TRACKING_URI chooses the server or store, and MLFLOW_EXPERIMENT_NAME the experiment."
 
 _LONGEST_VALUE = 5000
 
 
-def send(contents: Contents) -> str:
+def send(contents: TrackedRun) -> str:
     client = MlflowClient()
     tags = {
         "outcome": contents.outcome,

@@ -37,7 +37,7 @@ class Header:
     delimiter: str
 
 
-class _Table(Contents):
+class _DelimitedFile(Contents):
     is_table = True
 
     def __init__(self, text: str, header: Header, class_names: bool) -> None:
@@ -102,7 +102,7 @@ def open_table(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterato
     if kind.model == "autoencoder":
         raise UsageError(f"a table cannot hold images. Save {wanted(kind)} as .npz or .pt.")
     text = _decode(path.read_bytes())
-    yield _Table(text, _find_header(text, kind, asked), kind.class_names)
+    yield _DelimitedFile(text, _find_header(text, kind, asked), kind.class_names)
 
 
 def _decode(data: bytes) -> str:
