@@ -108,6 +108,10 @@ def test_every_way_to_wait_for_a_collective_is_a_deadlock_that_needs_no_time_out
 
     def job(rank):
         groups = [rank.new_group([index, last]) for index in range(last)]
+        # A first functional collective imports for seconds, and would be found while it is only queued.
+        if (alone := rank.new_group([last - 1])) is not None:
+            functional.all_reduce(torch.ones(1), "sum", alone).wait()
+        rank.barrier()
         if rank.index < last:
             DEADLOCKS[rank.index][1](groups[rank.index])
 
