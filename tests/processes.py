@@ -1,5 +1,6 @@
 """Starting real supervisors, and watching what becomes of their processes."""
 
+import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -11,6 +12,8 @@ import psutil
 def running(command, folder, **options):
     """Its output goes to `output.txt` in `folder`. Whatever is left of it at the end is killed."""
     with (folder / "output.txt").open("w") as output:
+        # A shell starts background jobs with SIGINT ignored, and their children would inherit that.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, **options)
     try:
         yield process

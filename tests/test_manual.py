@@ -22,7 +22,7 @@ BRIEF = """
 timing = { launches = 1, rounds = 1 }
 verify.scenarios = []
 profile.enabled = false
-gate = { threshold = 0.9, budget_seconds = 0 }
+gate = { threshold = 0.9, budget_seconds = 1 }
 """
 
 # tests/pytest_plugin runs that page's examples, under a pytest of their own.

@@ -59,6 +59,7 @@ def set_up(request: Request, base: Base, python: str | None) -> Sides:
         separation.check()
     both = _union(before, new)
     plan = make_plan(with_removed(request, former, before, new, both), both, "run")
+    notes += dict.fromkeys(plan.notes)
     # Nobody reads the base's reproducers, and the counts need no traces.
     request = request.with_config(profile=request.config.profile.model_copy(update={"traces": False}))
     no_shrinking = request.config.verify.model_copy(update={"shrink_seconds": 0.0})

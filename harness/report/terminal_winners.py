@@ -12,7 +12,7 @@ from . import units
 from .data import ReportData
 from .escape import printable
 from .tables.timings import row_label
-from .wording import listed, ranks
+from .wording import ranks
 
 
 class _Row(NamedTuple):
@@ -78,14 +78,15 @@ def _row(title: str, ranking: Ranking) -> _Row:
     if not (best := ranking.fastest.get("total")):
         return _Row(title, "none is ranked")
     first = ranking.ranked()[0]
-    rival = best.runner_up or ""
+    labels = {entry.contender.label: row_label(entry) for entry in ranking.ranked()}
+    rival = labels[best.runner_up] if best.runner_up else ""
     if best.lead is None:
         lead = in_full = "the only one"
     elif best.lead.interval is None:
         lead = in_full = "unknown"
     elif best.ties:
         lead, in_full = "tie", "tie with"
-        rival = listed(best.ties) if len(best.ties) == 1 else f"{best.ties[0]} +{len(best.ties) - 1}"
+        rival = labels[best.ties[0]] + f" +{len(best.ties) - 1}" * (len(best.ties) > 1)
     else:
         lead, in_full = units.ratio(best.lead.value), units.ratio(best.lead.value, *best.lead.interval)
     return _Row(

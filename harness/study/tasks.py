@@ -24,8 +24,6 @@ class Task:
     title: str
     keys: tuple[str, ...]
     """The lines that the run's journal gets once the task is stored."""
-    cost: float
-    """A guess at its seconds, which the estimate corrects by those of the stage's finished tasks."""
     run: Callable[[Callable[[str], None]], Records]
 
 
@@ -64,19 +62,14 @@ def _batches(cases: list[Case], *, loops_apart: bool) -> list[list[Case]]:
     return batches
 
 
-def _case_task(stage: str, cases: Sequence[Case], cost: float, run: Callable[..., Records]) -> Task:
+def _case_task(stage: str, cases: Sequence[Case], run: Callable[..., Records]) -> Task:
     title = cases[0].id + (f" and {len(cases) - 1} more" if len(cases) > 1 else "")
-    return Task(stage, title, journal_keys(stage, cases), cost, run)
-
-
-def _launch_cost(cases: Sequence[Case]) -> float:
-    return sum(0.3 * len(case.contenders) * case.world_size**0.5 for case in cases)
+    return Task(stage, title, journal_keys(stage, cases), run)
 
 
 def _time(setup: Setup, cases: list[Case]) -> Task:
-    turns = sum(len(case.contenders) * case.launches * case.rounds for case in cases)
     run = partial(timing.time_cases, setup.launcher, cases)
-    return _case_task("timing", cases, _launch_cost(cases) + 0.01 * turns, run)
+    return _case_task("timing", cases, run)
 
 
 def _check(setup: Setup, cases: list[Case]) -> Task:
@@ -87,7 +80,7 @@ def _check(setup: Setup, cases: list[Case]) -> Task:
             records.extend(timing.verify_alone(setup.launcher, cases, contender))
         return records
 
-    return _case_task("checking", cases, _launch_cost(cases), run)
+    return _case_task("checking", cases, run)
 
 
 def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
@@ -95,7 +88,7 @@ def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
         traces = setup.request.config.profile.traces
         return profiling.profile_cases(setup.launcher, cases, passed, traces=traces)
 
-    return _case_task("profiling", cases, _launch_cost(cases), run)
+    return _case_task("profiling", cases, run)
 
 
 def _verify(setup: Setup, subject: Subject) -> Task:
@@ -119,5 +112,4 @@ def _verify(setup: Setup, subject: Subject) -> Task:
         )
 
     key = subject_task(subject.metric.label, subject.contender.label)
-    cost = 0.015 * len(plan.scenarios) * sum(plan.world_sizes)
-    return Task("verifying", f"{subject.contender.label} {subject.metric.label}", (key,), cost, run)
+    return Task("verifying", f"{subject.contender.label} {subject.metric.label}", (key,), run)

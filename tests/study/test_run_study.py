@@ -7,7 +7,7 @@ from metricbench.study import runner
 
 
 def test_a_report_that_cannot_be_written_does_not_hide_why_the_run_stopped(project, monkeypatch):
-    def interrupted(*_):
+    def interrupted(*_, **__):
         Path("out/report").write_text("in the way")
         raise KeyboardInterrupt
 

@@ -9,11 +9,6 @@ from tests.processes import descendants, running, survivors, wait_until
 COMMAND = [sys.executable, "-m", "metricbench", "run", "small.toml", "--impl", "stubborn", "--device", "cpu"]
 
 
-def take_interrupts():
-    """A job that a shell has put in the background ignores them, and so would its children."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 @pytest.mark.parametrize(
     ("number", "code", "state"),
     [
@@ -25,7 +20,7 @@ def take_interrupts():
 def test_no_rank_outlives_the_supervisor_and_the_run_can_be_resumed(project, number, code, state):
     trap = project / "trap"
     trap.mkdir()
-    with running(COMMAND, project, preexec_fn=take_interrupts) as supervisor:
+    with running(COMMAND, project) as supervisor:
         wait_until(lambda: len(list(trap.iterdir())) == 2, supervisor, project)
         family = descendants(supervisor)
         ranks = [process for process in family if (trap / str(process.pid)).exists()]
