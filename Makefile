@@ -13,12 +13,12 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench check calibrate microbench gpu-check install-check scale-check versions-check test lint types tree
+.PHONY: bench bytecode check calibrate microbench gpu-check install-check scale-check versions-check test lint types tree
 
-bench: $(READY)
+bench: bytecode
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
 
-check: $(READY)
+check: bytecode
 	$(METRICBENCH) check $(CONFIG) --base "$(BASE)" $(ARGS)
 
 calibrate: $(READY)
@@ -40,7 +40,7 @@ scale-check: $(READY)
 versions-check:
 	python3 tests/checks/versions.py $(ARGS)
 
-test: lint types
+test: lint types bytecode
 	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)
 
 lint: $(READY)-dev tree
@@ -50,6 +50,10 @@ lint: $(READY)-dev tree
 
 types: $(READY)-dev tree
 	MYPYPATH=build/tree $(PYTHON) -m mypy -p metricbench -m scripts.install
+
+# Every rank imports the implementations, and would compile them anew where Python is told to cache nothing.
+bytecode: $(READY)
+	$(PYTHON) -m compileall -q harness impls configs
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they read links under the installed names.
 tree:

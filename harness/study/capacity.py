@@ -1,4 +1,4 @@
-"""Decides how many groups of ranks may exist at once: to verify side by side, and as spares."""
+"""Decides how many groups of ranks may exist at once: to verify or profile side by side, and as spares."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..launch import Spares
 from ..launch.rehearsal import starts_slowly
+from ..workloads.specs import estimated_bytes
 from .setup import Setup
 
 _CONTEXT_BYTES = 1 << 30
@@ -27,6 +28,18 @@ def verifiers(setup: Setup) -> int:
         on_first_card = -(-max(ranks, setup.plan.extra_size or 0) // len(machine.gpus)) + 1
         limits.append(free // 2 // (on_first_card * _VERIFYING_BYTES))
     return max(1, min(limits))
+
+
+def profilers(setup: Setup) -> int:
+    """Choose how many cases are profiled at once. Counts do not depend on the load, but traces do."""
+    machine, cases = setup.inventory.environment, setup.plan.cases
+    if machine.gpus or machine.nodes > 1 or setup.request.config.profile.traces:
+        return 1
+    # A profile keeps further copies of its batches, and the implementation may make some too.
+    definitions = setup.inventory.definitions
+    a_rank = _VERIFYING_BYTES + 4 * max(estimated_bytes(one, definitions[one.metric.name]) for one in cases)
+    cores = max(case.world_size * case.threads for case in cases)
+    return max(1, min(_MOST_VERIFIERS, machine.cores // cores, machine.memory_bytes // (cores * a_rank)))
 
 
 @contextmanager

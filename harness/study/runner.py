@@ -12,7 +12,7 @@ from rich.console import Console
 from ..analysis import allowances
 from ..errors import MachineFault, machine_fault_behind, machine_fault_in
 from ..store import Records, RunWriter, load
-from .capacity import verifiers, with_spares
+from .capacity import profilers, verifiers, with_spares
 from .progress import Progress
 from .setup import Setup
 from .tasks import Passed, Task, stages
@@ -49,6 +49,8 @@ def _work(setup: Setup, writer: RunWriter, console: Console, verbose: bool) -> N
         for stage in filter(None, pending):
             if stage[0].stage == "verifying":
                 ended = _side_by_side(stage, progress, verifiers(setup), setup.launcher.cancelled)
+            elif stage[0].stage == "profiling" and (at_once := profilers(setup)) > 1:
+                ended = _side_by_side(stage, progress, at_once, setup.launcher.cancelled)
             else:
                 ended = ((task, _start(task, progress)) for task in stage)
             with closing(ended):
