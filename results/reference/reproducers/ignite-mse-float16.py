@@ -2,7 +2,7 @@
 #
 # ignite, mse, scenario float16: wrong
 #
-# inf, expected 668.939
+# inf, expected 635.523
 #
 # Run this file with python. It starts its own ranks and exits with 1 while the fault is there. A step that
 # hangs ends with each rank's stack; an argument sets the seconds to wait for that.
@@ -16,6 +16,8 @@ import tempfile
 import torch
 import torch.distributed as dist
 import traceback
+from collections.abc import Mapping
+from operator import attrgetter
 from torch.multiprocessing.spawn import ProcessExitedException
 from torch.multiprocessing.spawn import start_processes
 from types import SimpleNamespace as Context
@@ -25,20 +27,20 @@ def play(rank, device):
     ignite.distributed.sync()
     metric = create(device, {})
     yield None
-    metric.update(*runs([5, 14, 10, 9, 11, 21, 4, 7, 6, 11], torch.tensor([105.0, 114.0, 123.0, 67.0, 67.0,
-        69.0, 115.0, 128.0, 99.0, 154.0], dtype=torch.float16), torch.tensor([87.0, 94.0, 96.0, 89.0, 85.0,
-        95.0, 91.0, 100.0, 82.0, 112.0], dtype=torch.float16)))
-    yield mismatch(metric.compute(), 668.9387755102041, rtol=0.001953125)
+    metric.update(*runs([5, 14, 2, 10, 9, 11, 21, 4, 7, 6, 11, 9], torch.tensor([105.0, 114.0, 103.0, 123.0,
+        67.0, 67.0, 69.0, 115.0, 128.0, 99.0, 154.0, 115.0], dtype=torch.float16), torch.tensor([87.0, 94.0,
+        83.0, 96.0, 89.0, 85.0, 95.0, 91.0, 100.0, 82.0, 112.0, 97.0], dtype=torch.float16)))
+    yield mismatch(metric.compute(), 635.5229357798165, rtol=0.001953125)
 
 
 def create(device, params, group=None):
     rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
     ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync=None)
-    return IgniteAdapter(mse(ctx))
+    return IgniteAdapter(ignite_metric(ctx, kind='MeanSquaredError'))
 
 
 def ignite_sources(metric):
-    """The metrics that hold the state behind an expression such as `precision * recall`."""
+    """List the metrics that hold the state behind an expression such as `precision * recall`."""
     from ignite import metrics
     if not isinstance(metric, metrics.MetricsLambda):
         return [metric] if isinstance(metric, metrics.Metric) else []
@@ -52,18 +54,30 @@ class IgniteAdapter:
         self.metric = metric
         self.reset = metric.reset
         self.compute = metric.compute
+        self.state_dict, self.load_state_dict = (metric.state_dict, metric.load_state_dict)
         sources = {id(source): source for source in ignite_sources(metric)}
         self.steps = [(source.update, source._output_transform) for source in sources.values()]
 
-    def update(self, *inputs):
-        output = inputs if len(inputs) > 1 else inputs[0]
+    def update(self, *inputs, **named):
+        output = named or (inputs if len(inputs) > 1 else inputs[0])
         for update, transform in self.steps:
-            update(transform(output))
+            given = transform(output)
+            if named and isinstance(given, Mapping) and (keys := update.__self__.required_output_keys):
+                given = tuple((given[key] for key in keys))
+            update(given)
+
+    def __reduce__(self):
+        return (IgniteAdapter, (self.metric,))
 
 
-def mse(ctx, device='cpu'):
-    from ignite.metrics import MeanSquaredError
-    return MeanSquaredError(device=device)
+def state_device(ctx, on_device):
+    """Return where ignite should keep its state. Its own default is the CPU, wherever the inputs are."""
+    return ctx.device if on_device else 'cpu'
+
+
+def ignite_metric(ctx, kind, on_device=False):
+    from ignite import metrics
+    return attrgetter(kind)(metrics)(device=state_device(ctx, on_device))
 
 
 def join(rank, world_size, kind, folder):
@@ -79,6 +93,10 @@ def join(rank, world_size, kind, folder):
         backend = 'nccl' if kind == 'cuda' and world_size <= torch.cuda.device_count() else 'gloo'
         dist.init_process_group(backend, f'file://{folder}/store', rank=rank, world_size=world_size)
     return device
+
+
+class NotApplicable(Exception):
+    """The metric does not offer what a step asks for, so the program says nothing about it."""
 
 
 def run(play, world_size, device, seconds, joined=True):
@@ -98,6 +116,8 @@ def run(play, world_size, device, seconds, joined=True):
                 faulthandler.dump_traceback_later(2 * seconds, exit=True)
                 meeting.wait()
                 faulthandler.dump_traceback_later(seconds, exit=True)
+        except NotApplicable as reason:
+            print(f'rank {rank}: nothing more to check, since {reason}', flush=True)
         except BaseException:
             traceback.print_exc()
             failed = True
@@ -111,17 +131,24 @@ def run(play, world_size, device, seconds, joined=True):
 
 
 def runs(copies, *inputs):
-    """Each row, so many times over."""
+    """Repeat each row as often as `copies` says."""
     return [x.repeat_interleave(torch.tensor(copies, device=x.device), dim=0) for x in inputs]
 
 
 def mismatch(got, expected, rtol=0.0, atol=0.0):
+    if got is None or isinstance(got, Mapping):
+        return f'got {got}, expected {expected}'
     x, y, atol = (torch.as_tensor(v, dtype=torch.float64, device='cpu').detach() for v in (got, expected, atol))
-    if x.shape == y.shape:
-        near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
-        if (near | (x == y) | x.isnan() & y.isnan()).all():
-            return ''
-    return f'got {(x.tolist() if x.numel() < 100 else x)}, expected {(y.tolist() if y.numel() < 100 else y)}'
+    if x.shape != y.shape:
+        return f'got the shape {tuple(x.shape)}, expected {tuple(y.shape)}'
+    near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
+    wrong = ~(near | (x == y) | x.isnan() & y.isnan())
+    if not wrong.any():
+        return ''
+    if x.numel() <= 20:
+        return f'got {x.tolist()}, expected {y.tolist()}'
+    at = tuple(wrong.nonzero()[0].tolist())
+    return f'got {x[at]}, expected {y[at]} at {list(at)}; {wrong.sum()} of {x.numel()} numbers differ'
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 #
 # torcheval, mse, scenario float16: wrong
 #
-# inf, expected 668.939
+# inf, expected 663.56
 #
 # Run this file with python. It starts its own ranks and exits with 1 while the fault is there. A step that
 # hangs ends with each rank's stack; an argument sets the seconds to wait for that.
@@ -16,6 +16,7 @@ import tempfile
 import torch
 import torch.distributed as dist
 import traceback
+from collections.abc import Mapping
 from functools import partial
 from torch.multiprocessing.spawn import ProcessExitedException
 from torch.multiprocessing.spawn import start_processes
@@ -25,48 +26,61 @@ from types import SimpleNamespace as Context
 def play(rank, device):
     metric = create(device, {})
     yield None
-    metric.update(*runs([5, 14, 10, 9, 11, 21, 4, 7, 6, 11], torch.tensor([105.0, 114.0, 123.0, 67.0, 67.0,
-        69.0, 115.0, 128.0, 99.0, 154.0], dtype=torch.float16), torch.tensor([87.0, 94.0, 96.0, 89.0, 85.0,
-        95.0, 91.0, 100.0, 82.0, 112.0], dtype=torch.float16)))
-    yield mismatch(metric.compute(), 668.9387755102041, rtol=0.001953125)
+    metric.update(*runs([5, 14, 2, 10, 9, 11, 21, 4, 7, 6, 11], torch.tensor([105.0, 114.0, 103.0, 123.0,
+        67.0, 67.0, 69.0, 115.0, 128.0, 99.0, 154.0], dtype=torch.float16), torch.tensor([87.0, 94.0, 83.0,
+        96.0, 89.0, 85.0, 95.0, 91.0, 100.0, 82.0, 112.0], dtype=torch.float16)))
+    yield mismatch(metric.compute(), 663.56, rtol=0.001953125)
 
 
 def create(device, params, group=None):
     rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
     ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync=None)
-    return TorchevalAdapter(mse(ctx), ctx)
+    return TorchevalAdapter(torcheval_metric(ctx, kind='MeanSquaredError', params=[]), ctx)
+
+
+def weighted_update(update, input, weight=1.0):
+    return update(input, weight=weight)
 
 
 def torcheval_update(metric):
-    """Mean and Sum take their second input by keyword alone."""
+    """Return an `update` that takes every input by position. Mean and Sum take their weight by keyword."""
     update = metric.update
     parameters = list(inspect.signature(update).parameters.values())
     if len(parameters) == 2 and parameters[1].name == 'weight':
-        return lambda values, weight=1.0: update(values, weight=weight)
+        return partial(weighted_update, update)
     return update
 
 
 class TorchevalAdapter:
-    """torcheval's own `compute()` is local; its toolkit does the merging."""
+    """Merges through torcheval's toolkit, since a torcheval metric's own `compute()` sees one rank only."""
 
     def __init__(self, metric, ctx):
         from torcheval.metrics.toolkit import sync_and_compute
         self.metric = metric
         self.reset = metric.reset
         self.update = torcheval_update(metric)
+        self.state_dict, self.load_state_dict = (metric.state_dict, metric.load_state_dict)
         self.compute = partial(sync_and_compute, metric, ctx.group) if ctx.world_size > 1 else metric.compute
 
 
-def _metrics():
+def refuse_ignoring(ctx):
+    if ctx.params.get('ignore_index') is not None:
+        raise NotImplementedError("the library's class has no ignore_index")
+
+
+def torcheval_object(ctx, kind, **options):
     try:
         from torcheval import metrics
     except ImportError as error:
         raise NotImplementedError(f'torcheval cannot be imported ({error}). Install it: pip install torcheval') from error
-    return metrics
+    if 'ignore_index' not in options:
+        refuse_ignoring(ctx)
+    return getattr(metrics, kind)(device=ctx.device, **options)
 
 
-def mse(ctx):
-    return _metrics().MeanSquaredError(device=ctx.device)
+def torcheval_metric(ctx, kind, params):
+    options = {name: None if ctx.params[name] == 'none' else ctx.params[name] for name in params}
+    return torcheval_object(ctx, kind, **options)
 
 
 def join(rank, world_size, kind, folder):
@@ -82,6 +96,10 @@ def join(rank, world_size, kind, folder):
         backend = 'nccl' if kind == 'cuda' and world_size <= torch.cuda.device_count() else 'gloo'
         dist.init_process_group(backend, f'file://{folder}/store', rank=rank, world_size=world_size)
     return device
+
+
+class NotApplicable(Exception):
+    """The metric does not offer what a step asks for, so the program says nothing about it."""
 
 
 def run(play, world_size, device, seconds, joined=True):
@@ -101,6 +119,8 @@ def run(play, world_size, device, seconds, joined=True):
                 faulthandler.dump_traceback_later(2 * seconds, exit=True)
                 meeting.wait()
                 faulthandler.dump_traceback_later(seconds, exit=True)
+        except NotApplicable as reason:
+            print(f'rank {rank}: nothing more to check, since {reason}', flush=True)
         except BaseException:
             traceback.print_exc()
             failed = True
@@ -114,17 +134,24 @@ def run(play, world_size, device, seconds, joined=True):
 
 
 def runs(copies, *inputs):
-    """Each row, so many times over."""
+    """Repeat each row as often as `copies` says."""
     return [x.repeat_interleave(torch.tensor(copies, device=x.device), dim=0) for x in inputs]
 
 
 def mismatch(got, expected, rtol=0.0, atol=0.0):
+    if got is None or isinstance(got, Mapping):
+        return f'got {got}, expected {expected}'
     x, y, atol = (torch.as_tensor(v, dtype=torch.float64, device='cpu').detach() for v in (got, expected, atol))
-    if x.shape == y.shape:
-        near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
-        if (near | (x == y) | x.isnan() & y.isnan()).all():
-            return ''
-    return f'got {(x.tolist() if x.numel() < 100 else x)}, expected {(y.tolist() if y.numel() < 100 else y)}'
+    if x.shape != y.shape:
+        return f'got the shape {tuple(x.shape)}, expected {tuple(y.shape)}'
+    near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
+    wrong = ~(near | (x == y) | x.isnan() & y.isnan())
+    if not wrong.any():
+        return ''
+    if x.numel() <= 20:
+        return f'got {x.tolist()}, expected {y.tolist()}'
+    at = tuple(wrong.nonzero()[0].tolist())
+    return f'got {x[at]}, expected {y[at]} at {list(at)}; {wrong.sum()} of {x.numel()} numbers differ'
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 #
 # torchmetrics, mse, scenario float16: wrong
 #
-# inf, expected 668.939
+# inf, expected 663.56
 #
 # Run this file with python. It starts its own ranks and exits with 1 while the fault is there. A step that
 # hangs ends with each rank's stack; an argument sets the seconds to wait for that.
@@ -15,6 +15,7 @@ import tempfile
 import torch
 import torch.distributed as dist
 import traceback
+from collections.abc import Mapping
 from torch.multiprocessing.spawn import ProcessExitedException
 from torch.multiprocessing.spawn import start_processes
 from types import SimpleNamespace as Context
@@ -23,21 +24,21 @@ from types import SimpleNamespace as Context
 def play(rank, device):
     metric = create(device, {})
     yield None
-    metric.update(*runs([5, 14, 10, 9, 11, 21, 4, 7, 6, 11], torch.tensor([105.0, 114.0, 123.0, 67.0, 67.0,
-        69.0, 115.0, 128.0, 99.0, 154.0], dtype=torch.float16), torch.tensor([87.0, 94.0, 96.0, 89.0, 85.0,
-        95.0, 91.0, 100.0, 82.0, 112.0], dtype=torch.float16)))
-    yield mismatch(metric.compute(), 668.9387755102041, rtol=0.001953125)
+    metric.update(*runs([5, 14, 2, 10, 9, 11, 21, 4, 7, 6, 11], torch.tensor([105.0, 114.0, 103.0, 123.0,
+        67.0, 67.0, 69.0, 115.0, 128.0, 99.0, 154.0], dtype=torch.float16), torch.tensor([87.0, 94.0, 83.0,
+        96.0, 89.0, 85.0, 95.0, 91.0, 100.0, 82.0, 112.0], dtype=torch.float16)))
+    yield mismatch(metric.compute(), 663.56, rtol=0.001953125)
 
 
 def create(device, params, group=None):
     rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
     ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync=None)
-    return mse(ctx)
+    return regression_metric(ctx, kind='MeanSquaredError')
 
 
-def mse(ctx):
-    from torchmetrics.regression import MeanSquaredError
-    return MeanSquaredError(process_group=ctx.group).to(ctx.device)
+def regression_metric(ctx, kind, **options):
+    from torchmetrics import regression
+    return getattr(regression, kind)(process_group=ctx.group, **options).to(ctx.device)
 
 
 def join(rank, world_size, kind, folder):
@@ -53,6 +54,10 @@ def join(rank, world_size, kind, folder):
         backend = 'nccl' if kind == 'cuda' and world_size <= torch.cuda.device_count() else 'gloo'
         dist.init_process_group(backend, f'file://{folder}/store', rank=rank, world_size=world_size)
     return device
+
+
+class NotApplicable(Exception):
+    """The metric does not offer what a step asks for, so the program says nothing about it."""
 
 
 def run(play, world_size, device, seconds, joined=True):
@@ -72,6 +77,8 @@ def run(play, world_size, device, seconds, joined=True):
                 faulthandler.dump_traceback_later(2 * seconds, exit=True)
                 meeting.wait()
                 faulthandler.dump_traceback_later(seconds, exit=True)
+        except NotApplicable as reason:
+            print(f'rank {rank}: nothing more to check, since {reason}', flush=True)
         except BaseException:
             traceback.print_exc()
             failed = True
@@ -85,17 +92,24 @@ def run(play, world_size, device, seconds, joined=True):
 
 
 def runs(copies, *inputs):
-    """Each row, so many times over."""
+    """Repeat each row as often as `copies` says."""
     return [x.repeat_interleave(torch.tensor(copies, device=x.device), dim=0) for x in inputs]
 
 
 def mismatch(got, expected, rtol=0.0, atol=0.0):
+    if got is None or isinstance(got, Mapping):
+        return f'got {got}, expected {expected}'
     x, y, atol = (torch.as_tensor(v, dtype=torch.float64, device='cpu').detach() for v in (got, expected, atol))
-    if x.shape == y.shape:
-        near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
-        if (near | (x == y) | x.isnan() & y.isnan()).all():
-            return ''
-    return f'got {(x.tolist() if x.numel() < 100 else x)}, expected {(y.tolist() if y.numel() < 100 else y)}'
+    if x.shape != y.shape:
+        return f'got the shape {tuple(x.shape)}, expected {tuple(y.shape)}'
+    near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
+    wrong = ~(near | (x == y) | x.isnan() & y.isnan())
+    if not wrong.any():
+        return ''
+    if x.numel() <= 20:
+        return f'got {x.tolist()}, expected {y.tolist()}'
+    at = tuple(wrong.nonzero()[0].tolist())
+    return f'got {x[at]}, expected {y[at]} at {list(at)}; {wrong.sum()} of {x.numel()} numbers differ'
 
 
 if __name__ == "__main__":

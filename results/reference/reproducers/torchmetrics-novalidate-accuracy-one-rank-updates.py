@@ -15,6 +15,7 @@ import tempfile
 import torch
 import torch.distributed as dist
 import traceback
+from collections.abc import Mapping
 from torch.multiprocessing.spawn import ProcessExitedException
 from torch.multiprocessing.spawn import start_processes
 from types import SimpleNamespace as Context
@@ -36,21 +37,18 @@ def play(rank, device):
 def create(device, params, group=None):
     rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
     ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync=None)
-    return accuracy_unvalidated(ctx)
+    return accuracy(ctx, validate=False)
 
 
 def _multiclass(kind, ctx, validate, **options):
-    metric = kind(ctx.params['num_classes'], validate_args=validate, process_group=ctx.group, **options)
+    from torchmetrics import classification
+    build, options['ignore_index'] = (getattr(classification, kind), ctx.params.get('ignore_index'))
+    metric = build(ctx.params['num_classes'], validate_args=validate, process_group=ctx.group, **options)
     return metric.to(ctx.device)
 
 
 def accuracy(ctx, validate=True):
-    from torchmetrics.classification import MulticlassAccuracy
-    return _multiclass(MulticlassAccuracy, ctx, validate, average='micro')
-
-
-def accuracy_unvalidated(ctx):
-    return accuracy(ctx, validate=False)
+    return _multiclass('MulticlassAccuracy', ctx, validate, average='micro')
 
 
 def join(rank, world_size, kind, folder):
@@ -66,6 +64,10 @@ def join(rank, world_size, kind, folder):
         backend = 'nccl' if kind == 'cuda' and world_size <= torch.cuda.device_count() else 'gloo'
         dist.init_process_group(backend, f'file://{folder}/store', rank=rank, world_size=world_size)
     return device
+
+
+class NotApplicable(Exception):
+    """The metric does not offer what a step asks for, so the program says nothing about it."""
 
 
 def run(play, world_size, device, seconds, joined=True):
@@ -85,6 +87,8 @@ def run(play, world_size, device, seconds, joined=True):
                 faulthandler.dump_traceback_later(2 * seconds, exit=True)
                 meeting.wait()
                 faulthandler.dump_traceback_later(seconds, exit=True)
+        except NotApplicable as reason:
+            print(f'rank {rank}: nothing more to check, since {reason}', flush=True)
         except BaseException:
             traceback.print_exc()
             failed = True
@@ -98,12 +102,19 @@ def run(play, world_size, device, seconds, joined=True):
 
 
 def mismatch(got, expected, rtol=0.0, atol=0.0):
+    if got is None or isinstance(got, Mapping):
+        return f'got {got}, expected {expected}'
     x, y, atol = (torch.as_tensor(v, dtype=torch.float64, device='cpu').detach() for v in (got, expected, atol))
-    if x.shape == y.shape:
-        near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
-        if (near | (x == y) | x.isnan() & y.isnan()).all():
-            return ''
-    return f'got {(x.tolist() if x.numel() < 100 else x)}, expected {(y.tolist() if y.numel() < 100 else y)}'
+    if x.shape != y.shape:
+        return f'got the shape {tuple(x.shape)}, expected {tuple(y.shape)}'
+    near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
+    wrong = ~(near | (x == y) | x.isnan() & y.isnan())
+    if not wrong.any():
+        return ''
+    if x.numel() <= 20:
+        return f'got {x.tolist()}, expected {y.tolist()}'
+    at = tuple(wrong.nonzero()[0].tolist())
+    return f'got {x[at]}, expected {y[at]} at {list(at)}; {wrong.sum()} of {x.numel()} numbers differ'
 
 
 if __name__ == "__main__":
