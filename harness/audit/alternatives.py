@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from math import prod
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -60,14 +61,14 @@ def _alternative(make: Callable[[], Any], batches: list[Batch], ctx: Context, on
         with suppress(Exception):  # It may lack a compiler or this metric, or refuse these batches.
             ours = building.create(definition.name, impl, **params)
             if expectation.compare(_value(ours, columns)).passed:
-                gains[impl] = _least_gain(theirs(), batches, ours, columns)
-    best = max(gains, key=gains.__getitem__, default=None)
-    if best is None or gains[best] < _LEAST_GAIN:
+                gains[impl] = _gains(theirs(), batches, ours, columns)
+    faster = [impl for impl in gains if min(gains[impl]) >= _LEAST_GAIN]
+    if (best := max(faster, key=lambda impl: median(gains[impl]), default=None)) is None:
         return ""
     settings = "".join(f", {name}={value!r}" for name, value in params.items())
     return (
         f"mb.create({definition.name!r}, {best!r}{settings}) gives the same value, at least "
-        f"{ratio(gains[best])} as fast on one CPU thread.{' No GPU was timed.' * on_gpu}"
+        f"{ratio(min(gains[best]))} as fast on one CPU thread.{' No GPU was timed.' * on_gpu}"
     )
 
 
@@ -122,8 +123,8 @@ def _value(metric: Metric, batches: list[Any]) -> Any:
     return numbers_of(metric.compute())
 
 
-def _least_gain(theirs: Metric, batches: list[Batch], ours: Metric, columns: list[Any]) -> float:
-    """Time a pass of each in turns, after one to warm up, and return the smallest ratio of their times."""
+def _gains(theirs: Metric, batches: list[Batch], ours: Metric, columns: list[Any]) -> list[float]:
+    """Time a pass of each in turns, after one to warm up, and return each round's ratio of their times."""
 
     def seconds(metric: Metric, given: list[Any]) -> float:
         copies = to_tensors(given, None, "cpu")
@@ -134,4 +135,4 @@ def _least_gain(theirs: Metric, batches: list[Batch], ours: Metric, columns: lis
         metric.compute()
         return perf_counter() - started
 
-    return min([seconds(theirs, batches) / seconds(ours, columns) for _ in range(_ROUNDS + 1)][1:])
+    return [seconds(theirs, batches) / seconds(ours, columns) for _ in range(_ROUNDS + 1)][1:]

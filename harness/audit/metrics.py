@@ -49,7 +49,7 @@ def cost_of(metric: ScriptMetric, jobs: list[RecordedJob], command_seconds: floa
                 total.update({"updates": time.updates, "update_seconds": time.update_seconds})
             if own := log.times.get(origin):
                 total.update({"computes": own.computes, "compute_seconds": own.compute_seconds})
-    slowest = max(totals.values(), key=lambda total: total["update_seconds"] + total["compute_seconds"])
+    slowest = max(totals.values(), key=_kinds_of_call_and_seconds)
     recording = sum(
         max(
             (time.recording_seconds for log in job.ranks.values() for time in log.times.values()), default=0.0
@@ -59,6 +59,11 @@ def cost_of(metric: ScriptMetric, jobs: list[RecordedJob], command_seconds: floa
     seconds = slowest["update_seconds"] + slowest["compute_seconds"]
     share = seconds / max(command_seconds - recording, seconds)
     return MetricCost.model_validate({"metric": metric.place, "impl": metric.kind, "share": share, **slowest})
+
+
+def _kinds_of_call_and_seconds(total: Counter[str]) -> tuple[bool, bool, float]:
+    """Put first the ranks that update and compute. One that only waits in `compute()` may take longer."""
+    return total["updates"] > 0, total["computes"] > 0, total["update_seconds"] + total["compute_seconds"]
 
 
 def _lifetime(job: RecordedJob, origin: Origin) -> tuple[float, float]:

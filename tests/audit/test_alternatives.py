@@ -19,7 +19,7 @@ PERFECT = [(model(FEATURES), model(FEATURES).argmax(1))]
 @pytest.fixture
 def named(monkeypatch):
     def name(make, batches, gain=2.0):
-        monkeypatch.setattr(alternatives, "_least_gain", lambda *_: gain)
+        monkeypatch.setattr(alternatives, "_gains", lambda *_: [gain, 9.0, 9.0])
         return alternatives.faster_alternative(make, batches, Context(device=torch.device("cpu")), False)
 
     return name
@@ -28,6 +28,14 @@ def named(monkeypatch):
 def test_a_gain_within_the_noise_is_not_called_faster(named):
     assert named(ACCURACY, ORDINARY).startswith("mb.create('accuracy', ")
     assert named(ACCURACY, ORDINARY, gain=1.1) == ""
+
+
+def test_one_disturbed_round_does_not_decide_between_two_that_are_faster(monkeypatch):
+    gains = iter([[2.0, 30.0, 30.0], [5.0, 5.0, 5.0]])
+    monkeypatch.setattr(alternatives, "_gains", lambda *_: next(gains))
+    text = alternatives.faster_alternative(ACCURACY, ORDINARY, Context(device=torch.device("cpu")), False)
+    assert "'custom-cpu'" in text
+    assert "at least 2" in text
 
 
 def test_batches_on_which_many_metrics_agree_do_not_decide(named):
