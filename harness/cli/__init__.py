@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs only when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import signal
 import sys
 from types import FrameType
@@ -11,6 +13,7 @@ from .commands import app
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
+    atexit.register(gc.freeze)  # A last search for garbage among torch's objects takes a second.
     try:
         app(prog_name="metricbench")
     except Exception as error:

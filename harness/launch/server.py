@@ -24,6 +24,7 @@ def main(descriptor: int, protocol: int, preload: list[str]) -> None:
         sys.exit(f"its metricbench speaks protocol {PROTOCOL}, and this one {protocol}")
     supervisor = os.getppid()
     control = socket.socket(fileno=descriptor)
+    gc.disable()  # Imports leave little garbage, and searching for it takes a third of their time.
     for name in _expanded(preload):
         if os.getppid() != supervisor:
             return
@@ -33,6 +34,7 @@ def main(descriptor: int, protocol: int, preload: list[str]) -> None:
     from .agent import run_agent
 
     gc.freeze()  # A collection in a child would otherwise copy every page that holds an object.
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     server = os.getpid()
     while os.getppid() == supervisor:

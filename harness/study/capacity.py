@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ..inputs.kind import count_classes
 from ..launch import Spares
 from ..launch.rehearsal import starts_slowly
+from ..store import Subject
 from ..workloads.specs import estimated_bytes
 from .setup import Setup
 
@@ -14,6 +16,8 @@ _CONTEXT_BYTES = 1 << 30
 _VERIFYING_BYTES = 2 << 30
 """The same for a rank in a scenario."""
 _MOST_VERIFIERS = 8
+_FEW_CLASSES = 10_000
+"""With more, the rows that are drawn for several world sizes would fill the supervisor's memory."""
 
 
 def verifiers(setup: Setup) -> int:
@@ -28,6 +32,13 @@ def verifiers(setup: Setup) -> int:
         on_first_card = -(-max(ranks, setup.plan.extra_size or 0) // len(machine.gpus)) + 1
         limits.append(free // 2 // (on_first_card * _VERIFYING_BYTES))
     return max(1, min(limits))
+
+
+def sizes_at_once(setup: Setup, subject: Subject) -> int:
+    """Choose how many of a subject's world sizes are verified at once, in the room that subjects leave."""
+    if (count_classes(subject.metric.params) or 0) > _FEW_CLASSES:
+        return 1
+    return max(1, verifiers(setup) // len(setup.plan.subjects))
 
 
 def profilers(setup: Setup) -> int:

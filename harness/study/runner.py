@@ -47,9 +47,7 @@ def _work(setup: Setup, writer: RunWriter, console: Console, verbose: bool) -> N
     pending = stages(setup, writer.done(), passed)
     with Progress([task for stage in pending for task in stage], console, verbose=verbose) as progress:
         for stage in filter(None, pending):
-            if stage[0].stage == "verifying":
-                ended = _side_by_side(stage, progress, verifiers(setup), setup.launcher.cancelled)
-            elif stage[0].stage == "profiling" and (at_once := profilers(setup)) > 1:
+            if (at_once := _tasks_at_once(setup, stage[0].stage)) > 1:
                 ended = _side_by_side(stage, progress, at_once, setup.launcher.cancelled)
             else:
                 ended = ((task, _start(task, progress)) for task in stage)
@@ -58,6 +56,10 @@ def _work(setup: Setup, writer: RunWriter, console: Console, verbose: bool) -> N
                     writer.append(mark_allowed(records, setup.request.config.allow_failures), task.keys)
                     passed |= _passed(records)
                     progress.finish(task)
+
+
+def _tasks_at_once(setup: Setup, stage: str) -> int:
+    return verifiers(setup) if stage == "verifying" else profilers(setup) if stage == "profiling" else 1
 
 
 def _start(task: Task, progress: Progress) -> Records:

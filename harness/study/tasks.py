@@ -10,6 +10,7 @@ from ..launch.rehearsal import starts_slowly
 from ..store import Case, Records, Subject
 from ..store.journal import case_task, subject_task
 from ..verification.subject import verify_subject
+from .capacity import sizes_at_once
 from .setup import Setup
 
 Passed = set[tuple[str, str]]
@@ -109,6 +110,7 @@ def _verify(setup: Setup, subject: Subject) -> Task:
             own=own,
             shipped=info.shipped,
             extra_size=plan.extra_size,
+            sizes_at_once=sizes_at_once(setup, subject),
         )
 
     key = subject_task(subject.metric.label, subject.contender.label)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from threading import Lock
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Expecter:
         self._oracle = oracle
         self._tolerance = tolerance
         self._own = own
+        self._one_at_a_time = Lock()
 
     @cached_property
     def random(self) -> bool:
@@ -44,6 +46,10 @@ class Expecter:
 
         Return the program, or None if no `compute()` is left, and the last undefined expectation.
         """
+        with self._one_at_a_time:  # World sizes that run side by side share the processes that are asked.
+            return self._attach(program)
+
+    def _attach(self, program: Program) -> tuple[Program | None, Expectation | None]:
         if program.own and (refusal := self._refusal(program)):
             return None, Refused(np.nan, undefined=refusal)
         expected: dict[int, tuple[Expectation | None, ...]] = {}

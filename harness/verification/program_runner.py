@@ -36,6 +36,7 @@ class ProgramRunner:
             spoilt = outcome.kind in ("refusal", "unfinished", "settings")
             if spoilt or sum(one.drawn_bytes for one in self.history) > _MOST_HISTORY_BYTES:
                 group.close()
+                self.history = []
         return judge_by_rules(outcome, launcher.device) if program.nccl_rules else outcome
 
     def _run(self, group: Group, program: Program) -> Outcome:

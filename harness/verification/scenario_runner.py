@@ -2,8 +2,9 @@
 
 import pickle
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Self
 
 from ..catalog import Expectation
 from ..oracle.expectations import Refused
@@ -37,16 +38,27 @@ class ScenarioRunner:
     def failed(self) -> set[str]:
         return {name for (name, _), outcome in self.outcomes.items() if outcome.failed}
 
-    def run(self, name: str, programs: Sequence[Program]) -> None:
+    def take_over(self, others: Iterable[Self]) -> None:
+        """Add the outcomes at other world sizes. A reference that gives no value is reported once."""
+        for other in others:
+            self.outcomes |= other.outcomes
+            self._compressed |= other._compressed
+        if last := min(self._sizes_without_reference, default=None):
+            self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if key[1] <= last}
+
+    @property
+    def _sizes_without_reference(self) -> list[int]:
+        return [size for (_, size), one in self.outcomes.items() if one.failed and one.kind == REFERENCE]
+
+    def run(self, name: str, programs: Iterable[Program]) -> None:
         """Run a scenario. It fails with its first program that fails, and is skipped only if all are."""
-        if any(outcome.failed and outcome.kind == REFERENCE for outcome in self.outcomes.values()):
+        if self._sizes_without_reference:
             return
         outcomes = []
         for drawn in programs:
             program, undefined = self._expecter.attach(drawn)
-            outcomes += (
-                [self._run_program(name, program)] if program else self._unjudged(name, drawn, undefined)
-            )
+            found = [self._run_program(name, program)] if program else self._unjudged(name, drawn, undefined)
+            outcomes += [one if one.failed else _without_steps(one) for one in found]
             if outcomes and outcomes[-1].failed:
                 break
         if outcomes := [one for one in outcomes if one.kind != NOT_APPLICABLE]:
@@ -69,11 +81,10 @@ class ScenarioRunner:
         if key in self.outcomes and self.outcomes[key].failed:
             return
         # Rows of many classes would fill the memory. They are nearly constant, so they compress well.
-        large = outcome.program.drawn_bytes > _LARGE_BYTES
-        if large and outcome.failed:
+        if outcome.program.drawn_bytes > _LARGE_BYTES:
             self._compressed[key] = zlib.compress(pickle.dumps(outcome), 1)
-        keep = outcome.failed and not large
-        self.outcomes[key] = outcome if keep else replace(outcome, program=outcome.program.with_steps(()))
+            outcome = _without_steps(outcome)
+        self.outcomes[key] = outcome
 
     def _run_program(self, name: str, program: Program) -> Outcome:
         """Run a program. A failure counts only once it has shown in fresh ranks."""
@@ -112,3 +123,7 @@ class ScenarioRunner:
         if first.status != "hang":
             reason = f"{name} failed once, and not when it was run again: {first.reason}"
             self._record(_AFTER_ANOTHER, replace(first, reason=reason))
+
+
+def _without_steps(outcome: Outcome) -> Outcome:
+    return replace(outcome, program=outcome.program.with_steps(()))

@@ -1,6 +1,7 @@
 """Verifies one implementation of one metric, and turns the outcomes into records."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -21,7 +22,8 @@ from .program import Program
 from .program_runner import ProgramRunner
 from .reproducers import Reproducers
 from .scenario_runner import ScenarioRunner
-from .scenarios import AT_MORE_RANKS, NAMES, NotTried, own_programs, programs
+from .scenarios import AT_MORE_RANKS, NAMES, NotTried
+from .subject_programs import SubjectPrograms
 
 
 def verify_subject(
@@ -37,12 +39,13 @@ def verify_subject(
     own: OwnBatches | Unsupported | None = None,
     shipped: bool = False,
     extra_size: int | None = None,
+    sizes_at_once: int = 1,
 ) -> Records:
     """Return a verdict for each scenario and world size that applies, and a reproducer for each failure.
 
     `devices` are those that the implementation runs on. On any other, no rank is started. Scenarios are cut
     from the batches `own`, and are also drawn by the metric's input kind unless those batches are unlike it.
-    A few scenarios on merging also run at `extra_size` ranks.
+    A few scenarios on merging also run at `extra_size` ranks. `sizes_at_once` world sizes run side by side.
     """
     # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
     names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
@@ -51,25 +54,28 @@ def verify_subject(
         fields: dict[str, Any] = {"reason": f"its batches cannot be had: {own}", "oracle": definition.oracle}
         return Records([_verdict(subject, scenarios[0], skipped, False, fields)])
     params = own and own.params(definition.kind, subject.metric.params)
-    make = partial(_programs, subject, definition, own, min(world_sizes), seed, shipped)
+    programs = SubjectPrograms(
+        definition, subject.metric.params, own, min(world_sizes), seed, shipped, launcher.device, devices
+    )
+    sizes = sorted({*world_sizes, extra_size or world_sizes[0]})
+    by_size = {size: [one for one in names if size in world_sizes or one in AT_MORE_RANKS] for size in sizes}
     with (
         RankPool() as pool,
         Oracle(definition, launcher) as oracle,
         OneProcess(launcher, subject.metric.name, subject.contender) as one_process,
+        ThreadPoolExecutor(sizes_at_once) as threads,
     ):
-        runner = ProgramRunner(pool, launcher, subject)
         on_own = (one_process, own, definition.resolve(params or {})) if own else None
         expecter = Expecter(oracle, subject.contender.tolerance, on_own)
-        tried = ScenarioRunner(runner, expecter)
-        for size in sorted({*world_sizes, extra_size or world_sizes[0]}):
-            for name in (name for name in names if size in world_sizes or name in AT_MORE_RANKS):
-                drawn, not_tried = make(name, size)
-                playable, unplayed = _playable(drawn, launcher.device, devices, size == min(world_sizes))
-                if playable:
-                    tried.run(name, playable)
-                elif reason := unplayed if drawn else not_tried:
-                    tried.outcomes[name, size] = Outcome("skipped", Program(size, ()), reason=reason)
-        pool.discard()
+
+        def new_runner(ranks: RankPool) -> ScenarioRunner:
+            return ScenarioRunner(ProgramRunner(ranks, launcher, subject), expecter)
+
+        try_sizes = partial(_try_sizes, new_runner, programs, by_size)
+        first, *others = (sizes[start::sizes_at_once] for start in range(sizes_at_once))
+        elsewhere = threads.map(try_sizes, others)
+        tried = try_sizes(first)
+        tried.take_over(elsewhere)
         if launcher.device not in devices and len(names) > 1:
             # A prediction alone must not make a run pass in which the implementation could not be tried.
             for key, outcome in tried.outcomes.items():
@@ -79,7 +85,7 @@ def verify_subject(
         records = Records()
         explainer = _Explainer(
             subject,
-            Diagnosis(runner, expecter, tried.failed, shrink_seconds),
+            Diagnosis(ProgramRunner(pool, launcher, subject), expecter, tried.failed, shrink_seconds),
             Reproducers(launcher, subject),
             records,
         )
@@ -92,39 +98,21 @@ def verify_subject(
     return records
 
 
-def _programs(
-    subject: Subject,
-    definition: Definition,
-    own: OwnBatches | None,
-    smallest: int,
-    seed: int,
-    shipped: bool,
-    name: str,
-    size: int,
-) -> tuple[list[Program], str]:
-    """Return a scenario's programs and, if the user's batches give none at all, the reason."""
-    drawn, given = [], subject.metric.params
-    if own is None or own.fit(definition.kind) or definition.catalogued:
-        drawn = programs(name, definition, given, size, smallest=size == smallest, seed=seed, shipped=shipped)
-    try:
-        return drawn + (own_programs(name, definition, given, own, size, seed=seed) if own else []), ""
-    except NotTried as reason:
-        listed = size == smallest and not (own and own.fit(definition.kind)) and not definition.catalogued
-        return drawn, f"not tried: {reason}" if listed else ""
-
-
-def _playable(
-    drawn: list[Program], device: str, devices: tuple[str, ...], smallest: bool
-) -> tuple[list[Program], str]:
-    """Return those of a scenario's programs that can run here, and the reason to record if none can."""
-    if any(one.nccl_rules or one.needs_gpu for one in drawn):
-        if "cuda" not in devices:
-            return [], ""
-        if device == "cpu" and drawn[0].needs_gpu:
-            return [], "needs a GPU" * smallest
-        # The value expected on the user's batches comes from the same implementation, on this device.
-        return [one for one in drawn if device in devices or not one.own], wrong_device(devices)
-    return drawn if device in devices else [], wrong_device(devices)
+def _try_sizes(
+    new_runner: Callable[[RankPool], ScenarioRunner],
+    programs: SubjectPrograms,
+    scenarios: Mapping[int, Sequence[str]],
+    sizes: Sequence[int],
+) -> ScenarioRunner:
+    with RankPool() as pool:
+        tried = new_runner(pool)
+        for size in sizes:
+            for name in scenarios[size]:
+                try:
+                    tried.run(name, programs.of(name, size))
+                except NotTried as reason:
+                    tried.outcomes[name, size] = Outcome("skipped", Program(size, ()), reason=str(reason))
+    return tried
 
 
 class _Explainer:

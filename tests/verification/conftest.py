@@ -20,7 +20,18 @@ def verify(launcher_with):
     """`verify(metric, impl, scenarios, world_sizes)` gives the records. Nothing is shrunk unless asked."""
     launcher = launcher_with(*PLUGINS)
 
-    def run(metric, impl, scenarios=NAMES, world_sizes=(1, 2, 3), *, shrink=0, seed=0, timeout=120, **params):
+    def run(
+        metric,
+        impl,
+        scenarios=NAMES,
+        world_sizes=(1, 2, 3),
+        *,
+        shrink=0,
+        seed=0,
+        timeout=120,
+        at_once=1,
+        **params,
+    ):
         subject = Subject(
             metric=MetricSpec(name=metric, label=metric, params=params),
             contender=Contender(label=impl, impl=impl),
@@ -34,6 +45,7 @@ def verify(launcher_with):
             world_sizes=world_sizes,
             seed=seed,
             shrink_seconds=shrink,
+            sizes_at_once=at_once,
         )
 
     return run

@@ -59,7 +59,7 @@ def own(kind, **promises):
 
 
 def drawn(scenario, definition, world_size=2):
-    return programs(scenario, definition, {}, world_size, smallest=True, seed=0)
+    return list(programs(scenario, definition, {}, world_size, smallest=True, seed=0))
 
 
 def applying(definition):

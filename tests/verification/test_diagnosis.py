@@ -82,3 +82,11 @@ def test_no_scenario_is_blamed_for_what_an_earlier_one_left_behind(verify):
     [finding] = findings.group(records.verdicts)
     assert finding.scenarios == ["back-to-back"]
     assert finding.first.reason.startswith("many-classes fails only after another instance has run")
+
+
+def test_world_sizes_side_by_side_give_the_same_records(verify):
+    chosen = "mse", "mean-of-ranks", ["even", "uneven-rows", "reset"]
+    in_turn, side_by_side = verify(*chosen), verify(*chosen, at_once=3)
+    assert side_by_side.verdicts == in_turn.verdicts
+    assert [one.world_size for one in in_turn.verdicts if one.status == "wrong"] == [2, 3]
+    assert side_by_side.files.keys() == in_turn.files.keys()

@@ -82,6 +82,12 @@ def test_a_broken_reference_fails_the_run_whatever_else_passes(reference, reason
     assert reason in verdicts.reason["mine"]
 
 
+def test_a_broken_reference_is_reported_at_the_first_world_size_alone():
+    define(lambda preds, target: None)
+    run = mb.verify(scenarios=["even", "reset"], quiet=True)
+    assert [(one.world_size, one.status) for one in run.records.verdicts] == [(1, "error")]
+
+
 def test_rows_that_the_reference_refuses_are_skipped_in_a_scenario_and_an_error_in_a_workload():
     define(lambda preds, target: log_cosh(preds, target) + 0 * math.sqrt(target.min()))
 

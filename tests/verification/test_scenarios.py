@@ -16,7 +16,7 @@ ONE_OF_EACH_KIND = ["f1", "roc_auc", "mse", "mean", "inception_score", "worst_ex
 
 
 def drawn(scenario, metric, world_size=2, seed=0, **params):
-    return programs(scenario, DEFINITIONS[metric], params, world_size, smallest=False, seed=seed)
+    return list(programs(scenario, DEFINITIONS[metric], params, world_size, smallest=False, seed=seed))
 
 
 def answer(program, metric):

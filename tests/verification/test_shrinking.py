@@ -13,7 +13,7 @@ from metricbench.verification.shrinking import shrink
 
 
 def drawn(scenario, metric="mse", world_size=3):
-    return programs(scenario, DEFINITIONS[metric], {}, world_size, smallest=True, seed=0)[0]
+    return next(programs(scenario, DEFINITIONS[metric], {}, world_size, smallest=True, seed=0))
 
 
 def shrunk(program, fails, deadline=math.inf):

@@ -7,7 +7,7 @@ A scenario knows no input kind: it asks the kind for rows and for perturbations 
 scenarios can be listed without importing torch.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from zlib import crc32
 
@@ -118,11 +118,11 @@ def programs(
     smallest: bool,
     seed: int,
     shipped: bool = False,
-) -> list[Program]:
-    """Return the scenario's programs, if it applies. Every implementation of a metric gets the same rows."""
+) -> Iterator[Program]:
+    """Draw the scenario's programs one by one. Every implementation of a metric gets the same rows."""
     rng = np.random.default_rng([seed, crc32(name.encode()), world_size])
     context = ScenarioContext(definition, params, world_size, smallest, rng, shipped=shipped)
-    return [builder.program() for builder in _SCENARIOS[name](context)]
+    return (builder.program() for builder in _SCENARIOS[name](context))
 
 
 def own_programs(
