@@ -37,9 +37,9 @@ _multilabel = partial(
 )
 _ranking = _of("ranking", counts=True, fixed_size=False)
 _errors = _of("regression", regression.errors)
-_regression = _of("regression")
+_spreads = _of("regression", regression.spreads)
 _examples = _of("examples", defaults={"k": 8})
-_of_positives = _of("regression", excluded=("zeros", "negative", "sentinels"))
+_of_positives = partial(_of, "regression", excluded=("zeros", "negative", "sentinels"))
 
 DEFINITIONS = {
     definition.name: definition
@@ -81,20 +81,20 @@ DEFINITIONS = {
         _errors(regression.mse, "Mean squared error."),
         _errors(regression.rmse, "Square root of the mean squared error."),
         _errors(regression.mae, "Mean absolute error."),
-        _regression(regression.r2, "Share of the targets' variance that the predictions explain."),
-        _regression(regression.pearson, "Linear correlation of predictions and targets."),
+        _spreads(regression.r2, "Share of the targets' variance that the predictions explain."),
+        _spreads(regression.pearson, "Linear correlation of predictions and targets."),
         # What a maximum across ranks makes of NaN is left open by torch.distributed's backends.
-        _regression(regression.max_absolute_error, "Largest absolute error.", excluded=("nan",)),
+        _errors(regression.max_absolute_error, "Largest absolute error.", excluded=("nan",)),
         _errors(regression.manhattan_distance, "Sum of absolute errors."),
-        _of_positives(regression.mean_normalized_bias, "Mean of (t - p) / t."),
-        _of_positives(regression.fractional_bias, "Mean of 2 (t - p) / (t + p)."),
-        _of_positives(regression.wave_hedges_distance, "Sum of |t - p| / max(t, p)."),
-        _regression(regression.gmrae, "Geometric mean of |t - p| / |t - mean(t)|.", fixed_size=False),
+        _of_positives(regression.over_targets)(regression.mean_normalized_bias, "Mean of (t - p) / t."),
+        _of_positives(regression.over_means)(regression.fractional_bias, "Mean of 2 (t - p) / (t + p)."),
+        _of_positives(regression.over_maxima)(regression.wave_hedges_distance, "Sum of |t - p| / max(t, p)."),
+        _of("regression")(regression.gmrae, "Geometric mean of |t - p| / |t - mean(t)|.", fixed_size=False),
         _of("images", regression.errors)(
             regression.psnr, "Peak signal-to-noise ratio over all pixels.", defaults={"data_range": 1.0}
         ),
-        _of("weighted")(averages.mean, "Weighted mean."),
-        _of("probabilities")(
+        _of("weighted", averages.weighted)(averages.mean, "Weighted mean."),
+        _of("probabilities", averages.entropies)(
             averages.inception_score, "Exponential of the mean divergence from the marginal."
         ),
         _examples(examples.worst_examples, "The k highest losses, with their images and reconstructions."),

@@ -10,7 +10,7 @@ from ..inputs.kind import Params
 from .expectation import Expectation
 
 Totals = dict[str, Any]
-"""Numbers and arrays that add up over rows. `rows` is the number of rows that count."""
+"""Numbers, arrays and other values that `+` combines over rows. `rows` is the number of rows that count."""
 Tally = list[Totals]
 """The totals by the definition, followed by those under any other convention that passes too."""
 

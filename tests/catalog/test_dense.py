@@ -164,6 +164,15 @@ def test_pieces_and_batches_add_up_to_the_whole(name, monkeypatch):
     assert whole.compare(definition.expect_tally(tally, params, "float32").value).error < 1e-12
 
 
+def test_pieces_far_from_zero_and_constant_in_themselves_keep_their_spread(monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_ELEMENTS", 16)
+    target = 1e7 + np.repeat([0.0, 1.0, 3.0], 16)
+    preds = target + np.random.default_rng(0).normal(size=48)
+    assert value("r2", preds, target) == pytest.approx(metrics.r2_score(target, preds), rel=1e-8)
+    assert value("pearson", preds, target) == pytest.approx(np.corrcoef(preds, target)[0, 1], rel=1e-8)
+    assert expect("r2", preds, np.full(48, 0.1)).undefined == "the targets are constant"
+
+
 @pytest.mark.parametrize(
     ("name", "columns", "words"),
     [

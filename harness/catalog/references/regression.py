@@ -1,6 +1,7 @@
 """References for the regression metrics. NaN and infinity propagate as in IEEE arithmetic."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,9 +12,71 @@ from ..totals import Totals
 FLOAT32_EPSILON = 2.0**-23
 
 
+@dataclass(frozen=True)
+class Range:
+    """The least and the greatest of some values. The sum of two ranges covers both."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        return cls(values.min(initial=np.inf), values.max(initial=-np.inf))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    @property
+    def constant(self) -> bool:
+        """Whether all values are equal. Their deviations from a rounded mean need not be zero."""
+        return bool(self.low == self.high)
+
+
+@dataclass(frozen=True)
+class Products:
+    """The sum of the products of two columns' deviations from their means. Adding two joins their rows."""
+
+    rows: int
+    means: Floats
+    total: float
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats) -> Self:
+        means = np.array([x.mean(), y.mean()])
+        return cls(len(x), means, ((x - means[0]) * (y - means[1])).sum())
+
+    def __add__(self, other: Self) -> Self:
+        rows, apart = self.rows + other.rows, other.means - self.means
+        between = apart.prod() * (self.rows * other.rows / rows)
+        return type(self)(rows, self.means + apart * (other.rows / rows), self.total + other.total + between)
+
+
 def errors(preds: Any, target: Any) -> Totals:
-    absolute = _errors(preds, target)
-    return {"rows": len(absolute), "absolute": absolute.sum(), "squared": (absolute**2).sum()}
+    p, t = _pair(preds, target)
+    absolute = np.abs(t - p)
+    sums = {"absolute": absolute.sum(), "squared": (absolute**2).sum()}
+    return {"rows": len(t), "range": Range.of(absolute), **sums}
+
+
+def spreads(preds: Any, target: Any) -> Totals:
+    p, t = _pair(preds, target)
+    products = {"pp": Products.of(p, p), "pt": Products.of(p, t), "tt": Products.of(t, t)}
+    return {"rows": len(t), "squared": ((t - p) ** 2).sum(), "p": Range.of(p), "t": Range.of(t), **products}
+
+
+def over_targets(preds: Any, target: Any) -> Totals:
+    p, t = _pair(preds, target)
+    return _terms((t - p) / t, t == 0)
+
+
+def over_means(preds: Any, target: Any) -> Totals:
+    p, t = _pair(preds, target)
+    return _ratios(2 * (t - p), t + p)
+
+
+def over_maxima(preds: Any, target: Any) -> Totals:
+    p, t = _pair(preds, target)
+    return _ratios(np.abs(t - p), np.maximum(t, p))
 
 
 def mse(totals: Totals) -> Expectation:
@@ -33,54 +96,46 @@ def mae(totals: Totals) -> Expectation:
     return Expectation(totals["absolute"] / totals["rows"])
 
 
-def max_absolute_error(preds: Any, target: Any) -> Expectation:
-    return Expectation(_errors(preds, target).max())
+def max_absolute_error(totals: Totals) -> Expectation:
+    return Expectation(totals["range"].high)
 
 
 def manhattan_distance(totals: Totals) -> Expectation:
     return Expectation(totals["absolute"])
 
 
-def r2(preds: Any, target: Any) -> Expectation:
-    p, t = _pair(preds, target)
-    residual = ((t - p) ** 2).sum()
-    if len(t) < 2:
+def r2(totals: Totals) -> Expectation:
+    residual = totals["squared"]
+    if totals["rows"] < 2:
         return Expectation(np.nan, undefined="there is only one row")
-    if _constant(t) and not np.isnan(residual):
+    if totals["t"].constant and not np.isnan(residual):
         return Expectation(float(residual == 0), undefined="the targets are constant")
-    unexplained = residual / ((t - t.mean()) ** 2).sum()
+    unexplained = residual / totals["tt"].total
     return Expectation(1 - unexplained, scale=unexplained)
 
 
-def pearson(preds: Any, target: Any) -> Expectation:
-    p, t = _pair(preds, target)
-    if _constant(p) or _constant(t):
+def pearson(totals: Totals) -> Expectation:
+    if totals["p"].constant or totals["t"].constant:
         return Expectation(np.nan, undefined="the predictions or the targets are constant")
-    p, t = p - p.mean(), t - t.mean()
-    return Expectation((p * t).sum() / np.sqrt((p * p).sum()) / np.sqrt((t * t).sum()), scale=1.0)
+    pt, pp, tt = (totals[name].total for name in ("pt", "pp", "tt"))
+    return Expectation(pt / np.sqrt(pp) / np.sqrt(tt), scale=1.0)
 
 
-def mean_normalized_bias(preds: Any, target: Any) -> Expectation:
-    p, t = _pair(preds, target)
-    terms = (t - p) / t
-    return Expectation(terms.mean(), np.abs(terms).mean(), "" if t.all() else "a target is zero")
+def mean_normalized_bias(totals: Totals) -> Expectation:
+    return _sum_of_terms(totals, totals["rows"], "a target is zero")
 
 
-def fractional_bias(preds: Any, target: Any) -> Expectation:
-    p, t = _pair(preds, target)
-    terms, undefined = _ratios(2 * (t - p), t + p, "a prediction is the negative of its target")
-    return Expectation(terms.mean(), np.abs(terms).mean(), undefined)
+def fractional_bias(totals: Totals) -> Expectation:
+    return _sum_of_terms(totals, totals["rows"], "a prediction is the negative of its target")
 
 
-def wave_hedges_distance(preds: Any, target: Any) -> Expectation:
-    p, t = _pair(preds, target)
-    terms, undefined = _ratios(np.abs(t - p), np.maximum(t, p), "a row pairs zero with a negative value")
-    return Expectation(terms.sum(), np.abs(terms).sum(), undefined)
+def wave_hedges_distance(totals: Totals) -> Expectation:
+    return _sum_of_terms(totals, 1, "a row pairs zero with a negative value")
 
 
 def gmrae(preds: Any, target: Any) -> Expectation:
     p, t = _pair(preds, target)
-    spread = t - (t[0] if _constant(t) else t.mean())
+    spread = t - (t[0] if Range.of(t).constant else t.mean())
     terms = np.log(np.abs(t - p) / np.abs(spread))
     value = np.exp(terms.mean())
     size = np.abs(t).mean()
@@ -95,18 +150,17 @@ def _pair(preds: Any, target: Any) -> tuple[Floats, Floats]:
     return floats("preds", preds), floats("target", target)
 
 
-def _errors(preds: Any, target: Any) -> Floats:
-    p, t = _pair(preds, target)
-    return np.abs(t - p)
-
-
-def _constant(values: Floats) -> bool:
-    """Return whether all values are equal. Their deviations from a rounded mean need not be zero."""
-    return bool(values.min() == values.max())
-
-
-def _ratios(numerators: Floats, denominators: Floats, reason: str) -> tuple[Floats, str]:
-    """Divide, taking 0/0 as 0. Also return `reason` if any other denominator is zero, or else ""."""
+def _ratios(numerators: Floats, denominators: Floats) -> Totals:
+    """Divide, taking 0/0 as 0."""
     exact = numerators == 0
-    divides_by_zero = (~exact & (denominators == 0)).any()
-    return np.where(exact, 0.0, numerators / denominators), reason if divides_by_zero else ""
+    return _terms(np.where(exact, 0.0, numerators / denominators), ~exact & (denominators == 0))
+
+
+def _terms(terms: Floats, by_zero: Any) -> Totals:
+    return {"rows": len(terms), "sum": terms.sum(), "absolute": np.abs(terms).sum(), "by_zero": by_zero.sum()}
+
+
+def _sum_of_terms(totals: Totals, divisor: int, by_zero: str) -> Expectation:
+    """`by_zero` says why there is no value if a term divides by zero."""
+    undefined = by_zero if totals["by_zero"] else ""
+    return Expectation(totals["sum"] / divisor, totals["absolute"] / divisor, undefined)
