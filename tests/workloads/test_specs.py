@@ -20,9 +20,13 @@ def test_each_spec_has_a_workload_and_names_real_axes():
 def test_the_memory_estimate_covers_the_pool_and_the_joined_rows():
     batch = 4096 * 1000 * 4
     case = make_case(batch_size=4096, num_classes=1000, batches=20, distinct_batches=50)
+    for summed in ("accuracy", "inception_score"):
+        assert estimated_bytes(case, DEFINITIONS[summed]) == pytest.approx(2 * 50 * batch, rel=0.01)
+
+    batch = 2**20 * 2 * 4
+    case = make_case(batch_size=2**20, num_classes=None, batches=20, distinct_batches=50)
     pool, joined = 2 * 50 * batch, 3 * 2 * 20 * batch
-    assert estimated_bytes(case, DEFINITIONS["accuracy"]) == pytest.approx(pool, rel=0.01)
-    assert estimated_bytes(case, DEFINITIONS["inception_score"]) == pytest.approx(pool + joined, rel=0.01)
+    assert estimated_bytes(case, DEFINITIONS["roc_auc"]) == pytest.approx(pool + joined, rel=0.01)
 
 
 def test_the_accumulators_study_times_fifty_runs_of_both_loops_at_batch_size_512():
