@@ -6,7 +6,7 @@ meets. The rules are those of torch's ProcessGroupNCCL.cpp. Without a GPU, the f
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, cast
+from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -22,7 +22,8 @@ from .fake_cuda import DEVICE, fake_cuda
 
 _UNTIL_EXIT = ExitStack()
 _REFUSED_TYPES = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
-_BITWISE = {int(getattr(dist.ReduceOp, name)): name for name in ("BAND", "BOR", "BXOR")}
+_BITWISE = ("BAND", "BOR", "BXOR")
+_REDUCING_METHODS = [name for name in dir(dist.ProcessGroup) if "reduce" in name and "__" not in name]
 _ONE_CARD: dict[str, Any] = {
     "is_available": lambda: True,
     "device_count": lambda: 1,
@@ -41,6 +42,8 @@ def follow_nccl_rules(device: str) -> None:
         _UNTIL_EXIT.enter_context(fake_cuda())
         _UNTIL_EXIT.enter_context(patch.multiple(torch.cuda, **_ONE_CARD))
     rules = _UNTIL_EXIT.enter_context(_Rules())
+    for method in _REDUCING_METHODS:
+        _refuse_bitwise_reductions(rules, method)
     if c10d.get_backend() != "nccl":
         _report_nccl_as_backend(rules)
 
@@ -72,8 +75,8 @@ class _Rules(OperatorMode):
 
 def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
     operation = arguments.get("reduce_op")
-    if isinstance(operation, torch.ScriptObject) and (bitwise := _BITWISE.get(cast(Any, operation).op())):
-        return f"ReduceOp.{bitwise}"
+    if isinstance(operation, str) and operation.upper() in _BITWISE:  # As functional collectives name it.
+        return f"ReduceOp.{operation.upper()}"
     for tensor in (one for one in tree_leaves(list(arguments.values())) if isinstance(one, Tensor)):
         if tensor.device.type == "cpu":
             return "a tensor on the host"
@@ -90,10 +93,26 @@ def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
     return None
 
 
+def _refuse_bitwise_reductions(rules: _Rules, method: str) -> None:
+    """Look at a group's method, since older versions of torch hide the reduction from a dispatch mode."""
+    plain = getattr(dist.ProcessGroup, method)
+
+    def checked(group: dist.ProcessGroup, *args: Any, **kwargs: Any) -> Any:
+        given = [getattr(argument, "reduceOp", argument) for argument in (*args, *kwargs.values())]
+        reductions = [one for one in given if isinstance(one, dist.ReduceOp | dist.ReduceOp.RedOpType)]
+        for name in _BITWISE if rules.cover(group) else ():
+            if getattr(dist.ReduceOp, name) in reductions:
+                raise RefusedByNccl(f"NCCL refuses ReduceOp.{name} in {method.strip('_')}")
+        return plain(group, *args, **kwargs)
+
+    _UNTIL_EXIT.enter_context(patch.object(dist.ProcessGroup, method, checked))
+
+
 def _report_nccl_as_backend(rules: _Rules) -> None:
     """Answer as NCCL would, to code that chooses a device by the backend. Object collectives do that too."""
     new_group: Callable[..., Any] = c10d._new_group_with_tag
     device_types: Any = dist.ProcessGroup._device_types
+    plain_barrier = dist.ProcessGroup.barrier
 
     def new_gloo_group(
         ranks: Any = None, timeout: Any = None, backend: Any = None, *more: Any, **named: Any
@@ -103,6 +122,12 @@ def _report_nccl_as_backend(rules: _Rules) -> None:
         if nccl and isinstance(group, dist.ProcessGroup):
             rules.groups.add(group.group_name)
         return group
+
+    def barrier(group: dist.ProcessGroup, *_: Any, **__: Any) -> Any:
+        """Wait on the host. torch 2.6 would make a tensor on the device that the backend is said to have."""
+        options = c10d.BarrierOptions()
+        options.device = torch.device("cpu")
+        return plain_barrier(group, options)
 
     def answering(name: str, answer: Any) -> Callable[..., Any]:
         plain = getattr(c10d, name)
@@ -115,4 +140,4 @@ def _report_nccl_as_backend(rules: _Rules) -> None:
     _UNTIL_EXIT.enter_context(patch.multiple(dist, **functions))
     if not dist.is_nccl_available():  # torch asks for the version when it logs a collective's exception.
         _UNTIL_EXIT.enter_context(patch("torch.cuda.nccl.version", lambda: (2, 0, 0)))
-    _UNTIL_EXIT.enter_context(patch.object(dist.ProcessGroup, "_device_types", types))
+    _UNTIL_EXIT.enter_context(patch.multiple(dist.ProcessGroup, _device_types=types, barrier=barrier))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from .workload import Workload
 
@@ -36,19 +37,19 @@ class _Buffer:
 
     def __init__(self, longest: Tensor, classes: int) -> None:
         self._scores = torch.zeros(len(longest), classes, dtype=torch.float32, device=longest.device)
-        self._storage = self._scores.untyped_storage()
         self._ones = longest[:0, None]
-        self._own_references = self._references()
+        self._handed_out: StorageWeakRef | None = None
 
     @property
     def in_use(self) -> bool:
         """Whether any tensor or array still refers to the scores, as one that a metric has kept does."""
-        return self._references() > self._own_references
+        return self._handed_out is not None and not self._handed_out.expired()
 
     def write(self, predicted: Tensor) -> Tensor:
         self._scores.scatter_(1, self._ones, 0.0)
         self._ones = predicted[:, None]
-        return self._scores.scatter_(1, self._ones, 1.0)[: len(predicted)].detach()
-
-    def _references(self) -> int:
-        return torch._C._storage_Use_Count(self._storage._cdata)
+        self._scores.scatter_(1, self._ones, 1.0)
+        # A slice is a storage of its own over the same memory, and lives only as long as its tensors do.
+        storage = self._scores.untyped_storage()[:]
+        self._handed_out = StorageWeakRef(storage)
+        return self._scores.new_empty(0).set_(storage).view_as(self._scores)[: len(predicted)]

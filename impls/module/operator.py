@@ -10,6 +10,8 @@ from ..placements.base import Accumulator
 
 _ACCUMULATORS: WeakValueDictionary[int, Accumulator] = WeakValueDictionary()
 _NUMBERS = count()
+# torch 2.6 cannot infer this from `list[Tensor]`.
+_SCHEMA = "(Tensor(a0!)[] blocks, Tensor[] inputs, Tensor handle) -> ()"
 
 
 def handle_for(accumulator: Accumulator) -> Tensor:
@@ -25,7 +27,7 @@ def blocks_of(accumulator: Accumulator) -> list[Tensor]:
         return [block.data.view(-1).detach() for block in accumulator.state.storage.blocks]
 
 
-@torch.library.custom_op("metricbench::update", mutates_args=("blocks",))
+@torch.library.custom_op("metricbench::update", mutates_args=("blocks",), schema=_SCHEMA)
 def update(blocks: list[Tensor], inputs: list[Tensor], handle: Tensor) -> None:
     """Add a batch to the states in `blocks`, which are the accumulator's own or a compiler's copies."""
     accumulator = _ACCUMULATORS[int(handle)]

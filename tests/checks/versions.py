@@ -5,6 +5,7 @@ Arguments go to pytest.
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -37,8 +38,10 @@ def check(name, arguments):
     subprocess.run([python, ROOT / "scripts/install.py", "torcheval", "nvrtc", "dev"], check=True)
     if (after := subprocess.check_output([python, "-c", VERSIONS], text=True).strip()) != before:
         return f"FAIL  {before} became {after}"
+    # conda-forge's torch.compile finds its headers by this variable.
+    activated = os.environ | {"CONDA_PREFIX": str(prefix)}
     tests = subprocess.run(
-        [python, "-m", "pytest", "-n", "2", "--dist", "loadfile", "-q", *arguments], cwd=ROOT
+        [python, "-m", "pytest", "-n", "2", "--dist", "loadfile", "-q", *arguments], cwd=ROOT, env=activated
     )
     return f"{'FAIL' if tests.returncode else 'pass'}  {before}"
 

@@ -213,7 +213,8 @@ def test_ranks_are_spread_evenly_over_the_nodes_first_node_first():
 
 def test_no_thread_of_gloo_takes_the_core_of_one_that_holds_its_lock():
     def policies(rank):
-        names = {int(task.name): (task / "comm").read_text() for task in Path("/proc/self/task").iterdir()}
-        return {os.sched_getscheduler(thread) for thread, name in names.items() if "gloo" in name}
+        threads = [int(task.name) for task in Path("/proc/self/task").iterdir()]
+        assert len(threads) > 3  # Some builds of torch do not name gloo's.
+        return {os.sched_getscheduler(thread) for thread in threads}
 
     assert Launcher().run(2, policies) == [{os.SCHED_BATCH}] * 2

@@ -25,6 +25,7 @@ def verified(impl, scenarios, device="cpu", world_sizes=2):
         ("device-from-batches", "rank 1, in compute(): NCCL refuses a tensor on the host"),
         ("sends-a-column", "a tensor that is not contiguous in allgather"),
         ("bitwise-flags", "ReduceOp.BOR"),
+        ("functional-bitwise-flags", "ReduceOp.BAND"),
     ],
 )
 def test_what_nccl_refuses_fails_although_gloo_takes_it(verify, impl, refused):

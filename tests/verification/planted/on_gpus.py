@@ -2,6 +2,7 @@
 
 import torch
 import torch.distributed as dist
+from torch.distributed import _functional_collectives as functional_collectives
 
 import metricbench as mb
 
@@ -103,6 +104,13 @@ class SendsAColumn(DeviceSums):
 class BitwiseFlags(DeviceSums):
     def merged(self, sums):
         dist.all_reduce(sums.isnan().long(), dist.ReduceOp.BOR)
+        return super().merged(sums)
+
+
+@mb.implementation("mse", name="functional-bitwise-flags")
+class FunctionalBitwiseFlags(DeviceSums):
+    def merged(self, sums):
+        functional_collectives.all_reduce(sums.isnan().long(), "band", dist.group.WORLD)
         return super().merged(sums)
 
 
