@@ -83,7 +83,7 @@ def test_only_a_fault_that_may_matter_gets_a_note(sound):
 
 def test_the_script_prints_what_it_prints_without_an_audit(sound, tmp_path):
     command = [*TORCHRUN, SCRIPTS / "loops.py", "sound"]
-    alone = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    alone = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True, timeout=300)
     assert "next random number" in sound.output
     assert sound.output == alone.stdout
 

@@ -256,4 +256,5 @@ if RANK == 0:
         "next random number:",
         torch.rand(1).item(),
     )
+dist.barrier()  # torch 2.6 can deadlock if the group ends while gloo still holds a tensor.
 dist.destroy_process_group()

@@ -36,6 +36,7 @@ def main(rank, meeting):
         for features, labels in loader:
             first_rank.update(model(features), labels)
         first_rank.compute()
+    dist.barrier()  # torch 2.6 can deadlock if the group ends while gloo still holds a tensor.
     dist.destroy_process_group()
 
 

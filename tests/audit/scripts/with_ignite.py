@@ -34,6 +34,7 @@ def main(rank, meeting):
     running.attach(padded, "mean")
     print(exact.run(DataLoader(DATASET, BATCH, sampler=range(rank, ROWS, 2)), max_epochs=2).metrics)
     print(padded.run(DataLoader(DATASET, BATCH, sampler=DistributedSampler(DATASET))).metrics)
+    dist.barrier()  # torch 2.6 can deadlock if the group ends while gloo still holds a tensor.
     dist.destroy_process_group()
 
 
