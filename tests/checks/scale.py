@@ -12,6 +12,7 @@ import psutil
 
 from metricbench.launch import Launcher
 from metricbench.plugins.sources import Sources
+from metricbench.study.preload import PRELOAD
 
 CONFIG = """
 metrics = "accuracy"
@@ -30,7 +31,7 @@ GROWN = {
 
 def seconds_to_start():
     """From nothing to two ranks that have loaded the implementations and met, and back to nothing."""
-    launcher = Launcher(prepare=Sources().load)
+    launcher = Launcher(prepare=Sources().load, preload=PRELOAD)
     times = []
     for _ in range(21):
         started = time.perf_counter()
