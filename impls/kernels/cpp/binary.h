@@ -47,7 +47,8 @@ template <class R>
 void count_positives_of(const Batch& batch, Index begin, Index end, Lock& lock) {
   RowCounts counts;
   Index totals[3] = {};
-  for_each_run(batch, begin, end, kRunRows, [&](const Run& run) {
+  // Runs are short, so that the labels and the scores come from memory at the same time.
+  for_each_run(batch, begin, end, kRunRows / 4, [&](const Run& run) {
     Marks<R> sums[3] = {};
     mark_positives<R>(
         batch, first_of(batch, run), second_of(batch, run), counts,

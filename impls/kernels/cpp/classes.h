@@ -79,8 +79,8 @@ inline void count_by_confidence(const Batch& batch, Index begin, Index end, Lock
   RowCounts counts;
   scan_runs<false>(batch, begin, end, counts, [&](const Run& run, const int* predicted, const int* labels) {
     const int count = run.count;
-    double confidences[kRunRows];
-    int places[kRunRows], bad_scores = 0;
+    double confidences[kScanRows];
+    int places[kScanRows], bad_scores = 0;
     with_float_type(batch.first.type, [&](auto score) {
       const auto* rows = address_of<decltype(score)>(batch.first, run.at.first);
       for (int i = 0; i < count; ++i) confidences[i] = real(rows[i * stride + predicted[i] * class_stride]);

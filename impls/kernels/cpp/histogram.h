@@ -3,7 +3,7 @@
 // Where one cell occurs again and again, each addition would wait for the one before. So a cell has several
 // counters side by side, which neighbouring rows use in turn.
 #pragma once
-#include "../common/batch.h"
+#include "simd.h"
 
 class Histogram {
  public:
@@ -15,10 +15,12 @@ class Histogram {
     __builtin_memset(counters, 0, (cells << shift) * sizeof(unsigned));
   }
 
-  // Returns the counter that a row uses for a cell. Both may be vectors.
-  template <class I>
-  INLINE I counter(I cell, I row) const {
-    return (cell << int(shift)) + (row & ((1 << shift) - 1));
+  // Returns the counter that a row uses for a cell.
+  INLINE int counter(int cell, int row) const { return (cell << int(shift)) + (row & ((1 << shift) - 1)); }
+  // Returns a function that gives the counters for a vector of neighbouring rows' cells.
+  auto counters_by_lane() const {
+    const Ints shifts = splat(int(shift)), copies = lane_numbers<int>() & ((1 << shift) - 1);
+    return [=](Ints cells) { return (cells << shifts) + copies; };
   }
   INLINE void raise(int counter) { ++counters[counter]; }
 

@@ -102,8 +102,8 @@ inline void read_predicted(const Batch& batch, const Run& run, int* labels, int*
 // Calls `use(run, outcomes, labels)` for each run of the rows.
 template <bool Ranks, class Use>
 INLINE void scan_runs(const Batch& batch, Index begin, Index end, RowCounts& counts, Use use) {
-  alignas(kVectorBytes) int labels[kRunRows], outcomes[kRunRows];
-  for_each_run(batch, begin, end, kRunRows, [&](const Run& run) {
+  alignas(kVectorBytes) int labels[kScanRows], outcomes[kScanRows];
+  for_each_run(batch, begin, end, kScanRows, [&](const Run& run) {
     read_targets(batch, batch.classes, second_of(batch, run), labels, counts);
     if (batch.has_scores)
       with_float_type(batch.first.type, [&](auto score) {

@@ -4,6 +4,7 @@
 #include "labels.h"
 
 constexpr int kPlanes = 4;
+constexpr int kScanRows = 4096;  // in a run of class scores: each jump to another plane delays the memory
 
 // Calls `see(scores, class, row, score, outcome)` for each vector of the first `count` rows and each class, in the
 // order of the classes. `score` and `outcome` are the scan's, and last from one call for those rows to the next.
@@ -43,8 +44,8 @@ INLINE void scan_planes(const Batch& batch, const T* rows, int count, Real<T>* s
 template <class T>
 __attribute__((noinline)) bool first_maxima_in_planes(const Batch& batch, const T* rows, int count, int* predicted) {
   using R = Real<T>;
-  alignas(kVectorBytes) R best[kRunRows];
-  alignas(kVectorBytes) Whole<R> where[kRunRows];
+  alignas(kVectorBytes) R best[kScanRows];
+  alignas(kVectorBytes) Whole<R> where[kScanRows];
   for (int i = 0; i < count; ++i) best[i] = -__builtin_inff(), where[i] = 0;
   Vector<Whole<R>> nans{};
   scan_planes(batch, rows, count, best, where, [&](Vector<R> x, auto index, int, auto& score, auto& outcome) {
@@ -60,8 +61,8 @@ template <class T>
 __attribute__((noinline)) void ranks_in_planes(const Batch& batch, const T* rows, int count, const int* labels,
                                                int* ranks) {
   using R = Real<T>;
-  alignas(kVectorBytes) R own[kRunRows];
-  alignas(kVectorBytes) Whole<R> above[kRunRows];
+  alignas(kVectorBytes) R own[kScanRows];
+  alignas(kVectorBytes) Whole<R> above[kScanRows];
   for (int i = 0; i < count; ++i)
     own[i] = real(rows[larger(labels[i], 0) * batch.first.class_stride + i]), above[i] = 0;
   scan_planes(batch, rows, count, own, above, [&](Vector<R> x, auto index, int i, auto& score, auto& outcome) {

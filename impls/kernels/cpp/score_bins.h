@@ -6,19 +6,18 @@
 #include "binary.h"
 #include "histogram.h"
 
-// Returns ScoreBins::bin of as many scores as a vector has ints. Sets bits of `unusual` for any not from 0 to 1.
-INLINE Ints bins_of(const float* scores, int bins, Ints& unusual) {
-  const float last = float(bins - 1);
+// Returns ScoreBins::bin of as many scores as a vector has ints, where `last` is the number of the last bin.
+// Sets bits of `unusual` for any score that is not from 0 to 1.
+INLINE Ints bins_of(const float* scores, Floats last, Ints& unusual) {
   const Floats score = load(scores), inside = smaller(larger(score, Floats{}), splat(1.0f));
   const Ints nearest = __builtin_convertvector(inside * last + 0.5f, Ints);
   unusual |= inside != score;
   return nearest + (inside < __builtin_convertvector(nearest, Floats) / last);
 }
 
-INLINE Ints bins_of(const double* scores, int bins, Ints& unusual) {
+INLINE Ints bins_of(const double* scores, Doubles last, Ints& unusual) {
   int found[kLanes<int>];
   for (int half = 0; half < kLanes<int>; half += kLanes<double>) {
-    const double last = bins - 1;
     const Doubles score = load(scores + half), inside = smaller(larger(score, Doubles{}), splat(1.0));
     const auto nearest = __builtin_convertvector(inside * last + 0.5, Vector<int, kLanes<double>>);
     const Doubles exact = __builtin_convertvector(nearest, Doubles);
@@ -28,12 +27,11 @@ INLINE Ints bins_of(const double* scores, int bins, Ints& unusual) {
   return read<Ints>(found);
 }
 
-// Each of these loads a vector of labels that should be 0 or 1. `other` is 0 for those that are.
-INLINE Ints load_bits(const int* from, Ints& other) { return other = read<Ints>(from) >> 1, read<Ints>(from); }
-INLINE Ints load_bits(const Index* from, Ints& other) {
+// Each of these loads a vector of labels, with 2 for any that is neither 0 nor 1.
+INLINE Ints load_bits(const int* from) { return Ints(smaller(read<Words>(from), splat(2u))); }
+INLINE Ints load_bits(const Index* from) {
   const auto [low, high] = load_halves(from);
-  const Ints label = in_order(high == 0 ? low : splat(-1));
-  return other = label >> 1, label;
+  return in_order(Ints(smaller(Words(low | (high != 0)), splat(2u))));
 }
 
 // What a run held besides scores from 0 to 1, and labels that are 0 or 1.
@@ -42,28 +40,27 @@ struct Unusual {
 };
 
 // Counts whole vectors of rows: `place` turns a vector of cells into counters, and `add` raises one of those.
-// A row whose label is neither 0 nor 1 gets the cell after the last.
+// A row whose label is neither 0 nor 1 gets a cell past those of the state.
 template <class R, class L, class Place, class Add>
 __attribute__((noinline)) Unusual add_cells(const R* scores, const L* labels, int count, int bins, Place place,
                                             Add add) {
   constexpr int kStep = kLanes<int>, kDelay = 64;
   alignas(kVectorBytes) int places[kRunRows];
+  const Vector<R> last = splat(R(bins - 1));
   Ints unusual_scores{}, unusual_labels{};
   for (int i = 0; i < count + kDelay; i += kStep) {
     if (i < count) {
       prefetch_ahead(scores + i, kStep * sizeof(R));
       prefetch_ahead(labels + i, kStep * sizeof(L));
-      Ints other;
-      const Ints label = load_bits(labels + i, other),
-                 cells = bins_of(scores + i, bins, unusual_scores) + (-label & bins);
-      unusual_labels |= other;
-      write(places + i, place(other == 0 ? cells : splat(2 * bins)));
+      const Ints label = load_bits(labels + i);
+      unusual_labels |= label;
+      write(places + i, place(bins_of(scores + i, last, unusual_scores) + label * bins));
     }
     if (i >= kDelay)
 #pragma GCC unroll 16
       for (int lane = 0; lane < kStep; ++lane) add(places[i - kDelay + lane]);
   }
-  return {any_lane(unusual_scores), any_lane(unusual_labels)};
+  return {any_lane(unusual_scores), any_lane(unusual_labels & 2)};
 }
 
 // Counts a run. Only if it holds something unusual, or ends inside a vector, is it read again from the cache.
@@ -93,13 +90,13 @@ INLINE void add_run(const Batch& batch, const Run& run, RowCounts& counts, Index
 
 template <class R>
 void count_score_bins_of(const Batch& batch, Index begin, Index end, Lock& lock) {
-  const int cells = 2 * int(batch.bins);
+  const int bins = int(batch.bins), cells = 2 * bins;
   Index* const state = counters_of(batch, 0);
   RowCounts counts;
   Index nans = 0;
-  if (Histogram::repays(cells + 1, end - begin)) {
-    Histogram histogram(cells + 1, end - begin);
-    const auto place = [&](Ints cell) { return histogram.counter(cell, lane_numbers<int>()); };
+  if (Histogram::repays(cells + bins, end - begin)) {
+    Histogram histogram(cells + bins, end - begin);
+    const auto place = histogram.counters_by_lane();
     const auto add = [&](int counter) { histogram.raise(counter); };
     for_each_run(batch, begin, end, kRunRows,
                  [&](const Run& run) { add_run<R>(batch, run, counts, nans, place, add); });

@@ -171,9 +171,11 @@ INLINE auto sum_of_lanes(V x) {
 }
 
 // Asks for the memory `distance` values after `from`. Asking for an unmapped address is harmless.
+// It goes to the second-level cache, for which a core can have more requests under way than for the first.
 template <class T>
 INLINE void prefetch(const T* from, Index distance) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<Index>(from) + distance * Index(sizeof(T))));
+  const Index address = reinterpret_cast<Index>(from) + distance * Index(sizeof(T));
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
 // The processor's own prefetcher stops at the end of every page.

@@ -32,6 +32,14 @@ def test_ties_nans_and_infinities_follow_argmax_across_planes(backend, dtype):
             backend.check(metric, batch, **params_of(metric, classes))
 
 
+@pytest.mark.parametrize("metric", ["iou", "top_k_accuracy", "calibration_error"])
+def test_a_plane_longer_than_a_run_of_the_cpu_is_counted_whole(backend, metric):
+    scores, target = random(1, 3, 8300), random_labels(1, 8300, classes=3, ignored=255)
+    if metric != "calibration_error":
+        scores[0, 1, 4096] = NAN
+    backend.check(metric, (scores, target), ignore_index=255, **params_of(metric, 3))
+
+
 @pytest.mark.parametrize("layout", MAP_LAYOUTS)
 def test_maps_of_any_layout_are_read_where_they_lie(backend, layout):
     dtypes = cycle(FLOATS)
