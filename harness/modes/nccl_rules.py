@@ -123,11 +123,12 @@ def _report_nccl_as_backend(rules: _Rules) -> None:
             rules.groups.add(group.group_name)
         return group
 
-    def barrier(group: dist.ProcessGroup, *_: Any, **__: Any) -> Any:
+    def barrier(group: dist.ProcessGroup, *args: Any, **kwargs: Any) -> Any:
         """Wait on the host. torch 2.6 would make a tensor on the device that the backend is said to have."""
-        options = c10d.BarrierOptions()
-        options.device = torch.device("cpu")
-        return plain_barrier(group, options)
+        for options in (*args, *kwargs.values()):
+            if isinstance(options, c10d.BarrierOptions):
+                options.device = torch.device("cpu")
+        return plain_barrier(group, *args, **kwargs)
 
     def answering(name: str, answer: Any) -> Callable[..., Any]:
         plain = getattr(c10d, name)

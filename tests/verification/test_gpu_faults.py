@@ -1,5 +1,6 @@
 """`nccl-rules`, which a machine without a GPU predicts, and `busy-device`, which needs one."""
 
+import inspect
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,14 @@ def test_what_nccl_refuses_fails_although_gloo_takes_it(verify, impl, refused):
 def test_what_nccl_takes_passes(verify, impl):
     [verdict] = verify("mse", impl, ["nccl-rules"], [1, 2]).verdicts
     assert (verdict.status, verdict.reason, verdict.world_size) == ("pass", "predicted without a GPU", 2)
+
+
+@pytest.mark.skipif(
+    "timeout" not in inspect.signature(torch.distributed.barrier).parameters, reason="needs a newer torch"
+)
+def test_a_barrier_keeps_its_timeout(verify):
+    [verdict] = verify("mse", "gives-up-a-barrier", ["nccl-rules"], [2]).verdicts
+    assert verdict.status == "pass"
 
 
 def test_what_the_fake_device_cannot_follow_neither_passes_nor_fails(verify):

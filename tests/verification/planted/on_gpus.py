@@ -1,5 +1,8 @@
 """Faults that only a job on GPUs has, each beside a way of doing the same thing that is sound."""
 
+from contextlib import suppress
+from datetime import timedelta
+
 import torch
 import torch.distributed as dist
 from torch.distributed import _functional_collectives as functional_collectives
@@ -111,6 +114,16 @@ class BitwiseFlags(DeviceSums):
 class FunctionalBitwiseFlags(DeviceSums):
     def merged(self, sums):
         functional_collectives.all_reduce(sums.isnan().long(), "band", dist.group.WORLD)
+        return super().merged(sums)
+
+
+@mb.implementation("mse", name="gives-up-a-barrier")
+class GivesUpABarrier(DeviceSums):
+    def merged(self, sums):
+        group = dist.new_group()
+        if dist.get_rank() == 0:
+            with suppress(RuntimeError):
+                dist.barrier(group, timeout=timedelta(milliseconds=50))
         return super().merged(sums)
 
 
