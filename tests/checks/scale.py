@@ -10,9 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from metricbench.launch import Launcher
-from metricbench.plugins.sources import Sources
-from metricbench.study.preload import PRELOAD
+from metricbench.config import Overrides, read
+from metricbench.study.setup import discover
 
 CONFIG = """
 metrics = "accuracy"
@@ -31,7 +30,7 @@ GROWN = {
 
 def seconds_to_start():
     """From nothing to two ranks that have loaded the implementations and met, and back to nothing."""
-    launcher = Launcher(prepare=Sources().load, preload=PRELOAD)
+    launcher, _ = discover(read(None, Overrides(device="cpu")))
     times = []
     for _ in range(21):
         started = time.perf_counter()
