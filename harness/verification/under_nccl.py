@@ -1,5 +1,6 @@
 """Starts and judges the programs that run under NCCL's rules."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -39,6 +40,8 @@ def judge_by_rules(outcome: Outcome, device: str) -> Outcome:
             reason = f"{label}rank {rank.rank}, in {rank.note}: {refusal}. {_ADVICE}"
             return replace(outcome, status="error", kind=NCCL, reason=reason, rank=rank.rank)
     if outcome.failed:
-        reason = f"NCCL's rules could not be tried{' without a GPU' * bool(label)}: {outcome.reason}"
+        # Skips are listed by their reason, and which rank failed first is chance.
+        cause = re.sub(r"^rank \d+", "a rank", outcome.reason)
+        reason = f"NCCL's rules could not be tried{' without a GPU' * bool(label)}: {cause}"
         return Outcome("skipped", outcome.program, reason=reason)
     return replace(outcome, reason=PREDICTED) if label and outcome.status == "pass" else outcome

@@ -60,6 +60,7 @@ def test_a_barrier_keeps_its_timeout(verify):
 def test_what_the_fake_device_cannot_follow_neither_passes_nor_fails(verify):
     [verdict] = verify("mse", "reads-addresses", ["nccl-rules"], [2]).verdicts
     assert (verdict.status, "data_ptr" in verdict.reason) == ("skipped", True)
+    assert "without a GPU: a rank raised in update()" in verdict.reason
 
 
 def test_its_reproducer_fails_until_the_fault_is_mended(verify, run_script):
