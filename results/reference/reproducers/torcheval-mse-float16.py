@@ -2,7 +2,7 @@
 #
 # torcheval, mse, scenario float16: wrong
 #
-# inf, expected 663.56
+# inf, expected 668.939
 #
 # Run this file with python. It starts its own ranks and exits with 1 while the fault is there. A step that
 # hangs ends with each rank's stack; an argument sets the seconds to wait for that.
@@ -26,10 +26,10 @@ from types import SimpleNamespace as Context
 def play(rank, device):
     metric = create(device, {})
     yield None
-    metric.update(*runs([5, 14, 2, 10, 9, 11, 21, 4, 7, 6, 11], torch.tensor([105.0, 114.0, 103.0, 123.0,
-        67.0, 67.0, 69.0, 115.0, 128.0, 99.0, 154.0], dtype=torch.float16), torch.tensor([87.0, 94.0, 83.0,
-        96.0, 89.0, 85.0, 95.0, 91.0, 100.0, 82.0, 112.0], dtype=torch.float16)))
-    yield mismatch(metric.compute(), 663.56, rtol=0.001953125)
+    metric.update(*runs([5, 14, 10, 9, 11, 21, 4, 7, 6, 11], torch.tensor([105.0, 114.0, 123.0, 67.0, 67.0,
+        69.0, 115.0, 128.0, 99.0, 154.0], dtype=torch.float16), torch.tensor([87.0, 94.0, 96.0, 89.0, 85.0,
+        95.0, 91.0, 100.0, 82.0, 112.0], dtype=torch.float16)))
+    yield mismatch(metric.compute(), 668.9387755102041, rtol=0.001953125)
 
 
 def create(device, params, group=None):
