@@ -1,6 +1,9 @@
 """The dataset and the model of the audited scripts. 37 rows are not a multiple of 2 ranks or of any batch."""
 
+import time
+
 import torch
+import torch.distributed as dist
 from torch.utils.data import TensorDataset
 
 ROWS, CLASSES, BATCH = 37, 4, 4
@@ -14,3 +17,10 @@ DATASET = TensorDataset(FEATURES, LABELS)
 
 def model(features):
     return features @ WEIGHTS
+
+
+def end_group():
+    """torch 2.6 holds the GIL while it joins gloo's threads, which may still need it to free a tensor."""
+    dist.barrier()
+    time.sleep(0.5)
+    dist.destroy_process_group()

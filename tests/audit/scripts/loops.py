@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 import torcheval.metrics
 import torchmetrics
-from data import BATCH, CLASSES, DATASET, FEATURES, LABELS, ROWS, model
+from data import BATCH, CLASSES, DATASET, FEATURES, LABELS, ROWS, end_group, model
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Subset, TensorDataset
 from torcheval.metrics.toolkit import sync_and_compute
 from torchmetrics.classification import MulticlassAccuracy, MulticlassConfusionMatrix, MulticlassF1Score
@@ -256,5 +256,4 @@ if RANK == 0:
         "next random number:",
         torch.rand(1).item(),
     )
-dist.barrier()  # torch 2.6 can deadlock if the group ends while gloo still holds a tensor.
-dist.destroy_process_group()
+end_group()

@@ -5,7 +5,7 @@ import tempfile
 import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
-from data import BATCH, CLASSES, DATASET, ROWS, model
+from data import BATCH, CLASSES, DATASET, ROWS, end_group, model
 from torch.utils.data import DataLoader, DistributedSampler, Subset
 from torchmetrics.classification import MulticlassConfusionMatrix
 
@@ -36,8 +36,7 @@ def main(rank, meeting):
         for features, labels in loader:
             first_rank.update(model(features), labels)
         first_rank.compute()
-    dist.barrier()  # torch 2.6 can deadlock if the group ends while gloo still holds a tensor.
-    dist.destroy_process_group()
+    end_group()
 
 
 torch.set_num_threads(1)

@@ -4,7 +4,7 @@ import tempfile
 
 import torch.distributed as dist
 import torch.multiprocessing as mp
-from data import BATCH, DATASET, ROWS, model
+from data import BATCH, DATASET, ROWS, end_group, model
 from ignite.engine import Engine
 from ignite.metrics import Accuracy, Fbeta, RunningAverage
 from torch.utils.data import DataLoader, DistributedSampler
@@ -34,8 +34,7 @@ def main(rank, meeting):
     running.attach(padded, "mean")
     print(exact.run(DataLoader(DATASET, BATCH, sampler=range(rank, ROWS, 2)), max_epochs=2).metrics)
     print(padded.run(DataLoader(DATASET, BATCH, sampler=DistributedSampler(DATASET))).metrics)
-    dist.barrier()  # torch 2.6 can deadlock if the group ends while gloo still holds a tensor.
-    dist.destroy_process_group()
+    end_group()
 
 
 if __name__ == "__main__":
