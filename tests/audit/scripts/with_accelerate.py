@@ -1,5 +1,5 @@
 from accelerate import Accelerator
-from data import BATCH, CLASSES, DATASET, model
+from data import BATCH, CLASSES, DATASET, end_group, model
 from torch.utils.data import DataLoader
 from torchmetrics.classification import MulticlassAccuracy, MulticlassConfusionMatrix
 
@@ -17,4 +17,5 @@ for features, labels in loader:
     local.update(scores, labels)
     padded.update(*accelerator.gather((scores, labels)))
 accelerator.print([metric.compute() for metric in (once, twice, local, padded)])
+end_group()
 accelerator.end_training()
