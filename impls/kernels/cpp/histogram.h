@@ -17,7 +17,8 @@ class Histogram {
 
   // Returns the counter that a row uses for a cell.
   INLINE int counter(int cell, int row) const { return (cell << int(shift)) + (row & ((1 << shift) - 1)); }
-  // Returns a function that gives the counters for a vector of neighbouring rows' cells.
+  // Returns `counter` as a function of a vector of neighbouring rows' cells. It holds its own copies of the
+  // constants, so that a loop which raises counters need not load them again.
   auto counters_by_lane() const {
     const Ints shifts = splat(int(shift)), copies = lane_numbers<int>() & ((1 << shift) - 1);
     return [=](Ints cells) { return (cells << shifts) + copies; };

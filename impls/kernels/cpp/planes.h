@@ -4,7 +4,8 @@
 #include "labels.h"
 
 constexpr int kPlanes = 4;
-constexpr int kScanRows = 4096;  // in a run of class scores: each jump to another plane delays the memory
+// The most rows in a run of class scores. Long runs jump between planes less often, and each jump waits for memory.
+constexpr int kScanRows = 4096;
 
 // Calls `see(scores, class, row, score, outcome)` for each vector of the first `count` rows and each class, in the
 // order of the classes. `score` and `outcome` are the scan's, and last from one call for those rows to the next.

@@ -20,7 +20,10 @@ def model(features):
 
 
 def end_group():
-    """torch 2.6 holds the GIL while it joins gloo's threads, which may still need it to free a tensor."""
+    """Pause until gloo's threads are idle, then destroy the process group.
+
+    torch 2.6 holds the GIL while it joins those threads, and hangs if one still needs it to free a tensor.
+    """
     dist.barrier()
     time.sleep(0.5)
     dist.destroy_process_group()

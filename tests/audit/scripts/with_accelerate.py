@@ -18,4 +18,3 @@ for features, labels in loader:
     padded.update(*accelerator.gather((scores, labels)))
 accelerator.print([metric.compute() for metric in (once, twice, local, padded)])
 end_group()
-accelerator.end_training()
