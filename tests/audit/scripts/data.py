@@ -20,7 +20,7 @@ def model(features):
 
 
 def end_group():
-    """Pause until gloo's threads are idle, then destroy the process group.
+    """Give gloo's threads half a second to finish, then destroy the process group.
 
     torch 2.6 holds the GIL while it joins those threads, and hangs if one still needs it to free a tensor.
     """
