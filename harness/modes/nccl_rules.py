@@ -22,7 +22,7 @@ from .fake_cuda import DEVICE, fake_cuda
 
 _UNTIL_EXIT = ExitStack()
 _REFUSED_TYPES = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
-_BITWISE = ("BAND", "BOR", "BXOR")
+_BITWISE = {int(getattr(dist.ReduceOp, name)): name for name in ("BAND", "BOR", "BXOR")}
 _REDUCING_METHODS = [name for name in dir(dist.ProcessGroup) if "reduce" in name and "__" not in name]
 _ONE_CARD: dict[str, Any] = {
     "is_available": lambda: True,
@@ -74,9 +74,8 @@ class _Rules(OperatorMode):
 
 
 def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
-    operation = arguments.get("reduce_op")
-    if isinstance(operation, str) and operation.upper() in _BITWISE:  # As functional collectives name it.
-        return f"ReduceOp.{operation.upper()}"
+    if (reduction := _reduction_name(arguments.get("reduce_op"))) in _BITWISE.values():
+        return f"ReduceOp.{reduction}"
     for tensor in (one for one in tree_leaves(list(arguments.values())) if isinstance(one, Tensor)):
         if tensor.device.type == "cpu":
             return "a tensor on the host"
@@ -93,6 +92,13 @@ def _refused(collective: str, arguments: Mapping[str, Any]) -> str | None:
     return None
 
 
+def _reduction_name(reduction: Any) -> str | None:
+    """Name an operator's `reduce_op`, if it is a functional collective's string or a bitwise `ReduceOp`."""
+    if isinstance(reduction, str):
+        return reduction.upper()
+    return _BITWISE.get(reduction.op()) if hasattr(reduction, "op") else None  # torch 2.6 has no `op`.
+
+
 def _refuse_bitwise_reductions(rules: _Rules, method: str) -> None:
     """Look at a group's method, since older versions of torch hide the reduction from a dispatch mode."""
     plain = getattr(dist.ProcessGroup, method)
@@ -100,7 +106,7 @@ def _refuse_bitwise_reductions(rules: _Rules, method: str) -> None:
     def checked(group: dist.ProcessGroup, *args: Any, **kwargs: Any) -> Any:
         given = [getattr(argument, "reduceOp", argument) for argument in (*args, *kwargs.values())]
         reductions = [one for one in given if isinstance(one, dist.ReduceOp | dist.ReduceOp.RedOpType)]
-        for name in _BITWISE if rules.cover(group) else ():
+        for name in _BITWISE.values() if rules.cover(group) else ():
             if getattr(dist.ReduceOp, name) in reductions:
                 raise RefusedByNccl(f"NCCL refuses ReduceOp.{name} in {method.strip('_')}")
         return plain(group, *args, **kwargs)

@@ -27,6 +27,13 @@ def verified(impl, scenarios, device="cpu", world_sizes=2):
         ("sends-a-column", "a tensor that is not contiguous in allgather"),
         ("bitwise-flags", "ReduceOp.BOR"),
         ("functional-bitwise-flags", "ReduceOp.BAND"),
+        pytest.param(
+            "operator-bitwise-flags",
+            "ReduceOp.BXOR in allreduce",
+            marks=pytest.mark.skipif(
+                not hasattr(torch.classes.c10d.ReduceOp(), "op"), reason="needs a newer torch"
+            ),
+        ),
     ],
 )
 def test_what_nccl_refuses_fails_although_gloo_takes_it(verify, impl, refused):

@@ -6,6 +6,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 from torch.distributed import _functional_collectives as functional_collectives
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import metricbench as mb
 
@@ -114,6 +115,30 @@ class BitwiseFlags(DeviceSums):
 class FunctionalBitwiseFlags(DeviceSums):
     def merged(self, sums):
         functional_collectives.all_reduce(sums.isnan().long(), "band", dist.group.WORLD)
+        return super().merged(sums)
+
+
+class KeepsTheReduction(TorchDispatchMode):
+    """Gets a reduction in the form that c10d's operators take, which Python has no constructor for."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func is torch.ops.c10d.allreduce_.default:
+            self.reduction = args[2]
+        return func(*args, **kwargs or {})
+
+
+@mb.implementation("mse", name="operator-bitwise-flags")
+class OperatorBitwiseFlags(DeviceSums):
+    """Calls the operator and no Python method of the group, as a C++ extension does."""
+
+    def merged(self, sums):
+        gloo = dist.new_group(backend="gloo")
+        with KeepsTheReduction() as kept:
+            dist.all_reduce(torch.zeros(1, dtype=torch.long), dist.ReduceOp.BXOR, gloo)
+        _, work = torch.ops.c10d.allreduce_(
+            [sums.isnan().long()], dist.group.WORLD.boxed(), kept.reduction, None
+        )
+        dist.Work.unbox(work).wait()
         return super().merged(sums)
 
 
