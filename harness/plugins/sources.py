@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import UsageError
+from ..launch.confinement import Confinement
 from ..launch.module_paths import file_of
 from .registered import Registered
 from .registry import REGISTRY, SHIPPED, Registry
@@ -30,6 +31,14 @@ class Sources:
         plugins = tuple(dict.fromkeys(plugins))
         return cls(plugins, registered=Registered.collect(registry, plugins))
 
+    def confinement(self) -> Confinement | None:
+        """Return how to confine the ranks that load these, which they must be if one is a recording."""
+        return Confinement(self.writable()) if any(map(is_recording, self.plugins)) else None
+
+    def writable(self) -> tuple[Path, ...]:
+        """List the folders in which `load` makes a rank write for the supervisor to read."""
+        return ()
+
     def load(self) -> None:
         """Fill a rank's registry."""
         self.load_shipped()
@@ -46,6 +55,14 @@ class Sources:
         if SHIPPED in sys.modules:
             raise RuntimeError(f"{SHIPPED} is loaded already, so {self.impls_dir} cannot take its place")
         _execute(SHIPPED, self.impls_dir / "__init__.py")
+
+
+def is_recording(plugin: Path) -> bool:
+    """Tell whether `metricbench audit` wrote this plug-in. A file that cannot be read is reported later."""
+    try:
+        return b"register_recorded(" in plugin.read_bytes()
+    except OSError:
+        return False
 
 
 def load_plugin(file: Path) -> None:
