@@ -1,0 +1,216 @@
+"""Chooses what an evaluation's values are compared with: the reference, one process, or both."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..inputs.kind import Params
+from .any_order import in_any_order
+from .expectation import HALF_TOLERANCE, RELATIVE, Comparison, Expectation, Refused, agree
+from .finding import Finding, judge_value, of_all_ranks
+from .one_process import OneProcess, Readable, Result, Trial
+from .randomness import union, varying
+from .values import LeftOut, Path, entries, is_text, unreadable, without
+
+T = TypeVar("T")
+Batches = Sequence[tuple[int, Readable]]
+"""Batches in the order in which they came, each with the rank that had it."""
+Reference = Callable[[Sequence[Any], Params], Expectation]
+"""Gives the expectation for all ranks' batches."""
+
+EXACT = 1e-6
+"""Values that differ by less than this share differ by float32's rounding."""
+_SEEDS = 4
+_NOTHING = Expectation({}, left_out={(): None})
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    batches: Batches
+    values: Mapping[int, Any] = field(default_factory=dict)
+    """What `compute()` gave on each rank."""
+    params: Params = field(default_factory=dict)
+    unpadded: Batches | None = None
+    """The same without the rows that a sampler repeated, if it did. Their value is right too."""
+    joined: bool = False
+    """Whether the value must be that of the same rows in as few batches as possible."""
+
+
+class Judge:
+    """Serves one implementation. It needs `one_process`, a `reference`, or both."""
+
+    def __init__(
+        self,
+        one_process: OneProcess | None = None,
+        reference: Reference | None = None,
+        tolerance: float | None = None,
+    ) -> None:
+        """`tolerance` is the relative error that the implementation claims as an approximation."""
+        self.one_process, self._reference, self._tolerance = one_process, reference, tolerance
+        self._random: LeftOut = {}
+        self._not_random: set[Path] = set()
+
+    def evaluate(self, evaluation: Evaluation, *, exactly: bool = False) -> Finding:
+        """Judge the ranks' values. `exactly` allows for float32's rounding and for nothing more."""
+
+        def finding(expectation: Expectation, unpadded: Expectation | None = None) -> Finding:
+            values = evaluation.values
+            ranks = range(max(values) + 1)
+            return of_all_ranks(
+                [judge_value(values[one], expectation, unpadded) if one in values else None for one in ranks]
+            )
+
+        if self.one_process and not self._reference and evaluation.unpadded is None:
+            # Most values are right, and one trial shows that.
+            (first,) = self.one_process.run(evaluation.params, _orders(evaluation)[:1])
+            plainly = _expect_value(first.value, {}, exactly)
+            if not first.problem and (found := finding(plainly)).status == "pass":
+                return found
+        unpadded = evaluation.unpadded and replace(evaluation, batches=evaluation.unpadded)
+        return finding(*(self.expect(one, exactly=exactly) for one in (evaluation, unpadded) if one))
+
+    def expect(self, evaluation: Evaluation, *, exactly: bool = False) -> Expectation:
+        """Return what the values of this evaluation should be. They need not be known yet."""
+        alone = self.one_process and self._in_one_process(self.one_process, evaluation, exactly)
+        if alone and (self._reference is None or not alone.defined or not entries(alone.value)):
+            return alone
+        assert self._reference is not None
+        reference = self._reference(_orders(evaluation)[0].batches, evaluation.params)
+        reference = reference.loosened(self._tolerance)
+        return Both.of(reference, alone) if alone and reference.defined else reference
+
+    def find_random(self, params: Params, batches: Sequence[Readable]) -> None:
+        """Note the entries that change with the seed or from run to run. Few rows may not show that."""
+        assert self.one_process is not None
+        trials = [Trial(tuple(batches), seed) for seed in range(2 * _SEEDS)]
+        if suspects := self._newly_varying(self.one_process.run(params, trials[:_SEEDS])):
+            # In new processes, since state that instances share looks like chance too.
+            self._random = union(
+                self._random, self._varying(self.one_process.run(params, trials, apart=True))
+            )
+            self._not_random |= suspects - self._random.keys()
+
+    def is_constant(self, params: Params, batches: Sequence[Any]) -> bool:
+        """Tell whether single batches of `Rows`, and their first and last rows, all give one value."""
+        assert self.one_process is not None
+        some = [rows for rows in batches if len(rows)][:8]
+        parts = [*some, *(rows.select(end) for rows in some for end in (slice(1), slice(-1, None)))]
+        results = self.one_process.run(params, [Trial((*batches, *some)), *(Trial((one,)) for one in parts)])
+        values = [without(one.value, self._random) for one in results if not one.problem]
+        return len(values) > 1 and all(agree(values[0], other, EXACT) for other in values[1:])
+
+    def _in_one_process(self, one_process: OneProcess, evaluation: Evaluation, exactly: bool) -> Expectation:
+        orders, params = _orders(evaluation), evaluation.params
+        again, first, *found = one_process.run(
+            params, [replace(orders[0], seed=1), *orders, *_parts(evaluation)]
+        )
+        if first.problem:
+            # An implementation that declines a case is told apart by its ranks, which decline it too.
+            return _NOTHING if first.unsupported else Refused(np.nan, undefined=first.problem)
+        if self._newly_varying([first, again]):
+            self.find_random(params, orders[0].batches)
+        expectation = _expect_value(first.value, self._random, exactly)
+        if not exactly and first.input_types & HALF_TOLERANCE.keys():
+            expectation = replace(expectation, wider=_half_tolerances(one_process, params, orders[0], first))
+        others, parts = (
+            [without(one.value, expectation.left_out) for one in some if not one.problem]
+            for some in (found[: len(orders) - 1], found[len(orders) - 1 :])
+        )
+        return in_any_order(expectation, others, parts).loosened(self._tolerance)
+
+    def _varying(self, results: Sequence[Result]) -> LeftOut:
+        # What varies by much less than the tolerance, as a sum on a GPU does, can still be compared.
+        values = [one.value for one in results if not one.problem]
+        return varying(values, max(self._tolerance or 0.0, RELATIVE) / 4) if values else {}
+
+    def _newly_varying(self, results: Sequence[Result]) -> set[Path]:
+        known = [one._replace(value=without(one.value, self._random)) for one in results]
+        return self._varying(known).keys() - self._not_random
+
+
+@dataclass(frozen=True)
+class Both(Expectation):
+    """The reference's value. If a result misses it, one process tells whether the ranks are to blame."""
+
+    reference: Expectation = field(kw_only=True)
+    one_process: Expectation = field(kw_only=True)
+    reference_suffices: bool = field(kw_only=True)
+    """False if one process compares more: text that the reference lacks, or to more digits."""
+
+    @classmethod
+    def of(cls, reference: Expectation, one_process: Expectation) -> "Both":
+        defined, computed = entries(reference.value), entries(one_process.value)
+        texts = {path: None for path, one in computed.items() if is_text(one) and path not in defined}
+        if left_out := {**one_process.left_out, **texts}:
+            value = without(reference.value, left_out)
+            reference = Expectation(value, reference.scale, tolerance=reference.tolerance, left_out=left_out)
+        return cls(
+            reference.value,
+            left_out=one_process.left_out,
+            reference=replace(reference, mismatch="definition"),
+            one_process=one_process,
+            reference_suffices=not texts and reference.tolerance <= one_process.tolerance,
+        )
+
+    def deciding(self, computed: Any) -> Expectation:
+        right, consistent = (one.compare(computed).passed for one in (self.reference, self.one_process))
+        if right and (consistent or self.reference_suffices):
+            return self
+        return self.reference if consistent else self.one_process
+
+    def compare(self, result: Any) -> Comparison:
+        deciding = self.deciding(result)
+        return (self.reference if deciding is self else deciding).compare(result)
+
+
+def in_turns(ranks: Mapping[int, Sequence[T]]) -> list[tuple[int, T]]:
+    """List the ranks' batches step by step, each with its rank, as they come in a loop."""
+    steps = zip_longest(*([(rank, batch) for batch in batches] for rank, batches in ranks.items()))
+    return [one for step in steps for one in step if one]
+
+
+def _expect_value(value: Any, random: LeftOut, exactly: bool) -> Expectation:
+    left_out = dict.fromkeys(unreadable(value)) | dict(random)
+    for path, entry in entries(value).items():
+        if (mask := left_out.get(path)) is not None and mask.shape != entry.shape:
+            left_out[path] = None
+    tolerance = EXACT if exactly else RELATIVE
+    return Expectation(
+        without(value, left_out), tolerance=tolerance, left_out=left_out, mismatch="one-process"
+    )
+
+
+def _half_tolerances(
+    one_process: OneProcess, params: Params, trial: Trial, first: Result
+) -> dict[Path, float]:
+    """Give a wider tolerance to the entries that rest on a sum in half precision. If unsure, all get it."""
+    (probed,) = one_process.run(params, [replace(trial, probed=True)])
+    types = first.input_types if probed.problem else probed.half_sums
+    tolerance, spoilt = (
+        max((HALF_TOLERANCE.get(one, 0.0) for one in types), default=0.0),
+        entries(probed.value),
+    )
+    found = entries(first.value).items()
+    return {path: tolerance for path, one in found if not agree(one, spoilt.get(path), EXACT)}
+
+
+def _shards(evaluation: Evaluation) -> list[tuple[Readable, ...]]:
+    ranks = sorted({rank for rank, _ in evaluation.batches})
+    return [tuple(batch for its_rank, batch in evaluation.batches if its_rank == rank) for rank in ranks]
+
+
+def _orders(evaluation: Evaluation) -> list[Trial]:
+    """Make trials of all batches: rank by rank, as they came, and reversed."""
+    by_rank = tuple(batch for shard in _shards(evaluation) for batch in shard)
+    orders = dict.fromkeys([by_rank, tuple(batch for _, batch in evaluation.batches), by_rank[::-1]])
+    return [Trial(order, joined=evaluation.joined) for order in orders]
+
+
+def _parts(evaluation: Evaluation) -> list[Trial]:
+    """Make trials of parts of the batches, which show the size of the terms of a sum that cancels."""
+    if len(shards := _shards(evaluation)) > 1:
+        return [Trial(shard, joined=evaluation.joined) for shard in shards]
+    return [Trial((batch,)) for batch in shards[0][:3]] if evaluation.joined else []

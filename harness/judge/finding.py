@@ -1,0 +1,104 @@
+"""The judge's one kind of result, and how the ranks' values and their expectation lead to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from ..store.verdict import FAILURES, Status, plain
+from .expectation import Expectation
+from .values import LeftOut, entries, form_mismatch, without
+
+RANDOM = "its whole value changes from run to run, so only a hang, a crash or an error could have failed it"
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Whether the values of one `compute()` are right. It holds values as a verdict stores them."""
+
+    status: Status
+    reason: str = ""
+    kind: str = field(default="", kw_only=True)
+    """For a wrong value: "form" if it has other keys or shapes, and otherwise a `Mismatch`."""
+    error: float | None = field(default=None, kw_only=True)
+    first_rank: int | None = field(default=None, kw_only=True)
+    """The first rank that was at fault."""
+    rank_values: list[Any] = field(default_factory=list, kw_only=True)
+    expected: Any = field(default=None, kw_only=True)
+    left_out: list[str] = field(default_factory=list, kw_only=True)
+    """The names of the entries that were not compared."""
+    random: bool = field(default=False, kw_only=True)
+    """Whether all entries were left out. A "pass" then says only that the ranks returned."""
+    unpadded: Any = field(default=None, kw_only=True)
+    """The value without the rows that a sampler's padding repeats, if there was padding."""
+    padding_error: float | None = field(default=None, kw_only=True)
+    cause: str | None = field(default=None, kw_only=True)
+    merge_checked: bool = field(default=False, kw_only=True)
+    """In an audit: whether a value that is not judged agrees with one process on the rows that it got."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILURES
+
+    def verdict_fields(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(Finding) if one.name != "kind"}
+
+
+def judge_value(value: Any, expectation: Expectation, unpadded: Expectation | None = None) -> Finding:
+    """Judge one rank's value. That of the rows without padding passes too, since a metric may remove it."""
+    if not expectation.defined:
+        return Finding("skipped", expectation.undefined, rank_values=[plain(value)])
+    met = expectation.deciding(value)
+    comparison = met.compare(value)
+    if unpadded and unpadded.defined and not comparison.passed and (other := unpadded.compare(value)).passed:
+        met, comparison = unpadded, other
+    random = not entries(met.value)
+    finding = Finding(
+        "pass",
+        RANDOM if random else "",
+        error=None if random else comparison.error,
+        rank_values=[plain(value)],
+        expected=None if random else plain(met.value),
+        left_out=names_of(met.left_out),
+        random=random,
+    )
+    if unpadded and not random:
+        distance = unpadded.compare(met.value).error
+        finding = replace(finding, unpadded=plain(unpadded.value), padding_error=distance)
+    if comparison.passed:
+        return finding
+    misshapen = met.mismatch == "value" and form_mismatch(without(value, met.left_out), met.value)
+    return replace(
+        finding, status="wrong", reason=comparison.reason, kind="form" if misshapen else met.mismatch
+    )
+
+
+def of_all_ranks(findings: Sequence[Finding | None]) -> Finding:
+    """Join the ranks' findings into that of the first rank at fault. A rank with None is not judged."""
+    judged = {rank: one for rank, one in enumerate(findings) if one}
+    if not judged:
+        return Finding("pass", error=0.0)
+    rank = max(judged, key=lambda rank: (judged[rank].failed, judged[rank].status != "pass"))
+    errors = [one.error for one in judged.values()]
+    return replace(
+        judged[rank],
+        error=None if None in errors else max(filter(None, errors), default=0.0),
+        first_rank=rank if judged[rank].failed else None,
+        rank_values=[one.rank_values[0] if one and one.rank_values else None for one in findings],
+    )
+
+
+def names_of(left_out: LeftOut) -> list[str]:
+    """Name entries as a user would index the result, such as "spread" or "scores[1]"."""
+    names = []
+    for path, mask in left_out.items():
+        name = "/".join(map(str, path)) or "the value"
+        if mask is None:
+            names.append(name)
+        elif mask.sum() > _MOST_NAMED:
+            names.append(f"{mask.sum()} elements of {name}")
+        else:
+            names += [f"{name}{place}" for place in np.argwhere(mask).tolist()]
+    return names
