@@ -13,6 +13,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..launch.confinement import Confinement
 from ..launch.module_paths import file_of
+from ..libraries import LIBRARIES
 from .registered import Registered
 from .registry import REGISTRY, SHIPPED, Registry
 
@@ -46,7 +47,9 @@ class Sources:
             load_plugin(plugin)
         if self.registered:
             self.registered.restore()
-        _set_up_ignite()
+        for library in LIBRARIES:
+            if library.set_up:
+                library.set_up()
 
     def load_shipped(self) -> None:
         if self.impls_dir is None:
@@ -98,12 +101,3 @@ def _execute(name: str, file: Path) -> None:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # From the source, because cached bytecode misses an edit that keeps the file's size and second.
     exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
-
-
-def _set_up_ignite() -> None:
-    """Set ignite up now. It would else do so in the first metric, which would be blamed for collectives."""
-    import ignite.distributed
-    import torch.distributed
-
-    if torch.distributed.is_initialized():
-        ignite.distributed.sync()

@@ -1,0 +1,96 @@
+"""ignite: its adapter, what an audit records of it, and its known fault."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from .library import KnownFault, Library, Watched
+
+if TYPE_CHECKING:
+    from ..plugins.contract import Context, Metric
+
+
+class IgniteAdapter:
+    """Feeds a metric as ignite's Engine would, with the arguments of `update()` as the engine's output."""
+
+    def __init__(self, metric: Any, ctx: Context | None = None) -> None:
+        self.metric = metric
+        self.reset = metric.reset
+        self.compute = metric.compute
+        self.state_dict, self.load_state_dict = metric.state_dict, metric.load_state_dict
+        # MetricsLambda.update() would count a batch twice in a metric that its formula names twice.
+        sources = {id(source): source for source in ignite_sources(metric)}
+        self.steps = [(source.update, source._output_transform) for source in sources.values()]
+
+    def update(self, *inputs: Any, **named: Any) -> None:
+        output = named or (inputs if len(inputs) > 1 else inputs[0])
+        for update, transform in self.steps:
+            given = transform(output)
+            if named and isinstance(given, Mapping) and (keys := update.__self__.required_output_keys):
+                given = tuple(given[key] for key in keys)
+            update(given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IgniteAdapter, (self.metric,)
+
+
+def ignite_sources(metric: Any) -> list[Any]:
+    """List the metrics that hold the state behind an expression such as `precision * recall`."""
+    from ignite import metrics
+
+    if not isinstance(metric, metrics.MetricsLambda):
+        return [metric] if isinstance(metric, metrics.Metric) else []
+    return [source for part in (*metric.args, *metric.kwargs.values()) for source in ignite_sources(part)]
+
+
+def set_up_ignite() -> None:
+    """Set ignite up now. It would else do so in the first metric, which would be blamed for collectives."""
+    import ignite.distributed
+    import torch.distributed
+
+    if torch.distributed.is_initialized():
+        ignite.distributed.sync()
+
+
+class Ignite(Library):
+    name = "ignite"
+    packages = ("ignite",)
+    distribution = "pytorch-ignite"
+    preload = ("ignite.engine", "ignite.metrics.regression")
+    adapter = IgniteAdapter
+    set_up = staticmethod(set_up_ignite)
+    watched = (Watched("ignite.metrics.metric", "Metric", ("update", "compute", "reset")),)
+    metric_modules = ("ignite.metrics",)
+    parameter_attributes = (("k", "_k"), ("ignore_index", "ignore_index"), ("data_range", "data_range"))
+    faults = (
+        KnownFault(
+            "ignite gathers rows without padding",
+            "ignite.metrics.EpochMetric",
+            "give every rank the same number of rows, or gather them with all_gather_object yourself",
+            frozenset({"uneven-rows", "empty-rank"}),
+            frame="ignite/metrics/epoch_metric.py",
+        ),
+    )
+
+    def adapt_dictionary(self, members: Mapping[str, Any], ctx: Context, one_by_one: Any) -> Metric:
+        """Make one expression of the members, so that a metric which several share sees each batch once."""
+        from ignite.metrics import MetricsLambda
+
+        names = list(members)
+        together = MetricsLambda(lambda *values: dict(zip(names, values, strict=True)), *members.values())
+        return IgniteAdapter(together)
+
+    def is_left_out(self, value: Any) -> bool:
+        return any(base.__module__ == "ignite.engine.engine" for base in type(value).__mro__)
+
+    def transforms(self, metric: Any) -> tuple[str, ...]:
+        return ("_output_transform",)
+
+    def batch_to_record(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        # A list is an engine's output here, and not a list of rows.
+        return tuple(tuple(one) if isinstance(one, list) else one for one in arguments)
+
+    def batch_for_adapter(self, recorded: tuple[Any, ...]) -> tuple[Any, ...]:
+        output = recorded[0]
+        return output if isinstance(output, tuple) and len(output) > 1 else recorded

@@ -1,0 +1,94 @@
+"""The interface of a library. Its defaults suit an object that follows the contract as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ..plugins.contract import Context, Metric
+
+
+class KnownFault(NamedTuple):
+    """A fault of a library's base class, which a user's metric inherits without having any of its own."""
+
+    name: str
+    base: str
+    remedy: str
+    conditions: frozenset[str]
+    """A failing program must hold one of these."""
+    apply: Callable[[Any], None] | None = None
+    """Makes the remedy on an instance, or raises. The fault is inherited only if the program then passes."""
+    frame: str = ""
+    """Where no remedy can be tried: the library's file in which the ranks must have hung or crashed."""
+    distributed: bool = True
+    """Whether it needs several ranks to show."""
+
+
+class Watched(NamedTuple):
+    """A base class whose instances an audit records."""
+
+    module: str
+    name: str
+    methods: tuple[str, ...]
+    attributes: tuple[str, ...] = ()
+    """The methods that each instance holds for itself."""
+
+
+class Library:
+    name = ""
+    packages: tuple[str, ...] = ()
+    """The names by which it is imported."""
+    distribution = ""
+    """The name by which it is installed, if a run should record its version."""
+    preload: tuple[str, ...] = ()
+    """The modules that the fork server imports for the ranks."""
+    faults: tuple[KnownFault, ...] = ()
+
+    # Reproducers embed these two, so they must be plain classes or functions that use nothing else of ours.
+    adapter: Callable[[Any, Context], Metric] | None = None
+    """Gives one of its metrics the three methods of the contract."""
+    set_up: Callable[[], None] | None = None
+    """Runs in each rank once that has joined the others."""
+
+    watched: tuple[Watched, ...] = ()
+    merging_functions: tuple[tuple[str, str], ...] = ()
+    """The module and the name of each function that returns merged copies of metrics."""
+    metric_modules: tuple[str, ...] = ()
+    """The packages whose code an audit runs again even where it cannot confine it."""
+    parameter_attributes: tuple[tuple[str, str], ...] = ()
+    """Parameters of the catalogue, each with the attribute in which this library's metrics keep it."""
+
+    def adapt_dictionary(self, members: Mapping[str, Any], ctx: Context, one_by_one: Any) -> Metric:
+        """Adapt a dictionary of its metrics. `one_by_one` is the adapter that calls each member in turn."""
+        metric: Metric = one_by_one
+        return metric
+
+    def members(self, metric: Any) -> Mapping[str, Any]:
+        """Return the metrics of a collection, by their keys in its result. Any other metric has none."""
+        return {}
+
+    def is_internal(self, kind: type) -> bool:
+        """Tell whether this class of metrics is its own machinery, which an audit looks through."""
+        return False
+
+    def is_left_out(self, value: Any) -> bool:
+        """Tell whether an audit's snapshot of a metric holds None in place of this object."""
+        return False
+
+    def transforms(self, metric: Any) -> tuple[str, ...]:
+        """Name the metric's functions that run before `update()`, which recorded batches have passed."""
+        return ()
+
+    def batch_to_record(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Bring the arguments of `update()` to the harness's form, in which rows are the items of a list."""
+        # Texts and detection targets are collated into a tuple.
+        return tuple(list(one) if _is_collated(one) else one for one in arguments)
+
+    def batch_for_adapter(self, recorded: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Return the arguments from which the adapter makes the recorded ones."""
+        return recorded
+
+
+def _is_collated(value: Any) -> bool:
+    return isinstance(value, tuple) and all(isinstance(item, str | Mapping) for item in value)
