@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench bytecode check calibrate microbench gpu-check install-check scale-check versions-check test lint types tree
+.PHONY: bench bytecode check calibrate microbench gpu-check install-check scale-check versions-check test quick lint types tree
 
 bench: bytecode
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -22,7 +22,7 @@ check: bytecode
 	$(METRICBENCH) check $(CONFIG) --base "$(BASE)" $(ARGS)
 
 calibrate: $(READY)
-	$(PYTHON) -m metricbench.gate.calibration $(ARGS)
+	$(PYTHON) tests/checks/calibration.py $(ARGS)
 
 microbench: $(READY)-dev
 	$(PYTHON) -m pytest tests/benchmarks --benchmark-only -q $(ARGS)
@@ -42,6 +42,9 @@ versions-check:
 
 test: lint types bytecode
 	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)
+
+quick: lint types
+	$(PYTHON) -m pytest -n 2 --dist loadfile -q --quick $(ARGS)
 
 lint: $(READY)-dev tree
 	$(PYTHON) -m ruff check .

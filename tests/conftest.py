@@ -7,6 +7,8 @@ from metricbench.plugins.registry import REGISTRY
 from metricbench.plugins.sources import Sources
 from metricbench.study.preload import PRELOAD
 
+pytest_plugins = ["tests.quick"]
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):

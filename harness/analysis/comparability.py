@@ -64,7 +64,7 @@ def group_notes(run: Run) -> list[str]:
     notes = []
     for names, cases in group_by(needs, needs.__getitem__).items():
         why = f"which is needed by {', '.join(names)}" if names else "as all runs of that version were"
-        more = f" and {len(cases) - 1} more" * (len(cases) > 1)
+        more = f" and {len(cases) - 1} more" if len(cases) > 1 else ""
         notes.append(
             f"One rank was timed in a process group, {why} ({cases[0]}{more}). Any implementation that calls "
             "collectives there pays for them, and would not in a program without torch.distributed."

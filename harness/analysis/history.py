@@ -41,7 +41,7 @@ class History:
     points: dict[str, list[Point | None]]
     """Each contender's point in each run; None where it was not ranked."""
     unjudged: str | None
-    """The reason why the gains get no verdict, if there is one."""
+    """The reason why the gains get no claim, if there is one."""
 
 
 def histories(runs: Sequence[Run]) -> list[History]:
@@ -84,8 +84,7 @@ def _history(runs: Sequence[Run], row: list[Ranking | None]) -> History:
             gain = speedup.minus(first).estimate(comparisons).exp() if speedup and first else None
             first = first or speedup
             within = speedup.estimate(len(labels) - 1).exp() if speedup else None
-            verdict = claim(gain, case.min_effect) if gain else None
-            found.append(Point(total.call, within, gain, verdict))
+            found.append(Point(total.call, within, gain, claim(gain, case.min_effect) if gain else None))
         return found
 
     by_label = {label: points(label) for label in labels}

@@ -40,8 +40,13 @@ class ContenderTimes:
     updates: int
     phases: dict[Phase, Series]
     """Each phase's series. A contender that computes nothing has no `compute`."""
-    reset: float
-    """The seconds of a `reset()`, with any recurring cost; 0 if it was not timed."""
+    resets: Series
+    """The seconds of the `reset()` before each round; empty if it was not timed."""
+
+    @property
+    def reset(self) -> float:
+        """The typical seconds of a `reset()`, with any recurring cost; 0 if it was not timed."""
+        return summarise(self.resets).typical if self.resets else 0.0
 
 
 def collect(timings: Iterable[Timings]) -> dict[tuple[str, str], ContenderTimes]:
@@ -72,4 +77,4 @@ def _merge(records: list[Timings]) -> ContenderTimes:
     phases: dict[Phase, Series] = {"update": update, "compute": compute, "total": total}
     present = {phase: series for phase, series in phases.items() if series}
     resets = {record.launch: np.array(record.reset) for record in records if record.reset}
-    return ContenderTimes(records[0].updates, present, summarise(resets).typical if resets else 0.0)
+    return ContenderTimes(records[0].updates, present, resets)

@@ -9,8 +9,8 @@ from pathlib import Path
 from ..errors import UsageError
 from ..launch.module_paths import is_installed
 from ..store import Commit
-from . import export
-from .path_map import PathMap
+from . import git
+from .trees import PathMap
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
 
 def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
     root = _checkout(given, under_test[0])
-    commit = export.resolve(root, given) if root else None
+    commit = git.resolve(root, given) if root else None
     folder = Path(given).expanduser()
     if given and folder.is_dir():
         if commit:
@@ -52,23 +52,23 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
             "a shallow clone, as CI makes by default, has no other branch and no history."
         )
     for file in under_test:
-        if file.is_relative_to(root) and export.ignores(file) and not is_installed(file):
+        if file.is_relative_to(root) and git.ignores(file) and not is_installed(file):
             raise UsageError(
                 f"{file}: git ignores it, so no commit has a copy and the check could only pass. "
                 "Commit it, or give --base a folder that holds the base's copy."
             )
     # The copy keeps the top folder's name, since some projects are imported by it.
     copy = scratch / "tree" / (root.name or "base")
-    missing = export.export(root, commit, copy)
+    missing = git.export(root, commit, copy)
     notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
     return Base(f"{given} ({commit[:12]})", PathMap(root, copy), scratch, Commit(id=commit), notes)
 
 
 def _checkout(given: str, file: Path) -> Path | None:
     """Choose the checkout that holds `file`: the current one, if the file is in one of its submodules."""
-    own, current = export.repository(file.parent), export.repository(Path.cwd())
-    if own and current in export.superprojects(own):
-        only_in_submodule = export.resolve(own, given) and not export.resolve(current or own, given)
+    own, current = git.repository(file.parent), git.repository(Path.cwd())
+    if own and current in git.superprojects(own):
+        only_in_submodule = git.resolve(own, given) and not git.resolve(current or own, given)
         return own if only_in_submodule else current
     return own or current
 

@@ -5,13 +5,14 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from ..analysis.regressions import judge_stored
 from ..config import Request
 from ..errors import UsageError
 from ..report.escape import printable
+from ..report.terminal import layout
 from ..store import Run
 from . import outputs
-from .wording import GateResult
+from .outputs import GateReport
+from .rules import compare_stored
 
 
 def check(
@@ -20,8 +21,8 @@ def check(
     from .live import run_check  # Imports torch, which `compare` does without.
 
     progress = Console(stderr=True, quiet=console.quiet)
-    result = run_check(request, base=base, base_python=base_python, strict=strict, out=out, progress=progress)
-    return _report(result, result.new.path.parent, console)
+    report = run_check(request, base=base, base_python=base_python, strict=strict, out=out, progress=progress)
+    return _finish(report, report.new.path.parent, console)
 
 
 def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, console: Console) -> bool:
@@ -29,13 +30,13 @@ def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, cons
         raise UsageError(f"{new_run.path}: is given as both runs, which could only pass. Give two runs.")
     if out is not None:
         outputs.check_free(out)
-    judgement = judge_stored(base_run, new_run, strict=strict)
-    return _report(GateResult(judgement, str(base_run.path), base_run, new_run), out, console)
+    result = compare_stored(base_run, new_run, strict=strict)
+    return _finish(GateReport(result, str(base_run.path), base_run, new_run), out, console)
 
 
-def _report(result: GateResult, out: Path | None, console: Console) -> bool:
-    outputs.show(result, console)
+def _finish(report: GateReport, out: Path | None, console: Console) -> bool:
+    outputs.show(report, console)
     if out is not None:
-        outputs.write(result, out)
-        console.print(Text(printable(f"Summary: {out / outputs.MARKDOWN}")), soft_wrap=True)
-    return result.judgement.ok
+        outputs.write(report, out)
+        layout.write([Text(printable(f"Summary: {out / outputs.MARKDOWN}"))], console)
+    return report.result.ok

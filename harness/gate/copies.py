@@ -11,8 +11,10 @@ from typing import NamedTuple
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from . import export
-from .file_log import Use
+from packaging.utils import canonicalize_name
+
+from . import git
+from .redirect import Use
 from .trees import Trees, same_content
 
 _SETUP_NAME = re.compile(r"""\bname\s*=\s*["']?([\w.-]+)""")
@@ -55,7 +57,7 @@ class Copies:
             if any(map(_has_code, versions)) and (
                 any(same_content(use.file, version) for version in versions)
                 or (use.how != "preloaded" and self._trees.has_changed_within(package))
-                or (_has_code(use.file) and export.has_held(versions[0].parent, use.file))
+                or (_has_code(use.file) and git.has_held(versions[0].parent, use.file))
             ):
                 return Original(package, import_root)
         return None
@@ -98,7 +100,7 @@ class Copies:
         return Original(source) if source else None
 
     def _source_folder(self, distribution: metadata.Distribution) -> Path | None:
-        name = _normalised(distribution.metadata["Name"] or "")
+        name = canonicalize_name(distribution.metadata["Name"] or "")
         if name == "metricbench":
             return None
         with suppress(ValueError, KeyError):
@@ -119,21 +121,17 @@ class Copies:
             for file in self._trees.by_name.get(kind, ()):
                 with suppress(OSError, ValueError):
                     names = _declared_names(self._trees.root / file)
-                    declared |= {_normalised(name): file.parent for name in names}
+                    declared |= {canonicalize_name(name): file.parent for name in names}
         return declared
 
 
 def _declared_names(file: Path) -> list[str]:
-    text = file.read_text()
+    text = file.read_text("utf-8-sig", "replace")
     if file.suffix != ".toml":
         return _SETUP_NAME.findall(text)
     content = tomllib.loads(text)
     tables = (content.get("project", {}), content.get("tool", {}).get("poetry", {}))
     return [table["name"] for table in tables if "name" in table]
-
-
-def _normalised(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def _depth(use: Use) -> int:

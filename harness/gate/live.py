@@ -1,33 +1,36 @@
 """Runs `check` from start to end: times both sides in pairs, then profiles and verifies each as any run."""
 
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from rich.console import Console
 from rich.text import Text
 
-from ..analysis.findings import ONE_PROCESS
-from ..analysis.regressions import judge_live
-from ..analysis.slowdowns import INTERPRETER_BIAS
 from ..config import Request
 from ..errors import UsageError
 from ..launch.stacks import type_name
-from ..store import Records, Run, RunWriter, Verdict, load
+from ..report.wording import ONE_PROCESS, listed
+from ..store import Manifest, Records, Run, RunWriter, Verdict, load
 from ..study import Setup, folders, runner, tasks
+from ..study.inventory import changed_files
 from . import outputs, sides
 from .base import open_base
-from .changes import Changes
+from .outputs import GateReport
 from .paired_timing import PairedSide, time_in_pairs
+from .rules import compare_live
 from .separation import Usage
-from .wording import GateResult
+from .slowdowns import INTERPRETER_BIAS
 
 _FOLDERS = ("base", "new")
 _SOMETHING_MISSING = {type_name(ImportError), type_name(FileNotFoundError)}
+_NAMES_SHOWN = 8
 
 
 def run_check(
     request: Request, *, base: str, base_python: str | None, strict: bool, out: Path | None, progress: Console
-) -> GateResult:
+) -> GateReport:
     if out is not None:
         outputs.check_free(out, *_FOLDERS)
     bias = INTERPRETER_BIAS if base_python else 0.0
@@ -50,12 +53,13 @@ def run_check(
         _require_complete(writers[0].verdicts, writers[1].verdicts)
     changes = Changes.between(before.manifest, after.manifest, used)
     notes += changes.notes()
-    notes += [ONE_PROCESS] * any(verdict.oracle == "one-process" for verdict in after.records.verdicts)
+    if any(verdict.oracle == "one-process" for verdict in after.records.verdicts):
+        notes.append(ONE_PROCESS)
     notes += [f"Not used: {unused}." for unused in after.manifest.unused]
     if not request.config.profile.enabled:
         notes.append("The config switches profiling off, so no counts were compared.")
-    judgement = judge_live(before, after, strict=strict, bias=bias, notes=notes)
-    return GateResult(judgement, found.name, before, after, "" if base_python else changes.caveat)
+    result = compare_live(before, after, strict=strict, bias=bias, notes=notes)
+    return GateReport(result, found.name, before, after, "" if base_python else changes.caveat)
 
 
 def _complete(setup: Setup, writer: RunWriter, side: PairedSide, records: Records, progress: Console) -> Run:
@@ -79,3 +83,43 @@ def _require_complete(base: list[Verdict], new: list[Verdict]) -> None:
                 "Install it, name data that git does not hold by an absolute path, or build the base in a "
                 "folder and give that."
             )
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How the two sides differed: in the files that they used, and in versions."""
+
+    versions: list[str]
+    files: list[str]
+    usage: Usage
+
+    @classmethod
+    def between(cls, base: Manifest, new: Manifest, usage: Usage) -> Self:
+        old, now = base.environment.versions, new.environment.versions
+        versions = [
+            f"{name} is {old.get(name, 'absent')} on the base and {now.get(name, 'absent')} here."
+            for name in old | now
+            if old.get(name) != now.get(name)
+        ]
+        return cls(versions, sorted({*changed_files(base.sources, new.sources), *usage.changed}), usage)
+
+    @property
+    def caveat(self) -> str:
+        """Qualify the headline of a pass in which both sides ran the same code."""
+        if self.files:
+            return ""
+        if self.usage.unused or self.usage.shared:
+            return ", but no changed code was run"
+        return ", whose code is identical"
+
+    def notes(self) -> list[str]:
+        notes = list(self.versions)
+        if self.files:
+            notes.append(f"Files that differ: {listed(self.files, _NAMES_SHOWN)}.")
+        elif self.usage.unused:
+            notes.append(f"Changed, but used by neither side: {listed(self.usage.unused, _NAMES_SHOWN)}.")
+        else:
+            notes.append("The code under test is identical in content on both sides.")
+        if shared := listed(self.usage.shared, _NAMES_SHOWN):
+            notes.append(f"Not compared, since both sides import them from outside the project: {shared}.")
+        return notes

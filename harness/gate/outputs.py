@@ -1,23 +1,29 @@
-"""Shows the gate's result in a terminal, and writes it as Markdown, JUnit XML and JSON."""
+"""Puts the gate's result into words for a terminal, and for Markdown, JUnit XML and JSON."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
 from xml.etree import ElementTree
 
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
-from ..analysis.judgement import Check, Judgement, Rule
 from ..errors import UsageError
-from ..report import escape
+from ..report import escape, units
+from ..report.exports.markdown import grid
+from ..report.tables.model import Cell, TextTable, Tone, ratio_cell, time_cell
+from ..report.terminal import layout
 from ..store import Run
 from ..store.records import MANIFEST
-from .wording import TIME_COLUMNS, GateResult, explain, sections, time_rows
+from .result import Check, CheckOutcome, GateResult, Rule
 
+_TIME_COLUMNS = ("Outcome", "Implementation", "Case", "Phase", "Base", "New", "New / base", "Launches")
+
+_ORDER = get_args(CheckOutcome)
+_PLACES_SHOWN = 3
 MARKDOWN, JUNIT, JSON = "summary.md", "junit.xml", "gate.json"
 JSON_VERSION = 1
 
@@ -25,7 +31,106 @@ JSON_VERSION = 1
 _SECTION_CHARACTERS = 8_000
 _TABLE_CHARACTERS = 20_000
 _LINE_CHARACTERS = 600
-_COLOURS = {"slower": "bold red", "inconclusive": "yellow", "faster": "green"}
+_TONES: dict[CheckOutcome, Tone] = {"slower": "bad", "inconclusive": "warn", "faster": "good"}
+
+
+@dataclass(frozen=True)
+class GateReport:
+    """The gate's result, with the two runs that it compares."""
+
+    result: GateResult
+    base_name: str
+    base: Run
+    new: Run
+    same_code: str = ""
+    """The end of a passing headline, if the sides ran the same code in one environment."""
+
+    @property
+    def headline(self) -> str:
+        if not self.result.ok:
+            return f"Failed against {self.base_name}"
+        return f"Passed against {self.base_name}{self._caveat}"
+
+    @property
+    def _caveat(self) -> str:
+        """Qualify a pass that proves little, since many people read only the headline."""
+        if not self.result.compared:
+            return ", but nothing was compared"
+        if inconclusive := self.result.tally["inconclusive"]:
+            return f", with {units.counted(inconclusive, 'check')} inconclusive"
+        return self.same_code
+
+    @property
+    def totals(self) -> str:
+        tally = self.result.tally
+        parts = ", ".join(f"{tally[outcome]} {outcome}" for outcome in _ORDER if tally[outcome])
+        checks = units.counted(tally.total(), "check")
+        return f"{checks}: {parts}." if parts else f"{checks}."
+
+
+def sections(result: GateResult) -> list[tuple[str, list[str]]]:
+    """Return the summary's headings and lines. An implementation's checks that agree share a line."""
+    others = [check for check in result.checks if not result.fails(check)]
+    changed = ("allowed", "known failure", "fixed", "decreased", "faster")
+    found = [
+        ("Why it fails", [*result.problems, *_lines(result.failures)]),
+        ("Inconclusive", _lines(check for check in others if check.outcome == "inconclusive")),
+        ("New cases", _lines(check for check in others if check.outcome == "new")),
+        ("Other outcomes", _lines(check for check in others if check.outcome in changed)),
+        ("Notes", list(result.notes)),
+    ]
+    return [(heading, lines) for heading, lines in found if lines]
+
+
+def _time_table(result: GateResult) -> TextTable:
+    rows = [
+        [
+            Cell(check.outcome, tone=_TONES.get(check.outcome, "")),
+            Cell(check.contender),
+            Cell(check.where),
+            Cell(timing.phase),
+            time_cell(timing.base_seconds),
+            time_cell(timing.new_seconds),
+            ratio_cell(timing.ratio),
+            Cell(str(timing.launches), timing.launches),
+        ]
+        for check in _worst_first(result.checks)
+        if (timing := check.timing)
+    ]
+    return TextTable("", _TIME_COLUMNS, rows)
+
+
+def explain(check: Check) -> str:
+    if (timing := check.timing) is None:
+        return check.detail
+    launches = units.counted(timing.launches, "launch", "launches")
+    measured = f"{ratio_cell(timing.ratio).text} the base's time, from {launches}"
+    if check.outcome != "inconclusive":
+        return f"{measured}; the threshold is {units.percent(timing.threshold)}"
+    if timing.detectable is None:
+        return f"{measured}, which can detect nothing"
+    detectable = units.percent(timing.detectable)
+    return f"{measured}; only a slowdown of {detectable} or more could have been detected"
+
+
+def _lines(checks: Iterable[Check]) -> list[str]:
+    places = defaultdict(list)
+    for check in _worst_first(checks):
+        subject = f"{check.outcome}: {check.contender} {check.metric}"
+        places[subject, ": ".join(filter(None, (check.what, explain(check))))].append(check.where)
+    return [
+        f"{subject} ({_abridge(where)}): {text}" if text else f"{subject} ({_abridge(where)})"
+        for (subject, text), where in places.items()
+    ]
+
+
+def _abridge(places: list[str]) -> str:
+    rest = len(places) - _PLACES_SHOWN
+    return "; ".join(places[:_PLACES_SHOWN]) + (f"; and {rest} more" if rest > 0 else "")
+
+
+def _worst_first(checks: Iterable[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: _ORDER.index(check.outcome))
 
 
 def check_free(out: Path, *folders: str) -> None:
@@ -37,90 +142,86 @@ def check_free(out: Path, *folders: str) -> None:
             raise UsageError(f"{out}: already holds results ({name}). Choose another --out.")
 
 
-def write(result: GateResult, out: Path) -> None:
+def write(report: GateReport, out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         for name, render in ((MARKDOWN, markdown), (JUNIT, junit), (JSON, as_json)):
-            (out / name).write_text(render(result), encoding="utf-8")
+            (out / name).write_text(render(report), encoding="utf-8")
     except OSError as error:
         raise UsageError(f"{out}: cannot be written: {error.strerror}. Choose another --out.") from None
 
 
-def show(result: GateResult, console: Console) -> None:
-    if rows := time_rows(result.judgement):
-        table = Table(*(Column(name, overflow="fold") for name in TIME_COLUMNS), box=None, pad_edge=False)
-        for row in rows:
-            table.add_row(*(Text(escape.printable(cell)) for cell in row), style=_COLOURS.get(row[0]))
-        console.print(table)
-    # Reversed, so that the reasons for a failure end up beside the verdict, where a log is read first.
-    for heading, lines in reversed(sections(result.judgement)):
-        console.print(Text(f"\n{heading}", style="bold"))
-        for line in lines:
-            console.print(Text(f"  {escape.printable(line)}"), soft_wrap=True)
-    verdict = escape.printable(f"{result.headline}. {result.totals}")
-    style = "bold green" if result.judgement.ok else "bold red"
-    console.print(Text(f"\n{verdict}", style=style), soft_wrap=True)
+def show(report: GateReport, console: Console) -> None:
+    lines: list[Text] = []
+    if (times := _time_table(report.result)).rows:
+        lines += layout.table(times, console.width)
+    # Reversed, so that the reasons for a failure end up beside the headline, where a log is read first.
+    for heading, texts in reversed(sections(report.result)):
+        lines += layout.heading(heading, layout.width_of(console))
+        lines += (Text(f"  {escape.printable(text)}") for text in texts)
+    style = "bold green" if report.result.ok else "bold red"
+    lines += [Text(), Text(escape.printable(f"{report.headline}. {report.totals}"), style)]
+    layout.write(lines, console)
 
 
-def markdown(result: GateResult) -> str:
-    parts = [f"## metricbench: {escape.markdown(result.headline)}", result.totals]
-    for heading, lines in sections(result.judgement):
+def markdown(report: GateReport) -> str:
+    parts = [f"## metricbench: {escape.markdown(report.headline)}", report.totals]
+    for heading, lines in sections(report.result):
         short = (line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]}…" for line in lines)
         bullets = [f"- {escape.markdown(line)}" for line in short]
         parts += [f"### {heading}", _truncate(bullets, _SECTION_CHARACTERS)]
-    if rows := time_rows(result.judgement):
-        head = f"{_row(TIME_COLUMNS)}\n{'|---' * len(TIME_COLUMNS)}|"
-        table = f"{head}\n{_truncate([_row(row) for row in rows], _TABLE_CHARACTERS)}"
+    if (times := _time_table(report.result)).rows:
+        table = _truncate(grid(times), _TABLE_CHARACTERS)
         parts += ["<details><summary>All timings</summary>", table, "</details>"]
     return "\n\n".join(parts) + "\n"
 
 
-def junit(result: GateResult) -> str:
-    judgement = result.judgement
+def junit(report: GateReport) -> str:
+    result = report.result
     root = ElementTree.Element("testsuites", name="metricbench")
     for rule in get_args(Rule):
-        if checks := [check for check in judgement.checks if check.rule == rule]:
+        if checks := [check for check in result.checks if check.rule == rule]:
             suite = ElementTree.SubElement(root, "testsuite", name=rule)
-            suite.extend(_test_case(check, judgement) for check in checks)
+            suite.extend(_test_case(check, result) for check in checks)
     suite = ElementTree.SubElement(root, "testsuite", name="gate")
     whole = ElementTree.SubElement(suite, "testcase", classname="gate", name="the check could be made")
-    if judgement.problems:
-        ElementTree.SubElement(whole, "failure", message=escape.printable(" ".join(judgement.problems)))
+    if result.problems:
+        ElementTree.SubElement(whole, "failure", message=escape.printable(" ".join(result.problems)))
     for element in (root, *root):
-        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
-        element.set("errors", "0")
+    for suite in root:  # Jenkins' schema, junit-10.xsd, allows this count on a suite and not on the root.
+        suite.set("skipped", str(len(suite.findall(".//skipped"))))
     ElementTree.indent(root)
-    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
-    return document.decode() + "\n"
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def as_json(result: GateResult) -> str:
-    judgement = result.judgement
+def as_json(report: GateReport) -> str:
+    result = report.result
     content = {
         "format_version": JSON_VERSION,
-        "passed": judgement.ok,
-        "strict": judgement.strict,
-        "base": {"name": result.base_name, **_side(result.base)},
-        "new": _side(result.new),
-        "problems": judgement.problems,
-        "notes": judgement.notes,
+        "passed": result.ok,
+        "strict": result.strict,
+        "base": {"name": report.base_name, **_side(report.base)},
+        "new": _side(report.new),
+        "problems": result.problems,
+        "notes": result.notes,
         "checks": [
-            {**asdict(check), "detail": explain(check), "fails": judgement.fails(check)}
-            for check in judgement.checks
+            {**asdict(check), "detail": explain(check), "fails": result.fails(check)}
+            for check in result.checks
         ],
     }
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
 
-def _test_case(check: Check, judgement: Judgement) -> ElementTree.Element:
+def _test_case(check: Check, result: GateResult) -> ElementTree.Element:
     element = ElementTree.Element(
         "testcase",
         classname=escape.printable(f"{check.rule}.{check.metric}.{check.contender}"),
         name=escape.printable(": ".join(filter(None, (check.where, check.what)))),
     )
     text = escape.printable(": ".join(filter(None, (check.outcome, explain(check)))))
-    if judgement.fails(check):
+    if result.fails(check):
         ElementTree.SubElement(element, "failure", type=check.outcome, message=text).text = text
     elif check.outcome in ("inconclusive", "allowed", "known failure"):
         ElementTree.SubElement(element, "skipped", message=text)
@@ -132,10 +233,6 @@ def _test_case(check: Check, judgement: Judgement) -> ElementTree.Element:
 def _side(run: Run) -> dict[str, Any]:
     fields = run.manifest.model_dump(mode="json", include={"commit", "sources", "environment"})
     return {"run": str(run.path), **fields}
-
-
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(escape.markdown, cells))} |"
 
 
 def _truncate(lines: list[str], characters: int) -> str:

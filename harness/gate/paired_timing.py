@@ -11,8 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..analysis import slowdowns
-from ..analysis.slowdowns import launches_at
 from ..launch import Group, JobFailed, Rank
 from ..report.units import counted
 from ..store import Case, Run
@@ -25,7 +23,8 @@ from ..timing import CaseFailed, CaseRunner
 from ..timing.isolation import GroupNeeds
 from ..timing.loop import StoppingRule, time_sides
 from ..timing.sides import Side
-from . import affinity
+from . import affinity, slowdowns
+from .slowdowns import launches_at
 
 # Rounds cost less than launches, so a quick contender gets more than the config's, to fill this time.
 _PAIRED_SECONDS = 0.2

@@ -9,13 +9,11 @@ from pathlib import Path
 
 from ..errors import UsageError
 from ..launch.module_paths import is_installed
-from . import export
+from . import git
 from .base import Base
 from .copies import Copies
-from .file_log import Use
-from .path_map import PathMap
-from .redirect import SideSources
-from .trees import Trees
+from .redirect import SideSources, Use
+from .trees import PathMap, Trees
 
 _SOURCE_SUFFIXES = {".py", ".pyx", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".rs"}
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
@@ -49,8 +47,8 @@ class Separation:
         self._one_environment = one_environment
         self._trees = Trees(old.path_map)
         self._copies = Copies(self._trees)
-        self._repository = cache(export.repository)
-        self._share_history = cache(export.share_history)
+        self._repository = cache(git.repository)
+        self._share_history = cache(git.share_history)
         self._passed: set[tuple[str, Use, bool]] = set()
 
     def check(self) -> Usage:
@@ -88,9 +86,7 @@ class Separation:
         if self._base.commit and side.tree.root == self._trees.root:
             # A generated module of constants, such as a version number, does no work.
             matters = use.file.suffix != ".py" or bool(_DEFINITION.search(use.file.read_bytes()))
-            lacking = (
-                matters and bool(self._old.plugins or not self._new.plugins) and export.ignores(use.file)
-            )
+            lacking = matters and bool(self._old.plugins or not self._new.plugins) and git.ignores(use.file)
         else:
             lacking = compiled and use.module in other.missing
         if not lacking:
@@ -164,9 +160,9 @@ class Separation:
         """The checkouts around the working tree, and the project that the check was started in."""
         root, current = self._trees.root, Path.cwd().resolve()
         checkout = self._repository(root)
-        folders = [checkout, *export.superprojects(checkout)] if checkout else []
+        folders = [checkout, *git.superprojects(checkout)] if checkout else []
         # A repository that only happens to lie further out, as one for a home folder does, ignores this one.
-        if checkout and (outer := self._repository(checkout.parent)) and not export.ignores(checkout):
+        if checkout and (outer := self._repository(checkout.parent)) and not git.ignores(checkout):
             folders.append(outer)
         if started_in := self._repository(current) or (current if current in root.parents else None):
             folders.append(started_in)

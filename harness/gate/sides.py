@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,18 +14,18 @@ from ..inputs.own import OwnBatches
 from ..launch import Launcher
 from ..plugins.registry import SHIPPED
 from ..plugins.sources import Sources
-from ..store import Case, Contender
+from ..store import Case, Contender, MetricSpec
 from ..study import Setup
 from ..study.inventory import Inventory
 from ..study.plan import Plan, make_plan, shown_path
+from ..study.selection import Selected, select
 from ..study.setup import discover, make_setup
 from ..workloads.specs import OWN_BATCHES, SPECS
-from . import export
+from . import git
 from .base import Base
-from .path_map import PathMap
 from .redirect import SideSources
-from .removed import with_removed
 from .separation import Separation
+from .trees import PathMap
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
 
@@ -58,7 +59,7 @@ def set_up(request: Request, base: Base, python: str | None) -> Sides:
         separation = Separation(base, old, now, one_environment=not python)
         separation.check()
     both = _union(before, new)
-    plan = make_plan(with_removed(request, former, before, new, both), both, "run")
+    plan = make_plan(_with_removed(request, former, before, new, both), both, "run")
     notes += dict.fromkeys(plan.notes)
     # Nobody reads the base's reproducers, and the counts need no traces.
     request = request.with_config(profile=request.config.profile.model_copy(update={"traces": False}))
@@ -97,7 +98,7 @@ def _base_sources(
             f"--base: {base.name} is the working tree itself, so the check could only pass. Give a git ref "
             "or another folder; or, to judge this code in another environment, add --base-python."
         )
-    if base.commit and not plugins and export.repository(Path.cwd()) not in (path_map.root, None):
+    if base.commit and not plugins and git.repository(Path.cwd()) not in (path_map.root, None):
         raise UsageError(
             f"the shipped implementations are installed from {path_map.root}, so the check would test that "
             "checkout and not this one. Name your code with --plugin or in the config, or install from here."
@@ -199,7 +200,7 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
     """Build one side's set-up, with the part of the plan that this side has the code for."""
     infos = {(info.metric, info.name): info for info in inventory.implementations}
 
-    def own(metric: str, contender: Contender) -> Contender | None:
+    def available(metric: str, contender: Contender) -> Contender | None:
         info = infos.get((metric, contender.impl))
         if info is None:
             return None
@@ -216,14 +217,52 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
         )
         if (definition := inventory.definitions.get(case.metric.name)) is not None:
             case = case.model_copy(update={"oracle": definition.oracle})
-        contenders = (own(case.metric.name, contender) for contender in case.contenders if known)
+        contenders = (available(case.metric.name, contender) for contender in case.contenders if known)
         return case.model_copy(update={"contenders": tuple(filter(None, contenders))})
 
     cases = [case for case in map(narrowed, plan.cases) if case.contenders]
     subjects = [
         subject.model_copy(update={"contender": contender})
         for subject in plan.subjects
-        if (contender := own(subject.metric.name, subject.contender))
+        if (contender := available(subject.metric.name, subject.contender))
     ]
     plan = replace(plan, cases=cases, subjects=subjects)
     return make_setup(request, launcher, inventory, plan, "run")
+
+
+def _with_removed(
+    request: Request, former: Request | None, base: Inventory, new: Inventory, both: Inventory
+) -> Request:
+    """Add each removed implementation that the base's config selects, or that a new one may have replaced."""
+    before, now = ({(one.metric, one.name) for one in side.implementations} for side in (base, new))
+    if not before - now or not (selected := select(request, both, only_plugins=False)):
+        return request
+    formerly: list[Selected] = []
+    with suppress(UsageError):  # It names something that the base does not have.
+        formerly = select(former, base, only_plugins=False) if former else []
+    studies = list(request.config.study)
+    for metric, name in sorted(before - now):
+        if any((metric, name) in _pairs(one) for one in selected):
+            continue
+        listed = [one for one in formerly if (metric, name) in _pairs(one)]
+        successors = [
+            one for one in selected if any(m == metric or n == name for m, n in _pairs(one) - before)
+        ]
+        if not listed and not successors:
+            continue
+        alike = [one for one in selected if one.metric.name == metric]
+        host = next(iter(successors + alike + selected))
+        index, study = host.study_index, studies[host.study_index]
+        metrics = study.metrics
+        if host.metric.name != metric and metrics is not None:
+            metrics = [
+                *metrics,
+                next((one.metric for one in alike + listed), MetricSpec(name=metric, label=metric)),
+            ]
+        impls = study.impls and [*study.impls, name]
+        studies[index] = study.model_copy(update={"metrics": metrics, "impls": impls})
+    return request.with_config(study=studies)
+
+
+def _pairs(selected: Selected) -> set[tuple[str, str]]:
+    return {(selected.metric.name, contender.impl) for contender in selected.contenders}

@@ -44,11 +44,11 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """Judge the verdicts here. In the fixture, a finding would count as a set-up error, not a failure."""
+    """Fail the test here. In the fixture, a wrong metric would count as an error of the set-up."""
     if _VERDICTS in getattr(item, "funcargs", ()):
         from . import scenarios
 
-        scenarios.judge(item)
+        scenarios.conclude(item)
 
 
 @pytest.fixture

@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from ..analysis import findings
 from ..analysis.series import PHASES, Phase, collect
 from ..config.problems import validate
 from ..config.schema import Axes, Timing
 from ..errors import UsageError, suggest
+from ..report.data import ReportData
 from ..report.escape import printable
-from ..store import Case, Records
-from .setups import make_request, plain_errors, set_up_for
+from ..report.failures import failures
+from ..store import Run
+from .setups import fail, make_request, set_up_for, usage_errors_as_failures
 
 _AXES = tuple(Axes.model_fields)
 _TIMING = tuple(name for name in Timing.model_fields if name != "min_effect")
@@ -32,7 +34,7 @@ class _SampleClock:
 
 
 _CLOCK = pytest.StashKey[_SampleClock]()
-_TIMED = pytest.StashKey[dict[str, tuple[Case, Records]]]()
+_TIMED = pytest.StashKey[dict[str, Run]]()
 
 
 def install_clock(test: pytest.Item) -> None:
@@ -59,16 +61,16 @@ class MetricBenchmark:
         settings |= {"launches": 1, "rounds": 1} if self.benchmark.disabled else {}
         timed = self.test.session.stash.setdefault(_TIMED, {})
         key = repr((self.test.path, metric, impl, sorted(settings.items())))
-        with plain_errors():
+        with usage_errors_as_failures():
             if _CLOCK not in self.test.stash:
                 raise UsageError("metric_benchmark must be an argument of the test or of its fixtures.")
             if phase not in PHASES:
                 raise UsageError(f'no phase "{phase}". {suggest(str(phase), PHASES)}')
             if key not in timed:
                 timed[key] = self._time(metric, impl, settings)
-        self._report(*timed[key], phase)
+        self._report(timed[key], phase)
 
-    def _time(self, metric: Any, impl: str, settings: Mapping[str, Any]) -> tuple[Case, Records]:
+    def _time(self, metric: Any, impl: str, settings: Mapping[str, Any]) -> Run:
         known = (*_SELECTION, *_AXES, *_TIMING)
         if unknown := [name for name in settings if name not in known]:
             raise UsageError(f'no setting "{unknown[0]}". {suggest(unknown[0], known)}')
@@ -94,17 +96,18 @@ class MetricBenchmark:
         case = case.model_copy(update={"contenders": contenders})
         from ..timing import time_cases  # Imports torch.
 
-        return case, time_cases(setup.launcher, [case], lambda _: None)
+        records = time_cases(setup.launcher, [case], lambda _: None)
+        return Run(Path(), setup.manifest.model_copy(update={"cases": [case]}), records)
 
-    def _report(self, case: Case, records: Records, phase: Phase) -> None:
-        (verdict,) = records.verdicts
+    def _report(self, run: Run, phase: Phase) -> None:
+        records = run.records
+        (case,), (verdict,) = run.manifest.cases, records.verdicts
         if verdict.status == "skipped":
             pytest.skip(printable(verdict.reason))
         if verdict.status != "pass":
             for name, log in records.files.items():
                 self.test.add_report_section("call", name, log.decode(errors="replace"))
-            lines = [f"{verdict.status}  {verdict.contender}  {case.id}", *findings.details(verdict)]
-            pytest.fail("\n  ".join(map(printable, lines)), pytrace=False)
+            fail(self.test, failures(ReportData(run)))
 
         timed = collect(records.timings)[case.id, verdict.contender]
         calls = max(timed.updates, 1) if phase == "update" else 1

@@ -1,23 +1,22 @@
 """Implements `metric_verdicts`. Each scenario is a test, and a marker's first test runs them all."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import pytest
 from rich.console import Console
 
-from ..analysis import allowances, findings
+from ..analysis import allowances
 from ..config import Request
 from ..config.problems import key_path, validate
 from ..errors import UsageError, suggest
+from ..report.data import ReportData
 from ..report.escape import printable
-from ..report.failures import reproduce
-from ..report.units import counted
-from ..store import Run, RunWriter, Verdict, load
+from ..report.failures import failures
+from ..store import Records, Run, RunWriter, Verdict, load
 from ..study import Setup
 from ..study.selection import scenarios as choose_scenarios
-from .setups import make_request, plain_errors, set_up_for
+from .setups import fail, make_request, set_up_for, usage_errors_as_failures
 
 _FIXTURE = "metric_verdicts"
 _ARGUMENTS = ("config", "plugins", "metrics", "impls", "world_sizes", "scenarios", "device", "allow_failures")
@@ -27,14 +26,14 @@ _RUNS = pytest.StashKey[dict[str, Run | UsageError]]()
 
 def names(test: pytest.Item) -> list[str]:
     """Return the scenarios that a test asks for. This starts no process, so collection stays quick."""
-    with plain_errors():
+    with usage_errors_as_failures():
         return choose_scenarios(_request(test), "all")
 
 
 def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict]:
     """Return the verdicts of this test's scenario, running the marker's verification on first use."""
     runs = test.session.stash.setdefault(_RUNS, {})
-    with plain_errors():
+    with usage_errors_as_failures():
         if _scenario(test) is None:
             raise UsageError(f"{_FIXTURE} must be an argument of the test, to give it its scenarios.")
         if _key(test) not in runs:
@@ -54,16 +53,15 @@ def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict
     ]
 
 
-def judge(test: Any) -> None:
+def conclude(test: Any) -> None:
     """Fail, xfail or skip the test by its verdicts. Return only if something passed and nothing failed."""
     run = test.session.stash[_RUNS][_key(test)]
     found: list[Verdict] = test.funcargs[_FIXTURE]
-    grouped = findings.group(found)
-    if failures := [finding for finding in grouped if not finding.allowed]:
-        lines = [line for finding in failures for line in _describe(finding, run, test)]
-        pytest.fail("\n".join(map(printable, lines)), pytrace=False)
-    if grouped:
-        pytest.xfail(printable("; ".join(f"{_headline(one)}: {one.first.reason}" for one in grouped)))
+    failed = failures(ReportData(Run(run.path, run.manifest, Records(found))))
+    if serious := [failure for failure in failed if not failure.allowed]:
+        fail(test, serious)
+    if failed:
+        pytest.xfail(printable("; ".join(": ".join([one.headline, *one.details[:1]]) for one in failed)))
     if not any(verdict.status == "pass" for verdict in found):
         reasons = "; ".join(dict.fromkeys(verdict.reason for verdict in found))
         pytest.skip(printable(reasons) or "the scenario does not apply to this metric at these world sizes")
@@ -127,22 +125,3 @@ def _selected(test: pytest.Item) -> list[str]:
     """Return the scenarios of this test's marker that are still selected after `-k` and the like."""
     key = _key(test)
     return [name for other in test.session.items if (name := _scenario(other)) and _key(other) == key]
-
-
-def _headline(finding: findings.Finding) -> str:
-    first, sizes = finding.first, finding.world_sizes
-    ranks = ", ".join([*map(str, sizes[:-1]), counted(sizes[-1], "rank")])
-    return f"{first.status}  {first.contender}  {first.metric}  {ranks}, {first.scenario}"
-
-
-def _describe(finding: findings.Finding, run: Run, test: pytest.Item) -> Iterator[str]:
-    first = finding.first
-    yield _headline(finding)
-    yield from (f"  {line}" for line in findings.details(first))
-    if first.first_rank is not None and first.ranks:
-        yield from (f"  {line}" for line in first.ranks[first.first_rank].stack.splitlines())
-    if first.reproducer:
-        script = run.path / first.reproducer
-        yield f"  reproduce: {reproduce(script)}"
-        # In CI the temporary folder is gone by the time that anyone reads the log.
-        test.add_report_section("call", script.name, script.read_text())

@@ -1,13 +1,14 @@
-"""Turns a test's arguments into a study that is ready to run."""
+"""What both fixtures do: turn a test's arguments into a study, and fail the test with a message."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
+from rich.text import Text
 
 from ..catalog import DEFINITIONS
 from ..config import Overrides, Request, read, shipped
@@ -16,13 +17,18 @@ from ..errors import UsageError
 from ..launch.module_paths import file_of
 from ..plugins.registry import REGISTRY, Implementation
 from ..plugins.sources import Sources
+from ..report.failures import FailureText
+from ..report.terminal.shared import failure_in_full
 from ..study import Setup, set_up
 from ..study.plan import Kind
 from ..study.preload import start_fork_server
 
+_UNWRAPPED = 10_000
+"""A width at which no line is wrapped, since pytest also puts the message into XML and logs."""
+
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def usage_errors_as_failures() -> Iterator[None]:
     """Fail the test with the message of a `UsageError` alone, naming arguments in place of flags."""
     try:
         yield
@@ -31,6 +37,17 @@ def plain_errors() -> Iterator[None]:
         for argument, flag in FLAGS.items():
             message = message.replace(f"{flag}:", f"{argument}:")
         raise pytest.fail.Exception(f"metricbench: {message}", pytrace=False) from None
+
+
+def fail(test: pytest.Item, found: Sequence[FailureText]) -> NoReturn:
+    """Fail the test with these failures, written as a run's summary writes them."""
+    lines: list[Text] = []
+    for failure in found:
+        lines += failure_in_full(failure, [*failure.details, *failure.stack.splitlines()], _UNWRAPPED)
+        if script := failure.reproducer:
+            # In CI the temporary folder is gone by the time that anyone reads the log.
+            test.add_report_section("call", script.name, script.read_text("utf-8"))
+    pytest.fail("\n".join(line.plain for line in lines), pytrace=False)
 
 
 def make_request(test: pytest.Item, config: Any = None, **selection: Any) -> Request:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from textwrap import shorten
 
 from ..analysis.comparability import differences, group_notes
-from ..analysis.findings import format_value
 from ..analysis.gpu_states import disturbances
 from ..analysis.grouping import group_by
 from ..store.verdict import PREDICTED
@@ -12,7 +11,7 @@ from . import units
 from .data import ReportData
 from .tables.timings import is_loop
 from .units import counted
-from .wording import listed, ranks
+from .wording import format_value, listed, ranks
 
 _PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
 _LONGEST_DIFFERENCE = 160
@@ -145,7 +144,8 @@ def _disturbed_gpus(data: ReportData) -> Iterator[str]:
     ]
     for disturbance, pairs in group_by(found, lambda pair: pair[0]).items():
         titles = list(dict.fromkeys(data.titles[case] for _, case in pairs))
-        yield f"{disturbance} ({'; '.join(titles[:2])}{f' and {len(titles) - 2} more' * (len(titles) > 2)})."
+        more = f" and {len(titles) - 2} more" if len(titles) > 2 else ""
+        yield f"{disturbance} ({'; '.join(titles[:2])}{more})."
 
 
 def _process_groups(data: ReportData) -> Iterator[str]:
@@ -189,8 +189,8 @@ def _single_launch(data: ReportData) -> Iterator[str]:
     leads = (ranking.fastest["total"].lead for ranking in data.rankings if ranking.fastest)
     if count := sum(lead is not None and lead.interval is None for lead in leads):
         yield (
-            f"{counted(count, 'case')} had a single launch, which gives no interval and so no verdict. "
-            "Set timing.launches to 5 or more."
+            f"{counted(count, 'case')} had a single launch, which gives no interval and so cannot show a "
+            "difference. Set timing.launches to 5 or more."
         )
 
 

@@ -3,18 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
+from typing import Literal
 
 from ..analysis.estimates import Estimate
-from ..analysis.findings import ONE_PROCESS
 from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
 from ..analysis.series import PHASES
 from ..store import Run
 from . import units
-from .data import ReportData, at_fault
+from .data import ReportData
+from .failures import at_fault
 from .tables.timings import by_added_share, row_label
 from .units import counted
-from .wording import listed, ranks
+from .wording import ONE_PROCESS, listed, ranks
+
+Outcome = Literal["Passed", "Failed", "Incomplete", "Inconclusive"]
+_Lead = Literal["nobody", "alone", "unsure", "tie", "winner"]
+"""How first place was decided: `unsure` is a lead from one launch, which has no interval."""
 
 _VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "raises an error"}
 _RIGHT_IN_AN_AUDIT = (
@@ -93,8 +98,8 @@ def faults(data: ReportData) -> list[str]:
     return sentences
 
 
-def outcome(data: ReportData) -> tuple[str, str]:
-    """Return `Passed`, `Failed`, `Incomplete` or an audit's `Inconclusive`, and a sentence that says why."""
+def outcome(data: ReportData) -> tuple[Outcome, str]:
+    """Return the run's outcome, and sentences that say why. Only an audit can be `Inconclusive`."""
     run = data.run
     executed = [verdict for verdict in run.records.verdicts if verdict.status != "skipped"]
     failed = [verdict for verdict in executed if verdict.failed]
@@ -104,6 +109,7 @@ def outcome(data: ReportData) -> tuple[str, str]:
         tally += f"; {len(failed) - allowed} failed"
     if allowed:
         tally += f"; {counted(allowed, 'failure is', 'failures are')} allowed by the config"
+    word: Outcome
     if run.manifest.state != "finished":
         progress = tally if executed else "nothing was checked"
         word, why = "Incomplete", f"The run did not finish. So far, {progress}."
@@ -131,16 +137,17 @@ def _standing(entries: Sequence[Entry]) -> str:
     if not clear:
         return f"{name} no detectable difference"
     ties = len(totals) - len(clear)
-    return f"{name} {_span(clear, units.ratio)}" + f" (a tie in {ties} of {len(totals)} cases)" * bool(ties)
+    gains = f"{name} {_span(clear, units.ratio)}"
+    return f"{gains} (a tie in {ties} of {len(totals)} cases)" if ties else gains
 
 
-def _audit_outcome(run: Run) -> tuple[str, str]:
+def _audit_outcome(run: Run) -> tuple[Outcome, str]:
     values = [verdict for verdict in run.records.verdicts if verdict.compute]
     counts = Counter(verdict.status for verdict in values)
     tally = (
         f"{counts['pass']} of {counted(len(values), 'value')} {'is' if counts['pass'] == 1 else 'are'} right"
     )
-    sentences = ["The script failed."] * (len(values) < len(run.records.verdicts))
+    sentences = ["The script failed."] if len(values) < len(run.records.verdicts) else []
     if counts["wrong"]:
         tally += f"; {counted(counts['wrong'], 'is', 'are')} wrong"
     sentences.append(f"{tally}." if values else "No metric was seen.")
@@ -151,7 +158,7 @@ def _audit_outcome(run: Run) -> tuple[str, str]:
     return "Failed" if not run.ok else "Inconclusive" if unjudged else "Passed", " ".join(sentences)
 
 
-def _result(ranking: Ranking) -> tuple[str, str]:
+def _result(ranking: Ranking) -> tuple[_Lead, str]:
     """Classify a case's result, and name the contender in first place if there is only one."""
     best = ranking.fastest.get("total")
     if best is None:
@@ -163,7 +170,7 @@ def _result(ranking: Ranking) -> tuple[str, str]:
     return ("tie", "") if best.ties else ("winner", best.label)
 
 
-def _conclusion(data: ReportData, kind: str, who: str, cases: list[Ranking], total: int) -> str:
+def _conclusion(data: ReportData, kind: _Lead, who: str, cases: list[Ranking], total: int) -> str:
     where = _where(data, cases, total, negative=kind == "nobody")
     if kind == "nobody":
         return f"No implementation was both correct and timed{where}, so none is ranked."
@@ -249,7 +256,7 @@ def _phases_that_differ(cases: Sequence[Ranking]) -> str:
         f"{listed(names)} {'are' if len(set(names)) > 1 else 'is'} {claim} than {baseline} in {phase}()"
         for (phase, claim, baseline), names in found.items()
     ]
-    some = "in some cases " * (len(cases) > 1)
+    some = "in some cases " if len(cases) > 1 else ""
     return f" The tie is over a whole round: {some}{'; '.join(clauses)}." if clauses else ""
 
 

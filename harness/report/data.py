@@ -5,24 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..analysis.findings import Finding, group
 from ..analysis.grouping import group_by
 from ..analysis.history import History, histories
 from ..analysis.ranking import Ranking, rank
-from ..store import Case, Profile, Run, Verdict
+from ..store import Case, Profile, Run
 from ..store.shapes import merge_shapes
-from ..store.verdict import SHARED_CAUSES
 from .titles import Shapes, full_titles, short_titles
-
-
-def at_fault(verdict: Verdict) -> str:
-    """Name who is at fault for a failure: the contender, or something that all contenders share."""
-    return SHARED_CAUSES.get(verdict.cause or "", verdict.contender)
 
 
 @dataclass(frozen=True)
 class ReportData:
-    """A run with the rankings, findings and titles that are derived from it."""
+    """A run with the rankings and titles that are derived from it."""
 
     run: Run
     earlier: Sequence[Run] = ()
@@ -41,15 +34,6 @@ class ReportData:
     def metrics(self) -> dict[str, list[Ranking]]:
         """The rankings, grouped by the metric's label."""
         return group_by(self.rankings, lambda ranking: ranking.case.metric.label)
-
-    @cached_property
-    def findings(self) -> list[Finding]:
-        """The findings, sorted by who is at fault, with the allowed ones last."""
-        verdicts = self.run.records.verdicts
-        shared = group_by((one for one in verdicts if one.cause in SHARED_CAUSES), lambda one: one.reason)
-        found = [Finding(tuple(members)) for members in shared.values()]
-        found += group(verdict for verdict in verdicts if verdict.cause not in SHARED_CAUSES)
-        return sorted(found, key=lambda finding: (finding.allowed, at_fault(finding.first)))
 
     @cached_property
     def profiles(self) -> dict[str, list[Profile]]:

@@ -42,7 +42,8 @@ def facts(manifest: Manifest) -> dict[str, str]:
     }
     if commit:
         branch = f" on {commit.branch}" if commit.branch else ""
-        found["Commit"] = commit.id[:12] + branch + ", with uncommitted changes" * commit.dirty
+        changes = ", with uncommitted changes" if commit.dirty else ""
+        found["Commit"] = commit.id[:12] + branch + changes
     return {name: text for name, text in (found | environment.versions).items() if text}
 
 

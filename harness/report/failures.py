@@ -1,44 +1,133 @@
-"""Put each finding into words, which the terminal, the page and Markdown share."""
+"""Group failed verdicts by their cause, and put each group into the words that all outputs share."""
 
 import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..analysis.findings import Finding, details
-from ..store.verdict import PREDICTED
-from .data import ReportData, at_fault
-from .wording import listed, ranks
+from ..analysis.grouping import group_by
+from ..store import RankState, Verdict
+from ..store.verdict import PREDICTED, SHARED_CAUSES
+from .data import ReportData
+from .wording import format_value, listed, ranks
 
 _TELLING_LENGTH = 200
 """A reason may cut an exception short, so this much of its text identifies it."""
 
 
-class FailureText:
-    """A finding in words. The place, details, ranks and reproducer are those of its first verdict."""
+@dataclass(frozen=True)
+class FailureGroup:
+    """The failures of one contender that have one cause."""
 
-    def __init__(self, data: ReportData, finding: Finding) -> None:
-        first = finding.first
+    verdicts: tuple[Verdict, ...]
+
+    @property
+    def first(self) -> Verdict:
+        """The verdict to show: the earliest that is not allowed, or else the earliest."""
+        return min(self.verdicts, key=lambda verdict: verdict.allowed)
+
+    @property
+    def allowed(self) -> bool:
+        return all(verdict.allowed for verdict in self.verdicts)
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(verdict.metric for verdict in self.verdicts))
+
+    @property
+    def scenarios(self) -> list[str]:
+        return list(dict.fromkeys(verdict.scenario for verdict in self.verdicts))
+
+    @property
+    def world_sizes(self) -> list[int]:
+        return sorted({verdict.world_size for verdict in self.verdicts})
+
+
+def group(verdicts: Iterable[Verdict]) -> list[FailureGroup]:
+    """Group the failures by contender and cause. Inherited failures come later, and allowed ones last."""
+    failed = (verdict for verdict in verdicts if verdict.failed)
+    # In an audit, metrics of one class are different objects, each with values of its own to show.
+    groups = group_by(
+        failed, lambda v: (v.contender, v.compute and v.metric, v.cause or (v.metric, v.scenario, v.status))
+    )
+    found = (FailureGroup(tuple(members)) for members in groups.values())
+    return sorted(found, key=lambda one: (one.allowed, one.first.inherited is not None))
+
+
+def details(verdict: Verdict) -> list[str]:
+    """Describe a failure in lines of plain text. Its stacks and logs are in `verdict.ranks`."""
+    lines = [verdict.reason]
+    ranks = enumerate(verdict.rank_values)
+    values = [f"rank {rank}: {format_value(value)}" for rank, value in ranks if value is not None]
+    if verdict.expected is not None:
+        values.append(f"expected: {format_value(verdict.expected)}")
+    together = "   ".join(values)
+    lines += [together] if len(together) <= 100 else values
+    lines += [f"rank {state.rank}: {describe_rank(state)}" for state in verdict.ranks]
+    if verdict.distributed is not None and verdict.world_size > 1:
+        lines.append(
+            "distributed: it vanishes in one process on the same rows"
+            if verdict.distributed
+            else "not distributed: it also shows in one process on the same rows"
+        )
+    if verdict.inherited:
+        lines += [f"inherited from {verdict.inherited}, not from your own code", f"remedy: {verdict.remedy}"]
+    return [line for line in lines if line]
+
+
+def describe_rank(state: RankState) -> str:
+    """Say what a rank was doing, such as `waits in all_gather, during compute()`."""
+    if state.state == "returned":
+        return f"had returned from {state.note}" if state.note else "had returned"
+    death = f"died of {state.signal}" if state.signal else f"exited with code {state.exit_code}"
+    what = {
+        "raised": f"raised {state.exception or 'an exception'}".partition("\n")[0],
+        "died": f"ran {state.exception}" if state.exception else death,
+        "blocked": f"waits in {state.collective or 'a collective'}",
+        "running": "was still running",
+    }[state.state]
+    return f"{what}, during {state.note}" if state.note else what
+
+
+class FailureText:
+    """A group of failures in words. The place, details and reproducer are those of its first verdict."""
+
+    def __init__(self, data: ReportData, failed: FailureGroup) -> None:
+        first = failed.first
         self.status, self.who, self.metric = first.status, at_fault(first), first.metric
         if first.case:
             self.where = data.titles[first.case].removeprefix(f"{first.metric}, ")
         else:
             self.where = f"{ranks([first.world_size])}, {first.scenario}"
         self.headline = "  ".join([self.status, self.who, self.metric, self.where])
-        everywhere = f"{listed(finding.metrics, 2)} ({listed(finding.scenarios, 2)})"
-        predicted = f", {PREDICTED}" * all(one.reason.startswith(PREDICTED) for one in finding.verdicts)
-        self.brief = f"{self.status:5}  {self.who}: {everywhere}{predicted}"
-        self.also = _also(finding)
-        self.allowed = finding.allowed
+        everywhere = f"{listed(failed.metrics, 2)} ({listed(failed.scenarios, 2)})"
+        self.brief = f"{self.status:5}  {self.who}: {everywhere}"
+        if all(one.reason.startswith(PREDICTED) for one in failed.verdicts):
+            self.brief += f", {PREDICTED}"
+        self.also = _also(failed)
+        self.allowed = failed.allowed
         self.details = details(first)
         self.essentials = details(first.model_copy(update={"ranks": []}))
         """The details without each rank's state, which repeats the reason."""
         self.ranks = first.ranks
+        self.stack = next((one.stack for one in first.ranks if one.rank == first.first_rank), "")
+        """The stack of the rank that failed first."""
         self.reproducer = data.file(first.reproducer)
         self.reproducer_lost = bool(first.reproducer) and self.reproducer is None
 
 
 def failures(data: ReportData) -> list[FailureText]:
-    return [FailureText(data, finding) for finding in data.findings]
+    """Return the run's failures, sorted by who is at fault, with the allowed ones last."""
+    verdicts = data.run.records.verdicts
+    shared = group_by((one for one in verdicts if one.cause in SHARED_CAUSES), lambda one: one.reason)
+    groups = [FailureGroup(tuple(members)) for members in shared.values()]
+    groups += group(verdict for verdict in verdicts if verdict.cause not in SHARED_CAUSES)
+    return sorted((FailureText(data, one) for one in groups), key=lambda one: (one.allowed, one.who))
+
+
+def at_fault(verdict: Verdict) -> str:
+    """Name who is at fault for a failure: the contender, or something that all contenders share."""
+    return SHARED_CAUSES.get(verdict.cause or "", verdict.contender)
 
 
 def with_own_details(found: Sequence[FailureText]) -> list[FailureText]:
@@ -64,11 +153,11 @@ def reproduce(script: Path | str) -> str:
     return shlex.join(["python", str(script)])
 
 
-def _also(finding: Finding) -> str:
+def _also(failed: FailureGroup) -> str:
     """Say where else the same cause shows. The text is empty if it shows in one place only."""
     places = {
-        (each.metric, each.scenario, each.world_size, each.case, each.compute) for each in finding.verdicts
+        (each.metric, each.scenario, each.world_size, each.case, each.compute) for each in failed.verdicts
     }
-    extent = f"{listed(finding.scenarios, 6)}; {ranks(finding.world_sizes)}"
-    metrics = f"{listed(finding.metrics, 6)}: " if len(finding.metrics) > 1 else ""
+    extent = f"{listed(failed.scenarios, 6)}; {ranks(failed.world_sizes)}"
+    metrics = f"{listed(failed.metrics, 6)}: " if len(failed.metrics) > 1 else ""
     return f"fails {len(places)} checks in this way: {metrics}{extent}" if len(places) > 1 else ""

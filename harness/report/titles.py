@@ -5,12 +5,12 @@ A user's workload may ignore `batch_size` and `num_classes`, so the settings alo
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
 
 from ..analysis.grouping import group_by
 from ..store import Case
 from ..store.shapes import InputShape, merge_shapes
 from .units import counted
-from .wording import axis_labels
 
 Shapes = Mapping[str, Sequence[InputShape]]
 """The observed shapes, by the case's id. Older runs have none, nor has a case in which nothing was timed."""
@@ -34,7 +34,7 @@ _TIE_BREAKERS = ("batches", "batch_size", "num_classes", "asked_dtype")
 def full_titles(cases: Sequence[Case], shapes: Shapes) -> dict[str, str]:
     """Give each case's id a title such as `iou, my-model, 2 ranks, 2×19×64×64, float32`."""
     return _distinct(
-        cases, shapes, {axis for case in cases for axis in axis_labels(case)} - set(_TIE_BREAKERS)
+        cases, shapes, {axis for case in cases for axis in _axis_labels(case)} - set(_TIE_BREAKERS)
     )
 
 
@@ -72,7 +72,7 @@ def _sizes(shape: InputShape) -> str:
 
 
 def _labels(case: Case, observed: Sequence[InputShape]) -> dict[str, str]:
-    labels = axis_labels(case)
+    labels = _axis_labels(case)
     if observed or case.workload not in DRAWN_TO_ORDER:
         types = " or ".join(dict.fromkeys(shape.dtype for shape in observed if shape.dtype))
         labels |= {"shape": shape_text(observed), "dtype": types if case.dtype else ""}
@@ -105,3 +105,38 @@ def _varying(axes: Iterable[str], described: Sequence[Mapping[str, str]]) -> set
 
 def _joined(labels: Mapping[str, str], axes: set[str]) -> str:
     return ", ".join(text for axis, text in labels.items() if text and axis in axes)
+
+
+def _axis_labels(case: Case) -> dict[str, str]:
+    """Put each axis into words. The text is empty if the axis does not apply or has its usual value."""
+    pool = case.distinct_batches or 1
+    return {
+        "metric": case.metric.label,
+        "workload": case.workload,
+        "predictions": PurePath(case.predictions or "").name,
+        "chosen_columns": case.chosen_columns or "",
+        "model": f"{case.model} model" if case.model else "",
+        "world_size": counted(case.world_size, "rank"),
+        "threads": counted(case.threads, "thread") if case.threads > 1 else "",
+        "shape": _shape(case),
+        "dtype": case.dtype or "",
+        "autocast": "autocast" if case.autocast else "",
+        "loader": "DataLoader" if case.loader else "",
+        "padding": "padded" if case.padding else "",
+        "distinct_batches": f"{pool} distinct batches" if pool > 1 else "",
+        "cold_cache": "cold cache" if case.cold_cache else "",
+        "forward": "through forward()" if case.forward else "",
+        "batches": counted(case.batches, "batch", "batches") if case.batches else "",
+    }
+
+
+def _shape(case: Case) -> str:
+    """Give the shape of the first input. Maps have their classes second, and sequences last."""
+    classes = [case.num_classes] if case.num_classes else []
+    sizes = [*case.dims, *classes] if case.classes_last else [*classes, *case.dims]
+    if case.batch_size:
+        return "×".join(map(str, [case.batch_size, *sizes])) if sizes else counted(case.batch_size, "row")
+    parts = [f"{one} classes" for one in classes]
+    if case.dims:
+        parts.append("×".join(map(str, case.dims)))
+    return ", ".join(parts)

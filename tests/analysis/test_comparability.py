@@ -2,10 +2,9 @@
 
 import pytest
 
-from metricbench.analysis import counts
 from metricbench.analysis.comparability import group_notes
 from metricbench.analysis.history import histories
-from metricbench.analysis.regressions import judge_stored
+from metricbench.gate.rules import compare_stored
 from metricbench.store import Profile
 from tests.analysis.runs import make_run, steady, timed_run
 from tests.records import make_case
@@ -34,7 +33,7 @@ def run_of(anchor_seconds, case, **fields):
 def test_times_are_compared_only_if_they_were_taken_in_the_same_way(case, before, after, words):
     case = make_case(impls=["mine", "torchmetrics"], **case)
     runs = run_of(28, case, **before), run_of(12, case, **after)
-    checks = [one for one in judge_stored(*runs, strict=False).checks if one.rule == "time"]
+    checks = [one for one in compare_stored(*runs, strict=False).checks if one.rule == "time"]
     (history,) = histories(runs)
     assert {check.outcome for check in checks} == {"inconclusive" if words else "slower"}
     assert {check.detail for check in checks} == {history.unjudged or ""}
@@ -57,7 +56,7 @@ def test_collectives_in_a_group_that_nobody_needed_are_not_compared(before, afte
         Profile(case=case.id, contender="mine", process_group=group, collectives_per_compute=count)
         for group, count in (before, after)
     )
-    (check,) = counts.compare(*(make_run([case], profiles=[one]) for one in profiles))
+    (check,) = compare_stored(*(make_run([case], profiles=[one]) for one in profiles), strict=False).checks
     assert check.outcome == outcome
 
 

@@ -5,12 +5,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from metricbench.analysis import slowdowns
 from metricbench.analysis.pairing import pair
 from metricbench.analysis.ranking import rank
-from metricbench.analysis.regressions import judge_stored
 from metricbench.analysis.series import log_ratios
-from metricbench.analysis.slowdowns import LOOKS, DecisionRule, launches_at
+from metricbench.gate import slowdowns
+from metricbench.gate.rules import compare_stored
+from metricbench.gate.slowdowns import LOOKS, DecisionRule, launches_at
 from tests.analysis.runs import simulate, steady, timed_run
 
 TRIALS = 100
@@ -50,7 +50,7 @@ def gate(base, new):
     rule = DecisionRule(0.05, 8, LOOKS)
     for count in (launches_at(look, 5) for look in range(LOOKS)):
         times = pair(dict(enumerate(new[:count])), dict(enumerate(base[:count])))
-        if (outcome := rule.judge(rule.change(times, 0.05), 0.05)) != "inconclusive":
+        if (outcome := rule.decide(rule.change(times, 0.05), 0.05)) != "inconclusive":
             break
     return outcome
 
@@ -118,6 +118,7 @@ def test_launches_may_differ_in_length_and_the_order_of_a_pair_does_not_matter()
         ("chance", 0.01, 95),
     ],
 )
+@pytest.mark.slow
 def test_the_gate_catches_a_tenth_more_time_on_one_update_in_200(trigger, interrupted, least):
     rng, found = np.random.default_rng(1), Counter()
     for _ in range(TRIALS):
@@ -137,6 +138,7 @@ def test_the_gate_passes_identical_code_through_hiccups(interrupted):
 @pytest.mark.parametrize(
     ("trigger", "most_wrong", "least_right"), [("count", 0, 100), ("clock", 0, 95), ("chance", 10, 5)]
 )
+@pytest.mark.slow
 def test_a_quick_contender_with_a_long_stall_is_not_called_faster(trigger, most_wrong, least_right):
     rng, found = np.random.default_rng(3), Counter()
     for _ in range(TRIALS):
@@ -162,7 +164,7 @@ def test_compare_counts_a_recurring_cost_in_either_phase():
     base, new = (simulate(rng, {"mine": 1, "torchmetrics": 2}) for _ in range(2))
     spiky = {"mine": new["mine"] * (1 + 50 * stalls(rng, "count", (5, 10)))}
     for run, phase in ((timed_run(new | spiky, new), "update"), (timed_run(new, spiky), "compute")):
-        failures = judge_stored(timed_run(base), run, strict=False).failures
+        failures = compare_stored(timed_run(base), run, strict=False).failures
         assert [(check.what, check.outcome) for check in failures] == [(phase, "slower")]
 
 

@@ -97,6 +97,7 @@ def test_the_added_cost_and_the_floor_come_from_the_baseline_loops():
     assert ranking.fastest["total"].label == "mine"
 
 
+@pytest.mark.slow
 def test_identical_contenders_rarely_get_a_claim_or_a_clear_winner():
     rng, same = np.random.default_rng(0), dict.fromkeys("abcde", 1.0)
     claims = winners = 0

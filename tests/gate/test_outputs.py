@@ -1,5 +1,5 @@
 import json
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 from xml.etree import ElementTree
 
 import pytest
@@ -8,6 +8,8 @@ from rich.console import Console
 
 from metricbench import UsageError
 from metricbench.gate import commands as gate
+from metricbench.gate import outputs
+from metricbench.gate.rules import compare_stored
 from metricbench.store import RunWriter, load
 from tests.analysis.runs import make_run, steady, timed_run, verdict
 
@@ -34,7 +36,7 @@ def test_a_slowdown_is_in_every_output_and_a_users_name_stays_text(tmp_path):
     page = MarkdownIt().enable("table").render(files[".md"])
     assert "<h2>metricbench: Failed against" in page
     assert "[red]a|b&lt;/td&gt;&lt;script&gt; `x`" in page
-    assert (page.count("<td>"), "<script>" in page, "@all" in page) == (16, False, False)
+    assert (page.count("</td>"), "<script>" in page, "@all" in page) == (16, False, False)
     suites = ElementTree.fromstring(files[".xml"])
     assert (suites.get("tests"), suites.get("failures")) == ("5", "2")
     assert suites.find(".//testcase[failure]").get("classname") == f"time.accuracy.{shown}"
@@ -78,3 +80,43 @@ def test_a_huge_result_still_fits_a_pull_request_comment(tmp_path):
 def test_a_run_is_not_compared_with_itself():
     with pytest.raises(UsageError, match="both runs"):
         gate.compare(make_run(), make_run(), strict=False, out=None, console=Console())
+
+
+# For each element that we write: the attributes and the children that Jenkins' junit-10.xsd allows on it.
+JUNIT_10 = {
+    "testsuites": ({"name", "time", "tests", "failures", "errors"}, {"testsuite"}),
+    "testsuite": ({"name", "time", "tests", "failures", "errors", "skipped"}, {"testcase"}),
+    "testcase": ({"name", "classname", "time"}, {"skipped", "failure", "system-out"}),
+    "failure": ({"type", "message"}, set()),
+    "skipped": ({"type", "message"}, set()),
+    "system-out": (set(), set()),
+}
+
+
+def test_junit_holds_only_what_jenkins_schema_allows(tmp_path):
+    base = make_run(verdicts=[verdict("a"), verdict("b", "wrong"), verdict("c", "wrong")])
+    new = make_run(verdicts=[verdict("a", "hang"), verdict("b", "wrong"), verdict("c")])
+    root = ElementTree.fromstring(compare(tmp_path, base, new)[2][".xml"])
+    assert {element.tag for element in root.iter()} == JUNIT_10.keys()
+    for element in root.iter():
+        attributes, children = JUNIT_10[element.tag]
+        assert element.attrib.keys() <= attributes
+        assert {child.tag for child in element} <= children
+    assert root[0].attrib == {
+        "name": "correctness",
+        "tests": "3",
+        "failures": "1",
+        "errors": "0",
+        "skipped": "1",
+    }
+
+
+def test_a_narrow_ascii_log_gets_every_name_and_number_whole():
+    name = "an-implementation-with-a-very-long-name"
+    runs = [timed_run({name: steady(seconds), "torchmetrics": steady(1e-5)}) for seconds in (1e-5, 2e-5)]
+    log = TextIOWrapper(BytesIO(), "ascii")
+    outputs.show(
+        outputs.GateReport(compare_stored(*runs, strict=False), "main", *runs), Console(file=log, width=60)
+    )
+    table = log.buffer.getvalue().decode().partition("Notes")[0]
+    assert all(text in table for text in (name, "accuracy-metric-only-w1", "20.0 us", "2.00x [1.94, 2.06]"))

@@ -37,7 +37,7 @@ def test_a_sound_metric_passes_and_what_cannot_run_is_skipped(project):
     result.stdout.fnmatch_lines(["SKIPPED*does not apply*"])
 
 
-def test_a_fault_fails_its_scenario_with_the_finding_and_a_reproducer(project):
+def test_a_fault_fails_its_scenario_with_the_values_and_a_reproducer(project):
     result = project(
         marked('plugins="mean_of_means.py", world_sizes=2'), "-k", "uneven-rows or compute-twice"
     )
@@ -47,11 +47,11 @@ def test_a_fault_fails_its_scenario_with_the_finding_and_a_reproducer(project):
             "*test_mine[[]uneven-rows[]]*",
             "wrong  mean-of-means  mae  2 ranks, uneven-rows",
             "*rank 0: *rank 1: *expected: *",
-            "  reproduce: python *.py",
+            "       reproduce: python *.py",
             "*Captured *.py call*",
         ]
     )
-    command = next(line for line in result.outlines if line.startswith("  reproduce:"))
+    command = next(line for line in result.outlines if line.startswith("       reproduce:"))
     assert Path(command.split()[-1]).is_file()
 
 
@@ -96,6 +96,7 @@ def test_paths_are_relative_to_the_test_file(project, pytester):
         ('scenarios="even"', "no implementation of yours is registered*"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_an_error_and_never_a_pass(project, arguments, message):
     result = project(marked(arguments))
     result.assert_outcomes(errors=1)

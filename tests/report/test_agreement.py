@@ -32,6 +32,7 @@ def summary(data):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_no_two_that_tie_for_first_differ_in_a_table_and_a_winner_differs_from_all(seed):
     rng = np.random.default_rng(seed)
     times = simulate(rng, {name: rng.uniform(1, 1.6) for name in "abcde"})

@@ -51,6 +51,7 @@ def test_markdown_mentions_and_links_nobody():
     assert not re.search(r"@you|://|#12|:smile:", escape.markdown("@you https://a.invalid #12 :smile:"))
 
 
+@pytest.mark.slow
 def test_markdown_exports(hostile_report):
     assert set(VISIBLE) <= set(inline_texts((hostile_report / "tables.md").read_text()))
     assert any(HOSTILE[0] in text for text in inline_texts((hostile_report / "summary.md").read_text()))

@@ -6,6 +6,8 @@ import sys
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.slow  # These tests share reports that take seconds to draw.
+
 
 def test_the_samples_are_all_there_unrounded(full, full_report):
     samples = pd.read_csv(full_report / "samples.csv", converters={"seconds": float})

@@ -47,6 +47,7 @@ def colour(name):
     return Palette([Contender(label=name, impl=name)])[name].colour
 
 
+@pytest.mark.slow
 def test_every_figure_comes_in_three_formats(full_report):
     stems = {file.with_suffix("") for file in (full_report / "figures").iterdir()}
     assert {stem.name.partition(".")[0] for stem in stems} == COMPARED | {"added", "scaling", "timeline"}

@@ -43,6 +43,7 @@ def test_a_title_goes_above_several_panels_which_keep_theirs(full, tmp_path):
     assert (shown.count("Mine"), sum(text.startswith("accuracy, ") for text in shown)) == (1, 3)
 
 
+@pytest.mark.slow
 def test_without_a_title_an_item_is_the_reports_own(full, full_report, tmp_path):
     report([full.path], tmp_path, figure="overview")
     assert (tmp_path / "overview.png").read_bytes() == (full_report / "figures/overview.png").read_bytes()

@@ -10,6 +10,8 @@ from playwright.sync_api import Error, sync_playwright
 
 from tests.report.runs import HOSTILE
 
+pytestmark = pytest.mark.slow  # These tests share reports that take seconds to draw.
+
 # Whatever sticks out of the window without a scrolling box around it.
 OVERFLOWING = """() => [...document.querySelectorAll("body *")]
     .filter((each) => !each.parentElement.closest(".scroll, svg"))
@@ -65,7 +67,7 @@ def test_it_opens_with_the_answers_and_holds_its_figures(visit, full_report):
     widths = [image.evaluate(DECODED) for image in page.locator("figure image").all()]
     assert len(widths) == len(list(full_report.glob("figures/*.svg")))
     assert min(widths) > 300
-    assert "print('the reproducer')" in page.inner_text("#findings")
+    assert "print('the reproducer')" in page.inner_text("#failures")
     assert "it was skipped" in page.inner_text("#skipped")
     assert "metricbench run test.toml" in page.inner_text("#environment")
 
@@ -112,4 +114,4 @@ def test_users_text_stays_text(visit, hostile_report):
     assert all(name in text for name in (*HOSTILE[:4], r"\u202eevil", "</pre><script>alert(2)</script>"))
     assert "\u202e" not in text
     assert all(image.evaluate(DECODED) for image in page.locator("figure image").all())
-    assert (hostile_report / unquote(page.get_attribute(".finding a", "href"))).name == "a #?.py"
+    assert (hostile_report / unquote(page.get_attribute(".failure a", "href"))).name == "a #?.py"

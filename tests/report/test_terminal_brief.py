@@ -9,10 +9,10 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from metricbench import store
-from metricbench.analysis.findings import ONE_PROCESS
 from metricbench.report import conclusions, terminal
 from metricbench.report.caveats import caveats
 from metricbench.report.data import ReportData
+from metricbench.report.wording import ONE_PROCESS
 from metricbench.store import RankState, Records
 from metricbench.store.verdict import PREDICTED
 from tests.records import verdict

@@ -43,7 +43,7 @@ def test_a_slower_machine_is_not_a_slower_implementation(tmp_path):
 
 def test_runs_without_a_common_yardstick_get_no_verdicts(tmp_path):
     _, table = changes(simple(tmp_path / "old", impls=["ignite"]), simple(tmp_path / "new", impls=["mine"]))
-    assert "verdict" not in table.columns
+    assert "result" not in table.columns
     assert "no common yardstick" in table.notes[0]
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import metricbench as mb
-from metricbench.report.wording import case_title
+from metricbench.report.data import ReportData
 from metricbench.store import MetricSpec
 from metricbench.timing import verify_alone
 from metricbench.workloads import saved
@@ -69,7 +69,8 @@ def test_a_run_names_the_shapes_that_it_timed(in_tmp_path):
         profile.enabled = false
     """)
     run = mb.run("maps.toml", quiet=True, device="cpu")
-    assert [case_title(case).split(", ")[3] for case in run.cases.values()] == ["2×5×6×4", "2×6×4×5", "2×5"]
+    titles = ReportData(run).titles.values()
+    assert [title.split(", ")[3] for title in titles] == ["2×5×6×4", "2×6×4×5", "2×5"]
     assert {(one.contender, one.status, one.reason) for one in run.records.verdicts} == {
         ("module", "pass", ""),
         ("cpu-tensor", "skipped", "has no forward()"),

@@ -31,7 +31,8 @@ def rows(path, kind="regression", **params):
         CLEAN,
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-32"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
+        "preds;target\n1234,5\xa0;1200\n-25\xa0%;4,5\n".encode("cp1252"),
         "preds (°C);target (°C)\n1\xa0234,5;1’200\n\xa0;\n-0,25;4,5\n".encode("cp1252"),
         "名前,preds,target\n表,1234.5,1200\nソ,-0.25,4.5\n".encode("shift_jis"),
         CLEAN.replace("\n", "\r\n"),
@@ -73,6 +74,13 @@ def test_every_spelling_gives_the_clean_rows(saved, content):
         ("preds;target\n0,5;1\n0.5;1\n", 'line 3: .* with "," as the decimal mark'),
         ("id,preds,target\n1,2,3\nTotal,2,3\n", 'line 3: "Total" looks like a summary'),
         (b"PK\x03\x04\0\0", "not a text file"),
+        (CLEAN.encode("utf-32"), "not a text file in UTF-8 or UTF-16. Save the file as UTF-8"),
+        (CLEAN.encode("utf-16-le"), "not a text file in UTF-8 or UTF-16. Save the file as UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "not a text file in UTF-8 or UTF-16. Save the file as UTF-8"),
+        (
+            "preds,target\n1,\u20132\n".encode("cp1252"),
+            'line 2: "target" holds a sign that is not UTF-8. Save',
+        ),
     ],
 )
 def test_what_cannot_be_read_one_way_is_refused_with_the_line(saved, content, message):
@@ -124,3 +132,20 @@ def test_true_and_false_are_labels(saved):
 def test_values_outside_their_kind_are_refused_with_the_line(saved, kind, content, message):
     with pytest.raises(UsageError, match=message):
         rows(saved(content), kind)
+
+
+def test_class_names_in_a_legacy_code_page_are_told_apart(saved):
+    path = saved("pred,y\ncafé,café\xa0\nthé,café\n".encode("cp1252"))
+    preds, target = read(path, "classification", {})
+    assert (preds.labels.tolist(), target.tolist()) == ([0, 1], [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "scores"), [("ranking", ["score", ".9", ".2"]), ("classification", ["p0,p1", ".1,.9", ".8,.2"])]
+)
+def test_scores_are_not_matched_to_class_names_by_the_order_of_a_legacy_code_page(saved, kind, scores):
+    """KOI8-R has "да" before "вы", and Unicode after it."""
+    text = "{},y\n{},да\n{},вы\n".format(*scores)
+    assert rows(saved(text), kind)[1] == [1, 0]
+    with pytest.raises(UsageError, match=r"sorted order is unknown, .* Save the file as UTF-8"):
+        rows(saved(text.encode("koi8-r")), kind)

@@ -2,11 +2,13 @@
 
 from ..data import ReportData
 from ..tables.contents import sections
-from . import csv, latex, markdown, pytest_benchmark
 
 
 def export(data: ReportData) -> dict[str, bytes]:
     """Return the content of each export, by its file name."""
+    # This is late so that the gate, which needs only Markdown, does not wait for pandas and pytest.
+    from . import csv, latex, markdown, pytest_benchmark
+
     tables = sections(data)
     texts = {
         "summary.md": markdown.summary(data),

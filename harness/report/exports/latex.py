@@ -21,7 +21,7 @@ def tables(sections: Sequence[Section]) -> str:
         for start in range(0, len(table.rows), _MOST_ROWS)
     ]
     # LaTeX gives up when too many floats wait for a place.
-    spaced = [text + "\n\\clearpage" * (number % 12 == 0) for number, text in enumerate(floats, 1)]
+    spaced = [text if number % 12 else f"{text}\n\\clearpage" for number, text in enumerate(floats, 1)]
     return "\n\n".join([_PREAMBLE, *spaced]) + "\n"
 
 
@@ -32,10 +32,13 @@ def one_table(table: TextTable) -> str:
 def _float(section: str, table: TextTable, start: int) -> Iterator[str]:
     count = len(table.columns)
     title = ". ".join(filter(None, [section, table.title]))
-    title = ", ".join(filter(None, [title, "continued" * bool(start)]))
-    title += "." * (title[-1:] not in ".?!")
+    label = f"tab:{table.name}"
+    if start:
+        title = f"{title}, continued" if title else "continued"
+        label += f":{start // _MOST_ROWS + 1}"
+    if title and not title.endswith((".", "?", "!")):
+        title += "."
     caption = " ".join(filter(None, [title, *table.notes]))
-    label = f"tab:{table.name}" + f":{start // _MOST_ROWS + 1}" * bool(start)
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
     yield from (r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{latex(caption)}}}")
     yield from (rf"\label{{{label}}}\smallskip", _FIT)

@@ -51,8 +51,12 @@ def _summary(data: ReportData) -> Iterator[str]:
 
 
 def one_table(table: TextTable) -> str:
+    title = [f"**{markdown(table.title)}**"] if table.title.strip() else []
+    return "\n\n".join([*title, "\n".join(grid(table)), *map(markdown, table.notes)])
+
+
+def grid(table: TextTable) -> list[str]:
+    """Return the lines of a table, without its title and notes."""
     headings, *cells = ([markdown(text) for text in row] for row in table.texts())
     rows = [headings, ["---:" if numeric else ":---" for numeric in table.numeric], *cells]
-    grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    title = [f"**{markdown(table.title)}**"] * bool(table.title.strip())
-    return "\n\n".join([*title, grid, *map(markdown, table.notes)])
+    return [f"| {' | '.join(row)} |" for row in rows]

@@ -145,4 +145,5 @@ def _split(topic: str, by_metric: Mapping[str, Iterable[Panel]]) -> Iterator[tup
         count = ceil(len(group) / MOST_PANELS)
         size = min(MOST_PANELS, 2 * ceil(len(group) / (2 * count))) if count else 1
         for number, start in enumerate(range(0, len(group), size), 1):
-            yield topic + f"-{number}" * (number > 1) + suffix, group[start : start + size]
+            stem = topic if number == 1 else f"{topic}-{number}"
+            yield stem + suffix, group[start : start + size]

@@ -124,8 +124,9 @@ def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palett
     baselines = listed(ranking.baseline or "" for ranking in rankings)
     subtitle = f"Speed-up over {baselines}, for updates and compute() together."
     subtitle = " ".join([subtitle, *marks_key(entry for each in rankings for entry in each.ranked())])
-    subtitle += f" * Has {listed(filter(None, shared.values()))}." * any(shared.values())
-    rows = [data.short_titles[case] + " *" * bool(hardware) for case, hardware in shared.items()]
+    if any(shared.values()):
+        subtitle += f" * Has {listed(filter(None, shared.values()))}."
+    rows = [data.short_titles[case] + (" *" if hardware else "") for case, hardware in shared.items()]
     legend = [(name, palette[label]) for label, name in names.items()]
     title = shared_title([each.case for each in data.metrics[metric]], data.shapes)
     xlabel = plotting.SPEEDUP_LABEL

@@ -86,7 +86,8 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
     ]
     sizes = {verdict.world_size for verdict in verdicts}
     subtitle = f"The worst outcome at {ranks(sizes)}." if len(sizes) > 1 else f"At {ranks(sizes)}."
-    subtitle += " White: not run." * (len(cells) < len(rows) * len(columns))
+    if len(cells) < len(rows) * len(columns):
+        subtitle += " White: not run."
     oracles = {verdict.oracle for verdict in verdicts if verdict.status != "skipped"}
     if "one-process" in oracles:
         subtitle += (
@@ -110,7 +111,9 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
     def draw(axes: Axes) -> None:
         plotting.log_scale(axes, "x", (time for _, time, _ in points), plotting.time_tick)
         exact = len(inexact) < len(points)
-        heights = [min(inexact) / 2, max(inexact) * 2, *[zero] * exact]
+        heights = [min(inexact) / 2, max(inexact) * 2]
+        if exact:
+            heights.append(zero)
         plotting.log_scale(axes, "y", heights, plotting.power_tick)
         if exact:
             ticks = [tick for tick in axes.get_yticks() if tick > (zero * min(inexact)) ** 0.5]

@@ -37,7 +37,7 @@ def change(title: str, history: History, palette: Palette) -> Panel:
                     plotting.error_bars(axes, [(row - 0.25 + 0.5 * run / (runs - 1), estimate(point))], style)
 
     if history.unjudged:
-        subtitle = f"No verdicts: {history.unjudged}."
+        subtitle = f"Not compared: {history.unjudged}."
     elif relative:
         subtitle = f"Over {history.anchor} in the same run. On the right, the last run against the first."
     else:

@@ -60,7 +60,8 @@ def ratio_tick(ratio: float) -> str:
 
 def power_tick(value: float) -> str:
     factor, _, exponent = f"{value:.0e}".partition("e")
-    return f"{factor}×" * (factor != "1") + "10" + str(int(exponent)).translate(_RAISED)
+    power = "10" + str(int(exponent)).translate(_RAISED)
+    return power if factor == "1" else f"{factor}×{power}"
 
 
 def claim_note(claim: Claim | None, ratio: float) -> str:
@@ -70,7 +71,7 @@ def claim_note(claim: Claim | None, ratio: float) -> str:
 
 
 def tie_key(notes: Iterable[str]) -> str:
-    return " Tie: no detectable difference." * any(note.startswith("tie:") for note in notes)
+    return " Tie: no detectable difference." if any(note.startswith("tie:") for note in notes) else ""
 
 
 def extent(estimates: Iterable[Estimate]) -> list[float]:

@@ -76,14 +76,15 @@ def _panel(axis: str, line: dict[int, Ranking], data: ReportData, palette: Palet
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
         ticks = _spaced_ticks(list(line))
-        axes.set_xticks(ticks, [_count(tick) + "*" * (tick in shared) for tick in ticks])
+        axes.set_xticks(ticks, [f"{_count(tick)}*" if tick in shared else _count(tick) for tick in ticks])
         for (_, style), curve in curves.items():
             axes.plot(list(curve), list(curve.values()), **style.points)
 
     title = series_title([ranking.case for ranking in line.values()], axis, data.shapes)
     subtitle = f"Typical times, by {_AXES[axis].partition(' (')[0]}."
     subtitle = " ".join([subtitle, *marks_key(entry for each in line.values() for entry in each.ranked())])
-    subtitle += f" * Has {listed(shared.values())}: no measure of scaling." * bool(shared)
+    if shared:
+        subtitle += f" * Has {listed(shared.values())}: no measure of scaling."
     return Panel(
         title, subtitle, draw, _AXES[axis], ylabel, legend=list(curves), name=f"{axis}.{first.case.id}"
     )

@@ -1,8 +1,14 @@
-"""Plot what each rank and device stream was doing, from the traces."""
+"""Read the profiler's traces, and plot what each rank and device stream was doing."""
 
+import gzip
+import json
+import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
+from pathlib import Path
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
@@ -10,13 +16,19 @@ from matplotlib.colors import to_hex, to_rgb
 from ...analysis.pairing import RESOLUTION
 from ...analysis.ranking import Ranking
 from ...store import Profile
+from ...store.traces import COMPUTE, DEVICE_CALLS, DEVICE_WORK, UPDATE
 from ..data import ReportData
 from ..tables.timings import is_loop
-from . import plotting, traces
+from . import plotting
 from .palette import GREY, INK, Palette, Style
 from .panel import Panel
-from .traces import Kind, Lane
 
+Kind = Literal["update", "compute", "collective", "blocking", "read", "kernel"]
+Span = tuple[float, float]
+"""The start and the length of an event, in seconds."""
+Lane = dict[Kind, list[Span]]
+
+_PHASES: dict[str, Kind] = {UPDATE: "update", COMPUTE: "compute"}
 _MOST_RANKS = 8
 _NAMES: dict[Kind, str] = {
     "update": "update()",
@@ -53,7 +65,7 @@ def timelines(rankings: Sequence[Ranking], data: ReportData, palette: Palette) -
     ends = (sum(span) for _, lanes in found for lane in lanes.values() for span in _phase_spans(lane))
     end = max(ends, default=0) or RESOLUTION
     for profile, lanes in found:
-        some = f" The first {_MOST_RANKS} ranks." * (len(profile.traces) > _MOST_RANKS)
+        some = f" The first {_MOST_RANKS} ranks." if len(profile.traces) > _MOST_RANKS else ""
         subtitle = f"{data.heading(chosen.case)}.{some}"
         panel = _panel(profile.contender, subtitle, lanes, palette[profile.contender], end)
         yield replace(panel, name=f"{chosen.case.metric.label}.{profile.contender}")
@@ -64,7 +76,7 @@ def _lanes(profile: Profile, data: ReportData) -> dict[str, Lane]:
     by_rank = {
         rank: lanes
         for rank, stored in enumerate(profile.traces[:_MOST_RANKS])
-        if (file := data.file(stored)) and _phase_spans((lanes := traces.lanes(file)).get("", {}))
+        if (file := data.file(stored)) and _phase_spans((lanes := _read_trace(file)).get("", {}))
     }
     starts = {rank: min(start for start, _ in _phase_spans(lanes[""])) for rank, lanes in by_rank.items()}
     if data.run.manifest.environment.nodes == 1:  # Only the ranks of one node share a clock.
@@ -78,7 +90,7 @@ def _lanes(profile: Profile, data: ReportData) -> dict[str, Lane]:
     }
 
 
-def _phase_spans(lane: Lane) -> list[traces.Span]:
+def _phase_spans(lane: Lane) -> list[Span]:
     return [*lane.get("update", []), *lane.get("compute", [])]
 
 
@@ -116,9 +128,9 @@ def _panel(title: str, subtitle: str, lanes: dict[str, Lane], style: Style, end:
     return Panel(title, subtitle, draw, xlabel, rows=list(lanes), legend=legend, row_height=0.32)
 
 
-def _widened(spans: Sequence[traces.Span], finest: float) -> list[traces.Span]:
+def _widened(spans: Sequence[Span], finest: float) -> list[Span]:
     """Widen the spans that are too short to see, and join those that then touch."""
-    joined: list[traces.Span] = []
+    joined: list[Span] = []
     for start, length in sorted(spans):
         stop = start + max(length, finest)
         if joined and start <= sum(joined[-1]):
@@ -126,3 +138,32 @@ def _widened(spans: Sequence[traces.Span], finest: float) -> list[traces.Span]:
             start, stop = earlier[0], max(stop, sum(earlier))
         joined.append((start, stop - start))
     return joined
+
+
+def _read_trace(file: Path) -> dict[str, Lane]:
+    """Return the host's lane under the name "", then one for each stream. A damaged file gives none."""
+    found: dict[str, Lane] = defaultdict(lambda: defaultdict(list))
+    try:
+        content = file.read_bytes()
+        events = json.loads(gzip.decompress(content) if file.suffix == ".gz" else content)["traceEvents"]
+        for event in events:
+            if event.get("ph") == "X" and (kind := _kind(event)):
+                stream = event.get("args", {}).get("stream", event.get("tid"))
+                lane = f"stream {stream}" if event["cat"] in DEVICE_WORK else ""
+                found[lane][kind].append((float(event["ts"]) / 1e6, float(event["dur"]) / 1e6))
+    except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    if len(found) > 1:
+        found[""].pop("read", None)  # With a device, the waits themselves are in the trace.
+    return {name: dict(found[name]) for name in sorted(found, key=lambda name: (len(name), name))}
+
+
+def _kind(event: dict[str, Any]) -> Kind | None:
+    category, name = event.get("cat"), event.get("name", "")
+    if category in DEVICE_WORK:
+        return "collective" if "nccl" in name.lower() else "kernel"
+    if category == "user_annotation":
+        return "collective" if name.startswith(("gloo:", "nccl:")) else _PHASES.get(name)
+    if category in DEVICE_CALLS:
+        return "blocking" if "Synchronize" in name else None
+    return "read" if name == "aten::item" else None

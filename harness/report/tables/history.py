@@ -24,8 +24,8 @@ def _table(title: str, history: History) -> TextTable:
         rows.append([Cell(label), *times, *change])
     runs = [f"run {number}" for number in range(1, len(rows[0]) - 2)]
     gain = f"The gain is the change in the speed-up over {history.anchor}, whose own change cannot be seen."
-    note = f"No verdicts: {history.unjudged}." if history.unjudged else gain
-    columns = ["implementation", *runs, "gain [95%]", "verdict"]
+    note = f"Not compared: {history.unjudged}." if history.unjudged else gain
+    columns = ["implementation", *runs, "gain [95%]", "result"]
     name = f"before-after.{file_name(history.case.id)}"
     return TextTable(
         title, columns, rows, [f"Typical times of a round. {note}"], name

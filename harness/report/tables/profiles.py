@@ -62,7 +62,8 @@ def sites(profiles: Sequence[Profile]) -> list[SiteText]:
     texts = []
     for (where, source, operation, kind), rates in found.items():
         for rate, names in group_by(rates, rates.__getitem__).items():
-            summary = f"{listed(names)}: {units.amount(rate)} {kind}{'s' * (rate != 1)} an update"
+            noun = kind if rate == 1 else f"{kind}s"
+            summary = f"{listed(names)}: {units.amount(rate)} {noun} an update"
             texts.append(SiteText(f"{summary} ({operation})", where, source))
     return texts
 

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from ...analysis.estimates import Estimate
-from ...analysis.findings import ONE_PROCESS
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ...analysis.series import Phase
 from ...store.verdict import SHARED_CAUSES
 from .. import units
 from ..data import ReportData
-from ..wording import listed
+from ..wording import ONE_PROCESS, listed
 from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
 _MARKS = {"†": "Fails other scenarios.", "‡": "Disagrees with another implementation."}
@@ -63,7 +62,7 @@ def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -
     if not ranking.baseline:
         remarks = [row for row in rows if len(row) == 2]
         return TextTable("Nothing is ranked", ("implementation", "outcome"), remarks)
-    columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "verdict")
+    columns = ("implementation", "mean ± std", "median", "n", "speed-up [95%]", "result")
     title = phase_label(ranking, phase).replace("a round", "A round").replace("one", "One")
     notes = list(_notes(ranking, phase))
     if explained and phase == "total":
@@ -127,8 +126,11 @@ def winners(data: ReportData) -> TextTable:
     ).without_empty_columns()
 
 
-def _marks(entry: Entry) -> str:
-    return "†" * bool(entry.scenario_failures) + "‡" * bool(entry.verdict and entry.verdict.disagrees_with)
+def _marks(entry: Entry) -> Iterator[str]:
+    if entry.scenario_failures:
+        yield "†"
+    if entry.verdict and entry.verdict.disagrees_with:
+        yield "‡"
 
 
 def _timed_row(ranking: Ranking, entry: Entry, phase: Phase) -> list[Cell]:
@@ -169,8 +171,8 @@ def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
     entered = any(asked in (one.label, one.impl) for one in ranking.case.contenders)
     if compared and used and entered and asked not in (used.contender.label, used.contender.impl):
         yield f"{asked} is not ranked here, so {used.contender.label} is the baseline."
-    if phase == "total":
-        yield from [ONE_PROCESS] * (ranking.case.oracle == "one-process")
+    if phase == "total" and ranking.case.oracle == "one-process":
+        yield ONE_PROCESS
 
 
 def _daggers(ranking: Ranking) -> Iterator[str]:

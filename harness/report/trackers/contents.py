@@ -24,8 +24,7 @@ _LONGEST_PLACE = 200  # MLflow takes names of 250 characters.
 @dataclass(frozen=True)
 class TrackedRun:
     title: str
-    outcome: str
-    """`Passed`, `Failed`, `Incomplete` or `Inconclusive`."""
+    outcome: conclusions.Outcome
     summary: str
     config: dict[str, str]
     """The config's values, under names such as `timing.rounds`."""

@@ -2,7 +2,7 @@
 
 input      One argument of `update()`, such as `preds`.
 contents   The named columns of a table, or the named arrays of an archive (`contents.py`).
-candidate  A column, or a column for each class, that could be an input (`candidates.py`).
+candidate  A column, or a column for each class, that could be an input.
 
 `choice.py` picks one candidate for each input, and `classes.py` turns class names into numbers. Each returns
 notes, which tell the user what was done.

@@ -109,9 +109,10 @@ def _by_column(saved: Sequence[Any], kind: InputKind) -> dict[Any, Any] | None:
     if not all(_all_tensors(part) for part in saved):
         return None
     # The batches of a column have one type and one number of dimensions.
+    transposed = list(zip(*saved, strict=True)) if set(map(len, saved)) == {width} else []
     readings = [
         dict(zip(kind.columns, columns, strict=True))
-        for columns in (saved, list(zip(*saved, strict=False)) * (set(map(len, saved)) == {width}))
+        for columns in (saved, transposed)
         if len(columns) == width
         and all(len({(one.dtype, one.ndim) for one in each}) == 1 for each in columns)
     ]
@@ -146,7 +147,7 @@ def _previewed(values: NDArray[Any]) -> NDArray[Any]:
 def _trimmed(values: NDArray[Any]) -> NDArray[Any]:
     """Return class names as text, without spaces around them. Numbers stay as they are."""
     if values.dtype.kind == "S":
-        values = np.char.decode(values, errors="replace")
+        values = np.char.decode(values, "utf-8", "surrogateescape")
     return np.asarray(np.char.strip(values)) if values.dtype.kind == "U" else values
 
 

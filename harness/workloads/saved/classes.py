@@ -40,6 +40,8 @@ def number_classes(
     notes = []
     if target.has_names or preds.has_names:
         classes, how = _numbering(preds, target, choice, binary, ignored)
+        if how == _ASSUMED or (binary and how.startswith(_SORTED)):
+            _require_sortable(classes)
         notes = _stated(classes, how)
         if len(classes) > (limit := 2 if binary else params.get("num_classes") or len(classes)):
             rule = "binary metrics take two. Use accuracy or f1" if binary else f"num_classes is {limit}"
@@ -108,6 +110,16 @@ def _numbering(
             f"says which score is whose. {way_out}."
         )
     return true, _ASSUMED
+
+
+def _require_sortable(classes: list[str]) -> None:
+    """Refuse names whose order depends on letters that are not UTF-8. Each code page has its own order."""
+    starts = [name[: found.start()] for name in classes if (found := names.UNDECODED.search(name))]
+    if len(set(starts)) < len(starts):
+        raise UsageError(
+            f"the class names {listed(classes)} are not UTF-8, so their sorted order is unknown, and that "
+            f"order decides which class a score belongs to. {names.SAVE_AS_UTF8}"
+        )
 
 
 def _positive_last(scores: SavedColumn, true: list[str], choice: Choice) -> Numbering:
@@ -215,7 +227,7 @@ def _numbered(column: SavedColumn, classes: list[str], ignored: Any) -> SavedCol
 
 def _stated(classes: list[str], how: str) -> list[str]:
     shown = [f"{names.short(name)} = {number}" for number, name in enumerate(classes[:_MOST_SHOWN])]
-    more = f" and {len(classes) - _MOST_SHOWN:,} more" * (len(classes) > _MOST_SHOWN)
+    more = f" and {len(classes) - _MOST_SHOWN:,} more" if len(classes) > _MOST_SHOWN else ""
     notes = [f"the classes are {', '.join(shown)}{more}, {how}."]
     spellings: dict[str, list[str]] = {}
     for name in classes:

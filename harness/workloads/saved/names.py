@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 from ...inputs import InputKind
 
+UNDECODED = re.compile(r"[\udc80-\udcff]")
+"""What stands in a name or a cell for a byte that is not UTF-8, as those of a legacy code page are."""
+SAVE_AS_UTF8 = 'Save the file as UTF-8, which a spreadsheet calls "CSV UTF-8".'
+
 _SCORES = ("score", "logit", "prob", "proba", "probability", "probabilities", "yscore", "yprob", "yproba")
 _PREDICTIONS = ("pred", "prediction", "predicted", "ypred", "yhat", "output", "predlabel", "predictedlabel")
 _TARGETS = ("target", "label", "y", "ytrue", "true", "truth", "groundtruth", "actual", "truelabel")
@@ -62,17 +66,17 @@ class Family(NamedTuple):
         return Family(self.pattern, {place: str(number) for number, place in numbers})
 
 
-def plain(name: object) -> str:
+def simplified(name: object) -> str:
     """Drop case, spaces, punctuation and a unit in brackets: "Y_True (kg)" becomes "ytrue"."""
     return re.sub(r"\(\D*\)|\[\D*\]|[\W_]", "", str(name).casefold())
 
 
 def clarity(column: str, name: object) -> int | None:
     """Say how clearly `name` means the input `column`, or return None if it does not."""
-    if plain(name) == column:
+    if simplified(name) == column:
         return EXACT
     usual, rare = _ALIASES.get(column, ((), ()))
-    spellings = {plain(name), plain(name).removesuffix("s")}
+    spellings = {simplified(name), simplified(name).removesuffix("s")}
     return USUAL if spellings & {column, *usual} else RARE if spellings & set(rare) else None
 
 
@@ -88,9 +92,9 @@ def numbered_families(names: Sequence[str]) -> list[Family]:
     found: dict[str, Family] = {}
     for place, name in enumerate(names):
         if parts := re.fullmatch(r"(\D*)(\d{1,9})([])]?)", name.strip()):
-            stem = plain(parts[1]).removesuffix("class")
+            stem = simplified(parts[1]).removesuffix("class")
             if stem in ("p", "c", "") or clarity("preds", stem) is not None:
-                family = found.setdefault(plain(parts[1]), Family(f"{parts[1]}*{parts[3]}", {}))
+                family = found.setdefault(simplified(parts[1]), Family(f"{parts[1]}*{parts[3]}", {}))
                 family.classes[place] = str(int(parts[2]))
     return [family.in_order() for family in found.values()]
 
@@ -103,9 +107,11 @@ def named_families(names: Sequence[str]) -> list[Family]:
         if not parts or not re.search(r"\w", parts["name"]):
             continue
         # pred_label and y_score are each one input, but prob_a is not "proba".
-        if not is_known(name) or not (is_known(parts["name"]) or plain(parts["name"]) == "value"):
+        if not is_known(name) or not (is_known(parts["name"]) or simplified(parts["name"]) == "value"):
             before, after = parts["before"], parts["after"]
-            family = found.setdefault((plain(before), plain(after)), Family(f"{before}*{after}", {}))
+            family = found.setdefault(
+                (simplified(before), simplified(after)), Family(f"{before}*{after}", {})
+            )
             family.classes[place] = parts["name"]
     return [family for family in found.values() if not family.numbered]
 
@@ -131,10 +137,10 @@ def asked_family(asked: str, names: Sequence[str]) -> Family | None:
 def asked_places(asked: str, names: Sequence[str]) -> list[int]:
     """Find the columns called `asked`: exactly or, failing that, whatever the case and punctuation."""
     exact = [place for place, name in enumerate(names) if name.strip() == asked]
-    if exact or not plain(asked) or re.search(r"[*,]", asked):
+    if exact or not simplified(asked) or re.search(r"[*,]", asked):
         return exact
     return [place for place, name in enumerate(names) if _loose(name) == _loose(asked)] or [
-        place for place, name in enumerate(names) if plain(name) == plain(asked)
+        place for place, name in enumerate(names) if simplified(name) == simplified(asked)
     ]
 
 
@@ -159,7 +165,7 @@ def listed(names: Sequence[object], most: int = 8) -> str:
 
 
 def short(name: object) -> str:
-    return str(name).strip()[:40].encode(errors="replace").decode()
+    return UNDECODED.sub("?", str(name).strip()[:40])
 
 
 def _loose(name: str) -> str:

@@ -1,9 +1,10 @@
-"""Reads the columns of a CSV file, as people and spreadsheets save one."""
+"""Reads the columns of a CSV file as people and spreadsheets save one, and parses its cells as numbers."""
 
 import csv
 import io
-import json
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,22 +13,47 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import webencodings
 from numpy.typing import NDArray
 
 from ...errors import UsageError
 from ...inputs import InputKind
-from ...inputs.saved import Parts, SavedColumn
+from ...inputs.saved import MISSING, Parts, SavedColumn
 from .contents import Contents
-from .names import asked_family, asked_places, clarity, listed, named_families, numbered_families, wanted
-from .numbers import BadCell, parse_numbers, preview_cells
+from .names import (
+    SAVE_AS_UTF8,
+    UNDECODED,
+    asked_family,
+    asked_places,
+    clarity,
+    listed,
+    named_families,
+    numbered_families,
+    wanted,
+)
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 MOST_ROWS_ABOVE_HEADER = 50
 SUMMARY = re.compile(r"\s*((grand|sub)\W?)?(totals?|sum|mean|average|avg)\W*", re.IGNORECASE)
 REMARK = re.compile(r"\s*(#\s|```)")  # Not "#N/A" or "####", which stand for values.
+_NOT_TEXT = f"this is not a text file in UTF-8 or UTF-16. {SAVE_AS_UTF8}"
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
+
+_TRUTH = {"true": "1", "false": "0"}
+# Maps the minus sign and full-width forms to ASCII. NFKC would also turn a superscript 2 into a digit.
+_TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?")
+# For each decimal mark, a number in which the other mark separates thousands.
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?%?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?%?"),
+}
+# The bytes A0 and 92 are the no-break space and the apostrophe of Windows' code pages.
+_NO_BREAK_SPACE = "\udca0"
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’\udca0\udc92](?=\d{3}(\D|$)|%)")
 
 
 @dataclass(frozen=True)
@@ -51,7 +77,7 @@ class _DelimitedFile(Contents):
         return rows
 
     def _preview(self, place: int) -> NDArray[Any]:
-        return preview_cells([cells[place] if place < len(cells) else "" for _, cells in self._rows])
+        return _preview_cells([cells[place] if place < len(cells) else "" for _, cells in self._rows])
 
     def load(self, inputs: Sequence[Sequence[int]]) -> Parts:
         lines = [line for line, _ in self._rows]
@@ -74,11 +100,11 @@ class _DelimitedFile(Contents):
         """Parse these columns together, so that all have one decimal mark."""
         cells = [row[place] for _, row in self._rows for place in places]
         try:
-            return parse_numbers(cells, self._header.delimiter).reshape(len(self._rows), len(places))
-        except BadCell as bad:
+            return _parse_numbers(cells, self._header.delimiter).reshape(len(self._rows), len(places))
+        except _BadCell as bad:
             row, column = divmod(bad.index, len(places))
             is_text = self.preview(places[column]).dtype.kind == "U" and not self._class_names
-            advice = ". Class names suit metrics such as accuracy and f1." * is_text
+            advice = ". Class names suit metrics such as accuracy and f1." if is_text else ""
             raise UsageError(
                 f"line {self._rows[row][0]}: {listed([self.names[places[column]]])} {bad}{advice}"
             ) from None
@@ -101,22 +127,16 @@ class _DelimitedFile(Contents):
 def open_table(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterator[Contents]:
     if kind.model == "autoencoder":
         raise UsageError(f"a table cannot hold images. Save {wanted(kind)} as .npz or .pt.")
-    text = _decode(path.read_bytes())
-    yield _DelimitedFile(text, _find_header(text, kind, asked), kind.class_names)
-
-
-def _decode(data: bytes) -> str:
-    not_text = UsageError('this is not a text file. From a spreadsheet, save it as "CSV UTF-8".')
     try:
-        # Digits and the names that matter are ASCII in every legacy code page, so its other bytes can stay.
-        text = data.decode(json.detect_encoding(data), errors="surrogateescape")
+        # Digits and the usual names are ASCII in every legacy code page, so its other bytes can stay.
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", "surrogateescape")
     except UnicodeDecodeError:
-        raise not_text from None
+        raise UsageError(_NOT_TEXT) from None
     if "\0" in text:
-        raise not_text
+        raise UsageError(_NOT_TEXT)
     # Files that were joined end to end each bring a byte-order mark; old Windows tools end one with Ctrl-Z.
-    # Windows' code pages separate thousands by a no-break space or an apostrophe, with these two bytes.
-    return text.translate({0xFEFF: None, 0xDCA0: "\xa0", 0xDC92: "’"}).rstrip("\x1a")
+    text = text.replace("\ufeff", "").rstrip("\x1a")
+    yield _DelimitedFile(text, _find_header(text, kind, asked), kind.class_names)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -124,7 +144,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if any(map(_stripped, cells)):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -198,3 +218,89 @@ def _data_rows(text: str, header: Header) -> Iterator[Row]:
             )
             raise UsageError(f"line {line}: the header has {width} cells, and this row {len(cells)}.{advice}")
         yield line, cells
+
+
+class _BadCell(Exception):
+    """The cell at `index` is not a number. The message continues a sentence that starts with its column."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(cause)
+        self.index = index
+
+
+def _parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
+    # Semicolons come from the locales in which 1.234 is over a thousand, so those files skip this fast path.
+    if delimiter != ";":
+        with suppress(ValueError):
+            return np.fromiter(map(float, cells), np.float64, len(cells))
+    texts = [_normalise(cell) for cell in cells]
+    mark = _decimal_mark(texts, delimiter)
+    numbers = np.empty(len(cells))
+    for index, text in enumerate(texts):
+        try:
+            numbers[index] = _number(text, mark)
+        except ValueError:
+            if not text:
+                raise _BadCell(index, "is empty. Fill it in or drop the row.") from None
+            if UNDECODED.search(text):
+                raise _BadCell(index, f"holds a sign that is not UTF-8. {SAVE_AS_UTF8}") from None
+            known = f' with "{mark}" as the decimal mark' if re.fullmatch(r"[\d.,+-]+", text) else ""
+            raise _BadCell(index, f"is {cells[index].strip()[:40]!r}, which is not a number{known}") from None
+    return numbers
+
+
+def _preview_cells(cells: Sequence[str]) -> NDArray[Any]:
+    """Read a column as class names if most cells are text, and else as numbers, with NaN for the others."""
+    with suppress(ValueError):
+        return np.fromiter(map(float, cells), np.float64, len(cells))
+    counts = Counter(cells)
+    numbers = {cell: _either_way(_normalise(cell)) for cell in counts}
+    filled = [cell for cell in counts if not MISSING.fullmatch(_stripped(cell))]
+    if sum(counts[cell] * (1 if numbers[cell] is None else -1) for cell in filled) > 0:
+        trimmed = {cell: unicodedata.normalize("NFC", _stripped(cell)) for cell in counts}
+        return np.array([trimmed[cell] for cell in cells])
+    return np.array([numbers[cell] for cell in cells], np.float64)
+
+
+def _either_way(text: str) -> float | None:
+    for mark in ".,":
+        with suppress(ValueError):
+            return _number(text, mark)
+    return None
+
+
+def _stripped(cell: str) -> str:
+    return cell.strip().strip(_NO_BREAK_SPACE).strip()
+
+
+def _normalise(cell: str) -> str:
+    text = _SPACED_THOUSANDS.sub("", _stripped(cell).translate(_TO_ASCII))
+    return _TRUTH.get(text.lower(), text)
+
+
+def _decimal_mark(texts: Sequence[str], delimiter: str) -> str:
+    """Return the decimal mark of the first unambiguous cell. Cells that disagree then fail to parse."""
+    for text in texts:
+        marks = re.findall(r"[.,]", text)
+        if marks and not _AMBIGUOUS.fullmatch(text):
+            if len(marks) > 1 and len(set(marks)) == 1:  # A mark that repeats separates thousands.
+                return "," if marks[0] == "." else "."
+            return str(marks[-1])
+    usual = "," if delimiter == ";" else "."
+    for index, text in enumerate(texts):
+        if usual not in text and _AMBIGUOUS.fullmatch(text):
+            raise _BadCell(
+                index,
+                f"is {text!r}, and no cell shows whether that is a decimal mark or separates thousands. "
+                "Save the file with commas between cells, decimal points and no thousands separators.",
+            )
+    return usual
+
+
+def _number(text: str, mark: str) -> float:
+    thousands = "." if mark == "," else ","
+    if thousands in text and not _GROUPED[mark].fullmatch(text):
+        raise ValueError(text)
+    digits = text.replace(thousands, "").replace(mark, ".")
+    # An exponent, unlike a division, makes 12.3% exactly the same float as 0.123.
+    return float(digits.removesuffix("%").rstrip() + "e-2" if digits.endswith("%") else digits)

@@ -4,18 +4,21 @@ Rich's own tables and wrapping shorten or fold what does not fit; a folded path 
 """
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len
+from rich.console import Console
 from rich.text import Text
 
-from .escape import printable
-from .tables.model import TextTable
+from ..escape import printable
+from ..tables.model import Cell, TextTable, Tone
 
-STYLES = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
+STYLES: dict[Tone, str] = {"": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
 
+_WIDEST = 120
+_ASCII = str.maketrans({"µ": "u", "×": "x", "±": "~", "†": "*", "‡": "+", "…": "...", "─": "-"})
 _GAP = 2
 _NARROWEST_NAMES = 14
 
@@ -24,6 +27,22 @@ class _Column(NamedTuple):
     width: int
     right: bool = False
     gap: int = _GAP
+
+
+def width_of(console: Console) -> int:
+    """Return the width to lay text out in. Longer lines are hard to read, however wide the window is."""
+    return min(console.width, _WIDEST)
+
+
+def write(lines: Iterable[Text], console: Console) -> None:
+    for line in lines:
+        console.print(_encodable(line, console.encoding), soft_wrap=True)
+
+
+def heading(title: str, width: int) -> list[Text]:
+    *above, last = paragraph(title, width, "bold", hang=2)
+    rule = f" {'─' * (width - last.cell_len - 1)}".rstrip()
+    return [Text(), *above, Text.assemble(last, (rule, "dim"))]
 
 
 def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: int = 0) -> list[Text]:
@@ -42,10 +61,10 @@ def paragraph(text: str, width: int, style: str = "", *, indent: int = 0, hang: 
 def table(source: TextTable, width: int) -> Iterator[Text]:
     """Lay out a table in `width` columns.
 
-    Until it fits, this puts long verdicts below their rows, narrows the gaps, puts long names above their
+    Until it fits, this puts a long last cell below its row, narrows the gaps, puts long names above their
     rows, and splits the columns into groups.
     """
-    rows = [[Text(printable(cell.text), STYLES[cell.tone]) for cell in row] for row in source.rows]
+    rows = [list(map(_text, row)) for row in source.rows]
     widths = _widths(source, rows)
     unwrapped = [max(own, len(column)) for own, column in zip(widths, source.columns, strict=True)]
     if sum(unwrapped) + _GAP * (len(widths) - 1) <= width:
@@ -77,6 +96,27 @@ def aligned(rows: Sequence[Sequence[Text]], *, right: Sequence[bool]) -> list[Te
     widths = (max(text.cell_len for text in column) for column in zip(*rows, strict=True))
     layout = list(map(_Column, widths, right))
     return [_line(row, layout) for row in rows]
+
+
+def descriptions(rows: Sequence[Sequence[Cell]], width: int) -> Iterator[Text]:
+    """Lay out a table without headings, whose last column is a description that is wrapped to fit."""
+    names = aligned([list(map(_text, row[:-1])) for row in rows], right=[False] * (len(rows[0]) - 1))
+    widest = max(name.cell_len for name in names)
+    for name, row in zip(names, rows, strict=True):
+        yield from _remark(name, _text(row[-1]), widest, width) if row[-1].text.strip() else [name]
+
+
+def _text(cell: Cell) -> Text:
+    return Text(printable(cell.text), STYLES[cell.tone])
+
+
+def _encodable(line: Text, encoding: str) -> Text:
+    """Replace characters that the log's encoding lacks, which would crash a long run at its end."""
+    try:
+        line.plain.encode(encoding)
+    except UnicodeEncodeError:
+        return Text(line.plain.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding))
+    return line
 
 
 def _widths(source: TextTable, rows: Sequence[Sequence[Text]]) -> list[int]:

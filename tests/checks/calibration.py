@@ -20,16 +20,16 @@ from typing import Annotated
 from rich.console import Console
 from typer import Option, echo, run
 
-from .. import config, study, timing
-from ..analysis.estimates import Mean
-from ..analysis.judgement import Judgement
-from ..analysis.ranking import rank
-from ..analysis.regressions import judge_live
-from ..analysis.series import PHASES, collect, log_ratios
-from ..config.schema import Profiling, Verify
-from ..report import units
-from ..store import Run, load
-from .live import run_check
+from metricbench import config, study, timing
+from metricbench.analysis.estimates import Mean
+from metricbench.analysis.ranking import rank
+from metricbench.analysis.series import PHASES, collect, log_ratios
+from metricbench.config.schema import Profiling, Verify
+from metricbench.gate.live import run_check
+from metricbench.gate.result import GateResult
+from metricbench.gate.rules import compare_live
+from metricbench.report import units
+from metricbench.store import Run, load
 
 _PLUGIN = """
 from time import perf_counter
@@ -81,7 +81,7 @@ _TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.PERIODIC: 20, Part.INTERVA
 
 @dataclass(frozen=True)
 class Trial:
-    judgement: Judgement
+    result: GateResult
     first_launches: list[float]
     """The log ratios of `update`. Later launches depend on these, so they would bias the sample."""
     seconds: float
@@ -115,19 +115,19 @@ class GateExperiment:
             run_check(self._request, base=folder, base_python=None, strict=False, out=out, progress=quiet)
         seconds = time.monotonic() - start
         base, new = load(out / "base"), load(out / "new")
-        judgement = judge_live(base, new, strict=False)
-        self.trials.append(Trial(judgement, _first_launches(base, new), seconds, whole))
+        result = compare_live(base, new, strict=False)
+        self.trials.append(Trial(result, _first_launches(base, new), seconds, whole))
         shown = [
             f"{check.what} {check.outcome} {check.timing.ratio.value:.3f} (n={check.timing.launches})"
             if check.timing
             else f"{check.outcome} at {check.where}: {check.detail}"
-            for check in judgement.checks
+            for check in result.checks
             if check.timing or check.outcome != "same"
         ]
-        verdict = f"{'passed' if judgement.ok else 'failed'} in {seconds:.1f} s{' with start-up' * whole}"
-        return f"{verdict}: {', '.join([*shown, *judgement.problems])}"
+        took = f"{seconds:.1f} s with start-up" if whole else f"{seconds:.1f} s"
+        return f"{'passed' if result.ok else 'failed'} in {took}: {', '.join([*shown, *result.problems])}"
 
-    def findings(self) -> list[TargetResult]:
+    def targets(self) -> list[TargetResult]:
         if not self.trials:
             return []
         return [self._catches()] if self._slowdown else [self._false_alarms(), self._time()]
@@ -140,8 +140,8 @@ class GateExperiment:
             raise RuntimeError(f"metricbench check ended with {done.returncode}: {done.stderr}")
 
     def _false_alarms(self) -> TargetResult:
-        alarms = sum(not trial.judgement.ok for trial in self.trials)
-        inconclusive = sum(bool(trial.judgement.tally["inconclusive"]) for trial in self.trials)
+        alarms = sum(not trial.result.ok for trial in self.trials)
+        inconclusive = sum(bool(trial.result.tally["inconclusive"]) for trial in self.trials)
         return alarms <= len(self.trials) // 40, (
             f"Identical code: {alarms} false alarms in {len(self.trials)} checks (target: at most 1 in 40); "
             f"{inconclusive} left something inconclusive."
@@ -149,12 +149,12 @@ class GateExperiment:
 
     def _catches(self) -> TargetResult:
         caught = sum(
-            any(check.outcome == "slower" and check.what == "update" for check in trial.judgement.checks)
+            any(check.outcome == "slower" and check.what == "update" for check in trial.result.checks)
             for trial in self.trials
         )
         launches = [ratio for trial in self.trials for ratio in trial.first_launches]
         size = Mean.of(launches or [math.nan]).estimate().exp()
-        where = f" on one update in {self._every}" * (self._every > 1)
+        where = f" on one update in {self._every}" if self._every > 1 else ""
         return caught >= 0.9 * len(self.trials), (
             f"Planted {self._slowdown:.0%}{where}, "
             f"measured as {units.ratio(size.value, *size.interval or ())}: "
@@ -191,7 +191,7 @@ class CoverageExperiment:
         shown = (f"{phase} {units.ratio(one.value, *one.interval or ())}" for phase, one in speedups.items())
         return f"{outcome}: {case.id}: {', '.join(shown)}"
 
-    def findings(self) -> list[TargetResult]:
+    def targets(self) -> list[TargetResult]:
         covered, trials = self._counts["covered"], self._counts["covered"] + self._counts["missed"]
         sentence = (
             f"Identical implementations: the intervals of all phases covered 1.0 in {covered} of "
@@ -230,11 +230,11 @@ def main(
                 done += 1
                 echo(f"{(time.monotonic() - start) / 60:4.1f} min  {each} {trial + 1}/{counts[each]}: {line}")
         finally:
-            findings = [finding for one in experiments.values() for finding in one.findings()]
+            targets = [target for one in experiments.values() for target in one.targets()]
             echo(f"\n{done} of {len(schedule)} trials in {(time.monotonic() - start) / 60:.1f} minutes")
-            for met, sentence in findings:
+            for met, sentence in targets:
                 echo(f"{'met' if met else 'MISSED':7}{sentence}")
-    sys.exit(0 if done == len(schedule) and all(met for met, _ in findings) else 1)
+    sys.exit(0 if done == len(schedule) and all(met for met, _ in targets) else 1)
 
 
 def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Request:

@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from .estimates import Estimate
-from .series import Phase
+from ..analysis.estimates import Estimate
 
 Rule = Literal["correctness", "counts", "time"]
 CheckOutcome = Literal[
@@ -23,6 +22,7 @@ CheckOutcome = Literal[
     "faster",
     "same",
 ]
+TimedCall = Literal["update", "compute", "reset"]
 REGRESSIONS: tuple[CheckOutcome, ...] = ("broken", "stopped", "new failure", "increased", "slower")
 
 
@@ -30,7 +30,7 @@ REGRESSIONS: tuple[CheckOutcome, ...] = ("broken", "stopped", "new failure", "in
 class TimeComparison:
     """The measurements behind a check of time."""
 
-    phase: Phase
+    phase: TimedCall
     ratio: Estimate
     """The new time divided by the base's."""
     launches: int
@@ -60,7 +60,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class GateResult:
     """All the checks of a comparison. With `strict`, an inconclusive check fails too."""
 
     checks: tuple[Check, ...]

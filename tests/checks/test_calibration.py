@@ -5,20 +5,20 @@ from unittest.mock import patch
 
 import pytest
 
-from metricbench.analysis.judgement import Check, Judgement
-from metricbench.gate import calibration
-from metricbench.gate.calibration import GateExperiment, Part, Trial
+from metricbench.gate.result import Check, GateResult
+from tests.checks import calibration
+from tests.checks.calibration import GateExperiment, Part, Trial
 
 
 def trial(what="update", outcome="same", seconds=10.0, whole=False):
-    judgement = Judgement((Check("time", "mse", "mine", "case", what, outcome),), (), (), strict=False)
-    return Trial(judgement, [math.log(1.1)], seconds, whole)
+    result = GateResult((Check("time", "mse", "mine", "case", what, outcome),), (), (), strict=False)
+    return Trial(result, [math.log(1.1)], seconds, whole)
 
 
 def met(tmp_path, slowdown, trials):
     checks = GateExperiment(tmp_path, slowdown, [])
     checks.trials = trials
-    return [reached for reached, _ in checks.findings()]
+    return [reached for reached, _ in checks.targets()]
 
 
 @pytest.mark.parametrize(("alarms", "seconds", "expected"), [(1, 44, [True, True]), (2, 46, [False, False])])
@@ -67,7 +67,7 @@ def test_all_four_parts_run_to_their_end_and_each_plant_has_its_own_target(capsy
         patch.object(calibration, "CoverageExperiment") as coverage,
         patch("signal.signal"),
     ):
-        coverage.return_value.findings.return_value = []
+        coverage.return_value.targets.return_value = []
         with pytest.raises(SystemExit, match="1"):
             calibration.main()
     *_, done, _, _, steady, periodic = capsys.readouterr().out.splitlines()

@@ -4,11 +4,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from metricbench.analysis import slowdowns
 from metricbench.analysis.estimates import Estimate, Mean
-from metricbench.analysis.judgement import Check, TimeComparison
 from metricbench.analysis.series import log_ratios
-from metricbench.analysis.slowdowns import LOOKS, DecisionRule, launches_at
+from metricbench.gate import slowdowns
+from metricbench.gate.result import Check, TimeComparison
+from metricbench.gate.slowdowns import LOOKS, DecisionRule, launches_at
 from tests.analysis.runs import simulate, steady, timed_run
 from tests.records import make_case
 
@@ -29,7 +29,7 @@ def sequence(rng, ratio, rule, launch_effect):
     times = simulate(rng, {"base": 1, "new": ratio}, launches_at(LOOKS - 1, 5), 12, launch_effect)
     launches = log_ratios(dict(enumerate(times["new"])), dict(enumerate(times["base"])))
     looks = (Mean.of(launches[: launches_at(look, 5)]) for look in range(LOOKS))
-    verdicts = (rule.judge(look, rule.threshold) for look in looks)
+    verdicts = (rule.decide(look, rule.threshold) for look in looks)
     return next((verdict for verdict in verdicts if verdict != "inconclusive"), "inconclusive")
 
 
@@ -59,14 +59,14 @@ def test_one_launch_is_inconclusive():
 
 def test_the_bias_between_interpreters_is_no_slowdown():
     change = Mean(math.log(1.026), 0.001, 15)
-    assert DecisionRule(0.01, 1).judge(change, 0.01) == "slower"
-    assert DecisionRule(0.01, 1, bias=slowdowns.INTERPRETER_BIAS).judge(change, 0.01) == "inconclusive"
+    assert DecisionRule(0.01, 1).decide(change, 0.01) == "slower"
+    assert DecisionRule(0.01, 1, bias=slowdowns.INTERPRETER_BIAS).decide(change, 0.01) == "inconclusive"
 
 
 def test_more_timings_or_looks_take_more_evidence():
     change = Mean(math.log(1.1), 0.03, 9)
     standards = (DecisionRule(0.05, 1), DecisionRule(0.05, 20), DecisionRule(0.05, 1, LOOKS))
-    assert [rule.judge(change, 0.05) for rule in standards] == [
+    assert [rule.decide(change, 0.05) for rule in standards] == [
         "slower",
         "inconclusive",
         "inconclusive",
@@ -77,7 +77,7 @@ def test_what_is_called_detectable_is_detected_about_four_times_in_five():
     rng, rule = np.random.default_rng(0), DecisionRule(0.05, 4, LOOKS)
     detectable = rule.detectable(Mean(0, 0.2 / math.sqrt(12), 11), 0.05)
     trials = [Mean.of(rng.normal(math.log1p(detectable), 0.2, 12)) for _ in range(500)]
-    assert 0.7 < np.mean([rule.judge(trial, 0.05) == "slower" for trial in trials]) < 0.9
+    assert 0.7 < np.mean([rule.decide(trial, 0.05) == "slower" for trial in trials]) < 0.9
 
 
 def test_false_alarms_stay_rare_over_all_looks_and_timings_even_without_a_threshold():
@@ -98,3 +98,14 @@ def test_an_implementation_that_is_slower_in_one_case_gets_no_more_launches_in_a
     found = [("a", "mine", "slower"), ("b", "mine", "inconclusive"), ("b", "other", "inconclusive")]
     checks = [Check("time", "mse", name, case, "update", end, timing=timing) for case, name, end in found]
     assert slowdowns.undecided(checks) == {("b", "other")}
+
+
+@pytest.mark.parametrize(("reset", "outcome"), [(1e-5, None), (1e-4, None), (5e-3, "slower")])
+def test_work_that_is_moved_into_reset_fails_once_it_matters_to_a_round(reset, outcome):
+    base, new = side(2e-3), side(1e-3)
+    for run, seconds in ((base, 1e-5), (new, reset)):
+        run.records.timings[:] = [
+            one.model_copy(update={"reset": [seconds] * 4}) for one in run.records.timings
+        ]
+    found = outcomes(base, new)
+    assert (found["update"], found.get("reset")) == ("faster", outcome)

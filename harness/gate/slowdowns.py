@@ -1,7 +1,8 @@
 """Compare times for the gate: a slowdown must be both significant and beyond the threshold.
 
 `update` and `compute` are judged apart, since either can hide in the total behind the other. The total needs
-no test of its own: it cannot grow by more than both of its parts.
+no test of its own: it cannot grow by more than both of its parts. `reset()` is judged only where it has grown
+by enough to matter to a whole round, so that work which is moved there does not pass as a gain.
 """
 
 import math
@@ -9,17 +10,18 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Literal
 
+from ..analysis.comparability import why_incomparable
+from ..analysis.estimates import ALPHA, Estimate, Mean
+from ..analysis.history import LIBRARIES, common_anchor, over_anchor
+from ..analysis.pairing import PairedTimes, Series, log_ratios_of, pair
+from ..analysis.ranking import Entry, Ranking, rank
+from ..analysis.series import summarise
 from ..store import Case, Contender, Run
-from .comparability import why_incomparable
-from .estimates import ALPHA, Estimate, Mean
-from .history import LIBRARIES, common_anchor, over_anchor
-from .judgement import Check, CheckOutcome, TimeComparison
-from .pairing import PairedTimes, log_ratios_of, pair
-from .ranking import Entry, Ranking, rank
-from .series import Phase, summarise
+from .result import Check, CheckOutcome, TimeComparison, TimedCall
 
-JUDGED: tuple[Phase, ...] = ("update", "compute")
+JUDGED: tuple[Literal["update", "compute"], ...] = ("update", "compute")
 
 
 LOOKS = 7
@@ -46,7 +48,7 @@ class DecisionRule:
     bias: float = 0.0
     """A difference that more launches would not average out."""
 
-    def judge(self, change: Mean, threshold: float) -> CheckOutcome:
+    def decide(self, change: Mean, threshold: float) -> CheckOutcome:
         """Classify `change`, which is the logarithm of the new time divided by the base's."""
         limit = math.log1p(threshold)
         if abs(change.value) > max(limit, self._margin(change)):
@@ -64,7 +66,7 @@ class DecisionRule:
         """
         counted, means = log_ratios_of(times.counted), log_ratios_of(times.means)
         limit, left_out = math.log1p(threshold), median(map(operator.sub, means, counted))
-        passes = self.judge(Mean.of(counted), threshold) in ("same", "faster")
+        passes = self.decide(Mean.of(counted), threshold) in ("same", "faster")
         return Mean.of(means if passes and (median(means) > limit or left_out > limit / 2) else counted)
 
     def ratio(self, change: Mean, outcome: CheckOutcome) -> Estimate:
@@ -105,16 +107,14 @@ def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
 def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[Check]:
     """Judge two sides that were timed in turns, so that their rounds pair up."""
     pairs = [
-        (after.case, old, entry, phase)
+        (after.case, old, entry, *series)
         for before, after in _shared_cases(base, new)
         for old, entry in _shared_entries(before, after)
-        for phase in JUDGED
-        if phase in old.phases and phase in entry.phases
+        for series in _series_to_compare(old, entry, threshold)
     ]
     rule = DecisionRule(threshold, len(pairs), LOOKS, bias)
     checks = []
-    for case, old, entry, phase in pairs:
-        was, now = old.phases[phase].series, entry.phases[phase].series
+    for case, old, entry, phase, was, now in pairs:
         times = pair(now, was)
         if (
             len(times.counted)
@@ -125,10 +125,22 @@ def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[
             calls = entry.samples.updates if phase == "update" else 1
             seconds = summarise(was, [now]).per(calls).typical, summarise(now, [was]).per(calls).typical
             change = rule.change(times, _threshold(case, phase, seconds[0], rule))
-            checks.append(_judged(case, entry, phase, seconds, change, len(times.counted), rule))
+            checks.append(_timing_check(case, entry, phase, seconds, change, len(times.counted), rule))
         else:
-            checks.append(_unjudged(case, entry, phase, "the two sides did not time the same updates"))
+            checks.append(_inconclusive(case, entry, phase, "the two sides did not time the same updates"))
     return checks
+
+
+def _series_to_compare(
+    old: Entry, new: Entry, threshold: float
+) -> Iterator[tuple[TimedCall, Series, Series]]:
+    for phase in JUDGED:
+        if phase in old.phases and phase in new.phases:
+            yield phase, old.phases[phase].series, new.phases[phase].series
+    if old.samples and new.samples and old.samples.resets:
+        matters = threshold * (old.phases["total"].round.typical + old.samples.reset)
+        if new.samples.reset - old.samples.reset > max(matters, _COLLECTIVE_FLOOR_SECONDS):
+            yield "reset", old.samples.resets, new.samples.resets
 
 
 def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[str]]:
@@ -146,7 +158,7 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
         if len(entries) == 1:
             reason = "no other implementation is correct in both runs, so there is no baseline to judge it by"
         if reason:
-            checks += [_unjudged(after.case, e, phase, reason) for _, e in entries for phase in JUDGED]
+            checks += [_inconclusive(after.case, e, phase, reason) for _, e in entries for phase in JUDGED]
             continue
         anchors[anchor.label] = None
         for old, entry in entries:
@@ -156,10 +168,10 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
                     seconds = old.phases[phase].call.typical, entry.phases[phase].call.typical
-                    check = _judged(after.case, entry, phase, seconds, was.minus(now), launches, rule)
+                    check = _timing_check(after.case, entry, phase, seconds, was.minus(now), launches, rule)
                     if _anchor_moved(check, before.entry(anchor.label), after.entry(anchor.label)):
                         reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
-                        check = _unjudged(after.case, entry, phase, reason)
+                        check = _inconclusive(after.case, entry, phase, reason)
                     checks.append(check)
         if anchor.impl not in LIBRARIES:
             checks += _suspect_anchor(after.case, anchor, checks)
@@ -167,7 +179,7 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
 
 
 def _anchor_moved(check: Check, old: Entry | None, new: Entry | None) -> bool:
-    """Detect a verdict that rests on the anchor's change alone, as when load slowed only its collectives.
+    """Detect an outcome that rests on the anchor's change alone, as when load slowed only its collectives.
 
     A machine that is merely slower or faster moves both of the anchor's phases alike.
     """
@@ -203,17 +215,17 @@ def _shared_entries(before: Ranking, after: Ranking) -> list[tuple[Entry, Entry]
     return [(old, entry) for old, entry in pairs if old and old.ranked]
 
 
-def _threshold(case: Case, phase: Phase, base_seconds: float, rule: DecisionRule) -> float:
+def _threshold(case: Case, phase: TimedCall, base_seconds: float, rule: DecisionRule) -> float:
     if phase != "compute" or base_seconds <= 0:
         return rule.threshold
     floor = _COLLECTIVE_FLOOR_SECONDS if case.world_size > 1 else _COMPUTE_FLOOR_SECONDS
     return max(rule.threshold, floor / base_seconds)
 
 
-def _judged(
+def _timing_check(
     case: Case,
     new: Entry,
-    phase: Phase,
+    phase: TimedCall,
     seconds: tuple[float, float],
     change: Mean,
     launches: int,
@@ -223,10 +235,10 @@ def _judged(
     was, now = seconds
     threshold = _threshold(case, phase, was, rule)
     detectable = rule.detectable(change, threshold)
-    outcome = rule.judge(change, threshold)
+    outcome = rule.decide(change, threshold)
     timing = TimeComparison(phase, rule.ratio(change, outcome), launches, threshold, detectable, was, now)
     return Check("time", case.metric.label, new.contender.label, case.id, phase, outcome, timing=timing)
 
 
-def _unjudged(case: Case, entry: Entry, phase: Phase, reason: str) -> Check:
+def _inconclusive(case: Case, entry: Entry, phase: TimedCall, reason: str) -> Check:
     return Check("time", case.metric.label, entry.contender.label, case.id, phase, "inconclusive", reason)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from metricbench.analysis.regressions import judge_live, judge_stored
+from metricbench.gate.rules import compare_live, compare_stored
 from metricbench.store import Profile, SyncSite
 from tests.analysis.runs import make_run, simulate, steady, timed_run
 from tests.records import make_case, make_manifest, verdict
@@ -24,11 +24,11 @@ def with_times(environment=None, **seconds):
     return timed_run({label: steady(value) for label, value in seconds.items()}, environment=environment)
 
 
-def outcomes(judgement, rule):
-    return [check.outcome for check in judgement.checks if check.rule == rule and check.contender == "mine"]
+def outcomes(result, rule):
+    return [check.outcome for check in result.checks if check.rule == rule and check.contender == "mine"]
 
 
-@pytest.mark.parametrize("judge", [judge_live, judge_stored])
+@pytest.mark.parametrize("judge", [compare_live, compare_stored])
 @pytest.mark.parametrize(
     ("before", "after", "outcome", "ok"),
     [
@@ -45,8 +45,8 @@ def outcomes(judgement, rule):
     ],
 )
 def test_each_change_of_status_has_its_outcome(judge, before, after, outcome, ok):
-    judgement = judge(with_status(before), with_status(after), strict=True)
-    assert (outcomes(judgement, "correctness"), judgement.ok) == ([outcome], ok)
+    result = judge(with_status(before), with_status(after), strict=True)
+    assert (outcomes(result, "correctness"), result.ok) == ([outcome], ok)
 
 
 @pytest.mark.parametrize("after", ["wrong", None])
@@ -59,24 +59,24 @@ def test_each_change_of_status_has_its_outcome(judge, before, after, outcome, ok
 )
 def test_only_an_entry_that_names_the_metric_allows_a_pass_to_be_lost(after, pattern, ok):
     new = with_status(after, config={"allow_failures": [pattern]})
-    assert judge_live(with_status("pass"), new, strict=False).ok is ok
+    assert compare_live(with_status("pass"), new, strict=False).ok is ok
 
 
 @pytest.mark.parametrize("cause", ["workload", "shared-launch"])
 def test_a_case_that_the_base_failed_through_no_fault_of_its_own_is_not_called_fixed(cause):
     base = make_run(verdicts=[OTHER, verdict("mine", "error", cause=cause)])
-    assert outcomes(judge_live(base, with_status("pass"), strict=False), "correctness") == ["inconclusive"]
+    assert outcomes(compare_live(base, with_status("pass"), strict=False), "correctness") == ["inconclusive"]
 
 
 def test_a_wildcard_allows_a_failure_that_replaces_no_pass():
     new = with_status("wrong", config={"allow_failures": ["mine/*"]})
-    assert outcomes(judge_live(with_status(None), new, strict=True), "correctness") == ["allowed"]
+    assert outcomes(compare_live(with_status(None), new, strict=True), "correctness") == ["allowed"]
 
 
 @pytest.mark.parametrize("before", ["skipped", "error"])
 def test_a_base_on_which_nothing_passes_shows_nothing_and_fails_when_strict(before):
     base, new = (make_run(verdicts=[verdict("mine", status)]) for status in (before, "pass"))
-    lenient, strict = (judge_live(base, new, strict=strict) for strict in (False, True))
+    lenient, strict = (compare_live(base, new, strict=strict) for strict in (False, True))
     assert (lenient.ok, lenient.compared, strict.ok) == (True, False, False)
     assert f"it was {before}" in lenient.checks[0].detail
 
@@ -84,11 +84,11 @@ def test_a_base_on_which_nothing_passes_shows_nothing_and_fails_when_strict(befo
 @pytest.mark.parametrize("status", ["skipped", "error"])
 def test_a_check_in_which_nothing_passes_fails(status):
     run = make_run(verdicts=[verdict("mine", status)])
-    assert not judge_live(run, run, strict=False).ok
+    assert not compare_live(run, run, strict=False).ok
 
 
 def test_an_unfinished_run_cannot_pass():
-    assert not judge_stored(with_status("pass"), with_status("pass", state="running"), strict=False).ok
+    assert not compare_stored(with_status("pass"), with_status("pass", state="running"), strict=False).ok
 
 
 @pytest.mark.parametrize(
@@ -103,21 +103,21 @@ def test_an_unfinished_run_cannot_pass():
 )
 def test_a_count_may_fall_but_not_rise_and_an_unknown_one_is_not_zero(count):
     none, one, unknown = (with_counts(**{count: value}) for value in (0, 1, None))
-    assert not judge_live(none, one, strict=False).ok
-    assert outcomes(judge_live(one, none, strict=True), "counts") == ["decreased"]
-    assert outcomes(judge_live(one, unknown, strict=False), "counts") == ["inconclusive"]
-    assert [judge_live(one, unknown, strict=strict).ok for strict in (False, True)] == [True, False]
-    assert outcomes(judge_live(unknown, one, strict=True), "counts") == []
+    assert not compare_live(none, one, strict=False).ok
+    assert outcomes(compare_live(one, none, strict=True), "counts") == ["decreased"]
+    assert outcomes(compare_live(one, unknown, strict=False), "counts") == ["inconclusive"]
+    assert [compare_live(one, unknown, strict=strict).ok for strict in (False, True)] == [True, False]
+    assert outcomes(compare_live(unknown, one, strict=True), "counts") == []
 
 
 def test_counts_that_neither_side_could_take_are_inconclusive():
     run = with_counts(note="Unknown (collectives): rank 0 died.")
-    assert outcomes(judge_live(run, run, strict=False), "counts") == ["inconclusive"]
+    assert outcomes(compare_live(run, run, strict=False), "counts") == ["inconclusive"]
 
 
 def test_an_implementation_that_never_ran_is_named():
     run = with_status("skipped")
-    assert "mine was skipped throughout: it was skipped." in judge_live(run, run, strict=False).notes
+    assert "mine was skipped throughout: it was skipped." in compare_live(run, run, strict=False).notes
 
 
 def test_a_change_within_a_study_is_named_by_its_key():
@@ -125,7 +125,7 @@ def test_a_change_within_a_study_is_named_by_its_key():
         metrics = [{"name": name, "label": name, "params": {}}]
         return with_status("pass", config={"study": [{"metrics": metrics, "axes": {"world_size": [size]}}]})
 
-    assert judge_stored(run("mse", 1), run("mae", 2), strict=False).notes[:2] == (
+    assert compare_stored(run("mse", 1), run("mae", 2), strict=False).notes[:2] == (
         "Configs differ: study[0].metrics was ['mse'] and is ['mae'].",
         "Configs differ: study[0].axes.world_size was [1] and is [2].",
     )
@@ -137,24 +137,25 @@ def test_an_added_synchronisation_is_shown_by_its_line_although_the_others_moved
 
     base = with_counts(host_syncs_per_update=1, sync_sites=[site(5, "a.item()")])
     new = with_counts(host_syncs_per_update=2, sync_sites=[site(5, "b.item()"), site(6, "a.item()")])
-    (failure,) = judge_live(base, new, strict=False).failures
+    (failure,) = compare_live(base, new, strict=False).failures
     assert failure.detail == "from 1 to 2; at mine.py:5: b.item()"
 
 
 def test_stored_runs_are_judged_by_ratios_and_the_blind_spot_is_named():
     base = with_times(mine=1, torchmetrics=2)
-    slower_machine = judge_stored(base, with_times(mine=3, torchmetrics=6), strict=True)
+    slower_machine = compare_stored(base, with_times(mine=3, torchmetrics=6), strict=True)
     assert slower_machine.ok
     assert "cannot show its own slowdown" in slower_machine.notes[0]
-    slower_code = judge_stored(base, with_times(mine=0.6, torchmetrics=1), strict=False)
+    slower_code = compare_stored(base, with_times(mine=0.6, torchmetrics=1), strict=False)
     assert outcomes(slower_code, "time") == ["slower", "slower"]
     assert slower_code.failures[0].timing.ratio.value == pytest.approx(1.2)
 
 
+@pytest.mark.slow
 def test_stored_runs_of_identical_code_rarely_raise_an_alarm():
     rng, seconds = np.random.default_rng(0), dict.fromkeys(["a", "b", "torchmetrics"], 1.0)
     pairs = ([timed_run(simulate(rng, seconds, launch_effect=0.05)) for _ in range(2)] for _ in range(80))
-    assert sum(not judge_stored(*pair, strict=False).ok for pair in pairs) <= 2
+    assert sum(not compare_stored(*pair, strict=False).ok for pair in pairs) <= 2
 
 
 @pytest.mark.parametrize(
@@ -163,22 +164,22 @@ def test_stored_runs_of_identical_code_rarely_raise_an_alarm():
 def test_a_change_in_one_phase_of_the_baseline_alone_is_not_put_down_to_the_code(own, anchors, outcome):
     updates = {"mine": steady(1), "torchmetrics": steady(1)}
     new = timed_run(updates, {"mine": steady(own), "torchmetrics": steady(anchors)})
-    assert outcomes(judge_stored(timed_run(updates), new, strict=False), "time") == ["same", outcome]
+    assert outcomes(compare_stored(timed_run(updates), new, strict=False), "time") == ["same", outcome]
 
 
 def test_a_library_is_the_anchor_rather_than_the_code_under_test():
-    judgement = judge_stored(with_times(mine=1, ignite=1), with_times(mine=2, ignite=1), strict=False)
-    assert outcomes(judgement, "time") == ["slower", "slower"]
+    result = compare_stored(with_times(mine=1, ignite=1), with_times(mine=2, ignite=1), strict=False)
+    assert outcomes(result, "time") == ["slower", "slower"]
 
 
 def test_an_anchor_under_test_on_which_others_gain_is_in_doubt():
-    judgement = judge_stored(with_times(mine=1, other=1), with_times(mine=2, other=1), strict=True)
-    assert outcomes(judgement, "time") == ["inconclusive", "inconclusive"]
+    result = compare_stored(with_times(mine=1, other=1), with_times(mine=2, other=1), strict=True)
+    assert outcomes(result, "time") == ["inconclusive", "inconclusive"]
 
 
 def test_a_lone_implementation_has_nothing_to_be_judged_by():
-    judgement = judge_stored(with_times(mine=1), with_times(mine=9), strict=False)
-    assert outcomes(judgement, "time") == ["inconclusive", "inconclusive"]
+    result = compare_stored(with_times(mine=1), with_times(mine=9), strict=False)
+    assert outcomes(result, "time") == ["inconclusive", "inconclusive"]
 
 
 @pytest.mark.parametrize(
@@ -195,9 +196,9 @@ def test_a_lone_implementation_has_nothing_to_be_judged_by():
 def test_differences_are_named_and_those_that_move_the_baseline_stop_a_verdict(change, outcome, note):
     versions = make_manifest().environment.versions | change.get("versions", {})
     new = with_times(change | {"versions": versions}, mine=2, torchmetrics=1)
-    judgement = judge_stored(with_times(mine=1, torchmetrics=1), new, strict=False)
-    assert set(outcomes(judgement, "time")) == {outcome}
-    assert note in judgement.notes[0]
+    result = compare_stored(with_times(mine=1, torchmetrics=1), new, strict=False)
+    assert set(outcomes(result, "time")) == {outcome}
+    assert note in result.notes[0]
 
 
 def test_a_case_whose_work_has_changed_is_not_compared():
@@ -206,16 +207,24 @@ def test_a_case_whose_work_has_changed_is_not_compared():
         times = {"mine": steady(batches), "torchmetrics": steady(1)}
         return timed_run(times, case=case, config={"timing": {"batches": batches}})
 
-    judgement = judge_stored(run(4), run(8), strict=False)
-    assert judgement.ok
-    assert judgement.notes[0] == "Configs differ: timing.batches was 4 and is 8."
-    assert judgement.checks[-1].detail == "the case itself has changed: batches was 4 and is 8"
+    result = compare_stored(run(4), run(8), strict=False)
+    assert result.ok
+    assert result.notes[0] == "Configs differ: timing.batches was 4 and is 8."
+    assert result.checks[-1].detail == "the case itself has changed: batches was 4 and is 8"
 
 
 @pytest.mark.parametrize(("now", "noted"), [({"a": [0.50000001]}, False), ({"a": [0.25]}, True), (0.5, True)])
 def test_a_reference_that_gives_other_values_is_noted(now, noted):
     base, new = (make_run([CASE], [verdict(case=CASE, expected=value)]) for value in ({"a": [0.5]}, now))
     assert (
-        any("its reference or its data" in note for note in judge_live(base, new, strict=False).notes)
+        any("its reference or its data" in note for note in compare_live(base, new, strict=False).notes)
         == noted
     )
+
+
+@pytest.mark.parametrize("weaker", [{"random": True}, {"oracle": "one-process"}])
+def test_a_pass_that_shows_less_than_the_bases_has_stopped(weaker):
+    sound, weak = (make_run([CASE], [OTHER, verdict(case=CASE, **fields)]) for fields in ({}, weaker))
+    assert outcomes(compare_live(sound, weak, strict=False), "correctness") == ["stopped"]
+    assert compare_live(weak, weak, strict=False).ok
+    assert compare_live(weak, sound, strict=False).ok

@@ -1,6 +1,6 @@
 import pytest
 
-from metricbench.analysis.findings import describe_rank, details, group
+from metricbench.report.failures import describe_rank, details, group
 from metricbench.store import RankState, Verdict
 
 
@@ -9,7 +9,7 @@ def verdict(status="wrong", contender="mine", **fields):
     return Verdict(status=status, contender=contender, **names | fields)
 
 
-def test_a_finding_is_one_contenders_failures_of_one_cause():
+def test_a_group_is_one_contenders_failures_of_one_cause():
     first, other_cause, other_contender = group(
         [
             verdict(cause="a", world_size=3),
@@ -26,7 +26,7 @@ def test_a_finding_is_one_contenders_failures_of_one_cause():
 
 def test_failures_without_a_cause_are_not_lumped_together():
     found = group([verdict(), verdict(world_size=3), verdict("hang"), verdict(metric="mae")])
-    assert [len(finding.verdicts) for finding in found] == [2, 1, 1]
+    assert [len(one.verdicts) for one in found] == [2, 1, 1]
 
 
 def test_an_allowed_failure_hides_no_other_of_its_cause():

@@ -1,6 +1,6 @@
 """Lay out the default summary: the fastest of each case, what is wrong, and where the rest is.
 
-It leaves out the tables of times and profiles, but nothing that qualifies the verdict.
+It leaves out the tables of times and profiles, but nothing that qualifies the outcome.
 """
 
 import shlex
@@ -8,43 +8,42 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ..analysis.grouping import group_by
-from ..store import Verdict
-from . import conclusions, terminal_winners
-from . import terminal_layout as layout
-from . import terminal_parts as parts
-from .data import ReportData
-from .escape import printable
-from .failures import failures, with_own_details, without_exceptions
-from .units import counted
-from .wording import listed, ranks
+from ...analysis.grouping import group_by
+from ...store import Verdict
+from .. import conclusions
+from ..data import ReportData
+from ..escape import printable
+from ..failures import failures, without_exceptions
+from ..units import counted
+from ..wording import listed, ranks
+from . import layout, shared, winners
 
-_MOST_IN_FULL = 6
 _MOST_SKIPS = 4
 
 
 def _timings(data: ReportData, width: int) -> Iterator[Text]:
     if data.run.manifest.kind != "run" or not data.rankings:
         return
-    yield from parts.heading("The fastest correct implementation of each case", width)
-    yield from terminal_winners.table(data, width)
+    yield from layout.heading("The fastest correct implementation of each case", width)
+    yield from winners.table(data, width)
     if remarks := [*conclusions.against_baseline(data), *conclusions.host_syncs(data)]:
         yield Text()
     for remark in remarks:
         yield from layout.paragraph(remark, width, hang=2)
-    yield from layout.paragraph(terminal_winners.legend(data), width, "dim")
+    yield from layout.paragraph(winners.legend(data), width, "dim")
 
 
 def _checks(data: ReportData, width: int) -> Iterator[Text]:
     """Say what `verify` has checked. A `run` shows that by its cases."""
     if data.run.manifest.kind != "verify":
         return
-    yield from parts.check_counts(data, width)
+    yield from shared.check_counts(data, width)
     executed = [verdict for verdict in data.run.records.verdicts if verdict.status != "skipped"]
     scenarios = {verdict.scenario for verdict in executed if not verdict.case}
     workloads = listed(verdict.scenario for verdict in executed if verdict.case)
-    places = [f"in {counted(len(scenarios), 'scenario')}"] * bool(scenarios)
-    places += [f"on {workloads}"] * bool(workloads)
+    places = [f"in {counted(len(scenarios), 'scenario')}"] if scenarios else []
+    if workloads:
+        places.append(f"on {workloads}")
     if executed:
         metrics, sizes = (
             listed((one.metric for one in executed), 6),
@@ -67,15 +66,16 @@ def _skipped(data: ReportData, width: int) -> Iterator[Text]:
         by_reason, key=lambda key: (not any(map(must_show, by_reason[key])), -len(by_reason[key]))
     )
     shown = max(_MOST_SKIPS, sum(any(map(must_show, alike)) for alike in by_reason.values()))
-    shown += len(reasons) == shown + 1
+    if len(reasons) == shown + 1:  # The last reason takes no more room than a line that counts it.
+        shown += 1
     if reasons:
-        yield from parts.heading("Skipped", width)
+        yield from layout.heading("Skipped", width)
     for reason in reasons[:shown]:
         alike = by_reason[reason]
         who, metrics = listed((one.contender for one in alike), 8), listed((one.metric for one in alike), 2)
         scenarios = {one.scenario for one in alike} - {"audit"}
-        where = f" in {listed(sorted(scenarios))}" * (0 < len(scenarios) <= 2)
-        text = f"{who} ({counted(len(alike), 'check')} of {metrics}{where}): {parts.shortened(reason)}"
+        where = f" in {listed(sorted(scenarios))}" if 0 < len(scenarios) <= 2 else ""
+        text = f"{who} ({counted(len(alike), 'check')} of {metrics}{where}): {shared.shortened(reason)}"
         yield from layout.paragraph(text, width, hang=2)
     if rest := [one for reason in reasons[shown:] for one in by_reason[reason]]:
         where = listed((one.scenario for one in rest), 6)
@@ -83,27 +83,11 @@ def _skipped(data: ReportData, width: int) -> Iterator[Text]:
         yield from layout.paragraph(text, width, hang=2)
 
 
-def _findings(data: ReportData, width: int) -> Iterator[Text]:
-    found = failures(data)
-    if allowed := [failure for failure in found if failure.allowed]:
-        yield from parts.heading("Failures that the config allows", width)
-    for failure in {failure.brief: failure for failure in allowed}.values():
-        yield from parts.failure_in_a_line(failure, width, "yellow")
-    if serious := [failure for failure in found if not failure.allowed]:
-        yield from parts.heading("Failures", width)
-    in_full = with_own_details(serious)[:_MOST_IN_FULL]
-    for number, failure in enumerate(in_full):
-        details = (without_exceptions(line, in_full[:number]) for line in failure.essentials)
-        yield from parts.failure_in_full(failure, details, width)
-    for failure in {failure.brief: failure for failure in serious if failure not in in_full}.values():
-        yield from parts.failure_in_a_line(failure, width, parts.BAD)
-
-
 def _outcome(data: ReportData, width: int) -> Iterator[Text]:
     command = printable(shlex.join(["metricbench", "report", str(data.run.path), "--verbose"]))
     yield Text()
-    yield from parts.outcome(data, width)
+    yield from shared.outcome(data, width)
     yield Text.assemble("Details: ", (command, "cyan"))
 
 
-SECTIONS = (parts.audit_tables, _timings, _checks, _skipped, _findings, parts.notes, _outcome)
+SECTIONS = (shared.audit_tables, _timings, _checks, _skipped, shared.failure_list, shared.notes, _outcome)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ..analysis.grouping import group_by
-from ..analysis.ranking import Ranking
-from . import terminal_layout as layout
-from . import units
-from .data import ReportData
-from .escape import printable
-from .tables.timings import row_label
-from .wording import ranks
+from ...analysis.grouping import group_by
+from ...analysis.ranking import Ranking
+from .. import units
+from ..data import ReportData
+from ..escape import printable
+from ..tables.timings import row_label
+from ..wording import ranks
+from . import layout
 
 
 class _Row(NamedTuple):
@@ -86,7 +86,9 @@ def _row(title: str, ranking: Ranking) -> _Row:
         lead = in_full = "unknown"
     elif best.ties:
         lead, in_full = "tie", "tie with"
-        rival = labels[best.ties[0]] + f" +{len(best.ties) - 1}" * (len(best.ties) > 1)
+        rival = labels[best.ties[0]]
+        if len(best.ties) > 1:
+            rival += f" +{len(best.ties) - 1}"
     else:
         lead, in_full = units.ratio(best.lead.value), units.ratio(best.lead.value, *best.lead.interval)
     return _Row(

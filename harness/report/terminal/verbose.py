@@ -1,23 +1,21 @@
 """Lay out the summary of `--verbose`: every case's table, the profiles, and each failure in full."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from rich.text import Text
 
-from ..analysis.series import PHASES
-from . import conclusions
-from . import terminal_layout as layout
-from . import terminal_parts as parts
-from .data import ReportData
-from .escape import printable
-from .failures import failures, with_own_details
-from .tables import profiles, timings, verdicts
-from .tables.model import TextTable
-from .units import counted
+from ...analysis.series import PHASES
+from .. import conclusions
+from ..data import ReportData
+from ..escape import printable
+from ..tables import profiles, timings, verdicts
+from ..tables.model import TextTable
+from ..units import counted
+from . import layout, shared
 
 _MOST_IN_DETAIL = 2
 _MOST_SKIPS = 12
-_MOST_IN_FULL = 40
 
 
 def _cases(data: ReportData, width: int) -> Iterator[Text]:
@@ -26,7 +24,7 @@ def _cases(data: ReportData, width: int) -> Iterator[Text]:
         rounds = timings.times(ranking, explained=False)
         if not rounds.rows:
             continue
-        yield from parts.heading(data.heading(ranking.case), width)
+        yield from layout.heading(data.heading(ranking.case), width)
         yield from _table(rounds, width, apart=False)
         if not detailed:
             for remark in conclusions.update_cost(ranking):
@@ -57,7 +55,7 @@ def _profiles(data: ReportData, width: int) -> Iterator[Text]:
             continue
         records = [profile for case in cases for profile in case]
         largest = f", the most in any of {len(cases)} cases" if len(cases) > 1 else ""
-        yield from parts.heading(f"Profiles of {metric}{largest}", width)
+        yield from layout.heading(f"Profiles of {metric}{largest}", width)
         yield from layout.table(profiles.counts("", records), width)
         for site in profiles.sites(records):
             yield from layout.paragraph(site.summary, width, hang=2)
@@ -70,7 +68,7 @@ def _profiles(data: ReportData, width: int) -> Iterator[Text]:
 def _skipped(data: ReportData, width: int) -> Iterator[Text]:
     rows = verdicts.skipped(data).rows
     if rows:
-        yield from parts.heading("Skipped", width)
+        yield from layout.heading("Skipped", width)
     for who, metrics, _, count, reason in rows[:_MOST_SKIPS]:
         checks = counted(int(count.text), "check")
         yield from layout.paragraph(f"{who.text} ({checks} of {metrics.text}): {reason.text}", width, hang=2)
@@ -78,45 +76,29 @@ def _skipped(data: ReportData, width: int) -> Iterator[Text]:
         yield Text(f"The report lists {counted(len(rows) - _MOST_SKIPS, 'more reason')}.", "dim")
 
 
-def _findings(data: ReportData, width: int) -> Iterator[Text]:
-    found = failures(data)
-    allowed = [failure for failure in found if failure.allowed]
-    serious = [failure for failure in found if not failure.allowed]
-    if allowed:
-        yield from parts.heading("Failures that the config allows (the report has the details)", width)
-        yield from (line for failure in allowed for line in parts.failure_in_a_line(failure, width, "yellow"))
-    if serious:
-        yield from parts.heading("Failures", width)
-    in_full = with_own_details(serious)[:_MOST_IN_FULL]
-    for failure in serious:
-        if failure in in_full:
-            yield from parts.failure_in_full(failure, failure.details, width)
-        else:
-            yield from parts.failure_in_a_line(failure, width, parts.BAD)
-
-
 def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
-    yield from parts.heading("Summary", width)
+    yield from layout.heading("Summary", width)
     for metric, paragraphs in conclusions.fastest(data).items():
         for paragraph in paragraphs:
             yield from layout.paragraph(f"{metric}: {paragraph}", width, hang=2)
-    yield from parts.outcome(data, width)
+    yield from shared.outcome(data, width)
 
 
 def _table(table: TextTable, width: int, *, apart: bool) -> Iterator[Text]:
     if table.rows:
-        yield from [Text()] * apart
+        if apart:
+            yield Text()
         yield from layout.paragraph(table.title, width, "italic")
         yield from layout.table(table, width)
 
 
-SECTIONS = (
-    parts.audit_tables,
+SECTIONS: tuple[Callable[[ReportData, int], Iterator[Text]], ...] = (
+    shared.audit_tables,
     _cases,
     _profiles,
-    parts.check_counts,
+    shared.check_counts,
     _skipped,
-    _findings,
-    parts.notes,
+    partial(shared.failure_list, verbose=True),
+    shared.notes,
     _conclusions,
 )

@@ -1,0 +1,255 @@
+"""The gate's rules: what passed must still run and pass, nothing new may fail, and no count may rise.
+
+They apply to two sides that were timed in turns, and to two stored runs. `slowdowns` has the rule for times.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ..analysis import comparability
+from ..analysis.allowances import is_allowed
+from ..config.schema import Gate
+from ..report.wording import format_value
+from ..store import Profile, Run, SyncSite, Verdict
+from ..store.verdict import SHARED_CAUSES, THE_BASE
+from . import slowdowns
+from .result import Check, CheckOutcome, GateResult
+
+_CountChange = tuple[str, CheckOutcome, str]
+
+
+def compare_live(
+    base: Run, new: Run, *, strict: bool, bias: float = 0.0, notes: Iterable[str] = ()
+) -> GateResult:
+    """Compare two sides that were timed in turns. Their interpreters may differ in speed by `bias`."""
+    return _apply(base, new, slowdowns.paired(base, new, _threshold(new), bias=bias), notes, strict)
+
+
+def compare_stored(base: Run, new: Run, *, strict: bool) -> GateResult:
+    """Compare two runs that were made at different times."""
+    times, anchors = slowdowns.anchored(base, new, _threshold(new))
+    notes = [difference.text for difference in comparability.differences(base.manifest, new.manifest)]
+    if anchors:
+        notes.append(
+            f"Times are judged as ratios to a baseline within each run ({', '.join(anchors)}). A baseline "
+            "cannot show its own slowdown, nor one that all implementations share, and if it became faster "
+            "the others look slower. `metricbench check` has no such blind spot."
+        )
+    if base.manifest.state != "finished":
+        notes.append("The base run did not finish, so what it never reached counts as new.")
+    return _apply(base, new, times, notes, strict)
+
+
+def _apply(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict: bool) -> GateResult:
+    verdicts = _verdict_checks(base, new, new.manifest.config.get("allow_failures", []))
+    checks = (*verdicts, *_count_checks(base, new), *_missing_counts(base, new), *times)
+    notes, problems = [*notes, *_skipped_throughout(new), *_redefined(base, new)], []
+    if all(verdict.status == "skipped" for verdict in new.records.verdicts):
+        reasons = dict.fromkeys(verdict.reason for verdict in new.records.verdicts)
+        problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")
+    elif not any(verdict.status == "pass" for verdict in new.records.verdicts):
+        problems.append("Nothing passed, so nothing could be compared.")
+    elif strict and not any(verdict.status == "pass" for verdict in base.records.verdicts):
+        problems.append("Nothing passed on the base, so nothing could be compared.")
+    elif not times:
+        notes.append("No time was compared: no timed case passes on both sides.")
+    if new.manifest.state != "finished":
+        problems.append("The new run did not finish.")
+    return GateResult(checks, tuple(notes), tuple(problems), strict)
+
+
+def _skipped_throughout(run: Run) -> list[str]:
+    """Name the contenders that never ran, lest a CUDA change seem tested on a machine without a GPU."""
+    verdicts = run.records.verdicts
+    ran = {verdict.contender for verdict in verdicts if verdict.status != "skipped"}
+    skipped = {verdict.contender: verdict.reason for verdict in verdicts if verdict.contender not in ran}
+    return [f"{name} was skipped throughout: {reason.rstrip('.')}." for name, reason in skipped.items()]
+
+
+def _threshold(run: Run) -> float:
+    return float(run.manifest.config.get("gate", {}).get("threshold", Gate().threshold))
+
+
+def _verdict_checks(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
+    """Return a check for each scenario and timed case that ran on either side."""
+    before, after = ({verdict.key: verdict for verdict in run.records.verdicts} for run in (base, new))
+    checks = []
+    for key, verdict in (before | after).items():
+        if found := _verdict_change(before.get(key), after.get(key)):
+            outcome, detail = found
+            if _allowed(allow_failures, verdict, outcome):
+                outcome = "allowed"
+            where = verdict.case or f"{verdict.scenario}, world size {verdict.world_size}"
+            checks.append(Check("correctness", verdict.metric, verdict.contender, where, "", outcome, detail))
+    return checks
+
+
+def _redefined(base: Run, new: Run) -> list[str]:
+    """Name the metrics whose expected value changed. They pass, as each side has its own reference."""
+    before = {verdict.key: verdict for verdict in base.records.verdicts if verdict.status == "pass"}
+    moved = {
+        verdict.metric: verdict.case
+        for verdict in new.records.verdicts
+        if verdict.case and verdict.status == "pass" and verdict.key in before
+        if _differs(before[verdict.key].expected, verdict.expected) and THE_BASE not in verdict.disagrees_with
+    }
+    return [
+        f"The right value of {metric} is not the base's, as in {case}: its reference or its data has changed."
+        for metric, case in moved.items()
+    ]
+
+
+def _differs(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() != new.keys() or any(_differs(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) != len(new) or any(map(_differs, old, new))
+    if isinstance(old, float) and isinstance(new, float):
+        return not math.isclose(old, new, rel_tol=1e-4)
+    return bool(old != new)
+
+
+def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: CheckOutcome) -> bool:
+    if outcome in ("broken", "stopped"):
+        # "torchmetrics/*" allows a library's known faults, but not an upgrade that adds one.
+        patterns = [pattern for pattern in patterns if _names_the_metric(pattern)]
+    # A deliberate removal has no failed verdict of its own for a pattern to match.
+    as_failure = verdict.model_copy(update={"status": "error"})
+    return outcome not in ("same", "new", "fixed") and is_allowed(patterns, as_failure)
+
+
+def _names_the_metric(pattern: str) -> bool:
+    names = pattern.split("/")[:2]
+    return len(names) == 2 and not any("*" in name for name in names)
+
+
+def _verdict_change(old: Verdict | None, new: Verdict | None) -> tuple[CheckOutcome, str] | None:
+    """Classify how a verdict changed, and give the detail. Return None if neither side ran it."""
+    absence = ""
+    if old and old.status == "skipped":
+        absence = f"was skipped on the base: {old.reason}"
+        old = None
+    if new is None or new.status == "skipped":
+        if old is None:
+            return None
+        now = f"is now skipped: {new.reason}" if new else "is gone"
+        if old.failed:
+            return "known failure", f"failed on the base, and {now}"
+        return "stopped", f"passed on the base, and {now}"
+    if old and old.cause in SHARED_CAUSES and (not new.failed or new.cause in SHARED_CAUSES):
+        return "inconclusive", f"the base could not run this case: {old.reason}"
+    if new.failed:
+        outcome: CheckOutcome = "new failure" if old is None else "known failure" if old.failed else "broken"
+        return outcome, f"{new.status}: {new.reason}"
+    if THE_BASE in new.disagrees_with:
+        values = f"from {format_value(old and old.expected)} on the base to {format_value(new.expected)}"
+        return "broken", f"it has no reference, and its value on the same batches has changed {values}"
+    if old is None:
+        return "new", absence
+    if not old.failed and (weaker := _weakened(old, new)):
+        return "stopped", weaker
+    return ("fixed", f"on the base, {old.status}: {old.reason}") if old.failed else ("same", "")
+
+
+def _weakened(old: Verdict, new: Verdict) -> str | None:
+    """Say what the base's pass has shown that the new pass does not, if anything."""
+    if new.random and not old.random:
+        return "its value was compared on the base, and cannot be now, since it changes from run to run"
+    if old.oracle == "reference" and new.oracle != "reference":
+        return "it was compared with a reference on the base, and now has none"
+    return None
+
+
+def _count_checks(base: Run, new: Run) -> list[Check]:
+    """Return a check for each count of each contender that both runs profiled. Counts are exact."""
+    before = {profile.key: profile for profile in base.records.profiles}
+    return [
+        Check("counts", new.cases[now.case].metric.label, now.contender, now.case, *found)
+        for now in new.records.profiles
+        if (old := before.get(now.key))
+        for found in _count_changes(old, now)
+    ]
+
+
+def _missing_counts(base: Run, new: Run) -> list[Check]:
+    """Report passing contenders whose counts are absent on the new side or incomplete on the base."""
+    taken = {profile.key for profile in new.records.profiles}
+    passed = {(v.case, v.contender) for v in new.records.verdicts if v.status == "pass"}
+
+    def why(old: Profile) -> str:
+        if old.key not in taken:
+            return "the base was profiled and the new side was not"
+        # Unknown synchronisations are no gap, since the host reads are then compared instead.
+        gaps = None in (old.host_reads_per_update, old.collectives_per_compute, old.state_bytes_per_row)
+        return f"the base's counts are incomplete. {old.note}" if gaps and old.note else ""
+
+    return [
+        Check("counts", new.cases[old.case].metric.label, old.contender, old.case, "", "inconclusive", reason)
+        for old in base.records.profiles
+        if old.key in passed and (reason := why(old))
+    ]
+
+
+def _count_changes(old: Profile, new: Profile) -> Iterator[_CountChange]:
+    why = new.note or "the profile does not say why"
+    yield from _host_syncs(old, new, why)
+    yield from _collectives(old, new, why)
+    was, now = old.state_bytes_per_row, new.state_bytes_per_row
+    if was and now:
+        # A state that keeps its rows grows in steps that depend on its buffers, so sizes are not compared.
+        was = now
+    yield from _count("state bytes a row", was, now, why)
+
+
+def _collectives(old: Profile, new: Profile, why: str) -> Iterator[_CountChange]:
+    # An older run has a group at one rank whether or not it is needed, and a library then runs collectives.
+    comparable = {old.process_group, new.process_group} != {None, False}
+    for what, was, now in (
+        ("collectives an update", old.collectives_per_update, new.collectives_per_update),
+        ("collectives a compute", old.collectives_per_compute, new.collectives_per_compute),
+    ):
+        if comparable or was == now:
+            yield from _count(what, was, now, why)
+        else:
+            yield from _count(
+                what, was, None, "one rank had a process group in one run and none in the other"
+            )
+
+
+def _host_syncs(old: Profile, new: Profile, why: str) -> Iterator[_CountChange]:
+    was, now = old.host_syncs_per_update, new.host_syncs_per_update
+    if old.host_syncs_basis != new.host_syncs_basis and was is not None and now is not None:
+        now, why = None, f"{old.host_syncs_basis} on the base and {new.host_syncs_basis} now"
+    what = "host synchronisations an update"
+    what = f"predicted {what}" if old.host_syncs_basis == "predicted" else what
+    yield from _count(what, was, now, why, _added(old.sync_sites, new.sync_sites))
+    if was is None or now is None:
+        # Reads such as .item() are what would synchronise, and they can be counted on any device.
+        reads = old.host_reads_per_update, new.host_reads_per_update
+        yield from _count("host reads an update", *reads, why, _added(old.read_sites, new.read_sites))
+
+
+def _count(
+    what: str, was: float | None, now: float | None, why: str, sites: str = ""
+) -> Iterator[_CountChange]:
+    if was is None:
+        return
+    if now is None:
+        yield what, "inconclusive", f"was {was:g} and cannot be compared now: {why}"
+    elif now > was:
+        yield what, "increased", f"from {was:g} to {now:g}{sites}"
+    elif now < was:
+        yield what, "decreased", f"from {was:g} to {now:g}"
+    else:
+        yield what, "same", ""
+
+
+def _added(old: Sequence[SyncSite], new: Sequence[SyncSite]) -> str:
+    """Name the lines whose count rose. They are matched by text, since paths and line numbers shift."""
+
+    def count(sites: Sequence[SyncSite], source: str) -> float:
+        return sum(site.per_update for site in sites if site.source == source)
+
+    added = [site for site in new if count(new, site.source) > count(old, site.source)]
+    return "".join(dict.fromkeys(f"; at {site.where}: {site.source or site.operation}" for site in added))
