@@ -1,6 +1,7 @@
-"""Pickled metrics, reproducers and implementations of a released commit still work with today's code."""
+"""What users stored with a released commit, and its implementations, still work with today's code."""
 
 import gzip
+import hashlib
 import io
 import pickle
 import shutil
@@ -14,14 +15,33 @@ import numpy as np
 import pytest
 import torch
 
+import metricbench as mb
 from metricbench.catalog import DEFINITIONS
 from metricbench.gate import sides
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from tests.gate.project import Project, failures, plugin
+from tests.program import metricbench
 
-RELEASE = Path(__file__).with_name("fixtures") / "release-a8a7404"
-PLUGIN = RELEASE / "own_metrics.py"
-STORED = pickle.loads(gzip.decompress((RELEASE / "metrics.pickle.gz").read_bytes()))
+FIXTURES = Path(__file__).with_name("fixtures")
+RELEASES = {commit: FIXTURES / f"release-{commit}" for commit in ("a8a7404", "34d0bd2")}
+PLUGIN = RELEASES["a8a7404"] / "own_metrics.py"
+AUDIT = RELEASES["34d0bd2"] / "audit"
+STORED = {
+    commit: pickle.loads(gzip.decompress((folder / "metrics.pickle.gz").read_bytes()))
+    for commit, folder in RELEASES.items()
+}
+ONE_PROCESS = {
+    f"{commit}/{name}": [one]
+    for commit, stored in STORED.items()
+    for name, one in stored["one process"].items()
+    if name != "recall/torcheval"  # It raises where a class has no row, pickled or not.
+}
+TWO_RANKS = {
+    f"{commit}/{name}": [rank[name] for rank in stored["two ranks"]]
+    for commit, stored in STORED.items()
+    for name in stored["two ranks"][0]
+}
+holds_bytecode = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it holds Python 3.11's bytecode")
 
 
 def rows_of(stored):
@@ -75,59 +95,126 @@ def two_ranks(launcher_with):
         yield group
 
 
-# torcheval's recall raises where a class has no row, pickled or not.
-@pytest.mark.parametrize("name", [name for name in STORED["one process"] if name != "recall/torcheval"])
+@pytest.mark.parametrize("name", ONE_PROCESS)
 def test_a_pickled_metric_loads_and_goes_on_updating(one_process, name):
-    assert_goes_on_updating(one_process, name, [STORED["one process"][name]])
+    if name.endswith("torch-compile"):  # An update would compile, which takes many seconds.
+        [stored] = ONE_PROCESS[name]
+        assert_right(stored["metric"], load(name, stored).compute(), stored)
+    else:
+        assert_goes_on_updating(one_process, name, ONE_PROCESS[name])
 
 
-@pytest.mark.parametrize("name", STORED["two ranks"][0])
+@pytest.mark.parametrize("name", TWO_RANKS)
 def test_a_metric_that_was_pickled_in_a_job_goes_on_merging(two_ranks, name):
-    assert_goes_on_updating(two_ranks, name, [rank[name] for rank in STORED["two ranks"]])
+    assert_goes_on_updating(two_ranks, name, TWO_RANKS[name])
+
+
+def assert_right(metric, value, stored, times=1):
+    """The value is that of the stored rows, each seen so many times."""
+    rows = tuple(np.concatenate([column] * times) for column in rows_of(stored))
+    comparison = DEFINITIONS[metric].expect(rows, stored["params"], "float32").compare(to_numpy(value))
+    assert comparison.passed, comparison.reason
+
+
+@pytest.mark.parametrize("name", STORED["34d0bd2"]["state_dict"])
+def test_a_modules_checkpoint_loads(name):
+    stored = STORED["34d0bd2"]["state_dict"][name]
+    model = torch.nn.ModuleDict({"metric": mb.module(name, **stored["params"])})
+    model.load_state_dict(torch.load(io.BytesIO(stored["saved"])))
+    assert_right(name, model.metric.compute(), stored)
+
+
+def test_a_collection_that_was_pickled_with_its_compute_group_goes_on_updating():
+    stored = STORED["34d0bd2"]["collection"]
+    collection = pickle.loads(stored["saved"])
+    collection.update(*to_tensors(rows_of(stored), "float32", "cpu"))
+    for name, value in collection.compute().items():
+        assert_right(name.lower(), value, stored, times=2)
+    assert [int(member.rows) for member in collection.values()] == [24] * 3
+
+
+@pytest.mark.parametrize("impl", STORED["34d0bd2"]["ignored setting"])
+def test_a_metric_whose_changed_setting_was_ignored_keeps_the_one_that_it_counted_with(impl):
+    stored = STORED["34d0bd2"]["ignored setting"][impl]
+    metric = pickle.loads(stored["saved"])
+    metric.update(*to_tensors(rows_of(stored), "float32", "cpu"))
+    assert_right("binary_recall", metric.compute(), stored, times=2)
 
 
 def own_attribute(rank, stored):
     return pickle.loads(stored["saved"]).batches
 
 
-def test_a_users_metric_keeps_its_own_attributes(one_process):
-    assert one_process.call(own_attribute, STORED["one process"]["mae/ragged"]) == [2]
+@pytest.mark.parametrize("commit", RELEASES)
+def test_a_users_metric_keeps_its_own_attributes(one_process, commit):
+    assert one_process.call(own_attribute, STORED[commit]["one process"]["mae/ragged"]) == [2]
 
 
 def test_a_pickle_loads_in_a_process_that_has_imported_nothing():
     program = "import pickle, sys; print(round(float(pickle.load(sys.stdin.buffer).compute()) * 12))"
-    stored = STORED["one process"]["accuracy/custom-cpu"]
+    stored = STORED["a8a7404"]["one process"]["accuracy/custom-cpu"]
     ended = subprocess.run([sys.executable, "-c", program], input=stored["saved"], capture_output=True)
     scores, labels = rows_of(stored)
     assert ended.stdout.strip() == b"%d" % (scores.argmax(1) == labels).sum(), ended.stderr.decode()
 
 
-def run_reproducer(name, folder):
-    script = folder / name
-    script.write_text((RELEASE / name).read_text().replace("/srv/project", str(folder)))
-    ended = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    return ended.returncode, ended.stdout + ended.stderr
-
-
-def test_a_plugins_reproducer_shows_the_fault_and_then_its_fix(tmp_path):
-    copy = Path(shutil.copy(PLUGIN, tmp_path))
-    code, output = run_reproducer("reproducer_of_a_plugin.py", tmp_path)
-    assert (code, "rank 0: got 0.886" in output) == (1, True), output
-    copy.write_text(copy.read_text().replace("weight = 1", "weight = len(target)"))
-    code, output = run_reproducer("reproducer_of_a_plugin.py", tmp_path)
-    assert (code, "rank 0: as expected" in output) == (0, True), output
-
-
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it holds Python 3.11's bytecode")
-def test_a_scripts_reproducer_shows_the_fault(tmp_path):
-    code, output = run_reproducer("reproducer_of_a_script.py", tmp_path)
-    assert (code, "rank 0: got 0.453" in output) == (1, True), output
-
-
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def run_reproducer(run_script, tmp_path):
+    def run(commit, name):
+        text = (RELEASES[commit] / f"reproducer_of_a_{name}.py").read_text()
+        return run_script(text.replace("/srv/project", str(tmp_path)))
+
+    return run
+
+
+@pytest.mark.parametrize(("commit", "wrong"), [("a8a7404", "got 0.886"), ("34d0bd2", "got ")])
+def test_a_plugins_reproducer_shows_the_fault_and_then_its_fix(run_reproducer, tmp_path, commit, wrong):
+    copy = Path(shutil.copy(PLUGIN, tmp_path))
+    code, output = run_reproducer(commit, "plugin")
+    assert (bool(code), f"rank 0: {wrong}" in output) == (True, True), output
+    copy.write_text(copy.read_text().replace("weight = 1", "weight = len(target)"))
+    code, output = run_reproducer(commit, "plugin")
+    assert (bool(code), "rank 0: as expected" in output) == (False, True), output
+
+
+@holds_bytecode
+@pytest.mark.parametrize(
+    ("commit", "name", "wrong"),
+    [
+        ("a8a7404", "script", "got 0.453"),
+        ("34d0bd2", "script", "got 0.0, expected 2.0"),
+        ("34d0bd2", "recording", "got "),
+    ],
+)
+def test_a_reproducer_with_a_copy_of_the_code_shows_the_fault(run_reproducer, tmp_path, commit, name, wrong):
+    shutil.copytree(AUDIT, tmp_path / "audit")
+    code, output = run_reproducer(commit, name)
+    assert (bool(code), f"rank 0: {wrong}" in output) == (True, True), output
+
+
+def test_an_audits_run_opens_whole(tmp_path):
+    run = mb.load(AUDIT)
+    assert (run.ok, run.manifest.kind, run.verdicts.status.tolist()) == (True, "audit", ["pass"] * 5)
+    assert run.verdicts.expected[0] == pytest.approx(8 / 18)
+    assert run.costs.updates.tolist() == [3, 3, 3, 3, 6]
+    assert "mb.create('recall', 'custom-cpu'" in run.costs.faster[0]
+    assert metricbench("report", str(AUDIT), "--out", str(tmp_path)) == 0
+    assert "evaluate.py:31" in (tmp_path / "index.html").read_text()
+
+
+@holds_bytecode
+def test_an_audits_recording_can_be_verified(tmp_path):
+    recording = shutil.copytree(AUDIT / "recording", tmp_path / "recording")
+    run = mb.verify(plugins=recording, scenarios="even", world_sizes=1, out=tmp_path / "run", quiet=True)
+    even = run.verdicts[run.verdicts.scenario == "even"].set_index("metric")
+    kinds = ("MulticlassAccuracy", "MetricCollection", "Meter", "F1", "MetricsLambda")
+    assert even.status.to_dict() == dict.fromkeys(kinds, "pass")
+
+
+@pytest.fixture(params=RELEASES)
+def project(request, tmp_path, monkeypatch):
     """A working folder, and beside it `released/`, which holds the released implementations."""
-    with tarfile.open(RELEASE / "impls.tar.gz") as archive:
+    with tarfile.open(RELEASES[request.param] / "impls.tar.gz") as archive:
         archive.extractall(tmp_path / "released", filter="data")
     made = Project(tmp_path / "work")
     monkeypatch.chdir(made.root)
@@ -140,7 +227,7 @@ def test_check_compares_with_the_released_implementations(project, tmp_path):
     assert not [check for check in failures(result) if check["rule"] != "time"]
     timed = {check["contender"] for check in result["checks"] if check["rule"] == "time"}
     assert timed == {"python-float", "cpu-tensor", "torchmetrics"}
-    assert str(tmp_path / "released/impls/ledger.py") in result["base"]["sources"]
+    assert str(tmp_path / "released/impls/placements/python.py") in result["base"]["sources"]
 
 
 def test_a_plugin_finds_the_declared_state_of_the_released_implementations(project, tmp_path, monkeypatch):
@@ -154,4 +241,5 @@ def test_a_plugin_finds_the_declared_state_of_the_released_implementations(proje
     monkeypatch.setattr(sides, "SHIPPED_FILE", project.root / "impls/__init__.py")
     result = project.check()
     assert {check["outcome"] for check in result["checks"]} == {"same"}
-    assert any(file.endswith("impls/ledger.py") for file in result["base"]["sources"])
+    released = hashlib.sha256((tmp_path / "released/impls/placements/base.py").read_bytes()).hexdigest()
+    assert released in result["base"]["sources"].values()
