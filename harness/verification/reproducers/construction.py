@@ -11,7 +11,8 @@ from pathlib import Path
 
 from ...launch import JobFailed, Launcher, Rank
 from ...launch.pickling import dumps
-from ...plugins import adapters, building, registry
+from ...libraries import LIBRARIES, library_of
+from ...plugins import building, registry
 from ...store import Subject
 from .inlining import Inliner
 
@@ -46,31 +47,24 @@ def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_buil
     function, keywords = getattr(entry.factory, "func", entry.factory), getattr(entry.factory, "keywords", {})
     if entry.shipped and function.__module__.startswith(_LIBRARIES):
         call = f"{function.__name__}(ctx{''.join(f', {key}={value!r}' for key, value in keywords.items())})"
+        library = next(one for one in LIBRARIES if function.__module__.startswith(f"{_LIBRARIES}{one.name}"))
         made = entry.factory(building.context(rank.device, params)) if may_build else None
-        expression = _adapted(call, made)
+        adapter = library.adapter if made is None else library_of(made).adapter
+        expression = f"{adapter.__name__}({call}, ctx)" if adapter else call
+        preparation = [f"{library.set_up.__name__}()"] if library.set_up else []
         inliner = Inliner()
-        inliner.add_named_in(expression, [function.__module__, adapters.__name__])
+        modules = [function.__module__, type(library).__module__]
+        inliner.add_named_in("\n".join([expression, *preparation]), modules)
         imports = {*inliner.imports, "from types import SimpleNamespace as Context"}
-        uses_ignite = any("from ignite" in definition for definition in inliner.definitions)
-        imports |= {"import ignite.distributed"} if uses_ignite else set()
-        preparation = ["ignite.distributed.sync()"] * uses_ignite
         return Construction(expression, imports, inliner.definitions, preparation)
 
     plugin = f", plugin={str(entry.plugin)!r}" if entry.plugin else ""
     construction = _through_metricbench(f"{(entry.metric, entry.name)!r}{plugin}", entry, subject)
     if not entry.shipped:
-        construction.preparation = [
-            _search_path(entry.module),
-            *[f"__import__({entry.module!r})"] * (not plugin),
-        ]
+        construction.preparation = [_search_path(entry.module)]
+        if not plugin:
+            construction.preparation.append(f"__import__({entry.module!r})")
     return construction
-
-
-def _adapted(call: str, made: object) -> str:
-    """Wrap `call` in the one adapter that its metric `made` needs, or in all of them if that is unknown."""
-    adapted = {"ignite": f"IgniteAdapter({call})", "torcheval": f"TorchevalAdapter({call}, ctx)"}
-    otherwise = call if hasattr(made, "compute") else f"adapt({call}, ctx)"
-    return adapted.get(adapters.library_of(made) or "", otherwise)
 
 
 def _of_this_process(entry: registry.Implementation, subject: Subject) -> Construction:
@@ -100,5 +94,5 @@ def _search_path(module: str) -> str:
     with suppress(KeyError, AttributeError, TypeError, IndexError):
         folders.append(Path(sys.modules[module].__file__ or "").resolve().parents[module.count(".")])
     installed = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib")]
-    own = [one for one in folders if one.is_dir() and not any(map(one.is_relative_to, installed))]
-    return f"sys.path[:0] = {list(dict.fromkeys(map(str, own)))!r}"
+    added = [one for one in folders if one.is_dir() and not any(map(one.is_relative_to, installed))]
+    return f"sys.path[:0] = {list(dict.fromkeys(map(str, added)))!r}"

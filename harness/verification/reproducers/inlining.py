@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from symtable import symtable
 
-_REPLACEMENTS = {"Unsupported": "NotImplementedError"}
+_REPLACEMENTS = {"Unsupported": "NotImplementedError", "UsageError": "ValueError"}
 
 
 class Inliner:
@@ -46,7 +46,7 @@ class Inliner:
 
 
 class _Stripper(ast.NodeTransformer):
-    """Removes annotations, and replaces `mb.Unsupported` with a built-in exception."""
+    """Removes annotations, and replaces metricbench's exceptions with built-in ones."""
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)

@@ -127,7 +127,8 @@ def _tensor(array: NDArray[Any], dtype: str) -> str:
     if not array.size:
         return f"torch.empty({array.shape}, dtype=torch.{dtype})"
     values, counts = np.unique(array, return_counts=True)
-    if array.size >= _SPARSE_FROM and counts.max() > 0.6 * array.size and array.dtype.kind != "c":
+    sparse = array.size >= _SPARSE_FROM and counts.max() > 0.6 * array.size
+    if sparse and array.dtype.kind != "c" and not np.isnan(values).any():  # unique() loses a NaN's sign.
         fill, flat = values[counts.argmax()], array.ravel()
         others = ", ".join(f"{index}: {_listed(flat[index])}" for index in np.flatnonzero(flat != fill))
         return f"filled({array.shape}, {_listed(fill)}, {{{others}}}, torch.{dtype})"
@@ -139,4 +140,6 @@ def _listed(array: Any) -> str:
     """Write each number with the fewest digits that its own type reads back exactly."""
     if np.ndim(array):
         return f"[{', '.join(map(_listed, array))}]"
+    if np.asarray(array).dtype.kind == "f" and np.isnan(array) and np.signbit(array):
+        return "-torch.nan"
     return str(np.asarray(array)[()]).replace("nan", "torch.nan").replace("inf", "torch.inf")
