@@ -41,6 +41,8 @@ def run_agent(connection: socket.socket, settings_connection: socket.socket, ser
             with closing(Channel(settings_connection)) as channel:
                 settings: NodeSettings = channel.receive()
             os.chdir(settings.folder)
+            if settings.confinement:
+                settings.confinement.enter_namespaces()
             scratch = tempfile.mkdtemp(prefix="metricbench-")
             supervisor.send(Started())
             start: Start = supervisor.receive()

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 from ..errors import MachineFault, UsageError, machine_fault_in
 from .channel import Channel
+from .confinement import Confinement
 from .failure import node_lost
 from .group import Group
 from .messages import AgentFailed, NodeSettings, Start
@@ -49,6 +50,8 @@ class Launcher:
     """The bytes that one node's ranks may take together; by default most of the machine's."""
     hide_gpus: bool = False
     """Whether ranks see no GPU. ignite would move the tensors of its collectives to one, even on a CPU."""
+    confinement: Confinement | None = None
+    """Keeps the ranks from changing files and from reaching other machines, unless they span a cluster."""
     spares: Spares | None = None
     """Keeps groups that have been started ahead, if starts are slow."""
     cancelled: threading.Event = dataclasses.field(default_factory=threading.Event)
@@ -123,7 +126,9 @@ class Launcher:
 
     def _settings(self) -> NodeSettings:
         environment = os.environ | (self.cluster.environment if self.cluster else {})
-        return NodeSettings(os.getcwd(), environment, None if self.python else list(sys.path), self._prepare)  # noqa: PTH109
+        sys_path = None if self.python else list(sys.path)
+        confinement = None if self.cluster else self.confinement
+        return NodeSettings(os.getcwd(), environment, sys_path, self._prepare, confinement)  # noqa: PTH109
 
     @cached_property
     def _prepare(self) -> bytes | None:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-PROTOCOL = 3
+from .confinement import Confinement
+
+PROTOCOL = 4
 """Raise this with any change to these messages, or to a function that ranks are sent by name."""
 
 JOINING = "joining the process group"
@@ -18,6 +20,7 @@ class NodeSettings:
     environment: dict[str, str]
     sys_path: list[str] | None
     prepare: bytes | None
+    confinement: Confinement | None
 
 
 @dataclass(frozen=True)

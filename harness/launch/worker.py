@@ -13,6 +13,7 @@ from pathlib import Path
 from . import linux, queued
 from .channel import Channel
 from .compiling import report_compiling
+from .confinement import attributed
 from .joining import join
 from .messages import JOINING, NodeSettings, Raised, Returned, Start
 from .pickling import dumps
@@ -55,6 +56,8 @@ def serve(
 ) -> None:
     try:
         status.write(JOINING)
+        if settings.confinement:
+            settings.confinement.restrict(scratch, on_cpu=start.device == "cpu")
         rank = join(index, start, scratch, status)
         if start.world_size > 1:
             queued.answer_requests(requests, index, rank.backend)
@@ -76,7 +79,7 @@ def serve(
         with suppress(OSError, ValueError):
             sys.stdout.flush()
             sys.stderr.flush()
-        channel.send(Raised(index, *describe_exception(error)))
+        channel.send(Raised(index, *describe_exception(attributed(error))))
         # Leaving now would break the others' connections, and they would seem to have failed too.
         with suppress(EOFError):
             channel.receive()

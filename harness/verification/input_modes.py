@@ -1,12 +1,13 @@
 """The ways in which a batch may reach `update()`. Reproducers embed these, so they use torch alone."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 Call = Callable[..., object]
 
@@ -113,6 +114,23 @@ def may_refuse(update: Call, *inputs: Any) -> None:
         update(*inputs)
     except Exception as error:
         raise NotApplicable(f"it refuses these inputs: {error}") from error
+
+
+def true_as_255(update: Call, *inputs: Any) -> object:
+    """Pass each true bool as the byte 255, as NumPy holds the pixels of a 1-bit image from PIL."""
+
+    def widen(x: Any) -> Any:
+        if isinstance(x, Tensor):
+            return x.to(torch.uint8).mul(255).view(torch.bool) if x.dtype == torch.bool else x
+        is_array_of_bools = getattr(x, "ndim", 0) > 0 and x.dtype.kind == "b"
+        return (x.astype("uint8") * 255).view(bool) if is_array_of_bools else x
+
+    return update(*tree_map(widen, inputs))
+
+
+def may_refuse_bools(update: Call, *inputs: Any) -> None:
+    """Pass such bools to a metric that need not take bools at all."""
+    may_refuse(partial(true_as_255, update), *inputs)
 
 
 def refused(update: Call, *inputs: Any) -> None:

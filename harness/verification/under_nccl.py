@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Final
 
 from ..launch import Launcher
 from ..modes.nccl_rules import RefusedByNccl, follow_nccl_rules
 from ..store.verdict import PREDICTED
 from .outcome import Outcome
 
-NCCL = "nccl"
+NCCL: Final = "nccl"
 _ADVICE = 'If it is not meant for GPUs, register it with devices=("cpu",), or give verify_metric device="cpu"'
 
 
