@@ -62,8 +62,8 @@ def common_anchor(rankings: Sequence[Ranking]) -> Contender | None:
 
 def over_anchor(ranking: Ranking, label: str, anchor: str, phase: Phase) -> Mean | None:
     """Return the logarithm of a contender's speed-up over the anchor, within one run."""
-    own, other = (_measured(ranking, name, phase) for name in (label, anchor))
-    launches = log_ratios(other.series, own.series) if own and other and label != anchor else []
+    measured, other = (_measured(ranking, name, phase) for name in (label, anchor))
+    launches = log_ratios(other.series, measured.series) if measured and other and label != anchor else []
     return Mean.of(launches) if launches else None
 
 

@@ -122,12 +122,12 @@ def _delays_are_one_sided(launches: Sequence[Floats], counted: Floats, means: Fl
     gaps = np.subtract(log_ratios_of(means), log_ratios_of(counted))
     # The seconds that each contender lost in a launch. A hiccup is as long whoever it falls on.
     lost = (means - counted) * np.array([[len(rounds)] for rounds in launches])
-    for sign, own, other in ((1, *lost.T), (-1, *lost.T[::-1])):
+    for sign, suspect, other in ((1, *lost.T), (-1, *lost.T[::-1])):
         delayed = sign * gaps > _SMALLEST_COST
         if delayed.all() or bdtrc(delayed.sum() - 1, len(gaps), 0.5) <= _BY_CHANCE * (1 + 1e-9):
             return True
-        far_beyond = delayed & (own > _BEYOND_HICCUPS * np.abs(other).max())
-        long = far_beyond & (own > _LONG_DELAY_SECONDS)
+        far_beyond = delayed & (suspect > _BEYOND_HICCUPS * np.abs(other).max())
+        long = far_beyond & (suspect > _LONG_DELAY_SECONDS)
         if far_beyond.sum() >= max(len(gaps) / 2, 2) or long.sum() >= max(len(gaps) / 4, 2):
             return True
     return False

@@ -84,10 +84,10 @@ class Ranking:
         rounds = [(e, e.phases["total"].round.typical, e.samples.reset) for e in self.ranked() if e.samples]
         return [
             (first, second)
-            for (first, own, reset), (second, other, its_reset) in combinations(rounds, 2)
-            if reset > own / 2
-            and own < other
-            and own + reset > (other + its_reset) * (1 + self.case.min_effect)
+            for (first, seconds, reset), (second, other, its_reset) in combinations(rounds, 2)
+            if reset > seconds / 2
+            and seconds < other
+            and seconds + reset > (other + its_reset) * (1 + self.case.min_effect)
         ]
 
 
@@ -139,7 +139,7 @@ class _Baselines:
         with_loop = pair(series, _series(self.loops.get("no-metric"), phase)).counted
         seconds = share = None
         if len(with_loop):
-            added = [(own - bare) / max(timed.updates, 1) for own, bare in with_loop]
+            added = [(step - bare) / max(timed.updates, 1) for step, bare in with_loop]
             seconds = Mean.of(added).estimate(count)
             share = Mean.of(log_ratios_of(with_loop)).estimate(count).exp().map(lambda ratio: ratio - 1)
         return Measurement(

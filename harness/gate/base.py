@@ -66,11 +66,11 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
 
 def _checkout(given: str, file: Path) -> Path | None:
     """Choose the checkout that holds `file`: the current one, if the file is in one of its submodules."""
-    own, current = git.repository(file.parent), git.repository(Path.cwd())
-    if own and current in git.superprojects(own):
-        only_in_submodule = git.resolve(own, given) and not git.resolve(current or own, given)
-        return own if only_in_submodule else current
-    return own or current
+    nearest, current = git.repository(file.parent), git.repository(Path.cwd())
+    if nearest and current in git.superprojects(nearest):
+        only_in_submodule = git.resolve(nearest, given) and not git.resolve(current or nearest, given)
+        return nearest if only_in_submodule else current
+    return nearest or current
 
 
 def _path_map(folder: Path, under_test: Sequence[Path], project: Path) -> PathMap:

@@ -42,10 +42,10 @@ class Copies:
             return found if found and self._trees.has_changed_within(found.path) else None
         return found or self._by_content(use, other_side)
 
-    def outdated_original(self, use: Use, own_side: Path, other_side: Path) -> Original | None:
+    def outdated_original(self, use: Use, this_side: Path, other_side: Path) -> Original | None:
         """Like `original`, for a side with an environment of its own: a copy of its own version is right."""
         for file, import_root in self._namesakes(use):
-            if self._trees.has_changed(file) and not same_content(use.file, own_side / file):
+            if self._trees.has_changed(file) and not same_content(use.file, this_side / file):
                 return Original(file, import_root)
         return self._by_content(use, other_side)
 

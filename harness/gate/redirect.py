@@ -64,17 +64,17 @@ class FileLog:
                 self.add("preloaded", file, module)
             libraries.add(library)
 
-    def audit(self, is_own: Callable[[str], bool]) -> None:
-        """From now on, also log the code that is loaded by its path, and the files that own code reads.
+    def audit(self, is_project: Callable[[str], bool]) -> None:
+        """From now on, also log code that is loaded by its path, and files that the project's code reads.
 
         An audit hook cannot be removed and slows the interpreter, so a timed rank must not have one.
         """
-        is_own = cache(is_own)
+        is_project = cache(is_project)
 
-        def called_by_own_code() -> bool:
+        def called_by_project() -> bool:
             frame: FrameType | None = sys._getframe(2)
             while frame and not (
-                frame.f_code.co_filename.startswith("/") and is_own(frame.f_code.co_filename)
+                frame.f_code.co_filename.startswith("/") and is_project(frame.f_code.co_filename)
             ):
                 frame = frame.f_back
             return frame is not None
@@ -88,7 +88,7 @@ class FileLog:
                 self.add("run", _absolute(arguments[0]))
             elif event == "open" and not isinstance(arguments[0], int) and not arguments[2] & _WRITING:
                 file = _absolute(arguments[0])
-                if not _NOT_DATA.search(file) and called_by_own_code():
+                if not _NOT_DATA.search(file) and called_by_project():
                     self.add("read", file)
 
         sys.addaudithook(hook)

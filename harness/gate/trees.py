@@ -76,8 +76,8 @@ def same_content(first: Path, second: Path) -> bool:
 
 def _list(path_map: PathMap) -> list[Path]:
     files = git.list_files(path_map.root) or list(_walk(path_map))
-    own = {folder for folder in {file.parent for file in files} if path_map.holds(folder)}
-    return [file.relative_to(path_map.root) for file in files if file.parent in own]
+    held = {folder for folder in {file.parent for file in files} if path_map.holds(folder)}
+    return [file.relative_to(path_map.root) for file in files if file.parent in held]
 
 
 def _walk(path_map: PathMap) -> Iterator[Path]:

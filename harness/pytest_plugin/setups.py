@@ -93,5 +93,5 @@ def set_up_for(test: pytest.Item, request: Request, kind: Kind) -> Setup:
 def _in_scope(test: pytest.Item, request: Request) -> dict[tuple[str, str], Implementation]:
     """Choose the test module's own implementations, or all registered ones if it could mean no others."""
     registered = dict(REGISTRY.implementations)
-    own = {key: entry for key, entry in registered.items() if file_of(entry.module) == test.path.resolve()}
-    return own if request.config.plugins or (own and not request.overrides.impls) else registered
+    local = {key: entry for key, entry in registered.items() if file_of(entry.module) == test.path.resolve()}
+    return local if request.config.plugins or (local and not request.overrides.impls) else registered

@@ -130,7 +130,7 @@ def at_fault(verdict: Verdict) -> str:
     return SHARED_CAUSES.get(verdict.cause or "", verdict.contender)
 
 
-def with_own_details(found: Sequence[FailureText]) -> list[FailureText]:
+def worth_details(found: Sequence[FailureText]) -> list[FailureText]:
     """Drop each failure of a timed case that a scenario shows too, since that one has a reproducer."""
     told = {(each.who, each.details[0]) for each in found if each.reproducer and each.details}
     return [each for each in found if each.reproducer or (each.who, *each.details[:1]) not in told]

@@ -44,7 +44,7 @@ def matrices(data: ReportData) -> dict[str, list[Panel]]:
 
     if len(by_metric) <= _FEW_METRICS:
         return {"": list(map(of, by_metric))}
-    failing = {metric: [of(metric)] for metric, own in by_metric.items() if any(each.failed for each in own)}
+    failing = {metric: [of(metric)] for metric, some in by_metric.items() if any(one.failed for one in some)}
     return {"": [_matrix(f"All {len(by_metric)} metrics", verdicts, columns)], **failing}
 
 
@@ -69,7 +69,7 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
     def draw(axes: Axes) -> None:
         corners = ((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))
         for status, (colour, letter) in _STATUSES.items():
-            places = [place for place, own in cells.items() if own == status]
+            places = [place for place, worst in cells.items() if worst == status]
             squares = [[(x + dx, y + dy) for dx, dy in corners] for x, y in places]
             tiles = PolyCollection(squares, facecolor=colour, edgecolor="white", linewidth=0.8)
             axes.add_collection(tiles, autolim=False)

@@ -78,8 +78,8 @@ def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         if len(launches) <= 50:
             borders = [starts[launch] + 0.5 for launch in launches[1:]]
             axes.vlines(borders, -0.5, len(entries) - 0.5, MUTED, "dotted", linewidth=0.5)
-        for row, (entry, own, median) in enumerate(zip(entries, series, medians, strict=True)):
-            places = np.concatenate([starts[key] + 1 + np.arange(len(own[key])) for key in sorted(own)])
+        for row, (entry, each, median) in enumerate(zip(entries, series, medians, strict=True)):
+            places = np.concatenate([starts[key] + 1 + np.arange(len(each[key])) for key in sorted(each)])
             doublings = np.clip(np.log2(_rounds(entry) / median), -1, 1)
             colour = palette[entry.contender.label].colour
             axes.plot(_thinned(places), _thinned(row - 0.48 * doublings), color=colour, linewidth=0.8)

@@ -39,10 +39,10 @@ def counts(title: str, profiles: Sequence[Profile]) -> TextTable:
     bases = {profile.host_syncs_basis for profile in profiles} - {"unknown"}
     columns = {"implementation": [Cell(name) for name in by_name]}
     heading = f"host syncs an update ({listed(sorted(bases))})" if bases else "host syncs an update"
-    columns[heading] = [_largest(own, "host_syncs_per_update", units.amount) for own in by_name.values()]
+    columns[heading] = [_largest(alike, "host_syncs_per_update", units.amount) for alike in by_name.values()]
     fixed = all(profile.state_bytes_per_row == 0 for profile in profiles if profile.state_bytes is not None)
     for field, (heading, formatter) in _COLUMNS.items():
-        cells = [_largest(own, field, formatter) for own in by_name.values()]
+        cells = [_largest(alike, field, formatter) for alike in by_name.values()]
         if any(cell.order if field in _USUALLY_ZERO else cell.order is not None for cell in cells):
             columns["state (fixed)" if field == "state_bytes" and fixed else heading] = cells
     by_note = group_by(profiles, lambda profile: profile.note)

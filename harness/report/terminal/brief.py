@@ -5,32 +5,115 @@ It leaves out the tables of times and profiles, but nothing that qualifies the o
 
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich.text import Text
 
 from ...analysis.grouping import group_by
-from ...store import Verdict
-from .. import conclusions
+from ...analysis.ranking import Ranking
+from .. import conclusions, units
 from ..data import ReportData
 from ..escape import printable
-from ..failures import failures, without_exceptions
+from ..tables.timings import row_label
 from ..units import counted
 from ..wording import listed, ranks
-from . import layout, shared, winners
+from . import layout, shared
 
-_MOST_SKIPS = 4
+
+class _Row(NamedTuple):
+    case: str
+    fastest: str
+    time: str = ""
+    lead: str = ""
+    lead_with_interval: str = ""
+    rival: str = ""
+
+
+_HEADINGS = _Row("", "fastest", "a round", "lead", "lead [95%]", "over")
+# A row is never wrapped. The first of these sets of columns that fits is used.
+_CHOICES = (
+    ("case", "fastest", "time", "lead_with_interval", "rival"),
+    ("case", "fastest", "lead_with_interval", "rival"),
+    ("case", "fastest", "lead", "rival"),
+    ("case", "fastest", "lead"),
+)
+
+
+def _winners(data: ReportData, width: int) -> Iterator[Text]:
+    """Give each case one line: its fastest correct implementation, and its lead."""
+    groups = group_by(data.rankings, lambda ranking: (ranking.case.metric.label, ranking.case.workload))
+    rows: list[_Row] = []
+    titles: dict[int, str] = {}
+    for rankings in groups.values():
+        titles[len(rows)], distinct = _split([data.titles[one.case.id] for one in rankings], rankings[0])
+        rows += [_row(f"  {title}", ranking) for title, ranking in zip(distinct, rankings, strict=True)]
+    for choice in _CHOICES:
+        columns = [name for name in choice if any(getattr(row, name) for row in rows)]
+        cells = [[Text(printable(getattr(row, name))) for name in columns] for row in (_HEADINGS, *rows)]
+        header, *lines = layout.aligned(cells, right=[name == "time" for name in columns])
+        if all(line.cell_len <= width for line in (header, *lines)):
+            break
+    yield Text(header.plain, "dim")
+    for index, line in enumerate(lines):
+        yield from layout.paragraph(titles.get(index, ""), width, "bold", hang=4)
+        yield line
+
+
+def _legend(data: ReportData) -> str:
+    """Explain the table, and those marks beside a name that this run has."""
+    entries = [entry for ranking in data.rankings for entry in ranking.ranked()]
+    firsts = [best for ranking in data.rankings if (best := ranking.fastest.get("total"))]
+    sentences = {
+        "A round is the updates and one compute().": firsts,
+        "A tie is no detectable difference.": any(best.ties for best in firsts),
+        "† Fails a scenario.": any(entry.scenario_failures for entry in entries),
+        "‡ Disagrees with another.": any(entry.verdict and entry.verdict.disagrees_with for entry in entries),
+    }
+    return " ".join(sentence for sentence, needed in sentences.items() if needed)
+
+
+def _split(titles: list[str], first: Ranking) -> tuple[str, list[str]]:
+    """Split the cases' titles into what all share, and what is left of each, which has its ranks at least."""
+    parts = [title.split(", ") for title in titles]
+    shared = [part for part in parts[0] if all(part in distinct for distinct in parts)]
+    shared = [part for part in shared if part != ranks([first.case.world_size])]
+    return ", ".join(shared), [
+        ", ".join(part for part in distinct if part not in shared) for distinct in parts
+    ]
+
+
+def _row(title: str, ranking: Ranking) -> _Row:
+    if not (best := ranking.fastest.get("total")):
+        return _Row(title, "none is ranked")
+    first = ranking.ranked()[0]
+    labels = {entry.contender.label: row_label(entry) for entry in ranking.ranked()}
+    rival = labels[best.runner_up] if best.runner_up else ""
+    if best.lead is None:
+        lead = in_full = "the only one"
+    elif best.lead.interval is None:
+        lead = in_full = "unknown"
+    elif best.ties:
+        lead, in_full = "tie", "tie with"
+        rival = labels[best.ties[0]]
+        if len(best.ties) > 1:
+            rival += f" +{len(best.ties) - 1}"
+    else:
+        lead, in_full = units.ratio(best.lead.value), units.ratio(best.lead.value, *best.lead.interval)
+    return _Row(
+        title, row_label(first), units.duration(first.phases["total"].round.typical), lead, in_full, rival
+    )
 
 
 def _timings(data: ReportData, width: int) -> Iterator[Text]:
     if data.run.manifest.kind != "run" or not data.rankings:
         return
     yield from layout.heading("The fastest correct implementation of each case", width)
-    yield from winners.table(data, width)
+    yield from _winners(data, width)
     if remarks := [*conclusions.against_baseline(data), *conclusions.host_syncs(data)]:
         yield Text()
     for remark in remarks:
         yield from layout.paragraph(remark, width, hang=2)
-    yield from layout.paragraph(winners.legend(data), width, "dim")
+    yield from layout.paragraph(_legend(data), width, "dim")
 
 
 def _checks(data: ReportData, width: int) -> Iterator[Text]:
@@ -52,37 +135,6 @@ def _checks(data: ReportData, width: int) -> Iterator[Text]:
         yield from layout.paragraph(f"Checked {metrics} {' and '.join(places)}, at {sizes}.", width, hang=2)
 
 
-def _skipped(data: ReportData, width: int) -> Iterator[Text]:
-    """List the commonest reasons to skip, and each one that kept an implementation from a metric or case."""
-    verdicts, found = data.run.records.verdicts, failures(data)
-    ran = {(one.contender, one.metric) for one in verdicts if one.status != "skipped"}
-
-    def must_show(one: Verdict) -> bool:
-        return bool(one.case or one.compute) or (one.contender, one.metric) not in ran
-
-    skips = (one for one in verdicts if one.status == "skipped")
-    by_reason = group_by(skips, lambda one: without_exceptions(one.reason, found))
-    reasons = sorted(
-        by_reason, key=lambda key: (not any(map(must_show, by_reason[key])), -len(by_reason[key]))
-    )
-    shown = max(_MOST_SKIPS, sum(any(map(must_show, alike)) for alike in by_reason.values()))
-    if len(reasons) == shown + 1:  # The last reason takes no more room than a line that counts it.
-        shown += 1
-    if reasons:
-        yield from layout.heading("Skipped", width)
-    for reason in reasons[:shown]:
-        alike = by_reason[reason]
-        who, metrics = listed((one.contender for one in alike), 8), listed((one.metric for one in alike), 2)
-        scenarios = {one.scenario for one in alike} - {"audit"}
-        where = f" in {listed(sorted(scenarios))}" if 0 < len(scenarios) <= 2 else ""
-        text = f"{who} ({counted(len(alike), 'check')} of {metrics}{where}): {shared.shortened(reason)}"
-        yield from layout.paragraph(text, width, hang=2)
-    if rest := [one for reason in reasons[shown:] for one in by_reason[reason]]:
-        where = listed((one.scenario for one in rest), 6)
-        text = f"{counted(len(rest), 'more check')} for {len(reasons) - shown} other reasons, in {where}."
-        yield from layout.paragraph(text, width, hang=2)
-
-
 def _outcome(data: ReportData, width: int) -> Iterator[Text]:
     command = printable(shlex.join(["metricbench", "report", str(data.run.path), "--verbose"]))
     yield Text()
@@ -90,4 +142,12 @@ def _outcome(data: ReportData, width: int) -> Iterator[Text]:
     yield Text.assemble("Details: ", (command, "cyan"))
 
 
-SECTIONS = (shared.audit_tables, _timings, _checks, _skipped, shared.failure_list, shared.notes, _outcome)
+SECTIONS = (
+    shared.audit_tables,
+    _timings,
+    _checks,
+    shared.skipped,
+    shared.failure_list,
+    shared.notes,
+    _outcome,
+)

@@ -66,7 +66,7 @@ def table(source: TextTable, width: int) -> Iterator[Text]:
     """
     rows = [list(map(_text, row)) for row in source.rows]
     widths = _widths(source, rows)
-    unwrapped = [max(own, len(column)) for own, column in zip(widths, source.columns, strict=True)]
+    unwrapped = [max(least, len(column)) for least, column in zip(widths, source.columns, strict=True)]
     if sum(unwrapped) + _GAP * (len(widths) - 1) <= width:
         widths = unwrapped
     elif sum(widths) + _GAP * (len(widths) - 1) > width and not source.numeric[-1]:

@@ -4,16 +4,21 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
+from ...analysis.grouping import group_by
+from ...store import Verdict
 from .. import conclusions
 from ..caveats import caveats
 from ..data import ReportData
 from ..escape import printable
-from ..failures import FailureText, failures, reproduce, with_own_details, without_exceptions
+from ..failures import FailureText, failures, reproduce, without_exceptions, worth_details
 from ..tables import audit, verdicts
 from ..tables.model import Tone
+from ..units import counted
+from ..wording import listed
 from . import layout
 
 _MOST_IN_FULL, _MOST_IN_FULL_IF_VERBOSE = 6, 40
+_MOST_SKIPS, _MOST_SKIPS_IF_VERBOSE = 4, 12
 _LONGEST_DETAIL = 400
 
 
@@ -29,6 +34,41 @@ def check_counts(data: ReportData, width: int) -> Iterator[Text]:
         yield from layout.table(table, width)
 
 
+def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[Text]:
+    """List the commonest reasons to skip, and each one that kept an implementation from a metric or case."""
+    verdicts, found = data.run.records.verdicts, failures(data)
+    ran = {(one.contender, one.metric) for one in verdicts if one.status != "skipped"}
+
+    def must_show(one: Verdict) -> bool:
+        return bool(one.case or one.compute) or (one.contender, one.metric) not in ran
+
+    skips = (one for one in verdicts if one.status == "skipped")
+    by_reason = group_by(skips, lambda one: without_exceptions(one.reason, found))
+    reasons = sorted(
+        by_reason, key=lambda key: (not any(map(must_show, by_reason[key])), -len(by_reason[key]))
+    )
+    shown = max(
+        _MOST_SKIPS_IF_VERBOSE if verbose else _MOST_SKIPS,
+        sum(any(map(must_show, alike)) for alike in by_reason.values()),
+    )
+    if len(reasons) == shown + 1:  # The last reason takes no more room than a line that counts it.
+        shown += 1
+    if reasons:
+        yield from layout.heading("Skipped", width)
+    for reason in reasons[:shown]:
+        alike = by_reason[reason]
+        who, metrics = listed((one.contender for one in alike), 8), listed((one.metric for one in alike), 2)
+        scenarios = {one.scenario for one in alike} - {"audit"}
+        where = f" in {listed(sorted(scenarios))}" if 0 < len(scenarios) <= 2 else ""
+        why = reason if verbose else _shortened(reason)
+        text = f"{who} ({counted(len(alike), 'check')} of {metrics}{where}): {why}"
+        yield from layout.paragraph(text, width, hang=2)
+    if rest := [one for reason in reasons[shown:] for one in by_reason[reason]]:
+        where = listed((one.scenario for one in rest), 6)
+        text = f"{counted(len(rest), 'more check')} for {len(reasons) - shown} other reasons, in {where}."
+        yield from layout.paragraph(text, width, hang=2)
+
+
 def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[Text]:
     """List the allowed failures in a line each, and then the others, the first of them in full."""
     found = failures(data)
@@ -37,10 +77,12 @@ def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iter
         yield from _in_a_line_each(allowed, width, "warn")
     if serious := [failure for failure in found if not failure.allowed]:
         yield from layout.heading("Failures", width)
-    in_full = with_own_details(serious)[: _MOST_IN_FULL_IF_VERBOSE if verbose else _MOST_IN_FULL]
+    in_full = worth_details(serious)[: _MOST_IN_FULL_IF_VERBOSE if verbose else _MOST_IN_FULL]
     for number, failure in enumerate(in_full):
         essentials = (without_exceptions(line, in_full[:number]) for line in failure.essentials)
-        yield from failure_in_full(failure, map(shortened, failure.details if verbose else essentials), width)
+        yield from failure_in_full(
+            failure, map(_shortened, failure.details if verbose else essentials), width
+        )
     yield from _in_a_line_each((failure for failure in serious if failure not in in_full), width, "bad")
 
 
@@ -61,7 +103,7 @@ def failure_in_full(failure: FailureText, details: Iterable[str], width: int) ->
         yield Text("       its reproducer is missing from the run's folder", "dim")
 
 
-def shortened(text: str) -> str:
+def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]} … (more in the report)"
 
 

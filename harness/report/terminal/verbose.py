@@ -9,13 +9,11 @@ from ...analysis.series import PHASES
 from .. import conclusions
 from ..data import ReportData
 from ..escape import printable
-from ..tables import profiles, timings, verdicts
+from ..tables import profiles, timings
 from ..tables.model import TextTable
-from ..units import counted
 from . import layout, shared
 
 _MOST_IN_DETAIL = 2
-_MOST_SKIPS = 12
 
 
 def _cases(data: ReportData, width: int) -> Iterator[Text]:
@@ -65,17 +63,6 @@ def _profiles(data: ReportData, width: int) -> Iterator[Text]:
             yield from [together] if together.cell_len <= width else [where, *source]
 
 
-def _skipped(data: ReportData, width: int) -> Iterator[Text]:
-    rows = verdicts.skipped(data).rows
-    if rows:
-        yield from layout.heading("Skipped", width)
-    for who, metrics, _, count, reason in rows[:_MOST_SKIPS]:
-        checks = counted(int(count.text), "check")
-        yield from layout.paragraph(f"{who.text} ({checks} of {metrics.text}): {reason.text}", width, hang=2)
-    if len(rows) > _MOST_SKIPS:
-        yield Text(f"The report lists {counted(len(rows) - _MOST_SKIPS, 'more reason')}.", "dim")
-
-
 def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
     yield from layout.heading("Summary", width)
     for metric, paragraphs in conclusions.fastest(data).items():
@@ -97,7 +84,7 @@ SECTIONS: tuple[Callable[[ReportData, int], Iterator[Text]], ...] = (
     _cases,
     _profiles,
     shared.check_counts,
-    _skipped,
+    partial(shared.skipped, verbose=True),
     partial(shared.failure_list, verbose=True),
     shared.notes,
     _conclusions,

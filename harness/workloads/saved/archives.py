@@ -15,7 +15,7 @@ from ...errors import UsageError
 from ...inputs import InputKind
 from ...inputs.saved import Parts, SavedColumn
 from .contents import Contents
-from .names import listed, wanted
+from .names import quoted, wanted
 
 _UNREADABLE = np.empty(0)
 
@@ -131,7 +131,7 @@ def _in_parts(columns: Mapping[str, Any]) -> Parts:
     if all(len({batch.shape[1:] for batch in one}) == 1 for one in listed_batches):
         return [[SavedColumn(key, _to_array(key, saved)) for key, saved in columns.items()]]
     if len(listed_batches) < len(columns) or len(set(map(len, listed_batches))) > 1:
-        raise UsageError(f"the batches differ in shape, so {listed(list(columns))} must each list them all")
+        raise UsageError(f"the batches differ in shape, so {quoted(list(columns))} must each list them all")
     return [
         [SavedColumn(f"{key}[{index}]", _to_array(key, saved[index])) for key, saved in columns.items()]
         for index in range(len(listed_batches[0]))

@@ -17,7 +17,7 @@ from ...inputs import InputKind
 from ...inputs.saved import LABELS, NUMBERS, Form, Preference, has_fractions
 from . import names
 from .contents import Contents
-from .names import Family, listed
+from .names import Family, quoted
 
 _POSITIVE = ("1", "pos", "positive")
 _CLASS_LISTS = ("classes", "classnames")
@@ -67,13 +67,13 @@ def _asked_for(contents: Contents, column: str, asked: str) -> Candidate:
     """Find what the user has named for the input `column`."""
     places = names.asked_places(asked, contents.names)
     if len(places) > 1:
-        raise UsageError(f"{len(places)} columns are called {listed([asked])}. Rename all but one.")
+        raise UsageError(f"{len(places)} columns are called {quoted([asked])}. Rename all but one.")
     if places:
         return Candidate(contents, contents.names[places[0]], tuple(places))
     if contents.is_table and (family := names.asked_family(asked, contents.names)):
         return Candidate.of(contents, family)
     known = [names.short(name) for name in contents.names[:40] if name]
-    raise UsageError(f"there is no {listed([asked])} to be the {column}. {suggest(asked, known)}")
+    raise UsageError(f"there is no {quoted([asked])} to be the {column}. {suggest(asked, known)}")
 
 
 def _by_name(contents: Contents, column: str) -> list[Candidate]:
@@ -190,7 +190,7 @@ def choose(contents: Contents, kind: InputKind, asked: Mapping[str, str]) -> Cho
     named = {key: _asked_for(contents, key, asked[key]) for key in kind.columns if key in asked}
     taken = [place for one in named.values() for place in one.places]
     if twice := [place for place in taken if taken.count(place) > 1]:
-        raise UsageError(f"{listed([contents.names[twice[0]]])} is named for two inputs. Give each its own.")
+        raise UsageError(f"{quoted([contents.names[twice[0]]])} is named for two inputs. Give each its own.")
 
     def free(found: list[Candidate], column: str) -> list[Candidate]:
         return (
@@ -219,7 +219,7 @@ def choose(contents: Contents, kind: InputKind, asked: Mapping[str, str]) -> Cho
     notes = [_note(column, options[column], lists[column]) for column in lists if len(options[column]) > 1]
     if named:
         notes.insert(
-            0, " and ".join(f"{key} is {listed([one.name])}" for key, one in named.items()) + ", as asked."
+            0, " and ".join(f"{key} is {quoted([one.name])}" for key, one in named.items()) + ", as asked."
         )
     alike = [one for one in predicted if one.places != inputs[0].places and one.form == inputs[-1].form]
     return Choice(inputs, notes, alike[0].values if len(alike) == 1 else None, _class_list(contents))
@@ -237,7 +237,7 @@ def _best_scores(
     if not confidences:
         return best
     what = "is the confidence in the predicted class, and not the score of one class"
-    return _Shortlist(best.left, f"since {listed([confidences[0].name])} {what}")
+    return _Shortlist(best.left, f"since {quoted([confidences[0].name])} {what}")
 
 
 def _best(options: list[Candidate], kind: InputKind, forms: Preference, with_names: bool) -> _Shortlist:
@@ -296,7 +296,7 @@ def _class_list(contents: Contents) -> list[str] | None:
 def _note(column: str, options: Sequence[Candidate], best: _Shortlist) -> str:
     chosen, others = best.left[0], [one for one in options if one is not best.left[0]]
     return (
-        f"{column} is {listed([chosen.name])} and not {listed([one.name for one in others])}, {best.reason}. "
+        f"{column} is {quoted([chosen.name])} and not {quoted([one.name for one in others])}, {best.reason}. "
         f"To change that: {_flag(column, others[0].name)}"
     )
 
@@ -305,11 +305,11 @@ def _refusal(contents: Contents, kind: InputKind, left: Mapping[str, list[Candid
     missing = [column for column, options in left.items() if not options]
     sentences = []
     if missing:
-        among = listed([name for name in contents.names if name], 12) or "its contents"
+        among = quoted([name for name in contents.names if name], 12) or "its contents"
         sentences.append(f'there is no "{missing[0]}" among {among}.')
     for column, options in left.items():
         if len(options) > 1:
-            sentences.append(f"{listed([one.name for one in options])} could each be the {column}.")
+            sentences.append(f"{quoted([one.name for one in options])} could each be the {column}.")
             if len({one.name for one in options}) < len(options):
                 return UsageError(f"{sentences[-1]} Rename all but one.")
     if [len(options) for options in left.values()] == [0, 2] and "target" in left:

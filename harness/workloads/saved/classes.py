@@ -14,7 +14,7 @@ from ...inputs.kind import Params
 from ...inputs.saved import SavedColumn, has_fractions
 from . import names
 from .choice import Choice
-from .names import Family, listed
+from .names import Family, quoted
 
 _MOST_SHOWN = 10
 _BY_COLUMNS = "in the order of the score columns"
@@ -45,11 +45,11 @@ def number_classes(
         notes = _stated(classes, how)
         if len(classes) > (limit := 2 if binary else params.get("num_classes") or len(classes)):
             rule = "binary metrics take two. Use accuracy or f1" if binary else f"num_classes is {limit}"
-            raise UsageError(f"there are {len(classes)} classes ({listed(classes)}), but {rule}.")
+            raise UsageError(f"there are {len(classes)} classes ({quoted(classes)}), but {rule}.")
         if binary and family and not _counts_from_zero(family):
-            own = names.same_classes(family.classes.values(), classes)
+            spelt = names.same_classes(family.classes.values(), classes)
             preds = preds.holding(
-                preds.values[:, np.argsort([classes.index(own[n]) for n in family.classes.values()])]
+                preds.values[:, np.argsort([classes.index(spelt[n]) for n in family.classes.values()])]
             )
         preds, target = (
             _numbered(one, classes, ignored) if one.has_names else one for one in (preds, target)
@@ -65,7 +65,7 @@ def number_classes(
         notes[0] += " For binary metrics, 1 is positive."
     elif binary and family:
         notes = [
-            f"for binary metrics, preds is the second of {listed([family.pattern])}, the score of class 1."
+            f"for binary metrics, preds is the second of {quoted([family.pattern])}, the score of class 1."
         ]
     return [preds, target], notes
 
@@ -90,7 +90,7 @@ def _numbering(
         predicted = _distinct(preds, ignored)
         if not (shared := names.same_classes(predicted, true)):
             raise UsageError(
-                f"{preds.name} ({listed(predicted, 3)}) and {target.name} ({listed(true, 3)}) share no class."
+                f"{preds.name} ({quoted(predicted, 3)}) and {target.name} ({quoted(true, 3)}) share no class."
             )
         return sorted({*true, *(name for name in predicted if name not in shared)}), _SORTED
     if one_a_row:
@@ -117,7 +117,7 @@ def _require_sortable(classes: list[str]) -> None:
     starts = [name[: found.start()] for name in classes if (found := names.UNDECODED.search(name))]
     if len(set(starts)) < len(starts):
         raise UsageError(
-            f"the class names {listed(classes)} are not UTF-8, so their sorted order is unknown, and that "
+            f"the class names {quoted(classes)} are not UTF-8, so their sorted order is unknown, and that "
             f"order decides which class a score belongs to. {names.SAVE_AS_UTF8}"
         )
 
@@ -126,12 +126,12 @@ def _positive_last(scores: SavedColumn, true: list[str], choice: Choice) -> Numb
     """Order two classes so that the one whose score the file holds is class 1."""
     name = choice.inputs[0].name
     families = names.named_families([name])
-    own = names.same_classes([*families[0].classes.values()] if families else [name], true)
-    if own and len(true) > 1:
-        return sorted(true, key=lambda one: one in own.values()), f"since {scores.name} names its class"
+    spelt = names.same_classes([*families[0].classes.values()] if families else [name], true)
+    if spelt and len(true) > 1:
+        return sorted(true, key=lambda one: one in spelt.values()), f"since {scores.name} names its class"
     if len(true) < 2:
         raise UsageError(
-            f"the targets are all {listed(true)}, and nothing says whether that is positive. Save 0 or 1."
+            f"the targets are all {quoted(true)}, and nothing says whether that is positive. Save 0 or 1."
         )
     if choice.predicted is not None and choice.predicted.size == scores.values.size and len(true) == 2:
         predicted, values = choice.predicted.ravel(), scores.values.ravel()
@@ -183,11 +183,11 @@ def _aligned(columns: list[SavedColumn], scores: Family | None, labels: Family |
     """Put multilabel targets, which have a column for each class too, in the order of the scores."""
     if len(columns) < 2 or not scores or not labels:
         return columns
-    own = list(labels.classes.values())
-    same = names.same_classes(scores.classes.values(), own)
-    if not len(same) == len(own) == len(scores.classes):
+    spelt = list(labels.classes.values())
+    same = names.same_classes(scores.classes.values(), spelt)
+    if not len(same) == len(spelt) == len(scores.classes):
         raise UsageError(f"{columns[0].name} and {columns[1].name} are not named after the same classes.")
-    order = [own.index(same[name]) for name in scores.classes.values()]
+    order = [spelt.index(same[name]) for name in scores.classes.values()]
     return [columns[0], columns[1].holding(columns[1].values[:, order])]
 
 
@@ -201,7 +201,7 @@ def _numbers_as_names(target: SavedColumn, family: Family, ignored: object) -> S
     used = set() if target.has_names else set(np.unique(target.values).tolist()) - {ignored}
     if len(set(numbers)) < len(numbers) or not used <= set(numbers) or max(used, default=0) < len(numbers):
         raise UsageError(
-            f"the scores {listed([family.pattern])} must be numbered from 0 to {len(numbers) - 1}, "
+            f"the scores {quoted([family.pattern])} must be numbered from 0 to {len(numbers) - 1}, "
             "or as the labels are"
         )
     return target.holding(target.values.astype(np.int64).astype(str))
@@ -215,13 +215,13 @@ def _numbered(column: SavedColumn, classes: list[str], ignored: Any) -> SavedCol
     distinct, inverse = np.unique(column.values, return_inverse=True)
     numbers = {name: number for number, name in enumerate(classes)}
     if len(numbers) < len(classes):
-        raise UsageError(f"two scores belong to {listed([Counter(classes).most_common()[0][0]])}. Keep one.")
+        raise UsageError(f"two scores belong to {quoted([Counter(classes).most_common()[0][0]])}. Keep one.")
     found = {name: numbers[same] for name, same in names.same_classes(distinct.tolist(), numbers).items()}
     found |= {} if ignored is None else {str(ignored): ignored}
     values = np.array([found.get(name, np.nan) for name in distinct.tolist()])[inverse].reshape(
         column.values.shape
     )
-    column.refuse(np.isnan(values), f"the scores are those of {listed(classes)}")
+    column.refuse(np.isnan(values), f"the scores are those of {quoted(classes)}. Spell each class one way.")
     return column.holding(values)
 
 
@@ -235,5 +235,5 @@ def _stated(classes: list[str], how: str) -> list[str]:
             name
         )
     if alike := [each for each in spellings.values() if len(each) > 1]:
-        notes.append(f"{listed(alike[0])} count as different classes. If they are one, spell them alike.")
+        notes.append(f"{quoted(alike[0])} count as different classes. If they are one, spell them alike.")
     return notes

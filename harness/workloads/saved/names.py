@@ -151,7 +151,7 @@ def same_classes(names: Iterable[str], known: Collection[str]) -> dict[str, str]
     for side, each in enumerate(([n for n in given if n not in known], [n for n in known if n not in given])):
         for name in each:
             spellings.setdefault(_loose(name), ([], []))[side].append(name)
-    respelled = {own[0]: other[0] for own, other in spellings.values() if len(own) == len(other) == 1}
+    respelled = {spelt[0]: other[0] for spelt, other in spellings.values() if len(spelt) == len(other) == 1}
     return {name: name for name in given if name in known} | respelled
 
 
@@ -159,7 +159,7 @@ def wanted(kind: InputKind) -> str:
     return " and ".join(f'"{column}"' for column in kind.columns)
 
 
-def listed(names: Sequence[object], most: int = 8) -> str:
+def quoted(names: Sequence[object], most: int = 8) -> str:
     shown = [f'"{short(name)}"' for name in names[:most]]
     return ", ".join([*shown, "..."] if len(names) > most else shown)
 

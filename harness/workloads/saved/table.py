@@ -27,9 +27,9 @@ from .names import (
     asked_family,
     asked_places,
     clarity,
-    listed,
     named_families,
     numbered_families,
+    quoted,
     wanted,
 )
 
@@ -93,7 +93,7 @@ class _DelimitedFile(Contents):
                 values = numbers[:, start : start + len(places)] if len(places) > 1 else numbers[:, start]
                 start += len(places)
             ends = dict.fromkeys((places[0], places[-1]))
-            columns.append(SavedColumn(" to ".join(listed([self.names[end]]) for end in ends), values, lines))
+            columns.append(SavedColumn(" to ".join(quoted([self.names[end]]) for end in ends), values, lines))
         return [columns]
 
     def _numbers(self, places: Sequence[int]) -> NDArray[Any]:
@@ -106,14 +106,14 @@ class _DelimitedFile(Contents):
             is_text = self.preview(places[column]).dtype.kind == "U" and not self._class_names
             advice = ". Class names suit metrics such as accuracy and f1." if is_text else ""
             raise UsageError(
-                f"line {self._rows[row][0]}: {listed([self.names[places[column]]])} {bad}{advice}"
+                f"line {self._rows[row][0]}: {quoted([self.names[places[column]]])} {bad}{advice}"
             ) from None
 
     def _refuse_summaries(self, text: Sequence[int]) -> None:
         """Refuse a row such as "Total". In a first column of classes, "average" may be one of them."""
         for line, cells in self._rows:
             if SUMMARY.fullmatch(cells[0]) and not (0 in text and self._is_class(cells, text)):
-                what = f"{listed(cells[:1])} looks like a summary, not a prediction"
+                what = f"{quoted(cells[:1])} looks like a summary, not a prediction"
                 raise UsageError(f"line {line}: {what}. Remove the row.")
 
     def _is_class(self, cells: list[str], text: Sequence[int]) -> bool:
@@ -170,7 +170,7 @@ def _find_header(text: str, kind: InputKind, asked: Mapping[str, str]) -> Header
     if not opening:
         raise UsageError("the file is empty")
     per_class = ', with "score_0", "score_1", ... for a score a class' if kind.has_classes else ""
-    names = " and ".join(listed([asked.get(column, column)]) for column in kind.columns)
+    names = " and ".join(quoted([asked.get(column, column)]) for column in kind.columns)
     flags = " ".join(f"--column {column}=NAME" for column in kind.columns)
     raise UsageError(
         f"no row names the columns {names}{per_class}. The file begins {opening[:80]!r}. "
@@ -244,7 +244,7 @@ def _parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
                 raise _BadCell(index, "is empty. Fill it in or drop the row.") from None
             if UNDECODED.search(text):
                 raise _BadCell(index, f"holds a sign that is not UTF-8. {SAVE_AS_UTF8}") from None
-            known = f' with "{mark}" as the decimal mark' if re.fullmatch(r"[\d.,+-]+", text) else ""
+            known = f' with "{mark}" as the decimal mark' if re.fullmatch(r"[+-]?[\d.,]+", text) else ""
             raise _BadCell(index, f"is {cells[index].strip()[:40]!r}, which is not a number{known}") from None
     return numbers
 
