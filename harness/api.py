@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,9 +12,11 @@ from typing import Any, TypeAlias, TypeVar
 from .config import Overrides, read
 from .config.problems import key_path, validate
 from .errors import UsageError
-from .plugins.one_call import registry_of
+from .plugins.built_early import find_notes
+from .plugins.one_call import IMPL, UP_TO_DATE, registry_of
 from .plugins.sources import Sources
 from .store import Run
+from .study import Setup
 from .study.preload import start_fork_server
 from .study.run import run_study
 from .verification.scenarios import NAMES
@@ -92,8 +95,9 @@ def verify_metric(
     """Check that a metric gives the same value in distributed jobs as in one process, on your own batches.
 
     `metric` is an object with `update`, `compute` and `reset`, or a callable that takes nothing or a `ctx`
-    and makes one. A batch is a tuple of arguments for `update()`, a dictionary of keyword arguments, or one
-    argument. With `split`, scenarios may cut a batch along the first dimension that its arguments share.
+    and makes one. Give a callable if the constructor asks about the process group.
+    A batch is a tuple of arguments for `update()`, a dictionary of keyword arguments, or one argument.
+    With `split`, scenarios may cut a batch along the first dimension that its arguments share.
     `reference` is a NumPy function of all rows, and `tolerance` the relative error of an approximation.
     `device="cpu"` says that the metric is not meant for GPUs, so that it need not follow NCCL's rules.
 
@@ -103,13 +107,14 @@ def verify_metric(
     start_fork_server()
     with TemporaryDirectory(prefix="metricbench-batches-") as folder:
         registry = registry_of(metric, batches, reference, split, tolerance, device, caller, Path(folder))
-        ((name, impl),) = registry.implementations
-        selection = {"metrics": name, "impls": impl, "world_sizes": world_sizes, "scenarios": scenarios}
+        (name,) = registry.batches
+        selection = {"metrics": name, "impls": IMPL, "world_sizes": world_sizes, "scenarios": scenarios}
         request = read(None, _overrides(selection | {"device": device}), fallback=None)
         given = [] if allow_failures in ([], ()) else _listed("allow_failures", allow_failures)
         patterns = validate({"allow_failures": given}, key_path).allow_failures
         allowed = [f"*/*/{pattern}" if pattern in NAMES else pattern for pattern in patterns]
         request = replace(request.with_config(allow_failures=allowed), name=name)
+        has_notes = (name, UP_TO_DATE) in registry.implementations
         return run_study(
             request,
             "verify",
@@ -117,6 +122,32 @@ def verify_metric(
             quiet=quiet,
             verbose=verbose,
             sources=Sources.of([], registry),
+            check=partial(_refuse_if_built_early, metric) if has_notes else None,
+        )
+
+
+def _refuse_if_built_early(metric: Any, setup: Setup) -> None:
+    """Raise `UsageError` if the instance fails on several ranks, and passes once its notes are up to date."""
+    from .study.tasks import verify_planned  # Imports torch.
+
+    (given,) = setup.plan.subjects
+    if not (several := [size for size in setup.plan.world_sizes if size > 1]):
+        return
+    plan = replace(setup.plan, scenarios=["even", "uneven-batches"], world_sizes=several[:1], extra_size=None)
+    unshrunk = setup.request.config.verify.model_copy(update={"shrink_seconds": 0})
+    trial = replace(setup, plan=plan, request=setup.request.with_config(verify=unshrunk))
+    verdicts = verify_planned(trial, given).verdicts
+    if not (failed := [one.scenario for one in verdicts if one.failed and one.distributed]):
+        return
+    contender = given.contender.model_copy(update={"impl": UP_TO_DATE})
+    verdicts = verify_planned(trial, given.model_copy(update={"contender": contender})).verdicts
+    if any(one.status == "pass" and one.scenario in failed for one in verdicts):
+        notes = ", ".join(f"{note.path} is {note.value!r:.40}" for note in find_notes(metric)[:3])
+        raise UsageError(
+            f"{given.metric.name} was built before there was a process group, and noted that: {notes}. "
+            "Its copies in the ranks act as if they were alone, unlike one that is built in a real job. "
+            "Give its class, or a function that builds it, in place of the instance, as in "
+            f"mb.verify_metric(lambda: {type(metric).__name__}(...), batches)."
         )
 
 

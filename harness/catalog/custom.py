@@ -11,11 +11,13 @@ from traceback import extract_tb
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from ..errors import UsageError
 from ..inputs import OWN, InputKind, input_kind
 from ..inputs.batch import Batch, Rows, arguments, call, leaves, map_leaves
-from ..inputs.kind import Params
+from ..inputs.kind import Columns, Params, Perturbations
+from ..inputs.own import OwnBatches
 from ..inputs.results import numbers_of
 from .definition import Definition
 from .expectation import Expectation, all_nan, form_mismatch
@@ -28,7 +30,28 @@ _TARGETS = ("target", "targets", "y_true", "label", "labels", "truth")
 
 @dataclass(frozen=True)
 class CustomDefinition(Definition):
+    """A user's metric. Nothing is known of its reference and parameters but what the user has declared."""
+
+    known_limits = False
+    in_plugin = True
+    flat_rows = False
     catalogued = False
+
+    @property
+    def takes_labels(self) -> bool:
+        return False
+
+    def _all_perturbations(self) -> Perturbations:
+        return self.kind.perturbations() | self.kind.for_custom_metrics()
+
+    def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
+        return self.kind.without_ties(rng, *super().draw_shard(rng, rows, params, tilt))
+
+    def may_set(self, parameter: str) -> bool:
+        return False
+
+    def takes_drawn_rows(self, own: OwnBatches) -> bool:
+        return own.fit(self.kind)
 
     def _check(self, params: Params) -> dict[str, Any]:
         for name, default in self.defaults.items():
@@ -57,8 +80,9 @@ class CustomDefinition(Definition):
             # This is how scikit-learn and SciPy refuse rows on which their metric has no value.
             return Expectation(np.nan, undefined=f"its reference raised {self._describe(error)}")
         except Exception as error:
-            listed = any(isinstance(one, list) for one in arguments(rows))
-            hint = ". An argument whose shape changes between batches comes as a list of its rows" * listed
+            hint = ""
+            if any(isinstance(one, list) for one in arguments(rows)):
+                hint = ". An argument whose shape changes between batches comes as a list of its rows"
             raise UsageError(f"the reference of {self.name} raised {self._describe(error)}{hint}") from error
         value = numbers_of(result, strict=True)
         if value is None or not leaves(value):

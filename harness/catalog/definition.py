@@ -7,11 +7,13 @@ from functools import reduce
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.random import Generator
 
 from ..errors import UsageError, suggest
 from ..inputs import OWN, InputKind, input_kind
 from ..inputs.batch import Batch, arguments, count_rows
-from ..inputs.kind import Params, Shape
+from ..inputs.kind import Columns, Params, Perturbations, Shape
+from ..inputs.own import OwnBatches
 from ..inputs.pieces import flat_pieces
 from .expectation import HALF_EPSILON, Either, Expectation
 from .parameters import check_values
@@ -40,8 +42,15 @@ class Definition:
     """The parameters that an implementation gets only where they are given."""
     shape: Shape = ()
     """The positions in a row where the user has chosen none, if they differ from its input kind's."""
+
+    known_limits: ClassVar[bool] = True
+    """Whether its domain, cost and accuracy are known. If so, scenarios may go up to their limits, and rows
+    without a value are known to have none. A user's reference may just have failed on them."""
+    in_plugin: ClassVar[bool] = False
+    """Whether it comes from a user's code, so that its reference can be called only in a rank."""
+    flat_rows: ClassVar[bool] = True
+    """Whether its reference counts each pixel or token as a row, so that any two batches can be joined."""
     catalogued: ClassVar[bool] = True
-    """Whether it ships with metricbench. A user's reference has an unknown domain, cost and accuracy."""
 
     @property
     def kind(self) -> InputKind:
@@ -55,6 +64,30 @@ class Definition:
     @property
     def usual_shape(self) -> Shape:
         return self.shape or self.kind.usual_shape
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether its reference takes predicted labels in place of scores. One that ranks classes cannot."""
+        return "k" not in self.defaults
+
+    def perturbations(self) -> Perturbations:
+        """Return those of its input kind that stay inside the metric's domain."""
+        return {name: one for name, one in self._all_perturbations().items() if name not in self.excluded}
+
+    def _all_perturbations(self) -> Perturbations:
+        return self.kind.perturbations()
+
+    def draw_shard(self, rng: Generator, rows: int, params: Params, tilt: float) -> Columns:
+        """Draw rows for a scenario, as `InputKind.draw_shard` does."""
+        return self.kind.draw_shard(rng, rows, params, tilt)
+
+    def may_set(self, parameter: str) -> bool:
+        """Tell whether it has this parameter with the usual meaning, so that a scenario may set it."""
+        return parameter in (*self.optional, *self.defaults)
+
+    def takes_drawn_rows(self, own: OwnBatches) -> bool:
+        """Tell whether its input kind's rows suit the metric too, given that it has these batches."""
+        return True
 
     def resolve(self, given: Params) -> dict[str, Any]:
         """Check the given parameters and fill in the defaults. Raise `UsageError` for bad ones."""

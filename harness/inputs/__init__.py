@@ -2,7 +2,7 @@
 
 batch         The arguments of one `update()`: a tree of tuples, dictionaries and lists (`batch.py`).
 row           One example. It is the first dimension of each array in a batch, or an item of a list.
-input kind    A form of batch that several metrics share, such as class scores and labels. Each has a module
+input kind    A form of batch that several metrics share, such as class scores and labels. Each is a class
               here, which holds all that the harness knows of it (`kind.py` says what that is).
 own batches   Batches that the user supplies, in any form (`own.py`). A metric needs no input kind then.
 column        One argument of a kind's batch.
@@ -13,16 +13,13 @@ perturbation  A named way to make a kind's rows hard for a metric, such as "ties
 """
 
 from ..errors import UsageError, suggest
-from .binary import BinaryInputs
-from .class_probabilities import ClassProbabilityInputs
+from .binary import BinaryInputs, MultilabelInputs, RankingInputs
 from .classification import ClassificationInputs
 from .examples import ExampleInputs
 from .images import ImageInputs
 from .kind import InputKind
-from .multilabel import MultilabelInputs
 from .own import OwnInputs
-from .probabilities import ProbabilityInputs
-from .ranking import RankingInputs
+from .probabilities import ClassProbabilityInputs, ProbabilityInputs
 from .regression import RegressionInputs
 from .tokens import TokenInputs
 from .weighted import WeightedInputs

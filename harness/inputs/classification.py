@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..errors import UsageError
-from .common import labels_as, relabelled, share_of_rows, some_ignored, sort_by, without_channel
+from .common import as_bools, labels_as, relabelled, share_of_rows, some_ignored, sort_by, without_channel
 from .kind import (
     Array,
     Change,
@@ -103,25 +103,30 @@ class ClassificationInputs(InputKind):
     def readout(self, classes: Tensor) -> Readout:
         return lambda logits, labels: (logits, labels)
 
-    def perturbations(self, catalogued: bool) -> Perturbations:
-        # A softmax in float32 would level smaller scores, and it is common and harmless before an argmax.
-        tiny = 2.0**-14 if catalogued else 2.0**-10
-        # A user's reference may build a confusion matrix, which past int16 takes 8 GiB.
-        wide: Perturbations = {"past-int16": [partial(_move_labels, -2)]} if catalogued else {}
+    def perturbations(self) -> Perturbations:
         return {
-            **super().perturbations(catalogued),
-            **wide,
+            **super().perturbations(),
+            "past-int16": [partial(_move_labels, -2)],
             "past-float16": [partial(_move_labels, -2)],
             "sentinels": [partial(_move_labels, 255)],
             "integers": [labels_as(np.uint8), labels_as(np.int32)],
-            "infinite": [_mask_the_worst, _mask_some_labels] if catalogued else [_mask_the_worst],
+            "bools": [as_bools(1)],
+            "infinite": [_mask_the_worst, _mask_some_labels],
             "confident": [_far_apart],
             "ties": [_tie_the_best],
             "absent-class": [partial(_without, *classes) for classes in ((-1, -1), (0, 0), (1, 0))],
             "perfect": [partial(_label_by_best, distance) for distance in (0, 1)],
-            "tiny-scale": [lambda scores, target: (scores * tiny, target)],
+            # A softmax in float32 would level smaller scores, and it is common and harmless before an argmax.
+            "tiny-scale": [lambda scores, target: (scores * 2.0**-14, target)],
             "large-scale": [lambda scores, target: ((scores - 1.5) * 1e30, target), _mask_the_worst],
             "sorted": [sort_by(1)],
+        }
+
+    def for_custom_metrics(self) -> Perturbations:
+        return {
+            "tiny-scale": [lambda scores, target: (scores * 2.0**-10, target)],
+            "infinite": [_mask_the_worst],
+            "past-int16": [],  # A user's reference may build a confusion matrix, which would take 8 GiB.
         }
 
     def ignoring(self, label: int) -> list[Change]:

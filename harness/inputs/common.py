@@ -65,9 +65,23 @@ def one_infinite(sign: int) -> Change:
     return change
 
 
-def one_nan(first: Array, *others: Array) -> Columns:
-    first[len(first) // 2] = np.nan
-    return first, *others
+def one_nan(sign: int) -> Change:
+    """With -1 the NaN has its sign bit set, as that of 0 / 0 has on x86. CUDA sorts such a NaN first."""
+
+    def change(first: Array, *others: Array) -> Columns:
+        first[len(first) // 2] = np.copysign(np.nan, sign)
+        return first, *others
+
+    return change
+
+
+def as_bools(*places: int) -> Change:
+    """Return the change that makes bools of the columns at these places: odd labels, or the larger values."""
+
+    def to_bools(column: Array) -> Array:
+        return np.asarray(column > np.median(column) if column.dtype.kind == "f" else column % 2 == 1)
+
+    return lambda *columns: tuple(to_bools(one) if at in places else one for at, one in enumerate(columns))
 
 
 def sentinel_values(rows: int) -> Array:

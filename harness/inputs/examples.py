@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numpy.random import Generator
 
-from .common import one_infinite, round_to_quarters, sort_by, with_sentinels
+from .common import as_bools, one_infinite, round_to_quarters, sort_by, with_sentinels
 from .kind import (
     Array,
     Columns,
@@ -46,12 +46,13 @@ class ExampleInputs(InputKind):
         """Return enough rows to choose k examples from."""
         return max(16, params["k"]) if isinstance(params.get("k"), int) else 16
 
-    def perturbations(self, catalogued: bool) -> Perturbations:
-        return super().perturbations(catalogued) | {
+    def perturbations(self) -> Perturbations:
+        return super().perturbations() | {
             "ties": [round_to_quarters],
             "sorted": [sort_by(0)],
             "extreme-last": [_extremes_last],
             "infinite": [one_infinite(1), one_infinite(-1)],
+            "bools": [as_bools(1, 2)],
             "sentinels": [with_sentinels],
         }
 

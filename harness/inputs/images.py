@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from .common import one_infinite, one_nan, same_shape, some_zeros, sort_by
+from .common import as_bools, one_infinite, one_nan, same_shape, some_zeros, sort_by
 from .kind import Array, Change, Columns, InputKind, LongStream, Params, Perturbations, Readout, Tensor
 from .saved import SavedColumn
 
@@ -45,16 +45,20 @@ class ImageInputs(InputKind):
     def scale(self, factor: float) -> Change | None:
         return (lambda preds, target: (preds * factor, target * factor)) if factor < 1 else None
 
-    def perturbations(self, catalogued: bool) -> Perturbations:
-        found: Perturbations = super().perturbations(catalogued) | {
-            "nan": [one_nan],
+    def perturbations(self) -> Perturbations:
+        return super().perturbations() | {
+            "nan": [one_nan(1), one_nan(-1)],
             "infinite": [one_infinite(1)],
             "integers": [_as_bytes],
+            "bools": [as_bools(0, 1), as_bools(1)],
             "sorted": [sort_by(1)],
             "zeros": [some_zeros],
             "extreme-last": [_worst_last],
+            "perfect": [lambda preds, target: (target, target)],
         }
-        return found | ({"perfect": [lambda preds, target: (target, target)]} if catalogued else {})
+
+    def for_custom_metrics(self) -> Perturbations:
+        return super().for_custom_metrics() | {"perfect": []}
 
     def long_stream(self, params: Params) -> LongStream:
         top = params.get("data_range", 1.0)

@@ -123,20 +123,21 @@ class InputKind(ABC):
         """Return the change that adds `offset` to the values, or None if they would be invalid."""
         return _each_of(self.unbounded, lambda column: column + offset)
 
-    def perturbations(self, catalogued: bool) -> Perturbations:
-        """Return the changes for each perturbation. A scenario that needs a missing one does not apply.
-
-        A user's reference has an unknown domain and accuracy, so unless `catalogued` the changes are milder.
-        """
+    def perturbations(self) -> Perturbations:
+        """Return the changes for each perturbation. A scenario that needs a missing one does not apply."""
         changes = {
             "negative": self.shift(-16),
             # The mean is then some 600 deviations from zero. A stable float32 algorithm is within the
             # tolerance there, and the textbook formula for a variance is a hundred times beyond it.
             "offset": self.shift(1000),
-            "tiny-scale": self.scale(1e-7 if catalogued else 2.0**-10),
+            "tiny-scale": self.scale(1e-7),
             "large-scale": self.scale(2e6),
         }
         return {name: [change] for name, change in changes.items() if change}
+
+    def for_custom_metrics(self) -> Perturbations:
+        """Return the perturbations that differ for a user's metric, whose domain and accuracy are unknown."""
+        return {"tiny-scale": [change]} if (change := self.scale(2.0**-10)) else {}
 
     def ignoring(self, label: int) -> list[Change]:
         """Return changes that give this label to some rows, and to all. A kind without labels has none."""

@@ -62,7 +62,7 @@ class OwnBatches:
                 )
             if not batch:
                 raise UsageError(f"batch {index} is empty. Give it the arguments of one update().")
-            batches.append(Rows.of(plain_copy(batch, f"batch {index}"), split=split))
+            batches.append(Rows.of(map_leaves(_true_as_1, plain_copy(batch, f"batch {index}")), split=split))
         if not any(batches):
             what = "the batches have no rows" if batches else "there are no batches"
             raise UsageError(f"{what}. Give at least one, with the arguments of an update().")
@@ -74,6 +74,11 @@ class OwnBatches:
 
         found = leaves([rows.dataset for rows in self.batches])
         return {one.dtype for one in found if isinstance(one, torch.Tensor)}
+
+    @cached_property
+    def has_bools(self) -> bool:
+        found = leaves([rows.dataset for rows in self.batches])
+        return any(getattr(one, "ndim", 0) and str(one.dtype) in ("bool", "torch.bool") for one in found)
 
     @cached_property
     def can_cut(self) -> bool:
@@ -97,6 +102,12 @@ class OwnBatches:
         drawn = kind.draw(np.random.default_rng(0), prod(kind.usual_shape), {"num_classes": 2})
         drawn = kind.fold(drawn, kind.usual_shape)
         return [min(one.ndim, 3) for one in drawn] == [min(getattr(one, "ndim", 0), 3) for one in first]
+
+
+def _true_as_1(leaf: Any) -> Any:
+    """Give an array's true bools the byte 1, as torch's copy does. The scenario `bools` tries 255."""
+    is_bools = isinstance(leaf, np.ndarray) and leaf.ndim > 0 and leaf.dtype == bool
+    return leaf.view(np.uint8) != 0 if is_bools else leaf
 
 
 def as_batch(given: Any) -> Batch:

@@ -5,7 +5,16 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from .common import largest_last, one_infinite, one_nan, sentinel_values, softmax, some_zeros, sort_by
+from .common import (
+    as_bools,
+    largest_last,
+    one_infinite,
+    one_nan,
+    sentinel_values,
+    softmax,
+    some_zeros,
+    sort_by,
+)
 from .kind import (
     Array,
     Columns,
@@ -38,25 +47,32 @@ class RegressionInputs(InputKind):
         ordinal = classes.float() + 1  # From 1, since some regression metrics divide by the target.
         return lambda logits, labels: (softmax(logits) @ ordinal, ordinal[labels])
 
-    def perturbations(self, catalogued: bool) -> Perturbations:
-        found: Perturbations = super().perturbations(catalogued) | {
+    def perturbations(self) -> Perturbations:
+        return super().perturbations() | {
             "negative": [lambda preds, target: (-preds, -target)],
-            "nan": [one_nan],
+            "nan": [one_nan(1), one_nan(-1)],
             "infinite": [one_infinite(1), one_infinite(-1)],
-            "integers": [partial(_integers, np.uint8, 1)],
+            "integers": [
+                partial(_integers, *each) for each in ((np.uint8, 1), (np.int16, 150), (np.int32, 10_000))
+            ],
+            "bools": [as_bools(0, 1), as_bools(1)],
             "sentinels": [partial(_sentinels, column) for column in (0, 1)],
             "sorted": [sort_by(1)],
             "constant-target": [lambda preds, target: (preds, np.ones_like(target))],
             "exact-in-half": [_whole_numbers],
             "extreme-last": [largest_last],
+            "perfect": [lambda preds, target: (target, target)],
+            "zeros": [some_zeros],
         }
-        if not catalogued:  # No regression metric of the catalogue goes by ranks, but a user's may.
-            found["ties"] = [lambda preds, target: (preds.round() + 0.25, target.round())]
-        else:
-            found["perfect"] = [lambda preds, target: (target, target)]
-            found["zeros"] = [some_zeros]
-            found["integers"] += [partial(_integers, np.int16, 150), partial(_integers, np.int32, 10_000)]
-        return found
+
+    def for_custom_metrics(self) -> Perturbations:
+        return super().for_custom_metrics() | {
+            # No regression metric of the catalogue goes by ranks, but a user's may.
+            "ties": [lambda preds, target: (preds.round() + 0.25, target.round())],
+            "integers": [partial(_integers, np.uint8, 1)],
+            "perfect": [],
+            "zeros": [],
+        }
 
     def long_stream(self, params: Params) -> LongStream:
         # Twice the repeats, since a root halves an error and a sum of ratios does not lose all of each term.

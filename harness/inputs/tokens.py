@@ -45,9 +45,9 @@ class TokenInputs(ClassificationInputs):
     def scale(self, factor: float) -> Change | None:
         return super().scale(min(factor, _LARGEST_FACTOR))
 
-    def perturbations(self, catalogued: bool) -> Perturbations:
-        found = super().perturbations(catalogued)
-        (far_apart,), (mask_the_worst, *_) = found["confident"], found["infinite"]
+    def perturbations(self) -> Perturbations:
+        found = super().perturbations()
+        (far_apart,), (mask_the_worst, _) = found["confident"], found["infinite"]
 
         def confident(*columns: Array) -> Columns:
             logits, target = far_apart(*columns)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from .common import largest_last, one_infinite, some_zeros, with_sentinels
+from .common import as_bools, largest_last, one_infinite, some_zeros, with_sentinels
 from .kind import (
     Change,
     Columns,
@@ -37,14 +37,15 @@ class WeightedInputs(InputKind):
     def shift(self, offset: float) -> Change:
         return lambda values, weights: (values + offset, weights)
 
-    def perturbations(self, catalogued: bool) -> Perturbations:
-        return super().perturbations(catalogued) | {
+    def perturbations(self) -> Perturbations:
+        return super().perturbations() | {
             "zero-weights": [lambda values, weights: (values, 0 * weights), some_zeros],
             "exact-in-half": [lambda values, weights: ((10 * values).round(), (12 * weights).round() + 5)],
             "infinite": [one_infinite(1)],
             "integers": [
                 lambda *columns: tuple(np.clip(20 * one, 1, 255).astype(np.uint8) for one in columns)
             ],
+            "bools": [as_bools(0), as_bools(1)],
             "sentinels": [with_sentinels],
             "extreme-last": [largest_last],
         }

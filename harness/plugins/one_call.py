@@ -4,6 +4,8 @@ import inspect
 import pickle
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,13 @@ from .. import catalog
 from ..errors import UsageError
 from ..inputs.own import OwnBatches
 from ..launch.pickling import dumps
+from .built_early import bring_up_to_date, find_notes
 from .contract import Context
 from .registry import DEVICES, BatchSource, Implementation, Registry, check_tolerance
 
 IMPL = "yours"
+UP_TO_DATE = "yours, up to date"
+"""The same instance, as if it had been built in each rank. It is there only if the instance has notes."""
 
 
 def registry_of(
@@ -47,9 +52,13 @@ def registry_of(
     module = caller if module.startswith("metricbench.") else module  # As for an object from mb.create.
     devices = ("cpu",) if device == "cpu" else DEVICES
     entry = Implementation(name, IMPL, _factory(metric, is_instance), devices, False, (), module, tolerance)
+    implementations = {(name, IMPL): entry}
+    if is_instance and find_notes(metric):
+        factory = partial(_build_up_to_date, entry.factory)
+        implementations[name, UP_TO_DATE] = replace(entry, name=UP_TO_DATE, factory=factory)
     return Registry(
         {name: catalog.define(name, None, reference, {})} if reference else {},
-        {(name, IMPL): entry},
+        implementations,
         batches={name: BatchSource(lambda: pickle.loads(file.read_bytes()), split, caller)},
     )
 
@@ -69,6 +78,15 @@ def _factory(metric: Any, is_instance: bool) -> Callable[[Context], Any]:
         return made
 
     return build
+
+
+def _build_up_to_date(build: Callable[[Context], Any], ctx: Context) -> Any:
+    made = build(ctx)
+    bring_up_to_date(made)
+    for member in made.values() if isinstance(made, dict) else [made]:
+        if hasattr(member, "reset"):  # It may size its state by a note.
+            member.reset()
+    return made
 
 
 def _takes_context(factory: Callable[..., Any]) -> bool:

@@ -18,7 +18,8 @@ def new_folder(name: str) -> Path:
     """Create `results/<time>-<name>`. Runs that start in the same second get different folders."""
     stem = f"{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
-        folder = RESULTS / f"{stem}{f'.{attempt}' * (attempt > 1)}-{file_name(name)}"
+        numbered = f"{stem}.{attempt}" if attempt > 1 else stem
+        folder = RESULTS / f"{numbered}-{file_name(name)}"
         try:
             folder.mkdir(parents=True)
             break

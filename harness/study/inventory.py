@@ -100,11 +100,11 @@ def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
         ImplementationInfo(**{one.name: getattr(entry, one.name) for one in fields(ImplementationInfo)})
         for entry in registry.implementations()
     ]
-    own = {name: one for name, one in registry.definitions().items() if not one.catalogued}
+    custom = {name: one for name, one in registry.definitions().items() if one.in_plugin}
     batches = {metric: _batches(rank, metric, seed) for metric in added.batches}
     machine = describe_machine(device)
     return Inventory(
-        {name: replace(one, reference=one.reference and _only_in_ranks) for name, one in own.items()},
+        {name: replace(one, reference=one.reference and _only_in_ranks) for name, one in custom.items()},
         infos,
         {name: workload.inputs for name, workload in added.workloads.items()},
         machine,

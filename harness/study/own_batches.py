@@ -43,7 +43,7 @@ def find_own_data(request: Request, launcher: Launcher, inventory: Inventory, pl
         timed = {case.workload for case in plan.cases if case.metric == metric}
         mine = any((metric.name, one.contender.impl) in users for one in plan.subjects)
         feeding = [name for name, kind in inventory.workloads.items() if kind == definition.inputs and mine]
-        for name in [name for name in feeding if not (definition.catalogued and name in timed)][:1]:
+        for name in [name for name in feeding if definition.in_plugin or name not in timed][:1]:
             try:
                 own = _from_workload(request, launcher, inventory, metric, name)
             except UsageError as error:
@@ -64,9 +64,8 @@ def find_own_data(request: Request, launcher: Launcher, inventory: Inventory, pl
         f'the workload "{name}"{why_not.get(name, "")}' for name in inventory.workloads if name not in used
     ]
     if left := [f'"{name}"' for name in inventory.batches if name not in metrics]:
-        data.unused.append(
-            f"the batches of {', '.join(left[:3])}{f' and {len(left) - 3} more' * (len(left) > 3)}"
-        )
+        more = f" and {len(left) - 3} more" if len(left) > 3 else ""
+        data.unused.append(f"the batches of {', '.join(left[:3])}{more}")
     return data
 
 
@@ -82,14 +81,16 @@ def try_in_one_process(launcher: Launcher, inventory: Inventory, plan: Plan, dat
             if isinstance(own, Unsupported) or (
                 metric.name not in inventory.batches and definition.reference
             ):
-                continue  # The reference vouches for the workload's batches, so a refusal is a finding.
+                continue  # The reference vouches for the workload's batches, so a refusal is a failure.
             params, problems = own.params(definition.kind, metric.params), []
             for subject in subjects:
                 one_process = OneProcess(launcher, metric.name, subject.contender, pool)
                 if not (problem := one_process.problem(params, own.batches)):
-                    notes += [_SHOW_LITTLE.format(label)] * one_process.is_constant(params, own.batches)
+                    if one_process.is_constant(params, own.batches):
+                        notes.append(_SHOW_LITTLE.format(label))
                     break
-                problems += [] if problem.unsupported else [f"{subject.contender.label}: {problem.text}"]
+                if not problem.unsupported:
+                    problems.append(f"{subject.contender.label}: {problem.text}")
             else:
                 if problems:
                     raise UsageError(

@@ -14,8 +14,7 @@ from ..inputs.own import OwnBatches
 from ..store import Case, Contender, Subject, file_name
 from ..workloads.specs import OWN_BATCHES, SPECS, WorkloadSpec, estimated_bytes
 from .inventory import Inventory
-from .saved_predictions import with_saved_predictions
-from .selection import Selected, scenarios, select
+from .selection import Selected, scenarios, select, with_saved_predictions
 
 Kind = Literal["run", "verify"]
 
@@ -63,7 +62,7 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
             "of constant size is enough for it, give @mb.metric fixed_size=True."
             for one in selected
             if (definition := inventory.definitions[one.metric.name]).kind.columns
-            and not (definition.catalogued or definition.fixed_size)
+            and not (definition.known_limits or definition.fixed_size)
         ]
     notes += _ignored_padding(selected, timed)
     extra_size = 5 if kind == "verify" and not request.config.verify.world_size else None

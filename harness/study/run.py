@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from ..store.writer import check_free
 from . import folders
 from .plan import Kind
 from .preload import start_fork_server
-from .setup import set_up
+from .setup import Setup, set_up
 
 if TYPE_CHECKING:
     from ..launch.cluster import Cluster
@@ -34,8 +35,12 @@ def run_study(
     verbose: bool = False,
     cluster: Cluster | None = None,
     sources: Sources | None = None,
+    check: Callable[[Setup], None] | None = None,
 ) -> Run:
-    """Run the study and report on it. After Ctrl-C, report what was finished, and then raise again."""
+    """Run the study and report on it. After Ctrl-C, report what was finished, and then raise again.
+
+    `check` is a further check of the user's input. It is made before anything is stored.
+    """
     if resume:
         out = folders.folder_to_resume(out, request.name)
     elif out is not None:
@@ -46,6 +51,8 @@ def run_study(
     from .runner import execute
 
     setup = set_up(request, kind, sources, cluster=cluster)
+    if check:
+        check(setup)
     folder = out or folders.new_folder(request.name)
     console, status = Console(quiet=quiet), Console(stderr=True, quiet=quiet)
     try:

@@ -1,4 +1,4 @@
-"""Resolves the names in a request to metrics, contenders, workloads and scenarios."""
+"""Resolves what a request names: metrics, contenders, workloads, saved predictions and scenarios."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -9,11 +9,12 @@ from ..errors import UsageError, suggest
 from ..inputs import OWN
 from ..inputs.own import OwnBatches
 from ..store import Contender, MetricSpec
-from ..verification.scenarios import NAMES, QUICK
+from ..verification.scenarios import NAMES, SCENARIOS
 from ..workloads.specs import OWN_BATCHES, SPECS, USER_SPEC, WorkloadSpec
 from .inventory import Inventory
 
 _DEFAULT_METRICS = ("accuracy", "mse")
+_PREDICTIONS = "predictions"
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> lis
 
 def scenarios(request: Request, default: str) -> list[str]:
     asked = request.config.verify.scenarios
-    sets = {"quick": QUICK, "all": NAMES}
+    sets = {"quick": [name for name in NAMES if SCENARIOS[name].quick], "all": list(NAMES)}
     chosen: set[str] = set()
     for index, name in enumerate([default] if asked is None else asked):
         name = _match(name, [*NAMES, *sets], "scenario", request.place("verify", "scenarios", index))
@@ -103,7 +104,7 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
             raise UsageError(f"{place}: {error}") from None
         if not spec.label.strip():
             raise UsageError(f"{place}: the label is empty.")
-        if not definition.catalogued and not any(info.metric == name for info in inventory.implementations):
+        if definition.in_plugin and not any(info.metric == name for info in inventory.implementations):
             raise UsageError(f"{place}: {name} has no implementation. Add one with @mb.implementation.")
         if isinstance(bad_batches := inventory.batches.get(name), UsageError):
             raise bad_batches
@@ -143,7 +144,7 @@ def _contenders(
 def _workloads(
     request: Request, inventory: Inventory, study: int, metric: str, *, first: bool
 ) -> dict[str, WorkloadSpec]:
-    """Resolve a study's workloads. Unless the user names any, the `first` study gets the metric's own too."""
+    """Resolve a study's workloads. Unless the user names any, the `first` also gets the metric's batches."""
     known = SPECS | {name: replace(USER_SPEC, inputs=(kind,)) for name, kind in inventory.workloads.items()}
     names = (
         _match(name, known, "workload", request.place("axes", "workload", index, study=study))
@@ -151,18 +152,18 @@ def _workloads(
     )
     named = {name: known[name] for name in names}
     definition, batches = inventory.definitions[metric], inventory.batches.get(metric)
-    own = [OWN_BATCHES] if isinstance(batches, OwnBatches) else []
-    if not own:
+    feeding = [OWN_BATCHES] if isinstance(batches, OwnBatches) else []
+    if not feeding:
         named.pop(OWN_BATCHES, None)
     if definition.kind is OWN and batches is None:
-        own = [name for name, kind in inventory.workloads.items() if kind == OWN.name]
+        feeding = [name for name, kind in inventory.workloads.items() if kind == OWN.name]
     if request.overrides.workloads or request.overrides.predictions:
         return named
     if definition.kind is OWN or (
-        isinstance(batches, OwnBatches) and not (definition.catalogued or batches.fit(definition.kind))
+        isinstance(batches, OwnBatches) and not definition.takes_drawn_rows(batches)
     ):
         named = {name: spec for name, spec in named.items() if name == OWN_BATCHES or name not in SPECS}
-    return named | {name: known[name] for name in own if first and not (named and request.given)}
+    return named | {name: known[name] for name in feeding if first and not (named and request.given)}
 
 
 def _check_labels(selected: list[Selected]) -> None:
@@ -186,3 +187,62 @@ def _check_impls_take_part(request: Request, inventory: Inventory, selected: lis
                     f'{place}: no implementation "{name}" of {" or ".join(metrics)}. '
                     f"It implements: {', '.join(implemented)}."
                 )
+
+
+def with_saved_predictions(
+    request: Request, inventory: Inventory, selected: list[Selected]
+) -> tuple[list[Selected], list[str]]:
+    """Give each metric's `predictions` workload the file's number of classes, and note how the file is read.
+
+    A metric that cannot read the file is left out if the user did not ask for it and another one can.
+    """
+    readers = [one for one in selected if _reads(one, inventory)]
+    _refuse_unused_columns(request, inventory, readers)
+    kept, notes, refusals = [], [], []
+    for one in selected:
+        if not _reads(one, inventory):
+            kept.append(one)
+            continue
+        from ..workloads import saved  # Imports torch.
+
+        if (path := one.study.predictions) is None:
+            place = request.place("axes", "workload", study=one.study_index)
+            raise UsageError(
+                f'{place}: name the saved predictions, with predictions = "FILE" or --predictions.'
+            )
+        definition, others = inventory.definitions[one.metric.name], dict(one.workloads)
+        spec, params = others.pop(_PREDICTIONS), {**definition.defaults, **one.metric.params}
+        try:
+            found = saved.describe(path, definition.kind.name, params, one.study.columns)
+        except UsageError as error:
+            refusals.append(error)
+            name = one.metric.name
+            notes.append(f"{path.name}: {name} is not run on it. --metric {name} says why.")
+            kept += [replace(one, workloads=others)] if others else []
+        else:
+            notes += found.notes
+            known = {_PREDICTIONS: replace(spec, num_classes=found.num_classes)}
+            kept.append(replace(one, workloads=one.workloads | known))
+    if refusals and (_names_metrics(request) or len(refusals) == len(readers)):
+        raise refusals[0]
+    return kept, list(dict.fromkeys(notes))
+
+
+def _reads(one: Selected, inventory: Inventory) -> bool:
+    spec = one.workloads.get(_PREDICTIONS)
+    inputs = inventory.definitions[one.metric.name].inputs
+    return spec is not None and "predictions" in spec.axes and inputs in spec.inputs
+
+
+def _names_metrics(request: Request) -> bool:
+    tables = [request.written, *request.written.study] if request.given else []
+    return bool(request.overrides.metrics) or any("metrics" in table.model_fields_set for table in tables)
+
+
+def _refuse_unused_columns(request: Request, inventory: Inventory, readers: list[Selected]) -> None:
+    place = "--column" if request.overrides.columns else request.place("columns")
+    if request.overrides.columns and not readers:
+        raise UsageError(f"{place}: no saved predictions are read. Name the file with --predictions.")
+    taken = {column for one in readers for column in inventory.definitions[one.metric.name].kind.columns}
+    if unused := [key for one in readers for key in one.study.columns if key not in taken]:
+        raise UsageError(f'{place}: no metric here takes "{unused[0]}", only {" and ".join(sorted(taken))}.')

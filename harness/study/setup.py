@@ -75,7 +75,7 @@ def discover(
     launcher = Launcher(
         prepare=sources.load, preload=PRELOAD, timeout=config.timeout, python=python, cluster=cluster
     )
-    launcher = launcher.replace(hide_gpus=config.device == "cpu")
+    launcher = launcher.replace(hide_gpus=config.device == "cpu", confinement=sources.confinement())
     inventory = take_inventory(launcher, sources, config.device, config.seed)
     return launcher.replace(device=inventory.environment.device), inventory
 
@@ -87,7 +87,9 @@ def _manifest(request: Request, inventory: Inventory, plan: Plan, own: OwnData, 
         for name, one in inventory.batches.items()
         if isinstance(one, OwnBatches)
     }
-    tables = any(isinstance(metric, dict) and len(metric) > 1 for metric in request.overrides.metrics)
+    notes = list(dict.fromkeys(plan.notes))
+    if any(isinstance(metric, dict) and len(metric) > 1 for metric in request.overrides.metrics):
+        notes.append(_NOT_IN_THE_COMMAND)
     return Manifest(
         kind=kind,
         name=request.name,
@@ -100,7 +102,7 @@ def _manifest(request: Request, inventory: Inventory, plan: Plan, own: OwnData, 
         sources={shown_path(file): digest for file, digest in (inventory.sources | data).items()},
         cases=plan.cases,
         unused=own.unused,
-        notes=list(dict.fromkeys([*plan.notes, *[_NOT_IN_THE_COMMAND] * tables])),
+        notes=notes,
     )
 
 

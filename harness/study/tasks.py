@@ -93,25 +93,27 @@ def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
 
 
 def _verify(setup: Setup, subject: Subject) -> Task:
+    key = subject_task(subject.metric.label, subject.contender.label)
+    title = f"{subject.contender.label} {subject.metric.label}"
+    return Task("verifying", title, (key,), lambda _: verify_planned(setup, subject))
+
+
+def verify_planned(setup: Setup, subject: Subject) -> Records:
+    """Put the subject through the plan's scenarios, at the plan's world sizes."""
     plan, config = setup.plan, setup.request.config
     name, own = (subject.metric.name, subject.contender.impl), setup.own.batches.get(subject.metric.label)
     (info,) = (info for info in setup.inventory.implementations if (info.metric, info.name) == name)
-
-    def run(_: object) -> Records:
-        return verify_subject(
-            setup.launcher,
-            subject,
-            setup.inventory.definitions[subject.metric.name],
-            scenarios=plan.scenarios,
-            world_sizes=plan.world_sizes,
-            seed=config.seed,
-            shrink_seconds=config.verify.shrink_seconds,
-            devices=info.devices,
-            own=own,
-            shipped=info.shipped,
-            extra_size=plan.extra_size,
-            sizes_at_once=sizes_at_once(setup, subject),
-        )
-
-    key = subject_task(subject.metric.label, subject.contender.label)
-    return Task("verifying", f"{subject.contender.label} {subject.metric.label}", (key,), run)
+    return verify_subject(
+        setup.launcher,
+        subject,
+        setup.inventory.definitions[subject.metric.name],
+        scenarios=plan.scenarios,
+        world_sizes=plan.world_sizes,
+        seed=config.seed,
+        shrink_seconds=config.verify.shrink_seconds,
+        devices=info.devices,
+        own=own,
+        shipped=info.shipped,
+        extra_size=plan.extra_size,
+        sizes_at_once=sizes_at_once(setup, subject),
+    )

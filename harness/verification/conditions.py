@@ -8,8 +8,7 @@ known to fail has swapped one fault for another.
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ..inputs import InputKind
-from .program import Apply, Compute, ComputeScope, Program, Reset, Step, Update, join_updates
+from .program import Apply, Compute, ComputeScope, Program, Reset, Step, Update
 
 _SCENARIO_OF_OPERATION = {
     "checkpoint": "checkpoint",
@@ -21,14 +20,13 @@ _SCENARIO_OF_OPERATION = {
 }
 
 
-def conditions(program: Program, kind: InputKind) -> set[str]:
+def conditions(program: Program) -> set[str]:
     scopes = [scope for scope in program.scopes() if not scope.of_batch]
     found = {name for step in program.steps if (name := _of_step(step))}
     for scope in scopes:
         for group in scope.groups:
             found.update(_of_shards(scope, group))
-            if not program.own and (rows := join_updates(scope.counted(group), kind.flatten)) is not None:
-                found.update(kind.conditions(rows.listed(), len(rows)))
+            found.update(program.source.conditions(scope.counted(group)))
     for earlier, later in pairwise(scopes):
         if earlier.build is later.build:
             found.update(_between(program, earlier, later))

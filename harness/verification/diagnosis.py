@@ -8,7 +8,7 @@ from .expected import Expecter
 from .inherited import KnownFault, known_faults
 from .outcome import WRONG_VALUES, Outcome
 from .program import Build, Program
-from .program_runner import ProgramRunner
+from .runners import ProgramRunner
 from .shrinking import shrink
 
 _AMBIGUOUS = (*WRONG_VALUES, "form", "hang", "crash")
@@ -47,7 +47,7 @@ class Diagnosis:
 
     def in_one_process(self, outcome: Outcome) -> Outcome | None:
         """Run the same batches on a single rank. Return None if that can say nothing."""
-        if outcome.program.nccl_rules:
+        if outcome.program.setting == "nccl-rules":
             return None
         if outcome.program.world_size == 1:
             return outcome
@@ -63,7 +63,7 @@ class Diagnosis:
 
     def inherited(self, outcome: Outcome, distributed: bool) -> KnownFault | None:
         """Return the known fault of a library's base class whose remedy makes this program pass."""
-        for fault in known_faults(outcome, self._conditions(outcome.program), distributed):
+        for fault in known_faults(outcome, conditions(outcome.program), distributed):
             steps = [
                 replace(one, remedy=fault.apply) if isinstance(one, Build) else one
                 for one in outcome.program.steps
@@ -86,7 +86,7 @@ class Diagnosis:
         inherited: KnownFault | None,
     ) -> Cause:
         """Return the earlier cause that explains this failure, or else a new one."""
-        held = {"even", scenario, *self._conditions(outcome.program)}
+        held = {"even", scenario, *conditions(outcome.program)}
         finite = outcome.error is not None
         for cause in self._causes:
             # What gives NaN or infinity does not explain a value that is merely off in another scenario.
@@ -126,16 +126,13 @@ class Diagnosis:
         return small
 
     def _attempt(self, original: Outcome, candidate: Program, *, fresh: bool) -> Outcome | None:
-        if (self._conditions(candidate) - self._conditions(original.program)) & self._failing_conditions:
+        if (conditions(candidate) - conditions(original.program)) & self._failing_conditions:
             return None
         program, _ = self._expecter.attach(candidate)
         if program is None:
             return None
         outcome = self._runner.run(program, fresh=fresh)
         return outcome if outcome.symptom == original.symptom and _as_clear(outcome, original) else None
-
-    def _conditions(self, program: Program) -> set[str]:
-        return conditions(program, self._expecter.definition.kind)
 
 
 def _as_clear(outcome: Outcome, original: Outcome) -> bool:

@@ -50,7 +50,7 @@ class Expecter:
             return self._attach(program)
 
     def _attach(self, program: Program) -> tuple[Program | None, Expectation | None]:
-        if program.own and (refusal := self._refusal(program)):
+        if program.source.asks_one_process and (refusal := self._refusal(program)):
             return None, Refused(np.nan, undefined=refusal)
         expected: dict[int, tuple[Expectation | None, ...]] = {}
         undefined = None
@@ -97,8 +97,8 @@ class Expecter:
     def _value(self, program: Program, updates: list[Update], params: Params) -> Expectation | None:
         if not any(len(update.rows) for update in updates):
             return None
-        if not program.own:
-            rows = join_updates(updates, self.definition.kind.flatten if self.definition.catalogued else None)
+        if not program.source.asks_one_process:
+            rows = join_updates(updates, self.definition.kind.flatten if self.definition.flat_rows else None)
             assert rows is not None
             exact = self._oracle.expect(rows, params, updates[0].dtype or "").loosened(self._tolerance)
             return or_nan(exact)
@@ -107,7 +107,7 @@ class Expecter:
         if self._problem:
             return self._reference(updates, params, dtype) or Expectation(np.nan, undefined=self._problem)
         batches = [(update.rank, update.rows) for update in updates for _ in range(update.times)]
-        alone = self._own[0].expect(params, batches, dtype, joined=program.rebatched)
+        alone = self._own[0].expect(params, batches, dtype, joined=program.setting == "rebatched")
         if not alone.defined or self.random:
             return AnyValue(np.nan) if alone.defined else alone
         if (reference := self._reference(updates, params, dtype)) is None:

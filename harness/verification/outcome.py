@@ -5,18 +5,30 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, cast
 
 from ..catalog import Expectation
 from ..catalog.expectation import form_mismatch
 from ..launch import Failure
+from ..launch.confinement import Blocked
 from ..store import FAILURES, Status
 from .program import Build, Compute, Program
-from .worker import RankReport
+from .worker import RankFault, RankReport
 
-WRONG_VALUES = ("value", "definition", "one-process")
-"""A value that is not the reference's on drawn rows or on the user's batches, or is not one process's."""
-NOT_APPLICABLE = "not applicable"
+Fault = Literal[
+    "value", "definition", "one-process", RankFault, "hang", "crash", "error", "refusal", "nccl", "reference"
+]
+"""The kind of a failure, besides those that a rank notices by itself.
+
+value               It is not the reference's value on drawn rows.
+definition          It is not the reference's value on the user's own batches.
+one-process         It is not what the same metric gives in one process.
+hang, crash, error  The ranks did not finish.
+refusal             Only some ranks of a group raised `Unsupported`.
+nccl                A collective is one that NCCL refuses.
+reference           There is no right value to compare with.
+"""
+WRONG_VALUES: tuple[Fault, ...] = ("value", "definition", "one-process")
 UNFINISHED = "a collective was left unfinished"
 
 _FRAME = re.compile(rf'File "(?!(?:.*/)?torch/|{__package__}/|metricbench/modes/)(.*)", line (\d+)')
@@ -28,9 +40,8 @@ class Outcome:
     status: Status
     program: Program
     """The program, up to the step at which it ended."""
-    kind: str = ""
-    """The kind of fault: one of `WRONG_VALUES`, or form, input, graph, alias, settings, unfinished,
-    refusal, nccl, hang, crash, error or reference. A program that is skipped may be `NOT_APPLICABLE`."""
+    kind: Fault | Literal["", "not applicable"] = ""
+    """A skipped program is "not applicable" if the metric does not offer what it asks for."""
     reason: str = ""
     error: float | None = None
     rank: int | None = None
@@ -82,12 +93,11 @@ def judge(program: Program, reports: Sequence[RankReport]) -> Outcome:
         if expectation is not None and rank in verdicts and not verdicts[rank].passed:
             misshapen = expectation.fault == "value" and form_mismatch(values[rank], expectation.value)
             decided = program.with_steps([*program.steps[:-1], replace(last, expected=deciding)])
-            reason = _on(
-                rank, program, "the batch's value from forward(): " * last.of_batch + verdicts[rank].reason
-            )
-            return Outcome(
-                "wrong", decided, "form" if misshapen else expectation.fault, reason, error, rank, values
-            )
+            reason = verdicts[rank].reason
+            if last.of_batch:
+                reason = f"the batch's value from forward(): {reason}"
+            kind = "form" if misshapen else cast(Fault, expectation.fault)
+            return Outcome("wrong", decided, kind, _on(rank, program, reason), error, rank, values)
     return Outcome("pass", program, error=error)
 
 
@@ -103,6 +113,8 @@ def reported_faults(program: Program, reports: Sequence[RankReport]) -> Outcome:
 
 def of_failed_job(program: Program, failure: Failure, *, afterwards: bool = False) -> Outcome:
     """Judge a hang, crash or exception. `afterwards` means that it came in the collective after the end."""
+    if failure.first.raised(Blocked):  # Recorded code may not write files or connect, which is not its fault.
+        return Outcome("skipped", program, reason=str(failure.first.exception).partition(": ")[2])
     if failure.status == "hang" and (refusal := _refusal(program, failure.results)):
         return replace(refusal, failure=failure)
     kind, reason = failure.status, failure.reason
@@ -117,7 +129,7 @@ def of_failed_job(program: Program, failure: Failure, *, afterwards: bool = Fals
 def _refusal(program: Program, reports: dict[int, RankReport | None]) -> Outcome | None:
     """Judge a rank that gave up. `Unsupported` is a skip only if all ranks of its group raised it."""
     if any(report and not report.applies for report in reports.values()):
-        return Outcome("skipped", program, NOT_APPLICABLE)
+        return Outcome("skipped", program, "not applicable")
     reasons = {rank: report.refusal for rank, report in reports.items() if report and report.refusal}
     if not reasons:
         return None

@@ -5,14 +5,18 @@ The ranks run a program, the shrinker edits it, and a reproducer is the same pro
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
 from ..catalog import Expectation
-from ..inputs.batch import Rows, concatenate, count_bytes
+from ..inputs.batch import Rows, concatenate
+
+if TYPE_CHECKING:
+    from .scenarios import Scenario
 
 Groups = tuple[tuple[int, ...], ...]
 InputMode = Literal[
@@ -27,7 +31,9 @@ InputMode = Literal[
     "in_inference_mode",
     "under_autocast",
     "on_busy_device",
+    "true_as_255",
     "may_refuse",
+    "may_refuse_bools",
     "refused",
     "refused_none",
     "refused_shapes",
@@ -37,6 +43,14 @@ Operation = Literal[
     "checkpoint", "deep_copy", "pickled", "cast_to_float16", "cast_to_bfloat16", "failed_compute"
 ]
 """The name of a function in `operations`."""
+Setting = Literal["usual", "no-group", "rebatched", "limited-memory", "nccl-rules"]
+"""What is special about the way in which a whole program is run or judged.
+
+no-group        torch.distributed is not initialised.
+rebatched       The value must be that of the same rows in as few batches as possible.
+limited-memory  There are so many classes that the ranks' memory is limited, in case the state is quadratic.
+nccl-rules      The inputs are on a GPU, real or fake, and collectives refuse what NCCL refuses.
+"""
 
 HEAVY_ROWS = 2_000_000
 
@@ -136,22 +150,53 @@ class ComputeScope:
         return [update for update in self.updates if update.rank in group or self.of_batch]
 
 
+class Source(ABC):
+    """Where the rows of programs come from: an input kind draws them, or they are the user's own batches.
+
+    Own batches may be given in a call or a plug-in, taken from a workload, or recorded by an audit.
+    """
+
+    asks_one_process: ClassVar[bool]
+    """Whether the implementation itself, in one process, says what is expected, with any reference beside it.
+    The result may then be any nesting, and not only a number, an array or a dictionary of them."""
+
+    @abstractmethod
+    def programs(self, scenario: Scenario, world_size: int) -> Iterable[Program]:
+        """Return the scenario's programs. If there is none, raise `NotTried` where users should know why."""
+
+    @abstractmethod
+    def conditions(self, updates: Sequence[Update]) -> set[str]:
+        """Name the perturbations, such as ties, that these rows hold by chance."""
+
+    @abstractmethod
+    def held_bytes(self, updates: Sequence[Update]) -> int:
+        """Count the memory that is held for these updates alone."""
+
+
 @dataclass(frozen=True)
 class Program:
     """Each rank takes its steps in order, and all ranks meet after each `Compute`."""
 
     world_size: int
     steps: tuple[Step, ...]
-    joined: bool = True
-    """Whether torch.distributed is initialised."""
-    own: bool = False
-    """Whether the rows are from the user's own batches, and not drawn by an input kind."""
-    rebatched: bool = False
-    """Whether the value must be that of the same rows in as few batches as possible."""
-    limited: bool = False
-    """Whether it has so many classes that the ranks' memory is limited, in case the state is quadratic."""
-    nccl_rules: bool = False
-    """Whether the inputs are on a GPU, real or fake, and collectives refuse what NCCL refuses."""
+    source: Source
+    setting: Setting = "usual"
+
+    @property
+    def own(self) -> bool:
+        return self.source.asks_one_process
+
+    @property
+    def joined(self) -> bool:
+        return self.setting != "no-group"
+
+    @property
+    def rebatched(self) -> bool:
+        return self.setting == "rebatched"
+
+    @property
+    def nccl_rules(self) -> bool:
+        return self.setting == "nccl-rules"
 
     @property
     def updates(self) -> list[Update]:
@@ -167,9 +212,8 @@ class Program:
         return any(update.mode == "on_busy_device" for update in self.updates)
 
     @property
-    def drawn_bytes(self) -> int:
-        """The memory of the rows that were drawn for this program alone."""
-        return 0 if self.own else count_bytes([update.rows.dataset for update in self.updates])
+    def held_bytes(self) -> int:
+        return self.source.held_bytes(self.updates)
 
     def with_steps(self, steps: Iterable[Step]) -> Program:
         return replace(self, steps=tuple(steps))

@@ -1,8 +1,8 @@
 """Verifies one implementation of one metric, and turns the outcomes into records."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -18,12 +18,15 @@ from ..store.verdict import REFERENCE
 from .diagnosis import Diagnosis
 from .expected import Expecter
 from .outcome import Outcome
-from .program import Program
-from .program_runner import ProgramRunner
+from .program import Program, Source
 from .reproducers import Reproducers
-from .scenario_runner import ScenarioRunner
-from .scenarios import AT_MORE_RANKS, NAMES, NotTried
-from .subject_programs import SubjectPrograms
+from .runners import ProgramRunner, ScenarioRunner
+from .scenarios import NAMES, SCENARIOS, DrawnSource, NotTried, OwnSource
+
+_CONSTANT = (
+    "every part of your batches gives the same value, so ranks that are never merged would pass too. "
+    "Give batches that differ more"
+)
 
 
 def verify_subject(
@@ -48,17 +51,23 @@ def verify_subject(
     A few scenarios on merging also run at `extra_size` ranks. `sizes_at_once` world sizes run side by side.
     """
     # The one scenario that needs ranks of another kind goes first, so that the others can share theirs.
-    names = sorted((name for name in NAMES if name in scenarios), key=lambda name: name != "no-group")
+    names = [name for name in NAMES if name in scenarios]
+    names.sort(key=lambda name: not SCENARIOS[name].without_group)
+    smallest = min(world_sizes)
+    drawn = DrawnSource(definition, subject.metric.params, seed, smallest, shipped)
     if isinstance(own, Unsupported):
-        skipped = Outcome("skipped", Program(min(world_sizes), ()))
+        skipped = Outcome("skipped", Program(smallest, (), drawn))
         fields: dict[str, Any] = {"reason": f"its batches cannot be had: {own}", "oracle": definition.oracle}
         return Records([_verdict(subject, scenarios[0], skipped, False, fields)])
     params = own and own.params(definition.kind, subject.metric.params)
-    programs = SubjectPrograms(
-        definition, subject.metric.params, own, min(world_sizes), seed, shipped, launcher.device, devices
-    )
+    sources: list[Source] = [drawn] if own is None or definition.takes_drawn_rows(own) else []
+    if own:
+        sources.append(OwnSource(definition, subject.metric.params, seed, own))
+    programs = _Programs(sources, smallest, launcher.device, devices)
     sizes = sorted({*world_sizes, extra_size or world_sizes[0]})
-    by_size = {size: [one for one in names if size in world_sizes or one in AT_MORE_RANKS] for size in sizes}
+    by_size = {
+        size: [one for one in names if size in world_sizes or SCENARIOS[one].at_more_ranks] for size in sizes
+    }
     with (
         RankPool() as pool,
         Oracle(definition, launcher) as oracle,
@@ -78,9 +87,14 @@ def verify_subject(
         tried.take_over(elsewhere)
         if launcher.device not in devices and len(names) > 1:
             # A prediction alone must not make a run pass in which the implementation could not be tried.
-            for key, outcome in tried.outcomes.items():
-                if outcome.status == "pass":
-                    tried.outcomes[key] = Outcome("skipped", outcome.program, reason=wrong_device(devices))
+            tried.skip_passes(wrong_device(devices), from_size=1)
+        elif (
+            own
+            and drawn not in sources
+            and sizes[-1] > 1
+            and one_process.is_constant(params or {}, own.batches)
+        ):
+            tried.skip_passes(_CONSTANT, from_size=2)
 
         records = Records()
         explainer = _Explainer(
@@ -92,15 +106,60 @@ def verify_subject(
         for name, size in sorted(tried.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
             outcome = tried.whole((name, size))
             fields = {"reason": outcome.reason, "oracle": definition.oracle}
-            fields |= explainer.explain(name, outcome, shipped) if outcome.failed else {}
-            random = outcome.program.own and outcome.status != "skipped" and expecter.random
+            if outcome.failed:
+                fields |= explainer.explain(name, outcome, shipped)
+            random = (
+                outcome.program.source.asks_one_process and outcome.status != "skipped" and expecter.random
+            )
             records.verdicts.append(_verdict(subject, name, outcome, random, fields))
     return records
 
 
+@dataclass(frozen=True)
+class _Programs:
+    """Chooses the programs of each scenario that one implementation can run on this machine."""
+
+    sources: Sequence[Source]
+    smallest: int
+    """The smallest world size that is verified. What is not tried at any size is reported only there."""
+    device: str
+    devices: tuple[str, ...]
+    """Those that the implementation runs on."""
+
+    def of(self, scenario: str, size: int) -> Iterator[Program]:
+        """Yield the programs one by one. If there are none, raise `NotTried` where users should know why."""
+        played, reason = False, None
+        try:
+            for program in (
+                one for source in self.sources for one in source.programs(SCENARIOS[scenario], size)
+            ):
+                if self._applies(program) and (reason := self._obstacle(program)) is None:
+                    played = True
+                    yield program
+        except NotTried as cause:
+            if size == self.smallest and len(self.sources) == 1:
+                reason = f"not tried: {cause}"
+        if reason and not played:
+            raise NotTried(reason)
+
+    def _applies(self, program: Program) -> bool:
+        """Tell whether the program is worth a verdict, be that only a skip."""
+        if program.needs_gpu and self.device == "cpu" and program.world_size != self.smallest:
+            return False
+        return "cuda" in self.devices or not (program.needs_gpu or program.setting == "nccl-rules")
+
+    def _obstacle(self, program: Program) -> str | None:
+        """Say why the program cannot run here, if it cannot."""
+        if program.needs_gpu and self.device == "cpu":
+            return "needs a GPU"
+        # A program on a fake GPU runs anywhere, unless one process must give its value on this device.
+        anywhere = program.setting == "nccl-rules" and not program.source.asks_one_process
+        return None if anywhere or self.device in self.devices else wrong_device(self.devices)
+
+
 def _try_sizes(
     new_runner: Callable[[RankPool], ScenarioRunner],
-    programs: SubjectPrograms,
+    programs: _Programs,
     scenarios: Mapping[int, Sequence[str]],
     sizes: Sequence[int],
 ) -> ScenarioRunner:
@@ -111,7 +170,8 @@ def _try_sizes(
                 try:
                     tried.run(name, programs.of(name, size))
                 except NotTried as reason:
-                    tried.outcomes[name, size] = Outcome("skipped", Program(size, ()), reason=str(reason))
+                    nothing = Program(size, (), programs.sources[0])
+                    tried.outcomes[name, size] = Outcome("skipped", nothing, reason=str(reason))
     return tried
 
 
@@ -127,7 +187,7 @@ class _Explainer:
         self._files = records.files
 
     def explain(self, scenario: str, outcome: Outcome, shipped: bool) -> dict[str, Any]:
-        if outcome.kind == REFERENCE:
+        if outcome.kind == "reference":
             return {"cause": REFERENCE}
         subject, diagnosis = self._subject, self._diagnosis
         alone = diagnosis.in_one_process(outcome)
@@ -167,18 +227,21 @@ def _reason(outcome: Outcome, distributed: bool | None) -> str:
         return outcome.reason
     if distributed is not False:
         return f"differs across ranks from one process on the same batches: {outcome.reason}"
-    if outcome.program.rebatched:
+    if outcome.program.setting == "rebatched":
         return (
             f"depends on how the rows are cut into batches, as a mean of batch means does: {outcome.reason}. "
             "If that is meant, or the first dimension is not rows, pass split=False"
         )
+    if any(update.mode == "true_as_255" for update in outcome.program.updates):
+        return f"differs where a true bool is the byte 255, and not 1: {outcome.reason}"
     return f"differs from a new instance that is given the same batches plainly: {outcome.reason}"
 
 
 def _verdict(
     subject: Subject, scenario: str, outcome: Outcome, random: bool, fields: dict[str, Any]
 ) -> Verdict:
-    fields |= {"reason": RANDOM} if random and not outcome.failed else {}
+    if random and not outcome.failed:
+        fields |= {"reason": RANDOM}
     return Verdict(
         metric=subject.metric.label,
         impl=subject.contender.impl,

@@ -5,7 +5,7 @@ from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import psutil
 import torch
@@ -20,8 +20,12 @@ from ..plugins.contract import Context, Metric, Unsupported
 from ..store import Subject
 from . import input_modes, operations
 from .input_modes import Call, NotApplicable
-from .program import Apply, Build, Compute, Program, Reset, Step, Update
+from .program import Apply, Build, Compute, Reset, Setting, Step, Update
 from .side_effects import GraphCheck, InputCheck, ResultCheck, SettingsCheck, unfinished_collective
+
+RankFault = Literal["form", "input", "graph", "alias", "settings", "unfinished"]
+"""What a rank can notice by itself: a result of the wrong form, a changed input, an autograd graph that is
+kept, a result that is the state itself, changed global settings, and a collective that is left unfinished."""
 
 _LIMITED_BYTES = 1 << 30
 
@@ -31,7 +35,7 @@ class RankReport:
     """What one rank saw in the steps up to a `compute()`."""
 
     value: Any = None
-    faults: dict[str, str] = field(default_factory=dict)
+    faults: dict[RankFault, str] = field(default_factory=dict)
     """A sentence for each kind of fault, which is empty if there was none."""
     refusal: str | None = None
     """The message, if the implementation raised `Unsupported`."""
@@ -40,15 +44,19 @@ class RankReport:
 
 
 class Worker:
-    def __init__(self, rank: Rank, subject: Subject, program: Program) -> None:
+    def __init__(self, subject: Subject, setting: Setting, any_result: bool, rank: Rank) -> None:
+        """`any_result` lets `compute()` return any nesting, and not only what a reference can."""
+        self.setting = setting
         self.rank = rank
         self.subject = subject
-        self.own = program.own
-        self.device = input_device(rank.device) if program.nccl_rules else rank.device
+        self.any_result = any_result
+        self.device = input_device(rank.device) if setting == "nccl-rules" else rank.device
         self.metrics: dict[int, Metric] = {}
         self.create: Callable[[], Metric]
         """Builds another instance like the latest one."""
         self.batch_value: Any = None
+        self.may_refuse = False
+        """Whether the metric has had bools that it need not take, and so may raise in `compute()` too."""
         self.inputs, self.graphs, self.results = InputCheck(), GraphCheck(), ResultCheck()
         self.settings = SettingsCheck()
 
@@ -59,12 +67,15 @@ class Worker:
             case Update() if step.rank == self.rank.index:
                 result = _give(self.rank, self.device, self.metrics[step.instance], step, self._checked)
                 self.batch_value = result if step.forward else self.batch_value
+                self.may_refuse |= step.mode == "may_refuse_bools"
             case Reset() if step.instance in self.metrics:
                 self._call(self.metrics[step.instance].reset, "reset()")
             case Apply():
                 self.rank.note(step.operation.replace("_", " "))
                 operation = getattr(operations, step.operation)
                 self.metrics[step.into] = operation(self.metrics[step.instance], self.create)
+            case Compute() if self.may_refuse:
+                input_modes.may_refuse(self._compute, step, report)
             case Compute() if step.instance in self.metrics:
                 self._compute(step, report)
 
@@ -98,7 +109,7 @@ class Worker:
         result = self.batch_value if step.of_batch else self._call(metric.compute, "compute()")
         report.faults = {"input": self.inputs.fault(), "graph": kept_graph, "settings": self.settings.fault()}
         # Only numbers may travel: the supervisor could not unpickle a plug-in's object.
-        report.value = numbers_of(result, strict=not self.own)
+        report.value = numbers_of(result, strict=not self.any_result)
         if report.value is not None:
             self.results.keep(result)
         elif not step.of_batch:  # forward() need not return a value.
@@ -154,15 +165,16 @@ def feed(updates: Sequence[Update], rank: Rank, metric: Metric) -> None:
             _give(rank, rank.device, metric, replace(step, times=1, forward=False), lambda update, _: update)
 
 
-def run_steps(rank: Rank, subject: Subject, part: Program) -> RankReport:
-    """Go on with this part of the rank's program, or begin a program if the rank has none."""
-    if __name__ not in rank.state:
-        rank.state[__name__] = Worker(rank, subject, part)
+def run_steps(rank: Rank, steps: Sequence[Step], begin: Callable[[Rank], Worker] | None) -> RankReport:
+    """Go on with the rank's program. Its first steps come with `begin`, which makes the worker for it."""
+    if begin:
+        rank.state[__name__] = begin(rank)
+    worker: Worker = rank.state[__name__]
     report = RankReport()
     try:
-        with _limited_memory() if part.limited else nullcontext():
-            for step in part.steps:
-                rank.state[__name__].take(step, report)
+        with _limited_memory() if worker.setting == "limited-memory" else nullcontext():
+            for step in steps:
+                worker.take(step, report)
     except Unsupported as error:
         report.refusal = " ".join(str(error).split()) or "it gives no reason"
     except NotApplicable:

@@ -110,9 +110,7 @@ def predictions(case: Case, kind: InputKind, ctx: Context) -> Workload:
 
 def _one_batch_at_a_time(case: Case, scores: OneHot) -> bool:
     """Decide how to hold one-hot scores, alike on all ranks. Raise `UsageError` if they cannot be held."""
-    definition = registry.find_definition(case.metric.name)
-    # The catalogue's references take the labels in place of the scores, unless they rank the classes.
-    takes_labels = definition.catalogued and "k" not in definition.defaults
+    takes_labels = registry.find_definition(case.metric.name).takes_labels
     row_bytes = scores.classes * scores.dtype.itemsize
     if len(scores) * row_bytes <= _MOST_POOLED_BYTES:
         return False

@@ -6,10 +6,12 @@ import threading
 import numpy as np
 import pytest
 import torch
+import torch.distributed as dist
 import torchmetrics
 from ignite.metrics import ROC_AUC, MeanSquaredError
 
 import metricbench as mb
+from metricbench.plugins.built_early import find_notes
 from metricbench.plugins.registry import REGISTRY
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -110,6 +112,139 @@ def test_a_tolerance_admits_an_approximation(tolerance, status):
         Local, reference=lambda p, t: 1.001 * np.abs(p - t).sum(), tolerance=tolerance, world_sizes=1
     )
     assert (run.verdicts.status[0], run.verdicts.error[0]) == (status, pytest.approx(1e-3, rel=0.01))
+
+
+def test_batches_on_which_an_unmerged_metric_would_be_right_give_no_pass_on_several_ranks():
+    run = verify(Local, [(target, target) for _, target in PAIRS])
+    [verdict] = run.records.verdicts
+    assert (run.ok, verdict.status) == (False, "skipped")
+    assert "Give batches that differ more" in verdict.reason
+
+
+def summed(total):
+    dist.all_reduce(total := torch.tensor(total))
+    return float(total)
+
+
+def count_ranks():
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+class KeepsFlag(Local):
+    def __init__(self):
+        self.many = dist.is_initialized()
+        super().__init__()
+
+    def compute(self):
+        return summed(self.total) if self.many else self.total
+
+
+class KeepsFunction(Local):
+    def __init__(self):
+        super().__init__()
+        if count_ranks() > 1:
+            self.merge = summed
+        else:
+            self.merge = float
+
+    def compute(self):
+        return self.merge(self.total)
+
+
+class Job:
+    def __init__(self, title):
+        self.title, self.calls = title, 1
+        self.peers = None
+        self.me, self.size = 0, count_ranks()
+        if self.size > 1:
+            self.me = dist.get_rank()
+            self.peers = dist.group.WORLD
+
+
+class KeepsJob(Local):
+    def __init__(self, title):
+        super().__init__()
+        self.parts = {"job": Job(title)}
+
+    def compute(self):
+        job = self.parts["job"]
+        totals = torch.zeros(job.size)
+        totals[job.me] = self.total
+        if job.peers is not None:
+            dist.all_reduce(totals, group=job.peers)
+        return float(totals.sum()) * job.calls
+
+
+class IsTold(Local):
+    def __init__(self, world_size):
+        super().__init__()
+        self.n = world_size
+
+    def compute(self):
+        return summed(self.total) if self.n > 1 else self.total
+
+
+class NotesAndNeverMerges(KeepsFlag):
+    compute = Local.compute
+
+
+class SwitchedOff(KeepsFlag):
+    def __init__(self):
+        self.reset()
+        self.many = self.distributed = False
+
+
+class NotesAndAsksAgain(KeepsFlag):
+    def compute(self):
+        return summed(self.total) if dist.is_initialized() else self.total
+
+
+@pytest.mark.parametrize(
+    ("metric", "paths"),
+    [
+        (KeepsFlag(), ["metric.many"]),
+        (KeepsFunction(), ["metric.merge"]),
+        (KeepsJob("a"), [f"metric.parts['job'].{name}" for name in ("me", "peers", "size")]),
+        ({"inner": IsTold(1)}, ["metric['inner'].n"]),
+        (SwitchedOff(), []),
+        (torchmetrics.MeanAbsoluteError(sync_on_compute=False), []),
+        (torchmetrics.MetricCollection([torchmetrics.MeanSquaredError(), torchmetrics.R2Score()]), []),
+        (MeanSquaredError(), []),
+    ],
+)
+def test_only_what_a_constructor_took_from_the_process_group_is_a_note(metric, paths):
+    assert [note.path for note in find_notes(metric)] == paths
+
+
+@pytest.mark.parametrize("metric", [KeepsFlag(), KeepsFunction(), KeepsJob("a"), IsTold(1)])
+def test_an_instance_that_noted_the_lack_of_a_group_is_a_usage_error(metric, in_tmp_path):
+    with pytest.raises(mb.UsageError, match=r"built before there was a process group.*metric\..*its class"):
+        verify(metric)
+    assert not list(in_tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("metric", "status"),
+    [(KeepsFlag, "pass"), (NotesAndAsksAgain(), "pass"), (NotesAndNeverMerges(), "wrong")],
+)
+def test_a_note_that_is_not_to_blame_changes_no_verdict(metric, status):
+    assert verify(metric).verdicts.status.tolist() == [status]
+
+
+class CountsBytes(Local):
+    def update(self, mask):
+        self.total += float(np.asarray(mask).view(np.uint8).sum())
+
+
+@pytest.mark.parametrize("make", [np.asarray, torch.from_numpy])
+def test_a_users_bools_are_tried_with_a_true_byte_of_255_against_clean_ones(make, run_script):
+    masks = [make(np.array(pixels, np.uint8).view(bool)) for pixels in ([255, 0, 255], [0, 255, 0])]
+    run = verify(CountsBytes(), masks, scenarios=["even", "bools"], world_sizes=1)
+    even, bools = run.records.verdicts
+    assert (even.status, bools.status, bools.rank_values[0]) == ("pass", "wrong", 255 * bools.expected)
+    assert "the byte 255" in bools.reason
+    code, output = run_script((run.path / bools.reproducer).read_text())
+    assert (code[:6], "got 255.0, expected 1.0" in output) == ("FAILED", True), output
 
 
 class Wordless(Local):

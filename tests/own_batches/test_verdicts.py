@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from metricbench.analysis import findings
 from metricbench.catalog import DEFINITIONS
 from metricbench.inputs.own import OwnBatches
-from metricbench.verification.scenarios import own_programs
+from metricbench.report import failures
+from metricbench.verification.scenarios import SCENARIOS, OwnSource
 
 FORMS = ["strings", "keywords", "boxes", "maps", "tokens"]
 ALWAYS = {
@@ -98,7 +98,7 @@ def test_without_split_whole_batches_are_dealt_and_cutting_is_not_tried(verify):
 @pytest.mark.parametrize("scenario", ["even", "reset", "update-after-compute", "two-instances"])
 def test_whole_batches_are_dealt_so_that_ranks_and_epochs_have_different_means(scenario, world_size, count):
     own = OwnBatches.collect([np.full(2, 10.0**n) for n in range(count)], split=False)
-    program = own_programs(scenario, DEFINITIONS["mse"], {}, own, world_size, seed=0)[0]
+    program = OwnSource(DEFINITIONS["mse"], {}, 0, own).programs(SCENARIOS[scenario], world_size)[0]
 
     def mean(updates):
         return round(np.mean([update.rows.dataset[0] for update in updates]), 6)
@@ -108,7 +108,7 @@ def test_whole_batches_are_dealt_so_that_ranks_and_epochs_have_different_means(s
     assert len({mean([one for one in first.updates if one.rank == rank]) for rank in range(world_size)}) > 1
 
 
-def test_with_a_reference_the_two_findings_are_told_apart(verify):
+def test_with_a_reference_the_two_failures_are_told_apart(verify):
     convention, unmerged = (
         verify("tokens-with-reference", impl, ["even"], [1, 2]) for impl in ("in-bits", "never-merges")
     )
@@ -157,13 +157,13 @@ def test_what_one_process_refuses_too_is_no_fault(verify):
 
 def test_an_inherited_fault_is_marked_comes_last_and_has_its_remedy(verify):
     records = verify("rows", "Cached", ["even", "empty-rank", "one-rank-updates"])
-    empty, cached = findings.group(records.verdicts)
+    empty, cached = failures.group(records.verdicts)
     assert (empty.first.inherited, cached.first.inherited) == ("torchmetrics.Metric",) * 2
     assert "dist_sync_fn" in empty.first.remedy
-    assert any("remedy: pass compute_with_cache=False" in line for line in findings.details(cached.first))
+    assert any("remedy: pass compute_with_cache=False" in line for line in failures.details(cached.first))
 
     verdicts = [*records.verdicts, *verify("rows", "CachedMeanOfRanks", ["uneven-batches"]).verdicts]
-    assert [one.first.inherited is None for one in findings.group(verdicts)] == [True, False, False]
+    assert [one.first.inherited is None for one in failures.group(verdicts)] == [True, False, False]
 
 
 def test_torchmetrics_base_class_is_blamed_for_a_cast_and_for_rows_that_an_exception_loses(verify):

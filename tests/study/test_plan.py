@@ -9,7 +9,7 @@ from metricbench.study import set_up
 from metricbench.study.inventory import ImplementationInfo
 from metricbench.study.plan import make_plan
 from metricbench.study.setup import discover
-from metricbench.verification.scenarios import NAMES, QUICK
+from metricbench.verification.scenarios import NAMES, SCENARIOS
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,10 @@ def test_studies_that_meet_in_a_case_share_it(plan):
 
 def test_run_takes_the_quick_scenarios_and_verify_all_of_them_at_three_world_sizes(plan):
     run, verify = plan(), plan(kind="verify")
-    assert (set(run.scenarios), run.world_sizes) == (set(QUICK), [1, 2])
+    assert (set(run.scenarios), run.world_sizes) == (
+        {name for name in NAMES if SCENARIOS[name].quick},
+        [1, 2],
+    )
     assert (verify.scenarios, verify.world_sizes, verify.cases) == (list(NAMES), [1, 2, 3], [])
     assert plan(kind="verify", workloads=["digits"]).cases
 

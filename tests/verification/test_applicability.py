@@ -8,7 +8,7 @@ import pytest
 from metricbench.catalog import DEFINITIONS, define
 from metricbench.inputs import INPUT_KINDS, InputKind
 from metricbench.inputs.saved import SavedColumn
-from metricbench.verification.scenarios import NAMES, programs
+from metricbench.verification.scenarios import NAMES, SCENARIOS, DrawnSource
 
 ON_VALUES = """ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan infinite
     integers sentinels confident ignored-labels"""
@@ -38,7 +38,7 @@ CATALOGUED = {
     "inception_score": f"zeros {CLASSES} long-stream",
     "worst_examples": f"ties sorted-rows negative {SCALES} large-scale infinite sentinels",
 }
-OWN = {
+CUSTOM = {
     "classification": f"""ties absent-class sorted-rows perfect negative {SCALES} {EXTREMES} confident
         {CLASSES}""",
     "ranking": f"ties absent-class perfect zeros {SCALES} integers confident",
@@ -54,12 +54,12 @@ OWN = {
 }
 
 
-def own(kind, **promises):
-    return define("own", kind, lambda *columns: 0.0, {}, **promises)
+def custom(kind, **promises):
+    return define("custom", kind, lambda *columns: 0.0, {}, **promises)
 
 
 def drawn(scenario, definition, world_size=2):
-    return list(programs(scenario, definition, {}, world_size, smallest=True, seed=0))
+    return list(DrawnSource(definition, {}, 0, world_size).programs(SCENARIOS[scenario], world_size))
 
 
 def applying(definition):
@@ -72,12 +72,13 @@ def expected(optional):
 
 @pytest.mark.parametrize("metric", CATALOGUED)
 def test_the_scenarios_of_a_catalogue_metric(metric):
-    assert applying(DEFINITIONS[metric]) == expected(CATALOGUED[metric])
+    outside_its_domain = {"bools"} if metric == "fractional_bias" else set()
+    assert applying(DEFINITIONS[metric]) == expected(CATALOGUED[metric]) - outside_its_domain
 
 
 @pytest.mark.parametrize("kind", INPUT_KINDS)
 def test_the_scenarios_of_a_users_metric(kind):
-    assert applying(own(kind)) == expected(OWN[kind])
+    assert applying(custom(kind)) == expected(CUSTOM[kind])
 
 
 def test_a_kind_without_perturbations_gets_no_scenario_on_values(monkeypatch):
@@ -92,13 +93,12 @@ def test_a_kind_without_perturbations_gets_no_scenario_on_values(monkeypatch):
 
     monkeypatch.setitem(INPUT_KINDS, "lengths", Lengths())
     definition = replace(DEFINITIONS["mean"], inputs="lengths")
-    assert applying(definition) == expected("")
+    assert applying(definition) == expected("") - {"bools"}
 
 
-@pytest.mark.parametrize("catalogued", [True, False])
 @pytest.mark.parametrize("kind", INPUT_KINDS.values(), ids=INPUT_KINDS)
-def test_every_perturbation_changes_the_rows(kind, catalogued):
-    for name, changes in kind.perturbations(catalogued).items():
+def test_every_perturbation_changes_the_rows(kind):
+    for name, changes in (*kind.perturbations().items(), *kind.for_custom_metrics().items()):
         for change in changes:
             plain = kind.draw_shard(np.random.default_rng(0), 16, {"num_classes": 4}, 0.5)
             changed = change(*(column.copy() for column in plain))
@@ -111,7 +111,7 @@ def test_every_perturbation_changes_the_rows(kind, catalogued):
 def test_every_scenario_gives_valid_inputs_of_its_kind(kind):
     """Ranking scores stay between 0 and 1 and labels stay labels, in `long-stream` too."""
     for scenario in set(NAMES) - {"infinite"}:  # A saved file may hold no infinity.
-        for program in drawn(scenario, own(kind.name, fixed_size=True)):
+        for program in drawn(scenario, custom(kind.name, fixed_size=True)):
             for update in filter(lambda update: len(update.rows), program.updates):
                 columns = [SavedColumn(scenario, column) for column in update.rows.listed()]
                 assert len(kind.validate(columns, update.params)) == len(kind.columns)

@@ -1,8 +1,8 @@
-"""What a finding says, and which failures share one."""
+"""What a failure says, and which failures share one."""
 
 import pytest
 
-from metricbench.analysis import findings
+from metricbench.report import failures
 
 
 def test_a_wrong_value_comes_with_each_ranks_value_and_the_expected_one(verify):
@@ -47,21 +47,21 @@ def test_an_endless_loop_is_waited_for_once(verify):
     assert (reset.status, reset.reason) == ("skipped", "not tried, since even shards hang already")
 
 
-def test_failures_with_one_cause_are_one_finding(verify):
+def test_failures_with_one_cause_are_one_group(verify):
     records = verify("mse", "mean-of-ranks", ["even", "uneven-rows", "uneven-batches", "random"], [2, 3])
-    [finding] = findings.group(records.verdicts)
-    assert finding.scenarios == ["uneven-rows", "uneven-batches", "random"]
-    assert finding.world_sizes == [2, 3]
+    [group] = failures.group(records.verdicts)
+    assert group.scenarios == ["uneven-rows", "uneven-batches", "random"]
+    assert group.world_sizes == [2, 3]
 
 
 def test_a_fault_is_not_put_down_to_a_missing_group_that_it_does_not_need(verify):
-    [finding] = findings.group(verify("mse", "resets-half", ["even", "no-group", "reset"], [1]).verdicts)
-    assert finding.scenarios == ["reset", "no-group"]
+    [group] = failures.group(verify("mse", "resets-half", ["even", "no-group", "reset"], [1]).verdicts)
+    assert group.scenarios == ["reset", "no-group"]
 
 
-def test_failures_with_two_causes_are_two_findings(verify):
+def test_failures_with_two_causes_are_two_groups(verify):
     records = verify("r2", "raw-moments", ["even", "offset", "long-stream"], [1])
-    assert [finding.scenarios for finding in findings.group(records.verdicts)] == [
+    assert [group.scenarios for group in failures.group(records.verdicts)] == [
         ["offset"],
         ["long-stream"],
     ]
@@ -70,8 +70,8 @@ def test_failures_with_two_causes_are_two_findings(verify):
 def test_an_infinite_value_does_not_explain_a_slightly_wrong_one(verify):
     """`long-stream` holds single rows too, but torcheval's recall has a fault of its own for each."""
     pytest.importorskip("torcheval")
-    found = findings.group(verify("recall", "torcheval", ["single-row", "long-stream"], [1]).verdicts)
-    assert [(finding.scenarios, finding.first.error is None) for finding in found] == [
+    found = failures.group(verify("recall", "torcheval", ["single-row", "long-stream"], [1]).verdicts)
+    assert [(group.scenarios, group.first.error is None) for group in found] == [
         (["single-row"], True),
         (["long-stream"], False),
     ]
@@ -79,9 +79,9 @@ def test_an_infinite_value_does_not_explain_a_slightly_wrong_one(verify):
 
 def test_no_scenario_is_blamed_for_what_an_earlier_one_left_behind(verify):
     records = verify("accuracy", "remembers-first-width", ["even", "many-classes"], [1])
-    [finding] = findings.group(records.verdicts)
-    assert finding.scenarios == ["back-to-back"]
-    assert finding.first.reason.startswith("many-classes fails only after another instance has run")
+    [group] = failures.group(records.verdicts)
+    assert group.scenarios == ["back-to-back"]
+    assert group.first.reason.startswith("many-classes fails only after another instance has run")
 
 
 def test_world_sizes_side_by_side_give_the_same_records(verify):

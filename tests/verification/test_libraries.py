@@ -40,6 +40,7 @@ def found(verify):
 
 
 @pytest.mark.parametrize("row", FAULTS, ids=["-".join(row[:2]) for row in FAULTS])
+@pytest.mark.slow
 def test_a_librarys_fault_is_flagged(found, row):
     if row[0] == "torcheval" and not find_spec("torcheval"):
         pytest.skip("torcheval is not installed")

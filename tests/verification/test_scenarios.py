@@ -5,18 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.oracle import Oracle
 from metricbench.verification.expected import Expecter
-from metricbench.verification.scenarios import NAMES, QUICK, programs
+from metricbench.verification.scenarios import NAMES, SCENARIOS, DrawnSource
 
 ONE_OF_EACH_KIND = ["f1", "roc_auc", "mse", "mean", "inception_score", "worst_examples"]
 
 
-def drawn(scenario, metric, world_size=2, seed=0, **params):
-    return list(programs(scenario, DEFINITIONS[metric], params, world_size, smallest=False, seed=seed))
+def drawn(scenario, metric, world_size=2, seed=0, smallest=1, **params):
+    source = DrawnSource(DEFINITIONS[metric], params, seed, smallest)
+    return list(source.programs(SCENARIOS[scenario], world_size))
 
 
 def answer(program, metric):
@@ -24,11 +26,14 @@ def answer(program, metric):
 
 
 def test_a_seed_fixes_the_programs():
-    first, again, other = (pickle.dumps(drawn("random", "f1", seed=seed)) for seed in (0, 0, 1))
+    first, again, other = (
+        pickle.dumps([one.steps for one in drawn("random", "f1", seed=seed)]) for seed in (0, 0, 1)
+    )
     assert first == again != other
 
 
 @pytest.mark.parametrize("metric", DEFINITIONS)
+@pytest.mark.slow
 def test_a_scenario_that_applies_has_an_agreed_answer(metric):
     """Otherwise it would be left out without a word."""
     oracle = Oracle(DEFINITIONS[metric])
@@ -61,7 +66,7 @@ def test_one_lost_row_shows(metric):
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_a_window_over_many_batches_shows_at_either_end(metric, seed):
-    [program] = programs("many-batches", DEFINITIONS[metric], {}, 1, smallest=True, seed=seed)
+    [program] = drawn("many-batches", metric, 1, seed)
     for lost in (program.updates[0], program.updates[-1]):
         short = program.with_steps(step for step in program.steps if step is not lost)
         assert not answer(program, metric).compare(answer(short, metric).value).passed
@@ -75,15 +80,33 @@ def test_a_users_number_of_classes_is_kept():
 
 def test_the_manual_lists_every_scenario_and_marks_the_quick_ones():
     manual = (Path(__file__).parents[2] / "docs/verification.md").read_text()
-    assert [name for name in NAMES if f"| `{name}`{' *' * (name in QUICK)} |" not in manual] == []
+    cells = [f"| `{name}` * |" if one.quick else f"| `{name}` |" for name, one in SCENARIOS.items()]
+    assert [cell for cell in cells if cell not in manual] == []
+
+
+@pytest.mark.parametrize("metric", ["mse", "psnr"])
+def test_a_nan_comes_with_and_without_its_sign_bit(metric):
+    def signs(program):
+        preds = torch.cat([to_tensors(one.rows.expand(), one.dtype, "cpu")[0] for one in program.updates])
+        return set(preds[preds.isnan()].signbit().tolist())
+
+    assert list(map(signs, drawn("nan", metric))) == [{False}, {True}]
+
+
+@pytest.mark.parametrize(
+    "metric", ["accuracy", "binary_f1", "multilabel_f1", "perplexity", "calibration_error"]
+)
+def test_bools_come_with_and_without_the_label_255_ignored(metric):
+    programs = drawn("bools", metric)
+    assert {program.steps[0].params.get("ignore_index") == 255 for program in programs} == {False, True}
+    assert all(one.rows.dataset[1].dtype == bool for program in programs for one in program.updates)
 
 
 @pytest.mark.parametrize("scenario", ["float16", "cast", "odd-sizes", "large-batch", "many-batches"])
+@pytest.mark.slow
 def test_a_large_vocabulary_gets_fewer_rows(scenario):
     """A reference reads all the rows of a program at once."""
-    for program in programs(
-        scenario, DEFINITIONS["accuracy"], {"num_classes": 128_256}, 3, smallest=True, seed=0
-    ):
+    for program in drawn(scenario, "accuracy", 3, smallest=3, num_classes=128_256):
         rows = sum(len(update.rows) * update.times for update in program.updates)
         assert rows * 128_256 * 4 < 1 << 30
-        assert program.drawn_bytes < 256 << 20
+        assert program.held_bytes < 256 << 20

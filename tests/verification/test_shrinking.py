@@ -8,12 +8,12 @@ from metricbench.catalog import DEFINITIONS
 from metricbench.inputs.batch import Rows
 from metricbench.verification.outcome import Outcome
 from metricbench.verification.program import Build, Compute, Program, Reset, Update
-from metricbench.verification.scenarios import programs
+from metricbench.verification.scenarios import SCENARIOS, DrawnSource
 from metricbench.verification.shrinking import shrink
 
 
 def drawn(scenario, metric="mse", world_size=3):
-    return next(programs(scenario, DEFINITIONS[metric], {}, world_size, smallest=True, seed=0))
+    return next(DrawnSource(DEFINITIONS[metric], {}, 0, world_size).programs(SCENARIOS[scenario], world_size))
 
 
 def shrunk(program, fails, deadline=math.inf):
@@ -58,7 +58,7 @@ def test_the_steps_that_a_fault_needs_are_kept():
 
 def test_runs_and_repeats_get_shorter():
     rows = Rows.of((np.ones(1), np.ones(1)), 4096)
-    program = Program(1, (Build({}), Update(0, rows, times=64), Compute()))
+    program = Program(1, (Build({}), Update(0, rows, times=64), Compute()), drawn("even").source)
     [update] = shrunk(program, lambda one: any(len(u.rows) * u.times >= 100 for u in one.updates)).updates
     assert 100 <= len(update.rows) * update.times < 200
 

@@ -15,8 +15,9 @@ from metricbench.launch import RankPool
 from metricbench.store import Contender, MetricSpec, Subject
 from metricbench.verification.expected import Expecter
 from metricbench.verification.program import Build, Compute, InputMode, Program, Update
-from metricbench.verification.program_runner import ProgramRunner
 from metricbench.verification.reproducers import Reproducers
+from metricbench.verification.runners import ProgramRunner
+from metricbench.verification.scenarios import DrawnSource
 from metricbench.verification.shrinking import shrink
 
 PLUGIN = """
@@ -63,7 +64,7 @@ DATASET = (
 
 
 class LettersOracle:
-    definition = SimpleNamespace(catalogued=False)
+    definition = SimpleNamespace(flat_rows=False)
 
     def expect(self, rows, params, dtype):
         words, details = rows.expand()
@@ -74,7 +75,9 @@ class LettersOracle:
 def program(mode="plain"):
     rows = Rows.of(DATASET, [1, 2, 1, 1, 3, 1])
     updates = [Update(rank, rows.select(slice(rank, None, 2)), mode=mode) for rank in (0, 1)]
-    return Expecter(LettersOracle()).attach(Program(2, (Build({}), *updates, Compute())))[0]
+    return Expecter(LettersOracle()).attach(
+        Program(2, (Build({}), *updates, Compute()), DrawnSource(LettersOracle.definition, {}, 0))
+    )[0]
 
 
 def subject(impl):

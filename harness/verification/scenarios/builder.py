@@ -1,12 +1,13 @@
-"""The two objects that scenarios are written with: their context, and a builder of programs."""
+"""What scenarios are written with: the decorator for their traits, their context, and a program builder."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any, Self
+from typing import Any, Literal, Self
+from zlib import crc32
 
 import numpy as np
 
@@ -14,7 +15,20 @@ from ...catalog import Definition
 from ...inputs import InputKind
 from ...inputs.batch import Rows
 from ...inputs.kind import Change, Columns, Params, Shape, count_classes
-from ..program import Apply, Build, Compute, Groups, InputMode, Operation, Program, Reset, Step, Update
+from ..program import (
+    Apply,
+    Build,
+    Compute,
+    Groups,
+    InputMode,
+    Operation,
+    Program,
+    Reset,
+    Setting,
+    Source,
+    Step,
+    Update,
+)
 
 
 class NotTried(Exception):
@@ -26,6 +40,46 @@ _MOST_LISTED = 36
 MOST_ELEMENTS = 5_000_000
 """A batch has fewer rows than its scenario asks for where it would else hold more numbers than this."""
 _TILTS = (0.0, 1.0, 0.4, 0.8, 0.2)
+
+
+Needs = Literal["batches", "rows", "kind"]
+"""What a scenario needs of the user's own batches: any at all, ones that can be cut between rows, or more
+than they can give, since only an input kind knows what the values mean."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    play: Callable[[ScenarioContext], Builders]
+    needs: Needs = "batches"
+    quick: bool = False
+    """Whether it is in the set `quick`, which `run` plays too."""
+    at_more_ranks: bool = False
+    """Whether it also runs at one larger world size, where the user has chosen none."""
+    ordinary_rows: bool = False
+    """Whether every metric must have a value on its rows, so that a reference without one is at fault."""
+    without_group: bool = False
+    """Whether its ranks join no process group, and so cannot be shared with other scenarios."""
+    in_order: bool = False
+    """Whether the user's own batches are dealt from the first on, and not from one that the seed picks."""
+    redealt: bool = True
+    """Whether batches that cannot be cut are dealt many times, to find where the ranks differ most."""
+
+    @property
+    def name(self) -> str:
+        return self.play.__name__.replace("_", "-")
+
+    @property
+    def summary(self) -> str:
+        return self.play.__doc__ or ""
+
+    def rng(self, seed: int, world_size: int) -> np.random.Generator:
+        """Return a generator that gives every implementation of a metric the same rows."""
+        return np.random.default_rng([seed, crc32(self.name.encode()), world_size])
+
+
+def scenario(**traits: Any) -> Callable[[Callable[[ScenarioContext], Builders]], Scenario]:
+    """Make a function a scenario. `traits` are the fields of `Scenario`."""
+    return lambda play: Scenario(play, **traits)
 
 
 @dataclass(frozen=True)
@@ -48,8 +102,7 @@ class ScenarioContext:
 
     def changes(self, perturbation: str) -> list[Change]:
         """Return the changes that make a perturbation. There are none if it does not apply to the metric."""
-        known = self.kind.perturbations(self.definition.catalogued)
-        return [] if perturbation in self.definition.excluded else known.get(perturbation, [])
+        return self.definition.perturbations().get(perturbation, [])
 
     @property
     def rounds(self) -> int:
@@ -67,8 +120,7 @@ class ScenarioContext:
 
     def offering(self, **params: Any) -> ScenarioContext | None:
         """Add these parameters, or return None if the metric lacks one or the user has set one."""
-        known = (*self.definition.optional, *self.definition.defaults)
-        if not self.definition.catalogued or any(name in self.given or name not in known for name in params):
+        if any(name in self.given or not self.definition.may_set(name) for name in params):
             return None
         return replace(self, given={**self.given, **params}, offered=(*self.offered, *params))
 
@@ -82,8 +134,9 @@ class ScenarioContext:
         """Count the scores or values in an ordinary row."""
         return (count_classes(self.params()) or 1) * prod(self.shape)
 
-    def need_rows(self) -> None:
-        """Raise `NotTried` unless batches can be cut to any number of rows, as drawn ones always can."""
+    def with_bools(self) -> Builders:
+        """Yield a builder for each way in which the rows can hold bools. Their true byte is 255."""
+        return (self.builder(change, mode="may_refuse_bools", classes=2) for change in self.changes("bools"))
 
     @property
     def ranks(self) -> range:
@@ -99,7 +152,7 @@ class ScenarioContext:
         """Return the metric's parameters, with as near to `classes` classes as the user's own allow."""
         params = dict(self.given)
         if self.free_classes:
-            if classes and self.definition.catalogued and classes < self.definition.min_classes(params):
+            if classes and self.definition.may_set("k") and classes < self.definition.min_classes(params):
                 params.setdefault("k", classes - 1)
             fewest = self.definition.min_classes(params)
             params["num_classes"] = max(classes, fewest) if classes else max(4, fewest + 1)
@@ -123,9 +176,7 @@ class ProgramBuilder:
     def __init__(self, context: ScenarioContext, change: Change | None, dtype: str, mode: InputMode) -> None:
         self.context = context
         self._change = change
-        self.joined = True
-        self.limited = False
-        self.nccl_rules = False
+        self._setting: Setting = "usual"
         self.params: dict[str, Any] = {}
         self.shape = context.shape
         self._dtype: str = dtype
@@ -140,9 +191,12 @@ class ProgramBuilder:
         """The rows of an ordinary batch."""
         return self.context.kind.fewest_rows(self.params)
 
-    def program(self) -> Program:
-        size, steps = self.context.world_size, tuple(self._steps)
-        return Program(size, steps, self.joined, limited=self.limited, nccl_rules=self.nccl_rules)
+    def program(self, source: Source) -> Program:
+        return Program(self.context.world_size, tuple(self._steps), source, self._setting)
+
+    def under(self, setting: Setting) -> Self:
+        self._setting = setting
+        return self
 
     def instance(self, number: int) -> Self:
         self._instance = number
@@ -205,12 +259,10 @@ class ProgramBuilder:
         place = rank / max(1, self.context.world_size - 1)
         tilt = 0.6 * place + 0.4 * _TILTS[self._batches[rank] % len(_TILTS)]
         self._batches[rank] += 1
-        kind, rng = self.context.kind, self.context.rng
-        columns = kind.draw_shard(rng, max(count, 1) * prod(self.shape), self.params, tilt)
-        if not self.context.definition.catalogued:
-            columns = kind.without_ties(rng, *columns)
+        definition, rng = self.context.definition, self.context.rng
+        columns = definition.draw_shard(rng, max(count, 1) * prod(self.shape), self.params, tilt)
         columns = self._change(*columns) if self._change else columns
-        return tuple(column[:count] for column in kind.fold(columns, self.shape))
+        return tuple(column[:count] for column in definition.kind.fold(columns, self.shape))
 
     def repeat(self, rank: int, flat_rows: Sequence[Any], copies: int = 1, *, times: int = 1) -> Self:
         """Like `give`, but each flat row becomes a row with a single position, as do all later rows."""

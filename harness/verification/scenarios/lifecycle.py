@@ -1,27 +1,31 @@
 """Scenarios on how a metric is driven: the order of its calls, exceptions, checkpoints, copies and casts."""
 
 from ..program import Operation
-from .builder import Builders, ScenarioContext
+from .builder import Builders, ScenarioContext, scenario
 
 _RANDOM_SIZES = (None, None, 0, 1, 2, 3, 5, 8, 8, 13, 13, 21, 34)
 
 
+@scenario(quick=True, ordinary_rows=True)
 def compute_twice(context: ScenarioContext) -> Builders:
     """Computing again, with no update between."""
     yield context.builder().epoch().compute().compute()
 
 
+@scenario(quick=True, ordinary_rows=True)
 def update_after_compute(context: ScenarioContext) -> Builders:
     """A running value: every rank updates after each compute."""
     yield context.builder().update().compute().update().compute().epoch()
 
 
+@scenario(quick=True)
 def one_rank_updates(context: ScenarioContext) -> Builders:
     """After a compute only one rank gets more rows, and all compute again."""
     if context.world_size > 1:
         yield context.builder().update().compute().only(0).compute().only(context.ranks[-1]).compute()
 
 
+@scenario(quick=True, ordinary_rows=True)
 def reset(context: ScenarioContext) -> Builders:
     """Resetting after a compute, without one, before any update, and twice."""
     # What came before the reset is more extreme than what follows, or a stale maximum would not show.
@@ -29,17 +33,20 @@ def reset(context: ScenarioContext) -> Builders:
     yield context.builder().reset().update().update().reset().reset().update().compute().reset().epoch()
 
 
+@scenario()
 def two_instances(context: ScenarioContext) -> Builders:
     """Two instances at once, as for training and validation."""
     builder = context.builder().update().instance(1).build().update().compute()
     yield builder.instance(0).update().compute().reset().instance(1).update().compute()
 
 
+@scenario()
 def back_to_back(context: ScenarioContext) -> Builders:
     """A new instance after an old one; also any failure that shows only after another scenario."""
     yield context.builder().epoch().build(classes=8).epoch()
 
 
+@scenario(quick=True)
 def forward(context: ScenarioContext) -> Builders:
     """Batches through `forward()`, alone and mixed with `update()`. Each batch's own value is judged too."""
     yield context.builder().forward().forward().forward().compute()
@@ -57,6 +64,7 @@ def forward(context: ScenarioContext) -> Builders:
     )
 
 
+@scenario()
 def after_exception(context: ScenarioContext) -> Builders:
     """A call that raises and is caught. The rows that came before it must still count."""
     yield context.builder().update().refused("refused", forward=True).update().compute()
@@ -66,17 +74,20 @@ def after_exception(context: ScenarioContext) -> Builders:
         yield context.builder().update(1).apply("failed_compute").update().compute()
 
 
+@scenario()
 def checkpoint(context: ScenarioContext) -> Builders:
     """The state is saved in mid-stream and loaded into a new instance. Both go on."""
     return _two_from_one(context, "checkpoint")
 
 
+@scenario()
 def copied(context: ScenarioContext) -> Builders:
     """A deep copy and a pickled copy in mid-stream. The copy and the original go on apart."""
     yield from _two_from_one(context, "deep_copy")
     yield from _two_from_one(context, "pickled")
 
 
+@scenario()
 def cast(context: ScenarioContext) -> Builders:
     """The model that holds the metric is cast to half precision, which must not narrow the metric's state."""
     for operation in ("cast_to_bfloat16", "cast_to_float16"):
@@ -90,12 +101,13 @@ def _two_from_one(context: ScenarioContext, operation: Operation) -> Builders:
     yield context.builder().update().compute().apply(operation).update().compute()
 
 
+@scenario()
 def random(context: ScenarioContext) -> Builders:
     """Seeded programs of update, compute and reset, over varied shards, batches and ranges of values."""
     rng = context.rng
     changes = (
         context.kind.scale(2.0 ** rng.integers(-4, 0)),
-        context.kind.scale(2.0 ** rng.integers(1, 7 if context.definition.catalogued else 3)),
+        context.kind.scale(2.0 ** rng.integers(1, 7 if context.definition.known_limits else 3)),
         context.kind.shift(float(rng.integers(10))),
     )
     for change in changes:

@@ -1,8 +1,9 @@
 """Scenarios on how rows are spread over ranks and batches."""
 
-from .builder import Builders, ScenarioContext
+from .builder import Builders, ScenarioContext, scenario
 
 
+@scenario(quick=True, at_more_ranks=True, ordinary_rows=True, in_order=True)
 def even(context: ScenarioContext) -> Builders:
     """Equal batches on every rank, from distributions that differ."""
     builder = context.builder()
@@ -11,6 +12,7 @@ def even(context: ScenarioContext) -> Builders:
     yield builder.compute()
 
 
+@scenario()
 def equal_shards(context: ScenarioContext) -> Builders:
     """The very same rows on every rank, alone and then beside others: each copy must count."""
     if context.world_size > 1:
@@ -19,20 +21,20 @@ def equal_shards(context: ScenarioContext) -> Builders:
             yield context.builder().same().only(0).compute()
 
 
+@scenario(needs="rows", quick=True)
 def rebatched(context: ScenarioContext) -> Builders:
     """The user's own rows in uneven pieces, which must give the value of the same rows in one batch."""
-    context.need_rows()
     return context.builder().rebatched()
 
 
+@scenario(quick=True, ordinary_rows=True, without_group=True)
 def no_group(context: ScenarioContext) -> Builders:
     """One process, in which torch.distributed is not initialised."""
     if context.world_size == 1:
-        builder = context.builder().epoch().epoch().reset().epoch()
-        builder.joined = False
-        yield builder
+        yield context.builder().epoch().epoch().reset().epoch().under("no-group")
 
 
+@scenario()
 def subgroup(context: ScenarioContext) -> Builders:
     """Two process groups that merge apart; then one that merges without rank 0."""
     if others := tuple(context.ranks[1:]):
@@ -40,9 +42,9 @@ def subgroup(context: ScenarioContext) -> Builders:
         yield context.builder(groups=(others,)).only(*others).compute()
 
 
+@scenario(needs="rows", quick=True, at_more_ranks=True)
 def uneven_rows(context: ScenarioContext) -> Builders:
     """As many batches on every rank, of different sizes, and with a total that does not divide evenly."""
-    context.need_rows()
     sizes = [9 + 7 * (rank % 4) for rank in context.ranks]
     for order in (sizes[::-1], sizes):
         yield context.builder().update(order).update([size + 5 for size in order]).compute()
@@ -51,6 +53,7 @@ def uneven_rows(context: ScenarioContext) -> Builders:
         yield builder.update([builder.size + (rank == 0) for rank in context.ranks]).compute()
 
 
+@scenario(quick=True)
 def uneven_batches(context: ScenarioContext) -> Builders:
     """More batches on one rank than on the others."""
     if context.world_size > 1:
@@ -58,6 +61,7 @@ def uneven_batches(context: ScenarioContext) -> Builders:
             yield context.builder().update().only(busy).only(busy).compute()
 
 
+@scenario(quick=True, at_more_ranks=True)
 def empty_rank(context: ScenarioContext) -> Builders:
     """Ranks that get no batch before a compute: from the start, and after a reset."""
     if context.world_size > 1:
@@ -66,18 +70,18 @@ def empty_rank(context: ScenarioContext) -> Builders:
         yield context.builder().update().compute().reset().only(0).compute()
 
 
+@scenario(needs="rows")
 def empty_batch(context: ScenarioContext) -> Builders:
     """Batches of no rows: first, last, and as all that a rank gets."""
-    context.need_rows()
     yield context.builder().update(0).update().update(0).compute()
     if context.world_size > 1:
         builder = context.builder()
         yield builder.update([builder.size if rank else 0 for rank in context.ranks]).compute()
 
 
+@scenario(needs="rows")
 def single_row(context: ScenarioContext) -> Builders:
     """Batches of one row, from a single one a rank upwards, and as the end of an epoch."""
-    context.need_rows()
     builder = context.builder().update(1).compute()
     for _ in range(5):
         builder.update(1)
@@ -85,6 +89,7 @@ def single_row(context: ScenarioContext) -> Builders:
     yield context.builder().update().update(1).compute()
 
 
+@scenario(needs="kind")
 def sorted_rows(context: ScenarioContext) -> Builders:
     """An unshuffled dataset: each rank and batch gets its own classes, targets or losses."""
     for sort in context.changes("sorted"):

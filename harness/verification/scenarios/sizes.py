@@ -6,7 +6,7 @@ import numpy as np
 
 from ...inputs.classification import one_row
 from ...inputs.kind import LongStream, count_classes
-from .builder import MOST_ELEMENTS, Builders, ProgramBuilder, ScenarioContext
+from .builder import MOST_ELEMENTS, Builders, ProgramBuilder, ScenarioContext, scenario
 
 _UNEQUAL_TIMES = (210, 101, 150)
 _MOST_STREAMED_CLASSES = 12
@@ -14,6 +14,7 @@ _STALL = 1 << 24
 """From here on, adding 1 to a float32 changes nothing."""
 
 
+@scenario(needs="kind")
 def two_classes(context: ScenarioContext) -> Builders:
     """Two columns of scores, which are not a binary problem's one; also in a square batch."""
     if context.free_classes and count_classes(context.params(2)) == 2:
@@ -21,6 +22,7 @@ def two_classes(context: ScenarioContext) -> Builders:
         yield context.builder(classes=2).update(2).update(2).update(2).compute()
 
 
+@scenario(needs="kind")
 def many_classes(context: ScenarioContext) -> Builders:
     """Widths just past a vector, a warp, a byte and a block of threads; labels past float16 and int16."""
     if not context.free_classes:
@@ -30,41 +32,44 @@ def many_classes(context: ScenarioContext) -> Builders:
     for name, classes in (("past-float16", 2053), ("past-int16", 32773)) if context.smallest else ():
         for change in context.changes(name):
             builder = context.builder(change, classes=classes).update().compute()
-            builder.limited = name == "past-int16"
-            yield builder
+            yield builder.under("limited-memory") if name == "past-int16" else builder
 
 
+@scenario(needs="kind")
 def odd_sizes(context: ScenarioContext) -> Builders:
     """Batches that fill no whole number of vectors, warps or blocks, with the extreme rows at the end."""
     for size in (3, 7, 31, 33, 127, 257, 1031) if context.smallest else (7, 257):
         yield context.builder(context.change("extreme-last")).update(size).compute()
 
 
+@scenario(needs="kind", quick=True)
 def shapes(context: ScenarioContext) -> Builders:
     """Maps and sequences whose size changes between batches; with channels last; and as cropped views."""
-    usual, catalogued = len(context.shape), context.definition.catalogued
+    usual = len(context.shape)
     # An implementation of a metric that is flat as a rule may have been written for flat rows alone.
     if not context.kind.any_shape or not (usual or context.shipped):
         return
     dims = usual or 2
     first, second, third = ((3, 5, 7)[-dims:], (1, 4, 1)[-dims:], (2, 3, 19)[-dims:])
     builder = context.builder(mode="plain" if usual else "may_refuse").shaped(*first).update(3)
-    yield builder.shaped(*second if catalogued else first).update(2).compute()
+    yield builder.shaped(*second if context.definition.flat_rows else first).update(2).compute()
     for mode in ("channels_last", "cropped") if usual else ():
         yield context.builder(mode=mode).shaped(*third).update(3).update(1).compute()
     if usual and (changes := context.ignoring()):
         yield context.builder(changes[0]).shaped(*first).update(3).changing(None).update(2).compute()
 
 
+@scenario(needs="kind")
 def large_batch(context: ScenarioContext) -> Builders:
     """One batch past 16-bit counters and, for states of fixed size, past a million threads."""
     builder, definition = context.builder(context.change("extreme-last")), context.definition
     size = 1_200_007 if context.smallest and definition.fixed_size else 100_003
     row = context.kind.draw_shard(np.random.default_rng(0), 1, builder.params, 0.0)
     width = sum(column.size for column in row if column.dtype.kind == "f") * prod(builder.shape) or 1
-    yield builder.update(min(size if definition.catalogued else 4099, MOST_ELEMENTS // width | 1)).compute()
+    yield builder.update(min(size if definition.known_limits else 4099, MOST_ELEMENTS // width | 1)).compute()
 
 
+@scenario()
 def many_batches(context: ScenarioContext) -> Builders:
     """Hundreds of updates, more on one rank than on the next; and over a thousand, past any window."""
     if context.world_size > 1:
@@ -81,6 +86,7 @@ def many_batches(context: ScenarioContext) -> Builders:
         yield builder.changing(context.change("extreme-last")).update(600).compute()
 
 
+@scenario(needs="kind")
 def long_stream(context: ScenarioContext) -> Builders:
     """Single rows after 2^24 others, which a float32 sum or count no longer takes in."""
     if not (context.smallest and (stream := _stream(context))):

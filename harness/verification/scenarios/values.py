@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 from ...inputs.kind import count_classes
-from .builder import Builders, ScenarioContext
+from .builder import Builders, ScenarioContext, scenario
 
 
+@scenario(needs="kind", quick=True)
 def ties(context: ScenarioContext) -> Builders:
     """Equal scores within a row, and equal scores or losses across rows and ranks."""
     yield from (context.builder(change).update().epoch() for change in context.changes("ties"))
     yield from _epochs(context, "on-threshold")
 
 
+@scenario(needs="kind")
 def absent_class(context: ScenarioContext) -> Builders:
     """A class that never occurs, is never predicted or is never true; for ranking, one class on each rank."""
     yield from _epochs(context, "absent-class")
@@ -22,11 +24,13 @@ def absent_class(context: ScenarioContext) -> Builders:
         yield builder.compute()
 
 
+@scenario(needs="kind")
 def perfect(context: ScenarioContext) -> Builders:
     """Predictions that are all right, and predictions that are all wrong."""
     return _epochs(context, "perfect")
 
 
+@scenario(needs="kind")
 def zeros(context: ScenarioContext) -> Builders:
     """Exact zeros: probabilities, targets, all the weights of a batch or a rank; scores of 0 and 1."""
     yield from _epochs(context, "zeros")
@@ -36,41 +40,48 @@ def zeros(context: ScenarioContext) -> Builders:
         yield builder.only(*context.ranks[context.world_size > 1 :]).compute()
 
 
+@scenario(needs="kind")
 def negative(context: ScenarioContext) -> Builders:
     """Only negative scores, values or losses, which a maximum that starts from zero never reaches."""
     return _epochs(context, "negative")
 
 
+@scenario(needs="kind", quick=True)
 def offset(context: ScenarioContext) -> Builders:
     """Values far from zero for their spread, where sums of squares cancel."""
     return (context.builder(change).update().compute().epoch() for change in context.changes("offset"))
 
 
+@scenario(needs="kind")
 def tiny_scale(context: ScenarioContext) -> Builders:
     """Values so small that an epsilon in a denominator outweighs them."""
     return _epochs(context, "tiny-scale")
 
 
+@scenario(needs="kind")
 def large_scale(context: ScenarioContext) -> Builders:
     """Values in the millions; scores beyond any sentinel, and scores masked with minus infinity."""
     return _epochs(context, "large-scale")
 
 
+@scenario(needs="kind")
 def nan(context: ScenarioContext) -> Builders:
-    """One prediction is NaN, as when a model diverges: so is the result on every rank, until a reset."""
+    """One prediction is a NaN of either sign, as when a model diverges: so is the result, until a reset."""
     for change in context.changes("nan"):
         builder = context.builder().only(*context.ranks[:-1]).changing(change).only(context.ranks[-1])
         yield builder.changing(None).update().compute().reset().update().compute()
 
 
+@scenario(needs="kind")
 def infinite(context: ScenarioContext) -> Builders:
     """One prediction is infinite, which must show in the result until a reset; scores of minus infinity."""
     for change in context.changes("infinite"):
-        builder = context.builder(mode="plain" if context.definition.catalogued else "may_refuse")
+        builder = context.builder(mode="plain" if context.definition.known_limits else "may_refuse")
         builder.only(*context.ranks[:-1]).changing(change).only(context.ranks[-1])
         yield builder.changing(None).update().compute().reset().update().compute()
 
 
+@scenario(needs="kind")
 def integers(context: ScenarioContext) -> Builders:
     """Values or labels in narrow integer types, whose differences, squares and products wrap round."""
     suited = context.offering(**context.kind.integer_params) or context
@@ -78,6 +89,14 @@ def integers(context: ScenarioContext) -> Builders:
         yield replace(suited, offered=()).builder(change, mode="may_refuse", classes=20).epoch()
 
 
+@scenario()
+def bools(context: ScenarioContext) -> Builders:
+    """Bools whose true byte is 255, as PIL gives for a 1-bit image; also where the label 255 is ignored."""
+    for each in filter(None, (context, context.offering(ignore_index=255))):
+        yield from (builder.epoch() for builder in each.with_bools())
+
+
+@scenario(needs="kind")
 def confident(context: ScenarioContext) -> Builders:
     """Logits that are 20 and more apart, many of them wrong, also in half precision."""
     for change in context.changes("confident"):
@@ -85,12 +104,14 @@ def confident(context: ScenarioContext) -> Builders:
             yield context.builder(change, dtype=dtype).epoch()
 
 
+@scenario(needs="kind")
 def sentinels(context: ScenarioContext) -> Builders:
     """Ordinary values and labels that code often reserves for padding, such as -1, -100 and 255."""
     if (count_classes(context.params(300)) or 300) > 255:
         yield from (context.builder(change, classes=300).epoch() for change in context.changes("sentinels"))
 
 
+@scenario()
 def ignored_labels(context: ScenarioContext) -> Builders:
     """The label that the metric ignores: scattered, and as all that a rank or a first batch holds."""
     labels = (-100, 255, 0) if not context.kind.binary_labels else (-100, 255)

@@ -63,3 +63,40 @@ class CountsByProduct(Matrix):
     def update(self, scores, target):
         one_hot = torch.eye(self.classes)
         self.sums += (one_hot[target].T @ one_hot[scores.argmax(1)]).long()
+
+
+def as_bytes(x):
+    """Reads bools as a kernel does that takes their memory for 0 and 1."""
+    return x.view(torch.uint8) if x.dtype == torch.bool else x
+
+
+@planted("mae")
+class ReadsBoolsAsBytes(Sums):
+    def terms(self, preds, target):
+        return (as_bytes(preds).double() - as_bytes(target).double()).abs().sum(), len(target)
+
+
+@planted("mse")
+class SquaresTheBytes(Sums):
+    def terms(self, preds, target):
+        return super().terms(as_bytes(preds), as_bytes(target))
+
+
+@planted("binary_accuracy")
+class IgnoresTrueBytes(Sums):
+    """Right on such bools unless the label 255 is ignored."""
+
+    def __init__(self, ctx):
+        super().__init__(ctx)
+        self.ignored = ctx.params.get("ignore_index", -1)
+
+    def terms(self, preds, target):
+        kept = as_bytes(target).long() != self.ignored
+        return ((preds.double() > 0.5) == (target.long() == 1))[kept].sum(), kept.sum()
+
+
+@planted("mse")
+class HidesNegativeNan(Sums):
+    def terms(self, preds, target):
+        kept = ~(preds.isnan() & preds.signbit())
+        return super().terms(preds[kept], target[kept])

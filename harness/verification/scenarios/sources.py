@@ -1,4 +1,4 @@
-"""Makes the programs of a scenario from the user's own batches, in place of drawn rows."""
+"""The two sources of a scenario's rows: those that an input kind draws, and the user's own batches."""
 
 from __future__ import annotations
 
@@ -12,18 +12,79 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...catalog import Definition
 from ...inputs import OWN, InputKind
 from ...inputs.batch import Rows, arguments, concatenate, count_bytes, map_arguments, map_leaves
-from ...inputs.kind import Change
+from ...inputs.kind import Change, Params
 from ...inputs.own import OwnBatches
-from ..program import Groups, InputMode, Program, Update
-from .builder import NotTried, ProgramBuilder, ScenarioContext
+from ..program import Groups, InputMode, Program, Source, Update, join_updates
+from .builder import Builders, NotTried, ProgramBuilder, Scenario, ScenarioContext
 
 _MOST_TIMES = 2
 """A user's metric has an unknown cost, so a batch is not repeated more often, nor made larger by more."""
 _FEW_ROWS, _SMALL_BYTES = 3, 64 << 10
 """The exception to that: a batch of so few rows, and of so few bytes, may be repeated any number of times."""
 _IGNORED_LABELS = (-100, 255, -1)
+_DEALS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnSource(Source):
+    definition: Definition
+    params: Params
+    seed: int
+    smallest: int = 1
+    """The smallest world size that is verified."""
+    shipped: bool = False
+    """Whether the implementation ships with metricbench."""
+
+    asks_one_process = False
+
+    def programs(self, scenario: Scenario, world_size: int) -> Iterator[Program]:
+        rng, smallest = scenario.rng(self.seed, world_size), world_size == self.smallest
+        context = ScenarioContext(
+            self.definition, self.params, world_size, smallest, rng, shipped=self.shipped
+        )
+        return (builder.program(self) for builder in scenario.play(context))
+
+    def conditions(self, updates: Sequence[Update]) -> set[str]:
+        rows = join_updates(updates, self.definition.kind.flatten)
+        return set() if rows is None else self.definition.kind.conditions(rows.listed(), len(rows))
+
+    def held_bytes(self, updates: Sequence[Update]) -> int:
+        return count_bytes([update.rows.dataset for update in updates])
+
+
+@dataclass(frozen=True, eq=False)
+class OwnSource(Source):
+    definition: Definition
+    params: Params
+    seed: int
+    own: OwnBatches
+
+    asks_one_process = True
+
+    def programs(self, scenario: Scenario, world_size: int) -> list[Program]:
+        if scenario.needs == "kind":
+            raise NotTried("it cannot be cut from your batches, and needs a metric that names its `inputs`")
+        if scenario.needs == "rows" and not self.own.can_cut:
+            raise NotTried(
+                "it cuts batches, which needs split=True and arguments that share a first dimension"
+            )
+        rng, params = scenario.rng(self.seed, world_size), self.own.params(self.definition.kind, self.params)
+        start = 0 if scenario.in_order else int(rng.integers(len(self.own.batches)))
+        context = OwnContext(self.definition, params, world_size, False, rng, self.own, start)
+        # A batch that counts as one row cannot be resampled, so only the way of dealing makes ranks differ.
+        count = _DEALS if scenario.redealt and any(len(rows) == 1 for rows in self.own.batches) else 1
+        deals = ([builder.program(self) for builder in scenario.play(context)] for _ in range(count))
+        return max(deals, key=_count_mixtures)
+
+    def conditions(self, updates: Sequence[Update]) -> set[str]:
+        return set()
+
+    def held_bytes(self, updates: Sequence[Update]) -> int:
+        """Count nothing, since every program names rows of the same batches."""
+        return 0
 
 
 @dataclass(frozen=True)
@@ -40,6 +101,9 @@ class OwnContext(ScenarioContext):
     def rounds(self) -> int:
         """Enough to use every batch."""
         return max(super().rounds, ceil(len(self.own.batches) / self.world_size))
+
+    def changes(self, perturbation: str) -> list[Change]:
+        return []
 
     def offering(self, **params: Any) -> None:
         """The user's batches are what they are, so no other parameters suit them."""
@@ -61,11 +125,10 @@ class OwnContext(ScenarioContext):
                         return [partial(fill, place, label, step) for step in (3, 1)]
         raise NotTried("no argument of the batches holds a label of -100, 255 or -1")
 
-    def need_rows(self) -> None:
-        if not self.own.can_cut:
-            raise NotTried(
-                "it cuts batches, which needs split=True and arguments that share a first dimension"
-            )
+    def with_bools(self) -> Builders:
+        if not self.own.has_bools:
+            raise NotTried("the batches hold no tensor or array of bools")
+        yield OwnBuilder(self, None, "float32", "true_as_255").build()
 
     def builder(
         self,
@@ -81,13 +144,13 @@ class OwnContext(ScenarioContext):
         types = self.own.tensor_types
         floats = {one for one in types if one.is_floating_point}
         if mode != "plain" and not (floats if mode in ("with_grad", "under_autocast") else types):
-            raise NotTried(f"the batches hold no {'floating-point ' * bool(types)}tensors")
+            raise NotTried(f"the batches hold no {'floating-point tensors' if types else 'tensors'}")
         if dtype != "float32" and not floats - {getattr(torch, dtype)}:
             raise NotTried(f"the batches hold no tensors to convert to {dtype}")
         return OwnBuilder(self, change, dtype, mode).build(groups=groups)
 
 
-def count_mixtures(programs: Sequence[Program]) -> int:
+def _count_mixtures(programs: Sequence[Program]) -> int:
     """Count the different mixtures of batches that single ranks, and all ranks, hold at each `compute()`.
 
     Equal mixtures have equal means, which hides ranks that are not merged and state that is not reset.
@@ -106,10 +169,6 @@ class OwnBuilder(ProgramBuilder):
 
     context: OwnContext
     _dealt = 0
-    _rebatched = False
-
-    def program(self) -> Program:
-        return replace(super().program(), own=True, rebatched=self._rebatched)
 
     def update(self, sizes: int | Sequence[int | None] | None = None, *, times: int = 1) -> Self:
         if not isinstance(sizes, Sequence):
@@ -131,7 +190,6 @@ class OwnBuilder(ProgramBuilder):
         return ordinary + 1 if size == self.size + 1 else ceil(ordinary * min(size / self.size, _MOST_TIMES))
 
     def rebatched(self) -> Iterator[Self]:
-        self._rebatched = True
         batches = [self._next() for _ in range(2 * self.context.world_size + 1)]
         with suppress(ValueError):  # If they can be joined, even batches of one row can be cut unevenly.
             batches = [Rows.of(concatenate([rows.expand() for rows in batches]))]
@@ -146,7 +204,7 @@ class OwnBuilder(ProgramBuilder):
         # Each rank gets consecutive pieces, so that those of one batch are joined again in rank order.
         for index, rows in enumerate(pieces):
             self._give(index * self.context.world_size // len(pieces), rows, 1)
-        yield self.compute()
+        yield self.compute().under("rebatched")
 
     def _next(self) -> Rows:
         """Return the next batch. Once all are dealt, draw one and resample it, so that ranks still differ."""

@@ -1,27 +1,93 @@
-"""Runs many scenarios in the same ranks, without blaming one for what another has left behind."""
+"""Runs programs and scenarios on one implementation, in ranks that are kept from one program to the next."""
 
 import pickle
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 from ..catalog import Expectation
+from ..launch import Group, JobFailed, Launcher, RankPool
 from ..oracle.expectations import Refused
-from ..store.verdict import REFERENCE, Status
+from ..store import Subject
+from ..store.verdict import Status
+from . import worker
 from .conditions import conditions
 from .expected import Expecter
-from .outcome import NOT_APPLICABLE, Outcome
-from .program import Program
-from .program_runner import ProgramRunner
+from .outcome import Outcome, judge, of_failed_job, reported_faults
+from .program import Compute, Program, Step
+from .scenarios import SCENARIOS
+from .under_nccl import judge_by_rules, launcher_with_rules
+
+_MOST_HISTORY_BYTES = 128 << 20
+
+
+class ProgramRunner:
+    """Runs single programs, and remembers what its ranks have run."""
+
+    def __init__(self, pool: RankPool, launcher: Launcher, subject: Subject) -> None:
+        self.pool = pool
+        self._usual = self._latest = launcher
+        self._with_rules = launcher_with_rules(launcher)
+        self._subject = subject
+        self.history: list[Program] = []
+        """The programs that the most recent ranks have run."""
+
+    def run(self, program: Program, *, fresh: bool = False) -> Outcome:
+        """Run a program with its expectations up to its first failure. `fresh` takes new ranks."""
+        with_rules = program.setting == "nccl-rules"
+        launcher = self._with_rules if with_rules else self._usual
+        if fresh or launcher is not self._latest:
+            self.pool.discard()
+        self._latest = launcher
+        with self.pool.lease(
+            launcher, program.world_size, distributed=program.setting != "no-group"
+        ) as group:
+            history = self.history if group.calls else []
+            fresh = not group.calls
+            outcome = replace(self._run(group, program), fresh=fresh)
+            self.history = history if outcome.status == "skipped" else [*history, outcome.program]
+            # The ranks may be out of step, or have settings that the next program could not change again.
+            spoilt = outcome.kind in ("refusal", "unfinished", "settings")
+            if spoilt or sum(one.held_bytes for one in self.history) > _MOST_HISTORY_BYTES:
+                group.close()
+                self.history = []
+        return judge_by_rules(outcome, launcher.device) if with_rules else outcome
+
+    def _run(self, group: Group, program: Program) -> Outcome:
+        begin = partial(worker.Worker, self._subject, program.setting, program.source.asks_one_process)
+        start = 0
+        errors: list[float] = []
+        for scope in program.scopes():
+            so_far = program.with_steps(program.steps[: scope.position + 1])
+            steps = [_without_expected(step) for step in so_far.steps[start:]]
+            try:
+                reports = group.call(worker.run_steps, steps, None if start else begin)
+            except JobFailed as error:
+                return of_failed_job(so_far, error.failure)
+            if (outcome := judge(so_far, reports)).status != "pass":
+                return outcome
+            errors.append(outcome.error or 0.0)
+            start = scope.position + 1
+        try:
+            return replace(reported_faults(program, group.call(worker.finish)), error=max(errors))
+        except JobFailed as error:
+            return of_failed_job(program, error.failure, afterwards=True)
+
+
+def _without_expected(step: Step) -> Step:
+    return replace(step, expected=()) if isinstance(step, Compute) else step
+
 
 _AFTER_ANOTHER = "back-to-back"
 """The scenario that is blamed for a failure which does not show in fresh ranks."""
 _LARGE_BYTES = 4 << 20
-_PLAIN = ("even", "no-group", "compute-twice", "update-after-compute", "reset")
 
 
 class ScenarioRunner:
+    """Runs many scenarios in the same ranks, without blaming one for what another has left behind."""
+
     def __init__(self, runner: ProgramRunner, expecter: Expecter) -> None:
         self._runner = runner
         self._expecter = expecter
@@ -31,12 +97,20 @@ class ScenarioRunner:
 
     def whole(self, key: tuple[str, int]) -> Outcome:
         """Return a failure with the steps of its program."""
-        packed = self._compressed.get(key)
-        return pickle.loads(zlib.decompress(packed)) if packed else self.outcomes[key]
+        outcome = self.outcomes[key]
+        if packed := self._compressed.get(key):
+            return replace(outcome, program=outcome.program.with_steps(pickle.loads(zlib.decompress(packed))))
+        return outcome
 
     @property
     def failed(self) -> set[str]:
         return {name for (name, _), outcome in self.outcomes.items() if outcome.failed}
+
+    def skip_passes(self, reason: str, *, from_size: int) -> None:
+        """Make a skip of each pass at this world size and above, because it shows nothing."""
+        for (name, size), outcome in self.outcomes.items():
+            if outcome.status == "pass" and size >= from_size:
+                self.outcomes[name, size] = Outcome("skipped", outcome.program, reason=reason)
 
     def take_over(self, others: Iterable[Self]) -> None:
         """Add the outcomes at other world sizes. A reference that gives no value is reported once."""
@@ -48,7 +122,7 @@ class ScenarioRunner:
 
     @property
     def _sizes_without_reference(self) -> list[int]:
-        return [size for (_, size), one in self.outcomes.items() if one.failed and one.kind == REFERENCE]
+        return [size for (_, size), one in self.outcomes.items() if one.failed and one.kind == "reference"]
 
     def run(self, name: str, programs: Iterable[Program]) -> None:
         """Run a scenario. It fails with its first program that fails, and is skipped only if all are."""
@@ -61,28 +135,30 @@ class ScenarioRunner:
             outcomes += [one if one.failed else _without_steps(one) for one in found]
             if outcomes and outcomes[-1].failed:
                 break
-        if outcomes := [one for one in outcomes if one.kind != NOT_APPLICABLE]:
+        if outcomes := [one for one in outcomes if one.kind != "not applicable"]:
             worst = max(outcomes, key=lambda one: (one.failed, one.status == "pass", one.error or 0.0))
             self._record(name, worst)
 
     def _unjudged(self, name: str, program: Program, undefined: Expectation | None) -> list[Outcome]:
         """Return the outcome, if there is to be one, of a program that has no value to compare with."""
-        if undefined is None or (self._expecter.definition.catalogued and not program.own):
+        if undefined is None or (
+            self._expecter.definition.known_limits and not program.source.asks_one_process
+        ):
             return []
         if isinstance(undefined, Refused):
             return [Outcome("skipped", program, reason=f"not tried: {undefined.undefined}")]
-        # Hard rows may be outside a user's metric. Plain ones cannot be: then nothing would be checked.
-        status: Status = "error" if name in _PLAIN else "skipped"
+        # Hard rows may be outside a user's metric. Ordinary ones cannot be: then nothing would be checked.
+        status: Status = "error" if SCENARIOS[name].ordinary_rows else "skipped"
         reason = f"there is no right value to compare with: {undefined.undefined}"
-        return [Outcome(status, program, REFERENCE, reason)]
+        return [Outcome(status, program, "reference", reason)]
 
     def _record(self, name: str, outcome: Outcome) -> None:
         key = name, outcome.program.world_size
         if key in self.outcomes and self.outcomes[key].failed:
             return
         # Rows of many classes would fill the memory. They are nearly constant, so they compress well.
-        if outcome.program.drawn_bytes > _LARGE_BYTES:
-            self._compressed[key] = zlib.compress(pickle.dumps(outcome), 1)
+        if outcome.program.held_bytes > _LARGE_BYTES:
+            self._compressed[key] = zlib.compress(pickle.dumps(outcome.program.steps), 1)
             outcome = _without_steps(outcome)
         self.outcomes[key] = outcome
 
@@ -92,8 +168,8 @@ class ScenarioRunner:
         if even and even.status == "hang":
             return Outcome("skipped", program, reason="not tried, since even shards hang already")
         # Where a failure is likely, starting in fresh ranks saves running the program twice.
-        likely = self.failed & {name, "even", *conditions(program, self._expecter.definition.kind)}
-        if program.nccl_rules and "empty-rank" in likely:
+        likely = self.failed & {name, "even", *conditions(program)}
+        if program.setting == "nccl-rules" and "empty-rank" in likely:
             return Outcome("skipped", program, reason="not tried, since an empty rank fails already")
         history = self._runner.history
         outcome = first = self._runner.run(program, fresh=bool(likely) or program.heavy)
@@ -112,7 +188,8 @@ class ScenarioRunner:
             return
         for before in (history[-1:], history) if len(history) > 1 else (history,):
             steps = [step for one in (*before, program) for step in one.steps]
-            together = replace(program.with_steps(steps), own=any(one.own for one in (*before, program)))
+            source = next((one.source for one in before if one.source.asks_one_process), program.source)
+            together = replace(program.with_steps(steps), source=source)
             outcome = self._runner.run(together, fresh=True)
             self._runner.pool.discard()
             if outcome.failed:
