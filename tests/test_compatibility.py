@@ -166,6 +166,7 @@ def test_a_run_of_format_1_opens_whole():
     assert run.profiles.host_syncs_per_update.tolist() == [1, 0, 1, 0] * 2
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_can_be_drawn_and_compared(tmp_path):
     stored = str(FIXTURES / "format-1")
     assert metricbench("report", stored, "--out", str(tmp_path / "report")) == 0

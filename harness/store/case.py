@@ -31,6 +31,8 @@ class Contender(Record):
     """The relative error that an approximation has declared."""
     role: Role = "metric"
     """A role other than `metric` computes no value: it is timed for scale, but not verified or ranked."""
+    replaces_shipped: bool = False
+    """Whether it is a user's implementation that has the name of a shipped one."""
 
 
 class Subject(Record):
@@ -50,6 +52,8 @@ class Case(Record):
     metric: MetricSpec
     device: str
     workload: str
+    replaces_workload: bool = False
+    """Whether the workload is a user's that has the name of a shipped one."""
     world_size: int
     threads: int = 1
     batch_size: int | None = None

@@ -17,4 +17,4 @@ class MetricCost(Record):
     share: float
     """Both times together, as a share of the command's wall time."""
     faster: str = ""
-    """Names a catalogue implementation that gave the same value and was measured to be faster."""
+    """A faster catalogue implementation. Only audits of version 0.1 have one, since they timed them."""

@@ -70,7 +70,7 @@ class Run:
 
     @property
     def ok(self) -> bool:
-        """Whether the run finished, is whole, executed something, and had only allowed failures."""
+        """Whether the run finished, is whole, compared some value, and had only allowed failures."""
         executed = [
             verdict
             for verdict in self.records.verdicts
@@ -78,7 +78,7 @@ class Run:
         ]
         return (
             self.manifest.state == "finished"
-            and bool(executed)
+            and any(not verdict.random for verdict in executed)
             and not any(verdict.failed and not verdict.allowed for verdict in executed)
         )
 

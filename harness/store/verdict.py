@@ -62,7 +62,9 @@ class Verdict(Record):
     oracle: OracleName = "reference"
     """What the value was compared with. `one-process` shows consistency, and not a definition."""
     random: bool = False
-    """Whether the metric is random, so that no value was compared."""
+    """Whether the whole result is random, so that no value was compared."""
+    left_out: list[str] = []
+    """The result's entries that were not compared: they change between runs, or are not numbers or text."""
     disagrees_with: list[str] = []
     """In a timed case with no reference: the contenders, or the base of a check, whose value is another."""
     allowed: bool = False

@@ -97,6 +97,7 @@ def test_a_lost_reproducer_is_redone_and_does_not_prevent_a_comparison(folder, l
         assert whole.tasks.whole.keys() - writer.done() == {"verifying ('mse', 'local')"}
 
 
+@pytest.mark.slow
 def test_a_run_that_lost_records_is_incomplete_and_is_refused_on_either_side(folder, tmp_path, capsys):
     whole = str(shutil.copytree(folder, tmp_path / "whole"))
     drop_last_line(folder / "verdicts.jsonl")
