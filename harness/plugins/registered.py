@@ -37,11 +37,7 @@ class Registered:
                 for key, one in registry.definitions.items()
                 if file_of(getattr(one.reference, "__module__", "")) not in files
             },
-            {
-                key: one
-                for key, one in registry.implementations.items()
-                if not (one.shipped or file_of(one.module) in files)
-            },
+            {key: one for key, one in registry.implementations.items() if file_of(one.module) not in files},
             {key: one for key, one in registry.workloads.items() if file_of(one.module) not in files},
             {key: one for key, one in registry.batches.items() if file_of(one.module) not in files},
         )
@@ -70,7 +66,7 @@ class Registered:
         for key, entry in added.implementations.items():
             # Unpickling may import the module that registered it, which then registers it once more.
             taken = REGISTRY.implementations.get(key)
-            if taken is None or taken.replaceable:
+            if taken is None:
                 REGISTRY.implementations[key] = replace(entry, copied=True)
             elif taken.module != entry.module:
                 raise UsageError(f'{key[0]} has two implementations "{key[1]}". Give one another name.')

@@ -1,4 +1,7 @@
-"""The metrics, implementations and workloads known to this process, and the decorators that add to them."""
+"""The metrics, implementations and workloads known to this process, and the decorators that add to them.
+
+A user's name wins over a shipped one, so a new version can ship any name without breaking a plug-in.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,9 @@ from typing import Any, TypeVar
 
 from .. import catalog
 from ..catalog import Definition
-from ..compat import RESERVED_IMPLEMENTATIONS, RESERVED_METRICS
 from ..errors import UsageError, suggest
 from ..inputs import OWN, input_kind
+from ..store import YOURS
 from .contract import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,11 +48,9 @@ class Implementation:
         return f"{self.module}.".startswith(f"{SHIPPED}.")
 
     @property
-    def replaceable(self) -> bool:
-        """Whether a user's implementation of the same name takes its place."""
-        return self.shipped and not (
-            self.metric in RESERVED_METRICS and self.name in RESERVED_IMPLEMENTATIONS
-        )
+    def replaces_shipped(self) -> bool:
+        """Whether it is a user's, and takes the place of a shipped implementation of the same name."""
+        return not self.shipped and (self.metric, self.name) in _SHIPPED_IMPLEMENTATIONS
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class BatchSource:
 
 @dataclass
 class Registry:
-    """What the decorators have added. The catalogue's own definitions are not copied here."""
+    """What users have added with the decorators. Nothing that ships is in it."""
 
     definitions: dict[str, Definition] = field(default_factory=dict)
     implementations: dict[tuple[str, str], Implementation] = field(default_factory=dict)
@@ -79,6 +80,7 @@ class Registry:
 
 
 REGISTRY = Registry()
+_SHIPPED_IMPLEMENTATIONS: dict[tuple[str, str], Implementation] = {}
 
 
 def implementation(
@@ -112,12 +114,11 @@ def implementation(
         entry = Implementation(
             metric, name, factory, devices, subgroups, syncs, module, tolerance, by_default
         )
-        if not entry.shipped:
-            import_module(SHIPPED)
-        taken = REGISTRY.implementations.get((metric, name))
-        if taken and not (taken.replaceable or _redefines(taken.module, taken.factory, module, factory)):
+        table = _SHIPPED_IMPLEMENTATIONS if entry.shipped else REGISTRY.implementations
+        taken = table.get((metric, name))
+        if taken and not _redefines(taken.module, taken.factory, module, factory):
             raise UsageError(f'{metric} already has an implementation "{name}". Give this one another name.')
-        REGISTRY.implementations[metric, name] = entry
+        table[metric, name] = entry
         return factory
 
     return register
@@ -145,9 +146,8 @@ def metric(
 
     def register(reference: F) -> F:
         taken = REGISTRY.definitions.get(name)
-        if name in RESERVED_METRICS or (
-            taken
-            and not _redefines(getattr(taken.reference, "__module__", ""), taken.reference, module, reference)
+        if taken and not _redefines(
+            getattr(taken.reference, "__module__", ""), taken.reference, module, reference
         ):
             raise UsageError(f'there already is a metric "{name}". Give this one another name.')
         REGISTRY.definitions[name] = catalog.define(
@@ -219,9 +219,12 @@ def check_tolerance(tolerance: object) -> None:
 
 
 def implementations() -> list[Implementation]:
+    """List the shipped implementations, and then users'. A metric that a user defines has no shipped ones."""
     import_module(SHIPPED)
-    every = REGISTRY.implementations.values()
-    return [one for one in every if not (one.metric in REGISTRY.definitions and one.shipped)]
+    shipped = {
+        key: one for key, one in _SHIPPED_IMPLEMENTATIONS.items() if one.metric not in REGISTRY.definitions
+    }
+    return list((shipped | REGISTRY.implementations).values())
 
 
 def find_definition(name: str) -> Definition:
@@ -236,6 +239,11 @@ def find_implementation(metric: str, name: str) -> Implementation:
     if name not in known:
         raise UsageError(f'no implementation "{name}" of {metric}. {suggest(name, known)}')
     return known[name]
+
+
+def find_workload(name: str) -> UserWorkload:
+    """Return a user's workload by the name that records give it."""
+    return REGISTRY.workloads[name if name in REGISTRY.workloads else name.removesuffix(YOURS)]
 
 
 def _check_name(kind: str, name: object) -> None:

@@ -7,7 +7,7 @@ A *case* is a metric at one combination of the axes (workload, world size and so
     failures = [verdict for verdict in load("results/reference").records.verdicts if verdict.failed]
 """
 
-from .case import Case, Contender, MetricSpec, Role, Subject, file_name
+from .case import YOURS, Case, Contender, MetricSpec, Role, Subject, file_name
 from .cost import MetricCost
 from .manifest import FORMAT_VERSION, Commit, Environment, Manifest
 from .profile import Profile, SyncSite
@@ -20,6 +20,7 @@ from .writer import RunWriter
 __all__ = [
     "FAILURES",
     "FORMAT_VERSION",
+    "YOURS",
     "Case",
     "Commit",
     "Contender",

@@ -10,6 +10,9 @@ from .record import Record
 Role = Literal["metric", "no-metric", "data-only", "plain-read"]
 OracleName = Literal["reference", "one-process"]
 
+YOURS = " (yours)"
+"""Follows the name of a user's implementation or workload in records, if a shipped one has that name too."""
+
 
 class MetricSpec(Record):
     name: str
@@ -24,7 +27,7 @@ class Contender(Record):
     """One entry in a case's comparison: an implementation with a sync strategy, or a baseline loop."""
 
     label: str
-    """The implementation's name, with the strategy where several compete. It is unique within a case."""
+    """The implementation's name, with the strategy where several compete, and `YOURS`. Unique in a case."""
     impl: str
     sync: str | None = None
     tolerance: float | None = None
@@ -33,6 +36,11 @@ class Contender(Record):
     """A role other than `metric` computes no value: it is timed for scale, but not verified or ranked."""
     replaces_shipped: bool = False
     """Whether it is a user's implementation that has the name of a shipped one."""
+
+    @property
+    def names_sync(self) -> bool:
+        """Whether the label names a sync strategy, since one was asked for."""
+        return self.label.removesuffix(YOURS) != self.impl.removesuffix(YOURS)
 
 
 class Subject(Record):
@@ -52,8 +60,6 @@ class Case(Record):
     metric: MetricSpec
     device: str
     workload: str
-    replaces_workload: bool = False
-    """Whether the workload is a user's that has the name of a shipped one."""
     world_size: int
     threads: int = 1
     batch_size: int | None = None
