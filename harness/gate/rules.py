@@ -10,7 +10,8 @@ from typing import Any
 from ..analysis import comparability
 from ..analysis.allowances import is_allowed
 from ..config.schema import Gate
-from ..report.wording import format_value
+from ..report.conclusions import not_compared, only_random
+from ..report.wording import NO_VALUE_COMPARED, format_value, listed
 from ..store import Profile, Run, SyncSite, Verdict
 from ..store.verdict import SHARED_CAUSES, THE_BASE
 from . import slowdowns
@@ -45,7 +46,10 @@ def _apply(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict
     verdicts = _verdict_checks(base, new, new.manifest.config.get("allow_failures", []))
     checks = (*verdicts, *_count_checks(base, new), *_missing_counts(base, new), *times)
     notes, problems = [*notes, *_skipped_throughout(new), *_redefined(base, new)], []
-    if all(verdict.status == "skipped" for verdict in new.records.verdicts):
+    notes += not_compared(new.records.verdicts)
+    if only_random(new.records.verdicts):
+        problems.append(NO_VALUE_COMPARED)
+    elif all(verdict.status == "skipped" for verdict in new.records.verdicts):
         reasons = dict.fromkeys(verdict.reason for verdict in new.records.verdicts)
         problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")
     elif not any(verdict.status == "pass" for verdict in new.records.verdicts):
@@ -156,6 +160,8 @@ def _weakened(old: Verdict, new: Verdict) -> str | None:
     """Say what the base's pass has shown that the new pass does not, if anything."""
     if new.random and not old.random:
         return "its value was compared on the base, and cannot be now, since it changes from run to run"
+    if not old.random and (lost := [entry for entry in new.left_out if entry not in old.left_out]):
+        return f"the base's result was compared in {listed(lost, 8)}, which cannot be compared now"
     if old.oracle == "reference" and new.oracle != "reference":
         return "it was compared with a reference on the base, and now has none"
     return None

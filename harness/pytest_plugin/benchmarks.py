@@ -12,6 +12,7 @@ from ..analysis.series import PHASES, Phase, collect
 from ..config.problems import validate
 from ..config.schema import Axes, Timing
 from ..errors import UsageError, suggest
+from ..report.conclusions import not_compared
 from ..report.data import ReportData
 from ..report.escape import printable
 from ..report.failures import failures
@@ -131,3 +132,7 @@ class MetricBenchmark:
             clock.now = next(upcoming)
 
         self.benchmark.pedantic(advance, setup=rewind, rounds=len(samples))
+        if unchecked := printable(" ".join(not_compared([verdict]))):
+            if verdict.random:  # The times are recorded, but no value was checked.
+                pytest.skip(unchecked)
+            self.test.warn(pytest.PytestWarning(unchecked))

@@ -10,9 +10,11 @@ from ..analysis import allowances
 from ..config import Request
 from ..config.problems import key_path, validate
 from ..errors import UsageError, suggest
+from ..report.conclusions import not_compared, only_random
 from ..report.data import ReportData
 from ..report.escape import printable
 from ..report.failures import failures
+from ..report.wording import NO_VALUE_COMPARED
 from ..store import Records, Run, RunWriter, Verdict, load
 from ..study import Setup
 from ..study.selection import scenarios as choose_scenarios
@@ -62,14 +64,19 @@ def conclude(test: Any) -> None:
         fail(test, serious)
     if failed:
         pytest.xfail(printable("; ".join(": ".join([one.headline, *one.details[:1]]) for one in failed)))
+    if any(verdict.random for verdict in found):
+        reason = printable(" ".join(not_compared(found)))
+        if only_random(run.records.verdicts):
+            pytest.fail(f"{NO_VALUE_COMPARED} {reason}", pytrace=False)
+        pytest.skip(reason)
     if not any(verdict.status == "pass" for verdict in found):
         reasons = "; ".join(dict.fromkeys(verdict.reason for verdict in found))
         pytest.skip(printable(reasons) or "the scenario does not apply to this metric at these world sizes")
     test.user_properties += [("oracle", oracle) for oracle in sorted({verdict.oracle for verdict in found})]
     for unused in run.manifest.unused if _scenario(test) == _selected(test)[0] else ():
         test.warn(pytest.PytestWarning(f"Not used, and so not checked: {unused}."))
-    for sentence in allowances.stale(run.manifest.config["allow_failures"], found):
-        test.warn(pytest.PytestWarning(sentence))
+    for sentence in (*not_compared(found), *allowances.stale(run.manifest.config["allow_failures"], found)):
+        test.warn(pytest.PytestWarning(printable(sentence)))
 
 
 def _request(test: pytest.Item) -> Request:

@@ -1,7 +1,7 @@
 """State the results in plain sentences: who is fastest, what is wrong, and whether the run passed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Literal
 
@@ -9,13 +9,13 @@ from ..analysis.estimates import Estimate
 from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
 from ..analysis.series import PHASES
-from ..store import Run
+from ..store import Run, Verdict
 from . import units
 from .data import ReportData
 from .failures import at_fault
 from .tables.timings import by_added_share, row_label
 from .units import counted
-from .wording import ONE_PROCESS, listed, ranks
+from .wording import NO_VALUE_COMPARED, ONE_PROCESS, listed, ranks
 
 Outcome = Literal["Passed", "Failed", "Incomplete", "Inconclusive"]
 _Lead = Literal["nobody", "alone", "unsure", "tie", "winner"]
@@ -115,6 +115,8 @@ def outcome(data: ReportData) -> tuple[Outcome, str]:
         word, why = "Incomplete", f"The run did not finish. So far, {progress}."
     elif run.manifest.kind == "audit":
         return _audit_outcome(run)
+    elif not failed and only_random(run.records.verdicts):
+        word, why = "Failed", NO_VALUE_COMPARED
     elif not executed:
         word, why = "Failed", "Nothing could be executed."
     else:
@@ -122,11 +124,31 @@ def outcome(data: ReportData) -> tuple[Outcome, str]:
     sentences = [why]
     if any(verdict.oracle == "one-process" for verdict in executed):
         sentences.append(ONE_PROCESS)
-    if random := [f"{verdict.contender} {verdict.metric}" for verdict in executed if verdict.random]:
-        sentences.append(f"Random, and so judged on hangs, crashes and errors alone: {listed(random, 4)}.")
+    sentences += not_compared(run.records.verdicts)
     if run.manifest.unused:
         sentences.append(f"Not used, and so not checked: {listed(run.manifest.unused)}.")
     return word, " ".join(sentences)
+
+
+def only_random(verdicts: Iterable[Verdict]) -> bool:
+    """Tell whether something ran without failing, but none of it gave a value that could be compared."""
+    ran = [verdict for verdict in verdicts if verdict.random or verdict.status == "pass"]
+    return bool(ran) and all(verdict.random for verdict in ran)
+
+
+def not_compared(verdicts: Iterable[Verdict]) -> list[str]:
+    """Name the values, and the entries of values, that a pass says nothing about."""
+    wholly, partly = [], []
+    for verdict in verdicts:
+        if verdict.random:
+            wholly.append(f"{verdict.contender} {verdict.metric}")
+        else:
+            partly += [f"{entry} of {verdict.contender} {verdict.metric}" for entry in verdict.left_out]
+    why = "since they change from run to run or are neither numbers nor text"
+    sentences = [f"Entries that were not compared, {why}: {listed(partly, 8)}."] if partly else []
+    if wholly:
+        sentences.append(f"Random, and so judged on hangs, crashes and errors alone: {listed(wholly, 4)}.")
+    return sentences
 
 
 def _standing(entries: Sequence[Entry]) -> str:
@@ -153,6 +175,7 @@ def _audit_outcome(run: Run) -> tuple[Outcome, str]:
     sentences.append(f"{tally}." if values else "No metric was seen.")
     if unjudged := [f"{one.impl} ({one.metric})" for one in values if one.status == "skipped"]:
         sentences.append(f"Not judged: {counted(len(unjudged), 'value')} of {listed(unjudged, 4)}.")
+    sentences += not_compared(verdict for verdict in values if verdict.status != "skipped")
     if counts["pass"]:
         sentences.append(_RIGHT_IN_AN_AUDIT)
     return "Failed" if not run.ok else "Inconclusive" if unjudged else "Passed", " ".join(sentences)

@@ -7,6 +7,9 @@ ONE_PROCESS = (
     "With no reference, a metric is compared with itself in one process. That shows consistency, "
     "not that it computes what its name says."
 )
+NO_VALUE_COMPARED = (
+    "No value could be compared: each changes from run to run, or is neither numbers nor text."
+)
 
 
 def listed(names: Iterable[str], most: int | None = None) -> str:

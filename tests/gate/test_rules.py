@@ -222,9 +222,15 @@ def test_a_reference_that_gives_other_values_is_noted(now, noted):
     )
 
 
-@pytest.mark.parametrize("weaker", [{"random": True}, {"oracle": "one-process"}])
+@pytest.mark.parametrize("weaker", [{"random": True}, {"left_out": ["spread"]}, {"oracle": "one-process"}])
 def test_a_pass_that_shows_less_than_the_bases_has_stopped(weaker):
     sound, weak = (make_run([CASE], [OTHER, verdict(case=CASE, **fields)]) for fields in ({}, weaker))
     assert outcomes(compare_live(sound, weak, strict=False), "correctness") == ["stopped"]
     assert compare_live(weak, weak, strict=False).ok
     assert compare_live(weak, sound, strict=False).ok
+
+
+def test_a_check_in_which_every_value_is_random_fails():
+    run = make_run([CASE], [verdict(status="skipped", random=True), verdict(case=CASE, random=True)])
+    (problem,) = compare_live(run, run, strict=False).problems
+    assert problem.startswith("No value could be compared")

@@ -115,3 +115,29 @@ def test_the_manual_s_examples_pass(project, pytester):
     pytester.makepyfile(my_metrics=(pytester.path / "sound.py").read_text().replace('"sound"', '"mine"'))
     pytester.makepyfile(**{f"test_example_{index}": block for index, block in enumerate(blocks)})
     project("", "-k", "no-group or speed", "--benchmark-disable").assert_outcomes(passed=4)
+
+
+NOISY = """
+import torch
+import metricbench as mb
+
+@mb.batches("noise")
+def batches():
+    return [(torch.ones(4),), (torch.zeros(4),)]
+
+@mb.implementation("noise", name="noisy")
+class Noisy:
+    def __init__(self, ctx): pass
+    def reset(self): pass
+    def update(self, values): pass
+    def compute(self): return torch.rand(())
+"""
+
+
+def test_a_metric_whose_value_is_random_is_never_green(project):
+    benchmark = 'def test_speed(metric_benchmark): metric_benchmark("noise", "noisy", launches=1, rounds=1)'
+    result = project(NOISY + marked('world_sizes=1, scenarios="even"') + f"\n{benchmark}\n", "-rs")
+    result.assert_outcomes(failed=1, skipped=1)
+    result.stdout.fnmatch_lines(
+        ["No value could be compared*", "SKIPPED*Random, and so judged on*noisy noise."]
+    )

@@ -6,6 +6,7 @@ import pytest
 from metricbench.report import conclusions
 from metricbench.report.caveats import caveats
 from metricbench.report.data import ReportData
+from tests.analysis.runs import make_run
 from tests.records import verdict
 from tests.report.runs import case, profiled, simple, stored, timed
 
@@ -182,3 +183,22 @@ def test_a_trace_that_is_not_in_the_folder_is_missing(tmp_path, trace):
     only = case()
     run = stored(tmp_path / "run", [only], timed(only), profiled(only, "ignite", traces=[trace]))
     assert "1 of 1 trace is missing from the run's folder." in caveats(ReportData(run))
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "word", "words"),
+    [
+        ([verdict(left_out=["spread"])], "Passed", "nor text: spread of mine accuracy."),
+        (
+            [verdict("other"), verdict(status="skipped", random=True)],
+            "Passed",
+            "errors alone: mine accuracy.",
+        ),
+        ([verdict(status="skipped", random=True)], "Failed", "No value could be compared"),
+        ([verdict(random=True)], "Failed", "No value could be compared"),
+    ],
+)
+def test_the_outcome_names_what_was_not_compared(verdicts, word, words):
+    outcome, why = conclusions.outcome(ReportData(make_run(verdicts=verdicts)))
+    assert outcome == word
+    assert words in why
