@@ -30,8 +30,11 @@ class CompiledMetric(Accumulator):
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
         if not inputs[0].numel():
             return
+        # Generated C++ takes a bool's byte to be 0 or 1, but PIL writes 255. So the graph gets the bytes.
+        bools = [one.dtype == torch.bool for one in inputs]
+        given = [one.view(torch.uint8) if one.dtype == torch.bool else one for one in inputs]
         try:
-            self._add(self.statistic, self._totals, *inputs)
+            self._add(self.statistic, self._totals, bools, *given)
         except torch._dynamo.exc.BackendCompilerFailed as error:
             if "compiler" not in str(error.inner_exception).lower():
                 raise
@@ -52,7 +55,8 @@ class CompiledMetric(Accumulator):
             self.state.views[name].view(-1).copy_(total)
 
 
-def _add(statistic: Statistic, totals: dict[str, Tensor], *inputs: Tensor) -> None:
+def _add(statistic: Statistic, totals: dict[str, Tensor], bools: list[bool], *given: Tensor) -> None:
+    inputs = [one != 0 if is_bool else one for one, is_bool in zip(given, bools, strict=True)]
     for name, increment in zip(statistic.measured, statistic.measure(*inputs), strict=True):
         total, reduce = totals[name], statistic.states[name].reduce
         if isinstance(increment, SparseCounts):
