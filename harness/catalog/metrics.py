@@ -6,6 +6,7 @@ from typing import Any
 
 from .definition import Definition
 from .expectation import Expectation
+from .parameters import DefaultRange
 from .references import averages, binary, classification, examples, ranking, regression, tokens
 from .totals import Summed
 
@@ -39,7 +40,7 @@ _ranking = _of("ranking", counts=True, fixed_size=False)
 _errors = _of("regression", regression.errors)
 _spreads = _of("regression", regression.spreads)
 _examples = _of("examples", defaults={"k": 8})
-_of_positives = partial(_of, "regression", excluded=("zeros", "negative", "sentinels"))
+_of_positives = partial(_of, "regression", excluded=("zeros", "negative", "sentinels", "bools"))
 
 DEFINITIONS = {
     definition.name: definition
@@ -90,8 +91,8 @@ DEFINITIONS = {
         _of_positives(regression.over_means)(regression.fractional_bias, "Mean of 2 (t - p) / (t + p)."),
         _of_positives(regression.over_maxima)(regression.wave_hedges_distance, "Sum of |t - p| / max(t, p)."),
         _of("regression")(regression.gmrae, "Geometric mean of |t - p| / |t - mean(t)|.", fixed_size=False),
-        _of("images", regression.errors)(
-            regression.psnr, "Peak signal-to-noise ratio over all pixels.", defaults={"data_range": 1.0}
+        _of("images", regression.pixel_errors, defaults={"data_range": DefaultRange(1.0)})(
+            regression.psnr, "Peak signal-to-noise ratio over all pixels."
         ),
         _of("weighted", averages.weighted)(averages.mean, "Weighted mean."),
         _of("probabilities", averages.entropies)(

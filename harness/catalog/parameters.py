@@ -7,11 +7,16 @@ from typing import Any
 
 from ..errors import UsageError, suggest
 from ..inputs.kind import Params
+from ..launch.cgroups import memory_bytes
 
 AVERAGES = ("macro", "micro", "weighted", "none")
-
-
 _MOST_BINS = 1 << 20
+
+
+class DefaultRange(float):
+    """The `data_range` where the user gives none. It is 1, but uint8 images then have a range of 255."""
+
+    given = False
 
 
 def check_values(metric: str, params: Params, *, binary_labels: bool = False) -> dict[str, Any]:
@@ -19,6 +24,8 @@ def check_values(metric: str, params: Params, *, binary_labels: bool = False) ->
     checked = dict(params)
     for name in params.keys() & {"num_classes", "num_labels"}:
         checked[name] = whole_number(metric, name, params[name], least=2)
+    if metric == "confusion_matrix":
+        _check_room_for_matrix(checked["num_classes"])
     for name in params.keys() & {"bins", "thresholds"}:
         least = 1 if name == "bins" else 2
         checked[name] = whole_number(metric, name, params[name], least=least, most=_MOST_BINS)
@@ -31,7 +38,7 @@ def check_values(metric: str, params: Params, *, binary_labels: bool = False) ->
         checked["threshold"] = _real(
             metric, "threshold", params, "from 0 to 1", lambda value: 0 <= value <= 1
         )
-    if "data_range" in params:
+    if "data_range" in params and not isinstance(params["data_range"], DefaultRange):
         checked["data_range"] = _real(metric, "data_range", params, "above 0", lambda value: 0 < value < inf)
     if "k" in params:
         checked["k"] = whole_number(metric, "k", params["k"], least=1)
@@ -52,6 +59,16 @@ def whole_number(metric: str, name: str, value: Any, *, least: int, most: float 
         span = f"of at least {least}" if most == inf else f"from {least} to {most}"
         raise UsageError(f"{metric}: {name} must be a whole number {span}, not {value!r}")
     return int(value)
+
+
+def _check_room_for_matrix(classes: int) -> None:
+    size, memory = 8 * classes**2, memory_bytes()
+    if 2 * size > memory:
+        raise UsageError(
+            f"confusion_matrix: a matrix of {classes:,} classes takes {size / 2**30:,.1f} GiB, and compute() "
+            f"as much again, but this machine has {memory / 2**30:,.1f} GiB. Use fewer classes, or precision "
+            'and recall with average="none", which keep no matrix.'
+        )
 
 
 def _real(metric: str, name: str, params: Params, span: str, valid: Callable[[float], bool]) -> float:

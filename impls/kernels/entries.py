@@ -10,7 +10,7 @@ from .structs import FLOATS
 PACK_BYTES = 16
 """The widest load, as in cu/loads.cuh. A pack is several adjacent values that one thread loads at once."""
 
-LABELS = {torch.int64: "Index", torch.int32: "int", torch.uint8: "Byte"}
+LABELS = {torch.int64: "Index", torch.int32: "int", torch.uint8: "Byte", torch.bool: "Bool"}
 """The types of label that are loaded in packs. Others are read one at a time."""
 NAMES = FLOATS | LABELS
 
@@ -20,6 +20,8 @@ PACKED_PAIRS = [
     (torch.float16, torch.float32),
     (torch.bfloat16, torch.float32),
 ]
+SQUARED_ERRORS = ("SquaredError", "ImageErrors")
+"""The statistics that sum two columns of bytes in integers."""
 # A binary loss takes its labels as floats.
 PACKED_SCORES = [
     (score, label)
@@ -38,7 +40,7 @@ def entries(kernel: Kernel) -> list[str]:
     name = kernel.name
     if kernel.family == "pairs":
         packed = [entry("sum_packed_pairs", name, *types) for types in PACKED_PAIRS]
-        images = [entry("sum_squared_integers", torch.uint8)] if name == "SquaredError" else []
+        images = [entry("sum_squared_bytes", name)] if name in SQUARED_ERRORS else []
         return [entry("sum_any_pairs", name), *packed, *images]
     if kernel.family == "binary":
         packed = [entry("count_packed_scores", name, *types) for types in PACKED_SCORES]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..metrics.base import Kernel
-from .entries import LABELS, PACK_BYTES, PACKED_PAIRS, PACKED_SCORES, entry
+from .entries import LABELS, PACK_BYTES, PACKED_PAIRS, PACKED_SCORES, SQUARED_ERRORS, entry
 from .structs import TYPES, BatchStruct, ColumnStruct
 
 # These match cu/device.cuh.
@@ -24,7 +24,7 @@ SHARED_BYTES = 48 << 10
 HISTOGRAM_BYTES = SHARED_BYTES - THREADS * SHORT_ROW_BYTES
 MAX_COPIES = 8
 
-_DTYPES = {code: dtype for dtype, code in TYPES.items() if dtype != torch.bool}
+_DTYPES = {code: dtype for dtype, code in TYPES.items()}
 
 
 class LaunchPlan(NamedTuple):
@@ -84,8 +84,8 @@ def _plan_pairs(name: str, batch: BatchStruct) -> LaunchPlan:
         blocks = _divide_up(batch.rows, 4 * THREADS * pack)
         if types in PACKED_PAIRS:
             return LaunchPlan(entry("sum_packed_pairs", name, *types), blocks)
-        if name == "SquaredError" and types == (torch.uint8, torch.uint8):
-            return LaunchPlan(entry("sum_squared_integers", torch.uint8), blocks)
+        if name in SQUARED_ERRORS and types == (torch.uint8, torch.uint8):
+            return LaunchPlan(entry("sum_squared_bytes", name), blocks)
     return LaunchPlan(entry("sum_any_pairs", name), _divide_up(batch.rows, 4 * THREADS))
 
 

@@ -7,11 +7,8 @@ import torch
 FLOATS = {torch.float32: "float", torch.float16: "Half", torch.bfloat16: "BFloat", torch.float64: "double"}
 """Maps the floating-point dtypes to their names in C++."""
 
-TYPES = {
-    dtype: code
-    for code, dtype in enumerate([*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8])
-}
-TYPES[torch.bool] = TYPES[torch.uint8]
+_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
+TYPES = {dtype: code for code, dtype in enumerate([*FLOATS, *_INTEGERS])}
 
 MAX_DIMS = 5
 """The most dimensions that a batch's rows are laid out in."""

@@ -16,4 +16,5 @@ from . import (
     torcheval_binary,
     torchmetrics_all,
     torchmetrics_examples,
+    with_range,
 )

@@ -17,7 +17,6 @@ _CLASSES = {
     "roc_auc": ("BinaryAUROC",),
     "average_precision": ("BinaryAUPRC",),
     "perplexity": ("Perplexity", "ignore_index"),
-    "psnr": ("PeakSignalNoiseRatio", "data_range"),
     "mse": ("MeanSquaredError",),
     "r2": ("R2Score",),
     "mean": ("Mean",),

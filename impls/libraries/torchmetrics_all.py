@@ -128,13 +128,6 @@ torchmetrics("pearson")(partial(regression_metric, kind="PearsonCorrCoef"))
 torchmetrics("manhattan_distance")(partial(regression_metric, kind="MinkowskiDistance", p=1))
 
 
-@torchmetrics("psnr")
-def psnr(ctx: mb.Context) -> Any:
-    from torchmetrics.image import PeakSignalNoiseRatio
-
-    return PeakSignalNoiseRatio(ctx.params["data_range"], process_group=ctx.group).to(ctx.device)
-
-
 @torchmetrics("mean")
 def mean(ctx: mb.Context) -> Any:
     """There is no variant without validation: `nan_strategy="disable"` also discards the weights."""
@@ -152,7 +145,8 @@ def inception_score(ctx: mb.Context) -> Any:
     class Logits(torch.nn.Module):
         def forward(self, probabilities: Any) -> Any:
             # Widening and keeping the result finite ensure that this adds no error to the library's.
-            return probabilities.float().clamp(min=1e-30).log_()
+            # A negative input, which is no probability, must stay NaN.
+            return probabilities.float().log().clamp_(min=-69)
 
     class OneSplit(InceptionScore):
         def compute(self) -> Any:

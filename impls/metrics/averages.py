@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
+from metricbench import UsageError
+
 from ..state import MergedState
-from .base import Kernel, Statistic, total
-from .inputs import matrix
+from .base import Kernel, Statistic, count, total
+from .inputs import count_bad_scores, matrix
 from .table import register
 
 
@@ -26,14 +28,14 @@ class InceptionSums(Statistic):
     kernel = Kernel("InceptionSums", "probabilities", "matrices")
 
     def __init__(self, num_classes: int) -> None:
-        super().__init__({"marginal": total(num_classes), "negative_entropy": total()})
+        super().__init__({"marginal": total(num_classes), "negative_entropy": total(), "bad_scores": count()})
         self.num_classes = num_classes
 
-    def measure(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    def measure(self, probabilities: Tensor) -> tuple[Tensor, ...]:
         wide = probabilities.double()
         # torch.xlogy gives the same, but is not vectorised on a CPU.
         logarithms = wide.masked_fill(wide == 0, 1.0).log_()
-        return wide.sum(0), torch.dot(logarithms.reshape(-1), wide.reshape(-1))
+        return wide.sum(0), torch.dot(logarithms.reshape(-1), wide.reshape(-1)), count_bad_scores(wide)
 
     def shape_input(self, name: str, tensor: Tensor) -> Tensor:
         return matrix(name, tensor, self.num_classes)
@@ -45,6 +47,13 @@ def weighted_mean(state: MergedState) -> Tensor:
 
 
 def inception_score(state: MergedState) -> Tensor:
+    # The margin is wide enough for probabilities that were rounded to be saved.
+    mass, rows = state["marginal"].sum().item(), state["rows"].item()
+    if abs(mass - rows) > 0.05 * rows:
+        raise UsageError(
+            f"inception_score: the rows given to update() sum to {mass / rows:.3g} on average, but "
+            "probabilities sum to 1. Call reset(), and give it the softmax of the logits."
+        )
     marginal = state["marginal"] / state.numbers["rows"]
     return (state["negative_entropy"] / state.numbers["rows"] - torch.xlogy(marginal, marginal).sum()).exp()
 

@@ -87,7 +87,7 @@ class Labelled(Statistic):
 
 
 def count(*shape: int) -> State:
-    return State(torch.zeros(shape, dtype=torch.int64))
+    return State(torch.zeros((), dtype=torch.int64).expand(shape))
 
 
 def total(*shape: int) -> State:

@@ -5,6 +5,7 @@ Scores are compared with a threshold in float32, or in float64 if they are of th
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from metricbench import UsageError
 
 from ..state import MergedState
 from .base import Kernel, Labelled, SparseCounts, count
-from .inputs import floating, not_ignored, only, same_shape
+from .inputs import count_bad_scores, floating, not_ignored, only, same_shape
 from .table import register
 
 
@@ -29,9 +30,8 @@ class Binary(Labelled):
         scores = floating(preds)
         scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
         kept, positive = not_ignored(target, self.ignore_index), target.bool()
-        bad_scores = torch.count_nonzero(only(kept, (scores < 0) | (scores > 1)))
         bad_labels = torch.count_nonzero(only(kept, target != positive))
-        return scores, only(kept, positive), kept, bad_scores, bad_labels
+        return scores, only(kept, positive), kept, count_bad_scores(scores, kept), bad_labels
 
 
 class BinaryCounts(Binary):
@@ -80,19 +80,20 @@ class ScoreBins(Binary):
     kernel = Kernel("ScoreBins", "binary", "same")
     sparse = ("counts",)
 
-    def __init__(self, thresholds: int, ignore_index: int | None = None) -> None:
+    def __init__(self, thresholds: int, device: torch.device, ignore_index: int | None = None) -> None:
         super().__init__(
             {"counts": count(2, thresholds), "nans": count(), "bad_scores": count()}, ignore_index
         )
         self.bins = thresholds
+        # NumPy divides, since on a GPU torch and Inductor multiply by a reciprocal, which rounds twice.
+        self.edges = torch.from_numpy(np.arange(thresholds) / (thresholds - 1)).to(device)
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[SparseCounts | Tensor, ...]:
         scores, positive, kept, *bad = self._read(preds.reshape(-1), target.reshape(-1))
         last = self.bins - 1
-        nearest = (scores * last).round_().nan_to_num_(0).clamp_(0, last)
-        # A GPU would divide by a Python number through its reciprocal, which rounds twice.
-        threshold = nearest / nearest.new_full((), last)
-        bins = (nearest.long() - (scores < threshold).long()).clamp_(min=0).add_(positive, alpha=self.bins)
+        nearest = (scores * last).round_().nan_to_num_(0).clamp_(0, last).long()
+        threshold = self.edges.to(scores.device, scores.dtype).index_select(0, nearest)
+        bins = (nearest - (scores < threshold).long()).clamp_(min=0).add_(positive, alpha=self.bins)
         ones = torch.ones_like(bins) if kept is None else kept.long()
         return SparseCounts(bins, ones), torch.count_nonzero(only(kept, scores.isnan())), *bad
 

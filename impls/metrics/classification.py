@@ -10,11 +10,23 @@ from metricbench import UsageError
 
 from ..state import MergedState, State
 from .base import Kernel, Labelled, SparseCounts, count, total
-from .inputs import as_given, column, labels, matrix, not_ignored, only, same_rows, without_channel
+from .inputs import (
+    as_given,
+    column,
+    count_bad_scores,
+    labels,
+    matrix,
+    not_ignored,
+    only,
+    same_rows,
+    without_channel,
+)
 from .table import register
 
 _ROWS_A_CELL = 4
 """With so many rows for each cell of the confusion matrix, filling it beats counting its margins."""
+_LARGE_BYTES = 1 << 28
+"""A smaller matrix fits any accelerator, so the driver is not asked."""
 
 
 class LabelPairs(NamedTuple):
@@ -130,7 +142,8 @@ class Confusion(Classification):
     kernel = Kernel("Confusion", "classes", "classes")
     sparse = ("matrix",)
 
-    def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
+    def __init__(self, num_classes: int, device: torch.device, ignore_index: int | None = None) -> None:
+        _check_room(num_classes, device)
         super().__init__(num_classes, {"matrix": count(num_classes, num_classes)}, ignore_index)
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[SparseCounts, Tensor]:
@@ -166,12 +179,24 @@ class Calibration(Classification):
             confidence = confidence.where(rows.kept, 0.0)
         # A bin includes its upper edge. NaN goes to the first, and makes its sum NaN.
         bins = (confidence * self.bins).ceil_().nan_to_num_(0).clamp_(1, self.bins).long().sub_(1)
-        outside = torch.count_nonzero((confidence < 0) | (confidence > 1))
+        kept = None if rows.kept is None else rows.kept.view(target.shape).unsqueeze(1)
         return (
             SparseCounts(bins, rows.hits().long()),
             SparseCounts(bins, confidence),
-            outside,
+            count_bad_scores(preds, kept),
             rows.bad_labels,
+        )
+
+
+def _check_room(num_classes: int, device: torch.device) -> None:
+    """Refuse a confusion matrix that an accelerator cannot hold. The catalogue checks the host's memory."""
+    size = 8 * num_classes**2
+    memory_of = getattr(getattr(torch, device.type, None), "mem_get_info", None)
+    if size >= _LARGE_BYTES and memory_of and 2 * size > (memory := memory_of(device)[1]):
+        raise UsageError(
+            f"confusion_matrix: a matrix of {num_classes:,} classes takes {size / 2**30:,.1f} GiB, and "
+            f"compute() as much again, but {device} has {memory / 2**30:,.1f} GiB. Use fewer classes, or "
+            'precision and recall with average="none", which keep no matrix.'
         )
 
 

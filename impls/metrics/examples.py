@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from metricbench import UsageError
@@ -30,7 +31,10 @@ class Extremes(Statistic):
 
     def select(self, loss: Tensor) -> Tensor:
         """Return the indices of the rows to keep, most extreme first. NaN counts as the highest loss."""
-        return floating(loss).topk(min(self.k, len(loss)), largest=self.largest).indices
+        loss = floating(loss)
+        # CUDA's sort would put a NaN whose sign bit is set below every number.
+        loss = loss.masked_fill(loss.isnan(), torch.nan)
+        return loss.topk(min(self.k, len(loss)), largest=self.largest).indices
 
     def measure(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         kept = self.select(inputs[0])

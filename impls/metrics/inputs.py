@@ -94,6 +94,11 @@ def labels(values: Tensor, num_classes: int, kept: Tensor | None = None) -> tupl
     return safe, torch.count_nonzero(only(kept, safe != values))
 
 
+def count_bad_scores(scores: Tensor, kept: Tensor | None = None) -> Tensor:
+    """Count the kept probabilities that are outside [0, 1], which a NaN is not."""
+    return torch.count_nonzero(only(kept, (scores < 0) | (scores > 1)))
+
+
 def floating(values: Tensor) -> Tensor:
     """Convert integers to float64. Joined with half-precision rows, they would be rounded to that type."""
     return values if values.is_floating_point() else values.double()

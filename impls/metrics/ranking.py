@@ -32,7 +32,7 @@ def roc_auc(state: MergedState) -> Tensor:
     beaten = _search(negatives, positives, "left").sum()
     beaten_or_tied = _search(negatives, positives, "right").sum()
     area = (beaten + beaten_or_tied).double() / (2 * len(positives) * len(negatives))
-    return _unless_unordered(area, positives, negatives)
+    return _unless_unordered(area, state)
 
 
 def average_precision(state: MergedState) -> Tensor:
@@ -40,7 +40,7 @@ def average_precision(state: MergedState) -> Tensor:
     found = (len(positives) - _search(positives, positives, "left")).double()
     false_alarms = len(negatives) - _search(negatives, positives, "left")
     mean = (found / (found + false_alarms)).sum() / max(len(positives), 1)
-    return _unless_unordered(mean, positives, negatives)
+    return _unless_unordered(mean, state)
 
 
 def _sorted_classes(state: MergedState) -> tuple[Tensor, Tensor]:
@@ -64,9 +64,12 @@ def _search(ordered: Tensor, values: Tensor, side: Literal["left", "right"]) -> 
     return torch.from_numpy(np.searchsorted(ordered.numpy(), values.numpy(), side))
 
 
-def _unless_unordered(value: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-    """Return NaN if any score is NaN, since that has no place in the order. Sorting puts NaN last."""
-    return value.masked_fill(positives[-1:].isnan().any() | negatives[-1:].isnan().any(), torch.nan)
+def _unless_unordered(value: Tensor, state: MergedState) -> Tensor:
+    """Return NaN if any score is NaN, since that has no place in the order.
+
+    The sorted scores do not tell: CUDA's sort puts a NaN first or last, by its sign bit.
+    """
+    return value.masked_fill(state["scores"].isnan().any(), torch.nan)
 
 
 register("roc_auc", LabelledScores, roc_auc)

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..state import MergedState, State
 from .base import Kernel, Statistic, retained, total
-from .inputs import floating, same_shape
+from .inputs import floating
 from .moments import measure_moments, merge_moments
 from .table import register
 
@@ -51,21 +50,6 @@ class ErrorSum(Statistic):
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor]:
         return (self.term(preds.double(), target.double()).sum(),)
-
-
-class PixelErrors(ErrorSum):
-    """Sums the squared error of two tensors of any one shape. Every element is a row."""
-
-    kernel = Kernel("SquaredError", "pairs", "same")
-
-    def __init__(self) -> None:
-        super().__init__(squared)
-
-    def check(self, *inputs: Any) -> tuple[Tensor, ...]:
-        return same_shape(self.columns, inputs)
-
-    def count_rows(self, *inputs: Tensor) -> int:
-        return inputs[0].numel()
 
 
 class LargestError(Statistic):
@@ -124,10 +108,6 @@ def root_error_mean(state: MergedState) -> Tensor:
     return error_mean(state).sqrt()
 
 
-def psnr(state: MergedState, data_range: float) -> Tensor:
-    return 20 * math.log10(data_range) - 10 * error_mean(state).log10()
-
-
 def r2(state: MergedState) -> Tensor:
     residual, spread = state.numbers["squared_error"], state["moments"].tolist()[2]
     if state.numbers["rows"] < 2 or math.isnan(residual):
@@ -184,4 +164,3 @@ register(
     higher_is_better=False,
 )
 register("gmrae", Pairs, gmrae, higher_is_better=False)
-register("psnr", PixelErrors, psnr, fused=True)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+import torch
+
 from .base import Statistic
 
 
@@ -15,9 +17,11 @@ class ShippedMetric(NamedTuple):
     factors: tuple[str, ...]
     higher_is_better: bool | None
 
-    def build(self, params: Mapping[str, Any]) -> tuple[Statistic, Callable[..., Any]]:
-        """Return the statistic for these parameters, and the formula as a function of the merged state."""
-        statistic = _bind(self.statistic, params)()
+    def build(
+        self, params: Mapping[str, Any], device: torch.device | str = "cpu"
+    ) -> tuple[Statistic, Callable[..., Any]]:
+        """Return the statistic for inputs on `device`, and the formula as a function of the merged state."""
+        statistic = _bind(self.statistic, {**params, "device": torch.device(device)})()
         return statistic, _bind(self.formula, {**params, "statistic": statistic})
 
 
@@ -35,9 +39,10 @@ def register(
 ) -> None:
     """Ship the catalogue's metric `name`.
 
-    `statistic` and `formula` each get the metric's parameters that they name, and a formula may also name
-    `statistic`. `fused` adds `custom-cpu` and `custom-cuda`, which run the statistic's `kernel`. `factors`
-    names other metrics, whose product the placements then use in place of the statistic and formula.
+    `statistic` and `formula` each get the metric's parameters that they name. A statistic may also name
+    the inputs' `device`, and a formula the `statistic`. `fused` adds `custom-cpu` and `custom-cuda`, which
+    run the statistic's `kernel`. `factors` names other metrics, whose product the placements then use in
+    place of the statistic and formula.
     """
     METRICS[name] = ShippedMetric(statistic, formula, fused, factors, higher_is_better)
 

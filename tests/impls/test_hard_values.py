@@ -117,11 +117,11 @@ class TestOneProcess:
 
     @pytest.mark.parametrize("special", [nan, inf, -inf])
     def test_nan_and_infinity_go_as_in_the_reference(self, placement, special):
-        for name in DEFINITIONS.keys() - {"inception_score"}:
+        for name in DEFINITIONS:
             rows = draw(name, 20)
             rows[0].view(-1)[[2, 3, 17]] = special
-            bounded = DEFINITIONS[name].inputs in ("binary", "multilabel", "class-probabilities")
-            if bounded and (special > 1 or (special < 0 and name != "calibration_error")):
+            kinds = ("binary", "multilabel", "class-probabilities", "probabilities")
+            if DEFINITIONS[name].inputs in kinds and abs(special) == inf:
                 with pytest.raises(mb.UsageError, match="scores that are not from 0 to 1"):
                     feed(build(name, placement), rows, [0, 5, 20]).compute()
                 continue

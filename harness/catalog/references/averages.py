@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..columns import Floats, floats, matrix
+from ...errors import UsageError
+from ..columns import Floats, floats, from_0_to_1, matrix
 from ..expectation import Expectation
 from ..totals import Totals
 
@@ -26,21 +27,18 @@ def mean(totals: Totals) -> Expectation:
 
 def entropies(probabilities: Any, num_classes: int) -> Totals:
     rows = matrix("probabilities", probabilities, num_classes).astype(np.float64, copy=False)
-    return {
-        "rows": len(rows),
-        "sum": rows.sum(axis=0),
-        "entropy": _entropy(rows),
-        "negative": (rows < 0).sum(),
-    }
+    from_0_to_1("probabilities", rows)
+    return {"rows": len(rows), "sum": rows.sum(axis=0), "entropy": _entropy(rows)}
 
 
 def inception_score(totals: Totals) -> Expectation:
-    marginal_entropy = _entropy(totals["sum"] / totals["rows"])
+    marginal = totals["sum"] / totals["rows"]
+    if abs(marginal.sum() - 1) > 0.05:
+        raise UsageError(f"the rows sum to {marginal.sum():.3g} on average, and not to 1. Apply a softmax")
+    marginal_entropy = _entropy(marginal)
     value = np.exp(marginal_entropy - totals["entropy"] / totals["rows"])
     # The terms are in the exponent, where an absolute error becomes a relative one.
-    return Expectation(
-        value, value * marginal_entropy, "a probability is negative" if totals["negative"] else ""
-    )
+    return Expectation(value, value * marginal_entropy)
 
 
 def _entropy(probabilities: Floats) -> float:

@@ -107,7 +107,7 @@ def by_confidence(
 ) -> Tally:
     """Sum hits less confidence in each bin: with its upper edge, and with its lower, as libraries differ."""
     preds, target = not_ignored(ignore_index, matrix("preds", preds, num_classes), target)
-    confidence = from_0_to_1("preds", preds.max(axis=1).astype(np.float64))
+    confidence = from_0_to_1("preds", preds).max(axis=1).astype(np.float64)
     gaps = (preds.argmax(axis=1) == labels("target", target, num_classes)) - confidence
     scaled = np.nan_to_num(confidence * bins)
     places = (one.clip(0, bins - 1).astype(np.int64) for one in (np.ceil(scaled) - 1, np.floor(scaled)))

@@ -5,8 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...errors import UsageError
 from ..columns import Floats, floats
 from ..expectation import RELATIVE, Expectation
+from ..parameters import DefaultRange
 from ..totals import Totals
 
 FLOAT32_EPSILON = 2.0**-23
@@ -58,6 +60,13 @@ def errors(preds: Any, target: Any) -> Totals:
     return {"rows": len(t), "range": Range.of(absolute), **sums}
 
 
+def pixel_errors(preds: Any, target: Any) -> Totals:
+    """Also count the pixels of uint8 images, and keep the range of the other images' targets."""
+    p, t = _pair(preds, target)
+    of_bytes = len(t) if preds.dtype == target.dtype == np.uint8 else 0
+    return {"rows": len(t), "squared": ((t - p) ** 2).sum(), "bytes": of_bytes, "t": Range.of(t[of_bytes:])}
+
+
 def spreads(preds: Any, target: Any) -> Totals:
     p, t = _pair(preds, target)
     products = {"pp": Products.of(p, p), "pt": Products.of(p, t), "tt": Products.of(t, t)}
@@ -88,8 +97,17 @@ def rmse(totals: Totals) -> Expectation:
 
 
 def psnr(totals: Totals, data_range: float) -> Expectation:
+    error = mse(totals).value
+    if isinstance(data_range, DefaultRange) and np.isfinite(error):
+        if totals["bytes"] == totals["rows"]:
+            data_range = 255.0
+        elif totals["bytes"] or totals["t"].low < -0.5 or totals["t"].high > 1.5 or error > 100:
+            raise UsageError(
+                "the images are neither all uint8 nor all from 0 to 1, so their range is not clear. "
+                "Give data_range: 2 for values from -1 to 1, or 255 for 0 to 255"
+            )
     # A relative error in the mean becomes an absolute one, 10 / ln 10 times as large.
-    return Expectation(20 * np.log10(data_range) - 10 * np.log10(mse(totals).value), scale=10 / np.log(10))
+    return Expectation(20 * np.log10(data_range) - 10 * np.log10(error), scale=10 / np.log(10))
 
 
 def mae(totals: Totals) -> Expectation:

@@ -14,8 +14,8 @@
 
 using Index = long long;
 
-// These are in the order of TYPES in structs.py. A bool is read as a byte.
-enum Type : Index { kFloat32, kFloat16, kBFloat16, kFloat64, kInt64, kInt32, kInt16, kInt8, kUInt8 };
+// These are in the order of TYPES in structs.py.
+enum Type : Index { kFloat32, kFloat16, kBFloat16, kFloat64, kInt64, kInt32, kInt16, kInt8, kUInt8, kBool };
 
 INLINE bool is_float(Type type) { return type <= kFloat64; }
 
@@ -25,6 +25,13 @@ struct Half {
 
 struct BFloat {
   unsigned short bits;
+};
+
+// Any byte but 0 is true, as in torch and NumPy: PIL writes 255. C++'s own bool may hold only 0 or 1.
+struct Bool {
+  unsigned char byte;
+
+  INLINE operator int() const { return byte != 0; }
 };
 
 // A row is one label, or one pair of values, with the scores that belong to it: a sample, a pixel or a token.
@@ -129,6 +136,7 @@ INLINE Index integer_at(const Column& column, Index offset) {
   if (column.type == kInt32) return *address_of<int>(column, offset);
   if (column.type == kInt16) return *address_of<short>(column, offset);
   if (column.type == kInt8) return *address_of<signed char>(column, offset);
+  if (column.type == kBool) return *address_of<Bool>(column, offset);
   return *address_of<unsigned char>(column, offset);
 }
 

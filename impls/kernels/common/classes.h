@@ -90,8 +90,8 @@ struct Confusion : ByPrediction {
   }
 };
 
-// States: the hits, and the sum of the confidences, in each bin. A row's confidence is its highest score, which
-// goes to `bad_scores` as well if `is_bad_score`.
+// States: the hits, and the sum of the confidences, in each bin. A row's confidence is its highest score. Each
+// of its scores goes to `bad_scores` if `is_bad_score`.
 struct Calibration : ByPrediction {
   // A bin includes its upper edge. NaN goes to the first, and makes its sum NaN.
   static INLINE int bin(double confidence, int bins) {

@@ -52,6 +52,23 @@ struct SquaredError : Sums<1> {
   }
 };
 
+// Also counts what tells the range of images, by the rule of metrics/images.py.
+struct ImageErrors : SquaredError {  // states: total, outside, byte_pixels
+  static constexpr int kSums = 2;
+  template <class V>
+  static INLINE void add(V* sums, V pred, V target, Pair origin) {
+    SquaredError::add(sums, pred, target, origin);
+    sums[1] += magnitude(target - 0.5) > 1 ? V{} + 1 : V{};
+  }
+  static INLINE void commit(const Batch& batch, const double* sums, Pair origin, double rows) {
+    SquaredError::commit(batch, sums, origin, rows);
+    if (batch.first.type == kUInt8 && batch.second.type == kUInt8)
+      *static_cast<Index*>(batch.state[2]) += Index(rows);
+    else
+      *static_cast<Index*>(batch.state[1]) += Index(sums[1]);
+  }
+};
+
 struct AbsoluteError : Sums<1> {
   template <class V>
   static INLINE void add(V* sums, V pred, V target, Pair) {

@@ -73,6 +73,25 @@ void count_classes(const Batch& batch, int threads) {
   });
 }
 
+// Counts the scores outside [0, 1] in a run's rows whose label is a class. As a rule there are none, and where the
+// layout allows, long stretches of adjacent scores show that sooner than single rows do.
+template <class T>
+Index bad_scores_in(const Batch& batch, const T* rows, int count, const int* labels) {
+  const Index classes = batch.classes, stride = batch.first.strides[0], class_stride = batch.first.class_stride;
+  bool suspect = true;
+  if (class_stride == 1 && stride == classes && classes <= kRunRows) {
+    suspect = count_bad_scores(rows, 1, count * classes);
+  } else if (stride == 1) {
+    suspect = false;
+    for (Index plane = 0; plane < classes && !suspect; ++plane)
+      suspect = count_bad_scores(rows + plane * class_stride, 1, count);
+  }
+  Index bad = 0;
+  for (int i = 0; suspect && i < count; ++i)
+    if (labels[i] >= 0) bad += count_bad_scores(rows + i * stride, class_stride, classes);
+  return bad;
+}
+
 inline void count_by_confidence(const Batch& batch, Index begin, Index end, Lock& lock) {
   const int bins = int(batch.bins);
   const Index stride = batch.first.strides[0], class_stride = batch.first.class_stride;
@@ -80,10 +99,11 @@ inline void count_by_confidence(const Batch& batch, Index begin, Index end, Lock
   scan_runs<false>(batch, begin, end, counts, [&](const Run& run, const int* predicted, const int* labels) {
     const int count = run.count;
     double confidences[kScanRows];
-    int places[kScanRows], bad_scores = 0;
+    int places[kScanRows];
     with_float_type(batch.first.type, [&](auto score) {
       const auto* rows = address_of<decltype(score)>(batch.first, run.at.first);
       for (int i = 0; i < count; ++i) confidences[i] = real(rows[i * stride + predicted[i] * class_stride]);
+      counts.bad_scores += bad_scores_in(batch, rows, count, labels);
     });
     for (int i = 0; i < count; ++i) places[i] = Calibration::bin(confidences[i], bins);
     lock.hold([&] {
@@ -93,10 +113,8 @@ inline void count_by_confidence(const Batch& batch, Index begin, Index end, Lock
         if (labels[i] < 0) continue;
         hits[places[i]] += predicted[i] == labels[i];
         sums[places[i]] += confidences[i];
-        bad_scores += is_bad_score(confidences[i]);
       }
     });
-    counts.bad_scores += bad_scores;
   });
   lock.hold([&] { counts.commit(batch); });
 }

@@ -1,7 +1,7 @@
 // Sums the inception score's terms on the CPU: each class's probabilities, and p log p over everything.
 #pragma once
 #include "elementary.h"
-#include "runs.h"
+#include "labels.h"
 
 constexpr int kStripColumns = 2048;
 constexpr int kRowsAtOnce = 4;
@@ -9,11 +9,10 @@ constexpr int kRowsAtOnce = 4;
 template <class R>
 struct Entropy {
   Widened sum{};
-  Vector<R> lowest{};  // a negative probability has no logarithm
+  Vector<R> lowest{}, highest{};  // of the probabilities
 
-  double total() const {
-    return lower_lanes(lowest, Vector<R>{}) ? __builtin_nan("") : sum_of_lanes(sum.low + sum.high);
-  }
+  double total() const { return sum_of_lanes(sum.low + sum.high); }
+  bool saw_bad_scores() const { return lower_lanes(lowest, Vector<R>{}) || lower_lanes(splat(R(1)), highest); }
 };
 
 // Adds a vector of floats' worth of probabilities from each of `Rows` rows to `columns` and to `entropy`.
@@ -21,7 +20,7 @@ struct Entropy {
 template <int Rows, class T>
 INLINE void add_probabilities(const T* from, Index stride, double* columns, Entropy<Real<T>>& entropy) {
   const auto term = [&](auto p) __attribute__((always_inline)) {
-    entropy.lowest = smaller(p, entropy.lowest);
+    entropy.lowest = smaller(p, entropy.lowest), entropy.highest = larger(p, entropy.highest);
     return p * logarithm<Real<T>>(p);
   };
   Widened marginal = load_widened(columns);
@@ -78,7 +77,11 @@ void sum_probability_rows(const Batch& batch, Index begin, Index end, Lock& lock
       add_rows<kRowsAtOnce>(start(row), joined * row_stride, stride, int(joined * width), columns, entropy);
     for (; row < end; row += joined)
       add_rows<1>(start(row), joined * row_stride, stride, int(smaller(joined, end - row) * width), columns, entropy);
+    Index bad_scores = 0;
+    if (entropy.saw_bad_scores())
+      for (row = begin; row < end; ++row) bad_scores += count_bad_scores(start(row), stride, width);
     lock.hold([&] {
+      *batch.bad_scores += bad_scores;
       double* marginal = static_cast<double*>(batch.state[0]) + left;
       for (Index copy = 0; copy < joined; ++copy)
         for (int column = 0; column < width; ++column) marginal[column] += columns[copy * width + column];

@@ -27,6 +27,7 @@ constexpr Kernel kKernels[] = {
     {"LabelCounts", Inputs::kValues, count_positives_by_label},
     {"ScoreBins", Inputs::kValues, count_score_bins},
     {"SquaredError", Inputs::kValues, sum_pairs<SquaredError>},
+    {"ImageErrors", Inputs::kValues, sum_pairs<ImageErrors>},
     {"AbsoluteError", Inputs::kValues, sum_pairs<AbsoluteError>},
     {"NormalizedBias", Inputs::kValues, sum_pairs<NormalizedBias>},
     {"FractionalBias", Inputs::kValues, sum_pairs<FractionalBias>},

@@ -22,6 +22,7 @@ struct RowCounts {
 // Each of these loads a vector of labels, and sets bits of `inexact` for any that an int does not hold.
 INLINE Ints load_labels(const int* from, Ints&) { return read<Ints>(from); }
 INLINE Ints load_labels(const Byte* from, Ints&) { return load_bytes(from); }
+INLINE Ints load_labels(const Bool* from, Ints&) { return smaller(load_bytes(&from->byte), splat(1)); }
 INLINE Ints load_labels(const Index* from, Ints& inexact) {
   const auto [low, high] = load_halves(from);
   inexact |= high ^ (low >> 31);
@@ -70,6 +71,7 @@ __attribute__((noinline)) void read_labels(const Batch& batch, Index classes, co
     if (column.type == kInt64) read_vectors(Index{});
     if (column.type == kInt32) read_vectors(int{});
     if (column.type == kUInt8) read_vectors(Byte{});
+    if (column.type == kBool) read_vectors(Bool{});
     if (column.type == kFloat32) read_vectors(float{});
     if (column.type == kFloat16) read_vectors(Half{});
     if (column.type == kBFloat16) read_vectors(BFloat{});
@@ -87,6 +89,22 @@ __attribute__((noinline)) void read_labels(const Batch& batch, Index classes, co
 
 INLINE void read_targets(const Batch& batch, Index classes, const Slice& slice, int* labels, RowCounts& counts) {
   (batch.has_ignore_index ? read_labels<true> : read_labels<false>)(batch, classes, slice, labels, counts);
+}
+
+// Counts the probabilities outside [0, 1] among fewer than 2^31 evenly spaced ones.
+template <class T>
+__attribute__((noinline)) Index count_bad_scores(const T* scores, Index stride, Index count) {
+  using R = Real<T>;
+  Vector<Whole<R>> marks{};
+  Index i = 0;
+#pragma GCC unroll 2
+  for (; stride == 1 && i + kLanes<R> <= count; i += kLanes<R>) {
+    const auto some = load(scores + i);
+    marks -= (some < 0) | (some > 1);
+  }
+  Index bad = sum_of_lanes(marks);
+  for (; i < count; ++i) bad += is_bad_score(real(scores[i * stride]));
+  return bad;
 }
 
 // Loads as many labels as a vector has `R`s, in integers of that width.

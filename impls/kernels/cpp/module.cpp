@@ -49,7 +49,7 @@ bool read_type(const DLTensor& tensor, Type& type) {
   static constexpr Entry kTypes[] = {{kDLFloat, 32, kFloat32},   {kDLInt, 64, kInt64},     {kDLFloat, 16, kFloat16},
                                      {kDLBfloat, 16, kBFloat16}, {kDLFloat, 64, kFloat64}, {kDLInt, 32, kInt32},
                                      {kDLInt, 16, kInt16},       {kDLInt, 8, kInt8},       {kDLUInt, 8, kUInt8},
-                                     {kDLBool, 8, kUInt8}};
+                                     {kDLBool, 8, kBool}};
   for (const Entry& entry : kTypes)
     if (entry.code == tensor.code && entry.bits == tensor.bits) return type = entry.type, tensor.lanes == 1;
   return false;

@@ -65,7 +65,7 @@ template <class Statistic>
 Partial<Statistic> sum_rows(const Batch& batch, Index begin, Index end) {
   const Type type = batch.first.type;
   const bool alike = type == batch.second.type && batch.first.strides[0] == 1 && batch.second.strides[0] == 1;
-  const bool bytes = std::is_same_v<Statistic, SquaredError> && alike && type == kUInt8;
+  const bool bytes = std::is_base_of_v<SquaredError, Statistic> && alike && type == kUInt8;
   const bool in_place = bytes || (alike && is_float(type));
   const Pair origin = pair_at(batch, begin);
   Partial<Statistic> partial{};

@@ -114,6 +114,6 @@ class Lock {
 };
 
 INLINE Index size_of(Type type) {
-  constexpr Index sizes[] = {4, 2, 2, 8, 8, 4, 2, 1, 1};
+  constexpr Index sizes[] = {4, 2, 2, 8, 8, 4, 2, 1, 1, 1};
   return sizes[type];
 }

@@ -48,6 +48,7 @@ INLINE void with_integer_type(Type type, Use use) {
   if (type == kInt32) return use(int{});
   if (type == kInt16) return use(short{});
   if (type == kInt8) return use(static_cast<signed char>(0));
+  if (type == kBool) return use(Bool{});
   use(Byte{});
 }
 

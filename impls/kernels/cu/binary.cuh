@@ -76,7 +76,7 @@ struct ScoreCounter {
   }
 
   // Most packs have nothing bad or ignored, and one test for all their rows shows that: no metric ignores 0 or 1.
-  // The + makes an int of a byte.
+  // The + makes an int of a byte or a bool.
   template <class T, class Label, int N>
   INLINE void count_pack(const Pack<T, N>& scores, const Pack<Label, N>& labels, Index row) {
     float lowest = 0, highest = 0;

@@ -62,10 +62,22 @@ struct RowCounter : LabelsSeen {
   }
 };
 
+// Finds the highest of a row's probabilities, and counts those outside [0, 1].
+template <class R>
+struct CheckedMaximum : FirstMaximum<R> {
+  using Maximum = FirstMaximum<R>;
+  int bad_scores;
+
+  static INLINE CheckedMaximum start(R own, int label) { return {Maximum::start(own, label), 0}; }
+  INLINE void next(R x, int index) { Maximum::next(x, index), bad_scores += is_bad_score(x); }
+  INLINE void any(R x, int index) { Maximum::any(x, index), bad_scores += is_bad_score(x); }
+  INLINE void merge(const CheckedMaximum& other) { Maximum::merge(other), bad_scores += other.bad_scores; }
+};
+
 template <>
 struct RowCounter<Calibration> : LabelsSeen {
   template <class R>
-  using Scan = FirstMaximum<R>;
+  using Scan = CheckedMaximum<R>;
   const Launch& launch;
   const Histogram<1, double, double, 1> confidence{launch, launch.batch.bins};
   const Histogram<1> hits{launch, launch.batch.bins, confidence.parts + confidence.size()};
@@ -77,7 +89,7 @@ struct RowCounter<Calibration> : LabelsSeen {
   INLINE void count(const Scan<R>& scan, int label) {
     if (!admit(label)) return;
     const int bin = Calibration::bin(scan.score, int(launch.batch.bins));
-    bad_scores += is_bad_score(scan.score);
+    bad_scores += scan.bad_scores;
     confidence.add(0, bin, scan.score);
     if (scan.outcome == label) hits.add(0, bin, 1);
   }

@@ -2,6 +2,7 @@
 // registers. A block is `lanes` threads across and as many rows down as fit; the grid is a whole number of
 // strips of that width.
 #pragma once
+#include "../common/labels.h"
 #include "functions.cuh"
 #include "loads.cuh"
 
@@ -15,6 +16,7 @@ INLINE void sum_probabilities(const Launch& launch) {
   const bool has_column = level < down && column < batch.classes;
 
   double marginal[N] = {}, entropy[1] = {};
+  unsigned bad_scores = 0;
   stream<4>(
       Index(blockIdx.x / strips) * down + level, has_column ? batch.rows : 0, Index(gridDim.x / strips) * down,
       [&](Index row) {
@@ -27,10 +29,12 @@ INLINE void sum_probabilities(const Launch& launch) {
         for (int i = 0; i < N; ++i) {
           const auto p = real(loaded[i]);
           marginal[i] += p;
+          bad_scores += is_bad_score(p);
           terms += p * binary_logarithm(p == 0 ? 1 : p);
         }
         entropy[0] += terms;
       });
+  if (bad_scores) add_atomically(batch.bad_scores, bad_scores);
 
   double* scratch = scratch_of<double>(launch);
   double* columns = scratch + kWarps;

@@ -42,7 +42,7 @@ struct Pack {
     if constexpr (sizeof(T) == 8) return bit_cast<T>(uint2{words[2 * i], words[2 * i + 1]});
     else if constexpr (sizeof(T) == 4) return bit_cast<T>(words[i]);
     else if constexpr (sizeof(T) == 2) return bit_cast<T>(static_cast<unsigned short>(words[i / 2] >> i % 2 * 16));
-    else return T(words[i / 4] >> i % 4 * 8);
+    else return T{Byte(words[i / 4] >> i % 4 * 8)};
   }
 };
 

@@ -53,11 +53,10 @@ INLINE void sum_packed_pairs(const Launch& launch) {
 
 // Sums the squared errors of 8-bit images. An int holds those of a pack exactly, and converting every byte to a
 // double would be slower than memory.
-template <class T>
-INLINE void sum_squared_integers(const Launch& launch) {
-  static_assert(sizeof(T) == 1);
-  double sums[1] = {};
-  stream_packs<kPackBytes, 2, T, T>(launch, [&](const auto& first, const auto& second, Index) {
+template <class Statistic>
+INLINE void sum_squared_bytes(const Launch& launch) {
+  double sums[Statistic::kSums] = {};
+  stream_packs<kPackBytes, 2, Byte, Byte>(launch, [&](const auto& first, const auto& second, Index) {
     int squares = 0;
 #pragma unroll
     for (int i = 0; i < first.kSize; ++i) {
@@ -66,5 +65,5 @@ INLINE void sum_squared_integers(const Launch& launch) {
     }
     sums[0] += squares;
   });
-  finish_pairs<SquaredError>(launch, sums, {});
+  finish_pairs<Statistic>(launch, sums, {});
 }

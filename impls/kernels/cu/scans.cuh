@@ -69,7 +69,7 @@ INLINE Array<int, N> load_classes(const Batch& batch, Index offset) {
 }
 
 // Counts channels-first maps, where each class has a plane of scores. A thread takes a pack of adjacent pixels
-// through all planes. Every line must be aligned and of whole packs, with labels of int64, int32 or uint8.
+// through all planes. Every line must be aligned and of whole packs, with labels of int64, int32, uint8 or bool.
 template <class Statistic, class T>
 INLINE void count_planes(const Launch& launch) {
   constexpr int kPack = kPackBytes / sizeof(T);
@@ -83,6 +83,7 @@ INLINE void count_planes(const Launch& launch) {
     const T* scores = address_of<T>(batch.first, at.first);
     const auto labels = batch.second.type == kInt64   ? load_classes<kPack, Index>(batch, at.second)
                         : batch.second.type == kInt32 ? load_classes<kPack, int>(batch, at.second)
+                        : batch.second.type == kBool  ? load_classes<kPack, Bool>(batch, at.second)
                                                       : load_classes<kPack, Byte>(batch, at.second);
     Scan scans[kPack];
 #pragma unroll
@@ -130,6 +131,11 @@ INLINE Scan exchange(Scan scan, int distance) {
   scan.score = __shfl_xor_sync(kWholeWarp, scan.score, distance);
   scan.outcome = __shfl_xor_sync(kWholeWarp, scan.outcome, distance);
   return scan;
+}
+
+template <class R>
+INLINE CheckedMaximum<R> exchange(CheckedMaximum<R> scan, int distance) {
+  return {exchange<FirstMaximum<R>>(scan, distance), __shfl_xor_sync(kWholeWarp, scan.bad_scores, distance)};
 }
 
 // Leaves a row's result in its first lane. Every thread of the block must call it.

@@ -116,6 +116,13 @@ def random_labels(*shape, classes=2, ignored=None):
     )
 
 
+def odd_bools(*shape):
+    """Bools whose true bytes are 1, 2, 128 or 255, and the same as 0 and 1 in uint8."""
+    choice = random_labels(*shape, classes=8)
+    held = torch.tensor([0, 0, 0, 0, 1, 2, 128, 255], dtype=torch.uint8)[choice]
+    return held.view(torch.bool), (choice > 3).byte()
+
+
 def as_map(rows, *shape):
     """Lays scores or labels out as contiguous (N, C, ...) or (N, ...) maps, for a `shape` of (N, ...)."""
     return rows.view(shape) if rows.ndim == 1 else rows.view(*shape, -1).movedim(-1, 1).contiguous()

@@ -2,7 +2,7 @@
 
 import torch
 
-from metricbench.impls.kernels.entries import LABELS, PACKED_SCORES
+from metricbench.impls.kernels.entries import LABELS, PACKED_PAIRS, PACKED_SCORES
 
 from .batches import FLOATS, OF_CLASSES, OF_PAIRS, draw, params_of, random, random_labels
 
@@ -41,7 +41,7 @@ def drawn(metric, rows, classes=None, dtype=torch.float32):
 
 
 def for_every_entry(rows, values):
-    for dtype, labels in zip(FLOATS, (*LABELS, torch.int64), strict=True):
+    for dtype, labels in zip(FLOATS, LABELS, strict=True):
         for metric in OF_MAPS:
             for shape in ((rows, 8), (rows, 67), (2, 5, 4, 2 * rows)):
                 yield maps(metric, *shape, dtype=dtype, labels=labels)
@@ -59,3 +59,6 @@ def for_every_entry(rows, values):
         for dtype, labels in (*PACKED_SCORES, (torch.float64, torch.int16)):
             yield scores(metric, values, 3, dtype=dtype, labels=labels)
     yield images(values, 3)
+    yield "psnr", images(values, 3)[1], {}
+    for types in (*PACKED_PAIRS, (torch.float32, torch.int16)):
+        yield "psnr", [(3 * random(values, 3) ** power).to(one) for power, one in enumerate(types, 1)], {}

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import metricbench as mb
+from metricbench.catalog.parameters import DefaultRange
 from metricbench.impls.kernels import cache, cpu, cxx, nvrtc
 from metricbench.impls.kernels.entries import declarations, entries
 from metricbench.impls.metrics import METRICS
@@ -18,7 +19,8 @@ SANITIZERS = {
     "thread": ("-fsanitize=thread",),
 }
 _PARAMS = {"num_classes": 3, "num_labels": 3, "k": 2, "bins": 2, "thresholds": 2, "threshold": 0.5}
-_STATISTICS = [entry.build(_PARAMS | {"ignore_index": None})[0] for entry in METRICS.values() if entry.fused]
+_PARAMS |= {"ignore_index": None, "data_range": DefaultRange(1.0)}
+_STATISTICS = [entry.build(_PARAMS)[0] for entry in METRICS.values() if entry.fused]
 KERNELS = {statistic.kernel.name: statistic.kernel for statistic in _STATISTICS}
 ALL_ENTRIES = [entry for kernel in KERNELS.values() for entry in entries(kernel)]
 

@@ -60,6 +60,7 @@ def _calibration(scores, predicted, target, params):
     return {
         "hits": np.bincount(bins[predicted == target], minlength=count),
         "confidence": np.bincount(bins, confidence, minlength=count),
+        "bad_scores": ((scores < 0) | (scores > 1)).sum(),
     }
 
 
@@ -93,7 +94,14 @@ def _score_bins(preds, target, params):
 
 
 def _pixel_errors(preds, target, params):
-    return {"rows": preds.numel(), "total": np.square(numbers(preds).ravel() - numbers(target).ravel()).sum()}
+    found, true = numbers(preds).ravel(), numbers(target).ravel()
+    of_bytes = preds.dtype == target.dtype == torch.uint8
+    return {
+        "rows": len(true),
+        "total": np.square(found - true).sum(),
+        "outside": 0 if of_bytes else ((true < -0.5) | (true > 1.5)).sum(),
+        "byte_pixels": len(true) if of_bytes else 0,
+    }
 
 
 BY_METRIC = {

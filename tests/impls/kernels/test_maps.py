@@ -125,8 +125,25 @@ def test_a_nan_confidence_spoils_the_result_and_one_out_of_range_is_reported(bac
     scores[0, 0, 8], scores[0, :, 39], scores[0, 0, 9] = 1.5, -1, -1
     made = backend.create("calibration_error", num_classes=3)
     made.update(backend.place(scores), backend.place(target))
-    with pytest.raises(mb.UsageError, match="given 2 scores"):
+    with pytest.raises(mb.UsageError, match="given 5 scores"):
         made.compute()
+
+
+def test_every_logit_is_counted_though_the_highest_of_each_row_is_a_probability(backend):
+    dtypes = cycle(FLOATS)
+    for shape in ((70, 7), (70, 8), (9, 300), (3, 4200), (2, 5, 48)):
+        target = random_labels(shape[0], *shape[2:], classes=shape[1], ignored=-1)
+        logits = random(*shape, dtype=next(dtypes)) - 0.1
+        batches = [(layout(logits), target) for layout in (torch.clone, channels_last, cropped)]
+        made = backend.check("calibration_error", *batches, num_classes=shape[1], ignore_index=-1)
+        with pytest.raises(mb.UsageError, match="scores that are not from 0 to 1"):
+            made.compute()
+
+
+def test_the_default_range_of_images_ends_at_the_same_targets_in_every_type(backend):
+    for dtype in FLOATS:
+        target = torch.tensor([-0.5, 1.5, -0.51, 1.51, 0.5], dtype=dtype).repeat(41)
+        assert backend.check("psnr", (target + 9, target)).state["outside"] == 82
 
 
 @pytest.mark.parametrize("metric", OF_MAPS)
@@ -149,6 +166,7 @@ def test_images_of_any_layout_and_type(backend, layout):
             (preds[:, :1], target[:, 0].float()),
         )
         backend.check("psnr", *batches, data_range=255)
+        backend.check("psnr", *batches)
 
 
 def test_the_largest_errors_of_bytes_are_summed_exactly(backend, threads):

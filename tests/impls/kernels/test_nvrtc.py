@@ -50,7 +50,7 @@ def test_kernels_compile_without_warnings_spills_or_local_memory(target, chosen)
         ("count_packed_scores<BinaryCounts, BFloat, Byte>", 4),
         ("count_packed_scores<ScoreBins, BFloat, Index>", 4),
         ("sum_packed_pairs<SquaredError, BFloat, float>", 6),
-        ("sum_squared_integers<Byte>", 4),
+        ("sum_squared_bytes<SquaredError>", 4),
         ("sum_probabilities<BFloat, 8>", 4),
     ],
 )

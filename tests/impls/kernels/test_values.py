@@ -5,6 +5,8 @@ from itertools import cycle
 import pytest
 import torch
 
+import metricbench as mb
+
 from .batches import FLOATS, LAYOUTS, OF_PAIRS, draw, params_of
 
 NAN, INF = float("nan"), float("inf")
@@ -81,12 +83,23 @@ def test_the_inception_score_at_every_width(backend, dtype):
         backend.check("inception_score", *batches, num_classes=classes)
 
 
-@pytest.mark.parametrize("value", [0.0, -0.0, 1e-42, 1e-310, -0.25, NAN, INF])
+@pytest.mark.parametrize("value", [0.0, -0.0, 1e-42, 1e-310, NAN])
 def test_odd_probabilities_give_what_the_definition_gives(backend, value):
     for dtype in (torch.float32, torch.float64):
         (probabilities,) = draw("inception_score", 20, 12, dtype)
         probabilities[7, 3] = value
         backend.check("inception_score", [probabilities], num_classes=12)
+
+
+@pytest.mark.parametrize("value", [-0.25, 1.25, INF])
+def test_a_value_that_is_no_probability_is_reported(backend, value):
+    for dtype, classes in zip(FLOATS, (12, 7, 136, 2056), strict=True):
+        (probabilities,) = draw("inception_score", 20, classes, dtype)
+        probabilities[7, 3], probabilities[8, 3], probabilities[-1, -1] = value, NAN, value
+        made = backend.create("inception_score", num_classes=classes)
+        made.update(backend.place(probabilities))
+        with pytest.raises(mb.UsageError, match="given 2 scores that are not from 0 to 1"):
+            made.compute()
 
 
 @pytest.mark.parametrize("metric", ["max_absolute_error", "pearson", "inception_score"])
