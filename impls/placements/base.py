@@ -20,7 +20,7 @@ class Accumulator(StatefulMetric):
 
     def __init__(self, ctx: Context, metric: str, device: torch.device | str) -> None:
         self.metric = metric
-        self.statistic, self._formula = METRICS[metric].build(ctx.params)
+        self.statistic, self._formula = METRICS[metric].build(ctx.params, device)
         super().__init__(ctx, self.statistic.states, device=device)
         self._bind()
         self._not_pickled = {*vars(self), "_not_pickled"} - {"ctx", "metric"}
