@@ -112,13 +112,15 @@ def _noted_by(kind: type) -> frozenset[str]:
         building |= called
         pending = {name for one in called for name in one.__code__.co_names}
     told = _ANSWERS & _parameters(kind)
+    if not (told or any(_asks(one, kind, _MOST_CALLS_DEEP + 1) for one in building)):
+        return frozenset()
     return frozenset(name for one in building for name in _stored_answers(one, kind, told)) | told
 
 
 def _methods(kind: type, name: str) -> Iterator[FunctionType]:
     """Yield the class's method of this name, and those of its bases that it calls."""
     for base in kind.__mro__:
-        if isinstance(method := vars(base).get(name), FunctionType):
+        if isinstance(method := vars(base).get(name), FunctionType) and not _is_of_torch_nn(method):
             yield (method := inspect.unwrap(method))
             if name not in method.__code__.co_names:
                 return
@@ -150,22 +152,28 @@ def _stored_answers(function: FunctionType, kind: type, told: set[str]) -> Itera
 
 def _is_question(name: str, function: FunctionType, kind: type, depth: int) -> bool:
     """Tell whether a name in a function is a question, or stands for a function that asks one."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    meant = function.__globals__.get(name, inspect.getattr_static(kind, name, None))
-    with suppress(KeyError, ValueError):  # A cell may be empty.
-        meant = cells[name].cell_contents
-    meant = meant.__func__ if isinstance(meant, staticmethod | classmethod) else meant
+    meant = function.__globals__.get(name, _members(kind).get(name))
+    if name in (free := function.__code__.co_freevars):
+        with suppress(ValueError):  # A cell may be empty.
+            meant = (function.__closure__ or ())[free.index(name)].cell_contents
     return name in _QUESTIONS or _asks(meant, kind, depth)
 
 
 def _asks(function: Any, kind: type, depth: int) -> bool:
-    if not isinstance(function, FunctionType) or not depth:
+    function = function.__func__ if isinstance(function, staticmethod | classmethod) else function
+    if not isinstance(function, FunctionType) or not depth or _is_of_torch_nn(function):
         return False
     code = function.__code__
-    names = [
-        code.co_name,
-        *code.co_names,
-        *code.co_freevars,
-        *(one for one in code.co_consts if type(one) is str),
-    ]
+    texts = (one for one in code.co_consts if type(one) is str)
+    names = {code.co_name, *code.co_names, *code.co_freevars, *texts}
     return any(_is_question(name, function, kind, depth - 1) for name in names)
+
+
+@lru_cache(maxsize=256)
+def _members(kind: type) -> dict[str, Any]:
+    return {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
+
+
+def _is_of_torch_nn(function: FunctionType) -> bool:
+    """Layers know nothing of ranks, and a metric that holds a network has hundreds of them."""
+    return str(function.__module__).startswith("torch.nn.modules.")
