@@ -1,12 +1,10 @@
-"""Finds a catalogue implementation of what a script's metric computes, and measures if it is faster."""
+"""Finds the catalogue's metric that has the values of a script's, so that `run` can time both."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from math import prod
-from statistics import median
-from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,65 +14,96 @@ from ..inputs.batch import Batch, arguments, call, concatenate, count_bytes
 from ..inputs.kind import count_classes
 from ..inputs.results import numbers_of
 from ..inputs.tensors import float_types, narrowest, to_numpy, to_tensors
-from ..plugins import building
+from ..launch import Rank
+from ..libraries import LIBRARIES, library_of
+from ..plugins import building, registry
 from ..plugins.adapters import adapt
 from ..plugins.contract import Context, Metric
-from ..report.units import ratio
 
-_IMPLS = ("custom-cpu", "cpu-tensor")
-_ATTRIBUTES = {
-    "k": ("top_k", "k", "_k"),
-    "threshold": ("threshold",),
-    "ignore_index": ("ignore_index",),
-    "bins": ("n_bins",),
-    "data_range": ("data_range",),
-}
-"""Where the libraries' metrics keep each of the catalogue's parameters."""
+_IMPLS = ("cpu-tensor", "custom-cpu", "gpu-tensor", "custom-cuda")
 _BATCHES, _BYTES, _DRAWN_ROWS, _DRAWN_NUMBERS = 20, 16 << 20, 200, 1 << 20
-_ROUNDS, _LEAST_GAIN = 9, 1.25
-"""It is called faster if it is this many times as fast in each of the rounds."""
+
+_PLUGIN = '''"""Adds the catalogue's implementations to the recorded metrics that have the same values."""
+
+import metricbench as mb
+'''
+_REGISTRATION = """
+mb.implementation({name!r}, name={impl!r}, devices={devices!r})(
+    lambda ctx: {expression}
+)
+"""
 
 
-def faster_alternative(make: Callable[[], Any], batches: list[Batch], ctx: Context, on_gpu: bool) -> str:
-    """Describe a faster implementation of what `make` builds, or of a collection's parts, if any."""
+class Match(NamedTuple):
+    metric: str
+    params: dict[str, Any]
+
+
+Matches = dict[str, Match]
+"""The match of each member of a collection, by its key, or else that of the whole metric under ""."""
+
+
+def find_matches(make: Callable[[], Any], batches: list[Batch], ctx: Context) -> Matches:
+    """Look up what `make` builds. Return nothing unless the catalogue has all of it."""
+    if isinstance(batches[0], dict):  # The catalogue's implementations take their inputs by position.
+        return {}
     sizes = np.cumsum([count_bytes(batch) for batch in batches[:_BATCHES]])
     batches = batches[: max(1, int((sizes <= _BYTES).sum()))]
-    made = make()
-    if not any(base.__name__ == "MetricCollection" for base in type(made).__mro__):
-        return _alternative(make, batches, ctx, on_gpu)
-    parts = {name: partial(lambda key: make()[key], name) for name in made.keys(keep_base=True)}
-    found = {name: _alternative(part, batches, ctx, on_gpu) for name, part in parts.items()}
-    return " ".join(f"For {name} alone: {text}" for name, text in found.items() if text)
+
+    def build(key: str) -> Any:
+        made = make()
+        return library_of(made).members(made)[key] if key else made
+
+    def adapted(key: str) -> Metric:
+        return adapt(build(key), ctx)
+
+    matches, whole = {}, make()
+    for key in library_of(whole).members(whole) or [""]:
+        if not (
+            match := _same_definition(partial(adapted, key), getattr(build(key), "__dict__", {}), batches)
+        ):
+            return {}
+        matches[key] = match
+    return matches
 
 
-def _alternative(make: Callable[[], Any], batches: list[Batch], ctx: Context, on_gpu: bool) -> str:
-    def theirs() -> Metric:
-        return adapt(make(), ctx)
+def describe(matches: Matches) -> str:
+    calls = (f"{one.metric}({', '.join(_keywords(one.params))})" for one in matches.values())
+    return f"the catalogue's {' and '.join(calls)}"
 
-    columns = [arguments(batch) for batch in batches]
-    if not (match := _same_definition(theirs, vars(make()), batches)):
-        return ""
-    definition, params = match
-    expectation = definition.expect(to_numpy(concatenate(columns)), params, narrowest(float_types(columns)))
-    gains = {}
-    for impl in _IMPLS:
-        with suppress(Exception):  # It may lack a compiler or this metric, or refuse these batches.
-            ours = building.create(definition.name, impl, **params)
-            if expectation.compare(_value(ours, columns)).passed:
-                gains[impl] = _gains(theirs(), batches, ours, columns)
-    faster = [impl for impl in gains if min(gains[impl]) >= _LEAST_GAIN]
-    if (best := max(faster, key=lambda impl: median(gains[impl]), default=None)) is None:
-        return ""
-    settings = "".join(f", {name}={value!r}" for name, value in params.items())
-    return (
-        f"mb.create({definition.name!r}, {best!r}{settings}) gives the same value, at least "
-        f"{ratio(min(gains[best]))} as fast on one CPU thread.{' No GPU was timed.' * on_gpu}"
-    )
+
+def plugin_source(rank: Rank, by_name: dict[str, Matches]) -> str:
+    """Write a plug-in that registers the matches' implementations under the recorded metrics' names."""
+    devices = {(one.metric, one.name): one.devices for one in registry.implementations()}
+    parts = [_PLUGIN]
+    for name, matches in by_name.items():
+        for impl in _IMPLS:
+            if not all((one.metric, impl) in devices for one in matches.values()):
+                continue
+            calls = {}
+            for key, (metric, params) in matches.items():
+                given = ", ".join([repr(metric), repr(impl), "device=ctx.device", *_keywords(params)])
+                calls[key] = f"mb.create({given})"
+                # This compiles a kernel now. The ranks of `run` are confined, and cannot cache it.
+                with suppress(Exception):
+                    building.create(metric, impl, device=rank.device, **params)
+            members = ", ".join(f"{key!r}: {call}" for key, call in calls.items())
+            expression = calls.get("", f"{{{members}}}")
+            parts.append(
+                _REGISTRATION.format(
+                    name=name, impl=impl, devices=devices[metric, impl], expression=expression
+                )
+            )
+    return "".join(parts)
+
+
+def _keywords(params: dict[str, Any]) -> list[str]:
+    return [f"{name}={value!r}" for name, value in params.items()]
 
 
 def _same_definition(
     theirs: Callable[[], Metric], attributes: dict[str, Any], batches: list[Batch]
-) -> tuple[Definition, dict[str, Any]] | None:
+) -> Match | None:
     """Find the reference that has the metric's value on the script's batches, and on drawn rows too."""
     try:
         value, rows = _value(theirs(), batches), to_numpy(concatenate([arguments(one) for one in batches]))
@@ -87,7 +116,7 @@ def _same_definition(
                     _meets(definition, params, to_numpy(drawn), _value(theirs(), [drawn]), "float32")
                     for drawn in _drawn_batches(definition, params)
                 ):
-                    return definition, params
+                    return Match(definition.name, dict(params))
     return None
 
 
@@ -109,9 +138,9 @@ def _parameters(definition: Definition, attributes: dict[str, Any], rows: Any) -
     kind, params = definition.kind, {}
     if kind.has_classes:
         params[kind.classes_parameter] = rows[0].shape[kind.class_axis]
-    for name in _ATTRIBUTES.keys() & {*definition.defaults, *definition.optional}:
-        found = [attributes[one] for one in _ATTRIBUTES[name] if attributes.get(one) is not None]
-        params |= {name: np.asarray(found[0]).item()} if found else {}
+    for name, attribute in (pair for library in LIBRARIES for pair in library.parameter_attributes):
+        if name in (*definition.defaults, *definition.optional) and attributes.get(attribute) is not None:
+            params.setdefault(name, np.asarray(attributes[attribute]).item())
     for average in AVERAGES if "average" in definition.defaults else [None]:
         yield definition.resolve(params | ({"average": average} if average else {}))
 
@@ -121,18 +150,3 @@ def _value(metric: Metric, batches: list[Any]) -> Any:
     for batch in batches:
         call(metric.update, to_tensors(batch, None, "cpu"))
     return numbers_of(metric.compute())
-
-
-def _gains(theirs: Metric, batches: list[Batch], ours: Metric, columns: list[Any]) -> list[float]:
-    """Time a pass of each in turns, after one to warm up, and return each round's ratio of their times."""
-
-    def seconds(metric: Metric, given: list[Any]) -> float:
-        copies = to_tensors(given, None, "cpu")
-        started = perf_counter()
-        metric.reset()
-        for batch in copies:
-            call(metric.update, batch)
-        metric.compute()
-        return perf_counter() - started
-
-    return [seconds(theirs, batches) / seconds(ours, columns) for _ in range(_ROUNDS + 1)][1:]

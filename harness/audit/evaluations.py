@@ -98,11 +98,11 @@ def find_evaluations(
     idle: dict[int, list[Computed]] = {}
     for rank, log in job.ranks.items():
         for call in log.computes.get(metric, []):
-            own = [windows[rank](reference) for reference in call.sources]
-            if all(one.is_empty(call.at) for one in own):
+            by_source = [windows[rank](reference) for reference in call.sources]
+            if all(one.is_empty(call.at) for one in by_source):
                 idle.setdefault(rank, []).append(call)
                 continue
-            key, *others = {one.key(call.at) for one in own}
+            key, *others = {one.key(call.at) for one in by_source}
             everyone = {ref: {other: of(ref) for other, of in windows.items()} for ref in call.sources}
             if key is None or others or not (evaluation := _evaluation(everyone, key)):
                 running[rank] += 1
@@ -136,7 +136,7 @@ def _mark_stale(evaluations: list[Evaluation]) -> None:
     """Note in each evaluation the passes of an earlier one that began with the same update."""
     reported: dict[Updated, frozenset[Origin | None]] = {}
     for evaluation in evaluations:
-        updates = [one for ranks in evaluation.updates.values() for own in ranks.values() for one in own]
+        updates = [one for ranks in evaluation.updates.values() for some in ranks.values() for one in some]
         passes = frozenset(one.during for one in updates)
         if (earlier := reported.get(updates[0], passes)) < passes:
             evaluation.stale = earlier

@@ -9,6 +9,8 @@ BUDGET = "budget"
 """A file in that folder with the number of bytes that all ranks together may still write."""
 EVENTS, EVENTS_CUT_OFF = "events", "events-cut-off"
 """The file of a rank's events, and its name once a write to it has failed."""
+CATALOGUE_PLUGIN = "catalogue.py"
+"""The plug-in in a saved recording that adds the catalogue's implementations to its metrics."""
 
 Stack = tuple[tuple[str, int], ...]
 """The files and lines of the script's own frames, the innermost first."""
@@ -48,6 +50,8 @@ class Built:
     snapshot: Blob
     gpu: str
     """The card that its first batch was on, if any."""
+    folder: str
+    """The working folder at that time, from which the metric's relative paths start."""
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Layout:
 
     @property
     def all(self) -> list[Placed]:
-        return [one for own in self.ranks.values() for one in own]
+        return [one for of_rank in self.ranks.values() for one in of_rank]
 
     @property
     def places(self) -> Indices:
@@ -64,7 +64,7 @@ def identical(updates: Updates) -> bool:
     """
     if len(updates) < 2:
         return True
-    if len({len(own) for own in updates.values()}) > 1:
+    if len({len(of_rank) for of_rank in updates.values()}) > 1:
         return False
     compared = 0
     for step in zip(*updates.values(), strict=True):
@@ -77,7 +77,7 @@ def identical(updates: Updates) -> bool:
 
 def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
     """Return the layout that the evidence leaves. Raise `Untraceable` if it leaves none, or several."""
-    if any(size_of(one) is None for own in updates.values() for one in own):
+    if any(size_of(one) is None for of_rank in updates.values() for one in of_rank):
         raise Untraceable("update() is given values for whole batches, and not rows")
     tested = [one for one in _guesses(rows, updates) if _passes_tests(one, rows)]
     best = [one for one in tested if one.confirmed and one.copies_alike] or tested
@@ -87,7 +87,7 @@ def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
     if len(first.places) == len(rows.indices) and not first.cut:
         return first
     lost = rows.distinct - len(np.unique(rows.indices[first.places]))
-    in_loop = any(len({one.step for one in own}) > 1 for own in updates.values())
+    in_loop = any(len({one.step for one in of_rank}) > 1 for of_rank in updates.values())
     if lost > rows.repeats and rows.complete and not in_loop:
         # They may as well be other rows, for which an earlier DataLoader was merely the last one seen.
         raise Untraceable("update() is not given the rows of the last DataLoader, or only a part of them")
@@ -102,15 +102,17 @@ def _guesses(rows: LoadedRows, updates: Updates) -> Iterator[Layout]:
     orders: list[dict[int, list[Indices]]] = []
     if updates.keys() <= rows.batches.keys():
         orders.append(rows.batches)
-        steps = {rank: [one.step - 1 for one in own] for rank, own in updates.items()}
+        steps = {rank: [one.step - 1 for one in of_rank] for rank, of_rank in updates.items()}
         if all(np.all(np.diff(own) > 0) for own in steps.values()):  # The script may skip batches.
-            orders.append({rank: [rows.batches[rank][at] for at in own] for rank, own in steps.items()})
+            orders.append(
+                {rank: [rows.batches[rank][at] for at in of_rank] for rank, of_rank in steps.items()}
+            )
     if len(rows.batches) > 1 and identical(updates):
         by_step = [
             np.concatenate([one for one in step if one is not None])
             for step in zip_longest(*rows.batches.values())
         ]
-        shards = [np.concatenate(own) for own in rows.batches.values() if own]
+        shards = [np.concatenate(of_rank) for of_rank in rows.batches.values() if of_rank]
         in_turn = np.concatenate(shards)[
             np.argsort(np.concatenate([np.arange(len(one)) for one in shards]), kind="stable")
         ]
@@ -120,10 +122,11 @@ def _guesses(rows: LoadedRows, updates: Updates) -> Iterator[Layout]:
         stepwise = 1 < len(by_step) == len(next(iter(updates.values())))
         orders += [dict.fromkeys(updates, order) for order in gathered[: 1 if stepwise else None]]
     for order in orders:
-        fitted = {rank: fit for rank, own in updates.items() if (fit := _fit(own, order[rank]))}
+        fitted = {rank: fit for rank, of_rank in updates.items() if (fit := _fit(of_rank, order[rank]))}
         if len(fitted) == len(updates):
             yield Layout(
-                {rank: own for rank, (own, _) in fitted.items()}, max(cut for _, cut in fitted.values())
+                {rank: of_rank for rank, (of_rank, _) in fitted.items()},
+                max(cut for _, cut in fitted.values()),
             )
 
 

@@ -52,7 +52,7 @@ class LoadedRows:
     @property
     def step(self) -> int:
         """The most rows that all ranks get in one step."""
-        return sum(max(map(len, own), default=0) for own in self.batches.values())
+        return sum(max(map(len, of_rank), default=0) for of_rank in self.batches.values())
 
 
 def loaded_rows(job: RecordedJob, origin: Origin | None) -> LoadedRows:
@@ -78,10 +78,10 @@ def loaded_rows(job: RecordedJob, origin: Origin | None) -> LoadedRows:
     depth = max(differing, default=-1) + 1
     indices: list[Indices] = []
     samples, batches = [], {}
-    for rank, own in read.items():
-        edges = accumulate((len(batch) for batch, _ in own), initial=sum(map(len, indices)))
+    for rank, of_rank in read.items():
+        edges = accumulate((len(batch) for batch, _ in of_rank), initial=sum(map(len, indices)))
         batches[rank] = [np.arange(start, end) for start, end in pairwise(edges)]
-        for batch, sampled in own:
+        for batch, sampled in of_rank:
             for subset in subsets[rank][:depth]:
                 batch = subset[batch]
             indices.append(batch)
@@ -105,7 +105,7 @@ def _require_one_dataset(rows: LoadedRows) -> None:
     """Ranks that read the same indices may each hold a shard of their own. Only the content can tell."""
     places = [np.concatenate(batches) for batches in rows.batches.values() if batches]
     shared, counts = np.unique(
-        np.concatenate([np.unique(rows.indices[own]) for own in places]), return_counts=True
+        np.concatenate([np.unique(rows.indices[of_rank]) for of_rank in places]), return_counts=True
     )
     if len(places) < 2 or ((counts == len(places)).sum() < len(shared) / 2 and rows.complete):
         return

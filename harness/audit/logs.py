@@ -85,7 +85,7 @@ class RecordedJob:
         if len(self.ranks) < self.world_size:
             return (
                 f"only {len(self.ranks)} of {self.world_size} ranks were recorded, as when the others are on "
-                "another machine"
+                "another machine. Set TMPDIR to a folder that all the machines share"
             )
         return ""
 

@@ -47,8 +47,8 @@ def cost_of(metric: ScriptMetric, jobs: list[RecordedJob], command_seconds: floa
             total = totals.setdefault(rank, Counter())
             for time in filter(None, map(log.times.get, sources)):
                 total.update({"updates": time.updates, "update_seconds": time.update_seconds})
-            if own := log.times.get(origin):
-                total.update({"computes": own.computes, "compute_seconds": own.compute_seconds})
+            if spent := log.times.get(origin):
+                total.update({"computes": spent.computes, "compute_seconds": spent.compute_seconds})
     slowest = max(totals.values(), key=_kinds_of_call_and_seconds)
     recording = sum(
         max(
@@ -57,7 +57,7 @@ def cost_of(metric: ScriptMetric, jobs: list[RecordedJob], command_seconds: floa
         for job in jobs
     )
     seconds = slowest["update_seconds"] + slowest["compute_seconds"]
-    share = seconds / max(command_seconds - recording, seconds)
+    share = seconds / max(command_seconds - recording, seconds) if seconds else 0.0
     return MetricCost.model_validate({"metric": metric.place, "impl": metric.kind, "share": share, **slowest})
 
 

@@ -1,7 +1,12 @@
 """Builds a recorded metric in this process, gives it recorded rows, and compares values with its own."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 from ..catalog import Comparison, Expectation
@@ -9,11 +14,13 @@ from ..catalog.expectation import HALF_EPSILON, RELATIVE, all_nan
 from ..inputs.batch import Rows
 from ..inputs.results import numbers_of
 from ..inputs.tensors import float_types, narrowest
+from ..launch.confinement import Blocked, attributed
 from ..oracle.expectations import AnyOrder, agree
 from ..plugins.building import seed_everything
+from ..plugins.contract import Unsupported
 from .events import Computed, Origin, WasReset
 from .logs import RecordedJob, read_bytes, read_value
-from .snapshots import load_parts
+from .snapshots import enter_folder, load_parts
 from .tracing import Piece, Pieces
 
 Selection = Mapping[Origin, Pieces]
@@ -70,7 +77,12 @@ class Recomputation:
         """Say what the value depends on beside the rows, if anything."""
         order, *others = _orders(rows)
         first = self._cached(order)
-        if not agree(first, self._run(order, seed=1), NOISE):
+        with _noting_inputs() as inputs:  # Not in the first run, which also imports and fills caches.
+            again = self._run(order, seed=1)
+        logs = Path(self._job.built(order[0][0]).snapshot.file).parents[1]
+        if outside := [one for one in inputs if not Path(one).is_relative_to(logs)]:
+            return f"it reads {outside[0]}, which need not give a replay what it gave the script"
+        if not agree(first, again, NOISE):
             return "it is random"
         if not all(agree(first, other, 10 * self.tolerance) for other in self._defined(iter(others))):
             return "its value depends on the order of the batches"
@@ -106,6 +118,8 @@ class Recomputation:
                     self._compute(views)
             value = self._compute(views)
         except Exception as error:
+            if isinstance(cause := attributed(error), Blocked | Unsupported):
+                raise NoValue(str(cause)) from None
             raise NoValue(
                 f"it {step}: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
             ) from None
@@ -114,6 +128,7 @@ class Recomputation:
         return value
 
     def _build(self, source: Origin, pieces: tuple[Piece, ...]) -> list[Any]:
+        enter_folder(self._job.built(source).folder)
         parts = load_parts(read_bytes(self._job.built(source).snapshot), {})
         log = next(log for log in self._job.ranks.values() if source in log.built)
         # The snapshot may hold state from a checkpoint, which counts until the script resets it.
@@ -132,6 +147,32 @@ class Recomputation:
     def _compute(self, views: Mapping[str, Any]) -> Any:
         self._note("compute()")
         return together({name: numbers_of(view.compute()) for name, view in views.items()})
+
+
+@contextmanager
+def _noting_inputs() -> Iterator[list[str]]:
+    """List the files that Python opens for reading within the block, and "the network" if it tries that."""
+    inputs: list[str] = []
+    _listeners().append(inputs)
+    try:
+        yield inputs
+    finally:
+        _listeners().pop()
+
+
+@cache
+def _listeners() -> list[list[str]]:
+    listeners: list[list[str]] = []
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        for inputs in listeners:
+            if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
+                inputs.append(os.fsdecode(arguments[0]))
+            elif event in ("socket.__new__", "socket.getaddrinfo"):
+                inputs.append("the network")
+
+    sys.addaudithook(note)  # It cannot be removed, so there is one for the process.
+    return listeners
 
 
 def together(values: Mapping[str, Any]) -> Any:

@@ -1,17 +1,18 @@
-"""Has each recorded metric judged, saved and compared with the catalogue, in ranks that may fail."""
+"""Has each recorded metric judged, saved and looked up in the catalogue, in confined ranks that may fail."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from ..launch import JobFailed, Launcher, Rank, RankPool
+from ..launch.confinement import Confinement
 from ..plugins import building
 from ..store import Environment, MetricCost
 from ..study.machine import describe_machine
 from ..study.preload import PRELOAD
-from . import saving
-from .alternatives import faster_alternative
-from .events import Origin
+from . import alternatives, saving
+from .events import CATALOGUE_PLUGIN, Origin
 from .judging import Ruling, not_judged
 from .logs import RecordedJob
 from .metrics import cost_of, list_metrics
@@ -32,9 +33,12 @@ class AuditResults:
     notes: list[str] = field(default_factory=list)
 
 
-def judge_recording(recording: Path, jobs: list[RecordedJob], end: ScriptEnd) -> AuditResults:
-    launcher = Launcher(preload=PRELOAD, timeout=_STEP_SECONDS, hide_gpus=True)
-    logs, results, saved = recording / "logs", AuditResults(_environment(jobs)), {}
+def judge_recording(logs: Path, jobs: list[RecordedJob], end: ScriptEnd, recording: Path) -> AuditResults:
+    """Judge the jobs, and create the folder `recording` if any metric can be saved."""
+    free = Launcher(preload=PRELOAD, timeout=_STEP_SECONDS, hide_gpus=True)
+    launcher, results = free.replace(confinement=Confinement()), AuditResults(_environment(jobs))
+    saved: dict[str, str] = {}
+    matches: dict[str, alternatives.Matches] = {}
     with RankPool() as grouped, RankPool() as ungrouped:
         for number, metric in enumerate(list_metrics(jobs), 1):
             try:
@@ -44,29 +48,29 @@ def judge_recording(recording: Path, jobs: list[RecordedJob], end: ScriptEnd) ->
             except JobFailed as failed:
                 why = not_judged(f"its replay in one process failed: {failed.failure.reason}")
                 result = MetricResult([(jobs[metric.instances[0][0]].world_size, why)])
-            cost = cost_of(metric, jobs, end.seconds)
+            label, name = f"{metric.kind} ({metric.place})", saving.free_name(metric.kind, saved)
             if result.example:
                 try:
                     with ungrouped.lease(launcher, 1, distributed=False) as group:
-                        group.call(_save, logs, *result.example, recording / f"metric-{number}")
-                        saved[f"metric-{number}"] = metric.kind
-                        cost = cost.model_copy(
-                            update={"faster": group.call(_compare, logs, *result.example)[0]}
-                        )
+                        (files,) = group.call(_pack, logs, *result.example)
+                        saved[name] = f"metric-{number}"
+                        saving.write_metric(recording / saved[name], files)
+                        (found,) = group.call(_look_up, logs, *result.example)
+                    if found:
+                        matches[name] = found
+                        results.notes.append(f"{label} has the values of {alternatives.describe(found)}.")
                 except JobFailed as failed:
-                    step = (
-                        "compared with the catalogue"
-                        if f"metric-{number}" in saved
-                        else "saved for verify and run"
-                    )
-                    result.notes.append(
-                        f"{metric.kind} ({metric.place}) is not {step}: {failed.failure.reason}"
-                    )
+                    step = "looked up in the catalogue" if name in saved else "saved for verify and run"
+                    results.notes.append(f"{label} is not {step}: {failed.failure.reason}")
             results.rulings[metric.kind, metric.place] = result.rulings
-            results.costs.append(cost)
+            results.costs.append(cost_of(metric, jobs, end.seconds))
             results.notes += result.notes
     if saved:
         saving.write_plugin(recording, saved)
+    if matches:
+        with suppress(JobFailed):
+            (source,) = free.run(1, alternatives.plugin_source, matches, distributed=False)
+            (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
     return results
 
 
@@ -83,15 +87,13 @@ def _environment(jobs: list[RecordedJob]) -> Environment:
     return describe_machine("cpu").model_copy(update=on_gpus)
 
 
-def _save(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece], stem: Path) -> None:
+def _pack(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece]) -> dict[str, bytes]:
     rank.note("one process with no process group")
     saved = saving.SavedMetric.of(open_jobs(logs)[job], origin)
-    saving.save(saved, saving.example_batches(saved, pieces), building.context(rank.device, {}), stem)
+    return saving.pack(saved, saving.example_batches(saved, pieces), building.context(rank.device, {}))
 
 
-def _compare(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece]) -> str:
-    rank.note("the catalogue's implementations")
-    recorded, ctx = open_jobs(logs)[job], building.context(rank.device, {})
-    saved = saving.SavedMetric.of(recorded, origin)
-    on_gpu = any(recorded.built(source).gpu for source in saved.snapshots)
-    return faster_alternative(partial(saved.build, ctx), saving.example_batches(saved, pieces), ctx, on_gpu)
+def _look_up(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece]) -> alternatives.Matches:
+    rank.note("the catalogue's references")
+    saved, ctx = saving.SavedMetric.of(open_jobs(logs)[job], origin), building.context(rank.device, {})
+    return alternatives.find_matches(partial(saved.build, ctx), saving.example_batches(saved, pieces), ctx)

@@ -1,25 +1,43 @@
-"""Saves a script's metrics and some of their batches as a plug-in, and registers them when it loads."""
+"""Saves a script's metrics and some of their batches as a plug-in, and registers them when it loads.
 
+A recording is `recorded_metrics.py`, and for each metric a file `STEM.metric` with the fields of its
+`SavedMetric` and a file `STEM.batches`. Both are pickles of plain data; the code is in the snapshots.
+"""
+
+import ast
 import inspect
+import os
 import pickle
 import re
+import shutil
 import sys
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import torch
+import torch.distributed as dist
 
 from ..catalog import DEFINITIONS
 from ..config.request import FOLDER_PLUGIN
 from ..inputs.batch import Batch, call, count_bytes
 from ..inputs.own import MOST_BYTES, OwnBatches
-from ..plugins import registry
-from ..plugins.adapters import adapt, library_of
-from ..plugins.contract import Context
+from ..launch.confinement import Blocked, Confinement, attributed
+from ..launch.linux import die_with_parent
+from ..launch.module_paths import file_of
+from ..libraries import library_of
+from ..plugins import building, registry
+from ..plugins.adapters import adapt
+from ..plugins.contract import Context, Unsupported
+from ..plugins.sources import is_recording
 from .events import Origin
 from .logs import RecordedJob, read_bytes
 from .replay import read_batch
-from .snapshots import load_parts
+from .snapshots import enter_folder, load_parts
 from .tracing import Piece
 
 IMPL = "recorded"
@@ -38,6 +56,8 @@ class SavedMetric:
     view: bytes | None
     """The expression that computes from the sources, if the metric is one."""
     import_path: list[str]
+    folder: str = ""
+    """The script's working folder."""
 
     @classmethod
     def of(cls, job: RecordedJob, origin: Origin) -> "SavedMetric":
@@ -48,10 +68,12 @@ class SavedMetric:
             snapshots,
             None if sources == [origin] else read_bytes(computes[0].view),
             logs[0].opened.import_path,
+            job.built(sources[0]).folder,
         )
 
     def parts(self) -> list[Any]:
         sys.path[:0] = [entry for entry in self.import_path if entry not in sys.path]
+        enter_folder(self.folder)
         sources = {origin: load_parts(snapshot, {}) for origin, snapshot in self.snapshots.items()}
         return load_parts(self.view, sources) if self.view else next(iter(sources.values()))
 
@@ -90,53 +112,98 @@ def example_batches(saved: SavedMetric, pieces: Sequence[Piece]) -> list[Batch]:
         batch, keywords = read_batch(piece), piece.update.keywords
         if (size := size + count_bytes(batch)) > _BYTES and batches:
             break
-        if keywords:
+        if not keywords:
+            batches.append(library_of(parts[0]).batch_for_adapter(batch))
+        elif next(_positional_names(parts, len(batch)), [])[-len(keywords) :] == list(keywords):
+            batches.append(batch)
+        else:
             names = next(_positional_names(parts, len(batch) - len(keywords)), ())
             batches.append(dict(zip((*names, *keywords), batch, strict=True)))
-        else:  # ignite's adapter makes one output of several arguments.
-            unpack = library_of(parts[0]) == "ignite" and isinstance(batch[0], tuple) and len(batch[0]) > 1
-            batches.append(batch[0] if unpack else batch)
     return batches
 
 
-def save(saved: SavedMetric, batches: list[Batch], ctx: Context, stem: Path) -> None:
-    """Save a metric, after a trial: one that `verify` refuses would stop it for all the others too."""
-    metric = adapt(saved.build(ctx), ctx)
-    for rows in OwnBatches.collect(batches, split=True).batches:
-        call(metric.update, rows.dataset)
-    metric.compute()
+def pack(saved: SavedMetric, batches: list[Batch], ctx: Context) -> dict[str, bytes]:
+    """Return a metric's files by suffix, after a trial: if `verify` refused it, the others would stop too."""
+    _try(saved, batches, ctx)
     # Plain fields, so that the file does not depend on where this class is.
-    fields = (
-        {tuple(origin): data for origin, data in saved.snapshots.items()},
-        saved.view,
-        saved.import_path,
-    )
-    stem.with_suffix(".metric").write_bytes(pickle.dumps(fields))
-    stem.with_suffix(".batches").write_bytes(pickle.dumps(batches))
+    snapshots = {tuple(origin): data for origin, data in saved.snapshots.items()}
+    fields = snapshots, saved.view, saved.import_path, saved.folder
+    return {".metric": pickle.dumps(fields), ".batches": pickle.dumps(batches)}
 
 
-def write_plugin(folder: Path, kinds: dict[str, str]) -> None:
-    """Write the file that registers the saved metrics. `kinds` has the class of each, by its files' stem."""
-    names: list[str] = []
-    for kind in kinds.values():
-        base = re.sub(r"\W", "_", kind)
-        free = (f"{base}-{copy}" if copy > 1 else base for copy in range(1, len(kinds) + 2))
-        names.append(next(name for name in free if name not in (*names, *DEFINITIONS, "all")))
-    lines = (
-        f"register_recorded({name!r}, __file__, {stem!r})\n" for name, stem in zip(names, kinds, strict=True)
-    )
+def write_metric(stem: Path, files: dict[str, bytes]) -> None:
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for suffix, content in files.items():
+        stem.with_suffix(suffix).write_bytes(content)
+
+
+def free_name(kind: str, taken: Collection[str]) -> str:
+    """Name a saved metric after its class."""
+    base = re.sub(r"\W", "_", kind)
+    names = (f"{base}-{copy}" if copy > 1 else base for copy in range(1, len(taken) + 3))
+    return next(name for name in names if name not in (*taken, *DEFINITIONS, "all"))
+
+
+def write_plugin(folder: Path, stems: dict[str, str]) -> None:
+    """Write the file that registers the saved metrics. `stems` maps each name to the stem of its files."""
+    lines = (f"register_recorded({name!r}, __file__, {stem!r})\n" for name, stem in stems.items())
     (folder / FOLDER_PLUGIN).write_text(_PLUGIN + "".join(lines), "utf-8")
 
 
 def register(name: str, stem: Path) -> None:
+    def saved() -> SavedMetric:
+        return SavedMetric(*pickle.loads(stem.with_suffix(".metric").read_bytes()))
+
     def build(ctx: Context) -> Any:
-        return SavedMetric(*pickle.loads(stem.with_suffix(".metric").read_bytes())).build(ctx)
+        return saved().build(ctx)
 
     def batches() -> Any:
-        return pickle.loads(stem.with_suffix(".batches").read_bytes())
+        """Load the batches, unless the metric cannot run here through no fault of its own."""
+        loaded = pickle.loads(stem.with_suffix(".batches").read_bytes())
+        try:
+            if not dist.is_initialized():
+                _try(saved(), loaded[:1], building.context(torch.device("cpu"), {}))
+        except Exception as error:  # Any other error comes again in the run, which reports it.
+            if isinstance(cause := attributed(error), Blocked | Unsupported):
+                raise Unsupported(str(cause)) from None
+        return loaded
 
     registry.batches(name)(batches)
     registry.implementation(name, name=IMPL)(build)
+
+
+def confine_reproducer() -> None:
+    """If this program is the reproducer of a recorded metric, go on in a child process that is confined.
+
+    It must happen before the reproducer starts its ranks. All that one calls by then is an import, so its
+    text tells what it will load. The child is needed because numerical libraries have started threads.
+    """
+    text = ""
+    with suppress(OSError):
+        text = (file_of("__main__") or Path()).read_text("utf-8", "replace")
+    plugin = re.search(r"^    return build\(ctx, .*, plugin=(.+)\)$", text, re.MULTILINE)
+    device = re.search(r"^    run\(play, \d+, '(\w+)'", text, re.MULTILINE)
+    if not (plugin and device and is_recording(Path(ast.literal_eval(plugin[1])))):
+        return
+    scratch = tempfile.mkdtemp(prefix="metricbench-")
+    if child := os.fork():
+        try:
+            status = os.waitpid(child, 0)[1]
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(abs(os.waitstatus_to_exitcode(status)))
+    die_with_parent()
+    confinement = Confinement((Path(scratch),))
+    confinement.enter_namespaces()
+    tempfile.tempdir = scratch
+    os.register_at_fork(after_in_child=partial(confinement.restrict, scratch, on_cpu=device[1] == "cpu"))
+
+
+def _try(saved: SavedMetric, batches: list[Batch], ctx: Context) -> None:
+    metric = adapt(saved.build(ctx), ctx)
+    for rows in OwnBatches.collect(batches, split=True).batches:
+        call(metric.update, rows.dataset)
+    metric.compute()
 
 
 def _positional_names(parts: list[Any], count: int) -> Iterator[list[str]]:

@@ -47,18 +47,22 @@ class RowTrace:
 
 
 def as_given(updates: Updates) -> Pieces:
-    return {rank: [Piece(update) for update in own] for rank, own in updates.items()}
+    return {rank: [Piece(update) for update in of_rank] for rank, of_rank in updates.items()}
 
 
 def trace_rows(job: RecordedJob, evaluation: Evaluation, updates: Updates) -> RowTrace:
     """Trace the updates of one of an evaluation's sources."""
     stale = evaluation.stale
-    passes = list(dict.fromkeys(one.during for own in updates.values() for one in own))
+    passes = list(dict.fromkeys(one.during for of_rank in updates.values() for one in of_rank))
     fresh = [origin for origin in passes if origin not in stale]
     traces = []
     for origin in fresh:
-        by_rank = {rank: [one for one in own if one.during == origin] for rank, own in updates.items()}
-        traces.append(_trace_pass(job, origin, {rank: own for rank, own in by_rank.items() if own}))
+        by_rank = {
+            rank: [one for one in of_rank if one.during == origin] for rank, of_rank in updates.items()
+        }
+        traces.append(
+            _trace_pass(job, origin, {rank: of_rank for rank, of_rank in by_rank.items() if of_rank})
+        )
     trace = RowTrace(
         {rank: [piece for one in traces for piece in (one.once or {}).get(rank, [])] for rank in updates},
         list(dict.fromkeys(fact for one in traces for fact in one.known)),
@@ -99,10 +103,13 @@ def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> Ro
     except Untraceable as why:
         return _untraced(updates, rows, str(why))
     indices = {
-        rank: rows.indices[np.concatenate([one.places for one in own])] for rank, own in layout.ranks.items()
+        rank: rows.indices[np.concatenate([one.places for one in of_rank])]
+        for rank, of_rank in layout.ranks.items()
     }
     distinct = len(np.unique(rows.indices[layout.places]))
-    trace = RowTrace(None, whole={rank for rank, own in indices.items() if len(np.unique(own)) == distinct})
+    trace = RowTrace(
+        None, whole={rank for rank, of_rank in indices.items() if len(np.unique(of_rank)) == distinct}
+    )
     same_rows = len(trace.whole) == len(indices) > 1
     counted_rows = max(map(len, indices.values())) if same_rows else len(layout.places)
     if repeats := counted_rows - distinct:
@@ -137,7 +144,7 @@ def _explain_missing(trace: RowTrace, rows: LoadedRows, layout: Layout, distinct
 
 def _each_row_once(rows: LoadedRows, layout: Layout, *, by_rank: bool) -> Pieces:
     """Keep each row's first copy: the earliest, or with `by_rank` that of the lowest rank."""
-    ranked = [[(rank, one) for one in own] for rank, own in layout.ranks.items()]
+    ranked = [[(rank, one) for one in of_rank] for rank, of_rank in layout.ranks.items()]
     ordered = [one for group in (ranked if by_rank else zip_longest(*ranked)) for one in group if one]
     seen = np.zeros(rows.size, bool)
     once: Pieces = {}

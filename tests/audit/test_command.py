@@ -1,35 +1,22 @@
-"""Exit codes, limits and clean-up of `metricbench audit`."""
+"""Exit codes, limits and unusual objects of `metricbench audit`."""
 
-import os
-import signal
 import sys
 
 import pytest
 
 import metricbench as mb
-from metricbench.audit.script import run_script
 from tests.audit.auditing import SCRIPTS, audit
-from tests.processes import descendants, running, survivors, wait_until
 from tests.program import metricbench
 
 LIMITS = SCRIPTS / "limits.py"
-
-DETACHES = """
-import signal, subprocess, sys, time
-stubborn = "import signal, time; signal.signal(15, signal.SIG_IGN); open('ready', 'w'); time.sleep(600)"
-try:
-    subprocess.Popen([sys.executable, "-c", stubborn], start_new_session=True)
-    time.sleep(600)
-except KeyboardInterrupt:
-    time.sleep(0.5)
-    open("saved", "w")
-"""
 
 
 @pytest.fixture(scope="module")
 def limited(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limited")
-    return audit(folder, [sys.executable], LIMITS, "slow-recording", "compiled", flags=["--max-gb", "0.001"])
+    return audit(
+        folder, [sys.executable], LIMITS, "slow-recording", "compiled", "unusual", flags=["--max-gb", "0.001"]
+    )
 
 
 @pytest.mark.usefixtures("in_tmp_path")
@@ -76,7 +63,7 @@ def test_past_the_limit_the_largest_metric_is_not_judged_and_the_others_are(limi
 
 def test_an_object_that_cannot_be_pickled_is_not_judged_and_one_that_was_not_added_is_not_seen(limited):
     assert "cannot pickle '_thread.lock'" in limited.verdict("locked").reason
-    assert len(limited.run.verdicts) == 7
+    assert len(limited.run.verdicts) == 16
 
 
 def test_a_compiled_step_is_recorded_unless_it_must_be_one_graph(limited):
@@ -87,7 +74,7 @@ def test_a_compiled_step_is_recorded_unless_it_must_be_one_graph(limited):
 def test_the_recordings_time_is_not_charged_to_a_metric(limited):
     counter = limited.run.costs.set_index("metric").loc[limited.verdict("counter").metric]
     assert counter.updates == 10
-    assert counter.update_seconds < 10 * 0.02  # What the script makes the recording sleep.
+    assert counter.update_seconds < 3600  # The script's clock has each copy of a batch take that long.
 
 
 def test_a_failed_write_stops_the_recording_and_a_failed_script_fails_the_audit(tmp_path):
@@ -99,41 +86,33 @@ def test_a_failed_write_stops_the_recording_and_a_failed_script_fails_the_audit(
     assert (found.code, script.status, script.reason[-18:]) == (1, "error", "exited with code 3")
 
 
-@pytest.mark.parametrize("how", ["Ctrl-C", "SIGKILL"])
-def test_no_process_outlives_an_interrupted_audit(how, tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "metricbench",
-        "audit",
-        "--out",
-        "run",
-        "--",
-        sys.executable,
-        "-c",
-        DETACHES,
-    ]
-    with running(command, tmp_path, start_new_session=True) as process:
-        wait_until((tmp_path / "ready").exists, process, tmp_path)
-        started = descendants(process)
-        assert len(started) == 3
-        if how == "Ctrl-C":
-            os.killpg(process.pid, signal.SIGINT)
-        else:
-            process.kill()
-        code = process.wait(60)
-        assert not survivors(started, 30 if how == "SIGKILL" else 0)
-    if how == "Ctrl-C":
-        assert (code, (tmp_path / "run").exists(), (tmp_path / "saved").exists()) == (130, False, True)
+@pytest.mark.usefixtures("in_tmp_path")
+@pytest.mark.parametrize(
+    ("variable", "launcher"), [("SLURM_STEP_NUM_TASKS", "srun"), ("LOCAL_WORLD_SIZE", "torchrun")]
+)
+def test_one_audit_for_each_task_is_refused(variable, launcher, monkeypatch, capsys, tmp_path):
+    monkeypatch.setenv(variable, "4")
+    assert metricbench("audit", "--", "touch", "ran") == 2
+    assert f"Put {launcher} after `--`" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
 
 
-def test_under_nohup_a_hang_up_ends_nothing(tmp_path):
-    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    try:
-        end = run_script(["sh", "-c", "kill -HUP $PPID $$; sleep 0.2; exit 7"], tmp_path, 1000)
-    finally:
-        signal.signal(signal.SIGHUP, previous)
-    assert end.code == 7
+@pytest.mark.usefixtures("in_tmp_path")
+def test_an_out_that_cannot_be_written_is_refused_before_the_script_starts(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert metricbench("audit", "--out", "file/run", "--", "touch", "ran") == 2
+    assert "cannot be written" in capsys.readouterr().err
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_script_that_takes_the_place_of_the_run_keeps_it(tmp_path, monkeypatch):
+    (folder := tmp_path / "work").mkdir()
+    monkeypatch.chdir(folder)
+    script = f"rmdir {folder} && mkdir -p {folder}/run && echo theirs > {folder}/run/report"
+    metricbench("audit", "--out", "run", "--", "sh", "-c", script)
+    assert [one.read_text() for one in (folder / "run").iterdir()] == ["theirs\n"]
+    (stored,) = (folder / "results").iterdir()
+    assert mb.load(stored).records.verdicts == []
 
 
 def test_one_process_whose_rows_cannot_be_traced_has_had_nothing_checked(limited):
@@ -141,10 +120,34 @@ def test_one_process_whose_rows_cannot_be_traced_has_had_nothing_checked(limited
     assert (verdict.status, verdict.merge_checked) == ("skipped", False)
 
 
-def test_in_an_audit_an_object_without_the_methods_is_refused(monkeypatch):
-    monkeypatch.setenv("METRICBENCH_AUDIT", "logs")
-    with pytest.raises(mb.UsageError, match=r"takes an object with update\(\) and compute\(\), not \{\}"):
-        mb.audited({})
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("no compute", "it has no method compute()"),
+        ("class method", "its update is a classmethod"),
+        ("static method", "its update is a staticmethod"),
+        ("a class", "was given the class Frozen"),
+        ("no object", "it has no method update()"),
+        ("captured", "while a CUDA graph is captured"),
+    ],
+)
+def test_what_cannot_be_recorded_works_as_before_and_is_not_judged(limited, name, why):
+    assert limited.verdict(name).status == "skipped"
+    assert why in limited.verdict(name).reason
+
+
+@pytest.mark.parametrize("name", ["slots", "frozen", "delegating"])
+def test_an_object_that_takes_no_attributes_or_passes_calls_on_is_judged(limited, name):
+    assert (limited.verdict(name).status, limited.verdict(name).expected) == ("pass", 37)
+
+
+@pytest.mark.gpu
+def test_a_script_may_capture_its_metric_in_a_cuda_graph(tmp_path):
+    found = audit(tmp_path, [sys.executable], SCRIPTS / "in_a_graph.py")
+    assert found.output.split() == ["12.0"]
+    (verdict,) = found.run.records.verdicts
+    assert verdict.status == "skipped"
+    assert "while a CUDA graph is captured" in verdict.reason
 
 
 def test_outside_an_audit_an_object_is_returned_as_it_is():

@@ -1,6 +1,7 @@
 """Plain loops under torchrun. The true values come from scikit-learn."""
 
 import json
+import shlex
 import subprocess
 
 import numpy as np
@@ -243,6 +244,10 @@ def test_verify_and_run_take_the_recording(faulty, tmp_path):
     (tmp_path / "brief.toml").write_text(
         "timing = { launches = 1, rounds = 1 }\nverify.scenarios = []\nprofile.enabled = false"
     )
-    words = ["--plugin", str(recording), "--metric", "MetricCollection", "--world-size", "2"]
+    (note,) = (note for note in faulty.run.manifest.notes if note.startswith("To time them"))
+    words = [*shlex.split(note.partition(": metricbench run ")[2]), "--metric", "MetricCollection"]
+    words += ["--world-size", "2", "--device", "cpu", "--impl", "recorded", "--impl", "cpu-tensor"]
     assert metricbench("run", str(tmp_path / "brief.toml"), *words, "--out", str(tmp_path / "run")) == 0
-    assert set(mb.load(tmp_path / "run").samples.workload) == {"own-batches"}
+    samples = mb.load(tmp_path / "run").samples
+    assert (set(samples.workload), set(samples.impl)) == ({"own-batches"}, {"recorded", "cpu-tensor"})
+    assert "faster" not in (faulty.run.path / "report" / "summary.md").read_text()

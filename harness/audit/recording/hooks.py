@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial, update_wrapper, wraps
 from time import perf_counter
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...errors import UsageError
+from ...libraries import LIBRARIES, Watched
 from ..events import FOLDER_VARIABLE
 
 if TYPE_CHECKING:
@@ -20,26 +22,46 @@ Function = Callable[..., Any]
 
 BASES: list[type] = []
 """The base classes of the libraries' metrics, as far as the script has imported them."""
+_METHODS = ("update", "compute", "reset")
 _WRAPPERS: set[Function] = set()
 
 
 def audited(metric: T) -> T:
     """Add an object with `update()` and `compute()` to `metricbench audit`, and return it.
 
-    Call it in each rank, before the first update. Outside an audit it does nothing.
+    Call it in each rank, before the first update. Outside an audit it does nothing. It never raises: an
+    object that cannot be recorded works as before, and the audit says why it is not judged.
     """
-    if FOLDER_VARIABLE not in os.environ or isinstance(metric, tuple(BASES)):
-        return metric
-    names = [name for name in ("update", "compute", "reset") if callable(getattr(metric, name, None))]
-    if isinstance(metric, type) or names[:2] != ["update", "compute"]:
-        raise UsageError(f"mb.audited takes an object with update() and compute(), not {metric!r:.60}")
-    for name in names:
-        if name in getattr(metric, "__dict__", ()) or not callable(getattr(type(metric), name, None)):
-            _watch_attribute(metric, name)
-        else:
-            _watch_method(type(metric), name)
-    _recorder().metrics.entry(metric)
+    if FOLDER_VARIABLE in os.environ and not issubclass(type(metric), tuple(BASES)):
+        with suppress(Exception):
+            if obstacle := _watch_object(metric):
+                _recorder().decline(metric, obstacle)
+            else:
+                _recorder().metrics.entry(metric)
     return metric
+
+
+def _watch_object(metric: Any) -> str | None:
+    """Wrap the object's methods. If that might change what they do, wrap none and return the reason."""
+    if isinstance(metric, type):
+        return f"mb.audited was given the class {metric.__name__}, and not an instance of it"
+    steps = []
+    for name in _METHODS:
+        member = inspect.getattr_static(metric, name, None)
+        held = member is not inspect.getattr_static(type(metric), name, None)
+        if member is None and callable(getattr(metric, name, None)):
+            steps.append(partial(_wrap, type(metric), "__getattr__", _watch_delegated))
+        elif (held or isinstance(member, MemberDescriptorType)) and callable(getattr(metric, name, None)):
+            steps.append(partial(_watch_attribute, metric, name))
+        elif type(member) is FunctionType and not inspect.iscoroutinefunction(member):
+            steps.append(partial(_watch_method, type(metric), name))
+        elif member is not None:
+            return f"its {name} is a {type(member).__name__}, and only ordinary methods can be recorded"
+        elif name != "reset":
+            return f"it has no method {name}(), so the audit cannot see its value"
+    for step in steps:
+        step()
+    return None
 
 
 @cache
@@ -81,6 +103,12 @@ def _watch_attribute(metric: Any, name: str) -> None:
         object.__setattr__(metric, name, WatchedAttribute(metric, name, function))
 
 
+def _watch_delegated(look_up: Function, metric: Any, name: str) -> Any:
+    """Stand in for the `__getattr__` by which an object passes its calls on to another."""
+    found = look_up(metric, name)
+    return WatchedAttribute(metric, name, found) if name in _METHODS and callable(found) else found
+
+
 def _wrap(owner: Any, name: str, through: Function) -> None:
     """Replace a function of a class or a module with one that calls `through(function, *arguments)`."""
     function = getattr(owner, name, None)
@@ -92,46 +120,48 @@ def _wrap(owner: Any, name: str, through: Function) -> None:
         return through(function, *args, **kwargs)
 
     _WRAPPERS.add(watched)
-    setattr(owner, name, watched)
+    # A metaclass may forbid changes.
+    (type.__setattr__ if isinstance(owner, type) else setattr)(owner, name, watched)
 
 
 def _watch_method(owner: type, name: str) -> None:
-    def through(function: Function, metric: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _call(metric, name, partial(function, metric), args, kwargs)
+    def through(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if not args:  # It is called on the class, with no instance or with `self` as a keyword.
+            return function(**kwargs)
+        return _call(args[0], name, partial(function, args[0]), args[1:], kwargs)
 
     _wrap(owner, name, through)
 
 
-def _watch_library(base: type, methods: tuple[str, ...], attributes: tuple[str, ...] = ()) -> None:
-    """Watch `methods` in a base class and all its subclasses, and `attributes` in each instance."""
+def _watch_library(watched: Watched, module: Any) -> None:
+    """Watch the methods in a base class and all its subclasses, and the attributes in each instance."""
+    base = getattr(module, watched.name)
 
     def watch_class(owner: type) -> None:
-        for name in methods:
+        for name in watched.methods:
             _watch_method(owner, name)
 
     def on_subclass(owner: Any, /, **options: Any) -> None:
-        super(base, owner).__init_subclass__(**options)  # type: ignore[arg-type]
+        super(base, owner).__init_subclass__(**options)
         watch_class(owner)
 
     def on_new(function: Function, metric: Any, /, *args: Any, **kwargs: Any) -> None:
         function(metric, *args, **kwargs)
         if _recorder().metrics.is_metric(metric):
             _recorder().metrics.entry(metric)
-            for name in attributes:
+            for name in watched.attributes:
                 _watch_attribute(metric, name)
 
     BASES.append(base)
     for owner in (base, *base.__subclasses__()):
         watch_class(owner)
-    base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[assignment, method-assign]
+    base.__init_subclass__ = classmethod(on_subclass)
     for name in ("__init__", "__setstate__"):
         _wrap(base, name, on_new)
 
 
-def _hook_torcheval_toolkit(module: Any) -> None:
-    """Every way to merge a torcheval metric goes through these two, which return merged copies."""
-    for name in ("get_synced_metric", "get_synced_metric_collection"):
-        _wrap(module, name, lambda *call, **kwargs: _recorder().merge(*call, **kwargs))
+def _hook_merging(name: str, module: Any) -> None:
+    _wrap(module, name, lambda *call, **kwargs: _recorder().merge(*call, **kwargs))
 
 
 def _hook_loaders(module: Any) -> None:
@@ -169,20 +199,15 @@ def _hook_process_groups(module: Any) -> None:
     _wrap(module, "init_process_group", through)
 
 
-HOOKS: dict[str, Callable[[Any], None]] = {
-    # An instance of torchmetrics has its own update() and compute(), and the latter does the merging.
-    "torchmetrics.metric": lambda module: _watch_library(
-        module.Metric, ("forward", "reset", "merge_state"), ("update", "compute")
-    ),
-    "torchmetrics.collections": lambda module: _watch_library(
-        module.MetricCollection, ("update", "forward", "compute", "reset")
-    ),
-    "ignite.metrics.metric": lambda module: _watch_library(module.Metric, ("update", "compute", "reset")),
-    "torcheval.metrics.metric": lambda module: _watch_library(
-        module.Metric, ("update", "compute", "reset", "merge_state")
-    ),
-    "torcheval.metrics.toolkit": _hook_torcheval_toolkit,
-    "torch._dynamo": _hook_compiler,
-    "torch.utils.data.dataloader": _hook_loaders,
-    "torch.distributed.distributed_c10d": _hook_process_groups,
-}
+def install() -> None:
+    """Have each library wrapped right after the script has imported it. This imports none of them."""
+    from wrapt import register_post_import_hook
+
+    for library in LIBRARIES:
+        for watched in library.watched:
+            register_post_import_hook(partial(_watch_library, watched), watched.module)
+        for module, name in library.merging_functions:
+            register_post_import_hook(partial(_hook_merging, name), module)
+    register_post_import_hook(_hook_compiler, "torch._dynamo")
+    register_post_import_hook(_hook_loaders, "torch.utils.data.dataloader")
+    register_post_import_hook(_hook_process_groups, "torch.distributed.distributed_c10d")

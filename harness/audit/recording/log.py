@@ -17,7 +17,7 @@ class LogWriter:
 
     def __init__(self, logs: Path, rank: int, world_size: int, job: str) -> None:
         self._budget = logs / BUDGET
-        self._folder = logs / f"{os.getpid()}-{time.time_ns()}"
+        self._folder = logs / f"{os.getpid()}-{time.time_ns()}-{world_size}"  # The watcher reads the name.
         self._files: dict[Origin | None, Blob] = {}
         self._stopped: set[Origin | None] = set()
         self._failure = ""
@@ -25,7 +25,9 @@ class LogWriter:
         self._lock = RLock()
         with suppress(OSError):
             self._folder.mkdir()
-        import_path = [str(Path(entry).absolute()) for entry in sys.path]
+        # A relative entry means the folder in which it was first used, which the script may have left.
+        entries = (getattr(sys.path_importer_cache.get(entry), "path", entry) for entry in sys.path)
+        import_path = [str(Path(working_folder(), entry)) for entry in entries]
         self.write(LogOpened(rank, world_size, job, time.time(), import_path))
 
     def is_recording(self, key: Origin | None) -> bool:
@@ -96,6 +98,13 @@ class LogWriter:
                 Path(whole.file).unlink()
         for key in (*self._files, *keys):
             self.stop(key, self._failure)
+
+
+def working_folder() -> str:
+    """Return this process's folder, or "" if the script has deleted it."""
+    with suppress(OSError):
+        return str(Path.cwd())
+    return ""
 
 
 def _append_to(file: Path, data: bytes) -> None:

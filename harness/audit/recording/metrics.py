@@ -4,6 +4,7 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
+from ...libraries import LIBRARIES
 from ..events import Blob, Origin, Stack
 from ..snapshots import Reference
 from .origins import Origins
@@ -44,9 +45,8 @@ class MetricTable:
 
     def is_metric(self, value: Any) -> bool:
         kind = type(value)
-        # Lightning keeps whatever is logged in a metric of its own, whose compute() calls the script's.
         return id(value) in self._entries or (
-            issubclass(kind, tuple(self._bases)) and kind.__name__ != "_ResultMetric"
+            issubclass(kind, tuple(self._bases)) and not any(one.is_internal(kind) for one in LIBRARIES)
         )
 
     def entry(self, metric: Any) -> MetricEntry:

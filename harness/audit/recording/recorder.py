@@ -16,10 +16,10 @@ import torch
 from ...inputs.batch import leaves
 from ...inputs.own import plain_copy
 from ...inputs.results import numbers_of
-from ...plugins.adapters import library_of
+from ...libraries import library_of
 from ..events import FOLDER_VARIABLE, Built, Computed, Origin, TimeSpent, Unrecorded, Updated, WasReset
 from ..snapshots import MetricPickler
-from .log import LogWriter
+from .log import LogWriter, working_folder
 from .metrics import MetricEntry, MetricTable
 from .origins import script_stack
 from .passes import PassRecorder
@@ -29,6 +29,7 @@ _IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
 _UPDATES = ("update", "forward")
 _SETTINGS = (bool, int, float, str)
 _SHARED = "it is updated both directly and through a collection or a wrapper, or through two of those"
+_CAPTURED = "it is called while a CUDA graph is captured, and a graph's replays cannot be recorded"
 
 
 class ThreadState(threading.local):
@@ -49,6 +50,7 @@ class Recorder:
         self._thread = ThreadState()
         self._calls = count()
         self._unreported: set[MetricEntry] = set()
+        self._declined: dict[Origin, tuple[MetricEntry, str]] = {}
         os.register_at_fork(after_in_child=self._leave_log)
         atexit.register(self._report_times)
 
@@ -58,6 +60,7 @@ class Recorder:
         self._leave_log()
         os.environ[_IN_A_RANK] = "1"
         self._log = LogWriter(self._logs, rank, world_size, f"group {os.environ.get('MASTER_PORT')}")
+        self._report_times()
 
     def log(self) -> LogWriter | None:
         """Return the log, or None in a DataLoader's worker or in another process that a rank has started."""
@@ -77,6 +80,9 @@ class Recorder:
         entry, batch = self.metrics.entry(metric), None
         thread.outer, thread.resets = method, []
         try:
+            if _is_capturing():  # Waiting for the device, or copying from it, would make the capture fail.
+                self.decline(metric, _CAPTURED)
+                return function(*args, **kwargs)
             if method in _UPDATES:
                 with self._recording(entry.owner.origin):  # Beforehand, since update() may change its inputs.
                     batch = self._copy_batch(log, metric, entry, args, kwargs)
@@ -93,10 +99,19 @@ class Recorder:
                     self._write_value(log, metric, entry, result)
                 if method == "merge_state":
                     log.write(Unrecorded(entry.owner.origin, "the script calls its merge_state()"))
-                self._write_resets(log, [entry] * (method == "reset"))
+                self._write_resets(log, [entry] if method == "reset" else [])
             return result
         finally:
             thread.outer = ""
+
+    def decline(self, metric: Any, reason: str) -> None:
+        """Give up recording a metric, and have it listed as not judged for this reason."""
+        entry = self.metrics.entry(metric).owner
+        entry.first_used = entry.first_used or script_stack()
+        self._declined[entry.origin] = entry, reason
+        # A rank that has yet to join its group reports this once it has.
+        if self._log or (os.environ.get("WORLD_SIZE", "1") == "1" and self.log()):
+            self._report_times()
 
     def merge(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Run a function that returns merged copies of metrics. A copy's `compute()` is its original's."""
@@ -142,11 +157,7 @@ class Recorder:
             self._write_snapshot(log, metric, entry, batch)
         if entry.is_empty:
             _compare_settings(log, metric, entry)
-        if library_of(metric) == "ignite":  # A list is an engine's output there, and not a list of rows.
-            batch = tuple(tuple(one) if isinstance(one, list) else one for one in batch)
-        else:  # Texts and detection targets are collated into a tuple, and rows are items of a list.
-            batch = tuple(list(one) if _is_collated(one) else one for one in batch)
-        return pickle.dumps(plain_copy(batch, "the batch"))
+        return pickle.dumps(plain_copy(library_of(metric).batch_to_record(batch), "the batch"))
 
     def _write_snapshot(self, log: LogWriter, metric: Any, entry: MetricEntry, batch: Any) -> None:
         entry.source = entry
@@ -161,7 +172,11 @@ class Recorder:
             log.write(Unrecorded(entry.origin, "it merges over a subgroup of the ranks"))
         if snapshot:
             cards = (one.device for one in leaves(batch) if isinstance(one, torch.Tensor) and one.is_cuda)
-            log.write(Built(entry.origin, snapshot, next(map(torch.cuda.get_device_name, cards), "")))
+            log.write(
+                Built(
+                    entry.origin, snapshot, next(map(torch.cuda.get_device_name, cards), ""), working_folder()
+                )
+            )
 
     def _write_value(self, log: LogWriter, metric: Any, entry: MetricEntry, result: Any) -> None:
         origin = entry.owner.origin
@@ -199,6 +214,10 @@ class Recorder:
             self._report_times()
 
     def _report_times(self) -> None:
+        while self._log and self._declined:
+            entry, reason = self._declined.popitem()[1]
+            self._log.stop(entry.origin, reason)
+            self._unreported.add(entry)
         while self._log and self._unreported:
             one = self._unreported.pop()
             times = one.updates, one.update_seconds, one.computes, one.compute_seconds
@@ -219,12 +238,12 @@ def _compare_settings(log: LogWriter, metric: Any, entry: MetricEntry) -> None:
         log.write(Unrecorded(entry.origin, f"the script changes its {changed[0]}"))
 
 
-def _is_collated(value: Any) -> bool:
-    return isinstance(value, tuple) and all(isinstance(item, str | Mapping) for item in value)
+def _is_capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def _clock() -> float:
     """Read the time once the GPU has done what was queued, so that a call is charged with its own kernels."""
-    if torch.cuda.is_initialized():
+    if torch.cuda.is_initialized() and not _is_capturing():
         torch.cuda.current_stream().synchronize()
     return perf_counter()

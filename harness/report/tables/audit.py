@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...analysis.findings import format_value
 from ...analysis.grouping import group_by
 from ...store import Status, Verdict
 from .. import units
 from ..data import ReportData
+from ..wording import format_value
 from .model import Cell, TextTable, Tone, time_cell
 
 _LONGEST_VALUE, _MOST_ALIKE, _MOST_KEYS = 20, 3, 6
@@ -54,8 +54,9 @@ def _rows(verdict: Verdict) -> list[list[Cell]]:
     keys = sorted(cells, key=lambda key: verdict.failed and cells[key][0] == cells[key][1])
     rows = [[*head, Cell(), Cell()]]
     rows += [[Cell(f"  [{key}]"), Cell(), Cell(), *cells[key]] for key in keys[:_MOST_KEYS]]
-    more = len(keys) - _MOST_KEYS
-    return rows + [[Cell(f"  and {more} more", tone="quiet"), *[Cell()] * 4]] * (more > 0)
+    if len(keys) > _MOST_KEYS:
+        rows.append([Cell(f"  and {len(keys) - _MOST_KEYS} more", tone="quiet"), *[Cell()] * 4])
+    return rows
 
 
 def _compared(got: list[Any], expected: Any) -> list[Cell]:
@@ -81,7 +82,6 @@ def _costs(data: ReportData) -> TextTable:
     notes = [
         "Times are totals from one run, on the slowest rank, without the recording's. compute() includes "
         "waiting for other ranks. The share is of the command's wall time, with its start-up.",
-        *(f"{cost.impl} ({cost.metric}): {cost.faster}" for cost in costs if cost.faster),
     ]
     return TextTable(
         "Costs", ("metric", "updates", "update()", "computes", "compute()", "share"), rows, notes

@@ -1,6 +1,7 @@
 """The dataset and the model of the audited scripts. 37 rows are not a multiple of 2 ranks or of any batch."""
 
-import time
+import os
+import sys
 
 import torch
 import torch.distributed as dist
@@ -20,10 +21,11 @@ def model(features):
 
 
 def end_group():
-    """Give gloo's threads half a second to finish, then destroy the process group.
+    """End this rank once all have finished, without destroying the process group.
 
-    torch 2.6 holds the GIL while it joins those threads, and hangs if one still needs it to free a tensor.
+    torch 2.6 holds the GIL while it joins gloo's threads, and hangs if one still needs it to free a tensor.
+    Nothing tells when they are done, so a rank must not join them at all.
     """
     dist.barrier()
-    time.sleep(0.5)
-    dist.destroy_process_group()
+    sys.stdout.flush()
+    os._exit(0)

@@ -4,6 +4,8 @@ import resource
 import sys
 import threading
 import time
+from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import torch
 from data import BATCH, CLASSES, DATASET, model
@@ -26,9 +28,86 @@ class Counter:
         return self.rows
 
 
+class AverageMeter:
+    count = 0
+
+    def update(self, labels):
+        self.count += len(labels)
+
+
+class Shared:
+    rows = 0
+
+    @classmethod
+    def update(cls, labels):
+        cls.rows += len(labels)
+
+    def compute(self):
+        return self.rows
+
+
+class Static(Shared):
+    @staticmethod
+    def update(labels):
+        Static.rows += len(labels)
+
+
+class Slotted:
+    __slots__ = ("rows",)
+    __init__, update, compute = (lambda self: setattr(self, "rows", 0)), Counter.update, Counter.compute
+
+
+@dataclass(frozen=True)
+class Frozen:
+    sizes: list = field(default_factory=list)
+
+    def update(self, labels):
+        self.sizes.append(len(labels))
+
+    def compute(self):
+        return sum(self.sizes)
+
+
+class Delegating:
+    def __init__(self):
+        self.inner = Frozen()
+
+    def __getattr__(self, name):
+        return getattr(object.__getattribute__(self, "inner"), name)
+
+
+def unusual_objects():
+    Static.rows = 0
+    meters = [
+        mb.audited(AverageMeter()),  # no compute
+        mb.audited(Shared()),  # class method
+        mb.audited(Static()),  # static method
+        mb.audited(Slotted()),  # slots
+        mb.audited(Frozen()),  # frozen
+        mb.audited(Delegating()),  # delegating
+    ]
+    for _, labels in DataLoader(DATASET, BATCH):
+        for meter in meters:
+            meter.update(labels)
+    assert [meters[0].count, *(meter.compute() for meter in meters[1:])] == [len(DATASET)] * 6
+    assert mb.audited(Frozen) is Frozen  # a class
+    assert mb.audited(None) is None  # no object
+
+
+def captured():
+    """Stand in for a GPU on which a graph is being captured, and which refuses to be waited for."""
+    metric = mb.audited(Counter())  # captured
+    metric.update(DATASET[:4][1])
+    capturing = {"is_initialized": lambda: True, "is_current_stream_capturing": lambda: True}
+    with patch.multiple(torch.cuda, **capturing, current_stream=None, synchronize=None):
+        metric.update(DATASET[4:][1])
+    assert metric.compute() == len(DATASET)
+
+
 if "slow-recording" in sys.argv:
-    copy = recorder.plain_copy
-    recorder.plain_copy = lambda *arguments: time.sleep(0.02) or copy(*arguments)
+    copy, copies = recorder.plain_copy, []
+    recorder.plain_copy = lambda *arguments: copies.append(1) or copy(*arguments)
+    recorder.perf_counter = lambda: time.perf_counter() + 3600 * len(copies)  # Each copy takes an hour.
 if "small-files" in sys.argv:
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
@@ -54,5 +133,8 @@ if "compiled" in sys.argv:
         step(features, labels)
         add(labels)
     assert (broken.compute(), whole.compute()) == (accuracy.compute(), len(DATASET))
+if "unusual" in sys.argv:
+    unusual_objects()
+    captured()
 print(*(float(metric.compute()) for metric in (large, counter, locked, other, accuracy)))
 sys.exit(3 * ("fail" in sys.argv))

@@ -8,7 +8,7 @@ sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent
 
 # The command may also start the Python of another environment, which must go on working.
 if importlib.util.find_spec("metricbench"):
-    from metricbench.audit.recording.imports import install
+    from metricbench.audit.recording.hooks import install
 
     install()
 
