@@ -7,11 +7,14 @@ from typing import Any
 import torch
 
 from .audit import saving
+from .errors import UsageError
 from .modes.nccl_rules import follow_nccl_rules, input_device
 from .plugins.adapters import adapt
 from .plugins.contract import Context, Metric
 from .plugins.registry import find_implementation
 from .plugins.sources import load_plugin
+
+saving.confine_reproducer()
 
 
 def build(
@@ -20,6 +23,11 @@ def build(
     """Load `plugin`, and build `impl`: a factory, or the names of a metric and of its implementation."""
     if plugin:
         load_plugin(Path(plugin))
+        if not callable(impl) and find_implementation(*impl).shipped:
+            raise UsageError(
+                f'{plugin} no longer registers "{impl[1]}" for {impl[0]}, so this reproducer would test the '
+                "shipped implementation of that name."
+            )
     return adapt((impl if callable(impl) else find_implementation(*impl).factory)(ctx), ctx)
 
 
