@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..backends import backend_for
 from ..config import Request
 from ..errors import MachineFault
 from ..launch import JobFailed, Launcher
@@ -50,9 +51,8 @@ def _two_ranks(launcher: Launcher) -> tuple[str, str]:
 
 def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[str, str]:
     if launcher.device not in info.devices:
-        if launcher.device == "cuda":
-            return "skipped", "takes CPU inputs only. Run with --device cpu to include it."
-        return "skipped", "needs an NVIDIA GPU and a CUDA build of torch."
+        needed = backend_for(info.devices[-1])
+        return "skipped", f"{needed.requirement}. {needed.advice}"
     try:
         (skip_reason,) = launcher.run(1, try_implementation, info.metric, info.name)
     except JobFailed as failed:

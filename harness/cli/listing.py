@@ -7,6 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ..backends import BACKENDS
 from ..config import Request, shipped
 from ..report.escape import printable
 from ..study.inventory import Inventory
@@ -21,11 +22,13 @@ def show(request: Request) -> None:
     _print_matrix(console, inventory)
     users = {name: f"Your own; yields {kind} inputs." for name, kind in inventory.workloads.items()}
     _print_pairs(console, "Workloads", ({name: spec.summary for name, spec in SPECS.items()} | users).items())
-    summaries = ((name, file.read_text().partition("\n")[0].lstrip("# ")) for name, file in shipped().items())
+    summaries = (
+        (name, file.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, file in shipped().items()
+    )
     _print_pairs(console, "Configs", summaries)
     strategies = dict.fromkeys(sync for info in inventory.implementations for sync in info.syncs)
     _print_names(console, "Sync strategies", strategies)
-    scenarios = ((name + "*" * (name in QUICK), summary) for name, summary in SUMMARIES.items())
+    scenarios = ((name + ("*" if name in QUICK else ""), summary) for name, summary in SUMMARIES.items())
     _print_pairs(console, "Scenarios (* in quick)", scenarios)
 
 
@@ -34,7 +37,7 @@ def _print_matrix(console: Console, inventory: Inventory) -> None:
     devices = {info.name: info.devices for info in inventory.implementations}
     implemented = {(info.metric, info.name) for info in inventory.implementations}
     numbers = {name: str(number) for number, name in enumerate(devices, 1)}
-    only: dict[tuple[str, ...], str] = {("cpu",): " (CPU only)", ("cuda",): " (GPU only)"}
+    only: dict[tuple[str, ...], str] = {(name,): f" ({one.hardware} only)" for name, one in BACKENDS.items()}
     legend = ((numbers[name], name + only.get(devices[name], "")) for name in devices)
     _print_pairs(console, "Implementations", legend)
     table = Table("Metrics", "inputs", *numbers.values(), box=None, pad_edge=False, padding=(0, 1, 0, 0))

@@ -1,36 +1,5 @@
-"""Reads the limits on memory and cores that a container or a SLURM job puts on this process."""
+"""Moved."""
 
-import os
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
+from .resources import memory_bytes
 
-import psutil
-
-
-def memory_bytes(root: Path = Path("/")) -> int:
-    """Return the machine's memory, or the job's limit if that is less."""
-    limits = [psutil.virtual_memory().total]
-    for folder in _folders(root):
-        for name in ("memory.max", "memory.limit_in_bytes"):
-            with suppress(OSError, ValueError):
-                limits.append(int((folder / name).read_text()))
-    return min(limits)
-
-
-def usable_cores(root: Path = Path("/")) -> int:
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    for folder in _folders(root):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, (folder / "cpu.max").read_text().split())
-            limits.append(max(1, quota // period))
-    return min(limits)
-
-
-def _folders(root: Path) -> Iterator[Path]:
-    """Yield the folders of this process's control groups and of their parents, whose limits hold too."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            own = Path(group.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controllers / part for part in (own, *own.parents))
+__all__ = ["memory_bytes"]

@@ -95,7 +95,7 @@ def diagnose(
         )
     stuck = min(ranks, key=lambda rank: ("running", "blocked", "returned").index(rank.state))
     doing = dict.fromkeys(time_out.computing if time_out else (), "computing")
-    doing |= {sample.rank: "waiting for the GPU" for sample in samples if sample.waits_for_gpu}
+    doing |= {sample.rank: "waiting for the GPU" for sample in samples if sample.waits_for_device}
     reason = _one_line(_summarize(ranks, doing))
     if time_out and stuck.note != JOINING:
         advice = "If it only needs longer, as under torch.compile, raise `timeout` in the config"
@@ -153,7 +153,7 @@ def _summarize(ranks: Sequence[RankSnapshot], activities: Mapping[int, str]) -> 
     for rank in ranks:
         alike.setdefault(_describe(rank, activities.get(rank.rank, "running")), []).append(str(rank.rank))
     return "; ".join(
-        f"ranks {', '.join(names[:8])}{', ...' * (len(names) > 8)} {re.sub('^was', 'were', doing)}"
+        f"ranks {', '.join(names[:8])}{', ...' if len(names) > 8 else ''} {re.sub('^was', 'were', doing)}"
         if len(names) > 1
         else f"rank {names[0]} {doing}"
         for doing, names in alike.items()

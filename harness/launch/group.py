@@ -2,6 +2,7 @@
 
 import pickle
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, suppress
@@ -11,13 +12,21 @@ from threading import Event
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..errors import MachineFault
-from .channel import Channel
 from .failure import JobFailed, TimeOut, diagnose, fault_of_the_machine, node_lost
-from .messages import AgentFailed, Call, CallResult, Query, QueuedCollective, Reply, Returned, StackSample
+from .messages import (
+    AgentFailed,
+    Call,
+    CallResult,
+    Channel,
+    Heartbeat,
+    Query,
+    QueuedCollective,
+    Reply,
+    Returned,
+    StackSample,
+)
 from .pickling import dumps
-from .queued import unmatched
 from .rank import Rank
-from .stalls import StallDetector
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,6 +37,9 @@ _SPIN_SECONDS = 10.0
 """After so long without progress, ranks that use a core are checked for collectives that cannot finish."""
 _SILENCE_SECONDS = 60.0
 """A node agent that does not answer for this long is on a node that is gone."""
+_IDLE_SHARE = 0.08
+"""A rank that uses less of a core than this is idle. One that waits in gloo uses a little, for polling."""
+_ASLEEP_HEARTBEATS = 4
 
 
 class Group(AbstractContextManager["Group"]):
@@ -198,6 +210,47 @@ class Group(AbstractContextManager["Group"]):
             elif isinstance(self._results.get(message.rank), Returned | None):
                 self._results.pop(message.rank, None)
                 self._results[message.rank] = message
+
+
+class StallDetector:
+    """Tells a job that is stuck from one that is slow, by the heartbeats of its unfinished ranks."""
+
+    def __init__(self, now: float) -> None:
+        self._progressed = self._worked = self._now = now
+        self._notes: dict[int, int] = {}
+        self._cpu_seconds: dict[int, float] = {}
+        self._asleep: Counter[int] = Counter()
+
+    def observe(self, heartbeats: Sequence[Heartbeat], now: float) -> None:
+        self._now = now
+        notes = {heartbeat.rank: heartbeat.notes for heartbeat in heartbeats}
+        # CPU time comes in ticks of 10 ms, so a short stretch is allowed a few.
+        allowed = _IDLE_SHARE * (now - self._worked) + 0.03
+        if notes != self._notes:
+            self._notes, self._progressed = notes, now
+        elif all(one.cpu_seconds - self._cpu_seconds[one.rank] <= allowed for one in heartbeats):
+            self._asleep.update(heartbeat.rank for heartbeat in heartbeats if not heartbeat.runnable)
+            return
+        self._worked = now
+        self._cpu_seconds = {heartbeat.rank: heartbeat.cpu_seconds for heartbeat in heartbeats}
+        self._asleep.clear()
+
+    @property
+    def stalled_seconds(self) -> float:
+        """The time since any rank last wrote a note or returned."""
+        return self._now - self._progressed
+
+    @property
+    def idle_seconds(self) -> float:
+        """The time since any rank last used a core. It is 0 unless all are asleep, not just descheduled."""
+        asleep = all(self._asleep[rank] >= _ASLEEP_HEARTBEATS for rank in self._notes)
+        return self._now - self._worked if asleep else 0.0
+
+
+def unmatched(queued: Sequence[QueuedCollective]) -> dict[int, QueuedCollective]:
+    """Pick, by rank, those that not all members have queued alike. The rest only wait for earlier work."""
+    alike = Counter(one.signature for one in queued)
+    return {one.rank: one for one in queued if alike[one.signature] < one.members}
 
 
 def _with_queued(sample: StackSample, queued: QueuedCollective | None) -> StackSample:

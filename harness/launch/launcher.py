@@ -14,12 +14,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from ..backends import Backend, backend_for
 from ..errors import MachineFault, UsageError, machine_fault_in
-from .channel import Channel
 from .confinement import Confinement
 from .failure import node_lost
 from .group import Group
-from .messages import AgentFailed, NodeSettings, Start
+from .messages import AgentFailed, Channel, NodeSettings, Start
 from .pickling import dumps
 from .server_client import ForkServer, fork_server
 from .spares import Kind, Spares
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NETWORK_SECONDS = 10.0
+"""A healthy collective can sleep for almost this long between machines."""
 _ON_GPUS: WeakKeyDictionary[Group, tuple[range, ...]] = WeakKeyDictionary()
 
 
@@ -61,6 +63,10 @@ class Launcher:
         return dataclasses.replace(self, **changes)
 
     @property
+    def backend(self) -> Backend:
+        return backend_for(self.device)
+
+    @property
     def nodes(self) -> int:
         return self.cluster.nodes if self.cluster else 1
 
@@ -85,7 +91,7 @@ class Launcher:
                 agent = Channel(cluster.connect(node) if cluster and node else self._local_agent(server))
                 opened.callback(agent.close)
                 start = Start(
-                    self.device,
+                    self.backend,
                     threads,
                     distributed,
                     ranks_by_node,
@@ -97,10 +103,9 @@ class Launcher:
                 self._greet(agent, start, server)
                 agents.append(agent)
             opened.pop_all()
-        # A healthy collective can sleep for a while over a network, or as NCCL sets itself up.
-        deadlock = 1.5 if self.device == "cpu" and not cluster else 10.0
+        deadlock = max(self.backend.deadlock_seconds, _NETWORK_SECONDS if cluster else 0.0)
         group = Group(agents, world_size, self.timeout, deadlock, self.cancelled)
-        if self.device == "cuda":
+        if not self.backend.on_host:
             _ON_GPUS[group] = ranks_by_node
         return group
 

@@ -1,7 +1,6 @@
-"""Linux's own ways to track and schedule processes. On other systems these do nothing."""
+"""Linux's own ways to track processes. On other systems these do nothing."""
 
 import ctypes
-import os
 import signal
 import sys
 from contextlib import suppress
@@ -17,17 +16,6 @@ def die_with_parent() -> None:
 def adopt_orphans() -> None:
     """Become the parent of orphaned descendants, so that a process which a plug-in detached can be found."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-
-
-def never_preempt() -> None:
-    """Make this thread, and those that it starts, let the running thread finish its time slice on waking.
-
-    gloo's polling thread spins while another holds a connection's lock. Where it has just taken that one's
-    core, a collective stalls for milliseconds, and times would measure the scheduler's luck.
-    """
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def runnable_threads(pid: int) -> list[bytes]:

@@ -1,15 +1,66 @@
-"""The messages between the supervisor, the node agents and the ranks."""
+"""The messages between the supervisor, the node agents and the ranks, and their channel."""
 
+import pickle
+import socket
+import struct
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
+from ..backends import Backend
 from .confinement import Confinement
 
-PROTOCOL = 4
+PROTOCOL = 5
 """Raise this with any change to these messages, or to a function that ranks are sent by name."""
 
 JOINING = "joining the process group"
 """A rank's first note. Until its next, it has run none of the tested code."""
+
+_LENGTH = struct.Struct("!Q")
+
+
+class Channel:
+    """Sends pickled messages over a socket. Reading never blocks on a message that has partly arrived."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(True)
+        self._socket = connection
+        self._buffer = bytearray()
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def send(self, message: object) -> None:
+        body = pickle.dumps(message, protocol=5)
+        self._socket.sendall(_LENGTH.pack(len(body)) + body)
+
+    def read(self) -> list[Any]:
+        """Read once and return the messages that are complete. Raise `EOFError` if the peer is gone."""
+        try:
+            received = self._socket.recv(1 << 18)
+        except OSError as error:
+            raise EOFError from error
+        if not received:
+            raise EOFError
+        self._buffer += received
+        messages = []
+        while len(self._buffer) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
+            if len(self._buffer) < end:
+                break
+            messages.append(pickle.loads(self._buffer[_LENGTH.size : end]))
+            del self._buffer[:end]
+        return messages
+
+    def receive(self) -> Any:
+        """Wait for a message, from a peer that sends one at a time."""
+        while not (messages := self.read()):
+            pass
+        (message,) = messages
+        return message
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 @dataclass(frozen=True)
@@ -27,7 +78,7 @@ class NodeSettings:
 class Start:
     """Tells a node agent which ranks to start."""
 
-    device: str
+    backend: Backend
     threads: int
     distributed: bool
     ranks_by_node: tuple[range, ...]
@@ -118,7 +169,7 @@ class StackSample:
     collective: str | None
     in_harness: bool
     """Whether it waits in a collective of `Rank`, which means that the tested code has returned."""
-    waits_for_gpu: bool
+    waits_for_device: bool
     log: str
 
 

@@ -7,6 +7,9 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from ..backends import backend_for
+from ..backends.backend import Peers
+
 if TYPE_CHECKING:
     import torch
     from torch.distributed import ProcessGroup
@@ -33,36 +36,29 @@ class StatusBuffer:
 
 
 class Rank:
-    """One process of a group. Its collectives use a second gloo group, which tested code cannot disturb."""
+    """One process of a group. Its collectives go through `peers`, which tested code cannot disturb."""
 
     def __init__(
-        self,
-        index: int,
-        world_size: int,
-        device: torch.device,
-        backend: str | None,
-        side_group: ProcessGroup | None,
-        status: StatusBuffer,
+        self, index: int, world_size: int, device: torch.device, peers: Peers, status: StatusBuffer
     ) -> None:
-        import torch
-
         self.index = index
         self.world_size = world_size
         self.device = device
-        self.backend = backend
+        self.transport = peers.transport
+        """What carries the tested code's collectives, such as gloo. None if the rank has no process group."""
+        self.backend = self.transport
         self.state: dict[str, Any] = {}
         """Whatever a function wants to keep for the next call on this rank."""
         self.note = status.write
         """Say what comes next: a failure is reported with the last note, and each restarts the deadline."""
-        self._group = side_group
         self.subgroups: list[ProcessGroup] = []
         """The process groups from `new_group` that this rank is a member of."""
-        self._torch = torch
-        self._on_gpu = device.type == "cuda"
+        self._peers = peers
+        self._backend = backend_for(device)
 
     def new_group(self, ranks: Sequence[int]) -> ProcessGroup | None:
         """Create a process group that `clear` will destroy. All ranks must call it; non-members get None."""
-        group: ProcessGroup = self._torch.distributed.new_group(list(ranks))
+        group = self._peers.new_group(ranks)
         if self.index not in ranks:
             return None
         self.subgroups.append(group)
@@ -72,27 +68,18 @@ class Rank:
         """Drop `state` and destroy the subgroups, which hold threads, sockets and GPU memory."""
         self.state.clear()
         while self.subgroups:
-            self._torch.distributed.destroy_process_group(self.subgroups.pop(0))
+            self._peers.destroy_group(self.subgroups.pop(0))
 
     def barrier(self) -> None:
-        if self._group is not None:
-            # dist.barrier() would pick a GPU for itself on some versions of torch, even for gloo.
-            self._group.barrier().wait()
+        self._peers.barrier()
 
     def gather(self, item: T) -> list[T]:
         """Return every rank's item, on every rank."""
-        items = [item] * self.world_size
-        if self._group is not None:
-            self._torch.distributed.all_gather_object(items, item, group=self._group)
-        return items
+        return self._peers.gather(item)
 
     def broadcast(self, item: T | None) -> T:
         """Return rank 0's item. The other ranks may pass None."""
-        items: list[Any] = [item]
-        if self._group is not None:
-            self._torch.distributed.broadcast_object_list(items, src=0, group=self._group)
-        return cast(T, items[0])
+        return cast(T, self._peers.broadcast(item))
 
     def synchronize(self) -> None:
-        if self._on_gpu:
-            self._torch.cuda.synchronize(self.device)
+        self._backend.synchronize(self.device)

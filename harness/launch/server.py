@@ -15,8 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 
-from .channel import Channel
-from .messages import PROTOCOL, AgentFailed
+from .messages import PROTOCOL, AgentFailed, Channel
 
 
 def main(descriptor: int, protocol: int, preload: list[str]) -> None:

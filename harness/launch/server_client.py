@@ -9,8 +9,7 @@ import threading
 from contextlib import closing, suppress
 
 from ..errors import MachineFault, UsageError, machine_fault_behind
-from .channel import Channel
-from .messages import PROTOCOL, NodeSettings
+from .messages import PROTOCOL, Channel, NodeSettings
 
 _SERVER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",

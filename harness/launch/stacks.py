@@ -1,4 +1,4 @@
-"""Reads a rank's Python stack and exceptions, and tells whether it is waiting in a collective."""
+"""Reads a rank's Python stack and exceptions, and makes them fit to show."""
 
 import os
 import re
@@ -7,17 +7,14 @@ import sysconfig
 from pathlib import Path
 from traceback import FrameSummary, StackSummary, TracebackException
 
+from ..backends import waits
 from ..text import printable
-from . import rank, waits
+from . import rank
 
 STACK_SIGNAL = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
 
 _HERE = Path(__file__).parent
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
-_C10D = "torch/distributed/distributed_c10d.py"
-_FUNCTIONAL = "torch/distributed/_functional_collectives.py"
-_GPU_WAITS = ("torch/cuda/__init__.py", "torch/cuda/streams.py", "torch/accelerator/__init__.py")
-_DISPATCH = re.compile(r"torch/(_ops|_library/\w+)\.py$")
 _MOST_CHARACTERS = 8000
 
 
@@ -28,32 +25,8 @@ def parse(dump: str) -> list[FrameSummary]:
     return without_launch(frames[::-1])
 
 
-def collective(frames: list[FrameSummary]) -> str | None:
-    """Return the public torch.distributed function that the rank is in, or None."""
-    while frames and _DISPATCH.search(frames[-1].filename):
-        frames = frames[:-1]
-    if not frames:
-        return None
-    last = frames[-1]
-    if last.filename == waits.__file__:
-        marker = waits.MARKERS.get(last.name)
-        return marker and (collective(frames[:-1]) or marker)
-    if last.filename.endswith(_FUNCTIONAL):
-        return last.name if last.name == "wait_tensor" else None
-    if not last.filename.endswith(_C10D):
-        return None
-    inside = [frame.name for frame in frames if frame.filename.endswith(_C10D)]
-    name = next((name for name in inside if not name.startswith("_") and name != "wrapper"), inside[0])
-    return None if name.startswith(("get_", "is_")) else name  # These only look something up.
-
-
 def in_harness_collective(frames: list[FrameSummary]) -> bool:
     return any(one.filename == rank.__file__ and one.name != rank.Rank.synchronize.__name__ for one in frames)
-
-
-def waits_for_gpu(frames: list[FrameSummary]) -> bool:
-    ours = (rank.__file__, *_GPU_WAITS)
-    return bool(frames) and frames[-1].name == "synchronize" and frames[-1].filename.endswith(ours)
 
 
 def render(frames: list[FrameSummary]) -> str:

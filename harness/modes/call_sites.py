@@ -7,9 +7,10 @@ from traceback import walk_tb
 from types import FrameType
 from typing import NamedTuple
 
-from ..launch.module_paths import in_standard_library, installed_name
+from ..module_paths import in_standard_library, installed_name
 
 _PACKAGE = __name__.partition(".")[0]
+_OURS = tuple(f"{_PACKAGE}.{name}." for name in ("modes", "backends", "profiling", "torch_internals"))
 _MOST_CHARACTERS = 200
 
 
@@ -22,7 +23,7 @@ class CallSite(NamedTuple):
 
 
 def current_site(operation: str) -> CallSite:
-    """Return the innermost caller outside torch, NumPy, the standard library and this package."""
+    """Return the innermost caller outside torch, NumPy, the standard library and our own interception."""
     frame: FrameType = sys._getframe()
     while frame.f_back is not None and _is_internal(frame):
         frame = frame.f_back
@@ -63,4 +64,4 @@ def _module(frame: FrameType) -> str:
 def _is_internal(frame: FrameType) -> bool:
     if in_standard_library(frame.f_code.co_filename):
         return True
-    return f"{_module(frame)}.".startswith(("torch.", "numpy.", f"{__package__}.", f"{_PACKAGE}.profiling."))
+    return f"{_module(frame)}.".startswith(("torch.", "numpy.", *_OURS))

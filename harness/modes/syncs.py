@@ -4,20 +4,16 @@ A synchronisation is one call into torch that makes the host wait for the device
 often it waits inside, since the first wait has already emptied the device's queue.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
-import torch
 from torch.overrides import TorchFunctionMode
 
 from .call_sites import CallSite, current_site
 
 _OPERATORS = {"__getitem__": "indexing", "__setitem__": "indexed assignment", "__contains__": "in"}
 _READS = {"item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__"}
-_CUDA_WARNING = "called a synchronizing CUDA operation"
 
 
 class SyncLog(TorchFunctionMode):
@@ -67,23 +63,3 @@ class SyncLog(TorchFunctionMode):
                 return function(*args, **kwargs)
 
         return wait
-
-
-@contextmanager
-def measured_syncs() -> Iterator[SyncLog]:
-    """Log what CUDA's sync debug mode reports, and the explicit waits that it leaves out."""
-    log = SyncLog()
-
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if _CUDA_WARNING in str(message):
-            log.log_wait("synchronize")
-
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="always"))
-        stack.enter_context(patch.object(warnings, "showwarning", show))
-        for owner in (torch.cuda, torch.accelerator, torch.cuda.Event):
-            stack.enter_context(patch.object(owner, "synchronize", log.wrap_wait(owner.synchronize)))
-        stack.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
-        torch.cuda.set_sync_debug_mode("warn")
-        with log:
-            yield log

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+from ..backends import BACKENDS, CUDA, DEVICES, backend_in_use
 from ..errors import UsageError, suggest
 from .adapters import adapt
 from .contract import Context, Metric, Unsupported
@@ -34,12 +35,12 @@ def create(
     params = find_definition(metric).resolve(params)
     entry = find_implementation(metric, impl)
     if device is None:
-        device = "cpu" if "cpu" in entry.devices else "cuda"
+        device = next(one for one in DEVICES if one in entry.devices)
     device = torch.device(device)
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise Unsupported(f"{impl} on {device} needs a GPU, and torch sees none")
-    if device.type == "cuda" and device.index is None:
-        device = torch.device("cuda", torch.cuda.current_device())
+    if backend := BACKENDS.get(device.type):
+        if (located := backend.locate(device)) is None:
+            raise Unsupported(f"{impl} on {device} {backend.requirement}, and torch sees none")
+        device = located
     return build(entry, context(device, params, group=group, sync=choose_sync(entry, sync)))
 
 
@@ -86,8 +87,8 @@ def context(
 
 def build(entry: Implementation, ctx: Context) -> Metric:
     """Build the metric. Raise `Unsupported` for a device or a subgroup that the entry does not claim."""
-    # Any other accelerator, such as the fake CUDA device that predicts synchronisations, counts as a GPU.
-    if ("cpu" if ctx.device.type == "cpu" else "cuda") not in entry.devices:
+    # An accelerator that has no back end, such as Apple's, counts as a GPU.
+    if BACKENDS.get(ctx.device.type, CUDA).device not in entry.devices:
         raise Unsupported(wrong_device(entry.devices))
     if ctx.group is not None and ctx.group is not dist.group.WORLD and not entry.subgroups:
         raise Unsupported("does not take a process group")
@@ -99,8 +100,9 @@ def seed_everything(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     # For a GPU that is not in use, torch.manual_seed would record a stack, which takes a millisecond.
-    (torch.manual_seed if torch.cuda.is_initialized() else torch.default_generator.manual_seed)(seed)
+    (torch.default_generator.manual_seed if backend_in_use().on_host else torch.manual_seed)(seed)
 
 
 def wrong_device(devices: tuple[str, ...]) -> str:
-    return "needs a GPU" if "cuda" in devices else "takes CPU inputs only"
+    """Say why an implementation for these devices is skipped on another."""
+    return BACKENDS[devices[-1]].requirement

@@ -31,7 +31,7 @@ def profile_cases(
     Without a GPU, an implementation that needs one gets its predicted synchronisations alone. Whatever goes
     wrong in a rank leaves values unknown, with a note.
     """
-    chosen = _choose_probes(launcher.device, traces)
+    chosen = _choose_probes(not launcher.backend.on_host, traces)
     skipped = _gpu_only(launcher, cases, passed)
     work: dict[tuple[Contender, int, int], list[tuple[Case, list[Probe]]]] = defaultdict(list)
     for case in cases:
@@ -47,13 +47,12 @@ def profile_cases(
             for case, its_probes in jobs:
                 readings, in_group = _read_in_group_if_needed(pool, launcher, case, contender, its_probes)
                 records.extend(_profile(case, contender.label, readings, traces, in_group))
-                if launcher.device == "cpu":
+                if launcher.backend.on_host:
                     pool.discard()  # `operators_and_memory` has left the ranks slowed by tracemalloc.
     return records
 
 
-def _choose_probes(device: str, traces: bool) -> list[Probe]:
-    on_gpu = device == "cuda"
+def _choose_probes(on_gpu: bool, traces: bool) -> list[Probe]:
     # A GPU's idle share is read from the trace, whether or not that is kept.
     left_out: dict[Probe, bool] = {probes.predicted_syncs: on_gpu, probes.traced_pass: not (traces or on_gpu)}
     return [probe for probe in _SUBJECTS if not left_out.get(probe)]
@@ -63,7 +62,7 @@ def _gpu_only(
     launcher: Launcher, cases: Iterable[Case], passed: Collection[tuple[str, str]]
 ) -> set[tuple[str, str]]:
     labels = {(case.id, one.label) for case in cases for one in case.contenders if one.role == "metric"}
-    if launcher.device == "cpu" and not labels <= set(passed):
+    if launcher.backend.on_host and not labels <= set(passed):
         with suppress(JobFailed):
             return launcher.run(1, probes.gpu_only, distributed=False)[0]
     return set()

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves
 
 from ..modes.dispatch import COLLECTIVE_NAMESPACES, OperatorMode, named_arguments
+from ..torch_internals import OpOverload, tree_leaves
 
 # Keys are prefixes of an operator's name without underscores, so `reducescatter` must precede `reduce`.
 _KINDS = {

@@ -1,7 +1,6 @@
 """The probes, which run on a rank. Each is called separately, so one that fails loses no other's result."""
 
 import sys
-import tracemalloc
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,10 +11,10 @@ from typing import Any
 import torch
 from torch.autograd.profiler import record_function
 
+from ..backends import backend_for
+from ..backends.fake_cuda import DEVICE, fake_cuda
 from ..launch import Rank
 from ..modes.call_sites import CallSite, describe_error
-from ..modes.fake_cuda import DEVICE, fake_cuda
-from ..modes.syncs import SyncLog, measured_syncs
 from ..plugins import registry
 from ..plugins.contract import Metric, Unsupported
 from ..store import Case, Contender, SyncSite
@@ -58,16 +57,16 @@ def host_syncs(rank: Rank) -> Reading:
     metric, replay = _warmed_up(rank)
     if not replay.batches:
         return {}
-    on_gpu = rank.device.type == "cuda"
+    backend = backend_for(rank.device)
     with _force_eager():
         replay.feed_uncounted(metric)
-        with measured_syncs() if on_gpu else SyncLog() as log:
+        with backend.log_syncs() as log:
             replay.feed(metric, replay.counted)
     reads = {
         "host_reads_per_update": len(log.reads) / len(replay.counted),
         "read_sites": _count_sites(log.reads, replay),
     }
-    return {**_sync_fields(log.syncs, replay, "measured"), **reads} if on_gpu else reads
+    return reads if backend.on_host else {**_sync_fields(log.syncs, replay, "measured"), **reads}
 
 
 def predicted_syncs(rank: Rank) -> Reading:
@@ -90,7 +89,7 @@ def operators_and_memory(rank: Rank) -> Reading:
     """Count operators, kernels and peak memory. Run it last: on a CPU, tracemalloc then slows the rank."""
     metric, replay = _warmed_up(rank)
     metric.reset()
-    with profiler(rank.device, memory=rank.device.type == "cpu") as profile:
+    with profiler(rank.device, memory=backend_for(rank.device).on_host) as profile:
         replay.feed(metric, range(replay.counted.start))
         with record_function(UPDATE):
             replay.feed(metric, replay.counted)
@@ -113,15 +112,7 @@ def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int:
         _compute(rank, metric)
 
     metric.reset()
-    if rank.device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(rank.device)
-        held = torch.cuda.memory_allocated(rank.device)
-        epoch()
-        return torch.cuda.max_memory_allocated(rank.device) - held
-    # Never stop it: stopping crashes CPython if a gloo thread is waiting for the GIL to free a tensor.
-    tracemalloc.start()
-    epoch()
-    return tracemalloc.get_traced_memory()[1]
+    return backend_for(rank.device).peak_bytes(rank.device, epoch)
 
 
 def collectives(rank: Rank) -> Reading:
@@ -167,7 +158,7 @@ def traced_pass(rank: Rank) -> Reading:
     rank.barrier()
     workload.run(metric, tracer)
     trace = read_trace(tracer.profile)
-    stored = trace.stored(rank=rank.index, world_size=rank.world_size, backend=rank.backend or "none")
+    stored = trace.stored(rank=rank.index, world_size=rank.world_size, backend=rank.transport or "none")
     return {"device_idle_share": trace.idle_share(LOOP), "trace": stored}
 
 

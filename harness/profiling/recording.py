@@ -11,9 +11,11 @@ from typing import Any
 import torch
 from torch.autograd.profiler import profile, record_function
 
+from ..backends import backend_for
 from ..inputs.batch import Batch
 from ..launch import Rank
 from ..store.traces import COMPUTE, LOOP, UPDATE
+from ..torch_internals import unprofiled
 from ..workloads.workload import Observer, Phase
 from .trace import Trace
 
@@ -21,8 +23,7 @@ TRACED_UPDATES = 5
 
 
 def profiler(device: torch.device, *, memory: bool = False) -> profile:
-    gpu = "cuda" if device.type == "cuda" else None
-    return profile(use_kineto=True, use_device=gpu, profile_memory=memory)
+    return profile(use_kineto=True, use_device=backend_for(device).profiler_device, profile_memory=memory)
 
 
 def read_trace(finished: profile) -> Trace:
@@ -92,8 +93,5 @@ class Tracer(Observer):
 
     def _untraced_barrier(self) -> None:
         """Make the ranks start `compute()` together, as when they are timed, without tracing the wait."""
-        torch._C._autograd._enable_record_function(False)
-        try:
+        with unprofiled():
             self._rank.barrier()
-        finally:
-            torch._C._autograd._enable_record_function(True)

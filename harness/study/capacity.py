@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from ..inputs.kind import count_classes
 from ..launch import Spares
-from ..launch.rehearsal import starts_slowly
 from ..store import Subject
 from ..workloads.specs import estimated_bytes
 from .setup import Setup
@@ -58,7 +57,7 @@ def with_spares(setups: Sequence[Setup]) -> Iterator[Sequence[Setup]]:
     """Let these set-ups start groups ahead, if starts are slow, in a quarter of the GPU's free memory."""
     inventory = setups[-1].inventory
     machine = inventory.environment
-    if not starts_slowly(machine.device):
+    if not setups[-1].launcher.backend.starts_slowly:
         yield setups
         return
     ranks = machine.memory_bytes // 2 // _CONTEXT_BYTES

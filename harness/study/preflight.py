@@ -2,7 +2,6 @@
 
 from ..errors import MachineFault
 from ..launch import JobFailed, Launcher
-from ..launch.rehearsal import starts_slowly
 from .plan import Plan
 
 _ADVICE = (
@@ -13,7 +12,7 @@ _ADVICE = (
 
 def try_groups(launcher: Launcher, plan: Plan) -> None:
     """Raise `MachineFault` unless plain collectives work at every world size of the plan."""
-    if not starts_slowly(launcher.device):
+    if not launcher.backend.starts_slowly:
         return
     from .smoke_tests import try_collectives  # Imports torch.
 

@@ -1,19 +1,20 @@
 """What the fork server imports, so that no rank of a study has to."""
 
 from ..launch import Launcher
+from ..libraries import LIBRARIES
 
 # Never the implementations: `check` runs two versions of them from one fork server.
 PRELOAD = (
     "torch",
     "torch._dynamo",  # Optimisers, DistributedDataParallel and dispatch modes import it on first use.
-    "torchmetrics",
-    "ignite.engine",
-    "ignite.metrics.regression",
-    "torcheval.metrics.toolkit",
+    *(module for library in LIBRARIES for module in library.preload),
     "sklearn.datasets",
     "sklearn.metrics",
     "metricbench.study.smoke_tests",
-    *(f"metricbench.{name}.*" for name in ("plugins", "workloads", "verification", "timing", "profiling")),
+    *(
+        f"metricbench.{name}.*"
+        for name in ("backends", "plugins", "workloads", "verification", "timing", "profiling")
+    ),
 )
 
 

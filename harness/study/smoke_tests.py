@@ -14,7 +14,7 @@ from ..plugins.registry import REGISTRY, find_definition, find_implementation
 
 
 def try_collectives(rank: Rank) -> str | None:
-    """Run the common collectives and return the backend's name. NCCL picks a route by their kind and size."""
+    """Run the common collectives and return the transport. NCCL picks a route by their kind and size."""
     for size in (1, 1 << 20):
         rank.note(f"collectives of {size} numbers")
         ones = torch.ones(size, device=rank.device)
@@ -23,7 +23,7 @@ def try_collectives(rank: Rank) -> str | None:
         dist.all_reduce(ones)
         if not bool((ones == rank.world_size).all()):
             raise RuntimeError("an all-reduce gave a wrong sum")
-    return rank.backend
+    return rank.transport
 
 
 def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..backends import BACKENDS
 from ..launch import Group, Launcher, RankPool
-from ..plugins.building import wrong_device
 from ..store import Case, Contender, Records, Verdict
 from ..store.timings import THE_WORKLOAD
 from ..store.verdict import WORKLOAD
@@ -16,7 +16,7 @@ from .gathering import ExpectedCache
 from .outcome import CaseFailed
 
 _NO_METRIC = Contender(label="no-metric", impl="no-metric", role="no-metric")
-_WRONG_DEVICE = {wrong_device(("cpu",)), wrong_device(("cuda",))}
+_WRONG_DEVICE = {backend.requirement for backend in BACKENDS.values()}
 
 GroupNeeds = defaultdict[str, list[str]]
 """For each case of one rank, who fails without a process group: contenders' labels, or `THE_WORKLOAD`."""

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
 
-import torch
-
+from ..backends import backend_for
 from ..inputs.batch import Batch
 from ..launch import Rank
 from ..workloads.workload import Observer, Phase
@@ -27,8 +26,8 @@ class Stopwatch(Observer):
         self._device: dict[Phase, float] = {}
         self._started = 0.0
         self._events = None
-        if rank.device.type == "cuda":
-            self._events = (torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True))
+        if new_event := backend_for(rank.device).timing_events():
+            self._events = (new_event(), new_event())
             for event in self._events:
                 event.record()  # CUDA creates an event when it is first recorded.
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Final
 
+from ..backends import backend_for
+from ..backends.nccl_rules import RefusedByNccl, follow_nccl_rules
 from ..launch import Launcher
-from ..modes.nccl_rules import RefusedByNccl, follow_nccl_rules
 from ..store.verdict import PREDICTED
 from .outcome import Outcome
 
@@ -34,7 +35,7 @@ def launcher_with_rules(launcher: Launcher) -> Launcher:
 
 def judge_by_rules(outcome: Outcome, device: str) -> Outcome:
     """Fail a refused collective alone. Other faults belong to other scenarios, or to the fake device."""
-    label = f"{PREDICTED}: " if device == "cpu" else ""
+    label = f"{PREDICTED}: " if backend_for(device).on_host else ""
     for rank in outcome.failure.ranks if outcome.failure else ():
         if rank.raised(RefusedByNccl):
             refusal = (rank.exception or "").partition(": ")[2]
@@ -43,6 +44,6 @@ def judge_by_rules(outcome: Outcome, device: str) -> Outcome:
     if outcome.failed:
         # Skips are listed by their reason, and which rank failed first is chance.
         cause = re.sub(r"^rank \d+", "a rank", outcome.reason)
-        reason = f"NCCL's rules could not be tried{' without a GPU' * bool(label)}: {cause}"
+        reason = f"NCCL's rules could not be tried{' without a GPU' if label else ''}: {cause}"
         return Outcome("skipped", outcome.program, reason=reason)
     return replace(outcome, reason=PREDICTED) if label and outcome.status == "pass" else outcome

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
+from ..backends import backend_for
 from ..inputs import InputKind
 from ..inputs.batch import Batch
 from ..plugins.contract import Context
@@ -43,7 +44,7 @@ class TrainLoop(Loop):
     def __init__(self, case: Case, kind: InputKind, ctx: Context) -> None:
         self._model = _classifier(case, ctx).train()
         super().__init__(Gallery(self._model, case, ctx).dataset(), self._train)
-        parallel = DistributedDataParallel(self._model, [ctx.device] if ctx.device.type == "cuda" else None)
+        parallel = DistributedDataParallel(self._model, backend_for(ctx.device).ddp_device_ids(ctx.device))
         self._forward = forward_pass(parallel, case, ctx)
         self._read = kind.readout(torch.arange(self._model.head.out_features, device=ctx.device))
         self._optimiser = torch.optim.SGD(parallel.parameters(), lr=0.001, momentum=0.9)
@@ -90,8 +91,7 @@ def forward_pass(model: nn.Module, case: Case, ctx: Context) -> Callable[[Tensor
     """Return the model's forward pass, under autocast if the case asks. The metric is never under it."""
     if not case.autocast:
         return model
-    native = ctx.device.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)
-    dtype = torch.bfloat16 if native else torch.float16
+    dtype = backend_for(ctx.device).autocast_dtype()
 
     def forward(images: Tensor) -> Tensor:
         with torch.autocast(ctx.device.type, dtype):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
+from ..backends import backend_for
 from ..plugins.contract import Context
 from ..store import Case
 
@@ -22,7 +23,8 @@ def dataset_rows(case: Case, ctx: Context) -> int:
     """Count the rows of a loop's dataset. With `padding`, all ranks but the first are one row short."""
     assert case.batch_size is not None
     assert case.batches is not None
-    return ctx.world_size * case.batches * case.batch_size - (ctx.world_size - 1) * bool(case.padding)
+    missing = ctx.world_size - 1 if case.padding else 0
+    return ctx.world_size * case.batches * case.batch_size - missing
 
 
 def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
@@ -45,7 +47,9 @@ class LabelledImages:
         self._batches: DataLoader[tuple[Tensor, ...]] | list[tuple[Tensor, Tensor]]
         size = case.batch_size
         if case.loader:
-            self._batches = DataLoader(TensorDataset(images, labels), size, pin_memory=device.type == "cuda")
+            self._batches = DataLoader(
+                TensorDataset(images, labels), size, pin_memory=backend_for(device).pins_memory
+            )
         else:
             spans = [slice(start, start + size) for start in range(0, len(labels), size)]
             self._batches = [(images[span].to(device), labels[span].to(device, copy=True)) for span in spans]

@@ -8,11 +8,12 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from metricbench.backends import CUDA
 from metricbench.launch import JobFailed, Launcher, group, stacks
 from metricbench.launch import rank as rank_module
 from metricbench.launch.failure import TimeOut, diagnose
+from metricbench.launch.group import unmatched
 from metricbench.launch.messages import QueuedCollective, StackSample
-from metricbench.launch.queued import unmatched
 
 records_gloo = pytest.mark.skipif(
     not hasattr(torch._C._distributed_c10d, "_dump_fr_trace"), reason="this torch records NCCL's calls alone"
@@ -84,7 +85,10 @@ def test_a_rank_in_synchronize_waits_for_the_gpu_and_has_not_returned():
         FrameSummary(rank_module.__file__, 1, "synchronize"),
         FrameSummary("torch/cuda/__init__.py", 1, "synchronize"),
     ]
-    seen = {"in_harness": stacks.in_harness_collective(frames), "waits_for_gpu": stacks.waits_for_gpu(frames)}
+    seen = {
+        "in_harness": stacks.in_harness_collective(frames),
+        "waits_for_device": CUDA.waits_for_device(frames),
+    }
     sample = StackSample(
         rank=0, note="update()", stack=stacks.render(frames), collective=None, log="", **seen
     )

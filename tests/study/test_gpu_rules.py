@@ -1,4 +1,4 @@
-"""A study under the rules for a GPU, which METRICBENCH_START_SECONDS switches on for a CPU."""
+"""A study on a back end whose groups start slowly, as a GPU's do. The CPU's is made to say that it is one."""
 
 import os
 
@@ -6,16 +6,16 @@ import pytest
 import torch.distributed as dist
 
 import metricbench as mb
+from metricbench.backends import CPU
 from metricbench.config import Overrides, read
 from metricbench.errors import MachineFault
-from metricbench.launch.rehearsal import VARIABLE
 from metricbench.study import set_up, smoke_tests
 from metricbench.study.setup import discover
 
 
 @pytest.fixture(autouse=True)
 def _rules(monkeypatch):
-    monkeypatch.setenv(VARIABLE, "0")
+    monkeypatch.setattr(type(CPU), "starts_slowly", True)
 
 
 def test_cases_share_launches_and_are_all_timed_verified_and_profiled(in_tmp_path):

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from metricbench.modes.fake_cuda import DEVICE, CannotPredict, fake_cuda
-from metricbench.modes.syncs import measured_syncs
+from metricbench.backends import CUDA
+from metricbench.backends.fake_cuda import DEVICE, CannotPredict, fake_cuda
 from tests.profiling.snippets import NOT_WAITING, REFUSED, WAITING, names
 
 WATCHERS = [
     pytest.param(fake_cuda, id="fake-cuda"),
-    pytest.param(measured_syncs, id="gpu", marks=pytest.mark.gpu),
+    pytest.param(CUDA.log_syncs, id="gpu", marks=pytest.mark.gpu),
 ]
 MODES = [pytest.param(nullcontext, id="plain"), pytest.param(torch.inference_mode, id="inference")]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from metricbench.launch import cgroups
+from metricbench.launch import resources
 
 JOB = "system.slice/slurmstepd.scope/job_7"
 
@@ -19,12 +19,12 @@ JOB = "system.slice/slurmstepd.scope/job_7"
 )
 def test_the_limit_on_memory_is_found_above_the_processes_own_group(tmp_path, membership, files):
     furnish(tmp_path, membership, files)
-    assert cgroups.memory_bytes(tmp_path) == 1 << 20
+    assert resources.memory_bytes(tmp_path) == 1 << 20
 
 
 def test_a_quota_limits_the_cores(tmp_path):
     furnish(tmp_path, f"0::/{JOB}", {"cpu.max": "max 100000", f"{JOB}/cpu.max": "150000 100000"})
-    assert cgroups.usable_cores(tmp_path) == 1
+    assert resources.usable_cores(tmp_path) == 1
 
 
 def furnish(root, membership, files):
