@@ -67,7 +67,7 @@ def _in_this_rank(name: str, value: Any) -> Any:
         leads = any(word in name for word in ("main", "master", "rank", "zero", "chief", "primary", "lead"))
         return (dist.get_rank() == 0) == value if leads else not value
     if value is None or isinstance(value, int):
-        if "rank" in name and value != 1:
+        if "rank" in name and value in (None, -1):
             return dist.get_rank()
         return {None: dist.group.WORLD, 0: dist.get_rank(), 1: dist.get_world_size()}.get(value, value)
     if isinstance(value, dict):

@@ -13,6 +13,7 @@ from .. import catalog
 from ..errors import UsageError
 from ..inputs.own import OwnBatches
 from ..launch.pickling import dumps
+from ..store import YOURS
 from .built_early import bring_up_to_date, find_notes
 from .contract import Context
 from .registry import DEVICES, BatchSource, Implementation, Registry, check_tolerance
@@ -44,7 +45,7 @@ def registry_of(
         )
     maker = type(metric) if is_instance else getattr(metric, "func", metric)
     name = getattr(maker, "__name__", "").strip("<>").replace("lambda", "metric") or "metric"
-    name = f"{name} (yours)" if name in catalog.DEFINITIONS else name
+    name = name + YOURS if name in catalog.DEFINITIONS else name
 
     file = folder / "batches.pickle"
     file.write_bytes(dumps([rows.dataset for rows in OwnBatches.collect(batches, split=split).batches]))

@@ -16,7 +16,8 @@ from ..launch.module_paths import in_standard_library, is_installed, module_file
 from ..plugins import registry
 from ..plugins.contract import Unsupported
 from ..plugins.sources import Sources
-from ..store import Environment
+from ..store import YOURS, Environment
+from ..workloads.specs import SPECS
 from .machine import describe_machine, shareable_gpu_bytes
 
 
@@ -31,6 +32,7 @@ class ImplementationInfo:
     shipped: bool
     tolerance: float | None = None
     by_default: bool = True
+    replaces_shipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Inventory:
     """Every metric. The reference of a user's metric stays in the ranks, and cannot be called here."""
     implementations: list[ImplementationInfo]
     workloads: dict[str, str]
-    """Users' workloads, and the kind of inputs that each yields."""
+    """Users' workloads, and the kind of inputs that each yields. One with a shipped name ends in `YOURS`."""
     environment: Environment
     sources: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of the code under test, by absolute path."""
@@ -106,7 +108,7 @@ def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
     return Inventory(
         {name: replace(one, reference=one.reference and _only_in_ranks) for name, one in custom.items()},
         infos,
-        {name: workload.inputs for name, workload in added.workloads.items()},
+        {name + YOURS if name in SPECS else name: one.inputs for name, one in added.workloads.items()},
         machine,
         hash_files(code_under_test()),
         batches,

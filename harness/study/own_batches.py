@@ -135,7 +135,7 @@ def _collect(rank: Rank, name: str, settings: dict[str, Any]) -> OwnBatches:
     from ..workloads.user import UserLoop
 
     rank.note("the workload")
-    workload = UserLoop(registry.REGISTRY.workloads[name], building.context(rank.device, settings))
+    workload = UserLoop(registry.find_workload(name), building.context(rank.device, settings))
     batches: list[Any] = []
     for index, batch in enumerate(islice(workload.stream(), _WORKLOAD_BATCHES)):
         if batches and count_bytes([*batches, batch]) > MOST_BYTES:

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
+from ..catalog import DEFINITIONS
 from ..config import Request, limits
 from ..errors import UsageError
 from ..inputs.kind import count_classes
@@ -64,6 +65,12 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
             if (definition := inventory.definitions[one.metric.name]).kind.columns
             and not (definition.known_limits or definition.fixed_size)
         ]
+    notes += [
+        f'"{name}" is your own definition. The shipped metric of that name, and its implementations, '
+        "took no part."
+        for name in (one.metric.name for one in selected)
+        if name in DEFINITIONS and inventory.definitions[name].in_plugin
+    ]
     notes += _ignored_padding(selected, timed)
     extra_size = 5 if kind == "verify" and not request.config.verify.world_size else None
     plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes, extra_size)

@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from ..compat import RESERVED_WORKLOADS
 from ..config import Request, Study
 from ..errors import UsageError, suggest
 from ..inputs import OWN
 from ..inputs.own import OwnBatches
-from ..store import Contender, MetricSpec
+from ..store import YOURS, Contender, MetricSpec
 from ..verification.scenarios import NAMES, SCENARIOS
 from ..workloads.specs import OWN_BATCHES, SPECS, USER_SPEC, WorkloadSpec
 from .inventory import Inventory
@@ -32,8 +31,6 @@ class Selected:
 
 def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> list[Selected]:
     """Resolve each study's names. `only_plugins` prefers the user's implementations where none is named."""
-    if taken := sorted(set(inventory.workloads) & RESERVED_WORKLOADS):
-        raise UsageError(f'there already is a workload "{taken[0]}". Give yours another name.')
     studies = {
         index: study
         for index, study in enumerate(request.config.studies())
@@ -137,7 +134,15 @@ def _contenders(
         syncs = [sync for sync in dict.fromkeys(asked) if sync in info.syncs] or default
         for sync in syncs or (None,):
             label = info.name if syncs == default else f"{info.name} ({sync})"
-            contenders.append(Contender(label=label, impl=info.name, sync=sync, tolerance=info.tolerance))
+            contenders.append(
+                Contender(
+                    label=label + YOURS if info.replaces_shipped else label,
+                    impl=info.name,
+                    sync=sync,
+                    tolerance=info.tolerance,
+                    replaces_shipped=info.replaces_shipped,
+                )
+            )
     return tuple(contenders)
 
 
@@ -150,7 +155,8 @@ def _workloads(
         _match(name, known, "workload", request.place("axes", "workload", index, study=study))
         for index, name in enumerate(request.config.study[study].axes.workload)
     )
-    named = {name: known[name] for name in names}
+    preferred = (name + YOURS if name + YOURS in known else name for name in names)
+    named = {name: known[name] for name in preferred}
     definition, batches = inventory.definitions[metric], inventory.batches.get(metric)
     feeding = [OWN_BATCHES] if isinstance(batches, OwnBatches) else []
     if not feeding:

@@ -12,7 +12,7 @@ from ..store import Case, Contender
 from .dense_loops import language_loop, segmentation_loop
 from .fixed import metric_only, own_batches, predictions
 from .loops import TrainLoop, eval_loop
-from .specs import OWN_BATCHES, USER_SPEC
+from .specs import OWN_BATCHES, SPECS, USER_SPEC
 from .user import UserLoop
 from .workload import Workload
 
@@ -42,9 +42,9 @@ def open_workload(case: Case, device: torch.device) -> Workload:
     """Set up this rank's part of the workload. All ranks call it together."""
     settings = {name: value for name in USER_SPEC.axes if (value := getattr(case, name)) is not None}
     ctx = building.context(device, {**settings, "seed": case.seed})
-    if case.workload not in registry.REGISTRY.workloads:
+    if case.workload in SPECS:
         return _shipped(case.workload)(case, registry.find_definition(case.metric.name).kind, ctx)
-    return UserLoop(registry.REGISTRY.workloads[case.workload], ctx)
+    return UserLoop(registry.find_workload(case.workload), ctx)
 
 
 def build_metric(case: Case, contender: Contender, device: torch.device) -> Metric:

@@ -29,7 +29,6 @@ def stock(*plugins, device="cpu"):
         ("raise SystemExit(0)\n", "mine.py: line 1: SystemExit"),
         ("import os\nos.abort()\n", "mine.py: cannot be loaded: rank 0 died of SIGABRT"),
         (REGISTERS.format(metric="acuracy", name="mine"), 'Did you mean "accuracy"?'),
-        (REGISTERS.format(metric="mse", name="ignite"), 'line 2: mse already has an implementation "ignite"'),
         (REGISTERS.format(metric="mse", name="x") * 2, 'line 4: mse already has an implementation "x"'),
     ],
 )
