@@ -14,7 +14,7 @@ from .estimates import Estimate, Mean
 from .ranking import Claim, Measurement, Ranking, choose_baseline, claim, rank
 from .series import Phase, Summary, log_ratios
 
-LIBRARIES = ("torchmetrics", "ignite", "torcheval")
+_LIBRARIES = ("torchmetrics", "ignite", "torcheval")
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,17 @@ def histories(runs: Sequence[Run]) -> list[History]:
     return [_history(runs, row) for row in rows if sum(ranking is not None for ranking in row) > 1]
 
 
+def is_library(contender: Contender) -> bool:
+    """Tell whether this is a library's class, and not a user's that has taken the library's name."""
+    return contender.impl in _LIBRARIES and not contender.replaces_shipped
+
+
 def common_anchor(rankings: Sequence[Ranking]) -> Contender | None:
     """Choose a contender ranked in all runs. Prefer libraries, which no commit changes, then the baseline."""
     labels = [{entry.contender.label for entry in ranking.ranked()} for ranking in rankings]
     last = rankings[-1].case
     shared = [contender for contender in last.contenders if all(contender.label in s for s in labels)]
-    return choose_baseline(last.baseline, [one for one in shared if one.impl in LIBRARIES] or shared)
+    return choose_baseline(last.baseline, [one for one in shared if is_library(one)] or shared)
 
 
 def over_anchor(ranking: Ranking, label: str, anchor: str, phase: Phase) -> Mean | None:

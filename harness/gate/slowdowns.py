@@ -14,7 +14,7 @@ from typing import Literal
 
 from ..analysis.comparability import why_incomparable
 from ..analysis.estimates import ALPHA, Estimate, Mean
-from ..analysis.history import LIBRARIES, common_anchor, over_anchor
+from ..analysis.history import common_anchor, is_library, over_anchor
 from ..analysis.pairing import PairedTimes, Series, log_ratios_of, pair
 from ..analysis.ranking import Entry, Ranking, rank
 from ..analysis.series import summarise
@@ -173,7 +173,7 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
                         reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
                         check = _inconclusive(after.case, entry, phase, reason)
                     checks.append(check)
-        if anchor.impl not in LIBRARIES:
+        if not is_library(anchor):
             checks += _suspect_anchor(after.case, anchor, checks)
     return checks, list(anchors)
 

@@ -126,7 +126,7 @@ def _placement(data: ReportData) -> Iterator[str]:
     if any(
         ranking.case.device == "cpu"
         and is_loop(ranking)
-        and len({entry.contender.impl for entry in ranking.entries} & _PLACEMENTS) > 1
+        and len({one.impl for one in ranking.case.contenders if not one.replaces_shipped} & _PLACEMENTS) > 1
         for ranking in data.rankings
     ):
         yield (

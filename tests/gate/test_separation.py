@@ -66,7 +66,7 @@ def test_changed_data_and_a_module_that_only_a_scenario_imports_are_not_called_i
     project.configure("shrink_seconds = 0", "shrink_seconds = 0, world_size = 2")
     project.commit({"mine.py": text, "table.txt": "1", "merging.py": "A = 1"})
     project.write({"table.txt": "2", "merging.py": "A = 2"})
-    assert "Files that differ: merging.py, table.txt." in project.check()["notes"]
+    assert "Files that differ: merging.py and table.txt." in project.check()["notes"]
     assert "identical" not in headline(project)
 
 

@@ -63,11 +63,11 @@ class Palette(dict[str, Style]):
         entries = {contender.label: contender for contender in contenders}
         metrics = [contender for contender in entries.values() if contender.role == "metric"]
         by_impl = _implementations(sorted({contender.impl for contender in metrics}))
-        syncs = sorted({contender.sync or "" for contender in metrics if contender.label != contender.impl})
+        syncs = sorted({contender.sync or "" for contender in metrics if contender.names_sync})
         super().__init__(dict.fromkeys(entries, _LOOP))
         for contender in metrics:
             style = by_impl[contender.impl]
-            if contender.label != contender.impl:
+            if contender.names_sync:
                 style = replace(style, marker=MARKERS[syncs.index(contender.sync or "") % len(MARKERS)])
             self[contender.label] = style
 
