@@ -32,7 +32,7 @@ def map_arguments(function: Callable[[Any], Any], batch: Batch) -> Batch:
 
 def map_leaves(function: Callable[..., Any], *trees: Any, into_lists: bool = True) -> Any:
     """Apply `function` to the matching leaves of trees that have one structure."""
-    from torch.utils._pytree import tree_map
+    from ..torch_internals import tree_map
 
     def visit(*found: Any) -> Any:
         if isinstance(found[0], Mapping):  # torch takes a class that it does not know for a leaf.

@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import catalog
+from ..backends import backend_for
 from ..catalog import Definition
 from ..errors import UsageError, suggest
 from ..inputs.own import OwnBatches
 from ..launch import Failure, JobFailed, Launcher, Rank
-from ..launch.module_paths import in_standard_library, is_installed, module_files
+from ..module_paths import in_standard_library, is_installed, module_files
 from ..plugins import registry
 from ..plugins.contract import Unsupported
 from ..plugins.sources import Sources
 from ..store import YOURS, Environment
 from ..workloads.specs import SPECS
-from .machine import describe_machine, shareable_gpu_bytes
+from .machine import describe_machine
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
         machine,
         hash_files(code_under_test()),
         batches,
-        shareable_gpu_bytes() if machine.gpus else 0,
+        backend_for(machine.device).shareable_bytes(),
     )
 
 

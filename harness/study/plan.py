@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
+from ..backends import backend_for
 from ..catalog import DEFINITIONS
 from ..config import Request, limits
 from ..errors import UsageError
@@ -166,7 +167,10 @@ def _model(request: Request, inventory: Inventory, one: Selected, spec: Workload
     if name not in ("auto", *spec.models):
         place = request.place("axes", "model", study=one.study_index)
         raise UsageError(f"{place}: one of the workloads runs {' or '.join(spec.models)}, and not {name}.")
-    return spec.models[inventory.environment.device == "cuda"] if name == "auto" else name
+    if name != "auto":
+        return name
+    for_cpu, for_gpu = spec.models
+    return for_cpu if backend_for(inventory.environment.device).on_host else for_gpu
 
 
 def _shape(request: Request, one: Selected, spec: WorkloadSpec, shape: str | None) -> str | None:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from .. import profiling, timing
-from ..launch.rehearsal import starts_slowly
+from ..backends import backend_for
 from ..store import Case, Records, Subject
 from ..store.journal import case_task, subject_task
 from ..verification.subject import verify_subject
@@ -50,7 +50,7 @@ def journal_keys(stage: str, cases: Sequence[Case]) -> tuple[str, ...]:
 
 def _batches(cases: list[Case], *, loops_apart: bool) -> list[list[Case]]:
     """Group the cases that share their launches. That is done on a GPU only, where a start takes seconds."""
-    if not cases or not starts_slowly(cases[0].device):
+    if not cases or not backend_for(cases[0].device).starts_slowly:
         return [[case] for case in cases]
 
     def shape(case: Case) -> tuple[int, int, bool]:

@@ -31,8 +31,10 @@ reference           There is no right value to compare with.
 WRONG_VALUES: tuple[Fault, ...] = ("value", "definition", "one-process")
 UNFINISHED = "a collective was left unfinished"
 
-_FRAME = re.compile(rf'File "(?!(?:.*/)?torch/|{__package__}/|metricbench/modes/)(.*)", line (\d+)')
-"""Matches a stack's frames outside torch, `modes` and this package, whose dots stand for slashes."""
+_FRAME = re.compile(
+    rf'File "(?!(?:.*/)?torch/|{__package__}/|metricbench/(?:modes|backends)/)(.*)", line (\d+)'
+)
+"""Matches a stack's frames outside torch, `modes`, `backends` and this package, whose dots stand for slashes."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
+from ..backends import DEVICES, backend_for
 from ..catalog import Definition
 from ..inputs.own import OwnBatches
 from ..launch import Launcher, RankPool
@@ -38,7 +39,7 @@ def verify_subject(
     world_sizes: Sequence[int],
     seed: int,
     shrink_seconds: float,
-    devices: tuple[str, ...] = ("cpu", "cuda"),
+    devices: tuple[str, ...] = DEVICES,
     own: OwnBatches | Unsupported | None = None,
     shipped: bool = False,
     extra_size: int | None = None,
@@ -144,13 +145,15 @@ class _Programs:
 
     def _applies(self, program: Program) -> bool:
         """Tell whether the program is worth a verdict, be that only a skip."""
-        if program.needs_gpu and self.device == "cpu" and program.world_size != self.smallest:
+        if program.needs_gpu and backend_for(self.device).on_host and program.world_size != self.smallest:
             return False
-        return "cuda" in self.devices or not (program.needs_gpu or program.setting == "nccl-rules")
+        if program.needs_gpu or program.setting == "nccl-rules":
+            return any(backend_for(device).uses_nccl for device in self.devices)
+        return True
 
     def _obstacle(self, program: Program) -> str | None:
         """Say why the program cannot run here, if it cannot."""
-        if program.needs_gpu and self.device == "cpu":
+        if program.needs_gpu and backend_for(self.device).on_host:
             return "needs a GPU"
         # A program on a fake GPU runs anywhere, unless one process must give its value on this device.
         anywhere = program.setting == "nccl-rules" and not program.source.asks_one_process

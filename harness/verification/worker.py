@@ -1,20 +1,20 @@
 """Runs a program's steps in a rank, and reports what happened. The supervisor does the judging."""
 
-import resource
 from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import psutil
 import torch
 
+from ..backends import backend_for
+from ..backends.backend import OverMemoryLimit
+from ..backends.nccl_rules import input_device
 from ..inputs.batch import arguments
 from ..inputs.results import numbers_of
 from ..inputs.tensors import to_tensors
 from ..launch import Rank
-from ..modes.nccl_rules import input_device
 from ..plugins import building, registry
 from ..plugins.contract import Context, Metric, Unsupported
 from ..store import Subject
@@ -28,6 +28,7 @@ RankFault = Literal["form", "input", "graph", "alias", "settings", "unfinished"]
 kept, a result that is the state itself, changed global settings, and a collective that is left unfinished."""
 
 _LIMITED_BYTES = 1 << 30
+"""A metric that needs more than this under "limited-memory" is not made for such a program."""
 
 
 @dataclass
@@ -171,31 +172,16 @@ def run_steps(rank: Rank, steps: Sequence[Step], begin: Callable[[Rank], Worker]
         rank.state[__name__] = begin(rank)
     worker: Worker = rank.state[__name__]
     report = RankReport()
+    limit = backend_for(rank.device).limited_memory(rank.device, _LIMITED_BYTES)
     try:
-        with _limited_memory() if worker.setting == "limited-memory" else nullcontext():
+        with limit if worker.setting == "limited-memory" else nullcontext():
             for step in steps:
                 worker.take(step, report)
     except Unsupported as error:
         report.refusal = " ".join(str(error).split()) or "it gives no reason"
-    except NotApplicable:
+    except (NotApplicable, OverMemoryLimit):
         report.applies = False
     return report
-
-
-@contextmanager
-def _limited_memory() -> Iterator[None]:
-    """Let the rank allocate only so much more. A metric that needs more is not made for such a program."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    wanted = psutil.Process().memory_info().data + _LIMITED_BYTES
-    resource.setrlimit(resource.RLIMIT_DATA, (wanted if soft < 0 else min(soft, wanted), hard))
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
-            raise NotApplicable from None
-        raise
-    finally:
-        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
 
 
 def finish(rank: Rank) -> RankReport:

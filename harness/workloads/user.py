@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from ..backends import backend_for
 from ..errors import UsageError
 from ..inputs import OWN, input_kind
 from ..inputs.batch import Batch, count_rows, leaves
@@ -34,17 +35,14 @@ class UserLoop(KeywordFeeding):
                 f"{self._name} returned {_describe(self._one_pass)}. It must set up, and then return a "
                 "function that yields one pass of batches each time it is called."
             )
-        self._cpu_state = torch.get_rng_state()
-        self._gpu_state = torch.cuda.get_rng_state(ctx.device) if ctx.device.type == "cuda" else None
+        self._restore_generators = backend_for(ctx.device).save_generator(ctx.device)
 
     def padding(self, epoch: Sequence[Batch]) -> int:
         """An epoch with another number of rows than a sampler's is not its shard, or has lost the padding."""
         return self._samplers.get(sum(count_rows(batch) or 0 for batch in epoch), 0) if self._samplers else 0
 
     def rewind(self) -> None:
-        torch.set_rng_state(self._cpu_state)
-        if self._gpu_state is not None:
-            torch.cuda.set_rng_state(self._gpu_state, self._device)
+        self._restore_generators()
 
     def stream(self) -> Iterator[Batch]:
         batches = self._one_pass()

@@ -6,7 +6,6 @@ import torch
 
 from metricbench import UsageError
 from metricbench.config import Overrides, read
-from metricbench.study import machine
 from metricbench.study.setup import discover
 
 REGISTERS = 'import metricbench as mb\nmb.implementation("{metric}", name="{name}")(lambda ctx: None)\n'
@@ -55,7 +54,6 @@ def test_a_plug_in_may_import_its_neighbours_and_be_named_like_a_library():
 
 @pytest.fixture
 def unusable_gpu(tmp_path, monkeypatch):
-    import torch
 
     if torch.cuda.device_count():
         pytest.skip("torch can use this machine's GPU")
@@ -75,12 +73,3 @@ def test_a_gpu_that_torch_cannot_use_stops_the_run_unless_it_is_not_wanted(monke
     assert stock(device="auto").environment.device == "cpu"
     with pytest.raises(UsageError, match="the device is cuda, but torch"):
         stock(device="cuda")
-
-
-def test_an_amd_card_stops_a_run_that_would_use_the_cpu(monkeypatch, tmp_path):
-    monkeypatch.setattr(machine, "_AMD_DEVICE", tmp_path)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(machine, "_nvidia_card", lambda: None)
-    with pytest.raises(UsageError, match=r"shows an AMD GPU, but torch .* --device cpu"):
-        machine.describe_machine("auto")
-    assert machine.describe_machine("cpu").device == "cpu"
