@@ -34,7 +34,7 @@ UNFINISHED = "a collective was left unfinished"
 _FRAME = re.compile(
     rf'File "(?!(?:.*/)?torch/|{__package__}/|metricbench/(?:modes|backends)/)(.*)", line (\d+)'
 )
-"""Matches a stack's frames outside torch, `modes`, `backends` and this package, whose dots stand for slashes."""
+"""Matches frames outside torch, `modes`, `backends` and this package, whose dots stand for slashes."""
 
 
 @dataclass(frozen=True)
