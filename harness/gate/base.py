@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UsageError
-from ..launch.module_paths import is_installed
+from ..module_paths import is_installed
 from ..store import Commit
 from . import git
 from .trees import PathMap

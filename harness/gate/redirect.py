@@ -21,7 +21,7 @@ from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal, NamedTuple
 
-from ..launch.module_paths import in_standard_library, is_installed, module_files
+from ..module_paths import in_standard_library, is_installed, module_files
 from ..plugins.sources import Sources
 from .trees import HARNESS, PathMap
 

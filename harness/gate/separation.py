@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from ..errors import UsageError
-from ..launch.module_paths import is_installed
+from ..module_paths import is_installed
 from . import git
 from .base import Base
 from .copies import Copies

@@ -186,7 +186,12 @@ def _union(base: Inventory, new: Inventory) -> Inventory:
     infos = {(info.metric, info.name): info for info in new.implementations}
     for old in base.implementations:
         info = infos.setdefault((old.metric, old.name), old)
-        infos[old.metric, old.name] = replace(info, syncs=tuple(dict.fromkeys(info.syncs + old.syncs)))
+        infos[old.metric, old.name] = replace(
+            info,
+            syncs=tuple(dict.fromkeys(info.syncs + old.syncs)),
+            # If a user's implementation is gone, the shipped one of its name must not pass in its place.
+            replaces_shipped=info.replaces_shipped or old.replaces_shipped,
+        )
     return replace(
         new,
         definitions=base.definitions | new.definitions,
@@ -202,10 +207,10 @@ def _setup(request: Request, launcher: Launcher, inventory: Inventory, plan: Pla
 
     def available(metric: str, contender: Contender) -> Contender | None:
         info = infos.get((metric, contender.impl))
-        if info is None:
+        if info is None or info.replaces_shipped != contender.replaces_shipped:
             return None
         contender = contender.model_copy(update={"tolerance": info.tolerance})
-        if contender.label == contender.impl:
+        if not contender.names_sync:
             # No strategy was asked for, so each side runs its own default, which may be what changed.
             return contender.model_copy(update={"sync": next(iter(info.syncs), None)})
         return contender if contender.sync in info.syncs else None

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..launch.module_paths import is_installed
+from ..module_paths import is_installed
 from . import git
 
 HARNESS = Path(__file__).resolve().parent.parent

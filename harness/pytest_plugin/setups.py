@@ -14,7 +14,7 @@ from ..catalog import DEFINITIONS
 from ..config import Overrides, Request, read, shipped
 from ..config.request import FLAGS
 from ..errors import UsageError
-from ..launch.module_paths import file_of
+from ..module_paths import file_of
 from ..plugins.registry import REGISTRY, Implementation
 from ..plugins.sources import Sources
 from ..report.failures import FailureText

@@ -1,4 +1,4 @@
-"""`compare` gives no verdict on a difference that a change in the harness's method explains."""
+"""`compare` claims nothing from a difference that a change in the harness's method explains."""
 
 import pytest
 

@@ -43,3 +43,12 @@ def test_one_that_left_the_code_and_the_config_is_planned_unless_a_flag_asks_for
     project.write({"mine.py": plugin()})
     assert planned(project) == [{("mse", "mine"), ("mse", "lost")}, {("mse", "mine")}]
     assert planned(project, impls=["mine"]) == [{("mse", "mine")}] * 2
+
+
+def test_a_shipped_implementation_does_not_stand_in_for_a_removed_one_that_had_its_name(project):
+    project.configure('impls = ["mine"]', 'impls = ["cpu-tensor"]')
+    project.commit({"mine.py": plugin("cpu-tensor")})
+    project.write({"mine.py": ""})
+    with both_sides(project) as setups:
+        planned = [[subject.contender.label for subject in setup.plan.subjects] for setup in setups]
+    assert planned == [["cpu-tensor (yours)"], []]
