@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from math import inf
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ..errors import UsageError, suggest
 from ..inputs.kind import Params
 from ..launch.cgroups import memory_bytes
 
-AVERAGES = ("macro", "micro", "weighted", "none")
+Average = Literal["macro", "micro", "weighted", "none"]
+AVERAGES: tuple[Average, ...] = get_args(Average)
 _MOST_BINS = 1 << 20
 
 

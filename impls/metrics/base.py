@@ -11,6 +11,8 @@ from metricbench import UsageError
 from ..state import State
 from .inputs import column, not_ignored, same_rows
 
+Average = Literal["macro", "micro", "weighted", "none"]
+
 
 class SparseCounts(NamedTuple):
     """Amounts to add at places of a flattened state, where a dense increment would be nearly all zeros."""

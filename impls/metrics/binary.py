@@ -12,7 +12,7 @@ from torch import Tensor
 from metricbench import UsageError
 
 from ..state import MergedState
-from .base import Kernel, Labelled, SparseCounts, count
+from .base import Average, Kernel, Labelled, SparseCounts, count
 from .inputs import count_bad_scores, floating, not_ignored, only, same_shape
 from .table import register
 
@@ -104,19 +104,19 @@ def binary_accuracy(state: MergedState) -> Tensor:
     return state.scalar((counts["rows"] - mistakes) / counts["rows"])
 
 
-def precision(state: MergedState, average: str = "micro") -> Tensor:
+def precision(state: MergedState, average: Average = "micro") -> Tensor:
     return _hits_among(state["predicted"].double(), state, average)
 
 
-def recall(state: MergedState, average: str = "micro") -> Tensor:
+def recall(state: MergedState, average: Average = "micro") -> Tensor:
     return _hits_among(state["actual"].double(), state, average)
 
 
-def f1(state: MergedState, average: str = "micro") -> Tensor:
+def f1(state: MergedState, average: Average = "micro") -> Tensor:
     return _hits_among((state["predicted"] + state["actual"]).double() / 2, state, average)
 
 
-def _hits_among(candidates: Tensor, state: MergedState, average: str) -> Tensor:
+def _hits_among(candidates: Tensor, state: MergedState, average: Average) -> Tensor:
     """Divide each label's hits by its `candidates`, or give 0 if it has none, and average over all labels."""
     if average == "micro":
         return state["hits"].sum() / candidates.sum().clamp(min=0.5)

@@ -9,7 +9,7 @@ from torch import Tensor
 from metricbench import UsageError
 
 from ..state import MergedState, State
-from .base import Kernel, Labelled, SparseCounts, count, total
+from .base import Average, Kernel, Labelled, SparseCounts, count, total
 from .inputs import (
     as_given,
     column,
@@ -212,19 +212,19 @@ def hit_rate(state: MergedState) -> Tensor:
     return state.scalar(state.numbers["hits"] / state.numbers["rows"])
 
 
-def precision(state: MergedState, average: str = "macro", ignore_index: int | None = None) -> Tensor:
+def precision(state: MergedState, average: Average = "macro", ignore_index: int | None = None) -> Tensor:
     return _hits_among(state["predicted"], state, average, ignore_index)
 
 
-def recall(state: MergedState, average: str = "macro", ignore_index: int | None = None) -> Tensor:
+def recall(state: MergedState, average: Average = "macro", ignore_index: int | None = None) -> Tensor:
     return _hits_among(state["actual"], state, average, ignore_index)
 
 
-def f1(state: MergedState, average: str = "macro", ignore_index: int | None = None) -> Tensor:
+def f1(state: MergedState, average: Average = "macro", ignore_index: int | None = None) -> Tensor:
     return _hits_among((state["predicted"] + state["actual"]).double() / 2, state, average, ignore_index)
 
 
-def iou(state: MergedState, average: str, ignore_index: int | None = None) -> Tensor:
+def iou(state: MergedState, average: Average, ignore_index: int | None = None) -> Tensor:
     return _hits_among(state["predicted"] + state["actual"] - state["hits"], state, average, ignore_index)
 
 
@@ -253,7 +253,7 @@ def collection(state: MergedState, ignore_index: int | None = None) -> dict[str,
     }
 
 
-def _hits_among(candidates: Tensor, state: MergedState, average: str, ignore_index: int | None) -> Tensor:
+def _hits_among(candidates: Tensor, state: MergedState, average: Average, ignore_index: int | None) -> Tensor:
     """Divide each class's hits by its `candidates`, and average that over the classes but an ignored one."""
     candidates, occurs = candidates.to(torch.float64, copy=True), state["predicted"] + state["actual"]
     if ignore_index is not None and 0 <= ignore_index < len(occurs):

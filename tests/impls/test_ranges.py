@@ -62,12 +62,11 @@ def test_a_true_bool_is_1_whatever_its_byte(impl):
             np.testing.assert_equal(*(value_of(name, impl, one, **params) for one in (odd, plain)), name)
 
 
-@pytest.mark.parametrize("name", ["mae", "binary_f1"])
-def test_a_true_bool_is_1_in_generated_code(name):
-    bools, numbers = odd_bools(67)
-    params = {"ignore_index": 255} if name == "binary_f1" else {}
-    expected = value_of(name, "reference", (numbers[1:], numbers[:-1]), **params)
-    assert value_of(name, "torch-compile", (bools[1:], bools[:-1]), **params) == pytest.approx(expected)
+def test_a_true_bool_is_1_in_generated_code():
+    """Strided bools are loaded one at a time, and C++ then takes the byte as it is."""
+    bools, numbers = odd_bools(134)
+    expected = value_of("mae", "reference", (random(67), numbers[::2]))
+    assert value_of("mae", "torch-compile", (random(67), bools[::2])) == pytest.approx(expected)
 
 
 IMAGE = random(2, 3, 8, 8)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..columns import from_0_to_1, labels, matrix, not_ignored
 from ..expectation import Expectation
+from ..parameters import Average
 from ..totals import Tally, Totals
 from .classification import hits_over, share
 from .ranking import UNORDERED, area_under_roc, mean_precision
@@ -54,19 +55,19 @@ def binary_accuracy(totals: Totals) -> Expectation:
     return share(totals, (totals["rows"] - mistakes) / totals["rows"])
 
 
-def precision(totals: Totals, average: str = "micro") -> Expectation:
+def precision(totals: Totals, average: Average = "micro") -> Expectation:
     return _over_all_labels(totals, totals["predicted"], average)
 
 
-def recall(totals: Totals, average: str = "micro") -> Expectation:
+def recall(totals: Totals, average: Average = "micro") -> Expectation:
     return _over_all_labels(totals, totals["actual"], average)
 
 
-def f1(totals: Totals, average: str = "micro") -> Expectation:
+def f1(totals: Totals, average: Average = "micro") -> Expectation:
     return _over_all_labels(totals, (totals["predicted"] + totals["actual"]) / 2, average)
 
 
-def _over_all_labels(totals: Totals, candidates: NDArray[Any], average: str) -> Expectation:
+def _over_all_labels(totals: Totals, candidates: NDArray[Any], average: Average) -> Expectation:
     return hits_over(totals, candidates, average, np.full(len(candidates), True))
 
 

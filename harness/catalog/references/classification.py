@@ -7,6 +7,7 @@ import numpy as np
 
 from ..columns import Floats, Labels, from_0_to_1, is_matrix, labels, matrix, not_ignored
 from ..expectation import Comparison, Expectation, form_mismatch
+from ..parameters import Average
 from ..totals import Tally, Totals
 
 
@@ -26,7 +27,7 @@ def share(totals: Totals, value: Any) -> Expectation:
     return Expectation(value, scale=1 / totals["rows"])
 
 
-def hits_over(totals: Totals, candidates: Labels | Floats, average: str, averaged: Any) -> Expectation:
+def hits_over(totals: Totals, candidates: Labels | Floats, average: Average, averaged: Any) -> Expectation:
     """Divide each class's hits by its `candidates`, and average over the classes that `averaged` marks."""
     if average == "micro":
         among = candidates[averaged].sum()
@@ -47,20 +48,20 @@ def accuracy(totals: Totals) -> Expectation:
     return share(totals, np.sum(totals["hits"]) / totals["rows"])
 
 
-def precision(totals: Totals, average: str = "macro", ignore_index: int | None = None) -> Expectation:
+def precision(totals: Totals, average: Average = "macro", ignore_index: int | None = None) -> Expectation:
     return hits_over(totals, totals["predicted"], average, _occurring(totals, ignore_index))
 
 
-def recall(totals: Totals, average: str = "macro", ignore_index: int | None = None) -> Expectation:
+def recall(totals: Totals, average: Average = "macro", ignore_index: int | None = None) -> Expectation:
     return hits_over(totals, totals["actual"], average, _occurring(totals, ignore_index))
 
 
-def f1(totals: Totals, average: str = "macro", ignore_index: int | None = None) -> Expectation:
+def f1(totals: Totals, average: Average = "macro", ignore_index: int | None = None) -> Expectation:
     halves = (totals["predicted"] + totals["actual"]) / 2
     return hits_over(totals, halves, average, _occurring(totals, ignore_index))
 
 
-def iou(totals: Totals, average: str, ignore_index: int | None = None) -> Expectation:
+def iou(totals: Totals, average: Average, ignore_index: int | None = None) -> Expectation:
     unions = totals["predicted"] + totals["actual"] - totals["hits"]
     return hits_over(totals, unions, average, _occurring(totals, ignore_index))
 

@@ -62,10 +62,9 @@ struct ImageErrors : SquaredError {  // states: total, outside, byte_pixels
   }
   static INLINE void commit(const Batch& batch, const double* sums, Pair origin, double rows) {
     SquaredError::commit(batch, sums, origin, rows);
-    if (batch.first.type == kUInt8 && batch.second.type == kUInt8)
-      *static_cast<Index*>(batch.state[2]) += Index(rows);
-    else
-      *static_cast<Index*>(batch.state[1]) += Index(sums[1]);
+    const bool bytes = (batch.first.type == kUInt8) & (batch.second.type == kUInt8);
+    *static_cast<Index*>(batch.state[1]) += Index(bytes ? 0 : sums[1]);
+    *static_cast<Index*>(batch.state[2]) += Index(bytes ? rows : 0);
   }
 };
 

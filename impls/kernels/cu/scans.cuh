@@ -68,6 +68,12 @@ INLINE Array<int, N> load_classes(const Batch& batch, Index offset) {
   return classes;
 }
 
+// A pack of 16-bit probabilities has eight scans with a count each, which leave registers for only two loads.
+template <class Statistic, class T>
+constexpr int kPlanesAtOnce = 4;
+template <class T>
+constexpr int kPlanesAtOnce<Calibration, T> = sizeof(T) == 2 ? 2 : 4;
+
 // Counts channels-first maps, where each class has a plane of scores. A thread takes a pack of adjacent pixels
 // through all planes. Every line must be aligned and of whole packs, with labels of int64, int32, uint8 or bool.
 template <class Statistic, class T>
@@ -88,7 +94,7 @@ INLINE void count_planes(const Launch& launch) {
     Scan scans[kPack];
 #pragma unroll
     for (int i = 0; i < kPack; ++i) scans[i] = start_scan<Scan>(scores + i, plane, labels.values[i]);
-    stream<4>(
+    stream<kPlanesAtOnce<Statistic, T>>(
         0, int(batch.classes), 1, [&](int index) { return load_pack<kPack>(scores + index * plane); },
         [&](const Pack<T>& loaded, int index) {
 #pragma unroll
