@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass, field
+from functools import partial
 from itertools import chain
 from statistics import fmean, median
 from typing import Any
@@ -11,7 +12,8 @@ from ..launch import Group, JobFailed
 from ..oracle.one_process import RANDOM
 from ..store import Case, Contender, Timings, Verdict
 from ..store.shapes import InputShape, merge_shapes
-from . import nvml, worker
+from . import worker
+from .cards import CardLog
 from .consistency import ConsistencyJudge
 from .gathering import ExpectedCache
 from .outcome import CaseFailed, Declined, Times, Turn, ValueCheck, make_verdict
@@ -58,7 +60,7 @@ class CaseRunner:
         self._updates: list[int] = []
         self._input_bytes: list[float] = []
         self._input_shapes: list[InputShape] = []
-        self._gpus = nvml.GpuLog(group)
+        self._gpus = CardLog(group, case.device, partial(self._call, None))
 
         self._process_group: bool = self._call(None, worker.clear)[0]
         for label in self._shuffled():
@@ -78,8 +80,7 @@ class CaseRunner:
         for position, (label, times) in enumerate(taken.items()):
             self._samples[label].times.append(times)
             self._samples[label].positions.append(position)
-        if self._case.device == "cuda":
-            self._gpus.add(self._call(None, nvml.read))
+        self._gpus.read()
         return taken
 
     def timings(self) -> list[Timings]:

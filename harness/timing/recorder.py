@@ -14,7 +14,7 @@ from ..store.shapes import InputShape
 from ..workloads.fixed import FixedBatches
 from ..workloads.one_hot import OneHotBatches
 from ..workloads.workload import Workload, copy_batch, detach_batch
-from .pauses import CudaPauseClock, PauseClock
+from .pauses import PauseClock, pause_clock
 from .shapes import Seen, as_ranges, first_input
 
 Note = Callable[[str], None]
@@ -203,7 +203,7 @@ def _is_one_hot(scores: Tensor, labels: Tensor) -> Tensor:
 def recorder_for(workload: Workload, note: Note, device: torch.device) -> InputRecorder:
     if isinstance(workload, FixedBatches):
         return FixedRecorder(workload)
-    clock = CudaPauseClock() if device.type == "cuda" else PauseClock()
+    clock = pause_clock(device)
     if isinstance(workload, OneHotBatches):
         return LabelRecorder(workload, note, clock)
     return ReusedRecorder(note, clock) if workload.reuses_buffers else LiveRecorder(note, clock)

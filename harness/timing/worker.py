@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..backends import backend_for
 from ..inputs.batch import call
 from ..inputs.results import numbers_of
 from ..launch import Rank
@@ -33,7 +34,7 @@ def clear(rank: Rank) -> bool:
     rank.state[_METRICS] = {}
     gc.collect()
     allocator.settle()
-    return rank.backend is not None
+    return rank.transport is not None
 
 
 def build(rank: Rank, case: Case, contender: Contender) -> Declined | None:
@@ -81,7 +82,7 @@ class TimingWorker:
             if case.cold_cache and isinstance(self._workload, FixedBatches)
             else recorder_for(self._workload, rank.note, rank.device)
         )
-        if rank.device.type == "cpu" and not isinstance(self._workload, FixedBatches):
+        if backend_for(rank.device).on_host and not isinstance(self._workload, FixedBatches):
             allocator.keep_freed_memory()
 
     def turn(self, contender: Contender) -> Turn:
@@ -104,7 +105,7 @@ class TimingWorker:
         metric = self._metric(contender)
         reset, priming = (None, None) if metric is None else self._prime(metric)
         self._run(self._workload, metric, stopwatch)
-        if self._rank.backend is None and torch.distributed.is_initialized():
+        if self._rank.transport is None and torch.distributed.is_initialized():
             # The other contenders would use it too, so the case must be run, and reported, as having one.
             raise RuntimeError("a process group was started in a rank that had none")
         times = replace(stopwatch.times(), reset=reset, priming=priming)

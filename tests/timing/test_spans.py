@@ -85,7 +85,7 @@ def test_pauses_on_a_gpu_are_summed_from_pairs_of_events_that_are_reused(monkeyp
             return end.time - self.time
 
     monkeypatch.setattr(torch.cuda, "Event", Event)
-    clock, taken = pauses.CudaPauseClock(), []
+    clock, taken = pauses.pause_clock(torch.device("cuda")), []
     for steps in (2, 0, 1):
         for _ in range(steps):
             clock.pause()
@@ -100,7 +100,7 @@ def test_a_gpus_copying_is_measured(launcher):
 
 
 def seconds_of_a_copy(rank):
-    clock, data = pauses.CudaPauseClock(), torch.ones(1 << 24, device=rank.device)
+    clock, data = pauses.pause_clock(torch.device("cuda")), torch.ones(1 << 24, device=rank.device)
     clock.pause()
     data.clone()
     clock.resume()
