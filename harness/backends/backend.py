@@ -45,6 +45,8 @@ class Meeting:
     """An empty folder that the ranks of one node share."""
     rendezvous: tuple[str, int, str] | None
     """The host, port and key prefix of a store that all nodes reach; None on one node."""
+    interface: str | None
+    """The network interface that leads to the other nodes."""
 
     @property
     def local_ranks(self) -> range:
@@ -138,6 +140,10 @@ class Backend(ABC):
     def shareable_bytes(self) -> int:
         """Return the memory of the first accelerator that several groups of ranks may share."""
         return 0
+
+    def import_environment(self) -> dict[str, str]:
+        """Return the environment variables under which libraries can be imported before a fork."""
+        return {}
 
     def hiding_environment(self) -> dict[str, str]:
         """Return the environment variables that hide such devices from a process."""

@@ -69,6 +69,10 @@ class Cuda(Backend):
         exclusive = any(map(nvml.is_exclusive, range(torch.cuda.device_count())))
         return 0 if exclusive else torch.cuda.mem_get_info(0)[0]
 
+    def import_environment(self) -> dict[str, str]:
+        # Libraries ask torch.cuda.is_available() as they load; this answers them without initialising CUDA.
+        return {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+
     def hiding_environment(self) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
 

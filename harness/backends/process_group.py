@@ -33,6 +33,9 @@ def open_store(meeting: Meeting) -> dist.Store:
     if meeting.rendezvous is None:
         os.environ.update(GLOO_SOCKET_IFNAME=_LOOPBACK, NCCL_SOCKET_IFNAME=_LOOPBACK)
         return dist.FileStore(f"{meeting.folder}/store", meeting.world_size)
+    if meeting.interface and not os.environ.get("GLOO_SOCKET_IFNAME"):
+        # gloo would otherwise listen wherever the host's name leads.
+        os.environ["GLOO_SOCKET_IFNAME"] = meeting.interface
     host, port, prefix = meeting.rendezvous
     return dist.PrefixStore(prefix, dist.TCPStore(host, port, timeout=_NEVER))
 

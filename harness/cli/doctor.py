@@ -1,7 +1,8 @@
 """`metricbench doctor`: runs each implementation once, and says why any is skipped or broken."""
 
+from typing import Literal
+
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from ..backends import backend_for
@@ -10,12 +11,15 @@ from ..errors import MachineFault
 from ..launch import JobFailed, Launcher
 from ..report import units
 from ..report.escape import printable
+from ..report.tables.model import Cell, Tone
+from ..report.terminal import layout
 from ..store import Environment
 from ..study.inventory import ImplementationInfo
 from ..study.setup import discover
 from ..study.smoke_tests import try_collectives, try_implementation
 
-_STYLES = {"ready": "green", "skipped": "yellow", "broken": "red"}
+_State = Literal["ready", "skipped", "broken"]
+_TONES: dict[_State, Tone] = {"ready": "good", "skipped": "warn", "broken": "bad"}
 
 
 def diagnose(request: Request) -> bool:
@@ -25,10 +29,11 @@ def diagnose(request: Request) -> bool:
     for name in dict.fromkeys(info.name for info in inventory.implementations if info.by_default):
         first = next(info for info in inventory.implementations if info.name == name)
         rows.append((name, *_implementation(launcher, first)))
-    table = Table.grid(padding=(0, 2))
-    for name, state, detail in rows:
-        table.add_row(Text(printable(name)), Text(state, _STYLES[state]), Text(printable(detail)))
-    Console().print(Text(printable(_describe(inventory.environment), lines=True)), table, sep="\n")
+    console = Console()
+    for line in _describe(inventory.environment).split("\n"):
+        layout.write([Text(printable(line))], console)
+    cells = [[Cell(name), Cell(state, tone=_TONES[state]), Cell(detail)] for name, state, detail in rows]
+    layout.write(layout.descriptions(cells, console.width), console)
     return all(state != "broken" for _, state, _ in rows)
 
 
@@ -40,7 +45,7 @@ def _describe(machine: Environment) -> str:
     )
 
 
-def _two_ranks(launcher: Launcher) -> tuple[str, str]:
+def _two_ranks(launcher: Launcher) -> tuple[_State, str]:
     try:
         return "ready", f"over {launcher.run(2, try_collectives)[0]}"
     except JobFailed as failed:
@@ -49,7 +54,7 @@ def _two_ranks(launcher: Launcher) -> tuple[str, str]:
         return "broken", str(fault)
 
 
-def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[str, str]:
+def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[_State, str]:
     if launcher.device not in info.devices:
         needed = backend_for(info.devices[-1])
         return "skipped", f"{needed.requirement}. {needed.advice}"

@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from ..backends import BACKENDS
 from ..config import Request, shipped
-from ..report.escape import printable
+from ..report.tables.model import Cell, TextTable
+from ..report.terminal import layout
 from ..study.inventory import Inventory
 from ..study.setup import discover
-from ..verification.scenarios import QUICK, SUMMARIES
+from ..verification.scenarios import SCENARIOS
 from ..workloads.specs import SPECS
 
 
@@ -28,7 +27,7 @@ def show(request: Request) -> None:
     _print_pairs(console, "Configs", summaries)
     strategies = dict.fromkeys(sync for info in inventory.implementations for sync in info.syncs)
     _print_names(console, "Sync strategies", strategies)
-    scenarios = ((name + ("*" if name in QUICK else ""), summary) for name, summary in SUMMARIES.items())
+    scenarios = ((f"{name}*" if one.quick else name, one.summary) for name, one in SCENARIOS.items())
     _print_pairs(console, "Scenarios (* in quick)", scenarios)
 
 
@@ -40,19 +39,23 @@ def _print_matrix(console: Console, inventory: Inventory) -> None:
     only: dict[tuple[str, ...], str] = {(name,): f" ({one.hardware} only)" for name, one in BACKENDS.items()}
     legend = ((numbers[name], name + only.get(devices[name], "")) for name in devices)
     _print_pairs(console, "Implementations", legend)
-    table = Table("Metrics", "inputs", *numbers.values(), box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    for metric, definition in inventory.definitions.items():
-        marks = ("x" if (metric, name) in implemented else "." for name in devices)
-        table.add_row(Text(printable(f"  {metric}")), definition.inputs, *marks)
-    console.print(table, "", sep="\n")
+    rows = [
+        [
+            Cell(f"  {metric}"),
+            Cell(definition.inputs),
+            *(Cell("x" if (metric, name) in implemented else ".") for name in devices),
+        ]
+        for metric, definition in inventory.definitions.items()
+    ]
+    table = TextTable("", ["Metrics", "inputs", *numbers.values()], rows)
+    layout.write([*layout.table(table, console.width), Text()], console)
 
 
 def _print_pairs(console: Console, title: str, pairs: Iterable[tuple[str, str]]) -> None:
-    table = Table.grid(padding=(0, 2))
-    for name, summary in pairs:
-        table.add_row(Text(printable(f"  {name}")), Text(printable(summary)))
-    console.print(Text(title, "bold"), table, "", sep="\n")
+    rows = [[Cell(f"  {name}"), Cell(summary)] for name, summary in pairs]
+    layout.write([Text(title, "bold"), *layout.descriptions(rows, console.width), Text()], console)
 
 
 def _print_names(console: Console, title: str, names: Iterable[str]) -> None:
-    console.print(Text(title, "bold"), Padding(Text(printable(", ".join(names))), (0, 0, 1, 2), expand=False))
+    lines = layout.paragraph(", ".join(names), console.width, indent=2)
+    layout.write([Text(title, "bold"), *lines, Text()], console)

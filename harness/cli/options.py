@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ..backends import DEVICES
+
 
 def _option(flag: str, metavar: str, text: str) -> object:
     return Option(flag, metavar=metavar, help=text, show_default=False)
@@ -33,7 +35,7 @@ Columns = Annotated[
     list[str] | None,
     _option("--column", "INPUT=NAME", "The file's column for an input, as in preds=probability. Repeatable."),
 ]
-Device = Annotated[str | None, _option("--device", "auto|cpu|cuda", "Where the inputs are.")]
+Device = Annotated[str | None, _option("--device", "|".join(("auto", *DEVICES)), "Where the inputs are.")]
 Out = Annotated[Path | None, _option("--out", "DIR", "The folder to write to.")]
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out, or the config's latest.")]
 Strict = Annotated[bool, Option("--strict", help="Fail on an inconclusive timing too.")]

@@ -1,6 +1,5 @@
 """Finds a config file and parses it, with advice on common mistakes in its syntax."""
 
-import json
 import os
 import re
 import tomllib
@@ -8,10 +7,13 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from ..errors import UsageError, suggest
 from .limits import MOST_CONFIG_BYTES
 
 _COMMON_MISTAKES = (
+    (r"\0", "Save the file as UTF-8."),
     (r"[\u2018\u2019\u201c\u201d]", 'Use straight quotes ("), not curly ones.'),
     (r"[\u00a0\u2007\u202f\u200b\u3000\ufeff]", "The line holds an invisible or no-break space."),
     (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
@@ -63,7 +65,7 @@ def _text(path: Path) -> str:
     if len(content) > MOST_CONFIG_BYTES:
         raise UsageError(f"{path}: is over {MOST_CONFIG_BYTES >> 20} MiB, the most that a config may be.")
     try:
-        text = content.decode(json.detect_encoding(content))
+        text, _ = webencodings.decode(content, "utf-8", "strict")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None

@@ -200,12 +200,14 @@ def _assign_to_studies(
     if wanted is None:
         return list(lists)
     shared: list[list[T] | None] = []
-    for own in lists:
+    for listed in lists:
         picked = []
         for value in wanted:
-            named = own is not None and any(matches(value, item) for other in lists for item in other or ())
-            picked += [item for item in own or () if matches(value, item)] if named else [value]
-        shared.append([] if own == [] else picked)
+            named = listed is not None and any(
+                matches(value, item) for other in lists for item in other or ()
+            )
+            picked += [item for item in listed or () if matches(value, item)] if named else [value]
+        shared.append([] if listed == [] else picked)
     return shared
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from ..backends import DEVICES
 from ..store import MetricSpec
 from .limits import MOST_RANKS
 
@@ -94,7 +95,11 @@ Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(strict=True, ge=0, lt=1)]
 LowerCase = Annotated[str, BeforeValidator(_lowered)]
 Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_lowered)]
-Device = Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_lowered)]
+if TYPE_CHECKING:
+    Device = NamedDevice = str
+else:
+    Device = Annotated[Literal[("auto", *DEVICES)], BeforeValidator(_lowered)]
+    NamedDevice = Annotated[Literal[DEVICES], BeforeValidator(_lowered)]
 Model = Literal["auto", "small", "resnet18", "gpt2"]
 Metrics = OneOrMore[Annotated[MetricSpec, BeforeValidator(_metric)]]
 
@@ -186,7 +191,7 @@ class Selection(Table):
 
 class Study(Selection):
     name: str = ""
-    only_on: Annotated[Literal["cpu", "cuda"], BeforeValidator(_lowered)] | None = None
+    only_on: NamedDevice | None = None
 
 
 class Config(Selection):
@@ -205,7 +210,7 @@ class Config(Selection):
         """Return each `[[study]]` with its unset keys taken from the top level, or else the top level."""
         inherited = Study().model_copy(update={name: getattr(self, name) for name in Selection.model_fields})
         studies = []
-        for own in self.study or [Study()]:
-            axes, timing = self.axes.overridden_by(own.axes), self.timing.overridden_by(own.timing)
-            studies.append(inherited.overridden_by(own).model_copy(update={"axes": axes, "timing": timing}))
+        for study in self.study or [Study()]:
+            axes, timing = self.axes.overridden_by(study.axes), self.timing.overridden_by(study.timing)
+            studies.append(inherited.overridden_by(study).model_copy(update={"axes": axes, "timing": timing}))
         return studies

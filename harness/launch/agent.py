@@ -110,11 +110,6 @@ class RankProcess:
             self.death = Died(self.index, name, None if name else code, self._out_of_memory)
         return self.death
 
-    def resident_bytes(self) -> int:
-        with suppress(psutil.Error):
-            return 0 if self.death else psutil.Process(self.pid).memory_info().rss
-        return 0
-
     def heartbeat(self) -> Heartbeat:
         cpu_seconds = 0.0
         with suppress(psutil.Error):
@@ -199,15 +194,17 @@ def run_agent(connection: socket.socket, settings_connection: socket.socket, ser
             with closing(Channel(settings_connection)) as channel:
                 settings: NodeSettings = channel.receive()
             os.chdir(settings.folder)
-            if settings.confinement:
+            if settings.confinement and settings.beside:
+                settings.confinement.join_namespaces(settings.beside.pid)
+            elif settings.confinement:
                 settings.confinement.enter_namespaces()
-            scratch = tempfile.mkdtemp(prefix="metricbench-")
-            supervisor.send(Started())
+            scratch = settings.beside.scratch if settings.beside else tempfile.mkdtemp(prefix="metricbench-")
+            supervisor.send(Started(os.getpid(), scratch))
             start: Start = supervisor.receive()
             for index in start.ranks:
                 hidden = [supervisor, *(one for child in children for one in child.channels)]
                 children.append(RankProcess(index, start, settings, scratch, hidden))
-            NodeAgent(supervisor, children, start.memory_limit).watch(server)
+            NodeAgent(supervisor, children, start).watch(server)
     except Exception as error:
         with suppress(OSError):
             supervisor.send(AgentFailed(str(error) or type(error).__name__))
@@ -219,11 +216,13 @@ def run_agent(connection: socket.socket, settings_connection: socket.socket, ser
 
 
 class NodeAgent:
-    def __init__(self, supervisor: Channel, children: list[RankProcess], memory_limit: int | None) -> None:
+    def __init__(self, supervisor: Channel, children: list[RankProcess], start: Start) -> None:
         self._supervisor = supervisor
         self._children = children
-        self._memory_limit = memory_limit or int(_MEMORY_SHARE * resources.memory_bytes())
+        self._memory_limit = start.memory_limit or int(_MEMORY_SHARE * resources.memory_bytes())
         self._inherited_bytes = psutil.Process().memory_info().rss
+        self._start = start
+        self._others_ranks: list[int] = []
 
     def watch(self, server: int) -> None:
         next_tick = time.monotonic() + _TICK_SECONDS
@@ -296,10 +295,29 @@ class NodeAgent:
                 child.channel.send(call)
 
     def _limit_memory(self) -> None:
-        """Kill the largest rank if all are over the limit, before the machine starts to swap."""
-        grown = {child: max(0, child.resident_bytes() - self._inherited_bytes) for child in self._children}
+        """Kill the node's largest rank if together they are over the limit, before the machine starts to swap."""
+        ranks = [*(child.pid for child in self._children if not child.death), *self._ranks_of_other_agents()]
+        grown = {pid: max(0, _resident_bytes(pid) - self._inherited_bytes) for pid in ranks}
         if sum(grown.values()) > self._memory_limit:
-            max(grown, key=grown.__getitem__).kill(out_of_memory=True)
+            largest = max(grown, key=grown.__getitem__)
+            for child in self._children:
+                if child.pid == largest:  # Otherwise it is the other agent's to kill.
+                    child.kill(out_of_memory=True)
+
+    def _ranks_of_other_agents(self) -> list[int]:
+        """Return their process ids. The search is slow, so it is not repeated once all have been found."""
+        start = self._start
+        if len(self._others_ranks) + len(start.ranks) < len(start.ranks_by_node[start.node]):
+            with suppress(psutil.Error):
+                agents = map(psutil.Process, start.other_agents)
+                self._others_ranks = [rank.pid for agent in agents for rank in agent.children()]
+        return self._others_ranks
+
+
+def _resident_bytes(pid: int) -> int:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).memory_info().rss
+    return 0
 
 
 def _end(children: list[RankProcess]) -> None:

@@ -34,7 +34,7 @@ class Cluster:
         self._followers: dict[int, tuple[str, int, str]] = {}
         self._controls: list[socket.socket] = []
         self._family, self._address = _route_to(self._host, self._port)
-        self.environment = _gloo_interface(self._address)
+        self.interface = _interface_of(self._address)
 
     def lead(self) -> None:
         """Wait for the other nodes. They serve for as long as a control connection to each stays open."""
@@ -47,7 +47,7 @@ class Cluster:
         if ip_address(self._address).is_loopback:
             # Here the master's name is this node's own, which Debian and Ubuntu resolve to 127.0.1.1.
             self._host = self._controls[0].getsockname()[0]
-            self.environment = _gloo_interface(self._host)
+            self.interface = _interface_of(self._host)
 
     def follow(self, fork_agent: Callable[[socket.socket], None]) -> None:
         """Start a node agent for each connection from the first node, until that node is done or gone."""
@@ -126,9 +126,6 @@ def _route_to(host: str, port: int) -> tuple[socket.AddressFamily, str]:
         return family, probe.getsockname()[0]
 
 
-def _gloo_interface(address: str) -> dict[str, str]:
-    """Name the interface of `address` to gloo, which otherwise listens wherever the host's name leads."""
+def _interface_of(address: str) -> str | None:
     interfaces = psutil.net_if_addrs().items()
-    found = next((name for name, bound in interfaces if any(one.address == address for one in bound)), None)
-    name = os.environ.get("GLOO_SOCKET_IFNAME") or found
-    return {"GLOO_SOCKET_IFNAME": name} if name else {}
+    return next((name for name, bound in interfaces if any(one.address == address for one in bound)), None)

@@ -96,6 +96,26 @@ class Confinement:
             tempfile.tempdir = str(_SHARED_MEMORY)
         _protection = Protection.COMPLETE
 
+    def join_namespaces(self, pid: int) -> None:
+        """Share the private files and network that `enter_namespaces` has given another process, if any."""
+        global _protection
+        links = {kind: Path(f"/proc/{pid}/ns/{kind}") for kind in ("user", "mnt", "net")}
+        private = [
+            link
+            for kind, link in links.items()
+            if link.exists() and not link.samefile(f"/proc/self/ns/{kind}")
+        ]
+        if not private:
+            return
+        folder = Path.cwd()
+        for descriptor in [os.open(link, os.O_RDONLY) for link in private]:
+            _call("setns", descriptor, 0)
+            os.close(descriptor)
+        os.chdir(folder)
+        _reopen_read_only()
+        _drop_privileges()
+        _protection = Protection.COMPLETE
+
     def restrict(self, scratch: str, *, on_cpu: bool) -> None:
         """Where there are no namespaces, let this process write in `scratch` alone, if Landlock can do that.
 

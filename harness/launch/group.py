@@ -3,7 +3,7 @@
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
@@ -44,13 +44,21 @@ _ASLEEP_HEARTBEATS = 4
 
 class Group(AbstractContextManager["Group"]):
     def __init__(
-        self, agents: Sequence[Channel], world_size: int, timeout: float, deadlock: float, cancelled: Event
+        self,
+        agents: Mapping[Channel, int],
+        world_size: int,
+        timeout: float,
+        deadlock: float,
+        cancelled: Event,
     ) -> None:
-        """`deadlock` is how long all ranks must sleep in collectives for that to count as a hang."""
+        """`agents` maps each node agent to its node, in the order of their ranks.
+
+        `deadlock` is how long all ranks must sleep in collectives for that to count as a hang.
+        """
         self.world_size = world_size
         self.calls = 0
         """How many calls the ranks have been sent. It is 0 for ranks that have run nothing yet."""
-        self._agents = list(agents)
+        self._agents = dict(agents)
         self._timeout = timeout
         self._deadlock = deadlock
         self._cancelled = cancelled
@@ -96,7 +104,7 @@ class Group(AbstractContextManager["Group"]):
 
     def close(self) -> None:
         """End the ranks and wait until they are gone, so that they cannot disturb the next measurement."""
-        agents, self._agents = self._agents, []
+        agents, self._agents = self._agents, {}
         for agent in agents:
             with suppress(OSError):
                 agent.send(Query.STOP)
@@ -166,38 +174,37 @@ class Group(AbstractContextManager["Group"]):
         return all(seen.rank in self._results or seen.collective or seen.in_harness for seen in samples)
 
     def _tell(self, message: Call | Query) -> None:
-        for node, agent in enumerate(self._agents):
+        for agent, node in self._agents.items():
             try:
                 agent.send(message)
             except OSError:
                 while wait([agent.fileno()], 0):  # Its last message may say why it is gone.
-                    self._take(node)
+                    self._take(agent)
                 raise node_lost(node) from None
 
     def _query(self, question: Query) -> list[Any]:
         self._replies = {}
         self._tell(question)
         if not self._listen(lambda: len(self._replies) == len(self._agents), _SILENCE_SECONDS):
-            silent = (node for node, agent in enumerate(self._agents) if agent not in self._replies)
+            silent = (node for agent, node in self._agents.items() if agent not in self._replies)
             raise node_lost(next(silent))
         return [item for agent in self._agents for item in self._replies[agent].items]
 
     def _listen(self, satisfied: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        nodes = {agent.fileno(): node for node, agent in enumerate(self._agents)}
         while not satisfied():
             if self._cancelled.is_set():
                 raise CancelledError
-            ready = wait(list(nodes), max(0.0, deadline - time.monotonic()))
+            ready = wait([agent.fileno() for agent in self._agents], max(0.0, deadline - time.monotonic()))
             if not ready:
                 return False
-            for descriptor, node in nodes.items():
-                if descriptor in ready:
-                    self._take(node)
+            for agent in self._agents:
+                if agent.fileno() in ready:
+                    self._take(agent)
         return True
 
-    def _take(self, node: int) -> None:
-        agent = self._agents[node]
+    def _take(self, agent: Channel) -> None:
+        node = self._agents[agent]
         try:
             messages = agent.read()
         except EOFError:

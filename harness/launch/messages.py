@@ -10,7 +10,7 @@ from typing import Any
 from ..backends import Backend
 from .confinement import Confinement
 
-PROTOCOL = 5
+PROTOCOL = 6
 """Raise this with any change to these messages, or to a function that ranks are sent by name."""
 
 JOINING = "joining the process group"
@@ -64,6 +64,15 @@ class Channel:
 
 
 @dataclass(frozen=True)
+class Started:
+    """The node agent exists, so the fork server has finished its imports."""
+
+    pid: int
+    scratch: str
+    """A new folder for its ranks."""
+
+
+@dataclass(frozen=True)
 class NodeSettings:
     """What ranks take over from the supervisor on their own machine."""
 
@@ -72,6 +81,10 @@ class NodeSettings:
     sys_path: list[str] | None
     prepare: bytes | None
     confinement: Confinement | None
+    interface: str | None
+    """The network interface that leads to the other nodes, if there are any."""
+    beside: Started | None
+    """The group's first node agent on this machine, if this is its second. They share its files and network."""
 
 
 @dataclass(frozen=True)
@@ -83,14 +96,14 @@ class Start:
     distributed: bool
     ranks_by_node: tuple[range, ...]
     node: int
+    ranks: range
+    """Those of the node's ranks that this agent starts."""
+    other_agents: tuple[int, ...]
+    """The process ids of the agents that start the rest of them."""
     rendezvous: tuple[str, int, str] | None
     """The host, port and key prefix of a store that all nodes reach; None on one node."""
     memory_limit: int | None
     hide_gpus: bool
-
-    @property
-    def ranks(self) -> range:
-        return self.ranks_by_node[self.node]
 
     @property
     def world_size(self) -> int:
@@ -114,11 +127,6 @@ class Query(Enum):
     MACHINE = auto()
     """Asks what the node has run out of, if anything."""
     STOP = auto()
-
-
-@dataclass(frozen=True)
-class Started:
-    """The node agent exists, so the fork server has finished its imports."""
 
 
 @dataclass(frozen=True)

@@ -57,5 +57,5 @@ def _folders(root: Path) -> Iterator[Path]:
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
-            own = Path(group.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controllers / part for part in (own, *own.parents))
+            path = Path(group.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / part for part in (path, *path.parents))

@@ -65,7 +65,7 @@ def serve(
         status.write(JOINING)
         if settings.confinement:
             settings.confinement.restrict(scratch, on_cpu=start.backend.on_host)
-        device, peers = _join(index, start, scratch)
+        device, peers = _join(index, start, scratch, settings.interface)
         rank = Rank(index, start.world_size, device, peers, status)
         if start.world_size > 1:
             _answer_requests(requests, index, start.backend, peers)
@@ -93,17 +93,17 @@ def serve(
             channel.receive()
 
 
-def _join(index: int, start: Start, scratch: str) -> tuple[torch.device, Peers]:
+def _join(index: int, start: Start, scratch: str, interface: str | None) -> tuple[torch.device, Peers]:
     torch.set_num_threads(start.threads)
     if start.hide_gpus:
         for backend in BACKENDS.values():
             os.environ.update(backend.hiding_environment())
-    device = start.backend.claim(index - start.ranks.start)
+    device = start.backend.claim(index - start.ranks_by_node[start.node].start)
     for name in _LAUNCHERS_VARIABLES:
         os.environ.pop(name, None)
     if not start.distributed:
         return device, Peers()
-    meeting = Meeting(index, start.ranks_by_node, start.node, scratch, start.rendezvous)
+    meeting = Meeting(index, start.ranks_by_node, start.node, scratch, start.rendezvous, interface)
     return device, start.backend.join(device, meeting)
 
 

@@ -29,12 +29,12 @@ def dataset_rows(case: Case, ctx: Context) -> int:
 
 def shard(rows: int, ctx: Context, *, padding: bool) -> Shard:
     """Give this rank every `world_size`-th row. With `padding`, `DistributedSampler` evens out the sizes."""
-    own = torch.arange(rows)[ctx.rank :: ctx.world_size]
+    indices = torch.arange(rows)[ctx.rank :: ctx.world_size]
     if not padding:
-        return Shard(own, 0)
+        return Shard(indices, 0)
     dataset = TensorDataset(torch.arange(rows))
     padded = list(DistributedSampler[int](dataset, ctx.world_size, ctx.rank, shuffle=False))
-    return Shard(torch.tensor(padded), len(padded) - len(own))
+    return Shard(torch.tensor(padded), len(padded) - len(indices))
 
 
 class LabelledImages:

@@ -40,7 +40,6 @@ def write(in_tmp_path):
     [
         codecs.BOM_UTF8 + PLAIN.encode(),
         PLAIN.encode("utf-16"),
-        PLAIN.encode("utf-16-le"),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace("[axes]", "[Axes]").replace("world_size", "World-Size").replace("float16", "Float16"),
@@ -49,6 +48,11 @@ def write(in_tmp_path):
 )
 def test_a_config_means_the_same_however_it_was_saved(write, saved):
     assert read(write(saved)).config == read(write(PLAIN)).config
+
+
+def test_utf_16_without_a_byte_order_mark_is_refused_with_advice(write):
+    with pytest.raises(UsageError, match="Save the file as UTF-8"):
+        read(write(PLAIN.encode("utf-16-le")))
 
 
 @pytest.mark.parametrize(

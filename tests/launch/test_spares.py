@@ -3,14 +3,13 @@
 import os
 import time
 
-import psutil
 import pytest
 
 from metricbench.launch import Launcher, Spares
 
 
 def identify(rank):
-    return os.getpid(), psutil.Process().create_time(), rank.state.setdefault("first", time.time())
+    return os.getpid()
 
 
 def stock(spares):
@@ -33,7 +32,7 @@ def test_from_its_second_use_a_kind_is_started_ahead_and_no_group_is_lent_twice(
     with launcher.start(2) as group:
         assert group is ahead[0]
         third = group.call(identify)
-    assert len({pid for pid, *_ in first + second + third}) == 6
+    assert len({*first, *second, *third}) == 6
     left = stock(spares)
     spares.__exit__()
     assert [group.closed for group in left] == [True, True]
@@ -58,6 +57,6 @@ def test_no_spare_is_still_starting_when_a_group_for_timing_is_lent(spares, tmp_
         with launcher.start(1) as group:
             started = {int(file.name) for file in tmp_path.iterdir()}
             group.join()
-            waiting = {one.call(identify)[0][0] for one in stock(spares)}
+            waiting = {one.call(identify)[0] for one in stock(spares)}
     assert len(waiting) == 5
     assert waiting <= started

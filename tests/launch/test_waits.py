@@ -46,8 +46,13 @@ def on_a_child():
 
 
 def on_a_callback():
-    time.sleep(0.3 * dist.get_rank())  # Rank 0's callback then runs in one of gloo's threads.
-    started().get_future().then(lambda _: time.sleep(SLEEP)).wait()
+    # Rank 1 starts only once rank 0's callback is in place, so that this runs in one of gloo's threads.
+    if dist.get_rank() == 1:
+        dist.recv(torch.zeros(1), 0)
+    future = started().get_future().then(lambda _: time.sleep(SLEEP))
+    if dist.get_rank() == 0:
+        dist.send(torch.zeros(1), 1)
+    future.wait()
 
 
 def under_a_misleading_line():
