@@ -10,8 +10,8 @@ supervisor   The process that the user started. It holds the deadline, since a h
 fork server  A process that has the libraries imported, so that a group starts in a tenth of a second.
 node agent   The parent of one group's ranks on one machine. It relays calls to them, watches them, and kills
              them when its channel to the supervisor closes.
-hash seed    The PYTHONHASHSEED of a fork server. Forked ranks share it, so a group that must hash strings in two
-             ways takes half of its ranks from a second server, under a second node agent.
+hash seed    The PYTHONHASHSEED of a fork server. Forked ranks share it, so a group that must hash strings
+             in two ways takes half of its ranks from a second server, under a second node agent.
 group        Ranks that form one torch.distributed job. A `RankPool` keeps one alive between uses.
 spare        A group that was started before it is needed, and has run nothing.
 note         A rank's word on what it does next, such as "compute()". Each note restarts the deadline.

@@ -295,7 +295,7 @@ class NodeAgent:
                 child.channel.send(call)
 
     def _limit_memory(self) -> None:
-        """Kill the node's largest rank if together they are over the limit, before the machine starts to swap."""
+        """Kill the node's largest rank if together they are over the limit, before the machine swaps."""
         ranks = [*(child.pid for child in self._children if not child.death), *self._ranks_of_other_agents()]
         grown = {pid: max(0, _resident_bytes(pid) - self._inherited_bytes) for pid in ranks}
         if sum(grown.values()) > self._memory_limit:

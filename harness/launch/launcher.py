@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import cached_property, partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -172,7 +173,7 @@ class Launcher:
         sys_path = None if self.python else list(sys.path)
         confinement = None if self.cluster else self.confinement
         return NodeSettings(
-            os.getcwd(), dict(os.environ), sys_path, self._prepare, confinement, interface, beside
+            str(Path.cwd()), dict(os.environ), sys_path, self._prepare, confinement, interface, beside
         )
 
     @cached_property

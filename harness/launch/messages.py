@@ -84,7 +84,7 @@ class NodeSettings:
     interface: str | None
     """The network interface that leads to the other nodes, if there are any."""
     beside: Started | None
-    """The group's first node agent on this machine, if this is its second. They share its files and network."""
+    """The group's first node agent on this machine, if this is its second. They share files and network."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Ranks hash strings in two ways on request, as a real job's do, and are otherwise one group like any other."""
+"""Ranks hash strings in two ways on request, as a real job's do, and are still one group."""
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -59,10 +60,8 @@ def test_confined_ranks_of_both_agents_meet_and_change_no_file(tmp_path):
     def job(rank):
         if not confinement.seal():
             return None
-        try:
+        with suppress(OSError):
             (tmp_path / str(rank.index)).write_text("changed")
-        except OSError:
-            pass
         return rank.gather(Path("/proc/self/ns/net").readlink())
 
     results = DISTINCT.replace(confinement=confinement.Confinement()).run(2, job)
