@@ -7,7 +7,7 @@ package costs nothing and reading stored results needs no torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import compat as compat
+from . import _released as _released
 
 if TYPE_CHECKING:
     from .api import run as run
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .plugins.registry import implementation as implementation
     from .plugins.registry import metric as metric
     from .plugins.registry import workload as workload
+    from .plugins.shipped import restore as restore
     from .store import Run as Run
     from .store import load as load
 
@@ -32,7 +33,7 @@ _HOMES = {
     "Context": ".plugins.contract",
     "Run": ".store",
     "State": ".impls.state",
-    "StatefulMetric": ".impls.stateful",  # An older base of `check` has it here, and `compat` finds ours.
+    "StatefulMetric": ".impls.state.metric",
     "Unsupported": ".plugins.contract",
     "UsageError": ".errors",
     "audited": ".audit.recording.hooks",
@@ -42,6 +43,7 @@ _HOMES = {
     "load": ".store",
     "metric": ".plugins.registry",
     "module": ".plugins.building",
+    "restore": ".plugins.shipped",
     "run": ".api",
     "verify": ".api",
     "verify_metric": ".api",

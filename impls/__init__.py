@@ -7,48 +7,67 @@ library loads only when a metric first needs it.
 """
 
 from functools import partial
+from pkgutil import resolve_name
+from typing import Any
 
 import metricbench as mb
 
 from .metrics import METRICS
 from .state import SYNCS
 
-_PLACEMENTS = {"python-float": ("cpu", "cuda"), "cpu-tensor": ("cpu", "cuda"), "gpu-tensor": ("cuda",)}
-_KERNELS = {"custom-cuda": ("cuda",), "custom-cpu": ("cpu",)}
+PLACEMENTS = {"python-float": ("cpu", "cuda"), "cpu-tensor": ("cpu", "cuda"), "gpu-tensor": ("cuda",)}
+KERNELS = {"custom-cuda": ("cuda",), "custom-cpu": ("cpu",)}
+"""Each maps an implementation's name to the devices that its inputs may be on."""
+
+ACCUMULATORS = {
+    "python-float": f"{__name__}.placements.python:PythonMetric",
+    "cpu-tensor": f"{__name__}.placements.tensor:TensorMetric",
+    "gpu-tensor": f"{__name__}.placements.tensor:TensorMetric",
+    "torch-compile": f"{__name__}.placements.compiled:CompiledMetric",
+    "custom-cuda": f"{__name__}.kernels.gpu:GpuMetric",
+    "custom-cpu": f"{__name__}.kernels.cpu:CpuMetric",
+}
+"""Maps an implementation's name, which pickles hold, to its class, which is free to move."""
 
 
-def _build(metric: str, name: str, ctx: mb.Context) -> object:
-    if name == "custom-cuda":
-        from .kernels.gpu import GpuMetric
+def build(metric: str, name: str, ctx: mb.Context) -> Any:
+    if name in PLACEMENTS:
+        from .placements import place
 
-        return GpuMetric(ctx, metric)
-    if name == "custom-cpu":
-        from .kernels.cpu import CpuMetric
+        return place(metric, name, ctx)
+    kind = _class_of(metric, name)
+    return kind(ctx) if name == "module" else kind(ctx, metric)
 
-        return CpuMetric(ctx, metric)
-    if name == "torch-compile":
-        from .placements.compiled import CompiledMetric
 
-        return CompiledMetric(ctx, metric)
+def restore(metric: str, name: str, ctx: mb.Context, values: dict[str, Any], saved_on: Any) -> Any:
+    """Build a metric whose states have these values, for `mb.restore`."""
+    made = object.__new__(_class_of(metric, name))
+    if name == "module":
+        made._load(ctx, values)
+    else:
+        made.ctx, made.metric = ctx, metric
+        made._load(values, saved_on)
+    return made
+
+
+def _class_of(metric: str, name: str) -> Any:
     if name == "module":
         from .module.metric import CLASSES
 
-        return CLASSES[metric](ctx)
-    from .placements import place
-
-    return place(metric, name, ctx)
+        return CLASSES[metric]
+    return resolve_name(ACCUMULATORS[name])
 
 
 for _metric, _entry in METRICS.items():
-    for _name, _devices in (_PLACEMENTS | _KERNELS if _entry.fused else _PLACEMENTS).items():
+    for _name, _devices in (PLACEMENTS | KERNELS if _entry.fused else PLACEMENTS).items():
         _register = mb.implementation(_metric, name=_name, devices=_devices, subgroups=True, syncs=SYNCS)
-        _register(partial(_build, _metric, _name))
-    mb.implementation(_metric, name="module", subgroups=True)(partial(_build, _metric, "module"))
+        _register(partial(build, _metric, _name))
+    mb.implementation(_metric, name="module", subgroups=True)(partial(build, _metric, "module"))
     if _entry.fused:  # Every metric of fixed size is. Compiling takes too long for the default study.
         _register = mb.implementation(
             _metric, name="torch-compile", subgroups=True, syncs=SYNCS, by_default=False
         )
-        _register(partial(_build, _metric, "torch-compile"))
+        _register(partial(build, _metric, "torch-compile"))
 
 # This import comes last, so that the libraries follow the implementations above in every list.
 from . import libraries  # noqa: E402, F401

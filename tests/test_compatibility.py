@@ -33,8 +33,9 @@ SIGNATURES = {
         by_default=True)""",
     "load": "(path)",
     "module": """(metric, *, device=None, process_group=None, sync_on_compute=True, dist_sync_on_step=False,
-        **params)""",
+        dist_sync_fn=None, distributed_available_fn=None, **params)""",
     "metric": "(name, *, inputs=None, params=None, fixed_size=False, counts=False)",
+    "restore": "(metric, impl, ctx, state)",
     "run": f"(config=None, *, {_SELECTION}, {_PLACE})",
     "verify": f"(config=None, *, {_SELECTION}, scenarios=None, {_PLACE})",
     "verify_metric": """(metric, batches, *, reference=None, split=True, tolerance=None, allow_failures=None,
@@ -184,24 +185,39 @@ def test_a_run_of_format_2_opens_whole_and_compares_with_format_1(tmp_path):
     assert metricbench("compare", str(FIXTURES / "format-1"), str(run.path), "--out", str(tmp_path)) == 0
 
 
-def test_a_plugin_keeps_the_names_that_have_shipped_since_the_release(tmp_path):
-    plugin = tmp_path / "own_names.py"
-    plugin.write_text("""
+TAKES_SHIPPED_NAMES = """
 import metricbench as mb
 
-mb.metric("iou", inputs="regression")(lambda preds, target: abs(preds - target).mean())
-for metric, name in (("iou", "cpu-tensor"), ("mae", "module")):
+mb.metric("mse", inputs="regression")(lambda preds, target: abs(preds - target).mean())
+for metric, name in (("mse", "cpu-tensor"), ("mae", "torchmetrics")):
     mb.implementation(metric, name=name)(lambda ctx: mb.create("mae", "cpu-tensor"))
+mb.implementation("mae", name="python-float")(lambda ctx: mb.create("rmse", "cpu-tensor"))
 
 
-@mb.workload("language-loop", inputs="regression")
+@mb.workload("metric-only", inputs="regression")
 def rows(ctx):
     import torch
 
-    return lambda: [(torch.tensor([3.0]), torch.tensor([1.0]))]
-""")
-    options = {"workloads": "language-loop", "world_sizes": 1, "scenarios": "even", "quiet": True}
+    return lambda: [(torch.tensor([3.0, 1.0]), torch.tensor([1.0, 5.0]))]
+"""
+
+
+def test_a_users_name_wins_over_a_shipped_one_and_is_never_taken_for_it(tmp_path, run_script):
+    plugin = tmp_path / "my_names.py"
+    plugin.write_text(TAKES_SHIPPED_NAMES)
+    options = {"workloads": "metric-only", "world_sizes": 1, "scenarios": "even", "quiet": True}
     run = mb.verify(plugins=plugin, out=tmp_path / "run", **options)
-    assert run.ok
-    timed = {(one.metric, one.impl): one.expected for one in run.records.verdicts if one.case}
-    assert timed == {("iou", "cpu-tensor"): 2, ("mae", "module"): 2}
+    timed = [one for one in run.records.verdicts if one.case]
+    assert {(one.metric, one.contender): one.status for one in timed} == {
+        ("mse", "cpu-tensor (yours)"): "pass",
+        ("mae", "torchmetrics (yours)"): "pass",
+        ("mae", "python-float (yours)"): "wrong",
+    }
+    assert {(one.scenario, one.expected) for one in timed} == {("metric-only (yours)", 3)}
+    assert '"mse" is your own definition' in " ".join(run.manifest.notes)
+    [reproducer] = [one.reproducer for one in run.records.verdicts if one.failed and not one.case]
+    script = (run.path / reproducer).read_text()
+    assert "rank 0: got" in run_script(script)[1]
+    plugin.write_text("")
+    code, output = run_script(script)
+    assert (bool(code), "would test the shipped implementation" in output) == (True, True), output

@@ -241,5 +241,5 @@ def test_a_plugin_finds_the_declared_state_of_the_released_implementations(proje
     monkeypatch.setattr(sides, "SHIPPED_FILE", project.root / "impls/__init__.py")
     result = project.check()
     assert {check["outcome"] for check in result["checks"]} == {"same"}
-    released = hashlib.sha256((tmp_path / "released/impls/placements/base.py").read_bytes()).hexdigest()
+    released = hashlib.sha256((tmp_path / "released/impls/placements/python.py").read_bytes()).hexdigest()
     assert released in result["base"]["sources"].values()

@@ -1,7 +1,7 @@
 """Builds a registered implementation into a metric object that is ready for its first update."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..errors import UsageError, suggest
 from .adapters import adapt
 from .contract import Context, Metric, Unsupported
 from .registry import Implementation, find_definition, find_implementation
+from .shipped import fix_settings
 
 if TYPE_CHECKING:
     import torchmetrics
@@ -41,7 +42,9 @@ def create(
         if (located := backend.locate(device)) is None:
             raise Unsupported(f"{impl} on {device} {backend.requirement}, and torch sees none")
         device = located
-    return build(entry, context(device, params, group=group, sync=choose_sync(entry, sync)))
+    ctx = context(device, params, group=group, sync=choose_sync(entry, sync))
+    made = build(entry, ctx)
+    return fix_settings(made, metric, impl, ctx) if entry.shipped else made
 
 
 def module(
@@ -51,6 +54,8 @@ def module(
     process_group: dist.ProcessGroup | None = None,
     sync_on_compute: bool = True,
     dist_sync_on_step: bool = False,
+    dist_sync_fn: Callable[..., list[torch.Tensor]] | None = None,
+    distributed_available_fn: Callable[[], bool] | None = None,
     **params: Any,
 ) -> "torchmetrics.Metric":
     """Return a catalogue metric as a `torchmetrics.Metric` that runs the fused kernel for its device.
@@ -60,6 +65,9 @@ def module(
     device = device or torch.get_default_device()
     made: Any = create(metric, "module", device=device, group=process_group, **params)
     made.sync_on_compute, made.dist_sync_on_step = sync_on_compute, dist_sync_on_step
+    made.dist_sync_fn = dist_sync_fn
+    if distributed_available_fn is not None:
+        made.distributed_available_fn = distributed_available_fn
     return cast("torchmetrics.Metric", made)
 
 

@@ -28,6 +28,14 @@ class Context:
     sync: str | None = None
     """One of the implementation's `syncs`, or None if it declares none."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A default may be a float of a private class, which tells it from a value that the user gave.
+        params = {name: float(one) if isinstance(one, float) else one for name, one in self.params.items()}
+        return vars(self) | {"params": params}
+
+
+Context.__module__ = "metricbench"  # Pickles then name it by its public name.
+
 
 class Metric(Protocol):
     """`compute()` is called on every rank, and gives every rank the value over the rows of all ranks."""

@@ -16,8 +16,8 @@ from pathlib import Path
 import cloudpickle
 
 from ..errors import UsageError
-from ..launch.module_paths import file_of, in_standard_library, is_installed
 from ..launch.pickling import dumps
+from ..module_paths import file_of, in_standard_library, is_installed
 from .registry import REGISTRY, Registry
 
 

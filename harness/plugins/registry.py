@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import catalog
+from ..backends import DEVICES
 from ..catalog import Definition
 from ..errors import UsageError, suggest
 from ..inputs import OWN, input_kind
@@ -22,7 +23,6 @@ from .contract import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-DEVICES = ("cpu", "cuda")
 SHIPPED = "metricbench.impls"
 
 
@@ -105,7 +105,9 @@ def implementation(
     _check_name("implementation", name)
     devices, syncs = _as_tuple(devices), _as_tuple(syncs)
     if not devices or not set(devices) <= set(DEVICES):
-        raise UsageError(f'implementation "{name}": devices must be "cpu", "cuda" or both, not {devices}')
+        raise UsageError(
+            f'implementation "{name}": devices must be among {", ".join(DEVICES)}, not {devices}'
+        )
     module = _calling_module()
 
     def register(factory: F) -> F:

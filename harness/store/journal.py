@@ -47,14 +47,12 @@ def entry(task: str, records: int) -> str:
     return json.dumps({"task": task, "records": records})
 
 
-def parse(journal: bytes) -> dict[str, int | None]:
-    """Return each task's number of records, which is None in format 1. A damaged line names no task."""
-    tasks: dict[str, int | None] = {}
+def parse(journal: bytes) -> dict[str, int]:
+    """Return each task's number of records. A damaged line names no task."""
+    tasks: dict[str, int] = {}
     for line in journal.splitlines():
         with suppress(ValueError):
             match json.loads(line):
                 case {"task": str(task), "records": int(records)}:
                     tasks[task] = records
-                case str(task):
-                    tasks[task] = None
     return tasks

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import format_1
 from .journal import count_records, task_of
 from .manifest import Manifest
 from .records import Records
@@ -28,16 +27,9 @@ class TaskStates:
         return [f"The run's folder has lost {', and '.join(parts)}. {advice}"] if parts else []
 
 
-def check_tasks(
-    folder: Path, manifest: Manifest, records: Records, journal: Mapping[str, int | None]
-) -> TaskStates:
-    counted = {**journal, **manifest.tasks}
-    if manifest.format_version == 1 and manifest.state == "finished":
-        counted = dict.fromkeys(sorted(format_1.finished_tasks(manifest, records))) | counted
-    present = count_records(records, manifest)
-    short = {task for task, number in counted.items() if number not in (None, present[task])}
-    if uncounted := {task for task, number in counted.items() if number is None}:
-        short |= format_1.lacking(folder, manifest, records, uncounted)
+def check_tasks(folder: Path, manifest: Manifest, records: Records, journal: Mapping[str, int]) -> TaskStates:
+    counted, present = {**journal, **manifest.tasks}, count_records(records, manifest)
+    short = {task for task, number in counted.items() if number != present[task]}
     bare = set(_tasks_without_files(folder, manifest, records))
     return TaskStates(
         {task: present[task] for task in counted if task not in short and task not in bare},
@@ -63,5 +55,5 @@ def _has_content(file: Path) -> bool:
 
 
 def _some(tasks: list[str]) -> str:
-    examples = "; ".join(tasks[:2]) + "; …" * (len(tasks) > 2)
+    examples = "; ".join([*tasks[:2], "…"] if len(tasks) > 2 else tasks)
     return examples if len(tasks) == 1 else f"{len(tasks)} tasks ({examples})"

@@ -1,4 +1,4 @@
-"""Wraps the fastest own implementation on a device as a `torchmetrics.Metric`. `mb.module` makes one.
+"""Wraps the fastest shipped implementation on a device as a `torchmetrics.Metric`. `mb.module` makes one.
 
     iou = mb.module("iou", num_classes=19, ignore_index=255).to(device)
     iou.update(logits, labels)

@@ -2,6 +2,7 @@
 
 from metricbench import Context, Unsupported
 
+from .. import KERNELS, build
 from ..metrics import METRICS
 from ..placements.base import Accumulator
 from ..placements.tensor import TensorMetric
@@ -9,19 +10,14 @@ from ..placements.tensor import TensorMetric
 
 def fastest(metric: str, ctx: Context) -> tuple[Accumulator, str]:
     """Return the accumulator, and the words that say which it is."""
+    kernel = next((name for name, devices in KERNELS.items() if ctx.device.type in devices), None)
     try:
         if not METRICS[metric].fused:
             reason = "the metric keeps rows"
-        elif ctx.device.type == "cpu":
-            from ..kernels.cpu import CpuMetric
-
-            return CpuMetric(ctx, metric), "custom-cpu kernel"
-        elif ctx.device.type == "cuda":
-            from ..kernels.gpu import GpuMetric
-
-            return GpuMetric(ctx, metric), "custom-cuda kernel"
-        else:
+        elif kernel is None:
             reason = f"there is no kernel for {ctx.device.type}"
+        else:
+            return build(metric, kernel, ctx), f"{kernel} kernel"
     except (Unsupported, RuntimeError) as error:  # Such as a build that fails, or a driver that is missing.
         reason = f"kernel unavailable: {str(error).splitlines()[0].rstrip('.:')}"
     return TensorMetric(ctx, metric, ctx.device), f"tensor code ({reason})"

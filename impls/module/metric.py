@@ -1,53 +1,56 @@
-"""The `torchmetrics.Metric` whose states live in one of the own implementations."""
-
-from __future__ import annotations
+"""The `torchmetrics.Metric` whose states live in a fused kernel's accumulator, or else in tensor code's."""
 
 import warnings
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial, reduce
-from hashlib import sha256
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import torch
 import torchmetrics
 from torch import Tensor
 from torch.compiler import is_compiling
+from torchmetrics.utilities.distributed import gather_all_tensors
 
-from metricbench import Context
+import metricbench as mb
 
 from ..metrics import METRICS
 from ..placements.base import Accumulator
+from ..state import MergedState
 from ..state.declaration import Merge
+from ..state.settings import FixedSettings, as_given
+from ..state.sync import joined
 from . import operator
 from .choice import fastest
 
-_STATISTIC = "statistic"
-"""A constant state that tells what is counted. A MetricCollection groups members whose states are equal
-after one batch, which would else join accuracy with top-k accuracy on an easy one."""
-_NOT_PICKLED = ("_accumulator", "_batch", "_add", "_blocks", "_handle", "_backend", "_statistic")
+_IDENTITY = "identity"
+"""A constant state that differs between modules, so that a MetricCollection never groups them. After every
+update it would copy the first member's states to the others, which costs more than their own updates."""
+_REBUILT = """_accumulator _add _backend _batch _blocks _defaults _device _handle _identity _not_pickled
+    _reductions _settings process_group"""
 
 
-class MetricModule(torchmetrics.Metric):
+# The class has no annotated attributes, since TorchScript would have to read their types.
+class MetricModule(FixedSettings, torchmetrics.Metric):
     """Reading a state such as `hits` gives a copy, and assigning to one copies the value in."""
 
-    metric: ClassVar[str]
+    metric = ""
     is_differentiable = False
     full_state_update = False
-    _statistic: Tensor
-    _batch: Accumulator | None
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: mb.Context) -> None:
         super().__init__(process_group=ctx.group, compute_with_cache=False)
-        self.params = dict(ctx.params)
-        self._build(ctx.device, {})
+        self._build(ctx.device, ctx.params, {})
         for name, state in self._accumulator.state.states.items():
             merge = partial(_merge_stacked, state.reduce) if callable(state.reduce) else state.reduce
             if state.initial is None:
                 self.add_state(name, [], "cat")
             else:
                 self.add_state(name, state.initial, merge)
-        self.add_state(_STATISTIC, self._statistic, "max")
+        self.add_state(_IDENTITY, self._identity, "max")
+        self._fix_settings(settings := self._accumulator.resolved_params())
+        self._not_pickled = {*_REBUILT.split(), *settings}
 
     def update(self, *inputs: Any, **named: Any) -> None:
         if is_compiling():
@@ -58,10 +61,12 @@ class MetricModule(torchmetrics.Metric):
             self._add(*inputs, **named)
             self.__dict__["_update_count"] += 1  # nn.Module's assignment takes longer than a small update.
 
+    @torch.jit.unused
     def forward(self, *inputs: Any, **named: Any) -> Any:
         """Add a batch, and return the value of that batch alone."""
         if is_compiling():
             return torch.compiler.disable(self.forward)(*inputs, **named)
+        self._follow_group()
         if self._batch is None:
             self._batch = fastest(self.metric, self._accumulator.ctx)[0]
         self._batch.reset()
@@ -72,12 +77,15 @@ class MetricModule(torchmetrics.Metric):
             for name, value in self._batch.state.views.items():
                 self._accumulator.state.adder(name)(value)
         self.__dict__["_update_count"] += 1
-        self.__dict__["_forward_cache"] = self._batch.value_or_nan(self._batch.merged(self.dist_sync_on_step))
+        merged = self._merged(self._batch, self.dist_sync_on_step and self._is_distributed())
+        self.__dict__["_forward_cache"] = self._batch.value_or_nan(merged)
         return self._forward_cache
 
     def compute(self) -> Any:
         """Return the value over all ranks' rows. It is never cached, so all ranks always meet here."""
-        merged = self._in_group(self.process_group).merged(self.sync_on_compute and not self._is_synced)
+        self._follow_group()
+        over_ranks = self.sync_on_compute and not self._is_synced and self._is_distributed()
+        merged = self._merged(self._accumulator, over_ranks)
         if not merged.numbers["rows"]:
             warnings.warn(f"{self.metric}: compute() found no rows, and gives NaN.", stacklevel=2)
         return self._accumulator.value_or_nan(merged)
@@ -96,10 +104,10 @@ class MetricModule(torchmetrics.Metric):
 
     def persistent(self, mode: bool = False) -> None:
         super().persistent(mode)
-        self._persistent[_STATISTIC] = False
+        self._persistent[_IDENTITY] = False
 
     def extra_repr(self) -> str:
-        params = (f"{name}={value!r}" for name, value in self.params.items())
+        params = (f"{name}={value!r}" for name, value in self._accumulator.ctx.params.items())
         return ", ".join([*params, f"on {self.device} by {self._backend}"])
 
     def __hash__(self) -> int:
@@ -109,7 +117,7 @@ class MetricModule(torchmetrics.Metric):
         if name not in self.__dict__.get("_defaults", ()):
             return super().__getattr__(name)
         views, ragged = self._accumulator.state.views, self._accumulator.state.storage.ragged
-        return list(ragged[name].chunks) if name in ragged else views.get(name, self._statistic).clone()
+        return list(ragged[name].chunks) if name in ragged else views.get(name, self._identity).clone()
 
     def __setattr__(self, name: str, value: Any) -> None:
         state = self._accumulator.state if "_accumulator" in self.__dict__ else None
@@ -118,54 +126,79 @@ class MetricModule(torchmetrics.Metric):
         elif state is not None and name in state.storage.ragged:
             chunks = [value] if isinstance(value, Tensor) else value
             state.storage.ragged[name].chunks[:] = [one.to(state.device) for one in chunks if len(one)]
-        elif name != _STATISTIC:
+        elif name != _IDENTITY:
             super().__setattr__(name, value)
 
-    def __getstate__(self) -> dict[str, Any]:
-        fields = {name: one for name, one in super().__getstate__().items() if name not in _NOT_PICKLED}
-        return fields | {"_values": self.metric_state}
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        values = fields.pop("_values")
-        super().__setstate__(fields)
-        self._build(values["rows"].device, values)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the metric's public name, settings and values, torchmetrics' options and a user's own."""
+        ctx = replace(as_given(self._accumulator.ctx), group=self.process_group)
+        state = self._accumulator.state.copy_values(), self.device
+        options = {name: one for name, one in self.__getstate__().items() if name not in self._not_pickled}
+        return mb.restore, (self.metric, "module", ctx, state), options
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         memo[id(self.process_group)] = self.process_group  # A process group cannot be copied.
-        memo[id(self)] = twin = type(self).__new__(type(self))
-        twin.__setstate__(deepcopy(self.__getstate__(), memo))
+        restore, arguments, options = self.__reduce__()
+        twin: Self = restore(*deepcopy(arguments, memo))
+        memo[id(self)] = twin
+        twin.__setstate__(deepcopy(options, memo))
         return twin
 
-    def _build(self, device: torch.device, values: Mapping[str, Any]) -> None:
-        """Create the accumulator on `device`, and give its states these values."""
-        accumulator, self._backend = fastest(
-            self.metric, Context(device=device, group=self.process_group, params=self.params)
-        )
-        self._accumulator, self._add, self._device = accumulator, accumulator.update, accumulator.state.device
-        self._batch = None
-        self._blocks, self._handle = operator.blocks_of(accumulator), operator.handle_for(accumulator)
-        settings = {name: getattr(one, "__name__", one) for name, one in vars(accumulator.statistic).items()}
-        counted = repr([type(accumulator.statistic), settings | {"states": None}])
-        self._statistic = torch.tensor(list(sha256(counted.encode()).digest()[:8]), device=device)
+    def _load(self, ctx: mb.Context, values: Mapping[str, Any]) -> None:
+        """Build the module on the device of `values`, which `torch.load` may have moved, and copy them in."""
+        MetricModule.__init__(self, replace(ctx, device=values["rows"].device))
         for name, value in values.items():
             setattr(self, name, value)
 
-    def _in_group(self, group: Any) -> Accumulator:
-        """Return the accumulator, after a change of `process_group` a new one."""
-        if group is not self._accumulator.ctx.group:
-            self._build(self.device, self.metric_state)
-        return self._accumulator
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        if f"{prefix}rows" in state_dict:
+            self._accumulator.reset()  # The checkpoint may be older than one of the states.
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+    def _build(self, device: torch.device, params: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        """Create the accumulator on `device`, and give its states these values."""
+        ctx = mb.Context(device=device, group=self.process_group, params=dict(params))
+        accumulator, self._backend = fastest(self.metric, ctx)
+        self._accumulator, self._add, self._device = accumulator, accumulator.update, accumulator.state.device
+        self._batch: Accumulator | None = None
+        self._blocks, self._handle = operator.blocks_of(accumulator), operator.handle_for(accumulator)
+        # As bytes, since a MetricCollection takes large numbers that are close for equal.
+        self._identity = torch.tensor(list(id(self).to_bytes(8)), device=device)
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def _follow_group(self) -> None:
+        if self.process_group is not self._accumulator.ctx.group:
+            self._build(self.device, self._accumulator.ctx.params, self.metric_state)
+
+    def _is_distributed(self) -> bool:
+        return bool((self.distributed_available_fn or joined)())
+
+    def _merged(self, accumulator: Accumulator, over_ranks: bool, sync_fn: Any = None) -> MergedState:
+        """Merge by torchmetrics' `dist_sync_fn` if the user has one, as for Horovod or XLA."""
+        sync_fn = sync_fn or self.dist_sync_fn
+        if sync_fn is not None:
+            return accumulator.merged(over_ranks, lambda tensor, group: sync_fn(tensor, group=group))
+        if over_ranks and not joined():
+            raise mb.UsageError(
+                f"{self.metric}: distributed_available_fn says that there are other ranks, but "
+                "torch.distributed is not initialised. Give a dist_sync_fn that gathers a tensor from them."
+            )
+        return accumulator.merged(over_ranks)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], exclude_state: Any = "") -> Self:
         """Follow a model to its device, but keep the states' types whatever it is cast to."""
         if (device := fn(torch.zeros(1, device=self.device)).device) != self.device:
-            self._build(device, {} if self.device.type == "meta" else self.metric_state)
+            values = {} if self.device.type == "meta" else self.metric_state
+            self._build(device, self._accumulator.ctx.params, values)
         return self
 
     def _sync_dist(self, dist_sync_fn: Any = None, process_group: Any = None) -> None:
         usual, self.process_group = self.process_group, process_group or self.process_group
-        merged, self.process_group = self._in_group(self.process_group).merged(True), usual
-        for name, value in merged.items():
+        self._follow_group()
+        self.process_group = usual
+        sync_fn = None if dist_sync_fn is gather_all_tensors else dist_sync_fn  # That is `sync()`'s default.
+        for name, value in self._merged(self._accumulator, True, sync_fn).items():
             setattr(self, name, value)
 
     def _filter_kwargs(self, **named: Any) -> dict[str, Any]:
@@ -187,4 +220,3 @@ CLASSES: dict[str, type[MetricModule]] = {}
 for _metric, _entry in METRICS.items():
     _fields = {"metric": _metric, "higher_is_better": _entry.higher_is_better, "__module__": __name__}
     CLASSES[_metric] = type(_metric.title().replace("_", ""), (MetricModule,), _fields)
-    globals()[CLASSES[_metric].__name__] = CLASSES[_metric]

@@ -4,18 +4,23 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
+import metricbench as mb
 from metricbench import Context, UsageError
 
+from .. import ACCUMULATORS
 from ..metrics import METRICS
 from ..state import MergedState
 from ..state.metric import StatefulMetric
+from ..state.settings import FixedSettings, as_given
+from ..state.sync import Gather, merge_by
 from ..state.sync.reductions import merge_alone
-from .released import upgrade
+
+_OPTIONAL = ("ignore_index", "num_classes")
+"""The parameters that `ctx.params` has only where they are given."""
 
 
-class Accumulator(StatefulMetric):
+class Accumulator(FixedSettings, StatefulMetric):
     """A shipped metric that lacks only `update()`, which adds to `state`. Fixed-size states never move."""
 
     def __init__(self, ctx: Context, metric: str, device: torch.device | str) -> None:
@@ -23,7 +28,12 @@ class Accumulator(StatefulMetric):
         self.statistic, self._formula = METRICS[metric].build(ctx.params, device)
         super().__init__(ctx, self.statistic.states, device=device)
         self._bind()
-        self._not_pickled = {*vars(self), "_not_pickled"} - {"ctx", "metric"}
+        self._fix_settings({**self.resolved_params(), "group": ctx.group, "sync": ctx.sync})
+        self._not_pickled = {*vars(self), "_not_pickled"}
+
+    def resolved_params(self) -> dict[str, Any]:
+        """Return the metric's parameters, with None for an optional one that was not given."""
+        return {name: None for name in _OPTIONAL if hasattr(self.statistic, name)} | dict(self.ctx.params)
 
     def finish(self, state: MergedState) -> Any:
         # These checks read the merged counts, so that every rank raises or none does.
@@ -40,19 +50,21 @@ class Accumulator(StatefulMetric):
                 "Call reset(), and give it the sigmoid or the softmax of the logits."
             )
         if not state.numbers["rows"]:
-            ignored = " that are not ignored" * (getattr(self.statistic, "ignore_index", None) is not None)
+            ignored = "" if getattr(self.statistic, "ignore_index", None) is None else " that are not ignored"
             raise UsageError(
                 f"{self.metric}: compute() found no rows on any rank. "
                 f"Call update() with some rows{ignored} first."
             )
         return self._formula(state)
 
-    def merged(self, over_ranks: bool) -> MergedState:
+    def merged(self, over_ranks: bool, gather: Gather | None = None) -> MergedState:
         """Return copies of the states: of all ranks, which must then all call this, or of this rank alone."""
         self._publish()
         if not over_ranks:
             return merge_alone(self.state.storage)
-        state: MergedState = self._synchronizer.run(lambda merged: merged, None)
+        if gather is not None:
+            return merge_by(gather, self.ctx, self.state.storage)
+        state: MergedState = self._synchronized(lambda merged: merged, None)
         return state
 
     def value_or_nan(self, state: MergedState) -> Any:
@@ -60,20 +72,22 @@ class Accumulator(StatefulMetric):
         if state.numbers["rows"] or state.rows:
             return self.finish(state) if state.numbers["rows"] else state.scalar(torch.nan)
         state.numbers["rows"] = 1
-        return tree_map(
-            lambda one: one.fill_(torch.nan if one.is_floating_point() else 0), self.finish(state)
-        )
+        value = self.finish(state)
+        for one in value.values() if isinstance(value, dict) else [value]:
+            one.fill_(torch.nan if one.is_floating_point() else 0)
+        return value
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle the metric's name, context and values, and the attributes that a user has set."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the metric's public names, settings and values, and the attributes that a user has set."""
         self._publish()
-        return self._pickled(vars(self)) | {"state": (self.state.copy_values(), self.state.device)}
+        state = self.state.copy_values(), self.state.device
+        return mb.restore, (self.metric, self._impl(), as_given(self.ctx), state), self._pickled(vars(self))
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        attributes = upgrade(attributes) if "statistic" in attributes else attributes
-        self.ctx, self.metric = attributes["ctx"], attributes["metric"]
-        self._load(*attributes["state"])
-        vars(self).update(self._pickled(attributes))
+    def _impl(self) -> str:
+        """Return the name under which this is registered."""
+        classes = {f"{kind.__module__}:{kind.__name__}" for kind in type(self).__mro__}
+        name = next(name for name, kind in ACCUMULATORS.items() if kind in classes)
+        return "gpu-tensor" if name == "cpu-tensor" and self.state.device.type != "cpu" else name
 
     def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
         """Build the metric on the device of `values`, which `torch.load` may have moved, and copy them in."""

@@ -45,7 +45,8 @@ class PythonMetric(Accumulator):
         self._rows = int(values["rows"])
         # Adding a value to an initial state gives that value.
         for name, held in zip(self.statistic.measured, self._python_states, strict=True):
-            value = values[name]
+            if (value := values.get(name)) is None:  # The metric was pickled before it had this state.
+                continue
             if name in self.statistic.sparse:
                 held.add(SparseCounts(value.view(-1).nonzero().view(-1), value[value != 0]))
             elif self._rows:

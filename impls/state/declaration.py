@@ -57,6 +57,9 @@ class State:
             raise UsageError('State: torch.bool cannot hold a sum. Start from 0, or give reduce="max".')
 
 
+State.__module__ = "metricbench"  # Pickles then name it by its public name.
+
+
 def as_tensor(value: Any) -> Tensor | None:
     """Convert a number, array or tensor to a detached tensor. Return None for anything else."""
     if isinstance(value, Tensor):

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import metricbench as mb
 from metricbench import UsageError
 
 from .declaration import ELEMENTWISE, Merge, State, as_tensor
@@ -47,13 +48,11 @@ class LocalState(Mapping[str, Tensor]):
         else:
             self.storage.ragged[name].replace(tensor)
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        # Pickle separates views from their block, and torch.multiprocessing shares a block among processes.
-        vars(self).update(fields)
-        for block in self.storage.blocks:
-            block.data.data = block.data.clone()
-            for name, view in block.views().items():
-                self.views[name].data = view
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel inside a bare metric, whose pickle has a stable form. A user's `__getstate__` leads here."""
+        carrier = object.__new__(mb.StatefulMetric)
+        carrier.ctx, carrier.state = mb.Context(device=self.device), self
+        return getattr, (carrier, "state")
 
     def copy_values(self) -> dict[str, Tensor]:
         """Return each state as a tensor of its own. Pickle would store a view's whole block with it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import ChainMap
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -16,6 +17,7 @@ from . import SYNCS
 from .declaration import State
 from .local import LocalState
 from .merged import MergedState
+from .settings import FixedSettings
 from .storage import Storage
 from .sync import Gather, Synchronizer
 
@@ -41,7 +43,7 @@ class StatefulMetric:
         self.ctx = ctx
         self.state = LocalState(states, torch.device(device or ctx.device))
         """This rank's states by name. Assigning to one copies the value into it."""
-        self._synchronizer = Synchronizer(ctx, self.state.storage)
+        self._synchronizer: Synchronizer | None = Synchronizer(ctx, self.state.storage)
 
     def add(self, /, **values: Any) -> None:
         """Add a batch's values to the states of the same names, each by its reduction."""
@@ -57,7 +59,7 @@ class StatefulMetric:
     def compute(self) -> Any:
         """Return the value over all ranks' rows, changing no state. Every rank of the group must call it."""
         self._publish()
-        return self._synchronizer.run(self.finish, self.gather)
+        return self._synchronized(self.finish, self.gather)
 
     def __mul__(self, other: StatefulMetric) -> StatefulMetric:
         if not isinstance(other, StatefulMetric):
@@ -74,11 +76,16 @@ class StatefulMetric:
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
-        if not isinstance(attributes["state"], LocalState):  # Otherwise the whole object was pickled.
+        if isinstance(attributes.get("state"), tuple):  # As `__getstate__` above gives it.
             declared, values, empty = attributes["state"]
             StatefulMetric.__init__(self, self.ctx, declared, device=empty.device)
             for name, value in values.items():
                 self.state[name] = value
+
+    def _synchronized(self, finish: Callable[[MergedState], Any], gather: Gather | None) -> Any:
+        if self._synchronizer is None:  # It is not pickled, even by a subclass that pickles all it has.
+            self._synchronizer = Synchronizer(self.ctx, self.state.storage)
+        return self._synchronizer.run(finish, gather)
 
     def _pickled(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in attributes.items() if name not in self._not_pickled}
@@ -90,10 +97,11 @@ class StatefulMetric:
         return [self]
 
 
-class Product(StatefulMetric):
-    """Multiplies metrics of the same inputs. Each keeps its states on its own device; they merge as one."""
+StatefulMetric.__module__ = "metricbench"  # Pickles then name it by its public name.
 
-    _not_pickled = ("state", "_synchronizer", "_parts")
+
+class Product(FixedSettings, StatefulMetric):
+    """Multiplies metrics of the same inputs. Each keeps its states on its own device; they merge as one."""
 
     def __init__(self, factors: Sequence[StatefulMetric]) -> None:
         super().__init__(factors[0].ctx, {}, device=factors[0].state.device)
@@ -113,6 +121,8 @@ class Product(StatefulMetric):
                 joint.blocks.append(block._replace(shapes=shapes))
             joint.ragged.update({prefix + name: ragged for name, ragged in growing.items()})
         self._synchronizer = Synchronizer(self.ctx, joint)
+        self._fix_settings(ChainMap(*(vars(factor).get("_settings", {}) for factor in factors)))
+        self._not_pickled = {*vars(self), "_not_pickled"} - {"ctx", "gather"}
 
     def update(self, *inputs: Any, **named: Any) -> None:
         for part in self._parts.values():
@@ -128,12 +138,8 @@ class Product(StatefulMetric):
         ordered = [values[factor] for factor in self.factors]
         return reduce(operator.mul, [one.to(device) if isinstance(one, Tensor) else one for one in ordered])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self._pickled(vars(self))
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        Product.__init__(self, attributes["factors"])
-        vars(self).update(self._pickled(attributes))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce, (operator.mul, self.factors), self._pickled(vars(self))
 
     def _publish(self) -> None:
         for part in self._parts.values():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -59,12 +59,12 @@ class RaggedState:
 
     def check(self, rows: Tensor) -> None:
         """Refuse rows that `compute()` could not join, since an error there would hang the other ranks."""
-        self._check_form(rows)
+        self._check_can_keep(rows)
         if self.chunks and rows.shape[:1] != (0,):
             check_row_shape(self.name, rows, self.chunks[0].shape[1:])
 
     def replace(self, rows: Tensor) -> None:
-        self._check_form(rows)
+        self._check_can_keep(rows)
         rows = self._copy(rows)
         self.chunks[:] = [rows] if len(rows) else []
 
@@ -78,11 +78,16 @@ class RaggedState:
         self.check(rows)
         return concatenate([*self.chunks, rows])
 
-    def _check_form(self, rows: Tensor) -> None:
+    def _check_can_keep(self, rows: Tensor) -> None:
         if rows.ndim > MAX_DIMENSIONS or rows.dtype not in DTYPES:
             raise UsageError(
                 f'state "{self.name}": cannot keep {rows.dtype} rows of shape {tuple(rows.shape)}. '
                 f"Give real numbers in at most {MAX_DIMENSIONS} dimensions."
+            )
+        if not rows.is_cpu and _is_capturing(rows.device):
+            raise UsageError(
+                f'state "{self.name}" keeps rows, so its update cannot be captured in a CUDA graph: a replay '
+                "would overwrite the captured batch, and add none. Call update() outside the graph."
             )
 
     def _copy(self, rows: Tensor) -> Tensor:
@@ -97,6 +102,14 @@ class Storage(NamedTuple):
 
     blocks: list[Block]
     ragged: dict[str, RaggedState]
+
+
+def _is_capturing(device: torch.device) -> bool:
+    """Ask torch's module for the device whether a graph is being captured, if the device has graphs."""
+    module: Any = getattr(torch, device.type, None)
+    if not (hasattr(module, "is_current_stream_capturing") and module.is_initialized()):
+        return False
+    return bool(module.is_current_stream_capturing())
 
 
 def check_row_shape(name: str, rows: Tensor, held: torch.Size) -> None:

@@ -1,11 +1,14 @@
 """Device handling, on the fake CUDA device: it refuses mixed devices and records every wait for it."""
 
+from unittest import mock
+
 import pytest
 import torch
 
+import metricbench as mb
+from metricbench.backends.fake_cuda import DEVICE, fake_cuda
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.state import SYNCS
-from metricbench.modes.fake_cuda import DEVICE, fake_cuda
 from tests.impls.shards import PLACEMENTS, build, draw, feed, mismatch
 
 
@@ -31,6 +34,34 @@ def test_predicted_labels_need_no_wait_either():
         metric.update(labels.float(), labels)
         assert gpu.syncs == []
         assert torch.equal(metric.compute().cpu(), torch.eye(7, dtype=torch.int64))
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_only_a_metric_that_keeps_rows_refuses_to_be_captured_in_a_graph(name):
+    rows = draw(name, 30)
+    with fake_cuda():
+        metric = feed(build(name, "gpu-tensor", device=DEVICE), rows, [0, 10], DEVICE)
+        on_device = [column[10:].to(DEVICE) for column in rows]
+        with mock.patch.multiple(
+            torch.cuda, is_initialized=lambda: True, is_current_stream_capturing=lambda: True
+        ):
+            if not metric.state.storage.ragged:
+                metric.update(*on_device)
+            else:
+                with pytest.raises(mb.UsageError, match="cannot be captured in a CUDA graph"):
+                    metric.update(*on_device)
+                rows = [column[:10] for column in rows]
+        assert not mismatch(name, metric.compute(), rows)
+
+
+@pytest.mark.gpu
+def test_a_real_graph_cannot_capture_a_module_that_keeps_rows():
+    metric, rows = mb.module("roc_auc", device="cuda"), draw("roc_auc", 30)
+    on_device = [column.cuda() for column in rows]
+    metric.update(*on_device)
+    with pytest.raises(mb.UsageError, match="cannot be captured"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        metric.update(*on_device)
+    assert not mismatch("roc_auc", metric.compute(), rows)
 
 
 def merge_on_the_device(rank):

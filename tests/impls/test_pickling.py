@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import pickletools
 import threading
 
 import pytest
@@ -10,7 +11,8 @@ import torch
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
-from tests.impls.shards import CPU, ON_A_CPU, build, draw, feed, mismatch
+from metricbench.impls.metrics import METRICS
+from tests.impls.shards import CLASSES, CPU, ON_A_CPU, build, draw, feed, mismatch, resolve
 
 CTX = mb.Context(device=CPU)
 DUPLICATES = [copy.deepcopy, lambda metric: pickle.loads(pickle.dumps(metric))]
@@ -46,22 +48,49 @@ class DropsItsLock(Largest):
 
 
 def names_in(metric):
-    names = set()
-
-    class Recorder(pickle.Unpickler):
-        def find_class(self, module, name):
-            if module.startswith("metricbench"):
-                names.add(name)
-            return super().find_class(module, name)
-
-    Recorder(io.BytesIO(pickle.dumps(metric))).load()
-    return names
+    """The classes and functions of metricbench that its pickle names. Protocol 2 spells each one out."""
+    named = (name for op, name, _ in pickletools.genops(pickle.dumps(metric, 2)) if op.name == "GLOBAL")
+    return {name.replace(" ", ".") for name in named if name.startswith("metricbench")}
 
 
-def test_a_pickle_names_no_inner_part():
-    assert names_in(build("r2")) == {"TensorMetric", "Context"}
-    assert names_in(build("precision_times_recall", "python-float")) == {"Product", "PythonMetric", "Context"}
-    assert names_in(Largest(CTX)) == {"State", "Context"}
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_a_shipped_metrics_pickle_names_only_what_is_public(name):
+    impls = [*ON_A_CPU, "module", *(["custom-cpu"] if METRICS[name].fused else [])]
+    for impl in impls:
+        metric = feed(mb.create(name, impl, **given(name)), draw(name, 5), [0, 5])
+        assert names_in(metric) == {"metricbench.restore", "metricbench.Context"}, impl
+
+
+@pytest.mark.parametrize(
+    ("name", "impl"),
+    [("top_k_accuracy", "torchmetrics"), ("accuracy", "torcheval"), ("psnr", "torch-compile")],
+)
+def test_so_does_that_of_a_librarys_metric_or_a_compiled_one(name, impl):
+    pytest.importorskip("torcheval")
+    metric = mb.create(name, impl, **given(name))
+    metric.label = "validation"
+    assert names_in(metric) == {"metricbench.restore", "metricbench.Context"}
+    assert pickle.loads(pickle.dumps(metric)).label == "validation"
+
+
+@pytest.mark.parametrize("kind", [Largest, RestoresItself, DropsItsLock])
+def test_so_does_that_of_a_users_metric_however_it_pickles_itself(kind):
+    names = names_in(kind(mb.Context(device=CPU, params=resolve("psnr"))))
+    assert names - {"metricbench.StatefulMetric"} == {"metricbench.State", "metricbench.Context"}
+
+
+@pytest.mark.parametrize("impl", ["cpu-tensor", "module"])
+def test_a_pickle_never_loads_a_users_code_of_the_same_names(impl):
+    metric = mb.create("mae", impl)
+    metric.update(torch.tensor([3.0]), torch.tensor([1.0]))
+    saved = pickle.dumps(metric)
+    mb.metric("mae", inputs="regression")(lambda preds, target: 0)
+    mb.implementation("mae", name=impl)(Largest)
+    assert (type(mb.create("mae", impl)), pickle.loads(saved).compute()) == (Largest, 2)
+
+
+def given(name):
+    return {"num_classes": CLASSES} if DEFINITIONS[name].kind.has_classes else {}
 
 
 def test_a_large_state_is_pickled_once():

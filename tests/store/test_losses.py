@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import metricbench as mb
-from metricbench.store import Records, RunWriter
+from metricbench.store import FORMAT_VERSION, Records, RunWriter
 from tests.program import metricbench
 from tests.records import make_manifest, verdict
 
@@ -16,8 +16,8 @@ REFERENCE = Path(__file__).parents[2] / "results/reference"
 FILES = ("verdicts.jsonl", "samples.jsonl", "profiles.jsonl")
 
 
-@pytest.fixture(params=[1, 2], ids=["format 1", "format 2"])
-def folder(request, tmp_path):
+@pytest.fixture
+def format_1(tmp_path):
     """A whole, finished run. Its failures are allowed, so that nothing but a loss can keep it from `ok`."""
     copy = Path(shutil.copytree(RELEASED, tmp_path / "released"))
     stored = [json.loads(line) for line in (copy / FILES[0]).read_text().splitlines()]
@@ -26,11 +26,16 @@ def folder(request, tmp_path):
     (copy / "reproducers").mkdir()
     for name, content in files.items():
         (copy / name).write_bytes(content)
-    if request.param == 1:
-        return copy
-    run = mb.load(copy)
-    run.records.files = files
-    with RunWriter.create(tmp_path / "new", run.manifest.model_copy(update={"format_version": 2})) as writer:
+    return copy
+
+
+@pytest.fixture
+def folder(format_1, tmp_path):
+    """The same run in today's format."""
+    run = mb.load(format_1)
+    run.records.files = {f"reproducers/{file.name}": b"pass\n" for file in format_1.glob("reproducers/*")}
+    manifest = run.manifest.model_copy(update={"format_version": FORMAT_VERSION, "notes": []})
+    with RunWriter.create(tmp_path / "new", manifest) as writer:
         writer.append(run.records)
         writer.finish("finished")
     return writer.folder
@@ -125,23 +130,15 @@ def test_the_reference_run_is_whole():
     assert mb.load(REFERENCE).ok
 
 
-@pytest.mark.parametrize(
-    ("scenarios", "sizes", "stored"),
-    [
-        (None, None, [("even", 1), ("random", 2), ("random", 3)]),
-        (["quick"], [1], [("even", 1), ("float16", 1)]),
-        (["Quick"], [2, 4], [("even", 2), ("one-rank-updates", 2), ("one-rank-updates", 4)]),
-        (["even", "no_group", "nan"], None, [("even", 3), ("no-group", 1)]),
-        (["ties"], [1, 2], [("ties", 1), ("ties", 2)]),
-        (["even", "long-stream"], [2, 3], [("even", 2), ("even", 3)]),
-    ],
-)
-def test_the_only_subject_of_a_format_1_run_must_reach_its_last_scenario(tmp_path, scenarios, sizes, stored):
-    config = {"verify": {"scenarios": scenarios, "world_size": sizes}}
-    with RunWriter.create(tmp_path, make_manifest(kind="verify", format_version=1, config=config)) as writer:
-        writer.append(Records([verdict(scenario=name, world_size=size) for name, size in stored]))
-    (tmp_path / "journal.jsonl").write_text("\"verifying ('accuracy', 'mine')\"\n")
-    assert mb.load(tmp_path).ok
-    for _ in stored:
-        drop_last_line(tmp_path / "verdicts.jsonl")
-        assert mb.load(tmp_path).manifest.state == "damaged"
+def test_a_run_of_format_1_says_that_it_cannot_be_checked_whatever_its_folder_is_called(format_1):
+    run = mb.load(format_1.rename(format_1.with_name("base")))
+    assert (run.ok, run.manifest.state, len(run.tasks.whole)) == (True, "finished", 12)
+    assert "completeness cannot be checked" in run.manifest.notes[-1]
+
+
+@pytest.mark.parametrize("name", [*FILES, "reproducers/local-mse-even.py"])
+def test_a_torn_last_line_or_an_empty_reproducer_shows_in_format_1(format_1, name):
+    file = format_1 / name
+    file.write_bytes(file.read_bytes()[:-5])
+    run = mb.load(format_1)
+    assert (run.ok, run.manifest.state) == (False, "damaged")

@@ -32,10 +32,10 @@ class Communicator:
         self.rank = dist.get_rank(ctx.group)
         self.size = dist.get_world_size(ctx.group)
         backends = dict(entry.split(":") for entry in dist.get_backend_config(ctx.group).split(","))
-        # gloo would stage GPU tensors through the host itself, and has only some collectives for them.
-        self._kinds = ["cpu"] if "cpu" in backends else list(backends)
-        self._kinds += [kind for kind, backend in backends.items() if backend != "gloo"]
-        self._gloo = backends.get("cpu") == "gloo"
+        self._on_host = "cpu" in backends
+        # The host's backend would stage other tensors through the host itself, in only some collectives.
+        self._kinds = ["cpu"] if self._on_host else []
+        self._kinds += [kind for kind, backend in backends.items() if backend != backends.get("cpu")]
         # A device without an index is the current one.
         self._fallback = ctx.device if ctx.device.type == self._kinds[0] else torch.device(self._kinds[0])
 
@@ -44,8 +44,8 @@ class Communicator:
         return device if device.type in self._kinds else self._fallback
 
     def in_one_step(self, tensor: Tensor) -> bool:
-        """Say whether to gather by an all-to-all. gloo's all-gather and all-reduce go round a ring."""
-        return self._gloo and tensor.is_cpu and tensor.dtype in _NATIVE and 0 < tensor.nbytes <= _ONE_STEP
+        """Say whether to gather by an all-to-all. On the host, the other collectives go round a ring."""
+        return self._on_host and tensor.is_cpu and tensor.dtype in _NATIVE and 0 < tensor.nbytes <= _ONE_STEP
 
     def all_gather(self, tensor: Tensor) -> Tensor:
         """Return every rank's tensor, stacked. All must have one shape and dtype."""
@@ -106,7 +106,7 @@ class CustomGather(Communicator):
         if joined():
             super().__init__(ctx)
         else:
-            self.group, self._kinds, self._fallback = None, [], ctx.device
+            self.group, self._kinds, self._fallback = ctx.group, [], ctx.device
 
     def all_gather(self, tensor: Tensor) -> Tensor:
         parts = self._gather(tensor.to(self.device_for(tensor.device), copy=True), self.group)

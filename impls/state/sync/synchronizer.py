@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
+from weakref import ref
 
 import torch.distributed as dist
 
@@ -32,26 +33,37 @@ class Synchronizer:
             raise UsageError(f'no sync strategy "{self._strategy}". Choose from: {", ".join(SYNCS)}.')
         self._comm: Communicator | None = None
         self._merge: Callable[[], MergedState] | None = None
+        self._job: ref[dist.ProcessGroup] | None = None
+        """The default group for which the strategy was bound. A strong reference would keep it running."""
         if _group_size(ctx) > 1:
             self._connect()
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        # The process that loads this may be another rank, or in no job at all.
-        Synchronizer.__init__(self, fields["_ctx"], fields["_storage"])
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Load as None, since the process that loads this may be another rank, or in no job at all."""
+        return type(None), ()
 
     def run(self, finish: Callable[[MergedState], Any], gather: Gather | None) -> Any:
         """Merge the states of all ranks, and return what `finish` makes of them."""
         if gather is not None:
-            return finish(self._merge_with(gather))
-        comm = self._comm or self._connect()
+            if self._strategy != "per-state-gather":
+                raise UsageError(
+                    f'the "{self._strategy}" strategy would not call your gather function. '
+                    'Create the metric with sync="per-state-gather".'
+                )
+            return finish(merge_by(gather, self._ctx, self._storage))
+        comm = self._comm if self._is_current() else self._connect()
         if comm is None:
             return finish(merge_alone(self._storage))
         if self._merge is None:
             return rank_zero(self._storage, comm, finish)
         return finish(self._merge())
 
+    def _is_current(self) -> bool:
+        """A metric may be made before its process group, and be used after that ends or is replaced."""
+        return self._job is not None and joined() and self._job() is dist.group.WORLD
+
     def _connect(self) -> Communicator | None:
-        """Bind the strategy. Alone, return None and try again later: a metric may predate its group."""
+        """Bind the strategy to the present process group. Return None if there is no other rank."""
         size = _group_size(self._ctx)
         if size < 0:
             raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
@@ -62,15 +74,13 @@ class Synchronizer:
             self._merge = bind_packed(self._storage, self._comm)
         elif self._strategy in _PER_STATE:
             self._merge = partial(_PER_STATE[self._strategy], self._storage, self._comm)
+        self._job = ref(cast("dist.ProcessGroup", dist.group.WORLD))
         return self._comm
 
-    def _merge_with(self, gather: Gather) -> MergedState:
-        if self._strategy != "per-state-gather":
-            raise UsageError(
-                f'the "{self._strategy}" strategy would not call your gather function. '
-                'Create the metric with sync="per-state-gather".'
-            )
-        return per_state_gather(self._storage, CustomGather(self._ctx, gather))
+
+def merge_by(gather: Gather, ctx: Context, storage: Storage) -> MergedState:
+    """Merge with a user's function in place of the collective. It needs no torch.distributed."""
+    return per_state_gather(storage, CustomGather(ctx, gather))
 
 
 def _group_size(ctx: Context) -> int:

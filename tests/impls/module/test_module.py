@@ -3,10 +3,13 @@
 import copy
 import io
 import pickle
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+import torch.distributed as dist
 import torchmetrics
 from ignite.engine import Engine
 from sklearn import metrics
@@ -107,9 +110,10 @@ def test_its_states_are_in_a_models_checkpoint_once_they_are_persistent():
     assert list(model.state_dict()) == ["mae.total", "mae.rows"]
 
 
-def test_a_collection_groups_the_members_that_count_the_same():
+@pytest.mark.parametrize("groups", [True, [["Precision", "Recall", "F1"]]], ids=["found", "given"])
+def test_a_collection_has_only_the_compute_groups_that_it_is_given(groups):
     names = ["precision", "recall", "f1", "accuracy", "top_k_accuracy"]
-    collection = torchmetrics.MetricCollection([module(name) for name in names])
+    collection = torchmetrics.MetricCollection([module(name) for name in names], compute_groups=groups)
     easy = torch.eye(7), torch.arange(7)  # On these rows accuracy and top-k accuracy have equal states.
     given = [easy, *batches("f1")]
     for _ in range(2):
@@ -121,18 +125,93 @@ def test_a_collection_groups_the_members_that_count_the_same():
         collection.update(*given[3])
         for name, result in zip(names, collection.compute().values(), strict=True):
             assert_right(name, result, given)
-    groups = sorted(map(sorted, collection.compute_groups.values()))
-    assert groups == [["Accuracy"], ["F1", "Precision", "Recall"], ["TopKAccuracy"]]
+    assert len(collection.compute_groups) == (5 if groups is True else 3)
 
 
-def test_a_collection_groups_metrics_that_keep_rows():
-    names, given = ["roc_auc", "average_precision"], batches("roc_auc")
-    collection = torchmetrics.MetricCollection({name: module(name) for name in names})
-    for batch in given:
-        collection.update(*batch)
-    assert len(collection.compute_groups) == 1
-    for name, result in collection.compute().items():
+@pytest.mark.parametrize("name", ["f1", "roc_auc"])
+def test_a_collections_update_copies_no_state(name, monkeypatch):
+    first, *others = given = batches(name)
+    collection = torchmetrics.MetricCollection({"a": module(name), "b": module(name).clone()})
+    collection.update(*first)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(collection["a"]), "__getattr__", lambda _, state: pytest.fail(f"read {state}"))
+        for batch in others:
+            collection.update(*batch)
+    for result in collection.compute().values():
         assert_right(name, result, given)
+
+
+class Model(torch.nn.Module):
+    def __init__(self, metric):
+        super().__init__()
+        self.layer, self.metric = torch.nn.Linear(3, 2), metric
+
+    def forward(self, inputs):
+        return self.layer(inputs)
+
+
+@pytest.mark.parametrize("name", ["f1", "r2", "roc_auc"])
+def test_a_model_that_holds_one_can_be_scripted_and_saved(name):
+    model, inputs, (batch,) = Model(module(name)), torch.ones(1, 3), batches(name, 1)
+    torch.jit.save(torch.jit.script(model), file := io.BytesIO())
+    assert torch.equal(torch.jit.load(io.BytesIO(file.getvalue()))(inputs), model(inputs))
+    assert_right(name, model.metric(*batch), [batch])
+
+
+def test_a_checkpoint_that_lacks_a_state_leaves_it_at_its_initial_value():
+    metric, (batch,) = module("accuracy"), batches("accuracy", 1)
+    metric.update(*batch)
+    metric.persistent(True)
+    older = {name: value for name, value in metric.state_dict().items() if name != "bad_labels"}
+    metric.update(batch[0], batch[1] + 100)
+    metric.load_state_dict(older)
+    assert_right("accuracy", metric.compute(), [batch])
+
+
+def merging_by_hooks(rank, name):
+    """torch.distributed is hidden from the module, as it is absent under Horovod or XLA."""
+
+    def gather(tensor, *, group):
+        parts = [torch.empty_like(tensor) for _ in range(3)]
+        with mock.patch.object(dist, "is_initialized", return_value=True):
+            dist.all_gather(parts, tensor)
+        return parts
+
+    given = [tuple(one[: 20 + index] for one in batch) for index, batch in enumerate(batches(name))]
+    with mock.patch.object(dist, "is_initialized", return_value=False):
+        metric = module(name)
+        metric.dist_sync_fn, metric.distributed_available_fn = gather, lambda: True
+        metric.dist_sync_on_step = True
+        assert_right(name, metric(*given[rank.index]), given)
+        assert_right(name, metric.clone().compute(), given)
+        with metric.sync_context():
+            assert_right(name, metric.compute(), given)
+        metric.dist_sync_fn = None
+        with pytest.raises(mb.UsageError, match="Give a dist_sync_fn"):
+            metric.compute()
+    metric.distributed_available_fn = lambda: False
+    assert_right(name, metric.compute(), [given[rank.index]])
+
+
+@pytest.fixture(scope="module")
+def three(launcher):
+    with launcher.start(3) as group:
+        yield group
+
+
+@pytest.mark.parametrize("name", ["f1", "r2", "roc_auc"])
+def test_it_merges_by_torchmetrics_hooks(three, name):
+    three.call(merging_by_hooks, name)
+
+
+def test_the_hooks_are_keywords():
+    metric = mb.module(
+        "manhattan_distance",
+        dist_sync_fn=lambda tensor, group: [tensor, tensor],
+        distributed_available_fn=lambda: True,
+    )
+    metric.update(torch.tensor([3.0]), torch.tensor([1.0]))
+    assert metric.compute() == 4
 
 
 def test_arithmetic():
@@ -207,6 +286,19 @@ def test_an_update_is_one_operator_in_a_full_graph(name, backend):
     assert [graph.count("metricbench.update.default") for graph in graphs] == [1]
 
 
+@pytest.mark.skipif(
+    not hasattr(torch.Tag, "cudagraph_unsafe"), reason="this torch captures whole graphs only"
+)
+def test_inductor_would_leave_the_operator_out_of_a_cuda_graph():
+    """tests/impls/kernels/test_on_gpu.py replays such a graph."""
+    from torch._inductor.utils import get_first_incompatible_cudagraph_node
+
+    module("roc_auc")
+    graph = torch.fx.Graph()
+    node = graph.call_function(torch.ops.metricbench.update.default, ([], [], graph.placeholder("handle")))
+    assert get_first_incompatible_cudagraph_node(SimpleNamespace(graph=graph)) is node
+
+
 def test_forward_works_in_a_compiled_step():
     metric, given = module("f1"), batches("f1")
     step = torch.compile(lambda preds, target: metric(2 * preds, target), backend="eager")
@@ -248,12 +340,14 @@ def values_at_three_ranks(rank):
         of_pair.update(*mine)
         of_pair.process_group = pair
         found["pair"] = copy.deepcopy(of_pair).compute()
+        stepwise.process_group = pair
+        assert stepwise(*mine) == 0.5
     return {name: float(value) for name, value in found.items()}
 
 
-def test_the_options_of_merging(launcher):
+def test_the_options_of_merging(three):
     shared = {"step": 1, "synced rows": 6, "synced": 6, "after": 6, "collectives": 1}
-    assert launcher.run(3, values_at_three_ranks) == [
+    assert three.call(values_at_three_ranks) == [
         {**shared, "batch": rank, "alone": rank, **({"pair": 0.5} if rank < 2 else {})} for rank in range(3)
     ]
 

@@ -10,10 +10,10 @@ import torch.distributed as dist
 from torch import tensor
 
 import metricbench as mb
+from metricbench.backends.fake_cuda import DEVICE, fake_cuda
 from metricbench.impls.placements import place
 from metricbench.impls.state import SYNCS
 from metricbench.impls.state.sync.communicator import Communicator
-from metricbench.modes.fake_cuda import DEVICE, fake_cuda
 from metricbench.plugins import building
 from tests.impls.shards import CPU, build, draw, feed, mismatch
 
@@ -240,6 +240,25 @@ def test_a_metric_made_before_init_process_group_or_from_a_bare_context_still_me
     assert three.call(made_before_the_group) == [[3.0, 3.0]] * 3
 
 
+def outlive_the_group(rank, store):
+    metrics = [mb.create("manhattan_distance", "cpu-tensor", sync=sync) for sync in SYNCS]
+    metrics.append(mb.module("manhattan_distance"))
+    for metric in metrics:
+        metric.update(tensor([2.0**rank.index]), tensor([0.0]))
+    values = [{float(metric.compute()) for metric in metrics}]
+    dist.barrier()
+    dist.destroy_process_group()
+    values.append({float(metrics[0].compute()), float(metrics[-1].compute())})
+    if rank.index:  # The other metrics meet the smaller job without having been computed in between.
+        dist.init_process_group("gloo", f"file://{store}", rank=rank.index - 1, world_size=2)
+    return [*values, {float(metric.compute()) for metric in metrics}]
+
+
+def test_a_metric_follows_its_process_group_to_its_end_and_into_the_next(launcher, tmp_path):
+    found = launcher.run(3, outlive_the_group, tmp_path / "store")
+    assert found == [[{7}, {1}, {1}], [{7}, {2}, {6}], [{7}, {4}, {6}]]
+
+
 def as_if_over_nccl(rank, sync, placement):
     reasons = []
     with (
@@ -268,7 +287,7 @@ def use_each_collective(rank):
         results = [comm.all_gather(sent)[0], *(comm.all_reduce(sent, op) for op in ("mean", "max"))]
         torch.testing.assert_close(results, [sent] * 3, equal_nan=True)
         assert comm.gather(sent.view(torch.uint8)).shape == (1, 8)
-    return rank.backend, comm.broadcast(b"value")
+    return rank.transport, comm.broadcast(b"value")
 
 
 @pytest.mark.gpu
