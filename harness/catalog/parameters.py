@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from ..errors import UsageError, suggest
 from ..inputs.kind import Params
-from ..launch.cgroups import memory_bytes
+from ..launch.resources import memory_bytes
 
 Average = Literal["macro", "micro", "weighted", "none"]
 AVERAGES: tuple[Average, ...] = get_args(Average)

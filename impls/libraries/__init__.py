@@ -16,5 +16,4 @@ from . import (
     torcheval_binary,
     torchmetrics_all,
     torchmetrics_examples,
-    with_range,
 )

@@ -5,6 +5,7 @@ from typing import Any
 
 import metricbench as mb
 
+from ..metrics.images import is_given
 from .variants import refuse_ignoring
 
 _CLASSES = {
@@ -40,6 +41,17 @@ def torcheval_object(ctx: mb.Context, kind: str, **options: Any) -> Any:
     if "ignore_index" not in options:
         refuse_ignoring(ctx)
     return getattr(metrics, kind)(device=ctx.device, **options)
+
+
+@mb.implementation("psnr", name="torcheval", subgroups=True)
+def psnr(ctx: mb.Context) -> Any:
+    # This comes first in either case, since it says how to install the library.
+    plain = torcheval_object(ctx, "PeakSignalNoiseRatio", data_range=float(ctx.params["data_range"]))
+    if is_given(ctx.params["data_range"]):
+        return plain
+    from .torcheval_psnr import PsnrOfImpliedRange
+
+    return PsnrOfImpliedRange(ctx.device)
 
 
 for _metric, (_kind, *_params) in _CLASSES.items():

@@ -5,6 +5,7 @@ from typing import Any
 
 import metricbench as mb
 
+from ..metrics.images import is_given
 from .variants import ignores_a_class, torchmetrics, torchmetrics_pair
 
 
@@ -126,6 +127,17 @@ torchmetrics("mae")(partial(regression_metric, kind="MeanAbsoluteError"))
 torchmetrics("r2")(partial(regression_metric, kind="R2Score"))
 torchmetrics("pearson")(partial(regression_metric, kind="PearsonCorrCoef"))
 torchmetrics("manhattan_distance")(partial(regression_metric, kind="MinkowskiDistance", p=1))
+
+
+@torchmetrics("psnr")
+def psnr(ctx: mb.Context) -> Any:
+    from torchmetrics.image import PeakSignalNoiseRatio
+
+    if is_given(ctx.params["data_range"]):
+        return PeakSignalNoiseRatio(ctx.params["data_range"], process_group=ctx.group).to(ctx.device)
+    from .torchmetrics_psnr import PsnrOfImpliedRange
+
+    return PsnrOfImpliedRange(ctx.group).to(ctx.device)
 
 
 @torchmetrics("mean")

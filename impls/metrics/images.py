@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-import metricbench as mb
+from metricbench import UsageError
 
 from ..state import MergedState
 from .base import Kernel, Statistic, count, total
@@ -82,7 +82,7 @@ def implied_range(has_bytes: bool, has_others: bool, has_far_targets: bool, mse:
         cause = f"the targets are from 0 to 1, but the predictions are about {math.sqrt(mse):.3g} away"
     else:
         return 255.0 if has_bytes else 1.0
-    raise mb.UsageError(
+    raise UsageError(
         f"psnr: the range of the images is not clear, since {cause}. Put all images on one scale, and create "
         "the metric with data_range: 1 for values from 0 to 1, 2 for -1 to 1, or 255 for 0 to 255."
     )

@@ -1,6 +1,7 @@
 """Inputs whose range is easily mistaken give the right value or an error, and never another number."""
 
 import math
+import pickle
 from contextlib import nullcontext
 from functools import partial
 
@@ -84,6 +85,15 @@ def test_bytes_have_a_range_of_255_and_other_images_of_1(impl):
     assert psnr((resampled + 0.1, resampled)) == pytest.approx(20)
     assert psnr((BYTES + 2.0, BYTES), data_range=255) == pytest.approx(20 * math.log10(255 / 2))
     assert psnr((IMAGE, IMAGE / 0)) == -math.inf
+
+
+@pytest.mark.parametrize("impl", WITH_PSNR[1:])
+def test_a_pickled_psnr_still_finds_the_range(impl):
+    metric = mb.create("psnr", impl, device="cpu")
+    metric.update(BYTES + 2, BYTES)
+    metric = pickle.loads(pickle.dumps(metric))
+    metric.update(BYTES + 2, BYTES)
+    assert float(metric.compute()) == pytest.approx(20 * math.log10(255 / 2))
 
 
 UNCLEAR = {
