@@ -179,17 +179,22 @@ def test_a_plugins_reproducer_shows_the_fault_and_then_its_fix(run_reproducer, t
 
 @holds_bytecode
 @pytest.mark.parametrize(
-    ("commit", "name", "wrong"),
-    [
-        ("a8a7404", "script", "got 0.453"),
-        ("34d0bd2", "script", "got 0.0, expected 2.0"),
-        ("34d0bd2", "recording", "got "),
-    ],
+    ("commit", "wrong"), [("a8a7404", "got 0.453"), ("34d0bd2", "got 0.0, expected 2.0")]
 )
-def test_a_reproducer_with_a_copy_of_the_code_shows_the_fault(run_reproducer, tmp_path, commit, name, wrong):
-    shutil.copytree(AUDIT, tmp_path / "audit")
-    code, output = run_reproducer(commit, name)
+def test_a_scripts_reproducer_shows_the_fault(run_reproducer, commit, wrong):
+    code, output = run_reproducer(commit, "script")
     assert (bool(code), f"rank 0: {wrong}" in output) == (True, True), output
+
+
+@holds_bytecode
+@pytest.mark.slow
+def test_a_recordings_reproducer_shows_the_fault(tmp_path):
+    """It confines itself as it starts, and so must be a program of its own."""
+    shutil.copytree(AUDIT, tmp_path / "audit")
+    text = (RELEASES["34d0bd2"] / "reproducer_of_a_recording.py").read_text()
+    (script := tmp_path / "reproducer.py").write_text(text.replace("/srv/project", str(tmp_path)))
+    ended = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (ended.returncode, "expected 0.5" in ended.stdout) == (1, True), ended.stdout + ended.stderr
 
 
 def test_an_audits_run_opens_whole(tmp_path):

@@ -37,7 +37,8 @@ def fix_settings(made: Any, metric: str, impl: str, ctx: Context) -> Metric:
     unread = frozenset({*ctx.params, *DEFINITIONS[metric].optional} - set(dir(made)))
     if unread or _is_adapter(made):
         vars(made)["_created_as"] = metric, impl, ctx
-        made.__class__ = _refusing(type(made), unread)
+        kind: Any = type(made)
+        made.__class__ = _refusing(kind, unread)
     guarded: Metric = made
     return guarded
 

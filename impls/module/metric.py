@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 import torchmetrics
@@ -31,11 +31,13 @@ _REBUILT = """_accumulator _add _backend _batch _blocks _defaults _device _handl
     _reductions _settings process_group"""
 
 
-# The class has no annotated attributes, since TorchScript would have to read their types.
 class MetricModule(FixedSettings, torchmetrics.Metric):
     """Reading a state such as `hits` gives a copy, and assigning to one copies the value in."""
 
-    metric = ""
+    if TYPE_CHECKING:  # TorchScript reads a class's annotations, and does not know these types.
+        metric: ClassVar[str]
+        _identity: Tensor
+        _batch: Accumulator | None
     is_differentiable = False
     full_state_update = False
 
@@ -121,7 +123,9 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
 
     def __setattr__(self, name: str, value: Any) -> None:
         state = self._accumulator.state if "_accumulator" in self.__dict__ else None
-        if state is not None and name in state.views:
+        if name == "_computed":  # A MetricCollection sets it at every update, and nn.Module's way is slow.
+            self.__dict__[name] = value
+        elif state is not None and name in state.views:
             state[name] = value
         elif state is not None and name in state.storage.ragged:
             chunks = [value] if isinstance(value, Tensor) else value
@@ -150,7 +154,7 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         for name, value in values.items():
             setattr(self, name, value)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         if f"{prefix}rows" in state_dict:
             self._accumulator.reset()  # The checkpoint may be older than one of the states.
         super()._load_from_state_dict(state_dict, prefix, *rest)
@@ -160,7 +164,7 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         ctx = mb.Context(device=device, group=self.process_group, params=dict(params))
         accumulator, self._backend = fastest(self.metric, ctx)
         self._accumulator, self._add, self._device = accumulator, accumulator.update, accumulator.state.device
-        self._batch: Accumulator | None = None
+        self._batch = None
         self._blocks, self._handle = operator.blocks_of(accumulator), operator.handle_for(accumulator)
         # As bytes, since a MetricCollection takes large numbers that are close for equal.
         self._identity = torch.tensor(list(id(self).to_bytes(8)), device=device)
