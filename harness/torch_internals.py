@@ -82,3 +82,8 @@ def default_group() -> "torch.distributed.ProcessGroup":
 def group_maker() -> Callable[..., Any]:
     """Return the function through which torch makes every subgroup."""
     return torch.distributed.distributed_c10d._new_group_with_tag
+
+
+def device_types_property() -> Any:
+    """Return the property by which a process group lists its devices. Object collectives choose from it."""
+    return torch.distributed.ProcessGroup._device_types

@@ -15,7 +15,14 @@ from torch import Tensor
 from torch.distributed import distributed_c10d as c10d
 
 from ..modes.dispatch import OperatorMode, named_arguments
-from ..torch_internals import OpOverload, default_group, group_maker, suggest_memory_format, tree_leaves
+from ..torch_internals import (
+    OpOverload,
+    default_group,
+    device_types_property,
+    group_maker,
+    suggest_memory_format,
+    tree_leaves,
+)
 from .fake_cuda import DEVICE, fake_cuda
 
 _UNTIL_EXIT = ExitStack()
@@ -115,7 +122,7 @@ def _refuse_bitwise_reductions(rules: _Rules, method: str) -> None:
 def _report_nccl_as_backend(rules: _Rules) -> None:
     """Answer as NCCL would, to code that chooses a device by the backend. Object collectives do that too."""
     new_group: Callable[..., Any] = group_maker()
-    device_types: Any = dist.ProcessGroup._device_types
+    device_types = device_types_property()
     plain_barrier = dist.ProcessGroup.barrier
 
     def new_gloo_group(

@@ -46,8 +46,3 @@ def _cpu_name() -> str:
         if named := re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             return named[1].strip()
     return platform.processor() or platform.machine()
-
-
-def shareable_gpu_bytes() -> int:
-    """Moved."""
-    return choose_backend("cuda").shareable_bytes()

@@ -57,8 +57,3 @@ class DevicePauseClock(PauseClock):
 def pause_clock(device: torch.device) -> PauseClock:
     events = backend_for(device).timing_events()
     return DevicePauseClock(events) if events else PauseClock()
-
-
-def CudaPauseClock() -> PauseClock:
-    """Moved."""
-    return pause_clock(torch.device("cuda"))

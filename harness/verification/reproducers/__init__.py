@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
+from ...backends import CUDA
 from ...inputs import results
 from ...launch import Launcher
 from ...store import Subject
@@ -44,11 +45,16 @@ class Reproducers:
         construction = self._construction = self._construction or find_construction(
             self._launcher, self._subject, params
         )
-        batches = BatchWriter("cuda" if program.nccl_rules else device)
+        batches = BatchWriter(CUDA.device if program.nccl_rules else device)
         preparation = ["device = under_nccl_rules(device)"] * program.nccl_rules + construction.preparation
         play = "def play(rank, device):\n" + _indented(preparation, statements(outcome, batches))
         joined = "" if program.joined else ", joined=False"
-        start = f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined})"
+        seeds = self._launcher.hash_seeds(program.world_size)
+        # A recording's code is confined in forked ranks alone.
+        hashed = f", hash_seeds={seeds}" if len(set(seeds)) > 1 and not self._launcher.confinement else ""
+        start = (
+            f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined}{hashed})"
+        )
         support = Inliner()
         support.add_named_in(
             f"{play}\n{start}",

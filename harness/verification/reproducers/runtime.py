@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.multiprocessing.spawn import ProcessExitedException, start_processes
+from torch.multiprocessing.spawn import ProcessContext, ProcessExitedException
 from torch.utils._pytree import tree_map_only
 
 from ..input_modes import NotApplicable
@@ -20,36 +20,61 @@ from ..input_modes import NotApplicable
 Play = Callable[[int, torch.device], Iterable[str | None]]
 
 
-def run(play: Play, world_size: int, device: str, seconds: float, joined: bool = True) -> None:
-    """Fork the ranks. They meet at each `yield` of `play`, which gives a fault, "" or None for no check."""
+def run(
+    play: Play,
+    world_size: int,
+    device: str,
+    seconds: float,
+    joined: bool = True,
+    hash_seeds: Iterable[str] = (),
+) -> None:
+    """Play on forked ranks, which start at once. If they pass, play on new interpreters with `hash_seeds`."""
     seconds = float(sys.argv[1]) if sys.argv[1:] else seconds
-    meeting = multiprocessing.get_context("fork").Barrier(world_size)
+    run_ranks(play, [None] * world_size, device, seconds, joined)
+    if hash_seeds:
+        print("Again, in ranks that hash strings differently, as a real job's do:", flush=True)
+        run_ranks(play, list(hash_seeds), device, seconds, joined)
+    print("passed")
 
-    def main(rank: int, folder: str) -> None:
-        faulthandler.enable()
-        faulthandler.dump_traceback_later(max(seconds, 120), exit=True)
-        failed = False
-        try:
-            for fault in play(rank, join(rank, world_size, device, folder if joined else None)):
-                if fault is not None:
-                    print(f"rank {rank}: {fault or 'as expected'}\n", end="", flush=True)
-                failed = failed or bool(fault)
-                faulthandler.dump_traceback_later(2 * seconds, exit=True)
-                meeting.wait()
-                faulthandler.dump_traceback_later(seconds, exit=True)
-        except NotApplicable as reason:
-            print(f"rank {rank}: nothing more to check, since {reason}", flush=True)
-        except BaseException:
-            traceback.print_exc()
-            failed = True
-        os._exit(failed)
 
+def run_ranks(play: Play, hash_seeds: list[str | None], device: str, seconds: float, joined: bool) -> None:
+    """Start a rank for each seed, and exit if one fails. Ranks that need no seed are forked."""
+    context: Any = multiprocessing.get_context("spawn" if any(hash_seeds) else "fork")
+    meeting, ranks = context.Barrier(len(hash_seeds)), []
     with tempfile.TemporaryDirectory() as folder:
+        for rank, seed in enumerate(hash_seeds):
+            if seed:
+                os.environ["PYTHONHASHSEED"] = seed
+            arguments = play, rank, meeting, device, folder if joined else None, seconds
+            ranks.append(context.Process(target=play_rank, args=arguments))
+            ranks[-1].start()
         try:
-            start_processes(main, (folder,), world_size, start_method="fork")
+            running = ProcessContext(ranks, [""] * len(ranks))
+            while not running.join():
+                pass
         except ProcessExitedException as error:
             sys.exit(f"FAILED: {error}")
-    print("passed")
+
+
+def play_rank(play: Play, rank: int, meeting: Any, device: str, folder: str | None, seconds: float) -> None:
+    """Ranks meet at each `yield` of `play`, which gives a fault, "" for none, or None for no check."""
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(max(seconds, 120), exit=True)
+    failed = False
+    try:
+        for fault in play(rank, join(rank, meeting.parties, device, folder)):
+            if fault is not None:
+                print(f"rank {rank}: {fault or 'as expected'}\n", end="", flush=True)
+            failed = failed or bool(fault)
+            faulthandler.dump_traceback_later(2 * seconds, exit=True)
+            meeting.wait()
+            faulthandler.dump_traceback_later(seconds, exit=True)
+    except NotApplicable as reason:
+        print(f"rank {rank}: nothing more to check, since {reason}", flush=True)
+    except BaseException:
+        traceback.print_exc()
+        failed = True
+    os._exit(failed)
 
 
 def join(rank: int, world_size: int, kind: str, folder: str | None) -> torch.device:
