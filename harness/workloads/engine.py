@@ -8,7 +8,7 @@ from ignite.engine import Engine, Events
 
 from ..inputs import InputKind
 from ..inputs.batch import Batch, arguments
-from ..plugins.adapters import IgniteAdapter
+from ..libraries.ignite import IgniteAdapter
 from ..plugins.contract import Context, Metric
 from ..store import Case
 from .loops import Loop, eval_loops

@@ -1,7 +1,7 @@
 import ignite.metrics
 from ignite.engine import Engine
 
-from metricbench.plugins.adapters import IgniteAdapter
+from metricbench.libraries.ignite import IgniteAdapter
 from metricbench.timing import verify_alone
 from metricbench.workloads.opening import open_workload
 from metricbench.workloads.workload import Observer
