@@ -26,7 +26,7 @@ from ..catalog import DEFINITIONS
 from ..config.request import FOLDER_PLUGIN
 from ..inputs.batch import Batch, call, count_bytes
 from ..inputs.own import MOST_BYTES, OwnBatches
-from ..launch.confinement import Blocked, Confinement, attributed
+from ..launch.confinement import Blocked, Confinement, attributed, seal
 from ..launch.linux import die_with_parent
 from ..launch.module_paths import file_of
 from ..libraries import library_of
@@ -195,6 +195,11 @@ def confine_reproducer() -> None:
     die_with_parent()
     confinement = Confinement((Path(scratch),))
     confinement.enter_namespaces()
+    if not seal():
+        print(
+            "Recorded code may not write files or use the network. An error from that is not its fault.",
+            file=sys.stderr,
+        )
     tempfile.tempdir = scratch
     os.register_at_fork(after_in_child=partial(confinement.restrict, scratch, on_cpu=device[1] == "cpu"))
 
