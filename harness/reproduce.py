@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from .audit import saving
+from .backends.nccl_rules import follow_nccl_rules, input_device
 from .errors import UsageError
-from .modes.nccl_rules import follow_nccl_rules, input_device
 from .plugins.adapters import adapt
 from .plugins.contract import Context, Metric
 from .plugins.registry import find_implementation

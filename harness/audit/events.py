@@ -48,6 +48,8 @@ class Built:
 
     metric: Origin
     snapshot: Blob
+    device: str
+    """The type of accelerator that the process had set up, or else that of the CPU."""
     gpu: str
     """The card that its first batch was on, if any."""
     folder: str

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from ..backends import CPU
 from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..launch.confinement import Confinement
 from ..plugins import building
@@ -76,15 +77,13 @@ def judge_recording(logs: Path, jobs: list[RecordedJob], end: ScriptEnd, recordi
 
 def _environment(jobs: list[RecordedJob]) -> Environment:
     """Describe this machine, with the cards that the script's batches were on."""
-    cards = {
-        rank: one.gpu
-        for job in jobs
-        for rank, log in job.ranks.items()
-        for one in log.built.values()
-        if one.gpu
+    on_cards = {
+        rank: one for job in jobs for rank, log in job.ranks.items() for one in log.built.values() if one.gpu
     }
-    on_gpus = {"device": "cuda", "gpus": list(cards.values())} if cards else {}
-    return describe_machine("cpu").model_copy(update=on_gpus)
+    machine = describe_machine(CPU.device)
+    if not (built := list(on_cards.values())):
+        return machine
+    return machine.model_copy(update={"device": built[0].device, "gpus": [one.gpu for one in built]})
 
 
 def _pack(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece]) -> dict[str, bytes]:

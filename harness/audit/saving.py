@@ -22,14 +22,15 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ..backends import CPU
 from ..catalog import DEFINITIONS
 from ..config.request import FOLDER_PLUGIN
 from ..inputs.batch import Batch, call, count_bytes
 from ..inputs.own import MOST_BYTES, OwnBatches
 from ..launch.confinement import Blocked, Confinement, attributed, seal
 from ..launch.linux import die_with_parent
-from ..launch.module_paths import file_of
 from ..libraries import library_of
+from ..module_paths import file_of
 from ..plugins import building, registry
 from ..plugins.adapters import adapt
 from ..plugins.contract import Context, Unsupported
@@ -79,7 +80,7 @@ class SavedMetric:
 
     def build(self, ctx: Context) -> Any:
         metric = self.parts()[0]
-        if ctx.device.type != "cpu" and hasattr(type(metric), "to"):
+        if ctx.device.type != CPU.device and hasattr(type(metric), "to"):
             metric.to(ctx.device)
         if not hasattr(metric, "reset"):
             return RebuiltOnReset(self)
@@ -162,7 +163,7 @@ def register(name: str, stem: Path) -> None:
         loaded = pickle.loads(stem.with_suffix(".batches").read_bytes())
         try:
             if not dist.is_initialized():
-                _try(saved(), loaded[:1], building.context(torch.device("cpu"), {}))
+                _try(saved(), loaded[:1], building.context(torch.device(CPU.device), {}))
         except Exception as error:  # Any other error comes again in the run, which reports it.
             if isinstance(cause := attributed(error), Blocked | Unsupported):
                 raise Unsupported(str(cause)) from None
@@ -201,7 +202,7 @@ def confine_reproducer() -> None:
             file=sys.stderr,
         )
     tempfile.tempdir = scratch
-    os.register_at_fork(after_in_child=partial(confinement.restrict, scratch, on_cpu=device[1] == "cpu"))
+    os.register_at_fork(after_in_child=partial(confinement.restrict, scratch, on_cpu=device[1] == CPU.device))
 
 
 def _try(saved: SavedMetric, batches: list[Batch], ctx: Context) -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ..errors import UsageError
 from ..launch.confinement import Confinement
-from ..launch.module_paths import file_of
 from ..libraries import LIBRARIES
+from ..module_paths import file_of
 from .registered import Registered
 from .registry import REGISTRY, SHIPPED, Registry
 

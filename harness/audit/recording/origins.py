@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from traceback import walk_stack
 
-from ...launch.module_paths import in_standard_library, is_installed
+from ...module_paths import in_standard_library, is_installed
 from ..events import Origin, Stack
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ...backends import backend_in_use
 from ...inputs.batch import leaves
 from ...inputs.own import plain_copy
 from ...inputs.results import numbers_of
@@ -80,7 +81,7 @@ class Recorder:
         entry, batch = self.metrics.entry(metric), None
         thread.outer, thread.resets = method, []
         try:
-            if _is_capturing():  # Waiting for the device, or copying from it, would make the capture fail.
+            if backend_in_use().is_capturing():  # A wait for the device, or a copy from it, would fail.
                 self.decline(metric, _CAPTURED)
                 return function(*args, **kwargs)
             if method in _UPDATES:
@@ -171,12 +172,10 @@ class Recorder:
         if pickler.has_subgroup:
             log.write(Unrecorded(entry.origin, "it merges over a subgroup of the ranks"))
         if snapshot:
-            cards = (one.device for one in leaves(batch) if isinstance(one, torch.Tensor) and one.is_cuda)
-            log.write(
-                Built(
-                    entry.origin, snapshot, next(map(torch.cuda.get_device_name, cards), ""), working_folder()
-                )
-            )
+            backend = backend_in_use()
+            devices = (one.device for one in leaves(batch) if isinstance(one, torch.Tensor))
+            card = next((backend.card_name(one) for one in devices if one.type == backend.device), "")
+            log.write(Built(entry.origin, snapshot, backend.device, card, working_folder()))
 
     def _write_value(self, log: LogWriter, metric: Any, entry: MetricEntry, result: Any) -> None:
         origin = entry.owner.origin
@@ -238,12 +237,8 @@ def _compare_settings(log: LogWriter, metric: Any, entry: MetricEntry) -> None:
         log.write(Unrecorded(entry.origin, f"the script changes its {changed[0]}"))
 
 
-def _is_capturing() -> bool:
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-
-
 def _clock() -> float:
     """Read the time once the GPU has done what was queued, so that a call is charged with its own kernels."""
-    if torch.cuda.is_initialized() and not _is_capturing():
-        torch.cuda.current_stream().synchronize()
+    if not (backend := backend_in_use()).is_capturing():
+        backend.synchronize_stream()
     return perf_counter()
