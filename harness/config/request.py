@@ -51,7 +51,9 @@ class Overrides:
             given = getattr(self, name)
             if isinstance(given, Mapping):
                 given = [f"{key}={column}" for key, column in given.items()]
-            for value in given if isinstance(given, list | tuple) else [given] * (given is not None):
+            if given is None:
+                continue
+            for value in given if isinstance(given, list | tuple) else [given]:
                 words += [flag, str(value["name"] if isinstance(value, dict) else value)]
         return words
 

@@ -236,7 +236,8 @@ def benchmark_step(part, out, device):
 
 def _metricbench(name, words, out, device, evidence):
     command = [sys.executable, "-m", "metricbench", *words, f"--device={device}", f"--out={out / name}"]
-    return Step(name, command + ["--resume"] * (out / name / "run.json").exists(), evidence)
+    resume = ["--resume"] if (out / name / "run.json").exists() else []
+    return Step(name, command + resume, evidence)
 
 
 def check(runner, device, seconds, parts=PARTS):
