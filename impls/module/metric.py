@@ -15,14 +15,15 @@ from torchmetrics.utilities.distributed import gather_all_tensors
 
 import metricbench as mb
 
+from .. import KERNELS, build
 from ..metrics import METRICS
 from ..placements.base import Accumulator
+from ..placements.tensor import TensorMetric
 from ..state import MergedState
 from ..state.declaration import Merge
 from ..state.settings import FixedSettings, as_given
 from ..state.sync import joined
 from . import operator
-from .choice import fastest
 
 _IDENTITY = "identity"
 """A constant state that differs between modules, so that a MetricCollection never groups them. After every
@@ -70,7 +71,7 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
             return torch.compiler.disable(self.forward)(*inputs, **named)
         self._follow_group()
         if self._batch is None:
-            self._batch = fastest(self.metric, self._accumulator.ctx)[0]
+            self._batch = _fastest(self.metric, self._accumulator.ctx)[0]
         self._batch.reset()
         self._batch.update(*inputs, **named)
         if self._batch.state.storage.ragged:
@@ -162,7 +163,7 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
     def _build(self, device: torch.device, params: Mapping[str, Any], values: Mapping[str, Any]) -> None:
         """Create the accumulator on `device`, and give its states these values."""
         ctx = mb.Context(device=device, group=self.process_group, params=dict(params))
-        accumulator, self._backend = fastest(self.metric, ctx)
+        accumulator, self._backend = _fastest(self.metric, ctx)
         self._accumulator, self._add, self._device = accumulator, accumulator.update, accumulator.state.device
         self._batch = None
         self._blocks, self._handle = operator.blocks_of(accumulator), operator.handle_for(accumulator)
@@ -213,6 +214,21 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
 
     def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
         return compute
+
+
+def _fastest(metric: str, ctx: mb.Context) -> tuple[Accumulator, str]:
+    """Return the fused kernel for the device or else tensor code, and the words that say which it is."""
+    kernel = next((name for name, devices in KERNELS.items() if ctx.device.type in devices), None)
+    try:
+        if not METRICS[metric].fused:
+            reason = "the metric keeps rows"
+        elif kernel is None:
+            reason = f"there is no kernel for {ctx.device.type}"
+        else:
+            return build(metric, kernel, ctx), f"{kernel} kernel"
+    except (mb.Unsupported, RuntimeError) as error:  # Such as a failed build, or a missing driver.
+        reason = f"kernel unavailable: {str(error).splitlines()[0].rstrip('.:')}"
+    return TensorMetric(ctx, metric, ctx.device), f"tensor code ({reason})"
 
 
 def _merge_stacked(merge: Merge, stacked: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Declares one value of a metric's state."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from metricbench import UsageError
 
 Merge = Callable[[Tensor, Tensor], Tensor]
-Reduction = str | Merge
+Reduction = Literal["sum", "mean", "max", "min", "concat", "gather"] | Merge
 
 ELEMENTWISE = ("sum", "mean", "max", "min")
 """The reductions that an all-reduce can do."""
