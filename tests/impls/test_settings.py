@@ -91,3 +91,13 @@ def test_torchmetrics_names_and_the_group_are_settings_too():
     ):
         with pytest.raises(mb.UsageError, match="cannot be changed"):
             setattr(metric, name, 2)
+
+
+def test_a_copy_of_an_adapted_metric_does_so_too():
+    rows = draw("top_k_accuracy", 40)
+    original = feed(mb.create("top_k_accuracy", "ignite", num_classes=CLASSES), rows, [0, 20])
+    metric = copy.deepcopy(original)
+    with pytest.raises(mb.UsageError, match="cannot be changed"):
+        metric.k = 2
+    assert not mismatch("top_k_accuracy", feed(metric, rows, [20, 40]).compute(), rows)
+    assert not mismatch("top_k_accuracy", original.compute(), [column[:20] for column in rows])
