@@ -46,7 +46,6 @@ class Rank:
         self.device = device
         self.transport = peers.transport
         """What carries the tested code's collectives, such as gloo. None if the rank has no process group."""
-        self.backend = self.transport
         self.state: dict[str, Any] = {}
         """Whatever a function wants to keep for the next call on this rank."""
         self.note = status.write

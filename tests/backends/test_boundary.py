@@ -39,7 +39,9 @@ def asked_for(source):
         elif isinstance(node, ast.Compare):
             sides = [ast.unparse(side) for side in (node.left, *node.comparators)]
             yield from ((node.lineno, side) for side in sides if side in ("CUDA", "CUDA.device"))
-        yield from ((node.lineno, name) for name in imported(node) if re.match(r"torch.*\.(cuda|nccl)\b", name))
+        yield from (
+            (node.lineno, name) for name in imported(node) if re.match(r"torch.*\.(cuda|nccl)\b", name)
+        )
 
 
 def private_torch(source):
@@ -98,5 +100,7 @@ def test_the_search_finds_code_and_passes_over_prose(search, source, caught):
 
 
 def test_the_back_ends_import_without_torch():
-    code = "import sys; sys.modules['torch'] = None; from metricbench.backends import DEVICES; print(*DEVICES)"
+    code = (
+        "import sys; sys.modules['torch'] = None; from metricbench.backends import DEVICES; print(*DEVICES)"
+    )
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split() == ["cpu", "cuda"]

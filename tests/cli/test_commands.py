@@ -49,7 +49,8 @@ def test_the_exit_code_is_the_verdict_and_report_redraws_it():
     assert "torcheval" in Path("again/index.html").read_text()
 
 
-def test_list_shows_which_implementation_has_which_metric(capsys):
+def test_list_shows_which_implementation_has_which_metric(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")  # A narrow terminal gets the columns in several groups.
     Path("mine.py").write_text('import metricbench as mb\nmb.implementation("gmrae", name="[b]mine")(print)')
     assert metricbench("list", "--plugin", "mine.py") == 0
     lines = {
@@ -67,7 +68,7 @@ def test_doctor_says_what_will_be_skipped_and_why(capsys, monkeypatch):
     assert metricbench("doctor", "--device", "cpu") == 0
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line.strip()}
     assert "ready" in lines["cpu-tensor"]
-    assert "skipped  needs an NVIDIA GPU" in lines["custom-cuda"]
+    assert "skipped  needs a GPU. That must be an NVIDIA card" in lines["custom-cuda"]
     assert "skipped" in lines["custom-cpu"]
     assert "CXX" in lines["custom-cpu"]
 

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from .resources import memory_bytes
-
-__all__ = ["memory_bytes"]
