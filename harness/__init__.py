@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from .api import verify as verify
     from .api import verify_metric as verify_metric
     from .audit.recording.hooks import audited as audited
+    from .errors import Unsupported as Unsupported
     from .errors import UsageError as UsageError
     from .impls.state import State as State
     from .impls.state.metric import StatefulMetric as StatefulMetric
     from .plugins.building import create as create
     from .plugins.building import module as module
     from .plugins.contract import Context as Context
-    from .plugins.contract import Unsupported as Unsupported
     from .plugins.registry import batches as batches
     from .plugins.registry import implementation as implementation
     from .plugins.registry import metric as metric
@@ -34,7 +34,7 @@ _HOMES = {
     "Run": ".store",
     "State": ".impls.state",
     "StatefulMetric": ".impls.state.metric",
-    "Unsupported": ".plugins.contract",
+    "Unsupported": ".errors",
     "UsageError": ".errors",
     "audited": ".audit.recording.hooks",
     "batches": ".plugins.registry",

@@ -1,4 +1,4 @@
-"""The errors for bad input and for a fault of the machine, and the wording that they share."""
+"""The errors for bad input, a declined case and a fault of the machine, and the wording that they share."""
 
 import errno
 import os
@@ -18,6 +18,10 @@ _MACHINE_FAULTS = (
 
 class UsageError(ValueError):
     """Bad usage or input. The message names the place, the cause and the way out; commands exit with 2."""
+
+
+class Unsupported(Exception):
+    """Raised on every rank, with the reason, by an implementation that cannot run a case: it is skipped."""
 
 
 class MachineFault(OSError):

@@ -29,7 +29,8 @@ MOVED: dict[str, dict[str, str]] = {
     # What those of a8a7404 name.
     "adapters": _ADAPTERS | _in("plugins.adapters", "adapt DictAdapter"),
     "building": _in("plugins.building", "create"),
-    "contract": _in("plugins.contract", "Context Unsupported"),
+    "contract": _in("plugins.contract", "Context") | _in("errors", "Unsupported"),
+    "plugins.contract": _in("errors", "Unsupported"),
     "registry": _in("plugins.registry", "find_implementation implementation metric workload"),
     "sources": _in("plugins.sources", "load_plugin"),
     "impls.stateful": _in("impls.state.metric", "StatefulMetric Product"),

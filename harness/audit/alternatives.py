@@ -12,8 +12,8 @@ from ..catalog import DEFINITIONS, Definition
 from ..catalog.parameters import AVERAGES
 from ..inputs.batch import Batch, arguments, call, concatenate, count_bytes
 from ..inputs.kind import count_classes
-from ..inputs.results import numbers_of
 from ..inputs.tensors import float_types, narrowest, to_numpy, to_tensors
+from ..judge.values import value_of
 from ..launch import Rank
 from ..libraries import LIBRARIES, library_of
 from ..plugins import building, registry
@@ -149,4 +149,4 @@ def _value(metric: Metric, batches: list[Any]) -> Any:
     metric.reset()
     for batch in batches:
         call(metric.update, to_tensors(batch, None, "cpu"))
-    return numbers_of(metric.compute())
+    return value_of(metric.compute())

@@ -6,7 +6,6 @@ import shlex
 import shutil
 import signal
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -100,10 +99,10 @@ def _judge_and_store(
             scenario="audit",
             oracle="one-process",
             compute=number,
-            **asdict(ruling),
+            **finding.verdict_fields(),
         )
-        for (kind, place), rulings in results.rulings.items()
-        for number, (size, ruling) in enumerate(rulings, 1)
+        for (kind, place), findings in results.findings.items()
+        for number, (size, finding) in enumerate(findings, 1)
     ]
     notes = [*notes, *results.notes]
     if not verdicts and _LOGS_DELETED not in notes:

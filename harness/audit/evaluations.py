@@ -19,7 +19,7 @@ Steps = dict[Origin | None, Counter[int]]
 
 
 @dataclass
-class Evaluation:
+class RecordedEvaluation:
     updates: dict[Origin, Updates]
     """By source."""
     matched: bool
@@ -90,10 +90,10 @@ def count_steps(job: RecordedJob, instances: Iterable[Origin]) -> dict[int, Step
 
 def find_evaluations(
     job: RecordedJob, metric: Origin, steps: dict[int, Steps]
-) -> tuple[list[Evaluation], int]:
+) -> tuple[list[RecordedEvaluation], int]:
     """Return a metric's evaluations in order, and the most running `compute()` calls that a rank made."""
     windows = {rank: cache(partial(Windows, log, steps[rank])) for rank, log in job.ranks.items()}
-    found: dict[object, Evaluation] = {}
+    found: dict[object, RecordedEvaluation] = {}
     running: Counter[int] = Counter()
     idle: dict[int, list[Computed]] = {}
     for rank, log in job.ranks.items():
@@ -119,7 +119,7 @@ def find_evaluations(
     return evaluations, max(running.values(), default=0)
 
 
-def _evaluation(windows: dict[Reference, dict[int, Windows]], key: Key) -> Evaluation | None:
+def _evaluation(windows: dict[Reference, dict[int, Windows]], key: Key) -> RecordedEvaluation | None:
     """Gather all ranks' windows. Return None if, on some rank, this is the middle of a pass."""
     every = [one for ranks in windows.values() for one in ranks.values()]
     counts = {one.counts[key[0]] for one in every if key[0] in one.counts}
@@ -129,10 +129,10 @@ def _evaluation(windows: dict[Reference, dict[int, Windows]], key: Key) -> Evalu
         source: {rank: found for rank, one in ranks.items() if (found := one.updates(key))}
         for (source, _), ranks in windows.items()
     }
-    return Evaluation(updates, len(counts) == 1, any(key in one.sharing for one in every))
+    return RecordedEvaluation(updates, len(counts) == 1, any(key in one.sharing for one in every))
 
 
-def _mark_stale(evaluations: list[Evaluation]) -> None:
+def _mark_stale(evaluations: list[RecordedEvaluation]) -> None:
     """Note in each evaluation the passes of an earlier one that began with the same update."""
     reported: dict[Updated, frozenset[Origin | None]] = {}
     for evaluation in evaluations:

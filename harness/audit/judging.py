@@ -1,36 +1,25 @@
-"""Judges the values of one evaluation: each is right, wrong for a cause, or not judged for a reason."""
+"""Finds the rows that explain the values of one evaluation, and so the cause of a value that is wrong."""
 
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..oracle.expectations import agree
+from ..judge.expectation import EXACT, agree
+from ..judge.finding import Finding
+from ..judge.values import is_readable
 from ..report.wording import listed
-from ..store import Status, plain
-from .evaluations import Evaluation
+from ..store import plain
+from .evaluations import RecordedEvaluation
 from .events import Computed
 from .logs import RecordedJob, read_value
-from .replay import NOISE, NoValue, Recomputation, Selection, only_rank, together
+from .replay import NoValue, Replay, Selection, only_rank, together
 from .tracing import SAME_ROWS, RowTrace, as_given, trace_rows
 
 NOT_MERGED, MERGED_WRONGLY = "not-merged", "merged-wrongly"
 _GPU_ROUNDING = 1e-2
-"""A network within a metric may differ by this much between a GPU and the CPU that replays it."""
-
-
-@dataclass(frozen=True)
-class Ruling:
-    """The fields of a verdict on one `compute()` of all ranks."""
-
-    status: Status
-    reason: str = ""
-    cause: str | None = None
-    rank_values: list[Any] = field(default_factory=list)
-    expected: Any = None
-    error: float | None = None
-    merge_checked: bool = False
+"""How much a network or a top k within a metric may differ between a GPU and the CPU that replays it."""
 
 
 class Explanation(NamedTuple):
@@ -40,12 +29,12 @@ class Explanation(NamedTuple):
     faults: dict[str, str]
 
 
-def not_judged(why: str, **fields: Any) -> Ruling:
-    return Ruling("skipped", f"not judged: {why}", **fields)
+def not_judged(why: str, **fields: Any) -> Finding:
+    return Finding("skipped", reason=f"not judged: {why}", **fields)
 
 
-class EvaluationJudge:
-    def __init__(self, job: RecordedJob, evaluation: Evaluation, note: Callable[[str], None]) -> None:
+class EvaluationAudit:
+    def __init__(self, job: RecordedJob, evaluation: RecordedEvaluation, note: Callable[[str], None]) -> None:
         self._job, self._evaluation, self._note = job, evaluation, note
         traces = {source: trace_rows(job, evaluation, own) for source, own in evaluation.updates.items()}
         self.given = {source: as_given(own) for source, own in evaluation.updates.items()}
@@ -62,21 +51,21 @@ class EvaluationJudge:
         self.remarks: dict[str, str] = {}
         """What to add about a right value, by topic. Each follows the metric's name."""
 
-    def rulings(self) -> list[Ruling]:
+    def findings(self) -> list[Finding]:
         """Judge each different answer. A local value beside a merged one is what the script asked for."""
-        rulings: list[Ruling] = []
+        findings: list[Finding] = []
         for views, values in _rounds(self._evaluation):
             shown = [plain(values.get(rank)) for rank in range(self._job.world_size)]
             try:
-                ruling = self._judge(Recomputation(self._job, views, self._note), values)
+                finding = self._judge(Replay(self._job, self.given, views, self._note), values)
             except NoValue as why:
-                ruling = not_judged("; ".join([str(why), *self._trace.faults.values()]))
-            if (ruling := replace(ruling, rank_values=shown)) not in rulings:
-                rulings.append(ruling)
-        merged = [one for one in rulings if one.cause != NOT_MERGED]
-        return merged if any(one.status != "skipped" or one.merge_checked for one in merged) else rulings
+                finding = not_judged("; ".join([str(why), *self._trace.faults.values()]))
+            if (finding := replace(finding, rank_values=shown)) not in findings:
+                findings.append(finding)
+        merged = [one for one in findings if one.cause != NOT_MERGED]
+        return merged if any(one.status != "skipped" or one.merge_checked for one in merged) else findings
 
-    def _judge(self, replay: Recomputation, values: dict[int, Any]) -> Ruling:
+    def _judge(self, replay: Replay, values: dict[int, Any]) -> Finding:
         if not self._evaluation.matched:
             raise NoValue("the ranks reset it at different points, so their updates cannot be matched")
         if not (values := self._results(values)):
@@ -91,7 +80,7 @@ class EvaluationJudge:
             who = f"rank {local[0]}" if len(local) == 1 else f"each of ranks {listed(local, 4)}"
             faults[NOT_MERGED] = f"the ranks are not merged: {who} has the value of its own rows"
         if unexplained := [values[rank] for rank, one in found.items() if not one]:
-            difference = replay.compare(self.given, unexplained[0], exactly=False)
+            difference = replay.judge(self.given, {0: unexplained[0]})
             self._require_comparable(replay, difference.error)
             text = f"it differs from one process on the very rows that it was given: {difference.reason}"
             faults = {MERGED_WRONGLY: text} | faults | self._trace.faults
@@ -99,25 +88,25 @@ class EvaluationJudge:
         if once is None:
             why = "; ".join(known)
             if faults:
-                return Ruling("wrong", f"{reason}. No true value is claimed: {why}", cause)
+                return Finding("wrong", reason=f"{reason}. No true value is claimed: {why}", cause=cause)
             if self._job.world_size == 1:
                 return not_judged(why)
             return not_judged(f"{why}. On the rows that it got, one process agrees", merge_checked=True)
-        errors = [replay.compare(once, value, exactly=False).error for value in values.values()]
-        error = None if None in errors else max(filter(None, errors), default=0.0)
+        finding = replay.judge(once, values)
         if not faults:
             self._remark(replay, next(iter(values.values())))
-        expected = plain(replay.value(once))
-        return Ruling("wrong" if faults else "pass", reason, cause, expected=expected, error=error)
+        return replace(
+            finding, status="wrong" if faults else "pass", reason=reason, cause=cause, first_rank=None
+        )
 
     def _results(self, values: dict[int, Any]) -> dict[int, Any]:
         """Leave out the ranks that got no number, and, if rank 0 has all the rows, those that have none."""
         fed = {rank for updates in self._evaluation.updates.values() for rank in updates}
         ranks = fed if 0 in self._trace.whole & values.keys() else values.keys()
-        return {rank: value for rank, value in values.items() if rank in ranks and value is not None}
+        return {rank: value for rank, value in values.items() if rank in ranks and is_readable(value)}
 
     def _explain(
-        self, replay: Recomputation, once: Selection | None, rank: int, values: dict[int, Any]
+        self, replay: Replay, once: Selection | None, rank: int, values: dict[int, Any]
     ) -> Explanation | None:
         """Find the rows that give a rank's value. An exact match goes before one within the tolerance.
 
@@ -126,7 +115,7 @@ class EvaluationJudge:
         faults = self._trace.faults
         merged, own = Explanation(self.given, faults), only_rank(self.given, rank)
         # Ranks that agree without merging have the same rows, even where those cannot be traced.
-        agreed = len(values) > 1 and all(agree(values[rank], other, NOISE) for other in values.values())
+        agreed = len(values) > 1 and all(agree(values[rank], other, EXACT) for other in values.values())
         if rank in self._trace.whole or (agreed and once is None):
             candidates = [
                 Explanation(own, {key: text for key, text in faults.items() if key != SAME_ROWS}),
@@ -135,30 +124,35 @@ class EvaluationJudge:
         else:
             candidates = [merged, Explanation(own, {NOT_MERGED: ""} | faults)]
         candidates[:0] = [Explanation(once, {})] if once else []
-        replay.value(once or self.given)
+        replay.run(once or self.given)
         for exactly in (True, False):
             for candidate in candidates:
                 if _matches(replay, candidate.rows, values[rank], exactly=exactly):
                     return candidate
         return None
 
-    def _require_comparable(self, replay: Recomputation, error: float | None) -> None:
+    def _require_comparable(self, replay: Replay, error: float | None) -> None:
         """Raise `NoValue` if a difference from one process, with no cause in the rows, may be no fault."""
         job, sources = self._job, self._evaluation.updates
         excuses = [log.unrecorded.get(source, "") for log in job.ranks.values() for source in sources]
-        excuses.append(replay.instability(self.given))
+        excuses.append(replay.instability())
         if any(map(_keeps_world_size, replay.parts)):
             excuses.append("it keeps the world size, which one process does not have")
         if len(self._evaluation.ranks) < job.world_size:
             excuses.append("it may hold rows from ranks on which it was not seen")
         if job.world_size == 1:
             excuses.append("something else has changed its state, such as a write to a tensor that it holds")
-        if any(job.built(source).gpu for source in sources) and error is not None and error < _GPU_ROUNDING:
-            excuses.append("a GPU rounds differently")
+        near = (
+            any(job.built(source).gpu for source in sources) and error is not None and error < _GPU_ROUNDING
+        )
+        if near and replay.run(self.given, probed=True).differs_on_gpus:
+            excuses.append(
+                "it multiplies matrices or takes a top k, where a GPU rounds or breaks ties differently"
+            )
         if excuse := next(filter(None, excuses), None):
             raise NoValue(f"one process gives another value on the same rows, but {excuse}")
 
-    def _remark(self, replay: Recomputation, value: Any) -> None:
+    def _remark(self, replay: Replay, value: Any) -> None:
         if (datasets := self._trace.datasets) > 1:
             self.remarks["datasets"] = (
                 f"is judged on {datasets} datasets together, since no reset() came between them. "
@@ -183,14 +177,14 @@ def _keeps_world_size(metric: Any) -> bool:
     return any(type(size) is int and size > 1 for size in (*sizes, *settings))
 
 
-def _matches(replay: Recomputation, rows: Selection, value: Any, *, exactly: bool) -> bool:
+def _matches(replay: Replay, rows: Selection, value: Any, *, exactly: bool) -> bool:
     try:
-        return replay.compare(rows, value, exactly=exactly).passed
+        return replay.judge(rows, {0: value}, exactly=exactly).status == "pass"
     except NoValue:
         return False
 
 
-def _rounds(evaluation: Evaluation) -> Iterator[tuple[dict[str, Computed], dict[int, Any]]]:
+def _rounds(evaluation: RecordedEvaluation) -> Iterator[tuple[dict[str, Computed], dict[int, Any]]]:
     """Pair the ranks' computes, counted from the last. Yield what computed, and each rank's value.
 
     Lightning computes the parts of a collection one by one. Those are one round, named by their classes.

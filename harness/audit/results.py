@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ..backends import CPU
+from ..judge.finding import Finding
 from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..launch.confinement import Confinement
 from ..plugins import building
@@ -14,7 +15,7 @@ from ..study.machine import describe_machine
 from ..study.preload import PRELOAD
 from . import alternatives, saving
 from .events import CATALOGUE_PLUGIN, Origin
-from .judging import Ruling, not_judged
+from .judging import not_judged
 from .logs import RecordedJob
 from .metrics import cost_of, list_metrics
 from .script import ScriptEnd
@@ -28,7 +29,7 @@ _STEP_SECONDS = 600.0
 @dataclass
 class AuditResults:
     environment: Environment
-    rulings: dict[tuple[str, str], list[tuple[int, Ruling]]] = field(default_factory=dict)
+    findings: dict[tuple[str, str], list[tuple[int, Finding]]] = field(default_factory=dict)
     """By each metric's class and place, and each with its world size."""
     costs: list[MetricCost] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -63,7 +64,7 @@ def judge_recording(logs: Path, jobs: list[RecordedJob], end: ScriptEnd, recordi
                 except JobFailed as failed:
                     step = "looked up in the catalogue" if name in saved else "saved for verify and run"
                     results.notes.append(f"{label} is not {step}: {failed.failure.reason}")
-            results.rulings[metric.kind, metric.place] = result.rulings
+            results.findings[metric.kind, metric.place] = result.findings
             results.costs.append(cost_of(metric, jobs, end.seconds))
             results.notes += result.notes
     if saved:

@@ -25,6 +25,7 @@ import torch.distributed as dist
 from ..backends import CPU
 from ..catalog import DEFINITIONS
 from ..config.request import FOLDER_PLUGIN
+from ..errors import Unsupported
 from ..inputs.batch import Batch, call, count_bytes
 from ..inputs.own import MOST_BYTES, OwnBatches
 from ..launch.confinement import Blocked, Confinement, attributed, seal
@@ -33,7 +34,7 @@ from ..libraries import library_of
 from ..module_paths import file_of
 from ..plugins import building, registry
 from ..plugins.adapters import adapt
-from ..plugins.contract import Context, Unsupported
+from ..plugins.contract import Context
 from ..plugins.sources import is_recording
 from .events import Origin
 from .logs import RecordedJob, read_bytes

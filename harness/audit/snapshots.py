@@ -17,9 +17,9 @@ import cloudpickle
 import torch
 import torch.distributed as dist
 
+from ..errors import Unsupported
 from ..launch import confinement
 from ..libraries import LIBRARIES, library_of
-from ..plugins.contract import Unsupported
 from .events import Origin
 from .recording.hooks import unwatched
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..inputs.samples import BEYOND_CHANCE, changes, joined
 from ..report.units import counted
-from .evaluations import Evaluation, Updates
+from .evaluations import RecordedEvaluation, Updates
 from .events import Origin, Updated
 from .layouts import Layout, find_layout, identical, samples_of
 from .loaded_rows import LoadedRows, Untraceable, loaded_rows
@@ -50,7 +50,7 @@ def as_given(updates: Updates) -> Pieces:
     return {rank: [Piece(update) for update in of_rank] for rank, of_rank in updates.items()}
 
 
-def trace_rows(job: RecordedJob, evaluation: Evaluation, updates: Updates) -> RowTrace:
+def trace_rows(job: RecordedJob, evaluation: RecordedEvaluation, updates: Updates) -> RowTrace:
     """Trace the updates of one of an evaluation's sources."""
     stale = evaluation.stale
     passes = list(dict.fromkeys(one.during for of_rank in updates.values() for one in of_rank))

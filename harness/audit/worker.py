@@ -6,20 +6,21 @@ from functools import cache
 from pathlib import Path
 
 from ..analysis.grouping import group_by
+from ..judge.evaluation import in_turns
+from ..judge.finding import Finding
 from ..launch import Rank
 from ..report.units import counted
 from .evaluations import count_steps, find_evaluations
 from .events import Origin
-from .judging import EvaluationJudge, Ruling, not_judged
+from .judging import EvaluationAudit, not_judged
 from .logs import RecordedJob, read_jobs
 from .metrics import ScriptMetric
-from .replay import in_order_of_arrival
 from .tracing import Piece
 
 
 @dataclass
 class MetricResult:
-    rulings: list[tuple[int, Ruling]] = field(default_factory=list)
+    findings: list[tuple[int, Finding]] = field(default_factory=list)
     """Each with its job's world size."""
     notes: list[str] = field(default_factory=list)
     example: tuple[int, Origin, list[Piece]] | None = None
@@ -46,8 +47,8 @@ def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bo
     for number, origin in metric.instances:
         job = jobs[number]
         if gap := job.gap(origin):
-            if (job.world_size, not_judged(gap)) not in result.rulings:
-                result.rulings.append((job.world_size, not_judged(gap)))
+            if (job.world_size, not_judged(gap)) not in result.findings:
+                result.findings.append((job.world_size, not_judged(gap)))
             continue
         evaluations, count = find_evaluations(job, origin, steps[number])
         running += count
@@ -56,21 +57,25 @@ def judge_metric(rank: Rank, logs: Path, metric: ScriptMetric, script_failed: bo
             result.example = number, origin, list(map(Piece, updates))
         for evaluation in evaluations:
             if script_failed and len(evaluation.computes) < job.world_size:
-                result.rulings.append(
+                result.findings.append(
                     (job.world_size, not_judged("the script failed before all ranks computed it"))
                 )
                 continue
             rank.note("tracing rows")
-            judge = EvaluationJudge(job, evaluation, rank.note)
-            result.rulings += [(job.world_size, ruling) for ruling in judge.rulings()]
+            judge = EvaluationAudit(job, evaluation, rank.note)
+            result.findings += [(job.world_size, finding) for finding in judge.findings()]
             remarks |= judge.remarks
-            result.example = number, origin, in_order_of_arrival((judge.once or judge.given)[source])
+            result.example = (
+                number,
+                origin,
+                [piece for _, piece in in_turns((judge.once or judge.given)[source])],
+            )
 
     name = f"{metric.kind} ({metric.place})"
     in_passing = f"{counted(running, 'compute() call')} came in the middle of a pass"
-    if not result.rulings:
+    if not result.findings:
         why = in_passing if running else "no compute() was seen after an update()"
-        result.rulings.append((job.world_size, not_judged(why)))
+        result.findings.append((job.world_size, not_judged(why)))
     elif running:
         result.notes.append(f"{name}: {in_passing}. Such running values are not judged.")
     result.notes += [f"{name} {text}" for text in remarks.values()]

@@ -2,7 +2,7 @@
 
 definition   A metric's name, input kind, parameters and reference. The catalogue is those that ship.
 reference    The NumPy function that gives the right value from the rows of all ranks, in float64.
-expectation  That value, with the tolerance and the rule by which a computed value is compared with it.
+             It returns that as an expectation of the judge, with the size of its terms.
 
     expectation = DEFINITIONS["mae"].expect((np.array([1.0, 3.0]), np.array([2.0, 2.0])), {}, "float32")
     expectation.compare(1.0).passed   # True
@@ -10,7 +10,6 @@ expectation  That value, with the tolerance and the rule by which a computed val
 
 from .custom import define
 from .definition import Definition
-from .expectation import Comparison, Expectation
 from .metrics import DEFINITIONS
 
-__all__ = ["DEFINITIONS", "Comparison", "Definition", "Expectation", "define"]
+__all__ = ["DEFINITIONS", "Definition", "define"]

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import PurePath
@@ -18,12 +18,13 @@ from ..inputs import OWN, InputKind, input_kind
 from ..inputs.batch import Batch, Rows, arguments, call, leaves, map_leaves
 from ..inputs.kind import Columns, Params, Perturbations
 from ..inputs.own import OwnBatches
-from ..inputs.results import numbers_of
+from ..judge.expectation import HALF_TOLERANCE, Expectation, finite
+from ..judge.values import all_nan, entries, form_mismatch, has_infinity, unreadable, value_of
 from .definition import Definition
-from .expectation import Expectation, all_nan, form_mismatch
 from .parameters import whole_number
 
 PARTS = 5
+_NUDGE = 1e-6
 
 _TARGETS = ("target", "targets", "y_true", "label", "labels", "truth")
 
@@ -35,7 +36,6 @@ class CustomDefinition(Definition):
     known_limits = False
     in_plugin = True
     flat_rows = False
-    catalogued = False
 
     @property
     def takes_labels(self) -> bool:
@@ -52,6 +52,25 @@ class CustomDefinition(Definition):
 
     def takes_drawn_rows(self, own: OwnBatches) -> bool:
         return own.fit(self.kind)
+
+    def expect(self, rows: Batch, params: Params, dtype: str) -> Expectation:
+        """Half precision widens the tolerance only of entries that move with the inputs, as no count does."""
+        exact = super().expect(rows, params, "float32")
+        if dtype not in HALF_TOLERANCE or self.counts or not exact.defined:
+            return exact
+        moving = entries(exact.value)
+        if any(map(_has_fractions, leaves(rows))):
+            for step in (
+                _NUDGE,
+                -_NUDGE,
+            ):  # One of the two leaves a score that is on a threshold on its side.
+                nudged = entries(
+                    super().expect(map_leaves(partial(_nudged, step), rows), params, "float32").value
+                )
+                moving = {
+                    path: one for path, one in moving.items() if not np.array_equal(one, nudged.get(path, ()))
+                }
+        return replace(exact, wider=dict.fromkeys(moving, HALF_TOLERANCE[dtype]))
 
     def _check(self, params: Params) -> dict[str, Any]:
         for name, default in self.defaults.items():
@@ -84,14 +103,16 @@ class CustomDefinition(Definition):
             if any(isinstance(one, list) for one in arguments(rows)):
                 hint = ". An argument whose shape changes between batches comes as a list of its rows"
             raise UsageError(f"the reference of {self.name} raised {self._describe(error)}{hint}") from error
-        value = numbers_of(result, strict=True)
-        if value is None or not leaves(value):
+        value = value_of(result)
+        if not entries(value) or unreadable(value):
             raise UsageError(
                 f"the reference of {self.name} returned {result!r:.60}. "
-                "It must return a number, an array or a dictionary of them."
+                "It must return a number, an array, a text or a dictionary of them."
             )
-        value = map_leaves(lambda array: array[()], value)
         undefined = "its reference gives NaN" if all_nan(value) else ""
+        # On finite rows, an infinity from a user's function is more likely an overflow than what is meant.
+        if has_infinity(value) and not any(map(has_infinity, leaves(rows))):
+            undefined = "its reference is infinite"
         return Expectation(value, self._scale(value, rows, params), undefined)
 
     def _call(self, rows: Batch, params: Params) -> Any:
@@ -112,7 +133,7 @@ class CustomDefinition(Definition):
         samples = []
         for start, stop in pairwise(edges):
             try:
-                sample = numbers_of(self._call(named.select(slice(start, stop)).listed(), params))
+                sample = value_of(self._call(named.select(slice(start, stop)).listed(), params))
             except Exception:  # Nothing obliges the function to take so few rows; the check gets stricter.
                 continue
             if not form_mismatch(sample, value):
@@ -174,11 +195,20 @@ def _wide_copy(leaf: Any) -> Any:
     return leaf.astype({"f": np.float64, **dict.fromkeys("biu", np.int64)}.get(leaf.dtype.kind, leaf.dtype))
 
 
+def _has_fractions(leaf: Any) -> bool:
+    """Floats that are all whole numbers may be labels."""
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f" and bool((leaf % 1 > 0).any())
+
+
+def _nudged(step: float, leaf: Any) -> Any:
+    """Move each number a little, and keep their order. Not all move alike, since a ratio would hide that."""
+    return leaf * (1 + step * np.tanh(np.abs(leaf, dtype=np.float64))) if _has_fractions(leaf) else leaf
+
+
 def _typical_size(value: Any, samples: list[Any]) -> Any:
     if isinstance(value, Mapping):
         return {key: _typical_size(part, [sample[key] for sample in samples]) for key, part in value.items()}
     if not samples:
         return 0.0
-    sizes = np.abs(np.array(samples, dtype=np.float64))
     # The median, so that one part on which a ratio blows up loosens nothing.
-    return np.median(np.where(np.isfinite(sizes), sizes, 0.0), axis=0)
+    return np.median(np.abs([finite(one) for one in samples]), axis=0)

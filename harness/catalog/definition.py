@@ -15,7 +15,7 @@ from ..inputs.batch import Batch, arguments, count_rows
 from ..inputs.kind import Columns, Params, Perturbations, Shape
 from ..inputs.own import OwnBatches
 from ..inputs.pieces import flat_pieces
-from .expectation import HALF_EPSILON, Either, Expectation
+from ..judge.expectation import HALF_TOLERANCE, Either, Expectation
 from .parameters import check_values
 from .totals import Summed, Tally, add_up
 
@@ -50,7 +50,6 @@ class Definition:
     """Whether it comes from a user's code, so that its reference can be called only in a rank."""
     flat_rows: ClassVar[bool] = True
     """Whether its reference counts each pixel or token as a row, so that any two batches can be joined."""
-    catalogued: ClassVar[bool] = True
 
     @property
     def kind(self) -> InputKind:
@@ -150,8 +149,8 @@ class Definition:
         return {**self.defaults, **{name: params[name] for name in self._parameters if name in params}}
 
     def _in_precision(self, expectation: Expectation, dtype: str) -> Expectation:
-        if dtype in HALF_EPSILON and not self.counts:
-            return replace(expectation, tolerance=2 * HALF_EPSILON[dtype])
+        if dtype in HALF_TOLERANCE and not self.counts:
+            return replace(expectation, tolerance=HALF_TOLERANCE[dtype])
         return expectation
 
     @property

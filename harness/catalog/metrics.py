@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..judge.expectation import Expectation
 from .definition import Definition
-from .expectation import Expectation
 from .parameters import DefaultRange
 from .references import averages, binary, classification, examples, ranking, regression, tokens
 from .totals import Summed

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from ..inputs.kind import Params
-from .expectation import Expectation
+from ..judge.expectation import Expectation
 
 Totals = dict[str, Any]
 """Numbers, arrays and other values that `+` combines over rows. `rows` is the number of rows that count."""

@@ -3,13 +3,12 @@
 They apply to two sides that were timed in turns, and to two stored runs. `slowdowns` has the rule for times.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from ..analysis import comparability
 from ..analysis.allowances import is_allowed
 from ..config.schema import Gate
+from ..judge.expectation import RELATIVE, agree
 from ..report.conclusions import not_compared, only_random
 from ..report.wording import NO_VALUE_COMPARED, format_value, listed
 from ..store import Profile, Run, SyncSite, Verdict
@@ -96,22 +95,13 @@ def _redefined(base: Run, new: Run) -> list[str]:
         verdict.metric: verdict.case
         for verdict in new.records.verdicts
         if verdict.case and verdict.status == "pass" and verdict.key in before
-        if _differs(before[verdict.key].expected, verdict.expected) and THE_BASE not in verdict.disagrees_with
+        if not agree(before[verdict.key].expected, verdict.expected, RELATIVE)
+        and THE_BASE not in verdict.disagrees_with
     }
     return [
         f"The right value of {metric} is not the base's, as in {case}: its reference or its data has changed."
         for metric, case in moved.items()
     ]
-
-
-def _differs(old: Any, new: Any) -> bool:
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() != new.keys() or any(_differs(old[key], new[key]) for key in old)
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) != len(new) or any(map(_differs, old, new))
-    if isinstance(old, float) and isinstance(new, float):
-        return not math.isclose(old, new, rel_tol=1e-4)
-    return bool(old != new)
 
 
 def _allowed(patterns: Sequence[str], verdict: Verdict, outcome: CheckOutcome) -> bool:

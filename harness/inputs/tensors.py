@@ -1,5 +1,6 @@
 """Converts between tensors and the NumPy copies that references read and that processes exchange."""
 
+import random
 from math import prod
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from ..backends import backend_in_use
 from .batch import leaves, map_leaves
 from .kind import InputKind, Params, Shape
 from .pieces import pieces
@@ -57,6 +59,29 @@ def draw_batch(
         for view, drawn in zip(piece, kind.draw(rng, prod(piece[0].shape[:dims]), params), strict=True):
             view.copy_(torch.from_numpy(drawn).view(view.shape))
     return batch
+
+
+def identical(tensor: Any, copy: Any) -> bool:
+    """Compare two parts of a batch bit for bit, so that NaN equals NaN. Reproducers embed this."""
+    if not isinstance(tensor, torch.Tensor) or not isinstance(copy, torch.Tensor):
+        return tensor is copy or np.asarray(tensor).tobytes() == np.asarray(copy).tobytes()
+    if (tensor.shape, tensor.dtype) != (copy.shape, copy.dtype):
+        return False
+    if tensor.is_complex():
+        return identical(torch.view_as_real(tensor), torch.view_as_real(copy))
+    integers = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
+    now, before = tensor.detach().view(integers), copy.detach().view(integers)
+    if type(now) is torch.Tensor and now.is_cpu:  # NumPy compares several times as fast as torch does.
+        return np.array_equal(now.numpy(), before.numpy())
+    return bool((now == before).all())
+
+
+def seed_everything(seed: int) -> None:
+    """Seed the global generators that a user's code may draw from."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    # For a GPU that is not in use, torch.manual_seed would record a stack, which takes a millisecond.
+    (torch.default_generator.manual_seed if backend_in_use().on_host else torch.manual_seed)(seed)
 
 
 def float_types(tree: Any) -> set[str]:

@@ -1,8 +1,8 @@
 """Decides whether a metric's value is right. Scenarios, timed cases, audits and reproducers all ask it.
 
-    with OneProcess(lambda device, params: MeanAbsoluteError()) as one_process:
-        evaluation = Evaluation([(0, rows), (1, other_rows)], values={0: 0.5, 1: 0.7})
-        finding = Judge(one_process).evaluate(evaluation)      # "wrong", with the rank and the right value
+    judge = Judge(OneProcess(lambda device, params: MeanAbsoluteError()))
+    evaluation = Evaluation([(0, rows), (1, other_rows)], values={0: 0.5, 1: 0.7})
+    finding = judge.evaluate(evaluation)      # "wrong", with the rank and the right value
 
 value        What `compute()` returned, as arrays in dictionaries (`values.py`).
 entry        One array of a value. Its path is the keys that lead to it.

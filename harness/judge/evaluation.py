@@ -1,6 +1,6 @@
 """Chooses what an evaluation's values are compared with: the reference, one process, or both."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, TypeVar
@@ -9,20 +9,17 @@ import numpy as np
 
 from ..inputs.kind import Params
 from .any_order import in_any_order
-from .expectation import HALF_TOLERANCE, RELATIVE, Comparison, Expectation, Refused, agree
+from .expectation import EXACT, HALF_TOLERANCE, RELATIVE, Comparison, Expectation, Refused, agree
 from .finding import Finding, judge_value, of_all_ranks
 from .one_process import OneProcess, Readable, Result, Trial
 from .randomness import union, varying
+from .reference import Reference
 from .values import LeftOut, Path, entries, is_text, unreadable, without
 
 T = TypeVar("T")
 Batches = Sequence[tuple[int, Readable]]
 """Batches in the order in which they came, each with the rank that had it."""
-Reference = Callable[[Sequence[Any], Params], Expectation]
-"""Gives the expectation for all ranks' batches."""
 
-EXACT = 1e-6
-"""Values that differ by less than this share differ by float32's rounding."""
 _SEEDS = 4
 _NOTHING = Expectation({}, left_out={(): None})
 
@@ -37,6 +34,8 @@ class Evaluation:
     """The same without the rows that a sampler repeated, if it did. Their value is right too."""
     joined: bool = False
     """Whether the value must be that of the same rows in as few batches as possible."""
+    dtype: str | None = None
+    """For rows that were drawn as NumPy arrays: the type in which the metric saw their floats."""
 
 
 class Judge:
@@ -69,8 +68,8 @@ class Judge:
             plainly = _expect_value(first.value, {}, exactly)
             if not first.problem and (found := finding(plainly)).status == "pass":
                 return found
-        unpadded = evaluation.unpadded and replace(evaluation, batches=evaluation.unpadded)
-        return finding(*(self.expect(one, exactly=exactly) for one in (evaluation, unpadded) if one))
+        unpadded = [replace(evaluation, batches=evaluation.unpadded)] if evaluation.unpadded else []
+        return finding(*(self.expect(one, exactly=exactly) for one in (evaluation, *unpadded)))
 
     def expect(self, evaluation: Evaluation, *, exactly: bool = False) -> Expectation:
         """Return what the values of this evaluation should be. They need not be known yet."""
@@ -78,7 +77,7 @@ class Judge:
         if alone and (self._reference is None or not alone.defined or not entries(alone.value)):
             return alone
         assert self._reference is not None
-        reference = self._reference(_orders(evaluation)[0].batches, evaluation.params)
+        reference = self._reference(_orders(evaluation)[0].batches, evaluation.params, evaluation.dtype)
         reference = reference.loosened(self._tolerance)
         return Both.of(reference, alone) if alone and reference.defined else reference
 
@@ -92,15 +91,6 @@ class Judge:
                 self._random, self._varying(self.one_process.run(params, trials, apart=True))
             )
             self._not_random |= suspects - self._random.keys()
-
-    def is_constant(self, params: Params, batches: Sequence[Any]) -> bool:
-        """Tell whether single batches of `Rows`, and their first and last rows, all give one value."""
-        assert self.one_process is not None
-        some = [rows for rows in batches if len(rows)][:8]
-        parts = [*some, *(rows.select(end) for rows in some for end in (slice(1), slice(-1, None)))]
-        results = self.one_process.run(params, [Trial((*batches, *some)), *(Trial((one,)) for one in parts)])
-        values = [without(one.value, self._random) for one in results if not one.problem]
-        return len(values) > 1 and all(agree(values[0], other, EXACT) for other in values[1:])
 
     def _in_one_process(self, one_process: OneProcess, evaluation: Evaluation, exactly: bool) -> Expectation:
         orders, params = _orders(evaluation), evaluation.params
@@ -146,13 +136,19 @@ class Both(Expectation):
         texts = {path: None for path, one in computed.items() if is_text(one) and path not in defined}
         if left_out := {**one_process.left_out, **texts}:
             value = without(reference.value, left_out)
-            reference = Expectation(value, reference.scale, tolerance=reference.tolerance, left_out=left_out)
+            reference = Expectation(
+                value,
+                reference.scale,
+                tolerance=reference.tolerance,
+                wider=reference.wider,
+                left_out=left_out,
+            )
         return cls(
             reference.value,
             left_out=one_process.left_out,
             reference=replace(reference, mismatch="definition"),
             one_process=one_process,
-            reference_suffices=not texts and reference.tolerance <= one_process.tolerance,
+            reference_suffices=not texts and reference.widest <= one_process.tolerance,
         )
 
     def deciding(self, computed: Any) -> Expectation:

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 from .values import LeftOut, Path, entries, form_mismatch, is_text, map_entries, value_of, without
 
 RELATIVE = 1e-4
+EXACT = 1e-6
+"""Values that differ by less than this share differ by the rounding of float32."""
 HALF_TOLERANCE = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
 """For arithmetic in half precision: twice the type's epsilon."""
 
@@ -123,7 +125,8 @@ class Either(Expectation):
 
 def agree(first: Any, second: Any, tolerance: float) -> bool:
     """Tell whether two results are equal, each array to within `tolerance` of its largest element."""
-    first = value_of(first)
+    if (first := value_of(first)) is None:
+        return value_of(second) is None
     scale = map_entries(lambda _, one: np.abs(finite(one)).max(initial=0.0), first)
     return Expectation(first, scale, tolerance=0.0).loosened(tolerance).compare(second).passed
 

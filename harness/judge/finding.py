@@ -1,7 +1,7 @@
 """The judge's one kind of result, and how the ranks' values and their expectation lead to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -19,23 +19,25 @@ class Finding:
     """Whether the values of one `compute()` are right. It holds values as a verdict stores them."""
 
     status: Status
+    _: KW_ONLY
     reason: str = ""
-    kind: str = field(default="", kw_only=True)
+    kind: str = ""
     """For a wrong value: "form" if it has other keys or shapes, and otherwise a `Mismatch`."""
-    error: float | None = field(default=None, kw_only=True)
-    first_rank: int | None = field(default=None, kw_only=True)
+    error: float | None = None
+    first_rank: int | None = None
     """The first rank that was at fault."""
-    rank_values: list[Any] = field(default_factory=list, kw_only=True)
-    expected: Any = field(default=None, kw_only=True)
-    left_out: list[str] = field(default_factory=list, kw_only=True)
+    rank_values: list[Any] = field(default_factory=list)
+    expected: Any = None
+    left_out: list[str] = field(default_factory=list)
     """The names of the entries that were not compared."""
-    random: bool = field(default=False, kw_only=True)
+    random: bool = False
     """Whether all entries were left out. A "pass" then says only that the ranks returned."""
-    unpadded: Any = field(default=None, kw_only=True)
+    unpadded: Any = None
     """The value without the rows that a sampler's padding repeats, if there was padding."""
-    padding_error: float | None = field(default=None, kw_only=True)
-    cause: str | None = field(default=None, kw_only=True)
-    merge_checked: bool = field(default=False, kw_only=True)
+    padding_error: float | None = None
+    repeated_rows: int | None = None
+    cause: str | None = None
+    merge_checked: bool = False
     """In an audit: whether a value that is not judged agrees with one process on the rows that it got."""
 
     @property
@@ -49,7 +51,7 @@ class Finding:
 def judge_value(value: Any, expectation: Expectation, unpadded: Expectation | None = None) -> Finding:
     """Judge one rank's value. That of the rows without padding passes too, since a metric may remove it."""
     if not expectation.defined:
-        return Finding("skipped", expectation.undefined, rank_values=[plain(value)])
+        return Finding("skipped", reason=expectation.undefined, rank_values=[plain(value)])
     met = expectation.deciding(value)
     comparison = met.compare(value)
     if unpadded and unpadded.defined and not comparison.passed and (other := unpadded.compare(value)).passed:
@@ -57,7 +59,7 @@ def judge_value(value: Any, expectation: Expectation, unpadded: Expectation | No
     random = not entries(met.value)
     finding = Finding(
         "pass",
-        RANDOM if random else "",
+        reason=RANDOM if random else "",
         error=None if random else comparison.error,
         rank_values=[plain(value)],
         expected=None if random else plain(met.value),

@@ -1,20 +1,21 @@
 """Runs a metric in one process, with no process group, to see what it computes from some batches."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 
-from ..inputs.batch import Batch, call, fewest_batches
+from ..errors import Unsupported
+from ..inputs.batch import Batch, Rows, call, fewest_batches
 from ..inputs.kind import Params
-from ..inputs.tensors import float_types, to_tensors
+from ..inputs.tensors import float_types, seed_everything, to_tensors
 from ..launch import JobFailed, Launcher, RankPool
-from ..plugins.building import seed_everything
-from ..plugins.contract import Unsupported
+from ..launch.confinement import Blocked, attributed
 from .arithmetic import ArithmeticProbe
-from .values import all_nan, entries, unreadable, value_of
+from .expectation import EXACT, agree
+from .values import all_nan, is_readable, value_of
 
 Build = Callable[[torch.device, Params], Any]
 """Makes a new instance of the metric."""
@@ -58,7 +59,7 @@ class Result(NamedTuple):
     differs_on_gpus: bool = False
 
 
-class OneProcess(AbstractContextManager["OneProcess"]):
+class OneProcess:
     """Builds a new instance for every trial, so that no value depends on `reset()` or on a cache.
 
     It runs the metric in this process, and remembers the results.
@@ -76,9 +77,6 @@ class OneProcess(AbstractContextManager["OneProcess"]):
             if (repr(params), trial) not in self._results:
                 (self._results[repr(params), trial],) = _run_trials(self, self._build, params, [trial])
         return [self._results[repr(params), trial] for trial in trials]
-
-    def __exit__(self, *_: object) -> None:
-        self._results.clear()
 
 
 class OneRank(OneProcess):
@@ -102,6 +100,9 @@ class OneRank(OneProcess):
         result: Result = self._call(_try_feeding, params, feed)
         return "" if result.unsupported else result.problem
 
+    def __enter__(self) -> Self:
+        return self
+
     def __exit__(self, *_: object) -> None:
         self._pool.discard()
 
@@ -111,6 +112,15 @@ class OneRank(OneProcess):
                 return group.call(function, self._build, *args)[0]
         except JobFailed as error:
             return Result(problem=f"one process fails: {error.failure.reason}")
+
+
+def is_constant(one_process: OneProcess, params: Params, batches: Sequence[Rows]) -> bool:
+    """Tell whether single batches, and their first and last rows, all give the value of the whole."""
+    some = [rows for rows in batches if len(rows)][:8]
+    parts = [*some, *(rows.select(end) for rows in some for end in (slice(1), slice(-1, None)))]
+    results = one_process.run(params, [Trial((*batches, *some)), *(Trial((rows,)) for rows in parts)])
+    values = [one.value for one in results if not one.problem]
+    return len(values) > 1 and all(agree(values[0], other, EXACT) for other in values[1:])
 
 
 def _run_trials(process: Process, build: Build, params: Params, trials: Sequence[Trial]) -> list[Result]:
@@ -141,7 +151,7 @@ def _run_trial(process: Process, build: Build, params: Params, trial: Trial) -> 
     value = value_of(result)
     with suppress(Exception):  # State that instances share would else reach the next value.
         metric.reset()
-    if len(unreadable(value)) == len(entries(value)):
+    if not is_readable(value):
         return Result(problem=f"it computes {result!r:.60}, which has no numbers or text in it")
     if all_nan(value):
         return Result(problem="it computes only NaN in one process")
@@ -160,5 +170,6 @@ def _try_feeding(process: Process, build: Build, params: Params, feed: Callable[
 
 
 def _problem(step: str, error: Exception) -> Result:
-    cause = " ".join(str(error).split())[:300]
-    return Result(None, f"it {step}: {type(error).__name__}: {cause}", isinstance(error, Unsupported))
+    if isinstance(declined := attributed(error), Blocked | Unsupported):
+        return Result(problem=str(declined) or "it declines the case", unsupported=True)
+    return Result(problem=f"it {step}: {type(error).__name__}: {' '.join(str(error).split())[:300]}")

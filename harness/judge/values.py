@@ -108,6 +108,15 @@ def all_nan(value: Any) -> bool:
     return not found or (bool(numbers) and all(one.size and np.isnan(one).all() for one in numbers))
 
 
+def has_infinity(value: Any) -> bool:
+    return any(one.dtype.kind == "f" and np.isinf(one).any() for one in entries(value).values())
+
+
+def is_readable(value: Any) -> bool:
+    """Tell whether the value has any numbers or text."""
+    return len(unreadable(value)) < len(entries(value))
+
+
 def form_mismatch(computed: Any, expected: Any) -> str:
     """Say how `computed` differs from `expected` in type, keys or shape. Return "" if it does not."""
     if isinstance(expected, Mapping):

@@ -1,17 +1,17 @@
 """Builds a registered implementation into a metric object that is ready for its first update."""
 
-import random
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
-from ..backends import BACKENDS, CUDA, DEVICES, backend_in_use
-from ..errors import UsageError, suggest
+from ..backends import BACKENDS, CUDA, DEVICES
+from ..errors import Unsupported, UsageError, suggest
+from ..store import Contender
 from .adapters import adapt
-from .contract import Context, Metric, Unsupported
+from .contract import Context, Metric
 from .registry import Implementation, find_definition, find_implementation
 from .shipped import fix_settings
 
@@ -103,12 +103,16 @@ def build(entry: Implementation, ctx: Context) -> Metric:
     return adapt(entry.factory(ctx), ctx)
 
 
-def seed_everything(seed: int) -> None:
-    """Seed the global generators that a user's code may draw from."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    # For a GPU that is not in use, torch.manual_seed would record a stack, which takes a millisecond.
-    (torch.default_generator.manual_seed if backend_in_use().on_host else torch.manual_seed)(seed)
+def builder(metric: str, contender: Contender) -> Callable[[torch.device, Mapping[str, Any]], Metric]:
+    """Return a function that builds the contender from a device and parameters, in any rank."""
+    return partial(_build_contender, metric, contender)
+
+
+def _build_contender(
+    metric: str, contender: Contender, device: torch.device, params: Mapping[str, Any]
+) -> Metric:
+    entry, params = find_implementation(metric, contender.impl), find_definition(metric).resolve(params)
+    return build(entry, context(device, params, sync=choose_sync(entry, contender.sync)))
 
 
 def wrong_device(devices: tuple[str, ...]) -> str:

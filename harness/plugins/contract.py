@@ -46,7 +46,3 @@ class Metric(Protocol):
     def reset(self) -> object: ...
 
     def compute(self) -> Any: ...
-
-
-class Unsupported(Exception):
-    """Raised on every rank, with the reason, by an implementation that cannot run a case: it is skipped."""

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import catalog
+from ..backends import DEVICES
 from ..errors import UsageError
 from ..inputs.own import OwnBatches
 from ..launch.pickling import dumps
 from ..store import YOURS
 from .built_early import bring_up_to_date, find_notes
 from .contract import Context
-from .registry import DEVICES, BatchSource, Implementation, Registry, check_tolerance
+from .registry import BatchSource, Implementation, Registry, check_tolerance
 
 IMPL = "yours"
 UP_TO_DATE = "yours, up to date"

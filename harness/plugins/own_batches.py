@@ -1,9 +1,8 @@
 """Runs a function that was registered with `@mb.batches`, in a rank."""
 
-from ..errors import UsageError
+from ..errors import Unsupported, UsageError
 from ..inputs.own import OwnBatches
-from .building import seed_everything
-from .contract import Unsupported
+from ..inputs.tensors import seed_everything
 from .registry import REGISTRY
 
 

@@ -13,10 +13,11 @@ from torch.autograd.profiler import record_function
 
 from ..backends import backend_for
 from ..backends.fake_cuda import DEVICE, fake_cuda
+from ..errors import Unsupported
 from ..launch import Rank
 from ..modes.call_sites import CallSite, describe_error
 from ..plugins import registry
-from ..plugins.contract import Metric, Unsupported
+from ..plugins.contract import Metric
 from ..store import Case, Contender, SyncSite
 from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload

@@ -10,12 +10,11 @@ from typing import NoReturn
 from .. import catalog
 from ..backends import backend_for
 from ..catalog import Definition
-from ..errors import UsageError, suggest
+from ..errors import Unsupported, UsageError, suggest
 from ..inputs.own import OwnBatches
 from ..launch import Failure, JobFailed, Launcher, Rank
 from ..module_paths import in_standard_library, is_installed, module_files
 from ..plugins import registry
-from ..plugins.contract import Unsupported
 from ..plugins.sources import Sources
 from ..store import YOURS, Environment
 from ..workloads.specs import SPECS

@@ -5,13 +5,12 @@ from itertools import islice
 from typing import Any
 
 from ..config import Request
-from ..errors import UsageError
+from ..errors import Unsupported, UsageError
 from ..inputs import OWN
 from ..inputs.batch import count_bytes
 from ..inputs.kind import count_classes
 from ..inputs.own import MOST_BYTES, OwnBatches, plain_copy
 from ..launch import JobFailed, Launcher, Rank, RankPool
-from ..plugins.contract import Unsupported
 from ..store import MetricSpec
 from ..workloads.specs import OWN_BATCHES
 from .inventory import Inventory
@@ -71,7 +70,8 @@ def find_own_data(request: Request, launcher: Launcher, inventory: Inventory, pl
 
 def try_in_one_process(launcher: Launcher, inventory: Inventory, plan: Plan, data: OwnData) -> list[str]:
     """Raise `UsageError` if no implementation takes a metric's batches. Return notes on weak batches."""
-    from ..oracle import OneProcess  # Imports torch.
+    from ..judge.one_process import OneRank, Trial, is_constant  # These import torch.
+    from ..plugins.building import builder
 
     notes = []
     with RankPool() as pool:
@@ -84,13 +84,14 @@ def try_in_one_process(launcher: Launcher, inventory: Inventory, plan: Plan, dat
                 continue  # The reference vouches for the workload's batches, so a refusal is a failure.
             params, problems = own.params(definition.kind, metric.params), []
             for subject in subjects:
-                one_process = OneProcess(launcher, metric.name, subject.contender, pool)
-                if not (problem := one_process.problem(params, own.batches)):
-                    if one_process.is_constant(params, own.batches):
+                one_process = OneRank(builder(metric.name, subject.contender), launcher, pool)
+                (result,) = one_process.run(params, [Trial(own.batches)])
+                if not result.problem:
+                    if is_constant(one_process, params, own.batches):
                         notes.append(_SHOW_LITTLE.format(label))
                     break
-                if not problem.unsupported:
-                    problems.append(f"{subject.contender.label}: {problem.text}")
+                if not result.unsupported:
+                    problems.append(f"{subject.contender.label}: {result.problem}")
             else:
                 if problems:
                     raise UsageError(

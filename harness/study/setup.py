@@ -77,7 +77,8 @@ def discover(
     )
     launcher = launcher.replace(hide_gpus=config.device == "cpu", confinement=sources.confinement())
     inventory = take_inventory(launcher, sources, config.device, config.seed)
-    return launcher.replace(device=inventory.environment.device), inventory
+    users_code = any(not info.shipped for info in inventory.implementations)
+    return launcher.replace(device=inventory.environment.device, distinct_hashes=users_code), inventory
 
 
 def _manifest(request: Request, inventory: Inventory, plan: Plan, own: OwnData, kind: Kind) -> Manifest:

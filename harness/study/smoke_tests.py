@@ -4,11 +4,11 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+from ..errors import Unsupported
 from ..inputs.batch import call
 from ..inputs.tensors import draw_batch, to_tensors
 from ..launch import Rank
 from ..plugins.building import build, choose_sync, context
-from ..plugins.contract import Unsupported
 from ..plugins.own_batches import load_batches
 from ..plugins.registry import REGISTRY, find_definition, find_implementation
 

@@ -2,21 +2,22 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import partial
 from itertools import chain
 from statistics import fmean, median
 from typing import Any
 
+from ..judge.finding import Finding, of_all_ranks
 from ..launch import Group, JobFailed
-from ..oracle.one_process import RANDOM
+from ..launch.confinement import Blocked
 from ..store import Case, Contender, Timings, Verdict
 from ..store.shapes import InputShape, merge_shapes
 from . import worker
 from .cards import CardLog
-from .consistency import ConsistencyJudge
+from .consistency import ConsistencyCheck
 from .gathering import ExpectedCache
-from .outcome import CaseFailed, Declined, Times, Turn, ValueCheck, make_verdict
+from .outcome import CaseFailed, Declined, Times, Turn, make_verdict
 
 # The second follows a reset, and comes after DistributedDataParallel has rebuilt its buckets.
 WARM_UP_ROUNDS = 2
@@ -31,7 +32,7 @@ class _Samples:
     turns: int = 0
     times: list[Times] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
-    evidence: dict[str, Any] = field(default_factory=dict)
+    finding: Finding = field(default_factory=lambda: Finding("pass"))
     largest_error: float = 0.0
 
 
@@ -39,7 +40,7 @@ class CaseRunner:
     """Builds and warms up the contenders, in place of those that the group had. Every turn is verified.
 
     The constructor and `round` raise `CaseFailed`. `known` is read and updated, so that a case's next launch
-    need not run the reference again. A case with no reference needs a `judge`.
+    need not run the reference again. A case with no reference needs `consistency`.
     """
 
     def __init__(
@@ -49,12 +50,12 @@ class CaseRunner:
         contenders: Sequence[Contender],
         launch: int,
         known: ExpectedCache | None = None,
-        judge: ConsistencyJudge | None = None,
+        consistency: ConsistencyCheck | None = None,
     ) -> None:
         self._group = group
         self._case = case
         self._launch = launch
-        self._judge = judge
+        self._consistency = consistency
         self._samples = {contender.label: _Samples(contender) for contender in contenders}
         self._random = random.Random(f"{case.seed} {case.id} {launch}")
         self._updates: list[int] = []
@@ -115,10 +116,8 @@ class CaseRunner:
     def verdict(self, label: str) -> Verdict:
         """Return the contender's passing verdict, with its last values and its largest error so far."""
         samples = self._samples[label]
-        evidence = samples.evidence | {"error": samples.largest_error}
-        if self._judge and label in self._judge.random:
-            evidence |= {"random": True, "reason": RANDOM, "error": None, "expected": None}
-        return make_verdict(self._case, samples.contender, "pass", **evidence)
+        finding = replace(samples.finding, error=None if samples.finding.random else samples.largest_error)
+        return make_verdict(self._case, samples.contender, **finding.verdict_fields())
 
     def _shuffled(self) -> list[str]:
         return self._random.sample(sorted(self._samples), len(self._samples))
@@ -127,11 +126,11 @@ class CaseRunner:
         samples = self._samples[label]
         samples.turns += 1
         turns: list[Turn] = self._call(label, worker.take_turn, samples.contender)
-        for epoch, found in enumerate(zip(*(turn.checks for turn in turns), strict=True)):
-            checks = self._judge.judge(samples.contender, found) if self._judge else found
-            samples.evidence = _evidence(checks)
-            self._require_pass(samples, checks, epoch + 1 if len(turns[0].checks) > 1 else None)
-            samples.largest_error = max(samples.largest_error, samples.evidence["error"] or 0.0)
+        for epoch, found in enumerate(zip(*(turn.findings for turn in turns), strict=True), 1):
+            ranks = self._consistency.findings(samples.contender, found) if self._consistency else found
+            samples.finding = of_all_ranks(ranks)
+            self._require_pass(samples, epoch if len(turns[0].findings) > 1 else None)
+            samples.largest_error = max(samples.largest_error, samples.finding.error or 0.0)
         if updates := sum(turn.updates for turn in turns):
             self._updates.append(max(turn.updates for turn in turns))
             self._input_bytes.append(sum(turn.input_bytes or 0 for turn in turns) / updates)
@@ -140,24 +139,22 @@ class CaseRunner:
         slowest: list[Any] = [None if None in spans else max(spans) for spans in spans_by_rank]
         return Times(*slowest)
 
-    def _require_pass(self, samples: _Samples, checks: Sequence[ValueCheck], epoch: int | None) -> None:
-        faults = [(rank, fault) for rank, fault in enumerate(checks) if fault.status != "pass"]
-        if not faults:
+    def _require_pass(self, samples: _Samples, epoch: int | None) -> None:
+        finding, label = samples.finding, samples.contender.label
+        if finding.status == "pass":
             return
-        rank, fault = min(faults, key=lambda found: found[1].status == "skipped")
-        label = samples.contender.label
-        if fault.status != "wrong":
-            raise CaseFailed(fault.status, fault.reason, label, self._passes)
-        place = [
-            f"rank {rank}",
-            f"round {samples.turns}" * (samples.turns > 1),
-            f"epoch {epoch}" * bool(epoch),
-        ]
-        reason = f"{', '.join(filter(None, place))}: {fault.reason}"
-        log = [f"wrong: {reason}", f"expected: {fault.expected}"]
+        if finding.status != "wrong":
+            raise CaseFailed(finding.status, finding.reason, label, self._passes)
+        place = f"rank {finding.first_rank}"
+        if samples.turns > 1:
+            place += f", round {samples.turns}"
+        if epoch:
+            place += f", epoch {epoch}"
+        evidence, reason = finding.verdict_fields(), f"{place}: {finding.reason}"
+        del evidence["status"], evidence["reason"]
+        log = [f"wrong: {reason}", f"expected: {finding.expected}"]
         for index, output in enumerate(self._group.logs()):
-            log += [f"--- rank {index} gave {checks[index].value}", output.rstrip()]
-        evidence = samples.evidence | {"first_rank": rank}
+            log += [f"--- rank {index} gave {finding.rank_values[index]}", output.rstrip()]
         raise CaseFailed("wrong", reason, label, self._passes, evidence, "\n".join(filter(None, log)) + "\n")
 
     def _call(self, label: str | None, function: Callable[..., Any], *args: Any) -> list[Any]:
@@ -165,6 +162,9 @@ class CaseRunner:
             results = self._group.call(function, *args)
         except JobFailed as failed:
             failure = failed.failure
+            if failure.first.raised(Blocked):
+                reason = str(failure.first.exception).partition(": ")[2]
+                raise CaseFailed("skipped", reason, label, self._passes) from None
             if failure.status == "hang":
                 self._require_supported(label, failure.results)
             evidence = {"first_rank": failure.first_rank, "ranks": list(map(asdict, failure.ranks))}
@@ -202,15 +202,3 @@ def _with_priming_stalls(turns: Sequence[Times]) -> list[float]:
         turn.update + (priming - usual if priming > _STALLED_PRIMING * usual else 0.0)
         for turn, priming in zip(turns, primings, strict=True)
     ]
-
-
-def _evidence(checks: Sequence[ValueCheck]) -> dict[str, Any]:
-    errors = [checked.error for checked in checks if checked.error is not None]
-    return {
-        "rank_values": [checked.value for checked in checks],
-        "error": max(errors) if len(errors) == len(checks) else None,
-        "expected": checks[0].expected,
-        "unpadded": checks[0].unpadded,
-        "padding_error": checks[0].padding_error,
-        "repeated_rows": checks[0].repeated_rows,
-    }

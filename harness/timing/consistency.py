@@ -1,19 +1,23 @@
-"""Judges the timed values of a metric with no reference, against the same contender in one process."""
+"""Has the timed values of a metric with no reference judged against the same contender in one process."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..inputs.batch import Batch, Rows
 from ..inputs.tensors import float_types, narrowest
+from ..judge.evaluation import Evaluation, Judge, in_turns
+from ..judge.expectation import agree
+from ..judge.finding import Finding
+from ..judge.one_process import OneRank
+from ..judge.randomness import union
+from ..judge.values import LeftOut, without
 from ..launch import Launcher
-from ..oracle import OneProcess
-from ..oracle.expectations import AnyValue, agree
+from ..plugins.building import builder
 from ..store import Case, Contender
 from ..workloads.repeats import sample_epoch
 from .gathering import Expected, is_users, repeated_rows, without_padding
-from .outcome import Unjudged, ValueCheck
+from .outcome import Unjudged
 
 _MOST_CACHED = 64
 
@@ -24,65 +28,58 @@ class Value:
 
     inputs: str
     """A digest of all ranks' inputs."""
-    numbers: Any
+    value: Any
     tolerance: float
+    left_out: LeftOut
 
     def disagrees(self, other: "Value") -> bool:
-        tolerance = 2 * max(self.tolerance, other.tolerance)
-        return self.inputs == other.inputs and not agree(self.numbers, other.numbers, tolerance)
+        tolerance, left_out = 2 * max(self.tolerance, other.tolerance), union(self.left_out, other.left_out)
+        first, second = (without(one.value, left_out) for one in (self, other))
+        return self.inputs == other.inputs and not agree(first, second, tolerance)
 
 
-class ConsistencyJudge:
+class ConsistencyCheck:
     """Serves one case in all its launches. One process runs between turns, and only for new inputs."""
 
     def __init__(self, launcher: Launcher, case: Case) -> None:
         self.values: dict[str, Value] = {}
-        """The first value of each contender that is not random."""
-        self.random: set[str] = set()
+        """The first value of each contender."""
         self._launcher = launcher
         self._case = case
-        self._params = case.params
         self._inputs: dict[int, list[Rows]] = {}
         self._cache: dict[tuple[str, str], Expected] = {}
 
-    def judge(self, contender: Contender, ranks: Sequence[Unjudged | ValueCheck]) -> list[ValueCheck]:
+    def findings(self, contender: Contender, ranks: Sequence[Unjudged | Finding]) -> list[Finding]:
         """Judge each rank's value for one epoch. A rank that has found a fault by itself keeps it."""
         sent = {rank: one for rank, one in enumerate(ranks) if isinstance(one, Unjudged)}
         self._inputs |= {rank: one.inputs for rank, one in sent.items() if one.inputs is not None}
         if len(sent) < len(ranks):
-            return [one if isinstance(one, ValueCheck) else ValueCheck("pass") for one in ranks]
+            return [one if isinstance(one, Finding) else Finding("pass") for one in ranks]
         key = contender.label, " ".join(one.digest for one in sent.values())
         if key not in self._cache:
             expected = self._expect(contender, [one.padded_rows for one in sent.values()])
             self._cache = dict(list(self._cache.items())[-_MOST_CACHED:]) | {key: expected}
         expectation = self._cache[key].expectation
         if not expectation.defined:
-            return [ValueCheck("error", f"there is no value to compare with: {expectation.undefined}")] * len(
-                ranks
-            )
-        if contender.label not in self.random:
-            tolerance = max(expectation.tolerance, contender.tolerance or 0.0)
-            self.values.setdefault(contender.label, Value(key[1], sent[0].value, tolerance))
-        return [self._cache[key].judge(one.value, contender.tolerance) for one in sent.values()]
+            return [
+                Finding("error", reason=f"there is no value to compare with: {expectation.undefined}")
+            ] * len(sent)
+        first = Value(key[1], sent[0].value, expectation.widest, expectation.left_out)
+        self.values.setdefault(contender.label, first)
+        return [self._cache[key].judge(one.value) for one in sent.values()]
 
     def _expect(self, contender: Contender, padded: list[int]) -> Expected:
-        ranks = [[rows.dataset for rows in self._inputs[rank]] for rank in range(self._case.world_size)]
-        batches, dtype = _in_turns(ranks), narrowest(float_types(ranks))
-        samples = list(map(sample_epoch, ranks)) if is_users(self._case) else []
-        repeated = repeated_rows(self._case, sum(padded), samples, dtype)
-        with OneProcess(self._launcher, self._case.metric.name, contender) as one_process:
-            expectation = one_process.expect(self._params, batches, dtype)
-            if expectation.defined and one_process.is_random(self._params, [rows for _, rows in batches]):
-                self.random.add(contender.label)
-                return Expected(AnyValue(expectation.value), None, repeated)
-            unpadded = _in_turns(list(map(without_padding, ranks, padded)))
-            true = one_process.expect(self._params, unpadded, dtype) if any(padded) else None
-        return Expected(expectation, true, repeated)
+        case = self._case
+        ranks = [[rows.dataset for rows in self._inputs[rank]] for rank in range(case.world_size)]
+        samples = list(map(sample_epoch, ranks)) if is_users(case) else []
+        repeated = repeated_rows(case, sum(padded), samples, narrowest(float_types(ranks)))
+        given = Evaluation(_dealt(ranks), params=case.params)
+        unpadded = replace(given, batches=_dealt(list(map(without_padding, ranks, padded))))
+        with OneRank(builder(case.metric.name, contender), self._launcher) as one_process:
+            judge = Judge(one_process, tolerance=contender.tolerance)
+            judge.find_random(case.params, [rows for _, rows in given.batches])
+            return Expected(judge.expect(given), judge.expect(unpadded) if any(padded) else None, repeated)
 
 
-def _in_turns(ranks: Sequence[Sequence[Batch]]) -> list[tuple[int, Rows]]:
-    """List the batches in the order in which they came, each with its rank."""
-    steps = (enumerate(step) for step in zip_longest(*ranks))
-    return [
-        (rank, Rows.of(batch, split=False)) for step in steps for rank, batch in step if batch is not None
-    ]
+def _dealt(ranks: Sequence[Sequence[Batch]]) -> list[tuple[int, Rows]]:
+    return in_turns({rank: [Rows.of(one, split=False) for one in own] for rank, own in enumerate(ranks)})

@@ -1,14 +1,13 @@
-"""Gathers the rows that all ranks were given in an epoch, and asks the oracle for their expected value."""
+"""Gathers the rows that all ranks were given in an epoch, and asks the reference for their expected value."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, TypeVar
 
 import torch
 
-from ..catalog import Expectation
 from ..catalog.totals import Tally, add_up
 from ..errors import UsageError
 from ..inputs.batch import Batch, Rows, concatenate, join_rows, map_leaves
@@ -16,13 +15,14 @@ from ..inputs.own import digest, plain_copy
 from ..inputs.pieces import cut
 from ..inputs.samples import Samples
 from ..inputs.tensors import float_types, narrowest, to_numpy
+from ..judge.expectation import Expectation
+from ..judge.finding import Finding, judge_value
 from ..launch import Rank
-from ..oracle import Oracle
 from ..plugins import registry
-from ..store import Case, plain
+from ..store import Case
 from ..workloads.repeats import count_repeats, sample_epoch
 from ..workloads.specs import OWN_BATCHES, SPECS
-from .outcome import Unjudged, ValueCheck
+from .outcome import Unjudged
 
 T = TypeVar("T")
 
@@ -38,26 +38,14 @@ class Expected:
     unpadded: Expectation | None = None
     repeated_rows: int | None = None
 
-    def judge(self, value: Any, tolerance: float | None = None) -> ValueCheck:
-        """Accept the value of the rows as they were given, or the dataset's if the metric removes padding."""
+    def judge(self, value: Any, tolerance: float | None = None) -> Finding:
         if not self.expectation.defined:
-            reason = f"these rows give the metric no agreed value: {self.expectation.undefined}"
-            return ValueCheck("skipped", reason)
-        met, comparison = self.expectation, self.expectation.loosened(tolerance).compare(value)
-        true = self.unpadded
-        if true and true.defined and not comparison.passed:
-            other = true.loosened(tolerance).compare(value)
-            met, comparison = (true, other) if other.passed else (met, comparison)
-        return ValueCheck(
-            "pass" if comparison.passed else "wrong",
-            comparison.reason,
-            comparison.error,
-            plain(value),
-            plain(met.value),
-            plain(true.value) if true else None,
-            true.compare(met.value).error if true else None,
-            self.repeated_rows,
-        )
+            return Finding(
+                "skipped", reason=f"these rows give the metric no agreed value: {self.expectation.undefined}"
+            )
+        unpadded = self.unpadded and self.unpadded.loosened(tolerance)
+        finding = judge_value(value, self.expectation.loosened(tolerance), unpadded)
+        return replace(finding, repeated_rows=self.repeated_rows)
 
 
 ExpectedCache = dict[str, Expected]
@@ -100,7 +88,7 @@ class Gatherer:
             ranks = self._rank.gather(given)
             self._rank.note("the reference")
             self.cache[key] = self._rank.broadcast(
-                _ask_oracle(self._case, ranks) if self._rank.index == 0 else None
+                _ask_reference(self._case, ranks) if self._rank.index == 0 else None
             )
             if len(self.cache) > _MOST_CACHED:
                 del self.cache[next(iter(self.cache))]
@@ -170,7 +158,7 @@ def _naming_the_axis(case: Case) -> Iterator[None]:
         raise UsageError(f"{error}. The case takes num_classes from [axes] in the config.") from None
 
 
-def _ask_oracle(case: Case, ranks: list[_RankInputs]) -> Expected:
+def _ask_reference(case: Case, ranks: list[_RankInputs]) -> Expected:
     definition = registry.find_definition(case.metric.name)
     params = definition.resolve(case.params)
     dtype = narrowest(set().union(*(one.dtypes for one in ranks)))
@@ -180,13 +168,13 @@ def _ask_oracle(case: Case, ranks: list[_RankInputs]) -> Expected:
             raise UsageError("no rank got a batch. A workload's function must start afresh at each call.")
         if definition.summed:
             return definition.expect_tally(add_up(sent), params, dtype)
-        rows = _join(list(chain(*sent)), concatenate if definition.catalogued else join_rows)
+        rows = _join(list(chain(*sent)), concatenate if definition.flat_rows else join_rows)
         with _naming_the_axis(case):
-            return Oracle(definition).expect(rows, params, dtype)
+            return definition.expect(rows, params, dtype)
 
     expectation = expect([one.given for one in ranks])
     # A sweep may pass through a size without a value, but a user's data or reference must not go unchecked.
-    if not expectation.defined and not (definition.catalogued and _is_synthetic(case)):
+    if not expectation.defined and not (definition.known_limits and _is_synthetic(case)):
         raise UsageError(f"{case.metric.label} has no value on {case.workload}: {expectation.undefined}")
     padded = sum(one.padded_rows for one in ranks)
     samples = [one.samples for one in ranks if one.samples is not None]
@@ -221,6 +209,7 @@ def without_padding(batches: Sequence[Batch], padded_rows: int) -> list[Batch]:
     kept = list(batches)
     while padded_rows > 0 and kept:
         last = Rows.of(kept.pop())
-        kept += [last.select(slice(-padded_rows)).listed()] * (len(last) > padded_rows)
+        if len(last) > padded_rows:
+            kept.append(last.select(slice(-padded_rows)).listed())
         padded_rows -= len(last)
     return kept

@@ -11,7 +11,7 @@ from ..store.timings import THE_WORKLOAD
 from ..store.verdict import WORKLOAD
 from ..workloads.specs import VARIED_BATCHES, always_in_group, varied
 from .case_runner import WARM_UP_ROUNDS, CaseRunner
-from .consistency import ConsistencyJudge
+from .consistency import ConsistencyCheck
 from .gathering import ExpectedCache
 from .outcome import CaseFailed
 
@@ -27,8 +27,8 @@ class Precheck:
 
     def __init__(self, launcher: Launcher, needs: GroupNeeds | None = None) -> None:
         self.needs: GroupNeeds = defaultdict(list) if needs is None else needs
-        self.judges: dict[str, ConsistencyJudge] = {}
-        """The judge of each case that has no reference."""
+        self.consistency: dict[str, ConsistencyCheck] = {}
+        """For each case that has no reference."""
         self.broken: dict[str, CaseFailed] = {}
         """The cases whose workload fails with no metric in it."""
         self._launcher = launcher
@@ -42,8 +42,10 @@ class Precheck:
     def start(self, group: Group, case: Case, contenders: Sequence[Contender], launch: int) -> CaseRunner:
         """Build and warm up the contenders, with the expected values that the case has had so far."""
         if case.oracle == "one-process":
-            self.judges.setdefault(case.id, ConsistencyJudge(self._launcher, case))
-        return CaseRunner(group, case, contenders, launch, self._known[case.id], self.judges.get(case.id))
+            self.consistency.setdefault(case.id, ConsistencyCheck(self._launcher, case))
+        return CaseRunner(
+            group, case, contenders, launch, self._known[case.id], self.consistency.get(case.id)
+        )
 
     def verify(self, cases: Sequence[Case], contender: Contender, rounds: int = 0) -> dict[str, Records]:
         """Return the verdict in each case that lists the contender, after the warm-up and `rounds` rounds."""

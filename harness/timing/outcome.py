@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..inputs.batch import Rows
+from ..judge.finding import Finding
 from ..store import Case, Contender, Records, Status, Verdict, file_name
 from ..store.shapes import InputShape
 
@@ -26,20 +27,6 @@ class Times:
 
 
 @dataclass(frozen=True)
-class ValueCheck:
-    """The comparison of one rank's value at the end of one epoch. Values are in their stored form."""
-
-    status: Status
-    reason: str = ""
-    error: float | None = None
-    value: Any = None
-    expected: Any = None
-    unpadded: Any = None
-    padding_error: float | None = None
-    repeated_rows: int | None = None
-
-
-@dataclass(frozen=True)
 class Unjudged:
     """One rank's value for a metric with no reference. Only a process outside the group can judge it."""
 
@@ -56,7 +43,7 @@ class Turn:
     updates: int
     input_bytes: int | None
     """The size of all the updates' inputs together, or None if they were not recorded."""
-    checks: list[ValueCheck | Unjudged]
+    findings: list[Finding | Unjudged]
     input_shapes: list[InputShape] = field(default_factory=list)
 
 

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..inputs.batch import Batch, arguments, count_bytes, leaves
+from ..inputs.tensors import identical
 from ..store.shapes import InputShape
 from ..workloads.fixed import FixedBatches
 from ..workloads.one_hot import OneHotBatches
@@ -18,8 +18,6 @@ from .pauses import PauseClock, pause_clock
 from .shapes import Seen, as_ranges, first_input
 
 Note = Callable[[str], None]
-
-_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class InputRecorder(ABC):
@@ -213,20 +211,6 @@ def _first_change(batches: Sequence[Batch], copies: Sequence[Batch]) -> tuple[in
     for index, (batch, copy) in enumerate(zip(batches, copies, strict=False)):
         for argument, parts in enumerate(zip(arguments(batch), arguments(copy), strict=True)):
             now, before = map(leaves, parts)
-            if len(now) != len(before) or not all(map(_identical, now, before)):
+            if len(now) != len(before) or not all(map(identical, now, before)):
                 return index, argument
     return None
-
-
-def _identical(tensor: Any, copy: Any) -> bool:
-    """Compare bit for bit, so that NaN equals NaN."""
-    if not isinstance(tensor, Tensor) or not isinstance(copy, Tensor):
-        return tensor is copy or np.asarray(tensor).tobytes() == np.asarray(copy).tobytes()
-    if tensor.is_complex():
-        return _identical(torch.view_as_real(tensor), torch.view_as_real(copy))
-    if (tensor.shape, tensor.dtype) != (copy.shape, copy.dtype):
-        return False
-    integers = _INTEGERS[tensor.element_size()]
-    now, before = tensor.detach().view(integers), copy.view(integers)
-    # NumPy compares several times as fast as torch does on a CPU.
-    return np.array_equal(now.numpy(), before.numpy()) if now.is_cpu else torch.equal(now, before)

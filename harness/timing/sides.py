@@ -87,9 +87,9 @@ class Side:
 
     def values(self, case_id: str) -> dict[str, Value]:
         """Return the value of each passing contender, in a case that has no reference to settle it."""
-        judge = self._precheck.judges.get(case_id)
-        passing = [one.label for one in self.states[case_id].passing] if judge else []
-        return {label: judge.values[label] for label in passing if judge and label in judge.values}
+        check = self._precheck.consistency.get(case_id)
+        passing = [one.label for one in self.states[case_id].passing] if check else []
+        return {label: check.values[label] for label in passing if check and label in check.values}
 
     def records(self, base: "Side | None" = None) -> Records:
         """Return all results, and mark each value that is not another contender's, or its own on `base`."""

@@ -7,11 +7,13 @@ from typing import Any
 import torch
 
 from ..backends import backend_for
+from ..errors import Unsupported
 from ..inputs.batch import call
-from ..inputs.results import numbers_of
+from ..judge.finding import Finding
+from ..judge.values import value_of
 from ..launch import Rank
 from ..plugins import registry
-from ..plugins.contract import Metric, Unsupported
+from ..plugins.contract import Metric
 from ..store import Case, Contender
 from ..store.shapes import InputShape
 from ..workloads.fixed import FixedBatches
@@ -20,7 +22,7 @@ from ..workloads.workload import Workload
 from . import allocator
 from .cold_cache import ColdRecorder
 from .gathering import ExpectedCache, Gatherer, InputSender
-from .outcome import Declined, Turn, Unjudged, ValueCheck
+from .outcome import Declined, Turn, Unjudged
 from .read_baseline import PlainRead
 from .recorder import InputRecorder, recorder_for
 from .stopwatch import Stopwatch, time_call
@@ -90,7 +92,7 @@ class TimingWorker:
             torch.set_num_threads(self._threads)
         if contender.role == "data-only":
             return self._data_turn()
-        checks: list[ValueCheck | Unjudged] = []
+        findings: list[Finding | Unjudged] = []
         shapes: list[InputShape] = []
         updates = input_bytes = 0
 
@@ -99,7 +101,7 @@ class TimingWorker:
             updates += len(self._recorder.inputs)
             input_bytes += self._recorder.input_bytes()
             shapes.extend(self._recorder.input_shapes())
-            checks.append(self._judge(value, contender))
+            findings.append(self._judge(value, contender))
 
         stopwatch = Stopwatch(self._rank, self._recorder, check)
         metric = self._metric(contender)
@@ -111,7 +113,7 @@ class TimingWorker:
         times = replace(stopwatch.times(), reset=reset, priming=priming)
         if contender.role != "metric":
             times = replace(times, compute=None, device_compute=None, reset=None)
-        return Turn(times, updates, input_bytes, checks, shapes)
+        return Turn(times, updates, input_bytes, findings, shapes)
 
     def _data_turn(self) -> Turn:
         """Time the loading of the data alone. It makes no predictions, so there is nothing to judge."""
@@ -139,23 +141,18 @@ class TimingWorker:
         self._rank.note("reset()")
         workload.run(metric, stopwatch)
 
-    def _judge(self, value: Any, contender: Contender) -> ValueCheck | Unjudged:
+    def _judge(self, result: Any, contender: Contender) -> Finding | Unjudged:
         self._rank.note("reading the result of compute()")
-        value, inputs = numbers_of(value, strict=self._sender is None), self._recorder.inputs
-        checked: ValueCheck | Unjudged
+        value, inputs, is_metric = value_of(result), self._recorder.inputs, contender.role == "metric"
+        found: Finding | Unjudged = Finding("pass")
         if self._sender is None:
             expected = self.gatherer.expected(inputs, self._workload.padding(inputs))
-            value = value if contender.role == "metric" else expected.expectation.value
-            checked = expected.judge(value, contender.tolerance)
-        else:
-            checked = (
-                self._sender.unjudged(value, inputs, self._workload.padding(inputs))
-                if contender.role == "metric"
-                else ValueCheck("pass")
-            )
+            found = expected.judge(value if is_metric else expected.expectation.value, contender.tolerance)
+        elif is_metric:
+            found = self._sender.unjudged(value, inputs, self._workload.padding(inputs))
         if change := self._recorder.changed():
             batch, index = change
             argument = self._columns[index] if index < len(self._columns) else f"argument {index + 1}"
-            judged = checked if isinstance(checked, ValueCheck) else ValueCheck("wrong")
+            judged = found if isinstance(found, Finding) else Finding("wrong")
             return replace(judged, status="wrong", reason=f"changed its input: {argument} of batch {batch}")
-        return checked
+        return found

@@ -3,9 +3,10 @@
 import time
 from dataclasses import dataclass, field, replace
 
+from ..libraries import KnownFault
 from .conditions import conditions
 from .expected import Expecter
-from .inherited import KnownFault, known_faults
+from .inherited import known_faults
 from .outcome import WRONG_VALUES, Outcome
 from .program import Build, Program
 from .runners import ProgramRunner

@@ -6,40 +6,31 @@ from threading import Lock
 
 import numpy as np
 
-from ..catalog import Expectation
-from ..catalog.expectation import Either
-from ..errors import UsageError
-from ..inputs.batch import join_rows
 from ..inputs.kind import Params
 from ..inputs.own import OwnBatches
-from ..inputs.tensors import float_types, narrowest, to_numpy
-from ..oracle import OneProcess, Oracle
-from ..oracle.expectations import AnyValue, Both, Refused, or_nan
+from ..judge.evaluation import Evaluation, Judge
+from ..judge.expectation import Either, Expectation, Refused
+from ..judge.one_process import OneRank, Trial
+from ..judge.reference import Reference
 from . import worker
 from .program import Build, Compute, ComputeScope, Program, Update, join_updates
 
 
 class Expecter:
-    """Asks the reference on drawn rows. On the user's own batches it asks one process too, or alone."""
+    """Has drawn rows judged by the reference, and the user's own batches by one process too, or alone."""
 
     def __init__(
         self,
-        oracle: Oracle,
+        reference: Reference,
         tolerance: float | None = None,
-        own: tuple[OneProcess, OwnBatches, Params] | None = None,
+        own: tuple[OneRank, OwnBatches, Params] | None = None,
     ) -> None:
-        self.definition = oracle.definition
-        self._oracle = oracle
+        self.definition = reference.definition
+        self._reference = reference if self.definition.reference else None
+        self._by_reference = Judge(None, reference, tolerance)
         self._tolerance = tolerance
         self._own = own
         self._one_at_a_time = Lock()
-
-    @cached_property
-    def random(self) -> bool:
-        if self._own is None:
-            return False
-        one_process, own, params = self._own
-        return one_process.is_random(params, own.batches)
 
     def attach(self, program: Program) -> tuple[Program | None, Expectation | None]:
         """Attach the expectations, and drop each `compute()` whose value is undefined.
@@ -78,8 +69,16 @@ class Expecter:
         """Why one process gives no value on the batches as the user gave them, which excuses nothing."""
         assert self._own is not None
         one_process, own, params = self._own
-        problem = one_process.problem(params, own.batches)
-        return problem.text if problem and not problem.unsupported else ""
+        (result,) = one_process.run(params, [Trial(own.batches)])
+        return "" if result.unsupported else result.problem
+
+    @cached_property
+    def _by_one_process(self) -> Judge:
+        assert self._own is not None
+        one_process, own, params = self._own
+        judge = Judge(one_process, self._reference, self._tolerance)
+        judge.find_random(params, own.batches)
+        return judge
 
     def _refusal(self, program: Program) -> str:
         assert self._own is not None
@@ -100,30 +99,13 @@ class Expecter:
         if not program.source.asks_one_process:
             rows = join_updates(updates, self.definition.kind.flatten if self.definition.flat_rows else None)
             assert rows is not None
-            exact = self._oracle.expect(rows, params, updates[0].dtype or "").loosened(self._tolerance)
-            return or_nan(exact)
-        assert self._own is not None
-        dtype = narrowest(float_types([update.rows.dataset for update in updates]))
-        if self._problem:
-            return self._reference(updates, params, dtype) or Expectation(np.nan, undefined=self._problem)
+            return self._by_reference.expect(Evaluation([(0, rows)], params=params, dtype=updates[0].dtype))
         batches = [(update.rank, update.rows) for update in updates for _ in range(update.times)]
-        alone = self._own[0].expect(params, batches, dtype, joined=program.setting == "rebatched")
-        if not alone.defined or self.random:
-            return AnyValue(np.nan) if alone.defined else alone
-        if (reference := self._reference(updates, params, dtype)) is None:
-            return alone.loosened(self._tolerance)
+        evaluation = Evaluation(batches, params=params, joined=program.setting == "rebatched")
+        if not self._problem:
+            return self._by_one_process.expect(evaluation)
         return (
-            Both(reference.value, reference=reference, one_process=alone) if reference.defined else reference
+            self._by_reference.expect(evaluation)
+            if self._reference
+            else Expectation(np.nan, undefined=self._problem)
         )
-
-    def _reference(self, updates: list[Update], params: Params, dtype: str) -> Expectation | None:
-        if self.definition.reference is None:
-            return None
-        by_rank = sorted(updates, key=lambda update: update.rank)
-        batches = [to_numpy(update.rows.expand()) for update in by_rank for _ in range(update.times)]
-        try:
-            return self._oracle.expect(join_rows(batches), params, dtype).loosened(self._tolerance)
-        except UsageError as error:
-            return Expectation(np.nan, undefined=str(error))
-        except ValueError as error:
-            return Expectation(np.nan, undefined=f"the batches differ in their arguments: {error}")

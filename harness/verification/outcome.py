@@ -1,17 +1,16 @@
-"""Judges what the ranks report on a program, and records how it ended."""
+"""Turns what the ranks report on a program into its outcome. The judge decides on their values."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, cast
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
 
-from ..catalog import Expectation
-from ..catalog.expectation import form_mismatch
+from ..judge.finding import Finding, judge_value, of_all_ranks
 from ..launch import Failure
 from ..launch.confinement import Blocked
-from ..store import FAILURES, Status
+from ..store import plain
 from .program import Build, Compute, Program
 from .worker import RankFault, RankReport
 
@@ -38,30 +37,18 @@ _FRAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Outcome:
-    status: Status
+class Outcome(Finding):
+    """The finding on a whole program, with what a diagnosis needs to run it again."""
+
     program: Program
     """The program, up to the step at which it ended."""
+    _: KW_ONLY
     kind: Fault | Literal["", "not applicable"] = ""
     """A skipped program is "not applicable" if the metric does not offer what it asks for."""
-    reason: str = ""
-    error: float | None = None
-    rank: int | None = None
-    """The first rank that was at fault."""
-    values: Sequence[Any] = ()
     failure: Failure | None = None
     """Set if the ranks did not survive."""
     fresh: bool = False
     """Whether the ranks had run nothing before."""
-
-    @property
-    def failed(self) -> bool:
-        return self.status in FAILURES
-
-    @property
-    def expectation(self) -> Expectation | None:
-        last = self.program.steps[-1]
-        return last.expected[self.rank or 0] if isinstance(last, Compute) else None
 
     @property
     def site(self) -> str:
@@ -77,30 +64,31 @@ class Outcome:
         return f"{self.failure.first.exception_types[0]} at {self.site}"
 
 
-def judge(program: Program, reports: Sequence[RankReport]) -> Outcome:
+def of_reports(program: Program, reports: Sequence[RankReport]) -> Outcome:
     """Judge the ranks' reports on `program`, which ends with a `compute()`."""
     if refusal := _refusal(program, dict(enumerate(reports))):
         return refusal
     last = program.steps[-1]
     assert isinstance(last, Compute)
-    values = [report.value for report in reports]
-    deciding = tuple(one and one.deciding(values[rank]) for rank, one in enumerate(last.expected))
-    judged = [rank for rank, one in enumerate(values) if one is not None or not last.of_batch]
-    verdicts = {rank: one.compare(values[rank]) for rank in judged if (one := deciding[rank]) is not None}
-    errors = [verdict.error for verdict in verdicts.values() if verdict.error is not None]
-    error = max(errors, default=0.0) if len(errors) == len(verdicts) else None
-    if (side_effect := reported_faults(program, reports)).failed:
-        return replace(side_effect, error=error, values=values)
-    for rank, expectation in enumerate(deciding):
-        if expectation is not None and rank in verdicts and not verdicts[rank].passed:
-            misshapen = expectation.fault == "value" and form_mismatch(values[rank], expectation.value)
-            decided = program.with_steps([*program.steps[:-1], replace(last, expected=deciding)])
-            reason = verdicts[rank].reason
-            if last.of_batch:
-                reason = f"the batch's value from forward(): {reason}"
-            kind = "form" if misshapen else cast(Fault, expectation.fault)
-            return Outcome("wrong", decided, kind, _on(rank, program, reason), error, rank, values)
-    return Outcome("pass", program, error=error)
+    expected = list(zip(last.expected, (report.value for report in reports), strict=True))
+    finding = of_all_ranks(
+        [
+            judge_value(value, one) if one and (value is not None or not last.of_batch) else None
+            for one, value in expected
+        ]
+    )
+    outcome = Outcome(program=program, **vars(finding))
+    if (fault := reported_faults(program, reports)).failed:
+        return replace(fault, error=outcome.error, rank_values=outcome.rank_values, expected=outcome.expected)
+    if outcome.first_rank is None:
+        return outcome
+    reason = f"the batch's value from forward(): {outcome.reason}" if last.of_batch else outcome.reason
+    decided = replace(last, expected=tuple(one and one.deciding(value) for one, value in expected))
+    return replace(
+        outcome,
+        program=program.with_steps([*program.steps[:-1], decided]),
+        reason=_on(outcome.first_rank, program, reason),
+    )
 
 
 def reported_faults(program: Program, reports: Sequence[RankReport]) -> Outcome:
@@ -109,7 +97,7 @@ def reported_faults(program: Program, reports: Sequence[RankReport]) -> Outcome:
         for kind, fault in report.faults.items():
             if fault:
                 reason = f"{UNFINISHED}: {fault}" if kind == "unfinished" else _on(rank, program, fault)
-                return Outcome("wrong", program, kind, reason, rank=rank)
+                return Outcome("wrong", program, kind=kind, reason=reason, first_rank=rank)
     return Outcome("pass", program)
 
 
@@ -119,19 +107,26 @@ def of_failed_job(program: Program, failure: Failure, *, afterwards: bool = Fals
         return Outcome("skipped", program, reason=str(failure.first.exception).partition(": ")[2])
     if failure.status == "hang" and (refusal := _refusal(program, failure.results)):
         return replace(refusal, failure=failure)
-    kind, reason = failure.status, failure.reason
+    outcome = Outcome(
+        failure.status,
+        program,
+        kind=failure.status,
+        reason=failure.reason,
+        first_rank=failure.first_rank,
+        failure=failure,
+    )
     if afterwards:
-        return Outcome(
-            kind, program, "unfinished", f"{UNFINISHED}: {reason}", None, failure.first_rank, (), failure
-        )
+        return replace(outcome, kind="unfinished", reason=f"{UNFINISHED}: {failure.reason}")
+    last = program.steps[-1]
+    expected = last.expected[failure.first_rank or 0] if isinstance(last, Compute) else None
     values = [getattr(failure.results.get(rank), "value", None) for rank in range(program.world_size)]
-    return Outcome(kind, program, kind, reason, None, failure.first_rank, values, failure)
+    return replace(outcome, rank_values=plain(values), expected=expected and plain(expected.value))
 
 
 def _refusal(program: Program, reports: dict[int, RankReport | None]) -> Outcome | None:
     """Judge a rank that gave up. `Unsupported` is a skip only if all ranks of its group raised it."""
     if any(report and not report.applies for report in reports.values()):
-        return Outcome("skipped", program, "not applicable")
+        return Outcome("skipped", program, kind="not applicable")
     reasons = {rank: report.refusal for rank, report in reports.items() if report and report.refusal}
     if not reasons:
         return None
@@ -141,7 +136,7 @@ def _refusal(program: Program, reports: dict[int, RankReport | None]) -> Outcome
         if 0 < len(refusing) < len(group):
             first, other = refusing[0], min(set(group) - set(refusing))
             reason = f"rank {first} raised Unsupported and rank {other} did not: {reasons[first]}"
-            return Outcome("error", program, "refusal", reason, rank=first)
+            return Outcome("error", program, kind="refusal", reason=reason, first_rank=first)
     return Outcome("skipped", program, reason=reasons[min(reasons)])
 
 

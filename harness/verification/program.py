@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from ..catalog import Expectation
 from ..inputs.batch import Rows, concatenate
+from ..judge.expectation import Expectation
 
 if TYPE_CHECKING:
     from .scenarios import Scenario
@@ -181,22 +181,6 @@ class Program:
     steps: tuple[Step, ...]
     source: Source
     setting: Setting = "usual"
-
-    @property
-    def own(self) -> bool:
-        return self.source.asks_one_process
-
-    @property
-    def joined(self) -> bool:
-        return self.setting != "no-group"
-
-    @property
-    def rebatched(self) -> bool:
-        return self.setting == "rebatched"
-
-    @property
-    def nccl_rules(self) -> bool:
-        return self.setting == "nccl-rules"
 
     @property
     def updates(self) -> list[Update]:

@@ -2,20 +2,19 @@
 
 import pickle
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from ..catalog import Expectation
+from ..judge.expectation import Expectation, Refused
 from ..launch import Group, JobFailed, Launcher, RankPool
-from ..oracle.expectations import Refused
 from ..store import Subject
 from ..store.verdict import Status
 from . import worker
 from .conditions import conditions
 from .expected import Expecter
-from .outcome import Outcome, judge, of_failed_job, reported_faults
+from .outcome import Outcome, of_failed_job, of_reports, reported_faults
 from .program import Compute, Program, Step
 from .scenarios import SCENARIOS
 from .under_nccl import judge_by_rules, launcher_with_rules
@@ -56,9 +55,9 @@ class ProgramRunner:
         return judge_by_rules(outcome, launcher.device) if with_rules else outcome
 
     def _run(self, group: Group, program: Program) -> Outcome:
-        begin = partial(worker.Worker, self._subject, program.setting, program.source.asks_one_process)
+        begin = partial(worker.Worker, self._subject, program.setting)
         start = 0
-        errors: list[float] = []
+        passes: list[Outcome] = []
         for scope in program.scopes():
             so_far = program.with_steps(program.steps[: scope.position + 1])
             steps = [_without_expected(step) for step in so_far.steps[start:]]
@@ -66,14 +65,23 @@ class ProgramRunner:
                 reports = group.call(worker.run_steps, steps, None if start else begin)
             except JobFailed as error:
                 return of_failed_job(so_far, error.failure)
-            if (outcome := judge(so_far, reports)).status != "pass":
+            if (outcome := of_reports(so_far, reports)).status != "pass":
                 return outcome
-            errors.append(outcome.error or 0.0)
+            passes.append(outcome)
             start = scope.position + 1
         try:
-            return replace(reported_faults(program, group.call(worker.finish)), error=max(errors))
+            ended = reported_faults(program, group.call(worker.finish))
         except JobFailed as error:
             return of_failed_job(program, error.failure, afterwards=True)
+        return ended if ended.failed else replace(_telling_most(passes), program=program)
+
+
+def _telling_most(outcomes: Sequence[Outcome]) -> Outcome:
+    """Choose a failure, or else the pass with the largest error. It names all entries that were left out."""
+    chosen = max(
+        outcomes, key=lambda one: (one.failed, one.status == "pass", not one.random, one.error or 0.0)
+    )
+    return replace(chosen, left_out=list(dict.fromkeys(name for one in outcomes for name in one.left_out)))
 
 
 def _without_expected(step: Step) -> Step:
@@ -136,8 +144,7 @@ class ScenarioRunner:
             if outcomes and outcomes[-1].failed:
                 break
         if outcomes := [one for one in outcomes if one.kind != "not applicable"]:
-            worst = max(outcomes, key=lambda one: (one.failed, one.status == "pass", one.error or 0.0))
-            self._record(name, worst)
+            self._record(name, _telling_most(outcomes))
 
     def _unjudged(self, name: str, program: Program, undefined: Expectation | None) -> list[Outcome]:
         """Return the outcome, if there is to be one, of a program that has no value to compare with."""
@@ -150,7 +157,7 @@ class ScenarioRunner:
         # Hard rows may be outside a user's metric. Ordinary ones cannot be: then nothing would be checked.
         status: Status = "error" if SCENARIOS[name].ordinary_rows else "skipped"
         reason = f"there is no right value to compare with: {undefined.undefined}"
-        return [Outcome(status, program, "reference", reason)]
+        return [Outcome(status, program, kind="reference", reason=reason)]
 
     def _record(self, name: str, outcome: Outcome) -> None:
         key = name, outcome.program.world_size

@@ -7,8 +7,7 @@ import gc
 import pickle
 import random
 import weakref
-from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,9 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-
-def same(first: Tensor, second: Tensor) -> bool:
-    if (first.shape, first.dtype) != (second.shape, second.dtype):
-        return False
-    return bool(((first == second) | (first.isnan() & second.isnan())).all())
+from ..inputs.tensors import identical
+from ..judge.expectation import agree
+from ..judge.values import value_of
 
 
 def tensors_in(inputs: tuple[Any, ...]) -> list[tuple[int, Any]]:
@@ -41,7 +38,7 @@ class InputCheck:
             before = [(index, x, x.detach().clone(), x.requires_grad) for index, x in tensors_in(inputs)]
             result = update(*inputs)
             for index, x, copy, needed_grad in before:
-                if not same(x.detach(), copy) or x.requires_grad != needed_grad:
+                if not identical(x.detach(), copy) or x.requires_grad != needed_grad:
                     self.found = self.found or f"update() changed the caller's tensor, argument {index + 1}"
                 self.seen.append((index, x.detach(), copy))
             return result
@@ -49,7 +46,7 @@ class InputCheck:
         return checked
 
     def fault(self) -> str:
-        changed = [index for index, x, copy in self.seen if not same(x, copy)]
+        changed = [index for index, x, copy in self.seen if not identical(x, copy)]
         if changed and not self.found:
             return f"the caller's tensor, argument {changed[0] + 1} of an earlier update(), was changed later"
         return self.found
@@ -82,25 +79,17 @@ class ResultCheck:
     """Notices a result of `compute()` that a later update or reset changes."""
 
     def __init__(self) -> None:
-        self.seen: list[tuple[Any, Tensor]] = []
+        self.seen: list[tuple[Any, Any]] = []
 
     def keep(self, result: Any) -> Any:
-        self.seen.append((result, self.flat(result).clone()))
+        self.seen.append((result, value_of(result)))
         return result
 
-    def flat(self, result: Any) -> Tensor:
-        result = vars(result) if is_dataclass(result) and hasattr(result, "__dict__") else result
-        if isinstance(result, Mapping | list | tuple):
-            parts = result.values() if isinstance(result, Mapping) else result
-            return torch.cat([torch.zeros(0), *map(self.flat, parts)])
-        try:
-            return torch.as_tensor(result, device="cpu").detach().flatten().double()
-        except (TypeError, ValueError, RuntimeError):  # Text, and other things that are not numbers.
-            return torch.zeros(0)
-
     def fault(self) -> str:
-        changed = any(not same(self.flat(result), copy) for result, copy in self.seen)
-        return "an earlier result of compute() changed later: it is the state, not a copy" if changed else ""
+        unchanged = all(agree(copy, result, 0.0) for result, copy in self.seen if copy is not None)
+        return (
+            "" if unchanged else "an earlier result of compute() changed later: it is the state, not a copy"
+        )
 
 
 def global_settings() -> dict[str, Any]:

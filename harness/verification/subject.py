@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
 from ..backends import DEVICES, backend_for
 from ..catalog import Definition
+from ..errors import Unsupported
 from ..inputs.own import OwnBatches
+from ..judge.one_process import OneRank, is_constant
+from ..judge.reference import Reference, ReferenceInRank
 from ..launch import Launcher, RankPool
-from ..oracle import OneProcess, Oracle
-from ..oracle.one_process import RANDOM
-from ..plugins.building import wrong_device
-from ..plugins.contract import Unsupported
-from ..store import Records, Subject, Verdict, file_name, plain
+from ..plugins.building import builder, wrong_device
+from ..plugins.registry import find_definition
+from ..store import Records, Subject, Verdict, file_name
 from ..store.verdict import REFERENCE
 from .diagnosis import Diagnosis
 from .expected import Expecter
@@ -57,9 +58,8 @@ def verify_subject(
     smallest = min(world_sizes)
     drawn = DrawnSource(definition, subject.metric.params, seed, smallest, shipped)
     if isinstance(own, Unsupported):
-        skipped = Outcome("skipped", Program(smallest, (), drawn))
-        fields: dict[str, Any] = {"reason": f"its batches cannot be had: {own}", "oracle": definition.oracle}
-        return Records([_verdict(subject, scenarios[0], skipped, False, fields)])
+        skipped = Outcome("skipped", Program(smallest, (), drawn), reason=f"its batches cannot be had: {own}")
+        return Records([_verdict(subject, definition, scenarios[0], skipped, {})])
     params = own and own.params(definition.kind, subject.metric.params)
     sources: list[Source] = [drawn] if own is None or definition.takes_drawn_rows(own) else []
     if own:
@@ -71,12 +71,16 @@ def verify_subject(
     }
     with (
         RankPool() as pool,
-        Oracle(definition, launcher) as oracle,
-        OneProcess(launcher, subject.metric.name, subject.contender) as one_process,
+        (
+            ReferenceInRank(definition, launcher, find_definition)
+            if definition.in_plugin
+            else Reference(definition)
+        ) as reference,
+        OneRank(builder(subject.metric.name, subject.contender), launcher) as one_process,
         ThreadPoolExecutor(sizes_at_once) as threads,
     ):
         on_own = (one_process, own, definition.resolve(params or {})) if own else None
-        expecter = Expecter(oracle, subject.contender.tolerance, on_own)
+        expecter = Expecter(reference, subject.contender.tolerance, on_own)
 
         def new_runner(ranks: RankPool) -> ScenarioRunner:
             return ScenarioRunner(ProgramRunner(ranks, launcher, subject), expecter)
@@ -93,7 +97,7 @@ def verify_subject(
             own
             and drawn not in sources
             and sizes[-1] > 1
-            and one_process.is_constant(params or {}, own.batches)
+            and is_constant(one_process, params or {}, own.batches)
         ):
             tried.skip_passes(_CONSTANT, from_size=2)
 
@@ -106,13 +110,8 @@ def verify_subject(
         )
         for name, size in sorted(tried.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
             outcome = tried.whole((name, size))
-            fields = {"reason": outcome.reason, "oracle": definition.oracle}
-            if outcome.failed:
-                fields |= explainer.explain(name, outcome, shipped)
-            random = (
-                outcome.program.source.asks_one_process and outcome.status != "skipped" and expecter.random
-            )
-            records.verdicts.append(_verdict(subject, name, outcome, random, fields))
+            fields = explainer.explain(name, outcome, shipped) if outcome.failed else {}
+            records.verdicts.append(_verdict(subject, definition, name, outcome, fields))
     return records
 
 
@@ -210,9 +209,6 @@ class _Explainer:
             self._files[f"logs/{file_name(sized)}.log"] = outcome.failure.log_text().encode(errors="replace")
         return {
             "reason": _reason(outcome, distributed),
-            "rank_values": [plain(value) for value in outcome.values],
-            "expected": plain(outcome.expectation.value) if outcome.expectation and outcome.values else None,
-            "first_rank": outcome.rank,
             "ranks": list(map(asdict, outcome.failure.ranks)) if outcome.failure else [],
             "distributed": distributed,
             "cause": cause.name,
@@ -241,10 +237,12 @@ def _reason(outcome: Outcome, distributed: bool | None) -> str:
 
 
 def _verdict(
-    subject: Subject, scenario: str, outcome: Outcome, random: bool, fields: dict[str, Any]
+    subject: Subject, definition: Definition, scenario: str, outcome: Outcome, explained: dict[str, Any]
 ) -> Verdict:
-    if random and not outcome.failed:
-        fields |= {"reason": RANDOM}
+    if outcome.status == "pass":  # The values of one compute() among many would say nothing.
+        outcome = replace(
+            outcome, status="skipped" if outcome.random else "pass", rank_values=[], expected=None
+        )
     return Verdict(
         metric=subject.metric.label,
         impl=subject.contender.impl,
@@ -252,8 +250,6 @@ def _verdict(
         contender=subject.contender.label,
         world_size=outcome.program.world_size,
         scenario=scenario,
-        status=outcome.status,
-        error=None if random else outcome.error,
-        random=random,
-        **fields,
+        oracle=definition.oracle,
+        **(outcome.verdict_fields() | explained),
     )

@@ -40,7 +40,7 @@ def judge_by_rules(outcome: Outcome, device: str) -> Outcome:
         if rank.raised(RefusedByNccl):
             refusal = (rank.exception or "").partition(": ")[2]
             reason = f"{label}rank {rank.rank}, in {rank.note}: {refusal}. {_ADVICE}"
-            return replace(outcome, status="error", kind=NCCL, reason=reason, rank=rank.rank)
+            return replace(outcome, status="error", kind=NCCL, reason=reason, first_rank=rank.rank)
     if outcome.failed:
         # Skips are listed by their reason, and which rank failed first is chance.
         cause = re.sub(r"^rank \d+", "a rank", outcome.reason)

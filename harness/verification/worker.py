@@ -11,12 +11,13 @@ import torch
 from ..backends import backend_for
 from ..backends.backend import OverMemoryLimit
 from ..backends.nccl_rules import input_device
+from ..errors import Unsupported
 from ..inputs.batch import arguments
-from ..inputs.results import numbers_of
 from ..inputs.tensors import to_tensors
+from ..judge.values import is_readable, value_of
 from ..launch import Rank
 from ..plugins import building, registry
-from ..plugins.contract import Context, Metric, Unsupported
+from ..plugins.contract import Context, Metric
 from ..store import Subject
 from . import input_modes, operations
 from .input_modes import Call, NotApplicable
@@ -45,12 +46,10 @@ class RankReport:
 
 
 class Worker:
-    def __init__(self, subject: Subject, setting: Setting, any_result: bool, rank: Rank) -> None:
-        """`any_result` lets `compute()` return any nesting, and not only what a reference can."""
+    def __init__(self, subject: Subject, setting: Setting, rank: Rank) -> None:
         self.setting = setting
         self.rank = rank
         self.subject = subject
-        self.any_result = any_result
         self.device = input_device(rank.device) if setting == "nccl-rules" else rank.device
         self.metrics: dict[int, Metric] = {}
         self.create: Callable[[], Metric]
@@ -109,8 +108,8 @@ class Worker:
         metric = self.metrics[step.instance]
         result = self.batch_value if step.of_batch else self._call(metric.compute, "compute()")
         report.faults = {"input": self.inputs.fault(), "graph": kept_graph, "settings": self.settings.fault()}
-        # Only numbers may travel: the supervisor could not unpickle a plug-in's object.
-        report.value = numbers_of(result, strict=not self.any_result)
+        value = value_of(result)  # The supervisor could not unpickle a plug-in's object.
+        report.value = value if is_readable(value) else None
         if report.value is not None:
             self.results.keep(result)
         elif not step.of_batch:  # forward() need not return a value.

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
+from ..errors import Unsupported
 from ..inputs import InputKind
 from ..plugins import building, registry
-from ..plugins.contract import Context, Metric, Unsupported
+from ..plugins.contract import Context, Metric
 from ..store import Case, Contender
 from .dense_loops import language_loop, segmentation_loop
 from .fixed import metric_only, own_batches, predictions

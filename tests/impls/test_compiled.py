@@ -12,8 +12,8 @@ import metricbench as mb
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.metrics import METRICS
 from metricbench.impls.placements import compiled
-from metricbench.inputs.results import numbers_of
 from metricbench.inputs.tensors import draw_batch, to_numpy
+from metricbench.judge.values import value_of
 from metricbench.timing import verify_alone
 from tests.catalog.cases import parameters
 from tests.records import make_case
@@ -37,7 +37,7 @@ def test_an_update_is_one_graph_that_gives_the_right_value(name, only_traced):
     metric.update(*(one[:25] for one in batch))
     metric = pickle.loads(pickle.dumps(metric))
     metric.update(*(one[25:] for one in batch))
-    assert definition.expect(to_numpy(batch), params, "float32").compare(numbers_of(metric.compute())).passed
+    assert definition.expect(to_numpy(batch), params, "float32").compare(value_of(metric.compute())).passed
 
 
 def test_generated_code_is_verified_under_a_timeout_shorter_than_its_compilation(launcher):

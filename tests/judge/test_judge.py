@@ -79,7 +79,7 @@ def mae(preds, target):
 
 
 def reference_of(function, **fields):
-    def expect(batches, params):
+    def expect(batches, params, dtype):
         columns = zip(*(batch.expand() for batch in batches), strict=True)
         return Expectation(value_of(function(*(torch.cat(one).double() for one in columns))), **fields)
 

@@ -130,10 +130,10 @@ def test_a_dependence_on_order_is_not_taken_for_rounding(verify):
 
 def test_a_random_metric_is_said_to_be_so_and_can_still_hang(verify):
     [verdict] = verify("rows", "Noisy", ["even"]).verdicts
-    assert (verdict.status, verdict.random, verdict.error) == ("pass", True, None)
-    assert "random" in verdict.reason
+    assert (verdict.status, verdict.random, verdict.error) == ("skipped", True, None)
+    assert "from run to run" in verdict.reason
     assert [one.status for one in verify("rows", "NoisyAndLeavesEarly", ["even", "empty-rank"]).verdicts] == [
-        "pass",
+        "skipped",
         "hang",
     ]
 
@@ -222,4 +222,4 @@ def test_a_reproducer_shows_the_real_rows_and_passes_once_mended(
 def test_a_reproducer_reads_a_nested_result(verify, run_script):
     records = verify("rows", "MixesColumns", ["even"])
     code, output = run_script(records.files[records.verdicts[0].reproducer].decode())
-    assert (code[:6], ": 0: got" in output) == ("FAILED", True), output
+    assert (code[:6], "(0: " in output) == ("FAILED", True), output

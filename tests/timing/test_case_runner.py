@@ -17,8 +17,8 @@ def take_events(rank):
 
 def count_references(rank):
     rank.state["references"] = []
-    ask_oracle = gathering._ask_oracle
-    gathering._ask_oracle = lambda *args: rank.state["references"].append(1) or ask_oracle(*args)
+    ask_reference = gathering._ask_reference
+    gathering._ask_reference = lambda *args: rank.state["references"].append(1) or ask_reference(*args)
 
 
 def references(rank):

@@ -19,6 +19,10 @@ def reproducer(verify):
     return reproducer
 
 
+def with_shipped_implementation(text):
+    return re.sub(r"'[\w-]+'\), plugin='[^']*'", "'cpu-tensor')", text)
+
+
 def packages(text):
     nodes = list(ast.walk(ast.parse(text)))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
@@ -28,7 +32,7 @@ def packages(text):
 
 def test_a_librarys_wrong_value_is_shrunk_and_shown_without_this_package(reproducer, tmp_path):
     text = reproducer("max_absolute_error", "ignite", "empty-rank", 3, shrink=600)
-    assert packages(text) == {"torch", "ignite"}
+    assert packages(text) == {"numpy", "torch", "ignite"}
     assert "run(play, 2, 'cpu'" in text
     assert (
         len(re.findall(r"metric\.update\(torch\.tensor\(\[[\d.]+\]\), torch\.tensor\(\[[\d.]+\]\)\)", text))
@@ -47,7 +51,7 @@ def test_a_librarys_wrong_value_is_shrunk_and_shown_without_this_package(reprodu
 
 def test_a_librarys_hang_ends_with_the_stack(reproducer, run_script):
     text = reproducer("accuracy", "torchmetrics", "one-rank-updates", 2)
-    assert packages(text) == {"torch", "torchmetrics"}
+    assert packages(text) == {"numpy", "torch", "torchmetrics"}
     code, output = run_script(text, "3")
     assert code.startswith("FAILED")
     assert "Timeout (0:00:03)" in output
@@ -65,7 +69,7 @@ def test_a_librarys_crash_names_the_signal(reproducer, run_script):
 def test_torcheval_needs_nothing_else_either(reproducer, run_script):
     pytest.importorskip("torcheval")
     text = reproducer("mse", "torcheval", "float16", 2)
-    assert packages(text) == {"torch", "torcheval"}
+    assert packages(text) == {"numpy", "torch", "torcheval"}
     assert "got inf, expected" in run_script(text)[1]
 
 
@@ -95,8 +99,7 @@ def test_a_script_fails_with_the_fault_and_passes_without(
     assert code.startswith("FAILED")
     assert words in output
 
-    mended = text.replace(f"'{impl}')", "'cpu-tensor')")
-    code, output = run_script(mended)
+    code, output = run_script(with_shipped_implementation(text))
     assert code is None, output
     assert "as expected" in output
 
@@ -109,7 +112,7 @@ def test_large_batches_go_into_a_file_beside_the_script(verify, run_script, tmp_
     text = records.files[script].decode()
     assert "metric.update(*stored_batch(0, device))" in text
     assert run_script(text)[0].startswith("FAILED")
-    assert run_script(text.replace("'starts-from-zeros')", "'cpu-tensor')"))[0] is None
+    assert run_script(with_shipped_implementation(text))[0] is None
 
 
 def test_shrinking_does_not_swap_one_fault_for_another(verify):

@@ -9,7 +9,7 @@ import torch
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.inputs.tensors import to_numpy, to_tensors
-from metricbench.oracle import Oracle
+from metricbench.judge.reference import Reference
 from metricbench.verification.expected import Expecter
 from metricbench.verification.scenarios import NAMES, SCENARIOS, DrawnSource
 
@@ -22,7 +22,7 @@ def drawn(scenario, metric, world_size=2, seed=0, smallest=1, **params):
 
 
 def answer(program, metric):
-    return Expecter(Oracle(DEFINITIONS[metric])).attach(program)[0].steps[-1].expected[0]
+    return Expecter(Reference(DEFINITIONS[metric])).attach(program)[0].steps[-1].expected[0]
 
 
 def test_a_seed_fixes_the_programs():
@@ -36,10 +36,10 @@ def test_a_seed_fixes_the_programs():
 @pytest.mark.slow
 def test_a_scenario_that_applies_has_an_agreed_answer(metric):
     """Otherwise it would be left out without a word."""
-    oracle = Oracle(DEFINITIONS[metric])
+    reference = Reference(DEFINITIONS[metric])
     for scenario in set(NAMES) - {"large-batch"}:
         if found := drawn(scenario, metric):
-            assert any(Expecter(oracle).attach(program)[0] for program in found), scenario
+            assert any(Expecter(reference).attach(program)[0] for program in found), scenario
 
 
 @pytest.mark.parametrize("metric", ONE_OF_EACH_KIND)

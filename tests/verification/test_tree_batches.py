@@ -9,8 +9,8 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from metricbench.catalog import Expectation
 from metricbench.inputs.batch import Rows, concatenate
+from metricbench.judge.expectation import Expectation
 from metricbench.launch import RankPool
 from metricbench.store import Contender, MetricSpec, Subject
 from metricbench.verification.expected import Expecter
@@ -63,11 +63,11 @@ DATASET = (
 )
 
 
-class LettersOracle:
-    definition = SimpleNamespace(flat_rows=False)
+class LettersReference:
+    definition = SimpleNamespace(reference=True, flat_rows=False)
 
-    def expect(self, rows, params, dtype):
-        words, details = rows.expand()
+    def __call__(self, batches, params, dtype):
+        words, details = batches[0].expand()
         boxes = sum(found["boxes"].sum() for found in details["found"])
         return Expectation(np.dot(list(map(len, words)), details["weight"]) + boxes)
 
@@ -75,8 +75,8 @@ class LettersOracle:
 def program(mode="plain"):
     rows = Rows.of(DATASET, [1, 2, 1, 1, 3, 1])
     updates = [Update(rank, rows.select(slice(rank, None, 2)), mode=mode) for rank in (0, 1)]
-    return Expecter(LettersOracle()).attach(
-        Program(2, (Build({}), *updates, Compute()), DrawnSource(LettersOracle.definition, {}, 0))
+    return Expecter(LettersReference()).attach(
+        Program(2, (Build({}), *updates, Compute()), DrawnSource(LettersReference.definition, {}, 0))
     )[0]
 
 
@@ -120,7 +120,7 @@ def test_a_fault_is_shrunk_to_its_row_and_reproduced_from_a_file(ranks, tmp_path
     runner = ProgramRunner(*ranks, subject("counts-bytes"))
 
     def attempt(candidate):
-        candidate, _ = Expecter(LettersOracle()).attach(candidate)
+        candidate, _ = Expecter(LettersReference()).attach(candidate)
         return candidate and (outcome := runner.run(candidate)).failed and outcome
 
     small = shrink(runner.run(program()), attempt, math.inf)
@@ -131,4 +131,7 @@ def test_a_fault_is_shrunk_to_its_row_and_reproduced_from_a_file(ranks, tmp_path
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     ended = subprocess.run([sys.executable, tmp_path / "fault.py"], capture_output=True, text=True)
-    assert (ended.returncode, ended.stdout) == (1, "rank 0: got 32.0, expected 28.0\n"), ended.stderr
+    assert (ended.returncode, ended.stdout) == (
+        1,
+        "rank 0: got 32.0, expected 28.0 (relative error 0.143, above 0.0001)\n",
+    ), ended.stderr

@@ -16,7 +16,7 @@ import torch
 from ...backends import backend_in_use
 from ...inputs.batch import leaves
 from ...inputs.own import plain_copy
-from ...inputs.results import numbers_of
+from ...judge.values import value_of
 from ...libraries import library_of
 from ..events import FOLDER_VARIABLE, Built, Computed, Origin, TimeSpent, Unrecorded, Updated, WasReset
 from ..snapshots import MetricPickler
@@ -183,7 +183,7 @@ class Recorder:
             pickler = MetricPickler(metric, self.metrics.is_metric, self.metrics.reference)
             view = log.put(origin, pickler.pickled())
             entry.view = view and (view, tuple(pickler.references))
-        if entry.view and (value := log.put(origin, pickle.dumps(numbers_of(result)))):
+        if entry.view and (value := log.put(origin, pickle.dumps(value_of(result)))):
             view, sources = entry.view
             log.write(
                 Computed(origin, next(self._calls), entry.part, entry.origin.kind, sources, view, value)

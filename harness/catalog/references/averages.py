@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import UsageError
+from ...judge.expectation import Expectation
 from ..columns import Floats, floats, from_0_to_1, matrix
-from ..expectation import Expectation
 from ..totals import Totals
 
 

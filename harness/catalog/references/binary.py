@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...judge.expectation import Expectation
 from ..columns import from_0_to_1, labels, matrix, not_ignored
-from ..expectation import Expectation
 from ..parameters import Average
 from ..totals import Tally, Totals
 from .classification import hits_over, share

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...judge.expectation import Comparison, Expectation
+from ...judge.values import form_mismatch
 from ..columns import Floats, Labels, from_0_to_1, is_matrix, labels, matrix, not_ignored
-from ..expectation import Comparison, Expectation, form_mismatch
 from ..parameters import Average
 from ..totals import Tally, Totals
 
@@ -128,7 +129,7 @@ class AnyTieBreak(Expectation):
     least: int = field(kw_only=True)
     most: int = field(kw_only=True)
 
-    def _judge(self, computed: Any) -> Comparison:
+    def _compare(self, computed: Any) -> Comparison:
         nearest = self.value
         if not form_mismatch(computed, nearest) and np.isfinite(share := np.asarray(computed, np.float64)):
             nearest = np.clip(np.round(share * self.rows), self.least, self.most) / self.rows

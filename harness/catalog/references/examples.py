@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...judge.expectation import Comparison, Expectation
+from ...judge.values import form_mismatch
 from ..columns import floats
-from ..expectation import Comparison, Expectation, form_mismatch
 
 KEYS = ("loss", "image", "reconstruction")
 
@@ -21,7 +22,7 @@ class AnySelection(Expectation):
     eligible: Counter[bytes] = field(kw_only=True)
     """For the hash of each row that may be chosen, how often that row occurs in the input."""
 
-    def _judge(self, computed: Any) -> Comparison:
+    def _compare(self, computed: Any) -> Comparison:
         if mismatch := form_mismatch(computed, self.value):
             return Comparison(False, None, mismatch)
         columns = [_as_float32(computed[key]) for key in KEYS]

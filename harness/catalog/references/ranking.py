@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ...judge.expectation import Expectation
 from ..columns import Floats, floats, labels
-from ..expectation import Expectation
 
 UNORDERED = Expectation(np.nan, undefined="a score is NaN")
 

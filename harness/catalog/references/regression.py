@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from ...errors import UsageError
+from ...judge.expectation import RELATIVE, Expectation
 from ..columns import Floats, floats
-from ..expectation import RELATIVE, Expectation
 from ..parameters import DefaultRange
 from ..totals import Totals
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ...judge.expectation import Expectation
 from ..columns import labels, not_ignored
-from ..expectation import Expectation
 from ..totals import Totals
 from .classification import accuracy
 

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable
 
 from ...backends import CUDA
-from ...inputs import results
+from ...judge import values
 from ...launch import Launcher
 from ...store import Subject
 from .. import input_modes, operations, side_effects
@@ -45,10 +45,13 @@ class Reproducers:
         construction = self._construction = self._construction or find_construction(
             self._launcher, self._subject, params
         )
-        batches = BatchWriter(CUDA.device if program.nccl_rules else device)
-        preparation = ["device = under_nccl_rules(device)"] * program.nccl_rules + construction.preparation
+        batches = BatchWriter(CUDA.device if program.setting == "nccl-rules" else device)
+        preparation, imports = construction.preparation, {"import torch", "import torch.distributed as dist"}
+        if program.setting == "nccl-rules":
+            preparation = ["device = under_nccl_rules(device)", *preparation]
+            imports.add("from metricbench.reproduce import under_nccl_rules")
         play = "def play(rank, device):\n" + _indented(preparation, statements(outcome, batches))
-        joined = "" if program.joined else ", joined=False"
+        joined = ", joined=False" if program.setting == "no-group" else ""
         seeds = self._launcher.hash_seeds(program.world_size)
         # A recording's code is confined in forked ranks alone.
         hashed = f", hash_seeds={seeds}" if len(set(seeds)) > 1 and not self._launcher.confinement else ""
@@ -58,16 +61,11 @@ class Reproducers:
         support = Inliner()
         support.add_named_in(
             f"{play}\n{start}",
-            [one.__name__ for one in (input_modes, operations, side_effects, runtime, results)],
+            [one.__name__ for one in (input_modes, operations, side_effects, runtime, values)],
         )
-        support.imports |= {"import numpy as np"} if "np.array(" in play else set()
-        imports = {
-            "import torch",
-            "import torch.distributed as dist",
-            *construction.imports,
-            *["from metricbench.reproduce import under_nccl_rules"] * program.nccl_rules,
-            *support.imports,
-        }
+        for kind in sorted(batches.classes, key=str):
+            support.add(kind.__module__, kind.__name__)
+        imports |= construction.imports | support.imports
         parts = [
             self._header(scenario, outcome, reason)
             + "\n\n"

@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from symtable import symtable
 
-_REPLACEMENTS = {"Unsupported": "NotImplementedError", "UsageError": "ValueError"}
+_REPLACEMENTS = {"Unsupported": "NotImplementedError"}
 
 
 class Inliner:
@@ -46,7 +46,7 @@ class Inliner:
 
 
 class _Stripper(ast.NodeTransformer):
-    """Removes annotations, and replaces metricbench's exceptions with built-in ones."""
+    """Removes annotations, and replaces `mb.Unsupported` with a built-in exception."""
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)
@@ -54,6 +54,16 @@ class _Stripper(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.returns = None
         return self.generic_visit(node)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        node.body = [
+            self._field(one) if isinstance(one, ast.AnnAssign) else self.visit(one) for one in node.body
+        ]
+        return node
+
+    def _field(self, node: ast.AnnAssign) -> ast.stmt:
+        """A dataclass needs an annotation for each field."""
+        return ast.AnnAssign(node.target, ast.Name("object", ast.Load()), node.value, 1)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
         if node.value is None:
@@ -72,8 +82,10 @@ def _statements(module: str) -> dict[str, ast.stmt]:
     bound: dict[str, ast.stmt] = {}
     for statement in _Stripper().visit(ast.parse(Path(sys.modules[module].__file__ or "").read_bytes())).body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            # At the top of a module that is inlined, a decorator only registers.
-            statement.decorator_list = []
+            # At the top of a module that is inlined, any other decorator only registers.
+            statement.decorator_list = [
+                one for one in statement.decorator_list if "dataclass" in ast.unparse(one)
+            ]
             bound[statement.name] = statement
         elif isinstance(statement, ast.Assign):
             bound |= {target.id: statement for target in statement.targets if isinstance(target, ast.Name)}

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from dataclasses import MISSING, Field, fields, is_dataclass
 from keyword import iskeyword
 from typing import Any
 
@@ -9,14 +10,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...catalog import Expectation
-from ...catalog.expectation import Either
-from ...catalog.references.classification import AnyTieBreak
-from ...catalog.references.examples import AnySelection
-from ...inputs.batch import Batch, Rows, arguments, count_bytes
+from ...inputs.batch import Batch, arguments, count_bytes
 from ...inputs.tensors import to_numpy, to_tensors
-from ...oracle.expectations import AnyOrder, AnyValue, Both
-from ..program import Update, join_updates
+from ...judge.values import is_text
+from ..program import Update
 
 _SPARSE_FROM = 150
 _LONGEST_LITERAL = 20_000
@@ -29,6 +26,8 @@ class BatchWriter:
 
     def __init__(self, device: str) -> None:
         self.stored: list[Batch] = []
+        self.classes: set[type] = set()
+        """The classes of the expectations that have been written."""
         self._moved = "" if device == "cpu" else ".to(device)"
 
     def arguments(self, update: Update, *, keywords: bool) -> str:
@@ -71,56 +70,30 @@ class BatchWriter:
         )
 
 
-def check(result: str, expectation: Expectation, updates: list[Update]) -> str:
-    """Write an expression that says what is wrong with the value of the expression `result`, if anything."""
-    if isinstance(expectation, Both):
-        return check(result, expectation.reference, updates)
-    if isinstance(expectation, Either):
-        second, first = (check("x", one, updates) for one in (expectation.second, expectation.first))
-        return f"(lambda x: {second} and {first})({result})"
-    if isinstance(expectation, AnyValue):
-        return f"unchecked({result})"
-    if isinstance(expectation, AnyOrder) and expectation.others:
-        in_each_order = (check("x", one, updates) for one in expectation.alternatives())
-        return f"(lambda x: {' and '.join(in_each_order)})({result})"
-    if isinstance(expectation, AnySelection) and (rows := join_updates(updates)) is not None:
-        return f"not_examples({result}, {_eligible(expectation.value['loss'], rows)})"
-    if isinstance(expectation, AnyTieBreak) and expectation.least < expectation.most:
-        bounds = f"{expectation.least}, {expectation.most}, {expectation.rows}"
-        return f"not_a_share({result}, {bounds}, rtol={expectation.tolerance!r})"
-    return _mismatch(result, expectation.value, expectation.scale, expectation.tolerance)
-
-
-def check_against(result: str, other: str, expectation: Expectation) -> str:
-    """Like `check`, but the expected value is that of the expression `other`, within the same tolerance."""
-    return _mismatch(result, expectation.value, expectation.scale, expectation.tolerance, other)
-
-
-def _mismatch(result: str, value: Any, scale: Any, tolerance: float, other: str = "") -> str:
+def expression(value: Any, classes: set[type]) -> str:
+    """Write an expectation, or a part of one. `classes` gains those of ours that the text names."""
+    if is_dataclass(value):
+        classes.add(type(value))
+        given = (one.name for one in fields(value) if not _is_default(getattr(value, one.name), one))
+        settings = (f"{name}={expression(getattr(value, name), classes)}" for name in given)
+        return f"{type(value).__name__}({', '.join(settings).removeprefix('value=')})"
     if isinstance(value, Mapping):
-        scales = scale if isinstance(scale, Mapping) else dict.fromkeys(value, scale)
-        checks = {
-            key: _mismatch("x", value[key], scales[key], tolerance, other and f"{other}[{key!r}]")
-            for key in value
-        }
-        return f"keyed({result}, {{{', '.join(f'{key!r}: lambda x: {one}' for key, one in checks.items())}}})"
-    value = np.asarray(value)
-    expected = other or (
-        _listed(value) if 0 < value.size < _SPARSE_FROM else _tensor(value.astype(float), "float64")
-    )
-    if value.dtype.kind != "f":
-        return f"mismatch({result}, {expected})"
-    atol = np.asarray(tolerance * np.where(np.isfinite(scale), scale, 0.0), dtype=np.float32)
-    return (
-        f"mismatch({result}, {expected}, rtol={tolerance!r}{f', atol={_listed(atol)}' if atol.any() else ''})"
-    )
+        return "{" + ", ".join(f"{key!r}: {expression(one, classes)}" for key, one in value.items()) + "}"
+    if isinstance(value, tuple):
+        return f"({''.join(f'{expression(part, classes)}, ' for part in value).rstrip()})"
+    if not isinstance(value, np.ndarray | np.generic | float):
+        return repr(value)
+    array = np.asarray(value)
+    if is_text(array):
+        return f"np.array({array.tolist()!r}, object)"
+    if array.size >= _SPARSE_FROM or not array.size:
+        return f"{_tensor(array, str(array.dtype))}.numpy()"
+    return f"np.array({_listed(array)})" if array.ndim else _listed(array)
 
 
-def _eligible(losses: NDArray[Any], rows: Rows) -> str:
-    chosen = rows.select(np.isin(rows.listed()[0].astype(np.float64), losses))
-    columns = Rows.of(chosen.listed(), np.minimum(chosen.copies, len(losses))).expand()
-    flat = np.hstack([column.reshape(len(column), -1) for column in columns])
-    return f"{_listed(losses.astype(np.float32))}, {columns[1].shape[1:]}, {_listed(flat.astype(np.float32))}"
+def _is_default(value: Any, field: Field[Any]) -> bool:
+    default = field.default if field.default_factory is MISSING else field.default_factory()
+    return isinstance(value, str | float | dict) and bool(value == default)
 
 
 def _tensor(array: NDArray[Any], dtype: str) -> str:

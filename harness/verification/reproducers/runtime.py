@@ -1,4 +1,4 @@
-"""The functions that reproducers call. They embed these, so they use torch alone."""
+"""The functions that reproducers call. They embed these, so they use torch and NumPy alone."""
 
 import faulthandler
 import multiprocessing
@@ -6,8 +6,8 @@ import os
 import sys
 import tempfile
 import traceback
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,6 +15,8 @@ import torch.distributed as dist
 from torch.multiprocessing.spawn import ProcessContext, ProcessExitedException
 from torch.utils._pytree import tree_map_only
 
+from ...judge.expectation import Expectation
+from ...judge.values import map_entries, value_of, without
 from ..input_modes import NotApplicable
 
 Play = Callable[[int, torch.device], Iterable[str | None]]
@@ -116,47 +118,18 @@ def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype:
     return x
 
 
-def mismatch(got: Any, expected: Any, rtol: float = 0.0, atol: Any = 0.0) -> str:
-    if got is None or isinstance(got, Mapping):
-        return f"got {got}, expected {expected}"
-    x, y, atol = (
-        torch.as_tensor(v, dtype=torch.float64, device="cpu").detach() for v in (got, expected, atol)
-    )
-    if x.shape != y.shape:
-        return f"got the shape {tuple(x.shape)}, expected {tuple(y.shape)}"
-    near = y.isfinite() & ((x - y).abs() <= torch.maximum(rtol * y.abs(), atol))
-    wrong = ~(near | (x == y) | (x.isnan() & y.isnan()))
-    if not wrong.any():
+def mismatch(result: Any, expectation: Expectation) -> str:
+    """Say what is wrong with a result, by the very comparison that found the fault."""
+    comparison = expectation.compare(result)
+    if comparison.passed:
         return ""
-    if x.numel() <= 20:
-        return f"got {x.tolist()}, expected {y.tolist()}"
-    at = tuple(wrong.nonzero()[0].tolist())
-    return f"got {x[at]}, expected {y[at]} at {list(at)}; {wrong.sum()} of {x.numel()} numbers differ"
+    got, expected = (shown(value_of(one)) for one in (result, expectation.value))
+    return f"got {got}, expected {expected} ({comparison.reason})"
 
 
-def unchecked(got: Any) -> str:
-    """Accept the value of a metric that is random."""
-    return ""
+def with_value(rule: Expectation, result: Any) -> Expectation:
+    return replace(rule, value=without(value_of(result), rule.left_out))
 
 
-def keyed(got: Any, checks: dict[Any, Callable[[Any], str]]) -> str:
-    if not isinstance(got, Mapping) or set(got) != set(checks):
-        return f"got {got}, expected the keys {list(checks)}"
-    return "; ".join(f"{key}: {fault}" for key, check in checks.items() if (fault := check(got[key])))
-
-
-def not_a_share(got: Any, least: int, most: int, rows: int, rtol: float) -> str:
-    """Check a share of hits, which tied scores allow to be anything from `least` to `most` of `rows`."""
-    hits = min(max(float(torch.as_tensor(got).nan_to_num().sum().mul(rows).round()), least), most)
-    return mismatch(got, hits / rows, rtol, rtol / rows)
-
-
-def not_examples(got: Any, losses: list[float], image: tuple[int, ...], eligible: list[list[float]]) -> str:
-    """Check for the right losses, each with the image and reconstruction of another eligible row."""
-    shapes = {"loss": (len(losses),), "image": (len(losses), *image), "reconstruction": (len(losses), *image)}
-    if not isinstance(got, Mapping) or {key: torch.as_tensor(x).shape for key, x in got.items()} != shapes:
-        return f"got {got}, expected the shapes {shapes}"
-    rows = torch.cat([torch.as_tensor(got[key]).cpu().float().reshape(len(losses), -1) for key in shapes], 1)
-    unknown = Counter(map(tuple, rows.tolist())) - Counter(map(tuple, torch.tensor(eligible).tolist()))
-    wrong_rows = f"these are not examples that went in: {list(unknown)}" if unknown else ""
-    return mismatch(rows[:, 0], torch.tensor(losses)) or wrong_rows
+def shown(value: Any) -> Any:
+    return map_entries(lambda _, one: one.tolist() if one.size <= 20 else f"an array of {one.shape}", value)

@@ -1,13 +1,14 @@
 """Writes a failing program as the body of a reproducer's `play()`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from ...inputs.batch import Rows, fewest_batches
 from ..input_modes import UNCHECKED
 from ..outcome import Outcome
 from ..program import Apply, Build, Compute, ComputeScope, Program, Reset, Update
-from .literals import BatchWriter, check, check_against
+from .literals import BatchWriter, expression
 
 _CHECKS = {"input": "InputCheck", "graph": "GraphCheck", "alias": "ResultCheck", "settings": "SettingsCheck"}
 
@@ -33,14 +34,16 @@ def statements(outcome: Outcome, batches: BatchWriter) -> Iterator[str]:
                 yield f"{watched(f'{metric}.reset', 'reset()')}()"
             case Apply():
                 yield f"{_name(step.into)} = {step.operation}({metric}, lambda: create(device, {params!r}))"
-            case Compute() if program.rebatched and program.world_size == 1 and kind == "one-process":
+            case Compute() if (
+                program.setting == "rebatched" and program.world_size == 1 and kind == "one-process"
+            ):
                 yield from _against_joined(step, scopes[position], program, batches)
             case Compute():
                 if kind == "graph":
                     yield "yield checker.fault()"
                 result = "value" if step.of_batch else f"{watched(f'{metric}.compute', 'compute()')}()"
                 result = f"checker.keep({result})" if kind == "alias" else result
-                yield from _compute(result, step, scopes[position], program.own)
+                yield from _compute(result, step, scopes[position], batches)
     yield from _last_checks(kind, any(scope.build.groups for scope in scopes.values()))
 
 
@@ -101,19 +104,20 @@ def _against_joined(
     for batch in fewest_batches([update.rows.expand() for update in scope.updates]):
         yield from _update("joined", Update(0, Rows.of(batch), dtype=None), program, batches, checked=False)
     assert step.expected[0] is not None
-    yield "expected = numbers_of(joined.compute())"
-    yield f"yield {check_against('numbers_of(metric.compute())', 'expected', step.expected[0])}"
+    rule = expression(replace(step.expected[0], value=None), batches.classes)
+    yield f"rule = {rule}"
+    yield "yield mismatch(metric.compute(), with_value(rule, joined.compute()))"
 
 
-def _compute(result: str, step: Compute, scope: ComputeScope, own: bool) -> Iterator[str]:
+def _compute(result: str, step: Compute, scope: ComputeScope, batches: BatchWriter) -> Iterator[str]:
     apart = bool(scope.build.groups) or len(scope.groups) > 1
     for index, group in enumerate(scope.groups):
-        expectation, updates = step.expected[group[0]], [] if own else scope.at_most(group)
-        assert expectation is not None
-        nested = own or (isinstance(expectation.value, dict) and 0 in expectation.value)
-        fault = check(f"numbers_of({result})" if nested else result, expectation, updates)
+        fault = f"mismatch({result}, {expression(step.expected[group[0]], batches.classes)})"
+        line = (
+            f"yield {fault} if is_readable(value_of(value)) else None" if step.of_batch else f"yield {fault}"
+        )
         if apart:
             yield f"{'elif' if index else 'if'} rank in {list(group)}:"
-        yield f"{'    ' * apart}yield {'None if numbers_of(value) is None else ' * step.of_batch}{fault}"
+        yield f"    {line}" if apart else line
     if None in step.expected:
         yield from ("else:", "    yield None")

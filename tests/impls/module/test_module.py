@@ -17,8 +17,8 @@ from torchmetrics import wrappers
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
-from metricbench.inputs.results import numbers_of
 from metricbench.inputs.tensors import draw_batch, to_numpy
+from metricbench.judge.values import value_of
 from tests.catalog.cases import parameters
 
 
@@ -31,7 +31,7 @@ def batches(name, count=3, rows=40, **params):
 def assert_right(name, result, given, **params):
     rows = to_numpy(tuple(map(torch.cat, zip(*given, strict=True))))
     comparison = (
-        DEFINITIONS[name].expect(rows, parameters(name, **params), "float32").compare(numbers_of(result))
+        DEFINITIONS[name].expect(rows, parameters(name, **params), "float32").compare(value_of(result))
     )
     assert comparison.passed, comparison.reason
 
