@@ -96,7 +96,8 @@ Fraction = Annotated[float, Field(strict=True, ge=0, lt=1)]
 LowerCase = Annotated[str, BeforeValidator(_lowered)]
 Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_lowered)]
 if TYPE_CHECKING:
-    Device = NamedDevice = str
+    Device = str
+    NamedDevice = str
 else:
     Device = Annotated[Literal[("auto", *DEVICES)], BeforeValidator(_lowered)]
     NamedDevice = Annotated[Literal[DEVICES], BeforeValidator(_lowered)]
