@@ -1,3 +1,4 @@
+import runpy
 import sys
 
 import pytest
@@ -50,7 +51,7 @@ def in_a_fork(rank, script, arguments):
     """Runs a script as the main program. A rank has the libraries imported, which saves seconds a script."""
     sys.argv = [str(script), *arguments]
     try:
-        exec(compile(script.read_bytes(), script, "exec"), {"__name__": "__main__", "__file__": str(script)})
+        runpy.run_path(str(script), run_name="__main__")
     except SystemExit as ended:
         return ended.code
 

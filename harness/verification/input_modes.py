@@ -34,7 +34,7 @@ def by_keyword(update: Call, names: list[str]) -> Call:
     return lambda *inputs: update(**dict(zip(names, inputs, strict=True)))
 
 
-def plain(update: Call, *inputs: Any) -> object:
+def as_given(update: Call, *inputs: Any) -> object:
     return update(*inputs)
 
 

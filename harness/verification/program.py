@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Groups = tuple[tuple[int, ...], ...]
 InputMode = Literal[
-    "plain",
+    "as_given",
     "strided",
     "transposed",
     "unaligned",
@@ -79,7 +79,7 @@ class Update:
     times: int = 1
     dtype: str | None = "float32"
     """None for a user's own batch, which holds tensors of the right types already."""
-    mode: InputMode = "plain"
+    mode: InputMode = "as_given"
     instance: int = 0
     params: Mapping[str, Any] | None = None
     """The parameters that the rows were drawn for. None if they suit any."""

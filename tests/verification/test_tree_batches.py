@@ -72,7 +72,7 @@ class LettersReference:
         return Expectation(np.dot(list(map(len, words)), details["weight"]) + boxes)
 
 
-def program(mode="plain"):
+def program(mode="as_given"):
     rows = Rows.of(DATASET, [1, 2, 1, 1, 3, 1])
     updates = [Update(rank, rows.select(slice(rank, None, 2)), mode=mode) for rank in (0, 1)]
     return Expecter(LettersReference()).attach(

@@ -78,13 +78,13 @@ def _update(
 ) -> Iterator[str]:
     heads = [f"if rank == {step.rank}:"] if program.world_size > 1 else []
     dataset, checked = step.rows.dataset, checked and step.mode not in UNCHECKED
-    direct = step.mode == "plain" and not checked and step.times == 1
+    direct = step.mode == "as_given" and not checked and step.times == 1
     update = f"forward_of({metric})" if step.forward else f"{metric}.update"
     update = (
         f"by_keyword({update}, {list(dataset)!r})" if isinstance(dataset, dict) and not direct else update
     )
     update = f"checker.around({update})" if checked else update
-    call = f"{update}(" if step.mode == "plain" else f"{step.mode}({update}, "
+    call = f"{update}(" if step.mode == "as_given" else f"{step.mode}({update}, "
     call = f"value = {call}" if step.forward and not step.raises else call
     indent, given = "    " * len(heads), batches.arguments(step, keywords=direct)
     yield from heads

@@ -163,7 +163,7 @@ class ScenarioContext:
         change: Change | None = None,
         *,
         dtype: str = "float32",
-        mode: InputMode = "plain",
+        mode: InputMode = "as_given",
         classes: int | None = None,
         groups: Groups = (),
     ) -> ProgramBuilder:

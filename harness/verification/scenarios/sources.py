@@ -135,7 +135,7 @@ class OwnContext(ScenarioContext):
         change: Change | None = None,
         *,
         dtype: str = "float32",
-        mode: InputMode = "plain",
+        mode: InputMode = "as_given",
         classes: int | None = None,
         groups: Groups = (),
     ) -> ProgramBuilder:
@@ -143,7 +143,7 @@ class OwnContext(ScenarioContext):
 
         types = self.own.tensor_types
         floats = {one for one in types if one.is_floating_point}
-        if mode != "plain" and not (floats if mode in ("with_grad", "under_autocast") else types):
+        if mode != "as_given" and not (floats if mode in ("with_grad", "under_autocast") else types):
             raise NotTried(f"the batches hold no {'floating-point tensors' if types else 'tensors'}")
         if dtype != "float32" and not floats - {getattr(torch, dtype)}:
             raise NotTried(f"the batches hold no tensors to convert to {dtype}")

@@ -76,7 +76,7 @@ def nan(context: ScenarioContext) -> Builders:
 def infinite(context: ScenarioContext) -> Builders:
     """One prediction is infinite, which must show in the result until a reset; scores of minus infinity."""
     for change in context.changes("infinite"):
-        builder = context.builder(mode="plain" if context.definition.known_limits else "may_refuse")
+        builder = context.builder(mode="as_given" if context.definition.known_limits else "may_refuse")
         builder.only(*context.ranks[:-1]).changing(change).only(context.ranks[-1])
         yield builder.changing(None).update().compute().reset().update().compute()
 
