@@ -80,14 +80,16 @@ def install(extras: list[str], *, pinned: bool) -> None:
         extras = [extra for extra in extras if extra != "nvrtc"]
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as kept:
         print(f"torch=={version}", file=kept, flush=True)
-        _pip("install", "-c", kept.name, *["-c", str(PINS)] * pinned, "-e", f"{ROOT}[{','.join(extras)}]")
+        pins = ["-c", str(PINS)] if pinned else []
+        _pip("install", "-c", kept.name, *pins, "-e", f"{ROOT}[{','.join(extras)}]")
 
 
 def _install_torch(build: Build | None) -> None:
     tag, installed = build.tag if build else "", _installed_torch()
     if build and installed and installed.partition("+")[2] != tag:
         _pip("uninstall", "--yes", "torch")  # To pip, any build of the right version would do.
-    _pip("install", f"torch=={_pinned_torch()}", *["--index-url", f"{WHEELS}/{tag}"] * bool(tag))
+    index = ["--index-url", f"{WHEELS}/{tag}"] if tag else []
+    _pip("install", f"torch=={_pinned_torch()}", *index)
 
 
 def _query(field: str) -> list[str]:

@@ -1,7 +1,6 @@
 """Finds the known faults of the libraries' base classes that could explain a failure."""
 
-from ..libraries import LIBRARIES
-from ..libraries import KnownFault as KnownFault
+from ..libraries import LIBRARIES, KnownFault
 from .outcome import Outcome
 
 
