@@ -11,7 +11,7 @@ from ..inputs.kind import Params
 from .any_order import in_any_order
 from .expectation import EXACT, HALF_TOLERANCE, RELATIVE, Comparison, Expectation, Refused, agree
 from .finding import Finding, judge_value, of_all_ranks
-from .one_process import OneProcess, Readable, Result, Trial
+from .one_process import OneProcess, Readable, Result, Trial, is_constant
 from .randomness import union, varying
 from .reference import Reference
 from .values import LeftOut, Path, entries, is_text, unreadable, without
@@ -22,6 +22,7 @@ Batches = Sequence[tuple[int, Readable]]
 
 _SEEDS = 4
 _NOTHING = Expectation({}, left_out={(): None})
+"""For an implementation that declines a case in one process. Its ranks, which decline it too, say why."""
 
 
 @dataclass(frozen=True)
@@ -49,60 +50,74 @@ class Judge:
     ) -> None:
         """`tolerance` is the relative error that the implementation claims as an approximation."""
         self.one_process, self._reference, self._tolerance = one_process, reference, tolerance
-        self._random: LeftOut = {}
+        self._left_out: LeftOut = {}
+        self._looked = False
         self._not_random: set[Path] = set()
 
     def evaluate(self, evaluation: Evaluation, *, exactly: bool = False) -> Finding:
         """Judge the ranks' values. `exactly` allows for float32's rounding and for nothing more."""
 
-        def finding(expectation: Expectation, unpadded: Expectation | None = None) -> Finding:
+        def finding(*expectations: Expectation) -> Finding:
             values = evaluation.values
             ranks = range(max(values) + 1)
             return of_all_ranks(
-                [judge_value(values[one], expectation, unpadded) if one in values else None for one in ranks]
+                [judge_value(values[rank], *expectations) if rank in values else None for rank in ranks]
             )
 
         if self.one_process and not self._reference and evaluation.unpadded is None:
             # Most values are right, and one trial shows that.
             (first,) = self.one_process.run(evaluation.params, _orders(evaluation)[:1])
-            plainly = _expect_value(first.value, {}, exactly)
-            if not first.problem and (found := finding(plainly)).status == "pass":
-                return found
+            if not first.problem and not unreadable(first.value):
+                found = finding(_expect_value(first.value, {}, exactly))
+                if found.status == "pass":
+                    return found
+        return finding(*self.expectations(evaluation, exactly=exactly))
+
+    def expectations(self, evaluation: Evaluation, *, exactly: bool = False) -> list[Expectation]:
+        """Return the expectation for the batches, followed by that for the rows without padding, if any."""
         unpadded = [replace(evaluation, batches=evaluation.unpadded)] if evaluation.unpadded else []
-        return finding(*(self.expect(one, exactly=exactly) for one in (evaluation, *unpadded)))
+        return [self.expect(one, exactly=exactly) for one in (evaluation, *unpadded)]
 
     def expect(self, evaluation: Evaluation, *, exactly: bool = False) -> Expectation:
         """Return what the values of this evaluation should be. They need not be known yet."""
         alone = self.one_process and self._in_one_process(self.one_process, evaluation, exactly)
-        if alone and (self._reference is None or not alone.defined or not entries(alone.value)):
-            return alone
-        assert self._reference is not None
+        if self._reference is None or (alone and not (alone.defined and entries(alone.value))):
+            return alone or _NOTHING
         reference = self._reference(_orders(evaluation)[0].batches, evaluation.params, evaluation.dtype)
         reference = reference.loosened(self._tolerance)
         return Both.of(reference, alone) if alone and reference.defined else reference
 
-    def find_random(self, params: Params, batches: Sequence[Readable]) -> None:
-        """Note the entries that change with the seed or from run to run. Few rows may not show that."""
+    def find_left_out(self, params: Params, batches: Sequence[Readable]) -> None:
+        """Note the entries that cannot be compared, such as those that change with the seed.
+
+        Few rows may not show that, so give all the batches that there are before asking about some.
+        """
         assert self.one_process is not None
         trials = [Trial(tuple(batches), seed) for seed in range(2 * _SEEDS)]
-        if suspects := self._newly_varying(self.one_process.run(params, trials[:_SEEDS])):
+        results = self.one_process.run(params, trials[:_SEEDS])
+        left_out = dict.fromkeys(unreadable(results[0].value)) | dict(self._left_out)
+        if suspects := self._newly_varying(results):
             # In new processes, since state that instances share looks like chance too.
-            self._random = union(
-                self._random, self._varying(self.one_process.run(params, trials, apart=True))
-            )
-            self._not_random |= suspects - self._random.keys()
+            left_out = dict(union(left_out, self._varying(self.one_process.run(params, trials, apart=True))))
+            self._not_random |= suspects - left_out.keys()
+        # A constant beside a random entry, such as its confidence level, shows nothing about the metric.
+        if left_out and not self._looked and is_constant(self.one_process, params, batches, left_out):
+            left_out = {(): None}
+        self._left_out, self._looked = left_out, True
 
-    def _in_one_process(self, one_process: OneProcess, evaluation: Evaluation, exactly: bool) -> Expectation:
+    def _in_one_process(
+        self, one_process: OneProcess, evaluation: Evaluation, exactly: bool
+    ) -> Expectation | None:
+        """Return None if the implementation declines to run in one process."""
         orders, params = _orders(evaluation), evaluation.params
         again, first, *found = one_process.run(
             params, [replace(orders[0], seed=1), *orders, *_parts(evaluation)]
         )
         if first.problem:
-            # An implementation that declines a case is told apart by its ranks, which decline it too.
-            return _NOTHING if first.unsupported else Refused(np.nan, undefined=first.problem)
-        if self._newly_varying([first, again]):
-            self.find_random(params, orders[0].batches)
-        expectation = _expect_value(first.value, self._random, exactly)
+            return None if first.unsupported else Refused(np.nan, undefined=first.problem)
+        if self._newly_varying([first, again]) or unreadable(without(first.value, self._left_out)):
+            self.find_left_out(params, orders[0].batches)
+        expectation = _expect_value(first.value, self._left_out, exactly)
         if not exactly and first.input_types & HALF_TOLERANCE.keys():
             expectation = replace(expectation, wider=_half_tolerances(one_process, params, orders[0], first))
         others, parts = (
@@ -112,12 +127,11 @@ class Judge:
         return in_any_order(expectation, others, parts).loosened(self._tolerance)
 
     def _varying(self, results: Sequence[Result]) -> LeftOut:
-        # What varies by much less than the tolerance, as a sum on a GPU does, can still be compared.
         values = [one.value for one in results if not one.problem]
-        return varying(values, max(self._tolerance or 0.0, RELATIVE) / 4) if values else {}
+        return varying(values, self._tolerance) if values else {}
 
     def _newly_varying(self, results: Sequence[Result]) -> set[Path]:
-        known = [one._replace(value=without(one.value, self._random)) for one in results]
+        known = [one._replace(value=without(one.value, self._left_out)) for one in results]
         return self._varying(known).keys() - self._not_random
 
 
@@ -155,6 +169,13 @@ class Both(Expectation):
         right, consistent = (one.compare(computed).passed for one in (self.reference, self.one_process))
         if right and (consistent or self.reference_suffices):
             return self
+        # Rows may be listed in another order than the reference's, which is that of one process.
+        if (
+            consistent
+            and getattr(self.one_process, "others", ())
+            and self.reference.compare(self.one_process.value).passed
+        ):
+            return self.one_process
         return self.reference if consistent else self.one_process
 
     def compare(self, result: Any) -> Comparison:
@@ -168,8 +189,8 @@ def in_turns(ranks: Mapping[int, Sequence[T]]) -> list[tuple[int, T]]:
     return [one for step in steps for one in step if one]
 
 
-def _expect_value(value: Any, random: LeftOut, exactly: bool) -> Expectation:
-    left_out = dict.fromkeys(unreadable(value)) | dict(random)
+def _expect_value(value: Any, known: LeftOut, exactly: bool) -> Expectation:
+    left_out = dict(known)
     for path, entry in entries(value).items():
         if (mask := left_out.get(path)) is not None and mask.shape != entry.shape:
             left_out[path] = None

@@ -10,7 +10,10 @@ from ..store.verdict import FAILURES, Status, plain
 from .expectation import Expectation
 from .values import LeftOut, entries, form_mismatch, without
 
-RANDOM = "its whole value changes from run to run, so only a hang, a crash or an error could have failed it"
+RANDOM = (
+    "all of its value that depends on the rows changes from run to run, or is neither numbers nor text, "
+    "so only a hang, a crash or an error could have failed it"
+)
 _MOST_NAMED = 3
 
 

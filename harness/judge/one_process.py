@@ -15,7 +15,7 @@ from ..launch import JobFailed, Launcher, RankPool
 from ..launch.confinement import Blocked, attributed
 from .arithmetic import ArithmeticProbe
 from .expectation import EXACT, agree
-from .values import all_nan, is_readable, value_of
+from .values import LeftOut, all_nan, is_readable, value_of, without
 
 Build = Callable[[torch.device, Params], Any]
 """Makes a new instance of the metric."""
@@ -114,12 +114,14 @@ class OneRank(OneProcess):
             return Result(problem=f"one process fails: {error.failure.reason}")
 
 
-def is_constant(one_process: OneProcess, params: Params, batches: Sequence[Rows]) -> bool:
+def is_constant(
+    one_process: OneProcess, params: Params, batches: Sequence[Readable], left_out: LeftOut | None = None
+) -> bool:
     """Tell whether single batches, and their first and last rows, all give the value of the whole."""
-    some = [rows for rows in batches if len(rows)][:8]
-    parts = [*some, *(rows.select(end) for rows in some for end in (slice(1), slice(-1, None)))]
-    results = one_process.run(params, [Trial((*batches, *some)), *(Trial((rows,)) for rows in parts)])
-    values = [one.value for one in results if not one.problem]
+    some = [one for one in batches if not isinstance(one, Rows) or len(one)][:8]
+    ends = [one.select(end) for one in some if isinstance(one, Rows) for end in (slice(1), slice(-1, None))]
+    results = one_process.run(params, [Trial((*batches, *some)), *(Trial((one,)) for one in (*some, *ends))])
+    values = [without(one.value, left_out or {}) for one in results if not one.problem]
     return len(values) > 1 and all(agree(values[0], other, EXACT) for other in values[1:])
 
 

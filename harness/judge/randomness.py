@@ -6,23 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .expectation import Expectation
-from .values import LeftOut, Path, form_mismatch, is_text
+from .expectation import RELATIVE, Expectation
+from .values import LeftOut, Path, form_mismatch
 
 
-def varying(values: Sequence[Any], noise: float, path: Path = ()) -> LeftOut:
-    """Compare the values of runs on the same batches. Relative differences up to `noise` are rounding."""
+def varying(values: Sequence[Any], tolerance: float | None, path: Path = ()) -> LeftOut:
+    """Compare the values of runs on the same batches. `tolerance` is that of an approximation.
+
+    What varies by much less than its tolerance, as a sum on a GPU does, can still be compared.
+    """
     first, *others = values
-    if isinstance(first, Mapping) and all(
-        isinstance(one, Mapping) and one.keys() == first.keys() for one in others
-    ):
-        found = (varying([one[key] for one in values], noise, (*path, key)) for key in first)
+    if all(isinstance(one, Mapping) and one.keys() == first.keys() for one in values):
+        found = (varying([one[key] for one in values], tolerance, (*path, key)) for key in first)
         return {place: mask for part in found for place, mask in part.items()}
     if any(form_mismatch(one, first) for one in others):
         return {path: None}
-    if all(Expectation(first, tolerance=0.0).loosened(noise).compare(one).passed for one in others):
+    steady = Expectation(first, tolerance=RELATIVE / 4).loosened(tolerance and tolerance / 4)
+    if all(steady.compare(one).passed for one in others):
         return {}
-    return {path: None if is_text(first) else _varying_elements(np.stack(values).astype(float), noise)}
+    return {path: _varying_elements(np.stack(values), steady.tolerance) if first.dtype.kind == "f" else None}
 
 
 def _varying_elements(runs: NDArray[np.float64], noise: float) -> NDArray[np.bool_] | None:

@@ -1,7 +1,7 @@
 """Has the timed values of a metric with no reference judged against the same contender in one process."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ..inputs.batch import Batch, Rows
@@ -73,12 +73,12 @@ class ConsistencyCheck:
         ranks = [[rows.dataset for rows in self._inputs[rank]] for rank in range(case.world_size)]
         samples = list(map(sample_epoch, ranks)) if is_users(case) else []
         repeated = repeated_rows(case, sum(padded), samples, narrowest(float_types(ranks)))
-        given = Evaluation(_dealt(ranks), params=case.params)
-        unpadded = replace(given, batches=_dealt(list(map(without_padding, ranks, padded))))
+        unpadded = _dealt(list(map(without_padding, ranks, padded))) if any(padded) else None
+        given = Evaluation(_dealt(ranks), params=case.params, unpadded=unpadded)
         with OneRank(builder(case.metric.name, contender), self._launcher) as one_process:
             judge = Judge(one_process, tolerance=contender.tolerance)
-            judge.find_random(case.params, [rows for _, rows in given.batches])
-            return Expected(judge.expect(given), judge.expect(unpadded) if any(padded) else None, repeated)
+            judge.find_left_out(case.params, [rows for _, rows in given.batches])
+            return Expected(*judge.expectations(given), repeated_rows=repeated)
 
 
 def _dealt(ranks: Sequence[Sequence[Batch]]) -> list[tuple[int, Rows]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -36,7 +36,7 @@ class Expected:
 
     expectation: Expectation
     unpadded: Expectation | None = None
-    repeated_rows: int | None = None
+    repeated_rows: int | None = field(default=None, kw_only=True)
 
     def judge(self, value: Any, tolerance: float | None = None) -> Finding:
         if not self.expectation.defined:
@@ -179,7 +179,7 @@ def _ask_reference(case: Case, ranks: list[_RankInputs]) -> Expected:
     padded = sum(one.padded_rows for one in ranks)
     samples = [one.samples for one in ranks if one.samples is not None]
     true = expect([one.unpadded for one in ranks]) if padded else expectation if case.padding else None
-    return Expected(expectation, true, repeated_rows(case, padded, samples, dtype))
+    return Expected(expectation, true, repeated_rows=repeated_rows(case, padded, samples, dtype))
 
 
 def repeated_rows(case: Case, padded: int, samples: Sequence[Samples], dtype: str) -> int | None:

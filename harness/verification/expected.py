@@ -77,7 +77,7 @@ class Expecter:
         assert self._own is not None
         one_process, own, params = self._own
         judge = Judge(one_process, self._reference, self._tolerance)
-        judge.find_random(params, own.batches)
+        judge.find_left_out(params, own.batches)
         return judge
 
     def _refusal(self, program: Program) -> str:

@@ -10,10 +10,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import metricbench as mb
 from metricbench.inputs.batch import Rows
 from metricbench.judge.evaluation import Evaluation, Judge, in_turns
 from metricbench.judge.expectation import HALF_TOLERANCE, Expectation
-from metricbench.judge.one_process import OneProcess
+from metricbench.judge.one_process import OneProcess, Trial
 from metricbench.judge.values import value_of
 
 seeded = settings(derandomize=True, deadline=None, max_examples=25, database=None)
@@ -129,6 +130,7 @@ WITH_CHANCE = {
     "the value[1]": lambda *rows: (mae(*rows), torch.rand(())),
     "draws": lambda *rows: {"mae": mae(*rows), "draws": torch.randint(2, (50,))},
     "more/name": lambda *rows: {"more": {"mae": mae(*rows), "name": f"run {torch.randint(10**6, ())}"}},
+    "at": lambda *rows: {"mae": mae(*rows), "at": time.time_ns()},
     "figure": lambda *rows: {"mae": mae(*rows), "figure": SimpleNamespace()},
 }
 
@@ -157,6 +159,22 @@ def test_a_value_that_is_all_random_is_marked_as_not_compared():
     shards = draw(0, [[4], [5]])
     finding = judged(function, shards, unmerged(function, shards))
     assert (finding.random, finding.left_out, finding.expected) == (True, ["the value"], None)
+
+
+@pytest.mark.parametrize("other", [lambda: torch.rand(()), SimpleNamespace])
+def test_a_constant_beside_what_is_left_out_is_no_comparison(other):
+    shards = draw(0, [[4], [5]])
+    finding = judged(lambda *rows: {"result": other(), "level": 0.95}, shards, [{"result": 1, "level": 0.95}])
+    assert (finding.random, finding.expected) == (True, None)
+
+
+def test_the_reference_decides_for_a_metric_that_declines_to_run_in_one_process():
+    def function(*rows):
+        raise mb.Unsupported("it needs a process group")
+
+    shards = draw(0, [[4], [5]])
+    found = [judged(function, shards, ranks(mae, shards), reference_of(mae)) for ranks in (merged, unmerged)]
+    assert [(one.status, one.random) for one in found] == [("pass", False), ("wrong", False)]
 
 
 def test_noise_far_below_the_tolerance_excuses_nothing():
@@ -223,6 +241,20 @@ def test_rows_may_come_in_any_order_but_all_columns_in_the_same(name, seed, layo
     assert judged(function, shards, [function(preds, joined(shards, *reversed(shards))[1])]).status == "wrong"
 
 
+def test_rows_may_come_in_any_order_with_a_reference_too():
+    function, shards = LISTS["columns"], draw(0, [[2, 2], [2, 2]])
+    preds, target = (one.roll(3) for one in joined(shards))
+    found = [
+        judged(function, shards, [function(preds, given)], reference_of(of))
+        for given, of in (
+            (target, function),
+            (target.flip(0), function),
+            (target, lambda p, t: function(t, p)),
+        )
+    ]
+    assert [one.status for one in found] == ["pass", "wrong", "wrong"]
+
+
 def test_the_order_of_classes_is_not_an_order_of_rows():
     def function(preds, target):
         return {"preds": preds, "quantiles": preds.quantile(torch.linspace(0, 1, len(preds)))}
@@ -257,6 +289,31 @@ def test_half_precision_excuses_sums_in_it_and_not_counts(dtype, with_reference)
         "mae": "pass",
         "in float32": "wrong",
     }
+
+
+HALF = {
+    "normalised": (lambda x, t: (x / x.norm(dim=1, keepdim=True)).argmax(1).eq(t).float().mean(), "wrong"),
+    "compared by NumPy": (lambda x, t: (x.numpy() > 0.5).mean(), "wrong"),
+    "added by NumPy": (lambda x, t: float(x.numpy().mean()), "pass"),
+    "a ratio of sums": (lambda x, t: x[:, 0].sum() / x[:, 1].sum(), "pass"),
+}
+
+
+@pytest.mark.parametrize(("function", "status"), HALF.values(), ids=HALF)
+def test_only_a_sum_over_rows_excuses_an_error(function, status):
+    scores = torch.rand(2, 2000, 50, generator=torch.Generator().manual_seed(0)).half()
+    shards = {rank: [(one, one.argmax(1) * (one[:, 0] > 0.1))] for rank, one in enumerate(scores)}
+    assert judged(function, shards, [float(function(*joined(shards))) * 1.001]).status == status
+
+
+def test_a_gpu_may_differ_on_products_and_on_ties_in_a_top_k_alone():
+    def differs(function, scores):
+        one_process = OneProcess(lambda device, params: Keeps(function))
+        return one_process.run({}, [Trial((Rows.of((scores,)),), probed=True)])[0].differs_on_gpus
+
+    distinct, tied = torch.arange(6.0).view(2, 3), torch.ones(2, 3)
+    assert [differs(lambda x: x.topk(2, dim=1).indices, one) for one in (distinct, tied)] == [False, True]
+    assert [differs(one, tied) for one in (lambda x: x.argmax(1), lambda x: x @ x.T)] == [False, True]
 
 
 def test_a_claimed_tolerance_holds_for_counts_too():

@@ -78,5 +78,3 @@ SCENARIOS = {
 }
 
 NAMES = tuple(SCENARIOS)
-QUICK = tuple(name for name, one in SCENARIOS.items() if one.quick)
-SUMMARIES = {name: one.summary for name, one in SCENARIOS.items()}
