@@ -1,7 +1,7 @@
 """The events that a rank writes to its log. What may be large is in other files, which a `Blob` refers to."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 FOLDER_VARIABLE = "METRICBENCH_AUDIT"
 """Names the folder of the logs in the script's environment."""
@@ -9,6 +9,10 @@ BUDGET = "budget"
 """A file in that folder with the number of bytes that all ranks together may still write."""
 EVENTS, EVENTS_CUT_OFF = "events", "events-cut-off"
 """The file of a rank's events, and its name once a write to it has failed."""
+OUTSIDE = "outside."
+"""With a process's id, names the file of what that process reports while it has no log."""
+IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
+"""Tells the processes that a rank starts that they are not ranks, unless they join a process group."""
 CATALOGUE_PLUGIN = "catalogue.py"
 """The plug-in in a saved recording that adds the catalogue's implementations to its metrics."""
 
@@ -24,6 +28,11 @@ class Origin(NamedTuple):
     stack: Stack
     ordinal: int
     """How many of this kind were made there before it."""
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it stands for the calls of a metric that is a function, such as `f1_score()`."""
+        return self.kind.endswith("()")
 
 
 class Blob(NamedTuple):
@@ -90,6 +99,50 @@ class Computed:
     view: Blob
     """The object that computed, pickled with references in place of those."""
     value: Blob
+
+
+@dataclass(frozen=True)
+class Returned:
+    """What `forward()` or a function gave for the one batch of an update."""
+
+    metric: Origin
+    at: int
+    """The place of that update."""
+    value: Blob
+
+
+@dataclass(frozen=True)
+class CollectiveCalled:
+    """The script has exchanged data with other ranks right after a `compute()`, as when it merges by hand."""
+
+    at: int
+
+
+@dataclass(frozen=True)
+class Printed:
+    at: int
+    text: str
+    """A line that holds a number."""
+    above: str
+    """The last earlier line with words and no decimals, which may be the head of a table."""
+    stack: Stack
+
+
+@dataclass(frozen=True)
+class Logged:
+    at: int
+    library: str
+    values: dict[str, float]
+    stage: Literal["training", "evaluation"] | None
+    """The stage whose final results they are, if the library knows that."""
+    stack: Stack
+
+
+@dataclass(frozen=True)
+class OutputCut:
+    """The process has printed more than is kept."""
+
+    at: int
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import events
-from .events import EVENTS, EVENTS_CUT_OFF, Blob, Origin
+from .events import EVENTS, EVENTS_CUT_OFF, OUTSIDE, Blob, Origin
 
 
 @dataclass
@@ -28,6 +28,11 @@ class RecordedPass:
 class RankLog:
     opened: events.LogOpened
     cut_off: bool
+    process: int
+    timeline: list[object] = field(default_factory=list)
+    """All its events, in order."""
+    returned: dict[int, events.Returned] = field(default_factory=dict)
+    """By the place of each one's update."""
     built: dict[Origin, events.Built] = field(default_factory=dict)
     calls: dict[Origin, list[events.Updated | events.WasReset]] = field(default_factory=dict)
     computes: dict[Origin, list[events.Computed]] = field(default_factory=dict)
@@ -38,6 +43,7 @@ class RankLog:
     passes: dict[Origin, RecordedPass] = field(default_factory=dict)
 
     def add(self, event: object) -> None:
+        self.timeline.append(event)
         match event:
             case events.Built():
                 self.built[event.metric] = event
@@ -45,6 +51,8 @@ class RankLog:
                 self.calls.setdefault(event.metric, []).append(event)
             case events.Computed():
                 self.computes.setdefault(event.metric, []).append(event)
+            case events.Returned():
+                self.returned[event.at] = event
             case events.Stopped():
                 self.stopped[event.metric] = event.reason
             case events.Unrecorded():
@@ -105,6 +113,27 @@ def read_jobs(logs: Path) -> list[RecordedJob]:
     ]
 
 
+class OutsideOutput(NamedTuple):
+    """Something that a process reported while it had no log."""
+
+    time: float
+    process: int
+    rank: int
+    event: object
+
+
+def read_outside(logs: Path) -> list[OutsideOutput]:
+    found = []
+    for file in logs.glob(f"{OUTSIDE}*"):
+        with file.open("rb") as stream, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                time, rank, event = pickle.load(stream)
+                found.append(
+                    OutsideOutput(time, int(file.suffix[1:]), int(rank) if rank.isdigit() else 0, event)
+                )
+    return sorted(found, key=lambda one: one.time)
+
+
 def read_bytes(blob: Blob) -> bytes:
     with Path(blob.file).open("rb") as stream:
         stream.seek(blob.offset)
@@ -118,7 +147,9 @@ def read_value(blob: Blob) -> Any:
 def _read_log(file: Path) -> RankLog | None:
     stream, log = io.BytesIO(file.read_bytes()), None
     with suppress(EOFError, pickle.UnpicklingError):  # A rank may have been killed within its last event.
-        log = RankLog(pickle.load(stream), cut_off=file.name == EVENTS_CUT_OFF)
+        log = RankLog(
+            pickle.load(stream), file.name == EVENTS_CUT_OFF, int(file.parent.name.partition("-")[0])
+        )
         while True:
             log.add(pickle.load(stream))
     return log

@@ -27,7 +27,7 @@ def list_metrics(jobs: list[RecordedJob]) -> list[ScriptMetric]:
         computed = {one for log in job.ranks.values() for one, time in log.times.items() if time.computes}
         within = {source for origin in computed for source in job.sources(origin)}
         busy_until: dict[tuple[str, str], float] = {}
-        for origin in (one for one in used if one in computed or one not in within):
+        for origin in (one for one in used if (one in computed or one not in within) and not one.is_function):
             line = next((f"{Path(file).name}:{row}" for file, row in used[origin]), "a library")
             first, last = _lifetime(job, origin)
             places = (f"{line} #{copy}" if copy > 1 else line for copy in range(1, len(used) + 1))

@@ -28,7 +28,7 @@ Reference = tuple[Origin, int]
 
 _LIBRARY_PACKAGES = (
     *(package for library in LIBRARIES for package in library.metric_modules),
-    *("metricbench", "sklearn.metrics", "numpy.core", "numpy._core", "numpy.dtypes"),
+    *("metricbench", "numpy.core", "numpy._core", "numpy.dtypes"),
     *("torch.nn", "torch._C", "torch._tensor", "torch._utils", "torch.storage"),
     *("builtins", "collections", "copyreg", "functools", "operator", "_operator", "types", "typing"),
 )

@@ -7,14 +7,25 @@ imports this package, so its modules import their library, and torch, inside fun
 """
 
 from .ignite import Ignite
-from .library import KnownFault, Library, Watched
+from .library import KnownFault, Library, Logger, Watched
 from .lightning import Lightning
+from .scikit_learn import ScikitLearn
+from .tensorboard import TensorBoard
 from .torcheval import Torcheval
 from .torchmetrics import Torchmetrics
+from .transformers import Transformers
 
-__all__ = ["LIBRARIES", "KnownFault", "Library", "Watched", "library_of"]
+__all__ = ["LIBRARIES", "KnownFault", "Library", "Logger", "Watched", "library_of"]
 
-LIBRARIES: tuple[Library, ...] = (Ignite(), Torcheval(), Torchmetrics(), Lightning())
+LIBRARIES: tuple[Library, ...] = (
+    Ignite(),
+    Torcheval(),
+    Torchmetrics(),
+    Lightning(),
+    Transformers(),
+    TensorBoard(),
+    ScikitLearn(),
+)
 _NO_LIBRARY = Library()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from ..plugins.contract import Context, Metric
@@ -35,6 +35,24 @@ class Watched(NamedTuple):
     """The methods that each instance holds for itself."""
 
 
+class LoggedValues(NamedTuple):
+    values: Mapping[str, Any]
+    stage: Literal["training", "evaluation"] | None = None
+    """The stage whose final results they are, if the library knows that."""
+
+
+class Logger(NamedTuple):
+    """A method through which a script logs numbers, and which an audit therefore watches."""
+
+    name: str
+    """What a report says that the numbers were logged through."""
+    module: str
+    owner: str
+    method: str
+    read: Callable[..., LoggedValues]
+    """Takes the method's result, and then its arguments."""
+
+
 class Library:
     name = ""
     packages: tuple[str, ...] = ()
@@ -54,6 +72,11 @@ class Library:
     watched: tuple[Watched, ...] = ()
     merging_functions: tuple[tuple[str, str], ...] = ()
     """The module and the name of each function that returns merged copies of metrics."""
+    function_modules: tuple[str, ...] = ()
+    """The modules whose public functions are metrics."""
+    loggers: tuple[Logger, ...] = ()
+    repeating_functions: tuple[tuple[str, str], ...] = ()
+    """Its functions that print or pass on what a logger has had, each after the last part of its module."""
     metric_modules: tuple[str, ...] = ()
     """The packages whose code an audit runs again even where it cannot confine it."""
     parameter_attributes: tuple[tuple[str, str], ...] = ()
@@ -71,6 +94,10 @@ class Library:
     def is_internal(self, kind: type) -> bool:
         """Tell whether this class of metrics is its own machinery, which an audit looks through."""
         return False
+
+    def merges_ranks(self, metric: Any) -> bool:
+        """Tell whether the metric may merge the ranks in `compute()`, or has been told not to."""
+        return True
 
     def is_left_out(self, value: Any) -> bool:
         """Tell whether an audit's snapshot of a metric holds None in place of this object."""

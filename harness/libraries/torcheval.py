@@ -50,6 +50,7 @@ class Torcheval(Library):
         ("torcheval.metrics.toolkit", "get_synced_metric"),
         ("torcheval.metrics.toolkit", "get_synced_metric_collection"),
     )
+    function_modules = ("torcheval.metrics.functional",)
     metric_modules = ("torcheval.metrics",)
     parameter_attributes = (
         ("k", "k"),

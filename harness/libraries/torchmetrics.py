@@ -67,6 +67,7 @@ class Torchmetrics(Library):
         Watched("torchmetrics.metric", "Metric", ("forward", "reset", "merge_state"), ("update", "compute")),
         Watched("torchmetrics.collections", "MetricCollection", ("update", "forward", "compute", "reset")),
     )
+    function_modules = ("torchmetrics.functional",)
     parameter_attributes = (
         ("k", "top_k"),
         ("threshold", "threshold"),
@@ -115,6 +116,9 @@ class Torchmetrics(Library):
             distributed=False,
         ),
     )
+
+    def merges_ranks(self, metric: Any) -> bool:
+        return vars(metric).get("sync_on_compute") is not False
 
     def members(self, metric: Any) -> Mapping[str, Any]:
         from torchmetrics import MetricCollection

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial, update_wrapper, wraps
@@ -11,8 +12,9 @@ from time import perf_counter
 from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...libraries import LIBRARIES, Watched
+from ...libraries import LIBRARIES, Logger, Watched
 from ..events import FOLDER_VARIABLE
+from .output import OUTPUT
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -23,6 +25,10 @@ Function = Callable[..., Any]
 BASES: list[type] = []
 """The base classes of the libraries' metrics, as far as the script has imported them."""
 _METHODS = ("update", "compute", "reset")
+_FUNCTION = "function"
+"""Stands in place of a method's name where the metric is a function."""
+_COLLECTIVES = ("allreduce", "reduce", "allgather", "gather", "_allgather_base", "all_gather_single")
+"""The methods of a process group that bring the ranks' data together."""
 _WRAPPERS: set[Function] = set()
 
 
@@ -73,6 +79,8 @@ def _recorder() -> Recorder:
 
 
 def _record(metric: Any, method: str, function: Function, args: Any, kwargs: Any) -> Any:
+    if method == _FUNCTION:
+        return _recorder().call_function(function, args, kwargs)
     return _recorder().call(metric, method, function, args, kwargs)
 
 
@@ -160,6 +168,40 @@ def _watch_library(watched: Watched, module: Any) -> None:
         _wrap(base, name, on_new)
 
 
+def _hook_functions(module: Any) -> None:
+    """Wrap a module's public functions under all their names in its package, so that they still pickle."""
+
+    def watch(function: Function) -> Function:
+        @wraps(function)
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            if "torch" not in sys.modules:  # There is no pass, and the recorder would import it.
+                return function(*args, **kwargs)
+            return _call(None, _FUNCTION, function, args, kwargs)
+
+        return watched
+
+    loaded = [
+        vars(one) for name, one in list(sys.modules.items()) if name.startswith(module.__name__) and one
+    ]
+    public = (one for name, one in vars(module).items() if type(one) is FunctionType and name[0] != "_")
+    offered = (
+        one
+        for names in loaded
+        for name in names.get("__all__", ())
+        if type(one := names.get(name)) is FunctionType
+    )
+    own = {one: watch(one) for one in (*public, *offered) if one.__module__.startswith(module.__name__)}
+    for names in loaded:
+        names.update(
+            {name: own[one] for name, one in names.items() if type(one) is FunctionType and one in own}
+        )
+
+
+def _hook_logger(logger: Logger, module: Any) -> None:
+    if owner := getattr(module, logger.owner, None):
+        _wrap(owner, logger.method, partial(OUTPUT.log, logger))
+
+
 def _hook_merging(name: str, module: Any) -> None:
     _wrap(module, name, lambda *call, **kwargs: _recorder().merge(*call, **kwargs))
 
@@ -196,7 +238,13 @@ def _hook_process_groups(module: Any) -> None:
         function(*args, **kwargs)
         _recorder().join(module.get_rank(), module.get_world_size())
 
+    def collective(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        _recorder().collective()
+        return function(*args, **kwargs)
+
     _wrap(module, "init_process_group", through)
+    for name in _COLLECTIVES:
+        _wrap(module.ProcessGroup, name, collective)
 
 
 def install() -> None:
@@ -208,6 +256,12 @@ def install() -> None:
             register_post_import_hook(partial(_watch_library, watched), watched.module)
         for module, name in library.merging_functions:
             register_post_import_hook(partial(_hook_merging, name), module)
+        for module in library.function_modules:
+            register_post_import_hook(_hook_functions, module)
+        for logger in library.loggers:
+            register_post_import_hook(partial(_hook_logger, logger), logger.module)
+    OUTPUT.start()
+    register_post_import_hook(lambda module: _wrap(module.Handler, "handle", OUTPUT.handle), "logging")
     register_post_import_hook(_hook_compiler, "torch._dynamo")
     register_post_import_hook(_hook_loaders, "torch.utils.data.dataloader")
     register_post_import_hook(_hook_process_groups, "torch.distributed.distributed_c10d")

@@ -1,13 +1,15 @@
 """Keeps what the recorder knows of each metric, without adding to the metric or keeping it alive."""
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ...libraries import LIBRARIES
 from ..events import Blob, Origin, Stack
 from ..snapshots import Reference
-from .origins import Origins
+from .functions import FunctionMetric
+from .origins import Origins, script_stack
 
 
 @dataclass(eq=False)
@@ -42,6 +44,7 @@ class MetricTable:
         self._origins = Origins()
         self._entries: dict[int, MetricEntry] = {}
         self._kept: list[Any] = []
+        self._functions: dict[object, FunctionMetric] = {}
 
     def is_metric(self, value: Any) -> bool:
         kind = type(value)
@@ -53,6 +56,15 @@ class MetricTable:
         if id(metric) not in self._entries:
             self.add(metric, MetricEntry(self._origins.next(type(metric))))
         return self._entries[id(metric)]
+
+    def of_function(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> FunctionMetric:
+        """Return the metric that stands for this line's calls of the function with these settings."""
+        if (key := (function, script_stack(), repr((args, kwargs)))) not in self._functions:
+            self._functions[key] = metric = FunctionMetric(function, args, kwargs)
+            self.add(metric, MetricEntry(self._origins.next(f"{function.__name__}()")))
+        return self._functions[key]
 
     def add(self, metric: Any, entry: MetricEntry) -> None:
         self._entries[id(metric)] = entry

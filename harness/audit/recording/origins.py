@@ -14,8 +14,8 @@ class Origins:
     def __init__(self) -> None:
         self._made: Counter[object] = Counter()
 
-    def next(self, kind: type) -> Origin:
-        place = kind.__name__, script_stack()
+    def next(self, kind: type | str) -> Origin:
+        place = kind if isinstance(kind, str) else kind.__name__, script_stack()
         self._made[place] += 1
         return Origin(*place, self._made[place] - 1)
 

@@ -5,7 +5,7 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from time import perf_counter
@@ -16,18 +16,32 @@ import torch
 from ...backends import backend_in_use
 from ...inputs.batch import leaves
 from ...inputs.own import plain_copy
-from ...judge.values import value_of
+from ...judge.values import entries, value_of
 from ...libraries import library_of
-from ..events import FOLDER_VARIABLE, Built, Computed, Origin, TimeSpent, Unrecorded, Updated, WasReset
+from ..events import (
+    FOLDER_VARIABLE,
+    IN_A_RANK,
+    Built,
+    CollectiveCalled,
+    Computed,
+    Origin,
+    Returned,
+    TimeSpent,
+    Unrecorded,
+    Updated,
+    WasReset,
+)
 from ..snapshots import MetricPickler
+from .functions import split_arguments
 from .log import LogWriter, working_folder
 from .metrics import MetricEntry, MetricTable
 from .origins import script_stack
+from .output import OUTPUT
 from .passes import PassRecorder
 
-_IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
-"""Tells the processes that a rank starts that they are not ranks, unless they join a process group."""
 _UPDATES = ("update", "forward")
+_LARGEST_BATCH_VALUE = 2000
+"""The most numbers that are kept of what a batch returns. A large matrix is not reported batch by batch."""
 _SETTINGS = (bool, int, float, str)
 _SHARED = "it is updated both directly and through a collection or a wrapper, or through two of those"
 _CAPTURED = "it is called while a CUDA graph is captured, and a graph's replays cannot be recorded"
@@ -52,6 +66,8 @@ class Recorder:
         self._calls = count()
         self._unreported: set[MetricEntry] = set()
         self._declined: dict[Origin, tuple[MetricEntry, str]] = {}
+        self._has_just_computed = False
+        OUTPUT.write_to_log = self._write_output
         os.register_at_fork(after_in_child=self._leave_log)
         atexit.register(self._report_times)
 
@@ -59,13 +75,14 @@ class Recorder:
         """Start the log of a rank that has joined a process group."""
         self._report_times()
         self._leave_log()
-        os.environ[_IN_A_RANK] = "1"
+        os.environ[IN_A_RANK] = "1"
         self._log = LogWriter(self._logs, rank, world_size, f"group {os.environ.get('MASTER_PORT')}")
         self._report_times()
 
     def log(self) -> LogWriter | None:
         """Return the log, or None in a DataLoader's worker or in another process that a rank has started."""
-        if not self._log and _IN_A_RANK not in os.environ and not torch.utils.data.get_worker_info():
+        OUTPUT.watch_streams()
+        if not self._log and IN_A_RANK not in os.environ and not torch.utils.data.get_worker_info():
             rank, size = (os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE"))
             place = (int(rank), int(size)) if rank.isdigit() and size.isdigit() else (0, 1)
             self._log = LogWriter(self._logs, *place, f"no group {os.environ.get('MASTER_PORT')}")
@@ -93,9 +110,12 @@ class Recorder:
             with self._recording(entry.owner.origin):
                 self._count(entry.owner, method, seconds)
                 if batch and (blob := log.put(entry.origin, batch)):
-                    log.write(
-                        Updated(entry.origin, next(self._calls), blob, (*kwargs,), *self.passes.position)
-                    )
+                    update = Updated(entry.origin, next(self._calls), blob, (*kwargs,), *self.passes.position)
+                    log.write(update)
+                    if method == "forward":
+                        _write_returned(log, update, result)
+                if method != "reset":
+                    self._has_just_computed = method == "compute" or entry.origin.is_function
                 if method == "compute" and log.is_recording(entry.owner.origin):
                     self._write_value(log, metric, entry, result)
                 if method == "merge_state":
@@ -104,6 +124,25 @@ class Recorder:
             return result
         finally:
             thread.outer = ""
+
+    def call_function(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Return `function(*args, **kwargs)`, where the function is a metric. As a loss it is not recorded."""
+        metric = None
+        if self._log and not self._thread.outer:
+            with suppress(Exception):
+                rows, named, *settings = split_arguments(args, kwargs)
+                given = leaves((*rows, *named.values()), into_lists=False)
+                if given and not any(getattr(one, "requires_grad", False) for one in given):
+                    metric = self.metrics.of_function(function, *settings)
+        if metric is None:
+            return function(*args, **kwargs)
+        return self.call(metric, "forward", lambda *_, **__: function(*args, **kwargs), rows, named)
+
+    def collective(self) -> None:
+        """Note that the ranks exchange data, if that may be the value which a metric has just computed."""
+        if self._log and self._has_just_computed and not self._thread.outer:
+            self._has_just_computed = False
+            self._log.write(CollectiveCalled(next(self._calls)))
 
     def decline(self, metric: Any, reason: str) -> None:
         """Give up recording a metric, and have it listed as not judged for this reason."""
@@ -222,10 +261,23 @@ class Recorder:
             times = one.updates, one.update_seconds, one.computes, one.compute_seconds
             self._log.write(TimeSpent(one.origin, one.origin.stack or one.first_used, *times, self._seconds))
 
+    def _write_output(self, make: Callable[[int], object]) -> bool:
+        if self._log:
+            self._log.write(make(next(self._calls)))
+        return bool(self._log or torch.utils.data.get_worker_info())
+
     def _leave_log(self) -> None:
         self._log, self.passes.position = None, (None, 0)
         self._unreported.clear()
         self.metrics.forget_calls()
+
+
+def _write_returned(log: LogWriter, update: Updated, result: Any) -> None:
+    value = value_of(result)
+    if 0 < sum(one.size for one in entries(value).values()) <= _LARGEST_BATCH_VALUE and (
+        blob := log.put(update.metric, pickle.dumps(value))
+    ):
+        log.write(Returned(update.metric, update.at, blob))
 
 
 def _compare_settings(log: LogWriter, metric: Any, entry: MetricEntry) -> None:

@@ -1,0 +1,171 @@
+"""Finds the numbers in a printed line, gives each a label, and reads from the words what kind it may be.
+
+    [one.label for one in read_line("* Acc@1 81.2 loss 0.53 (0:00:12)")]     # ["Acc@1", "loss"]
+
+The words alone decide little. `numbers.py` adds where and when the line was printed.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+Stage = Literal["training", "evaluation"]
+Topic = Literal["metric", "other", "unknown"]
+"""What a label names: a known metric, a time, rate, memory or setting, or nothing that is known."""
+
+_METRIC = re.compile(
+    r"m?(acc|accuracy|accuracies|loss|losses|err|error|errors|f|fbeta|fscore|precision|prec|recall|auc|auroc|"
+    r"auprc|ap|ar|iou|dice|top|score|scores|mse|mae|rmse|mape|r|psnr|ssim|lpips|fid|bleu|rouge|rougel|wer|cer|"
+    r"ppl|perplexity|nll|correct|wrong|tp|fp|tn|fn|ndcg|rr|kappa|mcc|corr|correlation|pearson|spearman|ece|"
+    r"sensitivity|specificity|em|match|hits?|reward)"
+)
+_OTHER = re.compile(
+    r"(run|wall|data|batch|cpu)?times?|elapsed|took|takes|taken|eta|duration|latency|speed|throughput|secs?|"
+    r"seconds?|minutes|ms|fps|ips|[tg]?flop?s|mem|memory|ram|vram|rss|[kmg]i?b|bytes|allocated|reserved|gpu|cpu|"
+    r"util|utilization|lr|learning|momentum|decay|wd|scale|scaler|norm|dropout|smoothing|threshold|thresh|thr|"
+    r"temperature|eps|epsilon|seed|random|size|params|parameters|version|python|torch|pytorch|cuda|split|"
+    r"fraction|progress|patience|delta|hp|weight|coef|interval|pid|port"
+)
+_POSITIONS = re.compile(r"(global_?)?(epochs?|steps?|iters?|iterations?|it|batch|batches|data|rank|fold)")
+"""These say what a number is only as a word of their own, and not as in `dice_epoch`."""
+_COUNTED = re.compile(
+    r"n|num|number|count|rows|samples|examples|images|tokens|batches|steps|support|seen|len"
+)
+_RATE = re.compile(r"/\s*(s|sec|it)\b|per[ _](s|sec|second)\b|^s\s*/", re.IGNORECASE)
+_UNIT = re.compile(
+    r"\s*(s|[mnuµ]s|secs?|seconds?|mins?|minutes?|h|hours?|[KMGT]i?B|bytes|[KMGB]|[GT]?FLOPs|fps|FPS|Hz|x|"
+    r"\w+\s*(/|per )\s*(s|sec|second|it))\b(?![_@-]|\s*[:=]?\s*-?\.?\d)|\s*% *(done|complete)"
+)
+_STAGES: dict[Stage, re.Pattern[str]] = {
+    "training": re.compile(r"\b(train|trn|(?<!after )(?<!post )(?<!finished )training|running)\b"),
+    "evaluation": re.compile(r"\b(val|valid|validation|test|eval|evaluation|dev|best)\b"),
+}
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_PROGRESS_BAR = re.compile(r"\d%\||[━█▏▎▍▌▋▊▉╸╺]{3}.*\d|\[=*>[ .]*\]")
+_NO_NUMBERS = re.compile(
+    r"\d{4}[-/]\d\d[-/]\d\d(T[\d:.]+)?"  # A date.
+    r"|(?<![\w.@-])\d+:\d\d(:\d\d([.,]\d+)?|(?![\d.]))"  # The time of day, or a duration.
+    r"|(?<![\w.])v?\d+\.\d+\.\d[\w.+]*"  # A version or an address.
+    r"|(?<![^\s'\"(=])(\w+:/|\.{0,2})/[A-Za-z_./]\S*"  # A path or a URL.
+    r"|(?<![^\s'\"(])[^\s'\"(]*\.(py|pt|pth|ckpt|json|jsonl|csv|txt|log|yaml|npy|npz|safetensors|png|jpg)\b(:\d+)?"
+    r"|\b(tensor|array|np\.\w+)\(|\b(device|dtype|grad_fn)=[^\s,)]+|torch\.Size\(.*?\)"
+)
+_NUMBER = re.compile(
+    r"@\[.*?\]|@[\d.]+([:-][\d.]+(?=\s*[:=]))?"  # Part of a name, as in Acc@1 and mAP@0.5:0.95.
+    r"|(?<![\w.])(?P<number>(?:(?<![\w)\]])[-+])?"
+    r"(?:(?P<decimal>\d*\.\d+|\d+\.(?=[\s,\])]*[\d,\])])|\d+(?=[eE][-+]?\d))(?P<exponent>[eE][-+]?\d+)?"
+    r"|(?<![A-Za-z]-)(?P<whole>\d+)|(?:nan|NaN|inf)\b))"
+)
+_MOST_WORDS = 6
+
+
+class Reading(NamedTuple):
+    label: str
+    value: float
+    resolution: float
+    """One unit of the last digit that was printed."""
+    is_whole: bool
+    """Whether it is written as a counter is: with no point, exponent or percent sign."""
+    topic: Topic
+    stage: Stage | None
+    """The stage that its label, or an earlier part of its line, names."""
+
+
+def read_line(text: str, above: str = "") -> list[Reading]:
+    """`above` is the last line before it that has words and no decimals, which may head a table."""
+    text = without_colours(text)
+    if _PROGRESS_BAR.search(text) or "Namespace(" in text:
+        return []
+    text = _NO_NUMBERS.sub(" ", text)
+    found = [match for match in _NUMBER.finditer(text) if match["number"]]
+    return list(_readings(text, found, _columns(text, found, without_colours(above))))
+
+
+def read_logged(name: str, value: float) -> Reading:
+    return Reading(name, value, 0.0, False, _topic(name, value.is_integer()), _stage(name))
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def _readings(text: str, found: list[re.Match[str]], columns: list[str]) -> Iterator[Reading]:
+    start, label, topic = 0, "", _topic("", False)
+    heading = re.match(r"\W*(?!training\b)([a-z]+)", text, re.IGNORECASE)  # Not as in "Training is done."
+    stage = _stage(heading[1]) if heading else None
+    is_matrix = len(found) > 1 and "[" in text and not re.search("[A-Za-z]", text)
+    for index, match in enumerate(found):
+        gap, after, start = text[start : match.start()], text[match.end() :], match.end()
+        is_whole = bool(match["whole"]) and not after.lstrip().startswith("%")
+        if words := _label(gap) or (_label(after.partition(",")[0]) if len(found) == 1 else ""):
+            label, topic, stage = words, _topic(words, is_whole), _stage(words) or stage
+        reading = Reading(
+            label or "value", float(match["number"]), _resolution(match), is_whole, topic, stage
+        )
+        if (from_end := len(found) - index) <= len(columns):
+            name = f"{label} {columns[-from_end]}".strip()
+            reading = reading._replace(label=name, topic=_topic(columns[-from_end], is_whole))
+        if _UNIT.match(after) or re.match(r"(?!dB)[A-Za-z]", after) or (is_whole and gap.strip() == "/"):
+            reading = reading._replace(topic="other")
+        elif is_matrix:
+            reading = reading._replace(is_whole=False)
+        elif is_whole and not words and (columns or gap.strip() == "/"):
+            reading = reading._replace(topic="unknown")
+        yield reading
+        if is_whole and reading.topic != "metric" and gap.strip() != "/":
+            # It numbers what follows, as in "class 3: 0.5", and tells nothing of its kind.
+            label, topic = f"{label} {match['number']}".strip(), "unknown"
+
+
+def _columns(text: str, found: list[re.Match[str]], above: str) -> list[str]:
+    """Return the headings of a table's last columns, if this line is a row of one."""
+    if len(found) < 2 or re.search("[A-Za-z[]", text[found[0].end() :]):
+        return []
+    cells = re.split(r"\s*[|│┃]\s*|\s{2,}|\t", above.strip(" |│┃"))
+    headings = cells if len(cells) > 1 else above.split()
+    return headings if 1 < len(headings) <= len(found) + 1 else []
+
+
+def _label(text: str) -> str:
+    """Return the last clause of a text that has a word, without the punctuation around it."""
+    clauses = re.split(r"[,;│┃{}]|[.!] |\|(?![^[]*\])", text)
+    clause = next((one for one in reversed(clauses) if re.search(r"[^\W\d_]", one)), "")
+    clause = re.sub(r"['\"]", "", clause).strip(" \t:=*([)%-></")
+    return " ".join(clause.split()[-_MOST_WORDS * (3 if "@[" in clause else 1) :]).lstrip("]: ")
+
+
+def _words(label: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", label).lower())
+
+
+def _topic(label: str, is_whole: bool) -> Topic:
+    """Go by the last word that is known, so that `loss_scale` is a setting and `gpu_loss` a metric."""
+    words = _words(label)
+    if not words:
+        return "unknown"
+    if _RATE.search(label) or _POSITIONS.fullmatch(label.split()[-1].lower()):
+        return (
+            "metric" if not is_whole and any(map(_METRIC.fullmatch, words[:-2])) and " " in label else "other"
+        )
+    if is_whole and _COUNTED.fullmatch(words[-1]):
+        return "other"
+    for word in reversed(words):
+        if _METRIC.fullmatch(word):
+            # In "accuracy on the 10000 test images", the whole number is no accuracy.
+            return "unknown" if is_whole and (word != words[-1] or word == "top") else "metric"
+        if _OTHER.fullmatch(word) or (is_whole and _COUNTED.fullmatch(word)):
+            return "other"
+    return "unknown"
+
+
+def _stage(label: str) -> Stage | None:
+    words = " ".join(_words(label))
+    places = {match.start(): stage for stage, pattern in _STAGES.items() for match in pattern.finditer(words)}
+    return places[max(places)] if places else None
+
+
+def _resolution(match: re.Match[str]) -> float:
+    if not (match["decimal"] or match["whole"]):
+        return 0.0
+    decimals = len((match["decimal"] or "").partition(".")[2])
+    return float(f"1e{int((match['exponent'] or 'e0')[1:]) - decimals}")
