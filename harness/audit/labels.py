@@ -14,9 +14,9 @@ Topic = Literal["metric", "other", "unknown"]
 """What a label names: a known metric, a time, rate, memory or setting, or nothing that is known."""
 
 _METRIC = re.compile(
-    r"m?(acc|accuracy|accuracies|loss|losses|err|error|errors|f|fbeta|fscore|precision|prec|recall|auc|auroc|"
+    r"m(acc|ap|ar|iou|dice|rr)|(acc|accuracy|accuracies|loss|losses|err|error|errors|f|fbeta|fscore|precision|prec|recall|auc|auroc|"
     r"auprc|ap|ar|iou|dice|top|score|scores|mse|mae|rmse|mape|r|psnr|ssim|lpips|fid|bleu|rouge|rougel|wer|cer|"
-    r"ppl|perplexity|nll|correct|wrong|tp|fp|tn|fn|ndcg|rr|kappa|mcc|corr|correlation|pearson|spearman|ece|"
+    r"ppl|perplexity|nll|correct|wrong|tp|fp|tn|fn|ndcg|kappa|mcc|corr|correlation|pearson|spearman|ece|"
     r"sensitivity|specificity|em|match|hits?|reward)"
 )
 _OTHER = re.compile(
@@ -109,10 +109,10 @@ def _readings(text: str, found: list[re.Match[str]], columns: list[str]) -> Iter
             reading = reading._replace(topic="other")
         elif is_matrix:
             reading = reading._replace(is_whole=False)
-        elif is_whole and not words and (columns or gap.strip() == "/"):
+        elif is_whole and not words and columns:
             reading = reading._replace(topic="unknown")
         yield reading
-        if is_whole and reading.topic != "metric" and gap.strip() != "/":
+        if reading.is_whole and reading.topic != "metric" and gap.strip() != "/" and after[:1] != "/":
             # It numbers what follows, as in "class 3: 0.5", and tells nothing of its kind.
             label, topic = f"{label} {match['number']}".strip(), "unknown"
 

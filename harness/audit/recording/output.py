@@ -73,7 +73,7 @@ class OutputRecorder:
                         vars(stream)["write"] = self._watched(stream.write, stream.fileno())
 
     def handle(self, function: Callable[..., Any], handler: Any, record: Any) -> Any:
-        """Stand in for `logging.Handler.handle`. A message counts once, and without its handlers' prefixes."""
+        """Stand in for `logging.Handler.handle`. A message counts once, without its handlers' prefixes."""
         with self._muting():
             emitted = function(handler, record)
         if emitted and not self._thread.muted and record is not self._thread.last_record:

@@ -126,7 +126,7 @@ class Recorder:
             thread.outer = ""
 
     def call_function(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        """Return `function(*args, **kwargs)`, where the function is a metric. As a loss it is not recorded."""
+        """Return `function(*args, **kwargs)`, where the function is a metric. A loss is not recorded."""
         metric = None
         if self._log and not self._thread.outer:
             with suppress(Exception):
