@@ -13,6 +13,8 @@ OUTSIDE = "outside."
 """With a process's id, names the file of what that process reports while it has no log."""
 IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
 """Tells the processes that a rank starts that they are not ranks, unless they join a process group."""
+CUTS = "cuts"
+"""A file in that folder, in one run of `--rerun`, with a `Cut` for the origin of each evaluation loader."""
 CATALOGUE_PLUGIN = "catalogue.py"
 """The plug-in in a saved recording that adds the catalogue's implementations to its metrics."""
 
@@ -175,6 +177,49 @@ class TimeSpent:
     recording_seconds: float
 
 
+Purpose = Literal["training", "evaluation", "sanity-check"]
+PassSign = Literal["training", "sanity-check", "random"]
+"""What a loop was seen to do: train, run within a sanity check, or draw random numbers."""
+Batching = Literal["size", "sampler", "dataset"]
+"""What makes a loader's batches: torch's BatchSampler, another batch sampler, or the dataset itself."""
+
+
+class Cut(NamedTuple):
+    """How a rerun is to cut the batches of one loader."""
+
+    size: int
+    batches: int
+    """How many batches that gives."""
+    dropped: tuple[int, ...] = ()
+    """The indices that a script's own batch sampler has dropped with its last batch."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """An outermost module with weights, as it was after a loop's first call of it."""
+
+    kind: str
+    weights: dict[str, int] | None
+    """A checksum of each parameter and batch-norm statistic, or None if the rank holds only a shard."""
+    training: bool
+    with_gradients: bool
+    half: str
+    """The half-precision type of its weights or of autocast, if there is one."""
+    on_accelerator: bool
+
+
+@dataclass(frozen=True)
+class ModelCalled:
+    origin: Origin
+    model: Model
+
+
+@dataclass(frozen=True)
+class PassMarked:
+    origin: Origin
+    sign: PassSign
+
+
 @dataclass(frozen=True)
 class PassStarted:
     origin: Origin
@@ -187,6 +232,12 @@ class PassStarted:
     selects: bool
     """Whether the sampler may be meant to leave rows out, as a list of indices is."""
     drop_last: bool
+    loader: Origin
+    """Where the DataLoader was made."""
+    batching: Batching
+    workers: int
+    stream: bool
+    """Whether the dataset is an IterableDataset."""
 
 
 @dataclass(frozen=True)
@@ -194,6 +245,9 @@ class BatchRead:
     origin: Origin
     rows: Blob
     """The sampler's indices, or None; and a few values from each row of the batch (`inputs.samples`)."""
+    count: int
+    """The number of rows."""
+    worker: int | None
 
 
 @dataclass(frozen=True)

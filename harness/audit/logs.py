@@ -5,11 +5,13 @@ import pickle
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import events
 from .events import EVENTS, EVENTS_CUT_OFF, OUTSIDE, Blob, Origin
+from .purposes import find_purposes
 
 
 @dataclass
@@ -17,6 +19,10 @@ class RecordedPass:
     start: events.PassStarted
     batches: list[Blob] = field(default_factory=list)
     ended: bool = False
+    counts: list[int] = field(default_factory=list)
+    """The number of rows in each batch."""
+    workers: list[int | None] = field(default_factory=list)
+    """The worker that made each batch."""
 
     @property
     def complete(self) -> bool:
@@ -41,6 +47,9 @@ class RankLog:
     times: dict[Origin, events.TimeSpent] = field(default_factory=dict)
     """Every metric that was updated or computed, in the order of first use."""
     passes: dict[Origin, RecordedPass] = field(default_factory=dict)
+    signs: dict[Origin, set[events.PassSign]] = field(default_factory=dict)
+    models: dict[Origin, list[events.Model]] = field(default_factory=dict)
+    """The models that each pass's loop called on its first batch."""
 
     def add(self, event: object) -> None:
         self.timeline.append(event)
@@ -63,6 +72,12 @@ class RankLog:
                 self.passes[event.origin] = RecordedPass(event)
             case events.BatchRead():
                 self.passes[event.origin].batches.append(event.rows)
+                self.passes[event.origin].counts.append(event.count)
+                self.passes[event.origin].workers.append(event.worker)
+            case events.PassMarked():
+                self.signs.setdefault(event.origin, set()).add(event.sign)
+            case events.ModelCalled():
+                self.models.setdefault(event.origin, []).append(event.model)
             case events.PassEnded():
                 self.passes[event.origin].ended = True
 
@@ -74,6 +89,17 @@ class RankLog:
 class RecordedJob:
     world_size: int
     ranks: dict[int, RankLog]
+
+    @cached_property
+    def purposes(self) -> dict[Origin, events.Purpose]:
+        """What each pass was for, in the order in which they began."""
+        return find_purposes(self)
+
+    def purpose(self, origin: Origin) -> events.Purpose:
+        return self.purposes.get(origin, "evaluation")
+
+    def signs(self, origin: Origin) -> set[events.PassSign]:
+        return {sign for log in self.ranks.values() for sign in log.signs.get(origin, ())}
 
     def sources(self, metric: Origin) -> list[Origin]:
         """List the sources that a metric computes from, or else the metric itself."""

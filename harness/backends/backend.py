@@ -180,6 +180,12 @@ class Backend(ABC):
 
         return torch.bfloat16
 
+    def generator_state(self) -> bytes:
+        """Return the state of the random generators of the host and of the current device."""
+        import torch
+
+        return torch.get_rng_state().numpy().tobytes()
+
     def save_generator(self, device: torch.device) -> Callable[[], None]:
         """Return a function that puts the random generators of the host and device back as they are now."""
         import torch

@@ -127,6 +127,12 @@ class Cuda(Backend):
 
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
+    def generator_state(self) -> bytes:
+        import torch
+
+        on_device = b"" if self.is_capturing() else torch.cuda.get_rng_state().numpy().tobytes()
+        return super().generator_state() + on_device
+
     def save_generator(self, device: torch.device) -> Callable[[], None]:
         import torch
 

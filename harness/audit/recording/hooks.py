@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial, update_wrapper, wraps
+from pathlib import Path
 from time import perf_counter
 from types import FunctionType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...libraries import LIBRARIES, Logger, Watched
-from ..events import FOLDER_VARIABLE
+from ..events import CUTS, FOLDER_VARIABLE
 from .output import OUTPUT
 
 if TYPE_CHECKING:
@@ -208,11 +209,43 @@ def _hook_merging(name: str, module: Any) -> None:
 
 def _hook_loaders(module: Any) -> None:
     iterators = module._BaseDataLoaderIter
+    _wrap(module.DataLoader, "__init__", lambda *call, **kw: _recorder().passes.make_loader(*call, **kw))
     _wrap(module.DataLoader, "__len__", lambda *call: _recorder().passes.length(*call))
     _wrap(iterators, "__init__", lambda *call, **kwargs: _recorder().passes.start(*call, **kwargs))
     _wrap(iterators, "_reset", lambda *call, **kwargs: _recorder().passes.start(*call, **kwargs))
     _wrap(iterators, "_next_index", lambda *call: _recorder().passes.next_index(*call))
     _wrap(iterators, "__next__", lambda *call: _recorder().passes.next_batch(*call))
+    with_workers = module._MultiProcessingDataLoaderIter
+    _wrap(with_workers, "_process_data", lambda *call: _recorder().passes.from_worker(*call))
+
+
+class TrainingCalls:
+    """What has been called since the recorder last looked. torch.compile may trace the hooks that set it."""
+
+    backward = False
+    step = False
+
+
+def _hook_backward(autograd: Any) -> None:
+    def through(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        TrainingCalls.backward = True
+        return function(*args, **kwargs)
+
+    _wrap(autograd, "backward", through)
+
+
+def _hook_optimizers(module: Any) -> None:
+    def on_step(*_: Any) -> None:
+        TrainingCalls.step = True
+
+    module.register_optimizer_step_post_hook(on_step)
+
+
+def _hook_recut_trainer(module: Any) -> None:
+    if Path(os.environ[FOLDER_VARIABLE], CUTS).exists():
+        from .recutting import evaluate_in_trainer
+
+        _wrap(module.Trainer, "evaluation_loop", evaluate_in_trainer)
 
 
 def _hook_compiler(dynamo: Any) -> None:
@@ -264,4 +297,7 @@ def install() -> None:
     register_post_import_hook(lambda module: _wrap(module.Handler, "handle", OUTPUT.handle), "logging")
     register_post_import_hook(_hook_compiler, "torch._dynamo")
     register_post_import_hook(_hook_loaders, "torch.utils.data.dataloader")
+    register_post_import_hook(_hook_backward, "torch.autograd")
+    register_post_import_hook(_hook_optimizers, "torch.optim.optimizer")
+    register_post_import_hook(_hook_recut_trainer, "transformers.trainer")
     register_post_import_hook(_hook_process_groups, "torch.distributed.distributed_c10d")

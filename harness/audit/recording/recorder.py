@@ -97,6 +97,7 @@ class Recorder:
             return function(*args, **kwargs)
         entry, batch = self.metrics.entry(metric), None
         thread.outer, thread.resets = method, []
+        self.passes.pause_watch()
         try:
             if backend_in_use().is_capturing():  # A wait for the device, or a copy from it, would fail.
                 self.decline(metric, _CAPTURED)
@@ -124,6 +125,7 @@ class Recorder:
             return result
         finally:
             thread.outer = ""
+            self.passes.resume_watch()
 
     def call_function(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Return `function(*args, **kwargs)`, where the function is a metric. A loss is not recorded."""

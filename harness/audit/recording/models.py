@@ -1,0 +1,128 @@
+"""Finds the models that a loop calls on its first batch, and takes a checksum of each of their weights.
+
+It looks through `sys.setprofile`, for that batch alone. A hook on torch's modules would be traced by
+torch.compile, or saved with the model, and would miss a script that calls `forward()` itself.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+from zlib import crc32
+
+import torch
+
+from ...backends import backend_in_use
+from ...torch_internals import dispatch_mode_depth
+from ..events import Model
+
+_MOST_EVENTS = 200_000
+"""How many calls and returns are looked at in one pass. Each takes under a microsecond."""
+_CALLS = frozenset({"_wrapped_call_impl", "_call_impl", "forward"})
+_SAMPLED = 1024
+"""How many elements of a tensor its checksum covers, spread evenly."""
+_HALF = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
+_STATISTICS = ("running_mean", "running_var")
+
+
+class ModelWatch:
+    """Reports each outermost module with weights that this thread calls between `resume` and `pause`."""
+
+    def __init__(self, report: Callable[[Model], None]) -> None:
+        self.models: list[Model] = []
+        self._report = report
+        self._events_left = _MOST_EVENTS
+        self._seen: set[int] = set()
+        self._running: tuple[FrameType, torch.nn.Module, bool] | None = None
+        """The outermost call that has not returned: its frame, its module, and whether gradients were on."""
+        self._autocast = ""
+
+    def resume(self) -> None:
+        if self._events_left > 0 and sys.getprofile() is None:  # The script's own profiler goes first.
+            sys.setprofile(self._on_event)
+
+    def pause(self) -> None:
+        if sys.getprofile() == self._on_event:
+            sys.setprofile(None)
+
+    def close(self) -> None:
+        self._events_left, self._running = 0, None
+        self.pause()
+
+    def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
+        self._events_left -= 1
+        try:
+            if self._events_left < 0:
+                self._finish_call()
+                self.close()
+            elif event == "call" and frame.f_code.co_name in _CALLS:
+                self._on_call(frame)
+            elif event == "return" and self._running and self._running[0] is frame:
+                self._finish_call()
+        except Exception:  # It would be raised in the script.
+            self.close()
+
+    def _on_call(self, frame: FrameType) -> None:
+        if not self._running:
+            module = frame.f_locals.get("self")
+            if not issubclass(type(module), torch.nn.Module) or id(module) in self._seen or _is_traced():
+                return
+            self._running, self._autocast = (frame, module, torch.is_grad_enabled()), ""  # type: ignore[assignment]
+        if torch.is_autocast_enabled(device := backend_in_use().device):
+            self._autocast = _HALF.get(torch.get_autocast_dtype(device), "")
+
+    def _finish_call(self) -> None:
+        """Read the weights after the call, since DistributedDataParallel broadcasts buffers as it begins."""
+        if not self._running:
+            return
+        (_, module, with_gradients), self._running = self._running, None
+        if not (parameters := list(module.parameters())):
+            return
+        self._seen.add(id(module))
+        owners = (one for one in module.modules() if next(one.parameters(recurse=False), None) is not None)
+        model = Model(
+            type(module).__name__,
+            weights=_checksums(module),
+            training=any(one.training for one in owners),
+            with_gradients=with_gradients,
+            half=self._autocast or next((_HALF[one.dtype] for one in parameters if one.dtype in _HALF), ""),
+            on_accelerator=not backend_in_use().on_host,
+        )
+        self.models.append(model)
+        self._report(model)
+
+
+def _is_traced() -> bool:
+    """Tell whether operations are being recorded now, so that ours would end up in the script's graph."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        or dispatch_mode_depth()
+        or backend_in_use().is_capturing()
+    )
+
+
+def _checksums(model: torch.nn.Module) -> dict[str, int] | None:
+    """Return None if this rank holds only a shard of the weights, or they cannot be read."""
+    if any(type(one).__name__ == "FullyShardedDataParallel" for one in model.modules()):
+        return None
+    weights = dict(_weights(model))
+    if all(type(one) in (torch.Tensor, torch.nn.Parameter) and one.numel() for one in weights.values()):
+        with suppress(RuntimeError, TypeError):
+            return {name: _checksum(one) for name, one in weights.items()}
+    return None
+
+
+def _weights(model: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
+    """Yield the parameters, and the statistics that normalise. Other buffers may be caches or counters."""
+    yield from model.named_parameters()
+    for prefix, module in model.named_modules():
+        if not module.training:  # Otherwise it normalises by the batch.
+            buffers = module.named_buffers(prefix, recurse=False)
+            yield from ((name, one) for name, one in buffers if name.endswith(_STATISTICS))
+
+
+def _checksum(tensor: torch.Tensor) -> int:
+    step = (tensor.numel() // _SAMPLED) | 1  # An odd step does not stay in one column.
+    return crc32(tensor.detach().flatten()[::step].to("cpu", torch.float32).numpy().tobytes())
