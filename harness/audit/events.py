@@ -1,5 +1,6 @@
 """The events that a rank writes to its log. What may be large is in other files, which a `Blob` refers to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,9 @@ OUTSIDE = "outside."
 """With a process's id, names the file of what that process reports while it has no log."""
 IN_A_RANK = "METRICBENCH_AUDIT_IN_RANK"
 """Tells the processes that a rank starts that they are not ranks, unless they join a process group."""
+STANDING = "standing."
+"""Starts the name of the file in which a rank says where it stands, anew every `TICK_SECONDS`."""
+TICK_SECONDS = 0.5
 CUTS = "cuts"
 """A file in that folder, in one run of `--rerun`, with a `Cut` for the origin of each evaluation loader."""
 CATALOGUE_PLUGIN = "catalogue.py"
@@ -175,6 +179,30 @@ class TimeSpent:
     computes: int
     compute_seconds: float
     recording_seconds: float
+
+
+Loop = Literal["none", "inside", "last-batch", "left"]
+
+
+class Standing(NamedTuple):
+    rank: int
+    world_size: int
+    job: str
+    seconds: float = 0.0
+    """For how long the rank has not moved."""
+    collective: str = ""
+    """The collective that it waits in."""
+    lines: Sequence[str] = ()
+    """Where it is in the script, the innermost frame first."""
+    loop: Loop = "none"
+    """Where it is in the loop over the DataLoader that has last given it a batch."""
+    batches: int = 0
+    during: str = ""
+    """Names that loop's pass, alike on all ranks."""
+    exited: bool = False
+
+    def has_waited(self, seconds: float) -> bool:
+        return bool(self.collective) and self.seconds >= seconds
 
 
 Purpose = Literal["training", "evaluation", "sanity-check"]

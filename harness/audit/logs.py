@@ -68,6 +68,11 @@ class RankLog:
                 self.unrecorded[event.metric] = event.what
             case events.TimeSpent():
                 self.times[event.metric] = event
+            case _:
+                self._add_to_pass(event)
+
+    def _add_to_pass(self, event: object) -> None:
+        match event:
             case events.PassStarted():
                 self.passes[event.origin] = RecordedPass(event)
             case events.BatchRead():
@@ -109,12 +114,13 @@ class RecordedJob:
     def built(self, source: Origin) -> events.Built:
         return next(log.built[source] for log in self.ranks.values() if source in log.built)
 
-    def gap(self, metric: Origin) -> str:
-        """Say what the recording lacks of a metric. Return "" if it is whole."""
+    def gap(self, metric: Origin | None) -> str:
+        """Say what the recording lacks of a metric, or with None of the passes. Return "" if it is whole."""
+        parts = [metric, *self.sources(metric)] if metric else [None]
         for log in self.ranks.values():
             if log.cut_off:
                 return f"the recording of rank {log.opened.rank} could not be written to its end"
-            if reason := next(filter(None, map(log.stopped.get, [metric, *self.sources(metric)])), None):
+            if reason := next(filter(None, map(log.stopped.get, parts)), None):
                 return reason
         if len(self.ranks) < self.world_size:
             return (

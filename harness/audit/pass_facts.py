@@ -74,7 +74,10 @@ def pass_facts(job: RecordedJob, origin: Origin) -> PassFacts:
         rows = loaded_rows(job, origin)
     except Untraceable:
         return facts
-    return replace(facts, size=rows.size, seen=rows.distinct)
+    # A loader that never ends, so as to keep its workers, is read for as many batches as the dataset gives.
+    return replace(
+        facts, size=rows.size, seen=rows.distinct, complete=facts.complete or rows.distinct == rows.size
+    )
 
 
 def models_differ(job: RecordedJob, origin: Origin) -> str:

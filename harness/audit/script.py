@@ -3,8 +3,8 @@
     supervisor ── watcher ── the command ── its ranks
 
 The watcher is this module as a program. It adopts orphans, so that it knows every process that the command
-leaves. All of them share one process group. So a signal that reaches the watcher, as Ctrl-C does, has reached
-the command as well, and only one that the supervisor alone has got must be passed on.
+leaves, and it explains hangs. All of them start in one process group. So a signal that reaches the watcher,
+as Ctrl-C does, has reached the command too, unless that has left the group. Any other must be passed on.
 """
 
 import json
@@ -25,20 +25,25 @@ from typing import NamedTuple
 import psutil
 
 from ..errors import MachineFault, UsageError
-from ..launch.linux import adopt_orphans
+from ..launch.linux import adopt_orphans, kill_descendants
+from ..text import printable
 from .events import BUDGET, FOLDER_VARIABLE
+from .hangs import HangWatch
 
 _STARTUP = Path(__file__).parent / "recording" / "startup"
-_STOPPING = (signal.SIGTERM, signal.SIGINT)
+STOPPING = (signal.SIGTERM, signal.SIGINT)
 WARNINGS = (signal.SIGUSR1, signal.SIGUSR2)
 """A scheduler may send these some time before a job's limit."""
-_PASSED_ON = (*_STOPPING, *WARNINGS, signal.SIGHUP, signal.SIGQUIT)
+_PASSED_ON = (*STOPPING, *WARNINGS, signal.SIGHUP, signal.SIGQUIT)
 _SAME_SIGNAL_SECONDS = 0.2
 """Copies of a signal within this time are one. `timeout` signals its child, and then the whole group."""
 _STRAGGLER_SECONDS = 10.0
 """How long to wait, after the command's end, for a process that may be about to record or to end."""
 _HELPER_SECONDS = 1.0
 """How long helpers such as multiprocessing's resource tracker may take to follow the command."""
+_MODULE, _SETTINGS = "METRICBENCH_WATCHER", "METRICBENCH_WATCHER_SETTINGS"
+_START_WATCHER = f"import os, runpy; runpy.run_module(os.environ.pop('{_MODULE}'), run_name='__main__')"
+"""It does not name the package, or `pkill -f metricbench` would look to the watcher as Ctrl-C does."""
 
 
 class ScriptEnd(NamedTuple):
@@ -49,10 +54,22 @@ class ScriptEnd(NamedTuple):
     """The name and the id of each process that it has left at work."""
     interrupted: bool = False
     """Whether the audit got SIGTERM or Ctrl-C meanwhile."""
+    signalled: bool = False
+    """Whether it got any signal that is passed on."""
+    timed_out: bool = False
+    hang: str = ""
+    """Where each rank stood, if the command failed or timed out in a hang."""
+    standing: str = ""
+    """Where each rank stood, if it timed out."""
 
 
-def run_script(command: list[str], logs: Path, most_bytes: int) -> ScriptEnd:
-    """Run the command with this process's terminal and folder. Its ranks write their logs into `logs`."""
+def run_script(
+    command: list[str], logs: Path, most_bytes: int, timeout: float | None = None, *, if_killed: str = ""
+) -> ScriptEnd:
+    """Run the command with this process's terminal and folder. Its ranks write their logs into `logs`.
+
+    It is killed after `timeout` seconds. The watcher says `if_killed` if this process is killed meanwhile.
+    """
     (logs / BUDGET).write_bytes(min(most_bytes, 2**62).to_bytes(8))
     ours, theirs = socket.socketpair()
     theirs.set_inheritable(True)
@@ -63,22 +80,25 @@ def run_script(command: list[str], logs: Path, most_bytes: int) -> ScriptEnd:
         with suppress(OSError):
             ours.send(bytes([number]))
 
-    words = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(logs.resolve()), *command]
+    words = [sys.executable, "-P", "-c", _START_WATCHER, *command]
+    settings = json.dumps([theirs.fileno(), str(logs.resolve()), timeout, if_killed])
+    environment = os.environ | {_MODULE: __name__, _SETTINGS: settings}
     with ours, ours.makefile() as stream, handling(_PASSED_ON, tell_watcher):
         with theirs:
-            watcher = subprocess.Popen(words, close_fds=False)  # The command may be meant to inherit some.
+            # The command may be meant to inherit some descriptors.
+            watcher = subprocess.Popen(words, env=environment, close_fds=False)
         answer = ""
         with suppress(ConnectionError):
             answer = stream.readline()
         watcher.wait()
-    interrupted = not received.isdisjoint(_STOPPING)
+    interrupted = not received.isdisjoint(STOPPING)
     if not answer and interrupted:
         raise KeyboardInterrupt
     if not answer:
         raise MachineFault(f"the process that watches the command ended with code {watcher.returncode}")
     if isinstance(end := json.loads(answer), str):
         raise UsageError(f"{command[0]}: cannot be run: {end}. Give a command, as in `-- python eval.py`.")
-    return ScriptEnd(*end)._replace(interrupted=interrupted)
+    return ScriptEnd(*end)._replace(interrupted=interrupted, signalled=bool(received))
 
 
 @contextmanager
@@ -102,8 +122,13 @@ def say(message: str) -> None:
 
 
 class _Watcher:
-    def __init__(self, connection: socket.socket, logs: Path) -> None:
+    def __init__(self, connection: socket.socket, logs: Path, timeout: float | None, if_killed: str) -> None:
         self._connection, self._logs = connection, logs
+        self._timeout, self._if_killed = timeout or inf, if_killed
+        advice = "Press Ctrl-C to end it, or give --timeout SECONDS."
+        if timeout:
+            advice = f"It will be killed when it has run for {timeout:g} s."
+        self._hangs = HangWatch(logs, lambda message: say(printable(message)), advice)
         self._witnessed: dict[int, float] = {}
         """When each signal last reached this process."""
         self._reported: dict[int, float] = {}
@@ -125,16 +150,33 @@ class _Watcher:
         except OSError as error:
             return str(error.strerror)
         self._script = script.pid
-        self._wait_while(lambda: self._code is None)
-        script.returncode = code = self._code or 0
+        deadline = started + self._timeout
+        self._wait_while(lambda: self._code is None, self._timeout)
         seconds = time.monotonic() - started
-        self._wait_while(self._may_be_recording, _STRAGGLER_SECONDS)
+        if self._code is not None:
+            self._wait_while(self._may_be_recording, _STRAGGLER_SECONDS)
         # After a failure, a rank may wait for the dead one for ever.
-        if code == 0 and (ranks := self._ranks()):
+        if self._code == 0 and (ranks := self._ranks()):
             say(f"waiting for ranks that outlive the command: {', '.join(map(_name, ranks))}.")
-            self._wait_while(self._ranks)
-        self._wait_while(_descendants, _HELPER_SECONDS)
-        return ScriptEnd(code, seconds, list(map(_name, _descendants())))
+            self._wait_while(self._ranks, deadline - time.monotonic())
+        if self._code is None or (self._code == 0 and self._ranks()):
+            end = self._time_out(seconds)
+        else:
+            self._wait_while(_descendants, _HELPER_SECONDS)
+            hang = self._hangs.hang if self._code else ""
+            end = ScriptEnd(self._code, seconds, list(map(_name, _descendants())), hang=hang)
+        script.returncode = end.code
+        return end
+
+    def _time_out(self, seconds: float) -> ScriptEnd:
+        standing, hang = self._hangs.last_look(), self._hangs.hang
+        say(f"the command is killed, since it has run for the {self._timeout:g} s of --timeout.")
+        self._pass_on(signal.SIGTERM, in_our_group=False)
+        self._wait_while(lambda: self._code is None or self._ranks(), _STRAGGLER_SECONDS)
+        self._kill_all()
+        return ScriptEnd(
+            self._code or -signal.SIGTERM, seconds, [], timed_out=True, hang=hang, standing=standing
+        )
 
     def _world_sizes(self) -> dict[int, int]:
         """Return the world size of each process that has opened a log, by its id."""
@@ -157,27 +199,34 @@ class _Watcher:
             for number, reported in list(self._reported.items()):
                 if time.monotonic() > reported + _SAME_SIGNAL_SECONDS:
                     del self._reported[number]
-                    self._pass_on(number, self._witnessed.pop(number, -inf) > reported - 1)
+                    self._handle(number, self._witnessed.pop(number, -inf) > reported - 1)
             self._reap()
+            self._hangs.look()
 
     def _listen(self) -> None:
         if not (numbers := self._connection.recv(64)):  # The supervisor has been killed.
             self._kill_all()
             shutil.rmtree(self._logs, ignore_errors=True)
+            if self._if_killed:
+                say(f"the audit was killed. {self._if_killed}")
             sys.exit(1)
         for number in numbers:
             self._reported.setdefault(number, time.monotonic())
 
-    def _pass_on(self, number: int, has_arrived: bool) -> None:
+    def _handle(self, number: int, in_our_group: bool) -> None:
         if number == signal.SIGTERM:
             if self._terminated:
                 self._kill_all()
                 return
             self._terminated = True
             say("waiting for the command to end after SIGTERM. A second SIGTERM kills it.")
-        if not has_arrived:
-            for pid in [self._script] if self._code is None else [rank.pid for rank in self._ranks()]:
-                with suppress(OSError):
+        self._pass_on(number, in_our_group=in_our_group)
+
+    def _pass_on(self, number: int, *, in_our_group: bool) -> None:
+        """Send a signal to the command, or the ranks that outlive it, unless their whole group has had it."""
+        for pid in [self._script] if self._code is None else [rank.pid for rank in self._ranks()]:
+            with suppress(OSError):
+                if not (in_our_group and os.getpgid(pid) == os.getpgrp()):
                     os.kill(pid, number)
 
     def _reap(self) -> None:
@@ -187,11 +236,7 @@ class _Watcher:
                     self._code = os.waitstatus_to_exitcode(ended[1])
 
     def _kill_all(self) -> None:
-        for _ in range(10):  # A process may start another as it is being killed.
-            for process in (processes := _descendants()):
-                with suppress(psutil.Error):
-                    process.kill()
-            psutil.wait_procs(processes, timeout=_HELPER_SECONDS)
+        kill_descendants()
         if self._code is None:
             self._code = -signal.SIGKILL
 
@@ -216,8 +261,9 @@ def _name(process: psutil.Process) -> str:
 
 if __name__ == "__main__":
     adopt_orphans()
-    with socket.socket(fileno=int(sys.argv[1])) as supervisor:
+    descriptor, folder, limit, last_words = json.loads(os.environ.pop(_SETTINGS))
+    with socket.socket(fileno=descriptor) as supervisor:
         supervisor.set_inheritable(False)
-        watching = _Watcher(supervisor, Path(sys.argv[2]))
+        watching = _Watcher(supervisor, Path(folder), limit, last_words)
         with handling(_PASSED_ON, watching.witness), suppress(ConnectionError):
-            supervisor.sendall(f"{json.dumps(watching.run(sys.argv[3:]))}\n".encode())
+            supervisor.sendall(f"{json.dumps(watching.run(sys.argv[1:]))}\n".encode())

@@ -99,20 +99,22 @@ class TorchPeers(Peers):
         dist.destroy_process_group(group)
 
     def unfinished(self) -> Iterator[Unfinished]:
-        """Read torch's flight recorder.
+        return unfinished_collectives(self.transport)
 
-        An NCCL collective returns as soon as it is queued, and the rank spins later, in whatever waits for
-        the GPU. So its stack does not show the collective, and its CPU time does not show that it waits.
-        """
-        for entry in pickle.loads(flight_record(_RECORD_DUMPS[self.transport])).get("entries", ()):
-            if entry["retired"] or entry["is_p2p"]:
-                continue
-            group, name = entry["process_group"][0], entry["profiling_name"]
-            frames = [
-                FrameSummary(one["filename"], one["line"], one["name"]) for one in entry.get("frames", ())
-            ]
-            signature = repr((group, name, entry["input_sizes"], entry["input_dtypes"]))
-            yield Unfinished(name.partition(":")[2], signature, group_named(group).size(), frames[::-1])
+
+def unfinished_collectives(transport: str) -> Iterator[Unfinished]:
+    """Read torch's flight recorder.
+
+    An NCCL collective returns as soon as it is queued, and the rank spins later, in whatever waits for
+    the GPU. So its stack does not show the collective, and its CPU time does not show that it waits.
+    """
+    for entry in pickle.loads(flight_record(_RECORD_DUMPS[transport])).get("entries", ()):
+        if entry["retired"] or entry["is_p2p"]:
+            continue
+        group, name = entry["process_group"][0], entry["profiling_name"]
+        frames = [FrameSummary(one["filename"], one["line"], one["name"]) for one in entry.get("frames", ())]
+        signature = repr((group, name, entry["input_sizes"], entry["input_dtypes"]))
+        yield Unfinished(name.partition(":")[2], signature, group_named(group).size(), frames[::-1])
 
 
 def _never_preempt() -> None:

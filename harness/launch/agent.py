@@ -327,8 +327,4 @@ def _end(children: list[RankProcess]) -> None:
     for child in children:
         if child.death is None:
             os.waitpid(child.pid, 0)
-    while orphans := psutil.Process().children():  # As each ends, this process adopts its children.
-        for orphan in orphans:
-            with suppress(psutil.Error):
-                orphan.kill()
-        psutil.wait_procs(orphans, timeout=1)
+    linux.kill_descendants()

@@ -1,4 +1,4 @@
-"""Linux's own ways to track processes. On other systems these do nothing."""
+"""Linux's own ways to track processes. On other systems, orphans and threads are not seen."""
 
 import ctypes
 import signal
@@ -6,7 +6,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_KILL_ROUNDS = 30
 
 
 def die_with_parent() -> None:
@@ -16,6 +19,17 @@ def die_with_parent() -> None:
 def adopt_orphans() -> None:
     """Become the parent of orphaned descendants, so that a process which a plug-in detached can be found."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def kill_descendants() -> None:
+    """Kill every process below this one, and wait for each. One that may not be killed is left."""
+    for _ in range(_KILL_ROUNDS):  # A process may start another as it is being killed.
+        if not (processes := psutil.Process().children(recursive=True)):
+            return
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(processes, timeout=1)
 
 
 def runnable_threads(pid: int) -> list[bytes]:

@@ -67,6 +67,23 @@ def test_sigterm_is_passed_on_and_a_second_one_kills(second, tmp_path):
     assert not list(temporary.iterdir())
 
 
+@pytest.mark.parametrize("how", ["the command has left the group", "pkill -f metricbench"])
+def test_a_signal_that_has_reached_the_watcher_and_not_the_command_is_passed_on(how, tmp_path):
+    leaves = "import os; os.setpgrp()" if "left" in how else ""
+    with running([*AUDIT, leaves + NOTES_SIGNALS, "0"], tmp_path, start_new_session=True) as process:
+        wait_until((tmp_path / "signals").exists, process, tmp_path)
+        if leaves:
+            os.killpg(process.pid, signal.SIGTERM)
+        else:
+            for one in (psutil.Process(process.pid), *descendants(process)):
+                if any("metricbench" in word for word in one.cmdline()[1:]):
+                    one.terminate()
+        wait_until((tmp_path / "signals").read_text, process, tmp_path)
+        (tmp_path / "finish").touch()
+        assert process.wait(120) == 130
+    assert (tmp_path / "signals").read_text().split() == [str(signal.SIGTERM.value)]
+
+
 def test_under_nohup_a_hang_up_ends_nothing(tmp_path):
     previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:

@@ -23,11 +23,11 @@ class Origins:
 def script_stack() -> Stack:
     frames = (frame for frame, _ in walk_stack(sys._getframe()))
     theirs = (one for one in frames if not str(one.f_globals.get("__name__")).startswith("metricbench."))
-    return tuple((file, one.f_lineno) for one in theirs if (file := _script_file(one.f_code.co_filename)))
+    return tuple((file, one.f_lineno) for one in theirs if (file := script_file(one.f_code.co_filename)))
 
 
 @cache
-def _script_file(name: str) -> str | None:
+def script_file(name: str) -> str | None:
     """Return the full path of a file of the script, or None for a library's file or generated code."""
     if name.startswith("<") or is_installed(name) or in_standard_library(name):
         return None

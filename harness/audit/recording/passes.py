@@ -10,6 +10,7 @@ from collections.abc import Callable, Sized
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from inspect import CO_GENERATOR
 from pathlib import Path
 from traceback import walk_stack
 from typing import Any, NamedTuple
@@ -77,6 +78,8 @@ class PassState:
     origin: Origin | None = None
     delivered: int = 0
     ended: bool = False
+    read_ahead: bool = False
+    """Whether it was ended by a generator, which may still hold a batch for the loop."""
     pending: deque[Any] = field(default_factory=deque)
     """The indices of the batches that have been asked for and not delivered. Workers run ahead."""
     worker: int | None = None
@@ -248,10 +251,17 @@ class PassRecorder:
                     _write_batch(log, state.origin, state, index, batch)
             if state.ended:  # `current` must not keep a dataset in memory that the script has let go.
                 state.dataset = state.sampler = None
+                state.read_ahead = _is_read_by_generator()
 
 
 def _only_evaluate(models: list[Model]) -> bool:
     return bool(models) and not any(model.training and model.with_gradients for model in models)
+
+
+def _is_read_by_generator() -> bool:
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    reader = next(one for one in frames if not str(one.f_globals.get("__name__")).startswith("metricbench."))
+    return bool(reader.f_code.co_flags & CO_GENERATOR)
 
 
 def _generators() -> object:

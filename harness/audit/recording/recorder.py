@@ -38,6 +38,7 @@ from .metrics import MetricEntry, MetricTable
 from .origins import script_stack
 from .output import OUTPUT
 from .passes import PassRecorder
+from .standing import StandingReporter
 
 _UPDATES = ("update", "forward")
 _LARGEST_BATCH_VALUE = 2000
@@ -59,6 +60,7 @@ class Recorder:
     def __init__(self, bases: list[type], seconds: float) -> None:
         self.metrics = MetricTable(bases)
         self.passes = PassRecorder(self.log, self._recording)
+        self._standing = StandingReporter(self.passes)
         self._logs = Path(os.environ[FOLDER_VARIABLE])
         self._log: LogWriter | None = None
         self._seconds = seconds
@@ -76,7 +78,9 @@ class Recorder:
         self._report_times()
         self._leave_log()
         os.environ[IN_A_RANK] = "1"
-        self._log = LogWriter(self._logs, rank, world_size, f"group {os.environ.get('MASTER_PORT')}")
+        job = f"group {os.environ.get('MASTER_PORT')}"
+        self._log = LogWriter(self._logs, rank, world_size, job)
+        self._standing.start(rank, world_size, job)
         self._report_times()
 
     def log(self) -> LogWriter | None:

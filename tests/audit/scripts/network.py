@@ -1,0 +1,7 @@
+"""The model of data.py as a module, whose weights an audit can read."""
+
+import torch
+from data import WEIGHTS
+
+model = torch.nn.Linear(*WEIGHTS.shape, bias=False)
+model.weight.data = WEIGHTS.T.clone()

@@ -1,0 +1,202 @@
+"""--rerun in real jobs of two ranks, with true values from one call of the model on all rows."""
+
+import os
+import sys
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from pytest import approx  # noqa: PT013
+
+from metricbench.audit.logs import read_jobs
+from metricbench.audit.pass_facts import describe_passes, pass_facts
+from metricbench.audit.reruns import RerunOutcome, Reruns
+from metricbench.audit.script import ScriptEnd, run_script
+from metricbench.errors import UsageError
+from tests.audit.auditing import PADDED, SCRIPTS, TORCHRUN
+from tests.audit.scripts import data
+
+with torch.no_grad():
+    LOSSES = torch.nn.functional.cross_entropy(data.model(data.FEATURES), data.LABELS, reduction="none")
+MEAN, SUM = approx(LOSSES.mean().item(), abs=2e-5), approx(LOSSES.sum().item(), abs=2e-4)
+ROOM = 10**9
+
+
+@dataclass
+class Rerun:
+    folder: Path
+    logs: Path
+    outcome: RerunOutcome
+
+    def all(self, label):
+        return [one for (_, name, _), one in self.outcome.findings.items() if name == label]
+
+    def __getitem__(self, name):
+        (only,) = self.all(f"{name} loss")
+        return only
+
+    def again(self, command, one_process):
+        """Takes this first run, and makes other reruns."""
+        end = ScriptEnd(0, 1.0, [])
+        return Reruns(command, one_process).run(self.logs, read_jobs(self.logs), end, ROOM, None)
+
+
+def rerun(folder, command, one_process=None):
+    (logs := folder / "logs").mkdir()
+    with chdir(folder):
+        reruns, end = Reruns(command, one_process), run_script(command, logs, ROOM)
+        assert end.code == 0
+        return Rerun(folder, logs, reruns.run(logs, read_jobs(logs), end, ROOM, None))
+
+
+@pytest.fixture(scope="module")
+def meters(tmp_path_factory):
+    return rerun(tmp_path_factory.mktemp("meters"), [*TORCHRUN, str(SCRIPTS / "meters.py")])
+
+
+def test_the_runs_come_in_order_and_leave_the_training_loader_alone(meters):
+    runs = (meters.folder / "runs.txt").read_text().splitlines()
+    assert runs == ["2 8 8", "1 8 8", "1 5 8", "2 8 8"]  # Ranks, and the validation and training batch sizes.
+    assert meters.outcome.notes == []
+
+
+@pytest.mark.parametrize(
+    "name", ["sharded", "even means", "own batches", "filtered", "leftover", "merged", "stream", "half"]
+)
+def test_a_right_number_passes_and_is_not_called_right(meters, name):
+    assert meters[name].status == "pass"
+    assert "depends on neither ranks nor batches" in meters[name].reason
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "expected", "words"),
+    [
+        ("padded", "rows-repeated", MEAN, "37 rows were delivered as 38"),
+        ("dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
+        ("own dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
+        ("statistics", "models-differ", MEAN, "batch-norm statistics (1.running_mean)"),
+        ("workers", "rows-repeated", SUM, "loader workers delivered the same sequence"),
+        ("whole stream", "rows-repeated", SUM, "ranks delivered the same sequence"),
+        ("misordered", "depends-on-ranks", MEAN, "in the right order"),
+        ("unmerged", "depends-on-ranks", MEAN, "are merged"),
+    ],
+)
+def test_a_fault_gets_its_cause(meters, name, cause, expected, words):
+    finding = meters[name]
+    assert (finding.status, finding.cause, finding.expected) == ("wrong", cause, expected)
+    assert words in finding.reason
+
+
+def test_a_finding_quotes_the_line_and_names_the_true_side_only_if_it_is_known(meters):
+    printed, true = f"{LOSSES[PADDED].mean():.5f}", f"{LOSSES.mean():.5f}"
+    assert meters["padded"].rank_values == [float(printed)]
+    assert f"`padded loss {printed}`" in meters["padded"].reason
+    assert f"{true} is the true value" in meters["padded"].reason
+    for name in ("uneven means", "own means"):
+        assert meters[name].cause == "depends-on-batch-size"
+    for name in ("uneven means", "misordered", "dropping"):
+        assert "true" not in meters[name].reason
+
+
+def test_a_ranks_share_beside_the_merged_value_is_no_result(meters):
+    assert [label for _, label, _ in meters.outcome.not_evaluation] == ["share loss"]
+    assert not meters.all("share loss")
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("noisy", "differs between the two runs as given"),
+        ("limited", "stops before its loader's end"),
+        ("perturbed", "draws random numbers"),
+        ("first rows", "may rely on its batches of one row"),
+        ("prebatched", "could not be cut differently"),
+        ("distributed", "in one process did not report it"),
+        ("trained", "rank 0's weights differ"),
+    ],
+)
+def test_what_a_rerun_cannot_judge_is_not_blamed(meters, name, why):
+    assert {(one.status, one.cause, why in one.reason) for one in meters.all(f"{name} loss")} == {
+        ("skipped", None, True)
+    }
+
+
+def test_the_facts_of_each_pass(meters):
+    (job,) = read_jobs(meters.logs)
+    lines = (SCRIPTS / "meters.py").read_text().splitlines()
+
+    def passes(comment):
+        return [one for one in job.purposes if lines[one.stack[-1][1] - 1].endswith(f"# {comment}")]
+
+    facts = pass_facts(job, *passes("padded"))
+    assert (facts.size, facts.seen, facts.repeated, facts.never_seen, facts.models) == (37, 37, 1, 0, "")
+    assert list(job.purposes.values())[-6:] == ["training", "evaluation"] * 3
+    sentences = describe_passes([job])
+    assert len(sentences) == 6
+    assert "1 repeated and 0 never seen; the ranks' models are equal" in sentences[1]
+    job.purposes = dict.fromkeys(passes("epochs"), "evaluation")
+    (sentence,) = describe_passes([job])
+    assert sentence.startswith("Each of 3 evaluation passes")
+
+
+@pytest.mark.parametrize(
+    ("one_process", "why"),
+    [
+        ("sh -c 'exit 3'", "the run in one process failed with exit code 3"),
+        ("true", "the run in one process did not evaluate"),
+        (None, "--one-process CMD"),
+    ],
+)
+def test_a_rerun_that_is_of_no_use_judges_nothing(meters, one_process, why, tmp_path):
+    findings = meters.again(["touch", str(tmp_path / "last")], one_process).findings.values()
+    assert {(one.status, why in one.reason) for one in findings} == {("skipped", True)}
+    assert (tmp_path / "last").exists() == bool(one_process)
+
+
+def test_a_signal_during_a_rerun_warns_of_the_files(meters, capfd):
+    with pytest.raises(KeyboardInterrupt):
+        meters.again(["echo", "last"], f"sh -c 'kill -TERM {os.getpid()}; exec sleep 600'")
+    output = capfd.readouterr()
+    assert "files may be those of a rerun" in output.err
+    assert "run it again: echo last" in output.err
+    assert not output.out
+
+
+def test_so_does_a_last_run_that_fails(meters):
+    (note,) = meters.again(["false"], "true").notes
+    assert "files may be those of a rerun" in note
+
+
+@pytest.mark.parametrize("one_process", ["", "python 'eval.py", "./no-such-program"])
+def test_a_bad_one_process_command_is_refused_at_once(one_process):
+    with pytest.raises(UsageError, match=r"--one-process.*Give a command"):
+        Reruns(["true"], one_process)
+
+
+def test_accelerate_and_the_trainer(tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
+    found = rerun(tmp_path, [*launch, "--main_process_port", "0", str(SCRIPTS / "meters_with_trainer.py")])
+    assert found["trimmed"].status == "pass"
+    assert (found["padded"].cause, found["padded"].expected) == ("rows-repeated", MEAN)
+    assert {one.status for one in found.all("whole_loss")} == {"pass"}
+    assert {one.cause for one in found.all("masked_loss")} == {"depends-on-batch-size"}
+    # The ranks' last batches are filled up. One process is right, with the rerun's batch size too.
+    assert found.all("filled_loss")[0].cause == "rows-repeated"
+    assert found.all("filled_loss")[0].expected == approx(LOSSES.mean().item(), abs=1e-3)
+    assert "skipped" not in {one.status for one in found.outcome.findings.values()}
+
+
+def test_lightning(tmp_path):
+    pytest.importorskip("lightning")
+    script = SCRIPTS / "meters_with_lightning.py"
+    found = rerun(tmp_path, [sys.executable, str(script), "2"], f"{sys.executable} {script} 1")
+    fitting, _ = read_jobs(found.logs)
+    assert list(fitting.purposes.values()) == ["sanity-check", *["training", "evaluation"] * 2]
+    assert [one.status for one in found.all("val_loss")] == ["pass"] * 2
+    assert [one.cause for one in found.all("val_root_loss")] == ["depends-on-batch-size"] * 2
+    assert [(one.cause, one.expected) for one in found.all("test_loss")] == [("rows-repeated", MEAN)]
+    assert len(found.outcome.findings) == 5
