@@ -30,8 +30,8 @@ SRUN = "srun --nodes=1 --ntasks=1 --ntasks-per-node=1"
         ),
         ("python -m torch.distributed.run a.py", "python -m torch.distributed.run --nproc-per-node=1 a.py"),
         (
-            "accelerate launch --multi_gpu --num_processes 4 --mixed_precision bf16 a.py --num_processes 9",
-            "accelerate launch --num_processes=1 --num_machines=1 --mixed_precision bf16 a.py --num_processes 9",
+            "accelerate launch --multi_gpu --num_processes 4 --gpu_ids 0,1 a.py --num_processes 9",
+            "accelerate launch --num_processes=1 --num_machines=1 --gpu_ids 0,1 a.py --num_processes 9",
         ),
         (
             "srun -n8 -N 2 -l -p gpu --ntasks-per-node=4 python a.py -n 3",
