@@ -11,21 +11,32 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
+from ..judge.expectation import RELATIVE
 from ..judge.finding import Finding
 from ..report.units import counted
 from ..store import plain
-from .events import Model, Origin
+from .events import Batching, Model, Origin
 from .judging import not_judged
 from .logs import RecordedJob, RecordedPass
-from .numbers import NumberKey, ReportedNumber
+from .numbers import PRINTED, NumberKey, ReportedNumber
 from .pass_facts import MODELS_DIFFER, PassFacts, pass_facts, sameness
 from .rounding import Closeness, Rounding
 from .tracing import DROPPED, REPEATED
 
 DEPENDS_ON_RANKS, DEPENDS_ON_BATCH_SIZE = "depends-on-ranks", "depends-on-batch-size"
-AGREES = "the reruns agree, so it depends on neither ranks nor batches. That does not show that it is right"
 
+_AGREES = "the reruns agree, so it depends on neither ranks nor batches. That does not show that it is right"
+_AGREES_ALONE = (
+    "the reruns agree, so it does not depend on the batches. That does not show that it is right, "
+    "or that it would be the same on several ranks"
+)
+_UNCUT: dict[Batching, str] = {
+    "dataset": "the dataset makes them",
+    "sampler": "they have one row each, or the loader also trains",
+    "size": "the loader also trains, or makes its batches in a way of its own",
+}
 _RANK_NAME = re.compile(r"(rank|gpu|process|worker)\W*\d+", re.IGNORECASE)
+_OWN_VALUE = re.compile(r"rank|local|shard|gpu|process|worker|node", re.IGNORECASE)
 _GLANCE_BATCHES = 2
 """A script that looks at one batch reads this many, if its loader reads ahead."""
 _MOST_SHIFT = 3
@@ -121,7 +132,7 @@ class Observed:
 
     @property
     def has_each_row_once(self) -> bool:
-        return all(one.complete and not (one.repeated or one.never_seen) for one in self.facts)
+        return all(one.is_regular for one in self.facts)
 
     @property
     def models(self) -> list[Model]:
@@ -181,13 +192,17 @@ def compare_runs(runs: Runs) -> Comparisons:
             finding = not_judged(str(why))
         if not _alike(first, others):
             beside = merged[first.passes]
-            if finding.failed and any(one.could_be(float(finding.expected), 1e-4) for one in beside):
+            names_rank = bool(_OWN_VALUE.search(first.line))
+            is_part = finding.failed and any(
+                one.could_be(float(finding.expected), RELATIVE) for one in beside
+            )
+            # What is logged for all ranks to act on, as Lightning's values are, is never meant as a part.
+            may_be_meant = first.channel == PRINTED and (is_part or (names_rank and bool(beside)))
+            if may_be_meant and is_part and names_rank:
                 result.shares.add(key)
                 continue
-            if finding.status == "pass" or (finding.failed and beside):
-                finding = not_judged(
-                    "the ranks report different values, so each may be meant as a rank's own"
-                )
+            if finding.status == "pass" or (finding.failed and may_be_meant):
+                finding = not_judged("the ranks report different values, and each may be meant as its own")
         values = {one.rank: plain(one.value) for one in (first, *others)}
         result.findings[key] = replace(finding, rank_values=[values.get(at) for at in range(max(values) + 1)])
     return result
@@ -223,8 +238,10 @@ class _NumberAudit:
             return self._wrong(alone, recut, moves_with_batches=moves_with_batches)
         for first, second in ((given, alone), (alone, recut)):
             self._require_clear(first, second, recut)
-        _require_recut(alone, recut)
-        return Finding("pass", reason=AGREES, expected=plain(recut.value))
+        if why := _why_not_recut(alone, recut):
+            raise CannotJudge(why)
+        reason = _AGREES if given.job.world_size > 1 else _AGREES_ALONE
+        return Finding("pass", reason=reason, expected=plain(recut.value))
 
     def _observe(self, run: ScriptRun) -> Observed:
         """Find the number in another run, which must have had the same weights."""
@@ -310,7 +327,7 @@ class _NumberAudit:
         if cause not in (DEPENDS_ON_RANKS, DEPENDS_ON_BATCH_SIZE) and recut and recut.has_each_row_once:
             if moves_with_batches:
                 sentences.append(f"Only the run {recut.run.name} saw every row once.")
-            else:
+            elif not _why_not_recut(alone, recut):
                 sentences.append(f"{recut.text()} is the true value: rank 0's model on every row once.")
         other = reference if self._differs(given, reference, reference) else others[0]
         return Finding("wrong", reason=" ".join(sentences), cause=cause, expected=plain(other.value))
@@ -332,23 +349,18 @@ def _require_whole(observed: Observed) -> None:
         )
 
 
-def _require_recut(alone: Observed, recut: Observed) -> None:
-    """Raise unless every pass had other batches, with none dropped."""
+def _why_not_recut(alone: Observed, recut: Observed) -> str:
+    """Return "" if every pass had other batches, with none dropped."""
     for before, after, facts in zip(alone.passes.values(), recut.passes.values(), recut.facts, strict=False):
-        if sum(after.counts) > 1 and (
-            after.start.batching == "dataset" or max(before.counts) == max(after.counts)
-        ):
-            why = {
-                "dataset": "its dataset makes them",
-                "sampler": "they have one row each, or the loader also trains",
-                "size": "the loader also trains, or the script changes it after making it",
-            }
-            raise CannotJudge(f"its batches could not be cut differently: {why[after.start.batching]}")
-        if after.start.batching == "sampler" and facts.never_seen and len(set(before.counts)) == 1:
-            raise CannotJudge(
+        batching = after.start.batching
+        if sum(after.counts) > 1 and (batching == "dataset" or max(before.counts) == max(after.counts)):
+            return f"its batches could not be cut differently: {_UNCUT[batching]}"
+        if batching == "sampler" and facts.never_seen and len(set(before.counts)) == 1:
+            return (
                 f"its batch sampler leaves out {counted(facts.never_seen, 'row')} in every run, and whether "
                 "it drops them or is meant to is not known"
             )
+    return ""
 
 
 def _has_single_rows(observed: Observed) -> bool:

@@ -1,12 +1,11 @@
 """Says what happened to the data and the model in each evaluation pass. These are facts, and no findings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ..analysis.grouping import group_by
 from ..inputs.samples import BEYOND_CHANCE, Samples, changes, joined
 from ..report.units import counted
 from ..report.wording import listed
@@ -15,7 +14,7 @@ from .loaded_rows import Untraceable, loaded_rows
 from .logs import RecordedJob, RecordedPass, read_value
 
 MODELS_DIFFER = "models-differ"
-_MOST_SENTENCES = 6
+_MOST_SENTENCES = 5
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,12 @@ class PassFacts:
     @property
     def never_seen(self) -> int:
         return 0 if self.size is None or self.seen is None else self.size - self.seen
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether nothing shows that a row was repeated or left out, or that the models differ."""
+        repeats = self.repeated or self.same_ranks or self.same_workers
+        return self.complete and not (repeats or self.never_seen or self.models)
 
 
 def pass_facts(job: RecordedJob, origin: Origin) -> PassFacts:
@@ -98,20 +103,26 @@ def models_differ(job: RecordedJob, origin: Origin) -> str:
 
 
 def describe_passes(jobs: list[RecordedJob]) -> list[str]:
-    """Describe every evaluation pass. Those of one loop that went alike share a sentence."""
+    """Describe the evaluation passes. Those of one loop that went alike share a sentence."""
     found = [
-        (_place(origin), describe(pass_facts(job, origin)))
+        (_place(origin), pass_facts(job, origin))
         for job in jobs
         for origin, purpose in job.purposes.items()
         if purpose == "evaluation" and any(origin in log.passes for log in job.ranks.values())
     ]
+    kinds = Counter(found)
+    shown = set(sorted(kinds, key=lambda kind: kind[1].is_regular)[:_MOST_SENTENCES])
     sentences = []
-    for (place, text), alike in group_by(found, lambda one: one).items():
-        which = "Evaluation pass" if len(alike) == 1 else f"Each of {len(alike)} evaluation passes"
-        sentences.append(f"{which} {place}: {text}.")
-    if len(sentences) > _MOST_SENTENCES:
-        left_out = len(sentences) - _MOST_SENTENCES + 1
-        sentences[_MOST_SENTENCES - 2 : -1] = [f"{left_out} more kinds of evaluation pass are not listed."]
+    for (place, facts), count in kinds.items():
+        if (place, facts) in shown:
+            which = "Evaluation pass" if count == 1 else f"Each of {count} evaluation passes"
+            sentences.append(f"{which} {place}: {describe(facts)}.")
+    if others := [facts for place, facts in found if (place, facts) not in shown]:
+        irregular = sum(not facts.is_regular for facts in others)
+        sentences.append(
+            f"Not listed: {counted(len(others), 'more evaluation pass', 'more evaluation passes')}, "
+            f"{irregular} of them with repeated or unseen rows or with models that differ."
+        )
     return sentences
 
 

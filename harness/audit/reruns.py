@@ -197,6 +197,8 @@ def _parse(one_process: str) -> list[str]:
         words = shlex.split(one_process)
     except ValueError as error:
         raise UsageError(f"--one-process: {error}. {example}") from None
+    if words and "=" in words[0]:  # It sets a variable first, as a shell allows.
+        words.insert(0, "env")
     if not words or not shutil.which(words[0]):
         raise UsageError(f"--one-process: {one_process!r} names no program that can be run. {example}")
     return words

@@ -135,7 +135,7 @@ def test_the_facts_of_each_pass(meters):
     assert list(job.purposes.values())[-6:] == ["training", "evaluation"] * 3
     sentences = describe_passes([job])
     assert len(sentences) == 6
-    assert "1 repeated and 0 never seen; the ranks' models are equal" in sentences[1]
+    assert "1 repeated and 0 never seen; the ranks' models are equal" in sentences[0]
     job.purposes = dict.fromkeys(passes("epochs"), "evaluation")
     (sentence,) = describe_passes([job])
     assert sentence.startswith("Each of 3 evaluation passes")

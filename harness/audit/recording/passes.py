@@ -17,11 +17,12 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import torch
 from torch.utils import data
 
 from ...backends import backend_in_use
+from ...inputs.batch import leaves
 from ...inputs.samples import sample_rows
-from ...torch_internals import tree_leaves
 from ..events import (
     CUTS,
     FOLDER_VARIABLE,
@@ -281,7 +282,7 @@ def _write_batch(log: LogWriter, origin: Origin, state: PassState, index: Any, b
 
 def _count_rows(batch: Any, asked: int | None) -> int:
     """Count the rows of a batch that has no indices. A stream may give fewer than were asked for."""
-    lengths = [len(one) for one in tree_leaves(batch) if getattr(one, "ndim", 0)]
+    lengths = [len(one) for one in leaves(batch) if isinstance(one, torch.Tensor | np.ndarray) and one.ndim]
     if asked is None:
         return lengths[0] if lengths else 1
     if asked not in lengths and len(set(lengths)) == 1 and lengths[0] < asked:
