@@ -69,6 +69,8 @@ def identical(tensor: Any, copy: Any) -> bool:
         return False
     if tensor.is_complex():
         return identical(torch.view_as_real(tensor), torch.view_as_real(copy))
+    if tensor.dtype == torch.bool:  # A copy has the byte 1 for every true byte, such as 255.
+        return identical(tensor.to(torch.uint8), copy.to(torch.uint8))
     integers = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
     now, before = tensor.detach().view(integers), copy.detach().view(integers)
     if type(now) is torch.Tensor and now.is_cpu:  # NumPy compares several times as fast as torch does.

@@ -247,9 +247,9 @@ def test_a_users_bools_are_tried_with_a_true_byte_of_255_against_clean_ones(make
     assert (code[:6], "got 255.0, expected 1.0" in output) == ("FAILED", True), output
 
 
-class Wordless(Local):
+class Unreadable(Local):
     def compute(self):
-        return {"best": "cat"}
+        return {"best": object()}
 
 
 class Locked(Local):
@@ -281,7 +281,7 @@ def broken():
             "cannot be built: it needs num_classes",
         ),
         ("accuracy", PAIRS, {}, "the metric is a str"),
-        (Wordless, PAIRS, {}, "has no numbers in it"),
+        (Unreadable, PAIRS, {}, "has no numbers or text in it"),
         (Local, PAIRS, {"tolerance": 5}, "tolerance is a relative error"),
         (Local, PAIRS, {"reference": 0.5}, "reference must be a function"),
         (Local, PAIRS, {"scenarios": "evn"}, 'Did you mean "even"'),

@@ -46,7 +46,7 @@ def test_a_librarys_wrong_value_is_shrunk_and_shown_without_this_package(reprodu
     )
     assert ended.returncode == 1
     assert "rank 0: as expected" in ended.stdout
-    assert re.search(r"rank 1: got 4\.\d+e\+18, expected \d", ended.stdout)
+    assert re.search(r"rank 1: got 4\d{18}, expected \d", ended.stdout)
 
 
 def test_a_librarys_hang_ends_with_the_stack(reproducer, run_script):
