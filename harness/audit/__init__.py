@@ -1,6 +1,6 @@
-"""Records the metrics of a script as it runs, and afterwards judges each value that they computed.
+"""Records a script as it runs, and afterwards judges the numbers that it reported and its metrics' values.
 
-    run = run_audit(["torchrun", "--nproc-per-node", "2", "eval.py"], out=None, max_gb=4)   # in `command`
+    run = run_audit(["torchrun", "--nproc-per-node", "2", "eval.py"], AuditOptions(), out=None)
 
 `recording/` runs inside the script's processes and writes a log for each rank. The other modules read those
 logs once the script has ended. Importing this package imports nothing else, since every process does so.
@@ -12,6 +12,8 @@ source       A metric that the script updates. A collection or a wrapper is one 
 evaluation   A point at which the script asks for a result: each rank's updates since the last `reset()`, and
              the values that `compute()` gave for them.
 running      A `compute()` in the middle of a pass, as for a progress bar. It is counted, and not judged.
+number       What the script printed or logged as the result of an evaluation (`numbers.py`).
+match        The recorded value that a number was made from (`matching.py`).
 trace        Which row of the dataset each row of an evaluation's updates is.
 replay       Building a source from its snapshot in one process, and giving it recorded rows.
 """

@@ -1,4 +1,4 @@
-"""Carries out `metricbench audit`: runs the script, has its metrics judged, and stores and shows the run."""
+"""Carries out `metricbench audit`: runs the script, has its numbers judged, and stores and shows the run."""
 
 import math
 import os
@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -13,9 +14,11 @@ from tempfile import TemporaryDirectory, mkdtemp
 from rich.console import Console
 
 from ..errors import UsageError
-from ..libraries import LIBRARIES
+from ..judge.finding import Finding
+from ..report.tables.audit import WAYS_OUT
 from ..report.wording import listed
-from ..store import Manifest, Records, Run, RunWriter, Verdict
+from ..store import Manifest, Records, Run, RunWriter
+from ..store.verdict import NOT_JUDGED
 from ..store.writer import check_free
 from ..study import folders
 from ..study.preload import start_fork_server
@@ -23,43 +26,92 @@ from ..study.run import conclude
 from ..study.setup import current_commit
 from ..text import printable
 from .events import BUDGET, CATALOGUE_PLUGIN
-from .logs import read_jobs
+from .logs import RecordedJob, read_jobs
+from .numbers import reported_numbers
+from .pass_facts import describe_passes
+from .reruns import RerunOutcome, Reruns
 from .script import WARNINGS, ScriptEnd, handling, run_script, say
 
 RECORDING = "recording"
-_NO_METRIC = (
-    f"No metric was seen. Those of {listed([one.name for one in LIBRARIES if one.watched])} are recorded, "
-    "and any object given to mb.audited; metrics that are functions are not. The command's Python must be "
-    "able to import metricbench, and must see the audit's PYTHONPATH: a launcher may add to that variable "
-    "but not replace it, and -I, -E and -S hide it. Ranks on other machines need a TMPDIR that this one "
-    "shares."
+_NOTHING_SEEN = (
+    "No DataLoader, process group or metric was seen. The command's Python must be able to import "
+    "metricbench, and must see the audit's PYTHONPATH: a launcher may add to that variable but not replace "
+    "it, and -I, -E and -S hide it. Ranks on other machines need a TMPDIR that this one shares."
+)
+_NO_NUMBER = (
+    "The script printed and logged no number after an evaluation. What it prints within the loop over a "
+    "DataLoader is taken for a running value, and what it writes to files is not read."
 )
 _LOGS_DELETED = (
     "The recording was deleted while the command ran. Set TMPDIR to a folder that the command leaves alone."
 )
-_TASK_COUNTS = {
-    "SLURM_STEP_NUM_TASKS": "srun",
-    "LOCAL_WORLD_SIZE": "torchrun",
-    "OMPI_COMM_WORLD_SIZE": "mpirun",
+_TASKS = {
+    "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+    "torchrun": ("LOCAL_WORLD_SIZE", "LOCAL_RANK"),
+    "mpirun": ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
 }
-"""The variable in which each launcher tells a process how many it has started."""
+"""The variables in which each launcher tells a process how many it has started, and which it is."""
 
 
-def run_audit(command: list[str], *, out: Path | None, max_gb: float, verbose: bool = False) -> Run:
+@dataclass(frozen=True)
+class AuditOptions:
+    max_gb: float = 4
+    rerun: bool = False
+    one_process: str | None = None
+    timeout: float | None = None
+    allow: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--max-gb", self.max_gb), ("--timeout", self.timeout)):
+            if value is not None and not (math.isfinite(value) and value > 0):
+                raise UsageError(f"{flag} must be a number above 0, not {value:g}.")
+        if self.one_process is not None and not self.rerun:
+            raise UsageError("--one-process is the command for a rerun. Add --rerun, or leave it out.")
+        for cause in self.allow:
+            if cause not in (known := [*WAYS_OUT, NOT_JUDGED]):
+                raise UsageError(f"--allow {cause}: no such cause. Choose from {', '.join(known)}.")
+
+    def flags(self) -> list[str]:
+        words = ["--max-gb", f"{self.max_gb:g}"]
+        if self.rerun:
+            words.append("--rerun")
+        if self.one_process:
+            words += ["--one-process", self.one_process]
+        if self.timeout:
+            words += ["--timeout", f"{self.timeout:g}"]
+        return words + [word for cause in self.allow for word in ("--allow", cause)]
+
+
+@dataclass
+class _Audit:
+    """What is known once the script has ended."""
+
+    command: list[str]
+    options: AuditOptions
+    started: datetime
+    logs: Path
+    end: ScriptEnd
+    jobs: list[RecordedJob]
+    reruns: RerunOutcome | None
+    notes: list[str]
+
+
+def run_audit(command: list[str], options: AuditOptions, *, out: Path | None, verbose: bool = False) -> Run:
     if not command:
         raise UsageError(
             "audit needs a command, as in `metricbench audit -- torchrun --nproc-per-node 2 eval.py`."
         )
-    if not (math.isfinite(max_gb) and max_gb > 0):
-        raise UsageError(f"--max-gb must be a number above 0, not {max_gb:g}.")
     _refuse_one_audit_a_task(command)
+    reruns = Reruns(command, options.one_process) if options.rerun else None
     if out:
         _check_out(out)
     home, started = Path.cwd(), datetime.now(UTC)
     # The run's folder is made last, since the script may list, make or clear the folders around it.
     with TemporaryDirectory(prefix="metricbench-audit-", ignore_cleanup_errors=True) as temporary:
-        logs = Path(temporary)
-        end = run_script(command, logs, int(max_gb * 1e9))
+        logs, most_bytes = Path(temporary), int(options.max_gb * 1e9)
+        if reruns:
+            reruns.announce()
+        end = run_script(command, logs, most_bytes, options.timeout)
         notes = []
         if end.left_running:
             notes.append(f"The command has left these processes running: {listed(end.left_running, 20)}.")
@@ -70,55 +122,46 @@ def run_audit(command: list[str], *, out: Path | None, max_gb: float, verbose: b
             notes.append(_LOGS_DELETED)
         # The script may have removed this folder, or put another in its place.
         os.chdir(next(folder for folder in (home, *home.parents) if folder.is_dir()))
-        say("the command has ended. Replaying its metrics in one process.")
+        jobs = read_jobs(logs)
+        outcome = reruns.run(logs, jobs, end, most_bytes, options.timeout) if reruns else None
+        say("the command has ended. Judging its numbers.")
         with handling(WARNINGS, lambda _: None):
-            folder = _judge_and_store(command, end, logs, out, max_gb, started, notes)
+            folder = _judge_and_store(_Audit(command, options, started, logs, end, jobs, outcome, notes), out)
     return conclude(folder, Console(), None, verbose=verbose)
 
 
-def _judge_and_store(
-    command: list[str],
-    end: ScriptEnd,
-    logs: Path,
-    out: Path | None,
-    max_gb: float,
-    started: datetime,
-    notes: list[str],
-) -> Path:
-    start_fork_server()  # Not earlier, since it would take a core from the script.
-    from .results import judge_recording  # Imports torch.
+def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
+    jobs, options, reruns, recording = audit.jobs, audit.options, audit.reruns, audit.logs / RECORDING
+    if any(log.times for job in jobs for log in job.ranks.values()):
+        start_fork_server()  # Not earlier, since it would take a core from the script.
+    from . import verdicts as making  # These import torch.
+    from .results import judge_recording
 
-    jobs, recording = read_jobs(logs), logs / RECORDING
-    results = judge_recording(logs, jobs, end, recording)
+    counters = reruns.not_evaluation if reruns else set()
+    numbers = [one for one in reported_numbers(audit.logs, jobs) if one.key not in counters]
+    results = judge_recording(audit.logs, jobs, numbers, audit.end, recording)
     verdicts = [
-        Verdict(
-            metric=place,
-            impl=kind,
-            contender=kind,
-            world_size=size,
-            scenario="audit",
-            oracle="one-process",
-            compute=number,
-            **finding.verdict_fields(),
-        )
-        for (kind, place), findings in results.findings.items()
-        for number, (size, finding) in enumerate(findings, 1)
+        *making.of_computed_values(results.findings),
+        *making.of_reported_numbers(jobs, numbers, results.matches, reruns.findings if reruns else {}),
     ]
-    notes = [*notes, *results.notes]
+    notes = [*audit.notes, *describe_passes(jobs), *(reruns.notes if reruns else []), *results.notes]
     if not verdicts and _LOGS_DELETED not in notes:
-        notes.append(_NO_METRIC)
-    if end.code:
-        verdicts.append(_failure(command, end, max((job.world_size for job in jobs), default=1)))
+        notes.append(_NO_NUMBER if jobs else _NOTHING_SEEN)
+    if failure := _failure(audit.command, audit.end, options.timeout):
+        size = max((job.world_size for job in jobs), default=1)
+        verdicts.append(making.verdict("the script", Path(audit.command[0]).name, size, failure))
+    verdicts = making.with_allowed(verdicts, options.allow)
     manifest = Manifest(
         kind="audit",
         name="audit",
-        command=["metricbench", "audit", "--max-gb", f"{max_gb:g}", "--", *command],
-        config={"max_gb": max_gb},
+        command=["metricbench", "audit", *options.flags(), "--", *audit.command],
+        config=asdict(options),
         seed=0,
-        started=started,
+        started=audit.started,
         environment=results.environment,
         commit=current_commit(),
         costs=results.costs,
+        exit_code=making.exit_code(verdicts, options.allow),
     )
     with _create_run(out, manifest) as writer:
         if recording.exists():
@@ -131,9 +174,10 @@ def _judge_and_store(
 
 def _refuse_one_audit_a_task(command: list[str]) -> None:
     """Raise if a launcher has started this audit beside others, each of which would see one rank only."""
-    for variable, launcher in _TASK_COUNTS.items():
+    for launcher, (variable, place) in _TASKS.items():
+        tasks = os.environ.get(variable, "1") if place in os.environ else "1"
         # Under `srun --pty`, one task is the user's shell and the others do nothing.
-        if (tasks := os.environ.get(variable, "1")) != "1" and "SLURM_PTY_PORT" not in os.environ:
+        if tasks != "1" and "SLURM_PTY_PORT" not in os.environ:
             raise UsageError(
                 f"{launcher} has started {tasks} audits ({variable}={tasks}), and each would see one rank "
                 f"only. Put {launcher} after `--`: metricbench audit -- {launcher} ... {shlex.join(command)}"
@@ -175,19 +219,16 @@ def _next_commands(recording: Path) -> list[str]:
     ]
 
 
-def _failure(command: list[str], end: ScriptEnd, world_size: int) -> Verdict:
-    how = (
-        f"exited with code {end.code}"
-        if end.code > 0
-        else f"was ended by a signal: {signal.strsignal(-end.code)}"
-    )
-    return Verdict(
-        metric=Path(command[0]).name,
-        impl="the script",
-        contender="the script",
-        world_size=world_size,
-        scenario="audit",
-        oracle="one-process",
-        status="error" if end.code > 0 else "crash",
-        reason=f"`{shlex.join(command)}` {how}",
-    )
+def _failure(command: list[str], end: ScriptEnd, timeout: float | None) -> Finding | None:
+    quoted = f"`{shlex.join(command)}`"
+    if end.hang:
+        return Finding("hang", reason=end.hang, cause="hang")
+    if end.timed_out:
+        return Finding(
+            "error", reason=f"{quoted} was killed after --timeout {timeout:g}. {end.standing}".strip()
+        )
+    if end.code > 0:
+        return Finding("error", reason=f"{quoted} exited with code {end.code}")
+    if end.code < 0:
+        return Finding("crash", reason=f"{quoted} was ended by a signal: {signal.strsignal(-end.code)}")
+    return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 FOLDER_VARIABLE = "METRICBENCH_AUDIT"
@@ -24,6 +25,10 @@ CATALOGUE_PLUGIN = "catalogue.py"
 
 Stack = tuple[tuple[str, int], ...]
 """The files and lines of the script's own frames, the innermost first."""
+
+
+def place_of(stack: Stack) -> str:
+    return next((f"{PurePath(file).name}:{line}" for file, line in stack), "a library")
 
 
 class Origin(NamedTuple):

@@ -2,24 +2,31 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
-from ..judge.expectation import EXACT, agree
+from ..judge.expectation import EXACT, Expectation, agree
 from ..judge.finding import Finding
-from ..judge.values import is_readable
+from ..judge.values import entries, is_readable
+from ..libraries import library_of
 from ..report.wording import listed
 from ..store import plain
 from .evaluations import RecordedEvaluation
 from .events import Computed
 from .logs import RecordedJob, read_value
+from .pass_facts import models_differ
 from .replay import NoValue, Replay, Selection, only_rank, together
-from .tracing import SAME_ROWS, RowTrace, as_given, trace_rows
+from .tracing import SAME_ROWS, RowTrace, as_given, held_fault, trace_rows
 
 NOT_MERGED, MERGED_WRONGLY = "not-merged", "merged-wrongly"
 _GPU_ROUNDING = 1e-2
 """How much a network or a top k within a metric may differ between a GPU and the CPU that replays it."""
+
+
+_WhichRows = Literal["once", "given"] | int
+"""Every row once, all the rows that the ranks were given, or those of one rank."""
 
 
 class Explanation(NamedTuple):
@@ -33,9 +40,46 @@ def not_judged(why: str, **fields: Any) -> Finding:
     return Finding("skipped", reason=f"not judged: {why}", **fields)
 
 
+def wrong(faults: Mapping[str, str], **fields: Any) -> Finding:
+    """Make the finding of these faults, each a cause with its sentence."""
+    cause, *others = faults
+    return Finding("wrong", reason="; ".join(faults.values()), cause=cause, other_causes=others, **fields)
+
+
+@dataclass
+class ComputedValue:
+    """The values that the ranks got from one round of `compute()` calls."""
+
+    values: dict[int, Any]
+    at: dict[int, int]
+    """The place of each rank's call."""
+    finding: Finding | None
+    """None for a value that is not judged on purpose, as a rank's own beside the merged one."""
+    row_faults: Mapping[str, str]
+    """What is wrong with the rows, however the ranks are merged."""
+
+
+@dataclass
+class HeldRows:
+    """What replaying a metric with the rows that it still held has shown.
+
+    That is done once for a metric. Doing it in every epoch would replay all earlier epochs each time.
+    """
+
+    were_counted: bool = False
+    why_not_known: str = ""
+    remarked: bool = False
+
+
 class EvaluationAudit:
-    def __init__(self, job: RecordedJob, evaluation: RecordedEvaluation, note: Callable[[str], None]) -> None:
-        self._job, self._evaluation, self._note = job, evaluation, note
+    def __init__(
+        self,
+        job: RecordedJob,
+        evaluation: RecordedEvaluation,
+        note: Callable[[str], None],
+        held: HeldRows | None = None,
+    ) -> None:
+        self._job, self._evaluation, self._note, self._held = job, evaluation, note, held or HeldRows()
         traces = {source: trace_rows(job, evaluation, own) for source, own in evaluation.updates.items()}
         self.given = {source: as_given(own) for source, own in evaluation.updates.items()}
         once = {source: trace.once for source, trace in traces.items() if trace.once is not None}
@@ -48,22 +92,75 @@ class EvaluationAudit:
             any(trace.copies_differ for trace in traces.values()),
             max(trace.datasets for trace in traces.values()),
         )
+        self._expectations: dict[_WhichRows, Expectation] = {}
         self.remarks: dict[str, str] = {}
         """What to add about a right value, by topic. Each follows the metric's name."""
 
-    def findings(self) -> list[Finding]:
+    def computed_values(self) -> list[ComputedValue]:
         """Judge each different answer. A local value beside a merged one is what the script asked for."""
-        findings: list[Finding] = []
-        for views, values in _rounds(self._evaluation):
-            shown = [plain(values.get(rank)) for rank in range(self._job.world_size)]
-            try:
-                finding = self._judge(Replay(self._job, self.given, views, self._note), values)
-            except NoValue as why:
-                finding = not_judged("; ".join([str(why), *self._trace.faults.values()]))
-            if (finding := replace(finding, rank_values=shown)) not in findings:
-                findings.append(finding)
-        merged = [one for one in findings if one.cause != NOT_MERGED]
-        return merged if any(one.status != "skipped" or one.merge_checked for one in merged) else findings
+        found = [self.value(values, at, views) for views, values, at in _rounds(self._evaluation)]
+        others = (one.finding for one in found if one.finding and one.finding.cause != NOT_MERGED)
+        if any(one.status != "skipped" or one.merge_checked for one in others):
+            for one in found:
+                if one.finding and one.finding.cause == NOT_MERGED:
+                    one.finding = None
+        return found
+
+    def value(
+        self, values: dict[int, Any], at: dict[int, int], views: Mapping[str, Computed]
+    ) -> ComputedValue:
+        try:
+            finding = self._judge(Replay(self._job, self.given, views, self._note), values)
+        except NoValue as why:
+            finding = not_judged("; ".join([str(why), *self._trace.faults.values()]))
+        shown = [plain(values.get(rank)) for rank in range(self._job.world_size)]
+        finding = replace(self._unless_models_differ(finding), rank_values=shown)
+        return ComputedValue(values, at, finding, self._trace.faults)
+
+    def derived(self, rank: int, fits: Callable[[Expectation], bool], fault: dict[str, str]) -> Finding:
+        """Judge a number that was made from the values of single batches.
+
+        `fits` tells whether the number meets an expectation, and `fault` is what is wrong if it meets none.
+        """
+        faults = self._trace.faults
+        try:
+            if self.once and fits(self._expect("once")):
+                return self._unless_models_differ(Finding("pass"))
+            if rank in self._trace.whole:
+                faults = {cause: text for cause, text in faults.items() if cause != SAME_ROWS}
+            if not fits(self._expect("given")):
+                if not fits(self._expect(rank)):
+                    faults = fault | faults
+                elif rank not in self._trace.whole:
+                    faults = {NOT_MERGED: f"the ranks are not merged: rank {rank} has its own rows"} | faults
+        except NoValue as why:
+            return not_judged(str(why))
+        if not faults:
+            return not_judged("; ".join(self._trace.known) or "nothing explains its value")
+        return wrong(faults)
+
+    def true_value(self) -> Any:
+        """Return what the source computes on every row once, or None if that is not known."""
+        with suppress(NoValue):
+            return self._expect("once").value if self.once else None
+        return None
+
+    def _expect(self, which: _WhichRows) -> Expectation:
+        if which not in self._expectations:
+            if isinstance(which, int):
+                rows = only_rank(self.given, which)
+            else:
+                rows = self.once if which == "once" and self.once else self.given
+            self._expectations[which] = Replay(self._job, self.given, {}, self._note).expect(rows)
+        return self._expectations[which]
+
+    def _unless_models_differ(self, finding: Finding) -> Finding:
+        """A replay gives the metric the same predictions again, and so cannot tell which model made them."""
+        if finding.status == "pass" and self._job.world_size > 1:
+            for origin in filter(None, self._evaluation.passes):
+                if how := models_differ(self._job, origin):
+                    return not_judged(f"every row counts once, but {how}", merge_checked=True)
+        return finding
 
     def _judge(self, replay: Replay, values: dict[int, Any]) -> Finding:
         if not self._evaluation.matched:
@@ -74,30 +171,64 @@ class EvaluationAudit:
         differ = self._trace.copies_differ
         if once and differ and not all(_matches(replay, once, one, exactly=True) for one in values.values()):
             once, known = None, ["the copies of a repeated row differ, as with dropout or random crops"]
-        found = {rank: self._explain(replay, once, rank, values) for rank in values}
+        faults = self._faults(replay, once, values)
+        if once is None:
+            why = "; ".join(known)
+            if faults:
+                finding = wrong(faults)
+                return replace(finding, reason=f"{finding.reason}. No true value is claimed: {why}")
+            if self._job.world_size == 1:
+                return not_judged(why)
+            return not_judged(f"{why}. On the rows that it got, one process agrees", merge_checked=True)
+        finding = replay.judge(once, values)
+        if faults:
+            return wrong(faults, error=finding.error, expected=finding.expected, left_out=finding.left_out)
+        self._remark(replay, next(iter(values.values())))
+        return replace(finding, status="pass", reason="", first_rank=None)
+
+    def _faults(self, replay: Replay, once: Selection | None, values: dict[int, Any]) -> dict[str, str]:
+        """Find what is wrong with the ranks' values, if anything: each cause, with a sentence."""
+        given = Explanation(self.given, self._trace.faults)
+        found = {rank: self._explain(replay, once, given, rank, values) for rank in values}
+        if all(found.values()) or not self._evaluation.held:
+            return self._faults_of(replay, given, found, values)
+        faults = held_fault(self._evaluation) | self._trace.faults
+        if self._held.why_not_known:
+            raise NoValue(self._held.why_not_known)
+        if self._held.were_counted:
+            return faults
+        given = Explanation(self._with_held(), faults)
+        found = {rank: self._explain(replay, once, given, rank, values) for rank in values}
+        try:
+            faults = self._faults_of(replay, given, found, values)
+        except NoValue as why:
+            self._held.why_not_known = str(why)
+            raise
+        self._held.were_counted = True
+        return faults
+
+    def _with_held(self) -> Selection:
+        held = {source: as_given(updates) for source, updates in self._evaluation.held.items()}
+        return {
+            source: {
+                rank: held[source].get(rank, []) + own.get(rank, []) for rank in sorted({*own, *held[source]})
+            }
+            for source, own in self.given.items()
+        }
+
+    def _faults_of(
+        self, replay: Replay, given: Explanation, found: dict[int, Explanation | None], values: dict[int, Any]
+    ) -> dict[str, str]:
         faults = {cause: text for one in found.values() if one for cause, text in one.faults.items()}
         if local := [str(rank) for rank, one in found.items() if one and NOT_MERGED in one.faults]:
             who = f"rank {local[0]}" if len(local) == 1 else f"each of ranks {listed(local, 4)}"
             faults[NOT_MERGED] = f"the ranks are not merged: {who} has the value of its own rows"
         if unexplained := [values[rank] for rank, one in found.items() if not one]:
-            difference = replay.judge(self.given, {0: unexplained[0]})
-            self._require_comparable(replay, difference.error)
+            difference = replay.judge(given.rows, {0: unexplained[0]})
+            self._require_comparable(replay, given.rows, difference.error)
             text = f"it differs from one process on the very rows that it was given: {difference.reason}"
-            faults = {MERGED_WRONGLY: text} | faults | self._trace.faults
-        cause, reason = next(iter(faults), None), "; ".join(faults.values())
-        if once is None:
-            why = "; ".join(known)
-            if faults:
-                return Finding("wrong", reason=f"{reason}. No true value is claimed: {why}", cause=cause)
-            if self._job.world_size == 1:
-                return not_judged(why)
-            return not_judged(f"{why}. On the rows that it got, one process agrees", merge_checked=True)
-        finding = replay.judge(once, values)
-        if not faults:
-            self._remark(replay, next(iter(values.values())))
-        return replace(
-            finding, status="wrong" if faults else "pass", reason=reason, cause=cause, first_rank=None
-        )
+            faults = {MERGED_WRONGLY: text} | faults | given.faults
+        return faults
 
     def _results(self, values: dict[int, Any]) -> dict[int, Any]:
         """Leave out the ranks that got no number, and, if rank 0 has all the rows, those that have none."""
@@ -106,14 +237,13 @@ class EvaluationAudit:
         return {rank: value for rank, value in values.items() if rank in ranks and is_readable(value)}
 
     def _explain(
-        self, replay: Replay, once: Selection | None, rank: int, values: dict[int, Any]
+        self, replay: Replay, once: Selection | None, merged: Explanation, rank: int, values: dict[int, Any]
     ) -> Explanation | None:
         """Find the rows that give a rank's value. An exact match goes before one within the tolerance.
 
         One repeated row in 50,000 moves a value by less than the tolerance, and is found all the same.
         """
-        faults = self._trace.faults
-        merged, own = Explanation(self.given, faults), only_rank(self.given, rank)
+        faults, own = merged.faults, only_rank(merged.rows, rank)
         # Ranks that agree without merging have the same rows, even where those cannot be traced.
         agreed = len(values) > 1 and all(agree(values[rank], other, EXACT) for other in values.values())
         if rank in self._trace.whole or (agreed and once is None):
@@ -124,18 +254,18 @@ class EvaluationAudit:
         else:
             candidates = [merged, Explanation(own, {NOT_MERGED: ""} | faults)]
         candidates[:0] = [Explanation(once, {})] if once else []
-        replay.run(once or self.given)
+        replay.run(once or merged.rows)
         for exactly in (True, False):
             for candidate in candidates:
                 if _matches(replay, candidate.rows, values[rank], exactly=exactly):
                     return candidate
         return None
 
-    def _require_comparable(self, replay: Replay, error: float | None) -> None:
+    def _require_comparable(self, replay: Replay, rows: Selection, error: float | None) -> None:
         """Raise `NoValue` if a difference from one process, with no cause in the rows, may be no fault."""
         job, sources = self._job, self._evaluation.updates
         excuses = [log.unrecorded.get(source, "") for log in job.ranks.values() for source in sources]
-        excuses.append(replay.instability())
+        excuses.append(replay.instability(rows))
         if any(map(_keeps_world_size, replay.parts)):
             excuses.append("it keeps the world size, which one process does not have")
         if len(self._evaluation.ranks) < job.world_size:
@@ -145,7 +275,8 @@ class EvaluationAudit:
         near = (
             any(job.built(source).gpu for source in sources) and error is not None and error < _GPU_ROUNDING
         )
-        if near and replay.run(self.given, probed=True).differs_on_gpus:
+        has_counts = any(one.dtype.kind in "iu" for one in entries(replay.run(rows).value).values())
+        if near and not has_counts and replay.run(rows, probed=True).differs_on_gpus:
             excuses.append(
                 "it multiplies matrices or takes a top k, where a GPU rounds or breaks ties differently"
             )
@@ -159,9 +290,12 @@ class EvaluationAudit:
                 "If it is meant for one of them, its value is wrong."
             )
         faults = {} if self._trace.copies_differ else dict(self._trace.faults)
-        if any(getattr(part, "__dict__", {}).get("sync_on_compute") is False for part in replay.parts):
+        if not all(library_of(part).merges_ranks(part) for part in replay.parts):
             faults.pop(SAME_ROWS, None)
-        if faults and _matches(replay, self.given, value, exactly=False):
+        rows: Selection = self.given
+        if self._evaluation.held and not self._held.remarked:
+            rows, faults, self._held.remarked = self._with_held(), held_fault(self._evaluation) | faults, True
+        if faults and _matches(replay, rows, value, exactly=False):
             for cause, text in faults.items():
                 self.remarks[cause] = f"is right here, but a count or a sum may not be: {text}."
 
@@ -184,8 +318,10 @@ def _matches(replay: Replay, rows: Selection, value: Any, *, exactly: bool) -> b
         return False
 
 
-def _rounds(evaluation: RecordedEvaluation) -> Iterator[tuple[dict[str, Computed], dict[int, Any]]]:
-    """Pair the ranks' computes, counted from the last. Yield what computed, and each rank's value.
+def _rounds(
+    evaluation: RecordedEvaluation,
+) -> Iterator[tuple[dict[str, Computed], dict[int, Any], dict[int, int]]]:
+    """Pair the ranks' computes, counted from the last. Yield what computed, and each rank's value and place.
 
     Lightning computes the parts of a collection one by one. Those are one round, named by their classes.
     """
@@ -201,6 +337,7 @@ def _rounds(evaluation: RecordedEvaluation) -> Iterator[tuple[dict[str, Computed
                     rank: together({name: read_value(call.value) for name, call in own.items()})
                     for rank, own in alike.items()
                 },
+                {rank: min(call.at for call in own.values()) for rank, own in alike.items()},
             )
 
 

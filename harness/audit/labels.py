@@ -82,7 +82,12 @@ def read_line(text: str, above: str = "") -> list[Reading]:
 
 
 def read_logged(name: str, value: float) -> Reading:
-    return Reading(name, value, 0.0, False, _topic(name, value.is_integer()), _stage(name))
+    may_count = value.is_integer() or all(map(_COUNTED.fullmatch, _words(name)))  # Counts get averaged too.
+    return Reading(name, value, 0.0, False, _topic(name, may_count), _stage(name))
+
+
+def names_evaluation(label: str) -> bool:
+    return _stage(label) == "evaluation"
 
 
 def without_colours(text: str) -> str:

@@ -37,6 +37,8 @@ class Layout:
     """The most rows that a rank leaves off the end of a batch, or of all its batches joined."""
     confirmed: bool = False
     copies_alike: bool = False
+    after_loop: bool = False
+    """Whether each rank makes one update, with the last of its batches."""
 
     @property
     def all(self) -> list[Placed]:
@@ -89,6 +91,12 @@ def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
     lost = rows.distinct - len(np.unique(rows.indices[first.places]))
     in_loop = any(len({one.step for one in of_rank}) > 1 for of_rank in updates.values())
     if lost > rows.repeats and rows.complete and not in_loop:
+        first.after_loop = first.confirmed and all(
+            len(own) == 1 and np.array_equal(own[0].places, rows.batches.get(rank, [[]])[-1])
+            for rank, own in first.ranks.items()
+        )
+        if first.after_loop:
+            return first
         # They may as well be other rows, for which an earlier DataLoader was merely the last one seen.
         raise Untraceable("update() is not given the rows of the last DataLoader, or only a part of them")
     unsure = first.cut and lost and not first.confirmed and rows.repeats >= world_size

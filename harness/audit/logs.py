@@ -34,9 +34,10 @@ class RecordedPass:
 class RankLog:
     opened: events.LogOpened
     cut_off: bool
-    process: int
+    process: int = 0
     timeline: list[object] = field(default_factory=list)
     """All its events, in order."""
+    first_resets: dict[Origin, int] = field(default_factory=dict)
     returned: dict[int, events.Returned] = field(default_factory=dict)
     """By the place of each one's update."""
     built: dict[Origin, events.Built] = field(default_factory=dict)
@@ -58,6 +59,8 @@ class RankLog:
                 self.built[event.metric] = event
             case events.Updated() | events.WasReset():
                 self.calls.setdefault(event.metric, []).append(event)
+                if isinstance(event, events.WasReset):
+                    self.first_resets.setdefault(event.metric, event.at)
             case events.Computed():
                 self.computes.setdefault(event.metric, []).append(event)
             case events.Returned():

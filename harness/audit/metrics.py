@@ -3,10 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from math import inf
-from pathlib import Path
 
 from ..store import MetricCost
-from .events import Origin
+from .events import Origin, place_of
 from .logs import RecordedJob
 
 
@@ -19,6 +18,10 @@ class ScriptMetric:
     instances: list[tuple[int, Origin]] = field(default_factory=list)
     """Each with the number of its job."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.kind} ({self.place})"
+
 
 def list_metrics(jobs: list[RecordedJob]) -> list[ScriptMetric]:
     found: dict[tuple[str, str], ScriptMetric] = {}
@@ -28,13 +31,25 @@ def list_metrics(jobs: list[RecordedJob]) -> list[ScriptMetric]:
         within = {source for origin in computed for source in job.sources(origin)}
         busy_until: dict[tuple[str, str], float] = {}
         for origin in (one for one in used if (one in computed or one not in within) and not one.is_function):
-            line = next((f"{Path(file).name}:{row}" for file, row in used[origin]), "a library")
+            line = place_of(used[origin])
             first, last = _lifetime(job, origin)
             places = (f"{line} #{copy}" if copy > 1 else line for copy in range(1, len(used) + 1))
             place = next(place for place in places if busy_until.get((origin.kind, place), -inf) < first)
             busy_until[origin.kind, place] = last
             metric = found.setdefault((origin.kind, place), ScriptMetric(origin.kind, place))
             metric.instances.append((number, origin))
+    return list(found.values())
+
+
+def list_functions(jobs: list[RecordedJob]) -> list[ScriptMetric]:
+    """List the metrics that are functions, once for each line that calls one."""
+    found: dict[tuple[str, str], ScriptMetric] = {}
+    for number, job in enumerate(jobs):
+        for origin in dict.fromkeys(
+            one for log in job.ranks.values() for one in log.built if one.is_function
+        ):
+            name = origin.kind, place_of(origin.stack)
+            found.setdefault(name, ScriptMetric(*name)).instances.append((number, origin))
     return list(found.values())
 
 

@@ -94,7 +94,7 @@ def reported_numbers(logs: Path, jobs: list[RecordedJob]) -> list[ReportedNumber
     numbers, seen = [], Counter[object]()
     for job, rank, event, reading, moment in found:
         channel = event.library if isinstance(event, Logged) else PRINTED
-        place = next((f"{Path(file).name}:{row}" for file, row in event.stack), "a library")
+        place = events.place_of(event.stack)
         name = reading.label, seen[rank, channel, reading.label], channel, _quoted(event, reading), place
         when = moment.passes, moment.since, moment.at
         numbers.append(ReportedNumber(*name, reading.value, reading.resolution, job, rank, *when))

@@ -12,10 +12,11 @@ from typing import Any
 from ..inputs.batch import Rows
 from ..judge.any_order import AnyOrder
 from ..judge.evaluation import Evaluation, Judge, in_turns
+from ..judge.expectation import Expectation
 from ..judge.finding import Finding
 from ..judge.one_process import OneProcess, Result, Trial
 from ..judge.values import value_of
-from .events import Computed, Origin, WasReset
+from .events import Computed, Origin
 from .logs import RecordedJob, read_bytes, read_value
 from .snapshots import enter_folder, load_parts
 from .tracing import Piece, Pieces
@@ -56,9 +57,10 @@ class _Rebuilt:
             enter_folder(job.built(source).folder)
             self.parts[source] = load_parts(read_bytes(job.built(source).snapshot), {})
             log = next(log for log in job.ranks.values() if source in log.built)
-            if resets := [call.at for call in log.calls[source] if isinstance(call, WasReset)]:
-                self._first_resets[source] = resets[0]
+            if source in log.first_resets:
+                self._first_resets[source] = log.first_resets[source]
         self._views = {name: load_parts(read_bytes(one.view), self.parts)[0] for name, one in views.items()}
+        self._views = self._views or {"": self.parts[sources[0]][0]}
         self._early_computes = early_computes
 
     def update(self, recorded: _RecordedBatch, *batch: Any) -> None:
@@ -79,7 +81,10 @@ class _Rebuilt:
 
 
 class Replay:
-    """Judges values by what `views`, the objects that the script computed, give for a selection of rows."""
+    """Judges values by what `views`, the objects that the script computed, give for a selection of rows.
+
+    With no views, it is the source itself that computes.
+    """
 
     def __init__(
         self, job: RecordedJob, given: Selection, views: Mapping[str, Computed], note: Callable[[str], None]
@@ -107,21 +112,24 @@ class Replay:
             raise NoValue("it is random")
         return finding
 
-    def instability(self) -> str:
-        """Say what the value depends on beside the rows that it was given, if anything."""
-        expectation = self._judge.expect(_evaluation(self._given, {}))
+    def expect(self, rows: Selection) -> Expectation:
+        """Return the value of these rows, with the tolerance for it."""
+        self.run(rows)
+        return self._judge.expect(_evaluation(rows, {}))
+
+    def instability(self, rows: Selection) -> str:
+        """Say what the value depends on beside these rows, if anything."""
+        expectation = self.expect(rows)
         with (
             _noting_inputs() as inputs
         ):  # In a trial of its own, since the first also imports and fills caches.
-            self.run(self._given, seed=100)
+            self.run(rows, seed=100)
         logs = Path(self._job.built(next(iter(self._given))).snapshot.file).parents[1]
         if outside := [one for one in inputs if not Path(one).is_relative_to(logs)]:
             return f"it reads {outside[0]}, which need not give a replay what it gave the script"
         if isinstance(expectation, AnyOrder) and expectation.others:
             return "its value depends on the order of the batches"
-        (computed_early,) = self._one_process.run(
-            {"early_computes": _EARLY_COMPUTES}, [self._trial(self._given)]
-        )
+        (computed_early,) = self._one_process.run({"early_computes": _EARLY_COMPUTES}, [self._trial(rows)])
         if not expectation.compare(computed_early.value).passed:
             return "its value depends on its earlier compute() calls"
         return ""

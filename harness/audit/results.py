@@ -17,10 +17,12 @@ from . import alternatives, saving
 from .events import CATALOGUE_PLUGIN, Origin
 from .judging import not_judged
 from .logs import RecordedJob
-from .metrics import cost_of, list_metrics
+from .matching import Match, NumberId
+from .metrics import cost_of, list_functions, list_metrics
+from .numbers import ReportedNumber
 from .script import ScriptEnd
 from .tracing import Piece
-from .worker import MetricResult, judge_metric, open_jobs
+from .worker import MetricResult, judge_function, judge_metric, open_jobs
 
 _STEP_SECONDS = 600.0
 """One update of a metric that holds a network, replayed on a CPU, may take this long."""
@@ -33,9 +35,17 @@ class AuditResults:
     """By each metric's class and place, and each with its world size."""
     costs: list[MetricCost] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    matches: dict[NumberId, Match] = field(default_factory=dict)
+    """What the recording says of each reported number that comes from one of the metrics."""
+
+    def add_matches(self, matches: dict[NumberId, Match]) -> None:
+        for number, match in matches.items():
+            self.matches[number] = max(self.matches.get(number, match), match, key=lambda one: one.closeness)
 
 
-def judge_recording(logs: Path, jobs: list[RecordedJob], end: ScriptEnd, recording: Path) -> AuditResults:
+def judge_recording(
+    logs: Path, jobs: list[RecordedJob], numbers: list[ReportedNumber], end: ScriptEnd, recording: Path
+) -> AuditResults:
     """Judge the jobs, and create the folder `recording` if any metric can be saved."""
     free = Launcher(preload=PRELOAD, timeout=_STEP_SECONDS, hide_gpus=True)
     launcher, results = free.replace(confinement=Confinement()), AuditResults(_environment(jobs))
@@ -46,11 +56,11 @@ def judge_recording(logs: Path, jobs: list[RecordedJob], end: ScriptEnd, recordi
             try:
                 # In a process group of one, since a script's own metric may call collectives unconditionally.
                 with grouped.lease(launcher, 1) as group:
-                    (result,) = group.call(judge_metric, logs, metric, end.code != 0)
+                    (result,) = group.call(judge_metric, logs, metric, numbers, end.code != 0)
             except JobFailed as failed:
                 why = not_judged(f"its replay in one process failed: {failed.failure.reason}")
                 result = MetricResult([(jobs[metric.instances[0][0]].world_size, why)])
-            label, name = f"{metric.kind} ({metric.place})", saving.free_name(metric.kind, saved)
+            label, name = metric.name, saving.free_name(metric.kind, saved)
             if result.example:
                 try:
                     with ungrouped.lease(launcher, 1, distributed=False) as group:
@@ -67,6 +77,11 @@ def judge_recording(logs: Path, jobs: list[RecordedJob], end: ScriptEnd, recordi
             results.findings[metric.kind, metric.place] = result.findings
             results.costs.append(cost_of(metric, jobs, end.seconds))
             results.notes += result.notes
+            results.add_matches(result.matches)
+        for metric in list_functions(jobs) if numbers else []:
+            # If its replay fails, its numbers have no match, and so are not judged.
+            with suppress(JobFailed), grouped.lease(launcher, 1) as group:
+                results.add_matches(*group.call(judge_function, logs, metric, numbers))
     if saved:
         saving.write_plugin(recording, saved)
     if matches:

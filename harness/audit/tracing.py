@@ -1,21 +1,23 @@
 """Traces an evaluation's rows to the dataset, and says what is wrong with them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
+from ..analysis.grouping import group_by
 from ..inputs.samples import BEYOND_CHANCE, changes, joined
 from ..report.units import counted
 from .evaluations import RecordedEvaluation, Updates
 from .events import Origin, Updated
 from .layouts import Layout, find_layout, identical, samples_of
-from .loaded_rows import LoadedRows, Untraceable, loaded_rows
-from .logs import RecordedJob
+from .loaded_rows import Indices, LoadedRows, Untraceable, loaded_rows
+from .logs import RecordedJob, read_value
 
 REPEATED, DROPPED, SAME_ROWS, NOT_RESET = "rows-repeated", "rows-dropped", "same-rows", "not-reset"
+TRAINING_ROWS = "training-rows"
 _SAME_ROWS = "every rank gives it the same rows, and merging the ranks counts each row {} times"
 _ENOUGH_ROWS = 10_000
 
@@ -46,62 +48,113 @@ class RowTrace:
     """How many datasets the rows are from."""
 
 
+class _PassTrace(NamedTuple):
+    trace: RowTrace
+    rows: LoadedRows | None = None
+    layout: Layout | None = None
+
+
 def as_given(updates: Updates) -> Pieces:
     return {rank: [Piece(update) for update in of_rank] for rank, of_rank in updates.items()}
 
 
 def trace_rows(job: RecordedJob, evaluation: RecordedEvaluation, updates: Updates) -> RowTrace:
     """Trace the updates of one of an evaluation's sources."""
-    stale = evaluation.stale
-    passes = list(dict.fromkeys(one.during for of_rank in updates.values() for one in of_rank))
-    fresh = [origin for origin in passes if origin not in stale]
-    traces = []
-    for origin in fresh:
-        by_rank = {
-            rank: [one for one in of_rank if one.during == origin] for rank, of_rank in updates.items()
+    if discarded := evaluation.discarded:
+        updates = {
+            rank: sorted([*discarded.get(rank, []), *own], key=lambda one: one.at)
+            for rank, own in updates.items()
         }
-        traces.append(
-            _trace_pass(job, origin, {rank: of_rank for rank, of_rank in by_rank.items() if of_rank})
-        )
+    passes = list(dict.fromkeys(one.during for of_rank in updates.values() for one in of_rank))
+    by_pass = {rank: group_by(of_rank, lambda one: one.during) for rank, of_rank in updates.items()}
+    found = [
+        _trace_pass(job, origin, {rank: own[origin] for rank, own in by_pass.items() if origin in own})
+        for origin in passes
+    ]
+    datasets = [_dataset(job, origin) for origin in passes]
+    if is_one_dataset := _complete_each_other(job, passes, found):
+        found = list(map(_as_part_of_a_dataset, found))
+    traces = [one.trace for one in found]
     trace = RowTrace(
         {rank: [piece for one in traces for piece in (one.once or {}).get(rank, [])] for rank in updates},
         list(dict.fromkeys(fact for one in traces for fact in one.known)),
         {cause: text for one in traces for cause, text in one.faults.items()},
         set.intersection(*(one.whole for one in traces)),
         any(one.copies_differ for one in traces),
-        len(fresh),
+        1 if is_one_dataset else len(passes),
     )
     if evaluation.shares_pass and DROPPED in trace.faults:
         del trace.faults[DROPPED]
         trace.known = ["the script evaluates parts of one pass separately"]
-    datasets = _datasets(job, fresh)
-    if len(set(datasets)) < len(datasets):
-        trace.known.append(f"it sums {len(fresh)} passes, some of which may be over the same dataset")
-    if stale and not trace.known and set(_datasets(job, stale)) <= set(datasets):
-        earlier = counted(len(stale), "earlier pass", "earlier passes")
-        trace.faults[NOT_RESET] = f"it was not reset, and still holds the rows of {earlier} over the dataset"
-    elif stale:
-        trace.known.append("it was not reset after its last compute(), and holds the rows of an earlier pass")
+    if len(set(datasets)) < len(datasets) and not is_one_dataset:
+        trace.known.append(f"it sums {len(passes)} passes, some of which may be over the same dataset")
+    if discarded:
+        lost = counted(sum(map(len, discarded.values())), "update")
+        trace.faults = trace.faults | {
+            DROPPED: f"it is reset or built anew within the loop, and loses {lost}"
+        }
     if trace.known or any(one.once is None for one in traces):
         trace.once = None
     return trace
 
 
-def _datasets(job: RecordedJob, passes: Iterable[Origin | None]) -> list[object]:
-    """Describe each pass's dataset by its class and the lengths of its layers. A script may build it anew."""
-    found = [
-        next((log.passes[one] for log in job.ranks.values() if one in log.passes), None) for one in passes
-    ]
-    return [one and (one.start.origin.kind, one.start.size, one.start.subsets.size) for one in found]
+def held_fault(evaluation: RecordedEvaluation) -> dict[str, str]:
+    """Say what is wrong with a value that includes the rows which the metric still held."""
+    if evaluation.holds_training:
+        return {TRAINING_ROWS: "it is updated in training too, and its value includes those rows"}
+    earlier = counted(evaluation.held_passes, "earlier pass", "earlier passes")
+    return {NOT_RESET: f"it was not reset after its last compute(), and still holds the rows of {earlier}"}
 
 
-def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> RowTrace:
+def _dataset(job: RecordedJob, origin: Origin | None) -> tuple[str, int | None, int] | None:
+    """Describe a pass's dataset by its class and the lengths of its layers. A script may build it anew."""
+    found = next((log.passes[origin] for log in job.ranks.values() if origin in log.passes), None)
+    return (found.start.origin.kind, found.start.size, found.start.subsets.size) if found else None
+
+
+def _complete_each_other(job: RecordedJob, passes: list[Origin | None], found: list[_PassTrace]) -> bool:
+    """Tell whether later passes read just the rows that the first has left over."""
+    if len(found) < 2 or found[0].trace.once is not None:
+        return False
+    seen, datasets = [], set()
+    for origin, (_, rows, layout) in zip(passes, found, strict=True):
+        if not (origin and rows and layout and rows.complete):
+            return False
+        seen.append(np.unique(_beneath_subsets(job, origin)[layout.places]))
+        datasets.add(
+            next(log.passes[origin].start.size for log in job.ranks.values() if origin in log.passes)
+        )
+    together, size = np.concatenate(seen), found[0].rows and found[0].rows.size
+    return len(datasets) == 1 and len(together) == len(np.unique(together)) == size
+
+
+def _beneath_subsets(job: RecordedJob, origin: Origin) -> Indices:
+    """Return the index that the row at each place has in the dataset beneath all Subsets."""
+    found = []
+    for one in (log.passes[origin] for log in job.ranks.values() if origin in log.passes):
+        subsets = read_value(one.start.subsets)
+        for indices, _ in map(read_value, one.batches):
+            found.append(reduce(lambda inner, subset: subset[inner], subsets, indices))
+    return np.concatenate(found)
+
+
+def _as_part_of_a_dataset(found: _PassTrace) -> _PassTrace:
+    """Take back what was said of the rows that a pass lacks, since another has them."""
+    trace, rows, layout = found
+    assert rows is not None
+    assert layout is not None
+    once = _each_row_once(rows, layout, by_rank=SAME_ROWS in trace.faults)
+    faults = {cause: text for cause, text in trace.faults.items() if cause != DROPPED}
+    return found._replace(trace=RowTrace(once, [], faults, trace.whole, not layout.copies_alike))
+
+
+def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> _PassTrace:
     rows = None
     try:
         rows = loaded_rows(job, origin)
         layout = find_layout(rows, updates, job.world_size)
     except Untraceable as why:
-        return _untraced(updates, rows, str(why))
+        return _PassTrace(_untraced(updates, rows, str(why)))
     indices = {
         rank: rows.indices[np.concatenate([one.places for one in of_rank])]
         for rank, of_rank in layout.ranks.items()
@@ -120,26 +173,59 @@ def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> Ro
         trace.faults[SAME_ROWS] = _SAME_ROWS.format(len(indices))
     if distinct < rows.size:
         _explain_missing(trace, rows, layout, distinct)
+    elif _may_be_paired_wrongly(rows, layout):
+        trace.known.append(
+            "its rows are joined after the loop in another order than the dataset's, and its labels do not "
+            "come from the batches, so nothing shows that each prediction meets its own label"
+        )
     else:
         trace.once = _each_row_once(rows, layout, by_rank=same_rows)
         trace.copies_differ = not layout.copies_alike
-    return trace
+    return _PassTrace(trace, rows, layout)
+
+
+def _may_be_paired_wrongly(rows: LoadedRows, layout: Layout) -> bool:
+    if layout.confirmed:
+        return False
+    for rank, placed in layout.ranks.items():
+        own = rows.batches.get(rank, [])
+        if len(own) > 1 and len({one.update.step for one in placed}) == 1:
+            places, delivered = np.concatenate([one.places for one in placed]), np.concatenate(own)
+            is_gathered = not np.isin(places, delivered).all()
+            if is_gathered or (np.diff(rows.indices[delivered[~rows.padding[delivered]]]) < 0).any():
+                return True
+    return False
 
 
 def _explain_missing(trace: RowTrace, rows: LoadedRows, layout: Layout, distinct: int) -> None:
     share = f"{distinct} of the dataset's {counted(rows.size, 'row')}"
     at_hand = [batch for rank in layout.ranks for batch in rows.batches.get(rank, [])]
     passed_over = len(np.unique(rows.indices[np.concatenate([layout.places, *at_hand])])) - distinct
-    if not rows.complete:
+    if layout.after_loop:
+        trace.faults[DROPPED] = f"it is given the last batch alone, after the loop, so it sees {share}"
+        trace.known.append("the other rows never reached the metric")
+    elif not rows.complete:
         trace.known.append(f"the loop stopped after {share}")
     elif rows.spare is not None and rows.size - rows.distinct >= rows.spare:
         trace.known.append(f"a sampler or a Subset chooses {share}, and which were meant is not known")
-    elif passed_over >= rows.step:  # More than a last batch, as with a metric for each group of rows.
+    # More than a last batch, as with a metric for each group of rows.
+    elif passed_over >= rows.step or (rows.distinct == rows.size and _are_marked(rows, layout)):
         trace.known.append(f"the script gives it {share}, and which were meant is not known")
     else:
         who = "the DataLoaders drop" if rows.distinct == distinct else "the script drops"
         trace.faults[DROPPED] = f"{who} {counted(rows.size - distinct, 'row')}, so it sees {share}"
         trace.known.append("the dropped rows never reached the metric")
+
+
+def _are_marked(rows: LoadedRows, layout: Layout) -> bool:
+    """Tell whether the rows that are left out share a label that no other has, as filtered ones do."""
+    is_kept = np.isin(rows.indices, rows.indices[layout.places])
+    for column in rows.samples.transpose(1, 0, 2):
+        marks, others = np.unique(column[~is_kept], axis=0), np.unique(column[is_kept], axis=0)
+        is_label = len(others) < is_kept.sum() / 2
+        if len(marks) == 1 and is_label and not (others == marks[0]).all(axis=1).any():
+            return True
+    return False
 
 
 def _each_row_once(rows: LoadedRows, layout: Layout, *, by_rank: bool) -> Pieces:

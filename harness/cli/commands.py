@@ -92,13 +92,28 @@ def audit(
         list[str] | None, Argument(metavar="-- COMMAND ...", help="What runs your script.")
     ] = None,
     out: options.Out = None,
+    rerun: Annotated[
+        bool,
+        Option("--rerun", help="Judge every reported number by running the script three more times."),
+    ] = False,
+    one_process: Annotated[
+        str | None, Option(metavar="CMD", help="For --rerun: the command that runs it in one process.")
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Kill a run of the script that takes longer.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="CAUSE", help="Accept findings of a cause, or not-judged. Repeatable."),
+    ] = None,
     max_gb: Annotated[float, Option(metavar="N", help="The most gigabytes to record.")] = 4,
     verbose: options.Verbose = False,
 ) -> None:
-    """Run an evaluation script as it is, and judge the values of its metrics."""
-    from ..audit.command import run_audit
+    """Run an evaluation script as it is, and judge the numbers that it reports."""
+    from ..audit.command import AuditOptions, run_audit
 
-    _exit(run_audit(command or [], out=out, max_gb=max_gb, verbose=verbose).ok)
+    chosen = AuditOptions(max_gb, rerun, one_process, timeout, allow or [])
+    raise Exit(run_audit(command or [], chosen, out=out, verbose=verbose).manifest.exit_code or 0)
 
 
 @app.command()

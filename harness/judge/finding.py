@@ -40,6 +40,7 @@ class Finding:
     padding_error: float | None = None
     repeated_rows: int | None = None
     cause: str | None = None
+    other_causes: list[str] = field(default_factory=list)
     merge_checked: bool = False
     """In an audit: whether a value that is not judged agrees with one process on the rows that it got."""
 

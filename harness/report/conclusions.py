@@ -10,9 +10,11 @@ from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
 from ..analysis.series import PHASES
 from ..store import Run, Verdict
+from ..store.verdict import left_unjudged
 from . import units
 from .data import ReportData
 from .failures import at_fault
+from .tables.audit import name_of
 from .tables.timings import by_added_share, row_label
 from .units import counted
 from .wording import NO_VALUE_COMPARED, ONE_PROCESS, listed, ranks
@@ -25,6 +27,9 @@ _VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "ra
 _RIGHT_IN_AN_AUDIT = (
     "Right means equal to the same metric in one process on every row of the dataset once, and not that it "
     "computes what its name says."
+)
+_SAME_IN_RERUNS = (
+    "The same in reruns means that a number depends on neither ranks nor batches, and not that it is right."
 )
 
 
@@ -90,7 +95,8 @@ def faults(data: ReportData) -> list[str]:
             for status, verb in _VERBS.items()
             if (some := [each for each in verdicts if each.status == status])
         ]
-        allowed = " The config allows this." if all(each.allowed for each in verdicts) else ""
+        who_allows = "--allow accepts" if data.run.manifest.kind == "audit" else "The config allows"
+        allowed = f" {who_allows} this." if all(each.allowed for each in verdicts) else ""
         bases = [each.inherited for each in verdicts if each.inherited]
         share = "All" if len(bases) == len(verdicts) else "Part"
         inherited = f" {share} of this is inherited from {listed(bases)}." if bases else ""
@@ -164,21 +170,53 @@ def _standing(entries: Sequence[Entry]) -> str:
 
 
 def _audit_outcome(run: Run) -> tuple[Outcome, str]:
-    values = [verdict for verdict in run.records.verdicts if verdict.compute]
-    counts = Counter(verdict.status for verdict in values)
-    tally = (
-        f"{counts['pass']} of {counted(len(values), 'value')} {'is' if counts['pass'] == 1 else 'are'} right"
-    )
-    sentences = ["The script failed."] if len(values) < len(run.records.verdicts) else []
-    if counts["wrong"]:
-        tally += f"; {counted(counts['wrong'], 'is', 'are')} wrong"
-    sentences.append(f"{tally}." if values else "No metric was seen.")
-    if unjudged := [f"{one.impl} ({one.metric})" for one in values if one.status == "skipped"]:
-        sentences.append(f"Not judged: {counted(len(unjudged), 'value')} of {listed(unjudged, 4)}.")
-    sentences += not_compared(verdict for verdict in values if verdict.status != "skipped")
-    if counts["pass"]:
+    verdicts = run.records.verdicts
+    numbers = [one for one in verdicts if one.line]
+    values = [one for one in verdicts if one.compute and not one.line]
+    sentences = [
+        "The script hangs." if one.status == "hang" else "The script failed."
+        for one in verdicts
+        if not one.compute
+    ]
+    if numbers:
+        sentences.append(_audit_tally(numbers, "evaluation number", "reported"))
+    if values and (
+        not numbers or (any(one.failed for one in values) and not any(one.failed for one in numbers))
+    ):
+        sentences.append(_audit_tally(values, "value", "computed"))
+    if not numbers and not values:
+        sentences.append("No evaluation number was seen.")
+    if unjudged := left_unjudged(verdicts):
+        names = map(name_of, unjudged)
+        sentences.append(f"Not judged: {listed(names, 4)}.")
+    if run.manifest.exit_code == 3:
+        if numbers and not run.manifest.config.get("rerun"):
+            sentences.append(
+                "With --rerun, the audit judges a number by running the script three more times."
+            )
+        sentences.append("With --allow not-judged, it exits with 0.")
+    sentences += not_compared(one for one in values if one.status != "skipped")
+    if any(one.status == "pass" and one.judged_by != "rerun" for one in numbers or values):
         sentences.append(_RIGHT_IN_AN_AUDIT)
-    return "Failed" if not run.ok else "Inconclusive" if unjudged else "Passed", " ".join(sentences)
+    if any(one.status == "pass" and one.judged_by == "rerun" for one in numbers):
+        sentences.append(_SAME_IN_RERUNS)
+    if any(one.failed and not one.allowed for one in verdicts):
+        return "Failed", " ".join(sentences)
+    return "Inconclusive" if unjudged or not (numbers or values) else "Passed", " ".join(sentences)
+
+
+def _audit_tally(verdicts: Sequence[Verdict], noun: str, verb: str) -> str:
+    def word(one: Verdict) -> str:
+        if one.failed:
+            return "wrong, which --allow accepts" if one.allowed else "wrong"
+        if one.status == "skipped":
+            return "not judged"
+        return "the same in reruns" if one.judged_by == "rerun" else "right"
+
+    clauses = [
+        f"{counted(count, 'is', 'are')} {text}" for text, count in Counter(map(word, verdicts)).items()
+    ]
+    return f"The script {verb} {counted(len(verdicts), noun)}: {'; '.join(clauses)}."
 
 
 def _result(ranking: Ranking) -> tuple[_Lead, str]:

@@ -9,6 +9,7 @@ from ..analysis.grouping import group_by
 from ..store import RankState, Verdict
 from ..store.verdict import PREDICTED, SHARED_CAUSES
 from .data import ReportData
+from .tables.audit import name_of
 from .wording import format_value, listed, ranks
 
 _TELLING_LENGTH = 200
@@ -119,6 +120,9 @@ class FailureText:
 def failures(data: ReportData) -> list[FailureText]:
     """Return the run's failures, sorted by who is at fault, with the allowed ones last."""
     verdicts = data.run.records.verdicts
+    # A wrong compute() that an audited script reports is shown once, with the line that reports it.
+    reported = {(one.computed_by, one.cause) for one in verdicts if one.computed_by}
+    verdicts = [one for one in verdicts if (name_of(one), one.cause) not in reported]
     shared = group_by((one for one in verdicts if one.cause in SHARED_CAUSES), lambda one: one.reason)
     groups = [FailureGroup(tuple(members)) for members in shared.values()]
     groups += group(verdict for verdict in verdicts if verdict.cause not in SHARED_CAUSES)

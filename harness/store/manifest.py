@@ -59,6 +59,8 @@ class Manifest(Record):
     """The plug-ins' workloads and batches that nothing in the run was checked on."""
     costs: list[MetricCost] = []
     """What each metric of an audited script cost."""
+    exit_code: int | None = None
+    """What an audit exited with. Audits that did not yet judge reported numbers have none."""
     notes: list[str] = []
     """Sentences that a reader of the results should see."""
     tasks: dict[str, int] = {}

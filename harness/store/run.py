@@ -70,7 +70,12 @@ class Run:
 
     @property
     def ok(self) -> bool:
-        """Whether the run finished, is whole, compared some value, and had only allowed failures."""
+        """Whether the run finished, is whole, compared some value, and had only allowed failures.
+
+        An audit is ok if it exited with 0.
+        """
+        if self.manifest.exit_code is not None:
+            return self.manifest.state == "finished" and self.manifest.exit_code == 0
         executed = [
             verdict
             for verdict in self.records.verdicts

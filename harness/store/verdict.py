@@ -1,7 +1,7 @@
 """Define the verdict: whether an implementation was right in one scenario or case, and what was seen."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,10 @@ FAILURES = ("wrong", "hang", "crash", "error")
 WORKLOAD, SHARED_LAUNCH, REFERENCE = "workload", "shared-launch", "reference"
 SHARED_CAUSES = {WORKLOAD: "the workload", SHARED_LAUNCH: "the shared launch", REFERENCE: "the reference"}
 """The causes of failure for which no single implementation is at fault, each with its name in reports."""
+
+JudgedBy = Literal["recording", "rerun"]
+NOT_JUDGED = "not-judged"
+"""Stands beside the causes in an audit's `--allow`."""
 
 THE_BASE = "the base"
 """Stands in `Verdict.disagrees_with` for the same contender on the other side of a check."""
@@ -68,7 +72,7 @@ class Verdict(Record):
     disagrees_with: list[str] = []
     """In a timed case with no reference: the contenders, or the base of a check, whose value is another."""
     allowed: bool = False
-    """Whether this is a failure that `allow_failures` lists."""
+    """Whether this is a failure that `allow_failures`, or an audit's `--allow`, lists."""
     error: float | None = None
     """The largest relative error over all ranks and computes, recorded for a pass too."""
     rank_values: list[Any] = []
@@ -95,6 +99,15 @@ class Verdict(Record):
     merge_checked: bool = False
     """In an audit: whether a value that is not judged does agree with one process on the rows that it got."""
 
+    other_causes: list[str] = []
+    """In an audit: the further faults of a value that has several."""
+    line: str | None = None
+    """In an audit, for a number that the script reported: the line that it printed, or what it logged."""
+    judged_by: JudgedBy | None = None
+    """What such a number was judged by. After a rerun, `expected` is another run's value."""
+    computed_by: str | None = None
+    """The metric whose `compute()` gave such a number, if one did."""
+
     @property
     def key(self) -> tuple[object, ...]:
         return self.metric, self.contender, self.world_size, self.scenario, self.case, self.compute
@@ -102,6 +115,12 @@ class Verdict(Record):
     @property
     def failed(self) -> bool:
         return self.status in FAILURES
+
+
+def left_unjudged(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """List the reported numbers that an audit did not judge or, if none was reported, the computed values."""
+    deciding = [one for one in verdicts if one.line] or verdicts
+    return [one for one in deciding if one.status == "skipped"]
 
 
 def plain(value: Any) -> Any:

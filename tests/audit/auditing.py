@@ -29,6 +29,18 @@ class Audit:
         (line,) = (number for number, text in enumerate(lines, 1) if text.endswith(f"# {comment}"))
         return [one for one in self.run.records.verdicts if one.metric.endswith(f"{self.script.name}:{line}")]
 
+    @property
+    def values(self):
+        """The verdicts on computed values, without those on reported numbers."""
+        return [one for one in self.run.records.verdicts if not one.line]
+
+    def numbers(self, label):
+        return [one for one in self.run.records.verdicts if one.line and one.metric == label]
+
+    def number(self, label):
+        (only,) = self.numbers(label)
+        return only
+
     def verdict(self, comment):
         (only,) = self.verdicts(comment)
         return only

@@ -27,6 +27,9 @@ def limited(tmp_path_factory):
         (["--", "no-such-program"], "no-such-program: cannot be run: No such file"),
         (["--max-gb", "0", "--", "true"], "--max-gb must be a number above 0"),
         (["--max-gb", "nan", "--", "true"], "--max-gb must be a number above 0"),
+        (["--timeout", "-1", "--", "touch", "ran"], "--timeout must be a number above 0"),
+        (["--allow", "padding", "--", "touch", "ran"], "no such cause. Choose from rows-repeated"),
+        (["--one-process", "true", "--", "touch", "ran"], "Add --rerun"),
     ],
 )
 def test_bad_usage_leaves_nothing(words, message, capsys, tmp_path):
@@ -42,28 +45,41 @@ def test_a_folder_that_holds_a_run_is_refused_before_the_script_starts(limited, 
 
 
 @pytest.mark.usefixtures("in_tmp_path")
-def test_no_metric_is_no_pass_and_the_users_own_start_up_still_runs(tmp_path, monkeypatch, capfd):
+def test_no_number_is_no_pass_and_the_users_own_start_up_still_runs(tmp_path, monkeypatch, capfd):
     (tmp_path / "sitecustomize.py").write_text("MARK = 'theirs'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     script = "import sitecustomize, sys; print(sitecustomize.MARK, 'torch' in sys.modules)"
-    assert metricbench("audit", "--out", "run", "--", sys.executable, "-c", script) == 1
+    assert metricbench("audit", "--out", "run", "--", sys.executable, "-c", script) == 3
     output = capfd.readouterr().out
     assert output.startswith("theirs False\n")
-    assert "Failed. No metric was seen." in output
+    assert "Inconclusive. No evaluation number was seen." in output
+    assert "Failed" not in output
     assert not mb.load("run").ok
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_a_number_of_a_script_without_torch_is_not_judged_unless_that_is_allowed(tmp_path, capfd):
+    (tmp_path / "eval.py").write_text("print('alpha 0.5')\nprint('accuracy:', 0.75, end='')")
+    words = ["--", sys.executable, "eval.py"]
+    assert metricbench("audit", "--out", "run", *words) == 3
+    output = " ".join(capfd.readouterr().out.split())
+    assert all(part in output for part in ("Not judged: accuracy (printed at eval.py:2).", "With --rerun"))
+    assert metricbench("audit", "--out", "allowed", "--allow", "not-judged", *words) == 0
+    (verdict,) = mb.load("allowed").records.verdicts
+    assert (verdict.line, verdict.rank_values, mb.load("allowed").ok) == ("accuracy: 0.75", [0.75], True)
 
 
 def test_past_the_limit_the_largest_metric_is_not_judged_and_the_others_are(limited):
     assert limited.output.split()[:4] == ["1.0", "37.0", "37.0", "37.0"]
     assert limited.verdict("large").reason == "not judged: the recording reached --max-gb"
     assert [limited.verdict(name).status for name in ("small", "counter")] == ["pass", "pass"]
-    assert limited.code == 0
+    assert limited.code == 3
     assert "**Inconclusive.**" in (limited.run.path / "report" / "summary.md").read_text()
 
 
 def test_an_object_that_cannot_be_pickled_is_not_judged_and_one_that_was_not_added_is_not_seen(limited):
     assert "cannot pickle '_thread.lock'" in limited.verdict("locked").reason
-    assert len(limited.run.verdicts) == 16
+    assert len(limited.values) == 16
 
 
 def test_a_compiled_step_is_recorded_unless_it_must_be_one_graph(limited):
@@ -88,13 +104,17 @@ def test_a_failed_write_stops_the_recording_and_a_failed_script_fails_the_audit(
 
 @pytest.mark.usefixtures("in_tmp_path")
 @pytest.mark.parametrize(
-    ("variable", "launcher"), [("SLURM_STEP_NUM_TASKS", "srun"), ("LOCAL_WORLD_SIZE", "torchrun")]
+    ("variable", "place", "launcher"),
+    [("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "srun"), ("LOCAL_WORLD_SIZE", "LOCAL_RANK", "torchrun")],
 )
-def test_one_audit_for_each_task_is_refused(variable, launcher, monkeypatch, capsys, tmp_path):
+def test_one_audit_for_each_task_is_refused(variable, place, launcher, monkeypatch, capsys, tmp_path):
     monkeypatch.setenv(variable, "4")
+    monkeypatch.setenv(place, "1")
     assert metricbench("audit", "--", "touch", "ran") == 2
     assert f"Put {launcher} after `--`" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+    monkeypatch.delenv(place)  # A job's script may export the count for the launcher that it starts.
+    assert metricbench("audit", "--", "touch", "ran") == 3
 
 
 @pytest.mark.usefixtures("in_tmp_path")

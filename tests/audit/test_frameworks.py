@@ -1,6 +1,7 @@
 """Sound and faulty metrics in Accelerate, Lightning, an ignite Engine and forked ranks, by scikit-learn."""
 
 import sys
+from collections import Counter
 
 import pytest
 from pytest import approx  # noqa: PT013
@@ -10,6 +11,7 @@ import metricbench as mb
 from tests.audit.auditing import LABELS, PADDED, PREDICTED, SCRIPTS, TORCHRUN, audit
 
 ACCURACY = accuracy_score(LABELS, PREDICTED)
+F1 = f1_score(LABELS, PREDICTED, average="macro")
 
 
 def test_accelerate(tmp_path):
@@ -28,13 +30,15 @@ def test_accelerate(tmp_path):
         verdict = found.verdict(f"faulty: {name}")
         assert (verdict.cause, verdict.expected) == ("rows-repeated", approx(ACCURACY))
         assert verdict.rank_values == approx([accuracy_score(LABELS[filled], PREDICTED[filled])] * 2)
+    mean = found.number("mean_f1")
+    assert (mean.cause, mean.expected) == ("mean-of-batches", approx(F1))
+    assert found.numbers("so far") == []  # Accelerate's loader ends before the loop's last turn.
 
 
 def test_lightning(tmp_path):
     pytest.importorskip("lightning")
     found = audit(tmp_path, [sys.executable], SCRIPTS / "with_lightning.py")
-    sanity_check, *epochs = found.verdicts("sound: collection")
-    assert (sanity_check.status, sanity_check.merge_checked) == ("skipped", True)
+    epochs = found.verdicts("sound: collection")  # The sanity check has no verdict.
     assert [(one.impl, one.status, one.world_size) for one in epochs] == [("MetricCollection", "pass", 2)] * 2
     assert epochs[1].expected == approx(
         {
@@ -48,15 +52,42 @@ def test_lightning(tmp_path):
     assert padded.rank_values == approx([accuracy_score(LABELS[PADDED], PREDICTED[PADDED])] * 2)
     assert len(found.run.costs) == 2
 
+    numbers = [one for one in found.run.records.verdicts if one.line]
+    assert Counter((one.metric, one.status, one.cause) for one in numbers) == {
+        ("MulticlassAccuracy", "pass", None): 2,
+        ("MulticlassF1Score", "pass", None): 2,
+        ("val_f1", "wrong", "mean-of-batches"): 2,
+        ("val_loss_epoch", "skipped", None): 2,
+        ("flag", "skipped", None): 2,
+        **{(name, "wrong", "rows-repeated"): 1 for name in ("accuracy", "batch_accuracy")},
+        **{(name, "wrong", "rows-dropped"): 1 for name in ("accuracy", "batch_accuracy")},
+    }
+    assert found.numbers("val_f1")[0].expected == approx(epochs[0].expected["MulticlassF1Score"])
+    assert [one.rank_values[0] for one in found.numbers("flag")] == [0, 0]
+
+
+def test_the_transformers_trainer_and_tensorboard(tmp_path):
+    pytest.importorskip("transformers")
+    pytest.importorskip("tensorboard")
+    found = audit(tmp_path, TORCHRUN, SCRIPTS / "with_trainer.py")
+    assert [(one.metric, one.status, one.cause) for one in found.run.records.verdicts] == [
+        ("eval_loss", "skipped", None),
+        ("eval_accuracy", "pass", None),
+        ("eval_f1_of_fewer", "wrong", "rows-dropped"),
+        ("Accuracy/test", "pass", None),
+        ("Loss/test", "skipped", None),
+    ]
+    assert found.number("eval_accuracy").rank_values == approx([ACCURACY] * 2)
+    assert found.number("Accuracy/test").impl.startswith("logged through TensorBoard at with_trainer.py:")
+
 
 def test_an_ignite_engine_under_spawn(tmp_path):
     found = audit(tmp_path, [sys.executable], SCRIPTS / "with_ignite.py")
-    f1 = f1_score(LABELS, PREDICTED, average="macro")
-    for name, true in (("subclass", 1 - ACCURACY), ("expression", f1)):
+    for name, true in (("subclass", 1 - ACCURACY), ("expression", F1)):
         assert [(one.status, one.expected) for one in found.verdicts(f"sound: {name}")] == [
             ("pass", approx(true))
         ] * 2
-    for name, true in (("padded", ACCURACY), ("expression", f1)):
+    for name, true in (("padded", ACCURACY), ("expression", F1)):
         verdict = found.verdict(f"faulty: {name}")
         assert (verdict.cause, verdict.expected) == ("rows-repeated", approx(true))
     assert found.verdict("faulty: expression").rank_values[0] == approx(

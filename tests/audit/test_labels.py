@@ -21,17 +21,29 @@ def candidates(text, above=""):
         ("* Acc@1 81.2 Acc@5 95.0 loss 0.83", [("Acc@1", 81.2), ("Acc@5", 95.0), ("loss", 0.83)]),
         ("Accuracy of the network on the 50000 test images: 81.2%", [("test images", 81.2)]),
         (" * Acc@1 80.1 (19.9)", [("Acc@1", 80.1), ("Acc@1", 19.9)]),
-        ("Average loss: 0.03, Accuracy: 9810/10000 (98%)", [("Average loss", 0.03), ("Accuracy", 9810), ("Accuracy", 98)]),
+        (
+            "Average loss: 0.03, Accuracy: 9810/10000 (98%)",
+            [("Average loss", 0.03), ("Accuracy", 9810), ("Accuracy", 98)],
+        ),
         ("Epoch(test) [7/7]  accuracy/top1: 81.25  data_time: 0.01  time: 0.2", [("accuracy/top1", 81.25)]),
         ('{"train_lr": 1e-05, "train_loss": 2.1, "test_acc1": 70.5, "epoch": 3}', [("test_acc1", 70.5)]),
-        ("{'f1': np.float64(0.5), 'eval_runtime': 0.2, 'eval_samples_per_second': 91.3, 'epoch': 1.0}", [("f1", 0.5)]),
+        (
+            "{'f1': np.float64(0.5), 'eval_runtime': 0.2, 'eval_samples_per_second': 91.3, 'epoch': 1.0}",
+            [("f1", 0.5)],
+        ),
         ("tensor(0.4583, device='cuda:0')", [("value", 0.4583)]),
         ("mse:2.338,mae:-1.1e-03", [("mse", 2.338), ("mae", -0.0011)]),
-        ("epoch 3 | train loss 0.5 acc 0.9 | val loss 0.7 acc 0.8 | 12.5s", [("val loss", 0.7), ("acc", 0.8)]),
+        (
+            "epoch 3 | train loss 0.5 acc 0.9 | val loss 0.7 acc 0.8 | 12.5s",
+            [("val loss", 0.7), ("acc", 0.8)],
+        ),
         ("Train: loss 0.5, acc 0.9", []),
         ("Training is done. Accuracy after training: 0.8", [("Accuracy after training", 0.8)]),
         ("mAP@0.5: 0.43 mAP@0.5:0.95 = 0.31", [("mAP@0.5", 0.43), ("mAP@0.5:0.95", 0.31)]),
-        (" (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = 0.412", [("AP) @[ IoU=0.50:0.95 | area= all | maxDets=100 ]", 0.412)]),
+        (
+            " (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = 0.412",
+            [("AP) @[ IoU=0.50:0.95 | area= all | maxDets=100 ]", 0.412)],
+        ),
         ("class 3: 0.5", [("class 3", 0.5)]),
         ("PSNR 31.2dB, 0.5 s", [("PSNR", 31.2)]),
         ("0.81 accuracy", [("accuracy", 0.81)]),
@@ -46,7 +58,7 @@ def candidates(text, above=""):
         ("Saved to out/model-0.81.pt and /data/v1.5/x with torch 2.13.0", []),
         ("Namespace(lr=0.1, best_acc=0.5)", []),
     ],
-)  # fmt: skip
+)
 def test_a_line(text, expected):
     found = candidates(text)
     assert [value for _, value in found] == [value for _, value in expected]
@@ -74,7 +86,7 @@ def test_the_printed_digits_are_kept(text, resolution):
         ("val_cindex_epoch", 0.5, "unknown", "evaluation"),
         ("eval_steps_per_second", 3.5, "other", "evaluation"),
         ("eval_model_preparation_time", 0.1, "other", "evaluation"),
-        ("rows", 8.0, "other", None),
+        ("rows", 7.4, "other", None),
     ],
 )
 def test_a_logged_name(name, value, topic, stage):

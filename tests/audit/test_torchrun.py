@@ -30,7 +30,9 @@ def faulty(tmp_path_factory):
 
 def test_a_sound_script_passes(sound):
     assert (sound.code, sound.run.ok) == (0, True)
-    assert sound.run.verdicts.status.tolist() == ["pass"] * 16
+    assert [one.status for one in sound.values] == ["pass"] * 16
+    assert set(sound.run.verdicts.status) == {"pass"}
+    assert sound.numbers("values")
     assert set(sound.run.verdicts.scenario) == {"audit"}
     assert set(sound.run.verdicts.world_size) == {2}
 
@@ -91,7 +93,7 @@ def test_the_script_prints_what_it_prints_without_an_audit(sound, tmp_path):
 
 def test_the_values_in_the_verdicts_are_those_that_the_script_printed(faulty):
     printed = json.loads(faulty.output.partition("values:")[2].partition("next random")[0])
-    stored = [one.rank_values[0] for one in faulty.run.records.verdicts if one.rank_values]
+    stored = [one.rank_values[0] for one in faulty.values if one.rank_values]
     assert stored == printed
 
 

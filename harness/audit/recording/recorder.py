@@ -136,10 +136,10 @@ class Recorder:
         metric = None
         if self._log and not self._thread.outer:
             with suppress(Exception):
-                rows, named, *settings = split_arguments(args, kwargs)
+                rows, named, settings, named_settings = split_arguments(args, kwargs)
                 given = leaves((*rows, *named.values()), into_lists=False)
                 if given and not any(getattr(one, "requires_grad", False) for one in given):
-                    metric = self.metrics.of_function(function, *settings)
+                    metric = self.metrics.of_function(function, settings, named_settings)
         if metric is None:
             return function(*args, **kwargs)
         return self.call(metric, "forward", lambda *_, **__: function(*args, **kwargs), rows, named)

@@ -13,7 +13,15 @@ from ..tables.model import TextTable
 from ..titles import shape_text
 
 _ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read")
-_NESTED_IN_VERDICTS = ["ranks", "rank_values", "expected", "unpadded", "disagrees_with", "left_out"]
+_NESTED_IN_VERDICTS = [
+    "ranks",
+    "rank_values",
+    "expected",
+    "unpadded",
+    "disagrees_with",
+    "left_out",
+    "other_causes",
+]
 _NESTED_IN_PROFILES = ["sync_sites", "read_sites", "collectives", "traces"]
 
 

@@ -1,5 +1,6 @@
-"""Build the tables of an audit: the values that the script got, and what its metrics cost."""
+"""Build the tables of an audit: the numbers that the script reported, its metrics' values and their cost."""
 
+from dataclasses import replace
 from typing import Any
 
 from ...analysis.grouping import group_by
@@ -9,43 +10,84 @@ from ..data import ReportData
 from ..wording import format_value
 from .model import Cell, TextTable, Tone, time_cell
 
-_LONGEST_VALUE, _MOST_ALIKE, _MOST_KEYS = 20, 3, 6
+_LONGEST_VALUE, _MOST_ALIKE, _MOST_KEYS, _MOST_NUMBERS = 20, 3, 6, 30
 _VERDICTS: dict[Status, tuple[str, Tone]] = {"pass": ("right", "good"), "skipped": ("not judged", "warn")}
-_WAYS_OUT = {
+WAYS_OUT = {
     "rows-repeated": "shard without padding, as with Subset(dataset, range(rank, len(dataset), world_size)).",
-    "rows-dropped": "give the metric every row: no drop_last in the DataLoader or its sampler, and no cut.",
+    "rows-dropped": "count every row: no drop_last in the DataLoader or its sampler, no cut, update() within "
+    "the loop and reset() outside it.",
     "same-rows": "either gather the rows or let the metric merge, not both. In torchmetrics, "
     "sync_on_compute=False turns the merging off.",
-    "not-merged": "merge the state, as with torcheval's sync_and_compute. If the script reduces the ranks' "
-    "results itself, the audit does not see that.",
+    "not-merged": "merge the state, as with torcheval's sync_and_compute.",
     "not-reset": "call reset() between passes.",
     "merged-wrongly": "check that the script reuses no tensor that it has given to update(), and that "
     "spawned ranks do not share one metric's memory. Then verify the recording, which finds a small case.",
+    "training-rows": "keep one metric object for training, and another for validation.",
+    "mean-of-batches": "update one metric object with every batch, and report its compute(). In Lightning, "
+    "log the object itself, and not what it returns.",
+    "depends-on-ranks": "add up sums and counts over the ranks, with every row once and with its own label.",
+    "depends-on-batch-size": "add up sums and counts over the batches, and divide once at the end.",
+    "models-differ": "broadcast rank 0's buffers before evaluating, or use SyncBatchNorm.",
+    "hang": "have every rank make the same collective calls, also after its data has run out.",
 }
+"""What to do about each cause of a finding. These are the causes that `--allow` takes."""
 
 
 def tables(data: ReportData) -> list[TextTable]:
-    return [table for table in (_values(data), _costs(data)) if table.rows]
+    found = [table for table in (_values(data), _numbers(data)) if table.rows]
+    causes = {cause for one in data.run.records.verdicts for cause in (one.cause, *one.other_causes)}
+    if found:
+        ways_out = [f"For {cause}: {text}" for cause, text in WAYS_OUT.items() if cause in causes]
+        found[-1] = replace(found[-1], notes=[*ways_out, *found[-1].notes])
+    return [table for table in (*found, _costs(data)) if table.rows]
+
+
+def name_of(verdict: Verdict) -> str:
+    """Name a reported number by its label and line, and a computed value by its metric's class and line."""
+    return f"{verdict.metric} ({verdict.impl})" if verdict.line else f"{verdict.impl} ({verdict.metric})"
 
 
 def _values(data: ReportData) -> TextTable:
-    values = [one for one in data.run.records.verdicts if one.compute]
-    alike = group_by(values, lambda one: (one.impl, one.metric, one.status, one.cause))
-    shown = {one.key for some in alike.values() for one in some[-_MOST_ALIKE:]}
-    rows = [row for one in values if one.key in shown for row in _rows(one)]
-    causes = {one.cause for one in values}
-    notes = [f"For {cause}: {text}" for cause, text in _WAYS_OUT.items() if cause in causes]
+    values = [one for one in data.run.records.verdicts if one.compute and not one.line]
+    shown, notes = _latest(values), []
     if len(shown) < len(values):
         notes.append(
             f"A metric's last {_MOST_ALIKE} results of each verdict are shown. verdicts.csv has all."
         )
+    rows = [row for one in shown for row in _rows(one)]
     return TextTable("Values", ("metric", "result", "verdict", "the ranks got", "true value"), rows, notes)
+
+
+def _numbers(data: ReportData) -> TextTable:
+    numbers = [one for one in data.run.records.verdicts if one.line]
+    latest = _latest(numbers)
+    by_weight = sorted(latest, key=lambda one: (one.failed, one.status != "pass"))
+    kept = {one.key for one in by_weight[-_MOST_NUMBERS:]}
+    rows, notes = [], []
+    for one in (one for one in latest if one.key in kept):
+        word, tone = _VERDICTS.get(one.status, (one.cause or one.status, "bad"))
+        word = "same in reruns" if one.status == "pass" and one.judged_by == "rerun" else word
+        got = [value for value in one.rank_values if value is not None]
+        place = Cell(one.impl.rpartition(" at ")[2])
+        rows.append([Cell(one.metric), place, Cell(word, tone=tone), *_compared(got, one.expected)])
+    if len(rows) < len(numbers):
+        notes.append(f"{len(rows)} of {len(numbers)} numbers are shown. verdicts.csv has all.")
+    return TextTable(
+        "Reported numbers", ("number", "line", "verdict", "reported", "compared with"), rows, notes
+    )
+
+
+def _latest(verdicts: list[Verdict]) -> list[Verdict]:
+    """Keep the last few results of each metric and verdict."""
+    alike = group_by(verdicts, lambda one: (one.impl, one.metric, one.status, one.cause))
+    shown = {one.key for some in alike.values() for one in some[-_MOST_ALIKE:]}
+    return [one for one in verdicts if one.key in shown]
 
 
 def _rows(verdict: Verdict) -> list[list[Cell]]:
     """Build a verdict's row. A dictionary gets a further row for each key, those that are off first."""
     word, tone = _VERDICTS.get(verdict.status, (verdict.cause or verdict.status, "bad"))
-    name, number = Cell(f"{verdict.impl} ({verdict.metric})"), Cell(str(verdict.compute), verdict.compute)
+    name, number = Cell(name_of(verdict)), Cell(str(verdict.compute), verdict.compute)
     head, got = [name, number, Cell(word, tone=tone)], [one for one in verdict.rank_values if one is not None]
     if not got or not all(isinstance(one, dict) for one in got):
         return [[*head, *_compared(got, verdict.expected)]]

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from ...analysis.grouping import group_by
 from ...store import Verdict
+from ...store.verdict import left_unjudged
 from .. import conclusions
 from ..caveats import caveats
 from ..data import ReportData
@@ -42,7 +43,8 @@ def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[
     def must_show(one: Verdict) -> bool:
         return bool(one.case or one.compute) or (one.contender, one.metric) not in ran
 
-    skips = (one for one in verdicts if one.status == "skipped")
+    is_audit = data.run.manifest.kind == "audit"
+    skips = left_unjudged(verdicts) if is_audit else [one for one in verdicts if one.status == "skipped"]
     by_reason = group_by(skips, lambda one: without_exceptions(one.reason, found))
     reasons = sorted(
         by_reason, key=lambda key: (not any(map(must_show, by_reason[key])), -len(by_reason[key]))
@@ -54,7 +56,7 @@ def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[
     if len(reasons) == shown + 1:  # The last reason takes no more room than a line that counts it.
         shown += 1
     if reasons:
-        yield from layout.heading("Skipped", width)
+        yield from layout.heading("Not judged" if is_audit else "Skipped", width)
     for reason in reasons[:shown]:
         alike = by_reason[reason]
         who, metrics = listed((one.contender for one in alike), 8), listed((one.metric for one in alike), 2)
@@ -62,6 +64,9 @@ def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[
         where = f" in {listed(sorted(scenarios))}" if 0 < len(scenarios) <= 2 else ""
         why = reason if verbose else _shortened(reason)
         text = f"{who} ({counted(len(alike), 'check')} of {metrics}{where}): {why}"
+        if is_audit:
+            names = map(audit.name_of, alike)
+            text = f"{listed(names, 8)}: {why.removeprefix('not judged: ')}"
         yield from layout.paragraph(text, width, hang=2)
     if rest := [one for reason in reasons[shown:] for one in by_reason[reason]]:
         where = listed((one.scenario for one in rest), 6)
@@ -72,8 +77,9 @@ def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[
 def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[Text]:
     """List the allowed failures in a line each, and then the others, the first of them in full."""
     found = failures(data)
+    who_allows = "--allow accepts" if data.run.manifest.kind == "audit" else "the config allows"
     if allowed := [failure for failure in found if failure.allowed]:
-        yield from layout.heading("Failures that the config allows", width)
+        yield from layout.heading(f"Failures that {who_allows}", width)
         yield from _in_a_line_each(allowed, width, "warn")
     if serious := [failure for failure in found if not failure.allowed]:
         yield from layout.heading("Failures", width)

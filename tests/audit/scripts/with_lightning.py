@@ -6,6 +6,7 @@ from data import BATCH, CLASSES, DATASET, model
 from torch.utils.data import DataLoader, Subset
 from torchmetrics import MetricCollection
 from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
+from torchmetrics.functional.classification import multiclass_f1_score
 
 
 class Classifier(lightning.LightningModule):
@@ -17,6 +18,7 @@ class Classifier(lightning.LightningModule):
         self.accuracy = MulticlassAccuracy(CLASSES, average="micro")  # faulty: padded
 
     def training_step(self, batch):
+        self.log("loss", self.unused.sum() + 0.5, on_epoch=True, sync_dist=True)
         return self.unused.sum()
 
     def configure_optimizers(self):
@@ -25,9 +27,14 @@ class Classifier(lightning.LightningModule):
     def validation_step(self, batch):
         self.validation.update(model(batch[0]), batch[1])
         self.log_dict(self.validation)
+        self.log("val_f1", multiclass_f1_score(model(batch[0]), batch[1], CLASSES), sync_dist=True)
+        self.log("val_loss", model(batch[0]).mean(), on_step=True, sync_dist=True)
+
+    def on_validation_epoch_end(self):
+        self.print(f"flag {float(self.trainer.sanity_checking)}")
 
     def test_step(self, batch):
-        self.accuracy(model(batch[0]), batch[1])
+        self.log("batch_accuracy", self.accuracy(model(batch[0]), batch[1]), sync_dist=True)
         self.log("accuracy", self.accuracy)
         self.log("rows", float(len(batch[1])))
 
