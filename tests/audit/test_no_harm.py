@@ -59,7 +59,12 @@ def with_namespaces():
 class WithoutNamespaces(confinement.Confinement):
     def __reduce__(self):
         """Arrive in the node agent, which cannot import the tests, with a first step that does nothing."""
-        return SimpleNamespace, (), {"enter_namespaces": int, "restrict": confinement.Confinement().restrict}
+        steps = {
+            "enter_namespaces": int,
+            "join_namespaces": bool,
+            "restrict": confinement.Confinement().restrict,
+        }
+        return SimpleNamespace, (), steps
 
 
 @pytest.mark.usefixtures("with_namespaces")
