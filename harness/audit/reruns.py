@@ -159,13 +159,13 @@ class Reruns:
         logs = Path(mkdtemp(dir=temporary))
         if cuts:
             (logs / CUTS).write_bytes(pickle.dumps(cuts))
-        with suppress(OSError):  # It may also have put another folder in the place of its own.
-            os.chdir(self._home)
         _seek_input(self._input_start, os.SEEK_SET)
         try:
             end = run_script(command, logs, most_bytes, timeout, if_killed=self._warning)
         except UsageError as error:
             return _Made(failure=f"the run {name} could not start: {error}")
+        with suppress(OSError):  # The script may have put another folder in the place of its own.
+            os.chdir(self._home)
         if end.interrupted:
             raise KeyboardInterrupt
         if end.left_running:
