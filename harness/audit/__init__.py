@@ -12,6 +12,8 @@ source       A metric that the script updates. A collection or a wrapper is one 
 evaluation   A point at which the script asks for a result: each rank's updates since the last `reset()`, and
              the values that `compute()` gave for them.
 running      A `compute()` in the middle of a pass, as for a progress bar. It is counted, and not judged.
+purpose      What a pass is for: training, evaluation or a sanity check (`purposes.py`).
+rerun        A further run of the script, by which its reported numbers are judged (`reruns.py`).
 number       What the script printed or logged as the result of an evaluation (`numbers.py`).
 match        The recorded value that a number was made from (`matching.py`).
 trace        Which row of the dataset each row of an evaluation's updates is.

@@ -27,7 +27,7 @@ from ..study.setup import current_commit
 from ..text import printable
 from .events import BUDGET, CATALOGUE_PLUGIN
 from .logs import RecordedJob, read_jobs
-from .numbers import reported_numbers
+from .numbers import numbers_after_evaluations
 from .pass_facts import describe_passes
 from .reruns import RerunOutcome, Reruns
 from .script import WARNINGS, ScriptEnd, handling, run_script, say
@@ -120,14 +120,19 @@ def run_audit(command: list[str], options: AuditOptions, *, out: Path | None, ve
             raise KeyboardInterrupt
         if not (logs / BUDGET).exists():
             notes.append(_LOGS_DELETED)
-        # The script may have removed this folder, or put another in its place.
-        os.chdir(next(folder for folder in (home, *home.parents) if folder.is_dir()))
+        _return_to(home)
         jobs = read_jobs(logs)
         outcome = reruns.run(logs, jobs, end, most_bytes, options.timeout) if reruns else None
+        _return_to(home)
         say("the command has ended. Judging its numbers.")
         with handling(WARNINGS, lambda _: None):
             folder = _judge_and_store(_Audit(command, options, started, logs, end, jobs, outcome, notes), out)
     return conclude(folder, Console(), None, verbose=verbose)
+
+
+def _return_to(home: Path) -> None:
+    """Enter this folder anew, or the nearest above it. The script may have removed or replaced it."""
+    os.chdir(next(folder for folder in (home, *home.parents) if folder.is_dir()))
 
 
 def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
@@ -137,9 +142,10 @@ def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
     from . import verdicts as making  # These import torch.
     from .results import judge_recording
 
-    counters = reruns.not_evaluation if reruns else set()
-    numbers = [one for one in reported_numbers(audit.logs, jobs) if one.key not in counters]
-    results = judge_recording(audit.logs, jobs, numbers, audit.end, recording)
+    left_out = reruns.not_evaluation if reruns else set()
+    reported = [one for one in numbers_after_evaluations(audit.logs, jobs) if one.key not in left_out]
+    numbers = [one for one in reported if not one.of_training]
+    results = judge_recording(audit.logs, jobs, reported, audit.end, recording)
     verdicts = [
         *making.of_computed_values(results.findings),
         *making.of_reported_numbers(jobs, numbers, results.matches, reruns.findings if reruns else {}),

@@ -22,10 +22,12 @@ _METRIC = re.compile(
 _OTHER = re.compile(
     r"(run|wall|data|batch|cpu)?times?|elapsed|took|takes|taken|eta|duration|latency|speed|throughput|secs?|"
     r"seconds?|minutes|ms|fps|ips|[tg]?flop?s|mem|memory|ram|vram|rss|[kmg]i?b|bytes|allocated|reserved|gpu|cpu|"
-    r"util|utilization|lr|learning|momentum|decay|wd|scale|scaler|norm|dropout|smoothing|threshold|thresh|thr|"
-    r"temperature|eps|epsilon|seed|random|size|params|parameters|version|python|torch|pytorch|cuda|split|"
-    r"fraction|progress|patience|delta|hp|weight|coef|interval|pid|port"
+    r"util|utilization|lr|learning|momentum|decay|wd|scaler|dropout|smoothing|threshold|thresh|thr|eps|epsilon|"
+    r"seed|random|params|parameters|version|python|torch|pytorch|cuda|progress|patience|hp|interval|pid|port"
 )
+_MAYBE_SETTING = re.compile(r"scale|norm|temperature|size|split|fraction|delta|weight|coef")
+"""These end the names of settings, and of metrics too, as in `acc_norm`."""
+_SETTING = re.compile(r"\b(loss scale|(grad|gradient|weight|param) norm|(model|batch|file) size)$")
 _POSITIONS = re.compile(r"(global_?)?(epochs?|steps?|iters?|iterations?|it|batch|batches|data|rank|fold)")
 """These say what a number is only as a word of their own, and not as in `dice_epoch`."""
 _COUNTED = re.compile(
@@ -96,14 +98,17 @@ def without_colours(text: str) -> str:
 
 def _readings(text: str, found: list[re.Match[str]], columns: list[str]) -> Iterator[Reading]:
     start, label, topic = 0, "", _topic("", False)
-    heading = re.match(r"\W*(?!training\b)([a-z]+)", text, re.IGNORECASE)  # Not as in "Training is done."
+    heading = re.match(r"\W*(train|val\w*|test|eval\w*)(\W*epoch|\s*[]:|)-])", text, re.IGNORECASE)
     stage = _stage(heading[1]) if heading else None
+    # In "train_loss 0.5, accuracy 0.8" the accuracy may be of either stage.
+    has_sections = bool(heading or _STAGES["evaluation"].search(" ".join(_words(text))))
     is_matrix = len(found) > 1 and "[" in text and not re.search("[A-Za-z]", text)
     for index, match in enumerate(found):
         gap, after, start = text[start : match.start()], text[match.end() :], match.end()
         is_whole = bool(match["whole"]) and not after.lstrip().startswith("%")
         if words := _label(gap) or (_label(after.partition(",")[0]) if len(found) == 1 else ""):
-            label, topic, stage = words, _topic(words, is_whole), _stage(words) or stage
+            label, topic = words, _topic(words, is_whole)
+            stage = _stage(words) or (stage if has_sections else None)
         reading = Reading(
             label or "value", float(match["number"]), _resolution(match), is_whole, topic, stage
         )
@@ -152,9 +157,11 @@ def _topic(label: str, is_whole: bool) -> Topic:
         return (
             "metric" if not is_whole and any(map(_METRIC.fullmatch, words[:-2])) and " " in label else "other"
         )
-    if is_whole and _COUNTED.fullmatch(words[-1]):
+    if (is_whole and _COUNTED.fullmatch(words[-1])) or _SETTING.search(" ".join(words)):
         return "other"
     for word in reversed(words):
+        if _MAYBE_SETTING.fullmatch(word):
+            return "unknown"
         if _METRIC.fullmatch(word):
             # In "accuracy on the 10000 test images", the whole number is no accuracy.
             return "unknown" if is_whole and (word != words[-1] or word == "top") else "metric"

@@ -73,7 +73,8 @@ class _Candidate(NamedTuple):
     at: int
     value: Any
     judge: Callable[[ReportedNumber, _Element], Finding | None]
-    is_computed: bool = True
+    computed: ComputedValue | None = None
+    """The result of `compute()` that it is, if it is one."""
 
 
 @dataclass
@@ -128,6 +129,8 @@ class Matcher:
         self._metric, self._numbers = metric, numbers
         self._candidates: dict[tuple[int, int], _Candidates] = defaultdict(_Candidates)
         self._unmerged: list[_Unmerged] = []
+        self._reported: set[int] = set()
+        """The ids of the computed values that an evaluation number matches."""
         self._calls: dict[int, list[Updated | CollectiveCalled]] = {}
 
     def add_computed(self, number: int, job: RecordedJob, value: ComputedValue) -> None:
@@ -139,23 +142,23 @@ class Matcher:
         for rank, own in value.values.items():
             found, at = self._candidates[number, rank].found, value.at[rank]
             if unmerged and unmerged.exchanged:
-                found.append(_Candidate(at, unmerged.true, partial(_as_merged, unmerged), is_computed=False))
-                found.append(_Candidate(at, own, partial(_as_own, unmerged)))
+                found.append(_Candidate(at, unmerged.true, partial(_as_merged, unmerged)))
+                found.append(_Candidate(at, own, partial(_as_own, unmerged), value))
                 judge = partial(_as_mean_of_ranks, unmerged)
-                found.append(_Candidate(at, _mean_of_ranks(value), judge, is_computed=False))
+                found.append(_Candidate(at, _mean_of_ranks(value), judge))
             else:
-                found.append(_Candidate(at, own, partial(_as_computed, value)))
+                found.append(_Candidate(at, own, partial(_as_computed, value), value))
 
     def add_batch_values(self, number: int, values: Iterable[Derived]) -> None:
         for one in values:
-            candidate = _Candidate(one.at, one.value, partial(_as_derived, one), is_computed=False)
+            candidate = _Candidate(one.at, one.value, partial(_as_derived, one))
             self._candidates[number, one.rank].found.append(candidate)
 
     def match(self) -> dict[NumberId, Match]:
         """Judge the numbers that match, and settle the findings of values that may be merged by hand."""
         matches: dict[NumberId, Match] = {}
         together = Counter((one.job, one.rank, one.since) for one in self._numbers)
-        for number in map(_sharpened, self._numbers):
+        for number in (_sharpened(one) for one in self._numbers if not one.of_training):
             if match := self._match(number, together[number.job, number.rank, number.since]):
                 matches[number.rank, number.key] = match
         for one in self._unmerged:
@@ -163,21 +166,32 @@ class Matcher:
                 matches |= {own: matches[own]._replace(finding=None) for own in one.own}
                 settled = wrong(one.value.row_faults) if one.value.row_faults else not_judged(_BY_HAND)
                 one.value.finding = replace(settled, rank_values=one.value.finding.rank_values)
+        self._drop_training_values()
         return matches
+
+    def _drop_training_values(self) -> None:
+        """Take back the findings on values that are reported as training metrics alone."""
+        for number in (_sharpened(one) for one in self._numbers if one.of_training):
+            for candidate, _, size in self._candidates[number.job, number.rank].like(number):
+                is_this = candidate.at > number.since and size == 1
+                if is_this and candidate.computed and id(candidate.computed) not in self._reported:
+                    candidate.computed.finding = None
+                    break
 
     def _match(self, number: ReportedNumber, neighbours: int) -> Match | None:
         """`neighbours` is how many numbers its rank reports for the same evaluation."""
         is_sure = number.digits >= _SURE_DIGITS
         for candidate, element, size in self._candidates[number.job, number.rank].like(number):
             is_recent = candidate.at > number.since
-            if not (is_recent or (is_sure and candidate.is_computed)):
+            if not (is_recent or (is_sure and candidate.computed)):
                 continue
             if not is_sure and size > 2 * neighbours:
                 continue
             finding = candidate.judge(number, element)
             if finding is None and names_evaluation(number.label):
                 continue
-            return Match(finding, self._metric, candidate.is_computed, (is_recent, candidate.at))
+            self._reported.add(id(candidate.computed))
+            return Match(finding, self._metric, bool(candidate.computed), (is_recent, candidate.at))
         return None
 
     def _exchanges(self, log: RankLog, at: int) -> bool:

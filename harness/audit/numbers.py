@@ -25,7 +25,7 @@ from ..judge.values import entries
 from . import events
 from .events import Logged, Origin, Printed
 from .labels import Reading, read_line, read_logged, without_colours
-from .logs import OutsideOutput, RecordedJob, read_outside, read_value
+from .logs import OutsideOutput, RankLog, RecordedJob, RecordedPass, read_outside, read_value
 
 PRINTED = "printed"
 NumberKey = tuple[str, str, int]
@@ -33,6 +33,7 @@ NumberKey = tuple[str, str, int]
 
 _SUMMED_IN_FLOAT32 = 4e-6
 _LONGEST_LINE = 200
+_PROGRESS = re.compile(r"\d\s*/\s*\d|\b(batch|step|iter)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class ReportedNumber:
     """The place among its rank's calls at which that evaluation began."""
     at: float = math.inf
     """Its own place among those calls."""
+    of_training: bool = False
+    """Whether its label calls it a training metric, although it follows an evaluation pass."""
 
     @property
     def key(self) -> NumberKey:
@@ -84,21 +87,30 @@ def by_key(numbers: Iterable[ReportedNumber]) -> dict[NumberKey, dict[int, Repor
 
 def reported_numbers(logs: Path, jobs: list[RecordedJob]) -> list[ReportedNumber]:
     """List the evaluation numbers of every job and rank, and of the processes that are no ranks."""
+    return [one for one in numbers_after_evaluations(logs, jobs) if not one.of_training]
+
+
+def numbers_after_evaluations(logs: Path, jobs: list[RecordedJob]) -> list[ReportedNumber]:
+    """List the evaluation numbers, and those that would be if their labels did not name training."""
     found = [
         (number, rank, *one)
         for number, job in enumerate(jobs)
         for rank, log in job.ranks.items()
-        for one in _of_a_rank(job, log.timeline)
+        for one in _of_a_rank(job, log)
     ]
     found += _outside(read_outside(logs), jobs)
     numbers, seen = [], Counter[object]()
     for job, rank, event, reading, moment in found:
         channel = event.library if isinstance(event, Logged) else PRINTED
         place = events.place_of(event.stack)
-        name = reading.label, seen[rank, channel, reading.label], channel, _quoted(event, reading), place
+        of_training = reading.stage == "training"
+        series = rank, channel, reading.label, of_training
+        name = reading.label, seen[series], channel, _quoted(event, reading), place
         when = moment.passes, moment.since, moment.at
-        numbers.append(ReportedNumber(*name, reading.value, reading.resolution, job, rank, *when))
-        seen[rank, channel, reading.label] += 1
+        numbers.append(
+            ReportedNumber(*name, reading.value, reading.resolution, job, rank, *when, of_training)
+        )
+        seen[series] += 1
     return numbers
 
 
@@ -116,19 +128,12 @@ class _Moment:
 _Found = tuple[Printed | Logged, Reading, _Moment]
 
 
-def _of_a_rank(job: RecordedJob, timeline: list[object]) -> Iterator[_Found]:
-    running = _running(timeline)
-    batches = Counter(one.origin for one in timeline if isinstance(one, events.BatchRead))
-    ended = {one.origin for one in timeline if isinstance(one, events.PassEnded)}
-    # A script may take one batch to look at it.
-    glanced_at = {
-        one.origin
-        for one in timeline
-        if isinstance(one, events.PassStarted) and batches[one.origin] == 1 != one.batches
-    } - ended
+def _of_a_rank(job: RecordedJob, log: RankLog) -> Iterator[_Found]:
+    running = _running(log)
+    glanced_at = {origin for origin, one in log.passes.items() if _is_a_glance(one)}
     moment, at, has_reported = _Moment(), -1, False
     logged: set[tuple[str, str, str]] = set()
-    for index, event in enumerate(timeline):
+    for index, event in enumerate(log.timeline):
         at = getattr(event, "at", at)
         if isinstance(event, events.BatchRead) and event.origin not in glanced_at:
             purpose = job.purpose(event.origin)
@@ -149,17 +154,23 @@ def _of_a_rank(job: RecordedJob, timeline: list[object]) -> Iterator[_Found]:
                     if (same := (event.library, reading.label, repr(reading.value))) in logged:
                         continue
                     logged.add(same)
-                if _is_evaluation_number(event, reading, now):
+                if _may_be_a_result(event, reading, now):
                     has_reported = True
                     yield event, reading, now
 
 
-def _running(timeline: list[object]) -> set[int]:
+def _is_a_glance(one: RecordedPass) -> bool:
+    """Tell whether the script has taken one of several batches, to look at it."""
+    return len(one.batches) == 1 and not one.complete and one.counts[0] != one.start.size
+
+
+def _running(log: RankLog) -> set[int]:
     """Return the positions of the lines that were reported from within the loop over a DataLoader.
 
     A loader may read ahead, and so end before the loop's last turn. A line of that turn is known by its
     likeness to one of an earlier turn.
     """
+    timeline = log.timeline
     running: set[int] = set()
     started: set[Origin] = set()
     current: Origin | None = None
@@ -179,6 +190,9 @@ def _running(timeline: list[object]) -> set[int]:
             else:
                 waiting.append(index)
         elif isinstance(event, events.BatchRead | events.PassEnded):
+            if isinstance(event, events.PassEnded) and len(log.passes[event.origin].batches) > 2:
+                # What only the last of many turns reports is a result, unless it shows the progress.
+                waiting = [at for at in waiting if _PROGRESS.search(getattr(timeline[at], "text", ""))]
             # A pass that goes on after a later one has begun holds that one, as training holds validation.
             if event.origin == current or (event.origin in started and _began_together(timeline, index)):
                 running.update(waiting)
@@ -204,8 +218,10 @@ def _readings(event: Printed | Logged) -> list[Reading]:
     return [read_logged(name, value) for name, value in event.values.items()]
 
 
-def _is_evaluation_number(event: Printed | Logged, reading: Reading, moment: _Moment) -> bool:
-    if reading.topic == "other" or reading.stage == "training" or moment.after == "sanity-check":
+def _may_be_a_result(event: Printed | Logged, reading: Reading, moment: _Moment) -> bool:
+    if reading.topic == "other" or moment.after == "sanity-check":
+        return False
+    if reading.stage == "training" and moment.after != "evaluation":
         return False
     if reading.is_whole and reading.topic != "metric":
         return moment.after == "evaluation" and _was_computed(reading.value, moment)
@@ -241,7 +257,7 @@ def _outside(
         ]
         moment = _Moment("evaluation") if earlier and one.process not in ranks else _Moment(at=-1)
         for reading in _readings(event):
-            if _is_evaluation_number(event, reading, moment):
+            if _may_be_a_result(event, reading, moment):
                 yield max(earlier, default=0), one.rank, event, reading, moment
 
 

@@ -103,7 +103,7 @@ def _joined(
     """A number is wrong if either finds that, and otherwise passes if either could judge it."""
     recorded = match.finding if match and match.finding else not_judged(_NO_METRIC_GAVE_IT)
     if match and recorded.failed:
-        reason = f'"{number.line}" comes from {match.metric}: {recorded.reason}'
+        reason = f"`{number.line}` comes from {match.metric}: {recorded.reason}"
         if rerun and rerun.failed and recorded.expected is None:
             return replace(recorded, reason=f"{reason}. {rerun.reason}", expected=rerun.expected), "rerun"
         return replace(recorded, reason=reason), "recording"

@@ -107,7 +107,8 @@ class _MetricAudit:
         for size, values in self._computed:
             findings = [one.finding for one in values if one.finding]
             result.findings += [(size, one) for at, one in enumerate(findings) if one not in findings[:at]]
-        if not result.findings and self._purposes and "evaluation" not in self._purposes:
+        only_trains = self._computed or (self._purposes and "evaluation" not in self._purposes)
+        if not result.findings and only_trains:
             result.notes.append(f"{self._name} is a training metric, and those are left out.")
         elif not result.findings and not result.matches:
             in_passing = f"{counted(self._running, 'compute() call')} came in the middle of a pass"

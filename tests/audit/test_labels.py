@@ -38,6 +38,8 @@ def candidates(text, above=""):
             [("val loss", 0.7), ("acc", 0.8)],
         ),
         ("Train: loss 0.5, acc 0.9", []),
+        ("train_loss 0.5, accuracy 0.8", [("accuracy", 0.8)]),
+        ("Running the model... acc_norm 0.8, grad_norm 1.5", [("acc_norm", 0.8)]),
         ("Training is done. Accuracy after training: 0.8", [("Accuracy after training", 0.8)]),
         ("mAP@0.5: 0.43 mAP@0.5:0.95 = 0.31", [("mAP@0.5", 0.43), ("mAP@0.5:0.95", 0.31)]),
         (

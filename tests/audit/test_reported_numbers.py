@@ -15,6 +15,7 @@ RIGHT = {
     "with_leftovers": F1,
     "function_weighted": ACCURACY,
     "sklearn_exact": F1,
+    "in_the_last_turn": F1,
     "merged_hits": (LABELS == PREDICTED).sum(),
 }
 WRONG = {

@@ -125,6 +125,14 @@ for features, labels in exact(TensorDataset(FEATURES, LABELS.where(torch.arange(
 say("filtered", f1.compute())
 f1.reset()
 
+say("train_f1", feed(training, padded(Subset(DATASET, range(21)), drop_last=True)).compute())
+
+for step, (features, labels) in enumerate(loader := exact()):
+    f1.update(model(features), labels)
+    if step == len(loader) - 1:
+        say("in_the_last_turn", f1.compute())
+f1.reset()
+
 values = [f1(model(features), labels) for features, labels in exact()]
 say("forward_mean", summed(torch.stack(values).mean()) / WORLD)
 f1.reset()
