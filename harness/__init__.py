@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .impls.state import State as State
     from .impls.state.metric import StatefulMetric as StatefulMetric
     from .plugins.building import create as create
+    from .plugins.building import fuse as fuse
     from .plugins.building import module as module
     from .plugins.contract import Context as Context
     from .plugins.registry import batches as batches
@@ -39,6 +40,7 @@ _HOMES = {
     "audited": ".audit.recording.hooks",
     "batches": ".plugins.registry",
     "create": ".plugins.building",
+    "fuse": ".plugins.building",
     "implementation": ".plugins.registry",
     "load": ".store",
     "metric": ".plugins.registry",

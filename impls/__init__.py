@@ -1,9 +1,9 @@
 """The implementations that ship with metricbench. This is a plug-in like any user's, on the public API alone.
 
 metrics/ defines each metric once. placements/ and kernels/ are the ways to update its state, and state/ holds
-that state and merges it over ranks. module/ wraps them as a torchmetrics object, and libraries/ adapts
-torchmetrics, ignite and torcheval. Every rank imports this package, so the code of a placement, a kernel or a
-library loads only when a metric first needs it.
+that state and merges it over ranks. module/ wraps them as a torchmetrics object, fuse/ puts the kernels under
+torchmetrics' own objects, and libraries/ adapts torchmetrics, ignite and torcheval. Every rank imports this
+package, so the code of a placement, a kernel or a library loads only when a metric first needs it.
 """
 
 from functools import partial
@@ -13,6 +13,7 @@ from typing import Any
 import metricbench as mb
 
 from .metrics import METRICS
+from .metrics.images import is_given
 from .state import SYNCS
 
 PLACEMENTS = {"python-float": ("cpu", "cuda"), "cpu-tensor": ("cpu", "cuda"), "gpu-tensor": ("cuda",)}
@@ -28,6 +29,13 @@ ACCUMULATORS = {
     "custom-cpu": f"{__name__}.kernels.cpu:CpuMetric",
 }
 """Maps an implementation's name, which pickles hold, to its class, which is free to move."""
+
+FUSED = """
+    accuracy top_k_accuracy precision recall f1 confusion_matrix cohen_kappa precision_times_recall collection
+    iou perplexity binary_accuracy binary_precision binary_recall binary_f1 binned_roc_auc
+    binned_average_precision multilabel_precision multilabel_recall multilabel_f1 mse rmse mae r2 psnr
+"""
+"""The metrics whose torchmetrics class `mb.fuse` covers."""
 
 
 def build(metric: str, name: str, ctx: mb.Context) -> Any:
@@ -48,6 +56,19 @@ def restore(metric: str, name: str, ctx: mb.Context, values: dict[str, Any], sav
         made.ctx, made.metric = ctx, metric
         made._load(values, saved_on)
     return made
+
+
+def restore_part(part: str | type) -> Any:
+    """Return a library adapter's helper by its name, or an empty object of a class that loads as fused."""
+    if isinstance(part, str):
+        return resolve_name(f"{__name__}.libraries.pickling:restore_helper")(part)
+    return resolve_name(f"{__name__}.fuse:blank")(part)
+
+
+def build_fused(metric: str, ctx: mb.Context) -> Any:
+    if metric == "psnr" and not is_given(ctx.params["data_range"]):
+        raise mb.Unsupported("needs a data_range, as torchmetrics' class does")
+    return mb.fuse(TORCHMETRICS[metric](ctx), strict=True)
 
 
 def _class_of(metric: str, name: str) -> Any:
@@ -71,3 +92,7 @@ for _metric, _entry in METRICS.items():
 
 # This import comes last, so that the libraries follow the implementations above in every list.
 from . import libraries  # noqa: E402, F401
+from .libraries.variants import TORCHMETRICS  # noqa: E402
+
+for _metric in FUSED.split():
+    mb.implementation(_metric, name="torchmetrics-fused", subgroups=True)(partial(build_fused, _metric))

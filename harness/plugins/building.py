@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -12,11 +13,13 @@ from ..errors import Unsupported, UsageError, suggest
 from ..store import Contender
 from .adapters import adapt
 from .contract import Context, Metric
-from .registry import Implementation, find_definition, find_implementation
+from .registry import SHIPPED, Implementation, find_definition, find_implementation
 from .shipped import fix_settings
 
 if TYPE_CHECKING:
     import torchmetrics
+
+T = TypeVar("T")
 
 
 def create(
@@ -69,6 +72,17 @@ def module(
     if distributed_available_fn is not None:
         made.distributed_available_fn = distributed_available_fn
     return cast("torchmetrics.Metric", made)
+
+
+def fuse(metric: T, *, strict: bool = False) -> T:
+    """Move the work of a torchmetrics object's `update()` and `forward()` to a fused kernel, and return it.
+
+    `metric` may also be a collection, a wrapper, a model, or a list or dictionary of these. Each metric in it
+    is changed in place, and keeps its class, states and values. One that no kernel covers is left as it is.
+    With `strict`, that raises `Unsupported` with the reason, and nothing is changed.
+    """
+    import_module(f"{SHIPPED}.fuse").fuse(metric, strict)
+    return metric
 
 
 def choose_sync(entry: Implementation, sync: str | None) -> str | None:

@@ -13,17 +13,19 @@ from .contract import Context, Metric
 from .registry import SHIPPED
 
 
-def restore(metric: str, impl: str, ctx: Context, state: Any) -> Metric:
-    """Build a shipped implementation from what its pickle holds. Pickles call this, and you need not.
+def restore(metric: str | type, impl: str = "", ctx: Context | None = None, state: Any = None) -> Any:
+    """Build what a pickle names. Pickles call this, and you need not.
 
-    It never builds a user's code, even if that has taken these names. `state` is the states' values with
-    the device that they were saved on, or else a library's object.
+    With a context, it builds a metric's shipped implementation, and never a user's code, even if that has
+    taken these names. `state` is the states' values with the device that they were saved on, or else a
+    library's object. Alone, `metric` names an adapter's helper, or is the class of a fused object.
     """
+    if ctx is None or isinstance(metric, type):
+        return import_module(SHIPPED).restore_part(metric)
     ctx = replace(ctx, params=DEFINITIONS[metric].resolve(ctx.params))
     if not isinstance(state, tuple):
         return fix_settings(adapt(state, ctx), metric, impl, ctx)
-    made: Metric = import_module(SHIPPED).restore(metric, impl, ctx, *state)
-    return made
+    return import_module(SHIPPED).restore(metric, impl, ctx, *state)
 
 
 restore.__module__ = "metricbench"  # Pickles then name it by its public name.
@@ -37,6 +39,7 @@ def fix_settings(made: Any, metric: str, impl: str, ctx: Context) -> Metric:
     unread = frozenset({*ctx.params, *DEFINITIONS[metric].optional} - set(dir(made)))
     if unread or _is_adapter(made):
         vars(made)["_created_as"] = metric, impl, ctx
+        vars(made).pop("__reduce_ex__", None)  # A fused object has its own, which would hide the class's.
         kind: Any = type(made)
         made.__class__ = _refusing(kind, unread)
     guarded: Metric = made
@@ -69,8 +72,13 @@ def _refusing(kind: Any, unread: frozenset[str]) -> type:
                 rebuilt = vars(kind(self.metric, ctx))
                 added = {name: one for name, one in attributes.items() if name not in rebuilt}
                 return restore, (*arguments, self.metric), added
-            plain = object.__new__(kind)
-            vars(plain).update(attributes)
+            if "__getstate__" in attributes:  # It is fused, and its methods must not pass to another object.
+                plain, state = restore(kind), attributes["__getstate__"]()
+                del state["_created_as"]
+                plain.__setstate__(state)
+            else:
+                plain = object.__new__(kind)
+                vars(plain).update(attributes)
             return restore, (*arguments, plain)
 
     Refusing.__name__ = Refusing.__qualname__ = kind.__name__

@@ -23,6 +23,8 @@ Outcome = Literal["Passed", "Failed", "Incomplete", "Inconclusive"]
 _Lead = Literal["nobody", "alone", "unsure", "tie", "winner"]
 """How first place was decided: `unsure` is a lead from one launch, which has no interval."""
 
+_UNFUSED = ("torchmetrics", "recorded")
+"""The baselines that are `torchmetrics-fused` before fusing: the catalogue's, and an audited script's."""
 _VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "raises an error"}
 _RIGHT_IN_AN_AUDIT = (
     "Right means equal to the same metric in one process on every row of the dataset once, and not that it "
@@ -54,6 +56,25 @@ def against_baseline(data: ReportData) -> list[str]:
         if standings := list(map(_standing, by_name.values())):
             sentences.append(f"{metric}, speed-up over {baseline}: {'; '.join(standings)}.")
     return sentences
+
+
+def fusing(data: ReportData) -> list[str]:
+    """Recommend `mb.fuse`, with its gain for each metric at which it was right, and faster in every case."""
+    gains = []
+    for metric, rankings in data.metrics.items():
+        updates = [
+            entry.phases.get("update") or entry.phases["total"]
+            for ranking in rankings
+            if ranking.baseline in _UNFUSED
+            for entry in ranking.ranked()
+            if entry.contender.label == "torchmetrics-fused"
+        ]
+        if updates and all(update.claim == "faster" for update in updates):
+            span = _span([update.speedup.value for update in updates if update.speedup], units.ratio)
+            gains.append(f"{span} as fast for {metric}")
+    if not gains:
+        return []
+    return [f"To keep a torchmetrics object, write mb.fuse(metric): its updates are {listed(gains, 4)}."]
 
 
 def host_syncs(data: ReportData) -> list[str]:

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
@@ -10,7 +10,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 import metricbench as mb
 
 from .cxx import library
-from .fused import FusedMetric
+from .fused import FusedKernel, FusedMetric
 
 SHAPES = ("columns", "matrices", "same", "classes", "tokens")
 """The values of `Kernel.shapes`, in the order of cpp/layout.h."""
@@ -21,7 +21,7 @@ def instruction_set() -> str:
     return {"AVX512": "avx512", "AVX2": "avx2"}.get(torch.backends.cpu.get_cpu_capability(), "portable")
 
 
-class CpuMetric(FusedMetric):
+class CpuKernel(FusedKernel):
     _bound: Callable[..., bool]
     """The kernel, bound to the states. It checks its inputs, and returns False for any it cannot read."""
 
@@ -47,3 +47,14 @@ class CpuMetric(FusedMetric):
         self._bound = bind(kernel.name.encode(), SHAPES.index(kernel.shapes), ctypes.byref(blank), *objects)
         if not self._bound:
             raise mb.Unsupported(f"has no kernel named {kernel.name}")
+
+    def stat_scores_adder(self) -> Callable[..., Any]:
+        """Return `add_stat_scores` of cpp/module.cpp, which runs this kernel."""
+        bind = library(instruction_set()).metricbench_bind_stat_scores
+        bind.restype = ctypes.py_object
+        adder: Callable[..., Any] = bind(ctypes.py_object(cast(Any, self._bound).__self__))
+        return adder
+
+
+class CpuMetric(CpuKernel, FusedMetric):
+    pass

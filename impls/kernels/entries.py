@@ -42,6 +42,8 @@ def entries(kernel: Kernel) -> list[str]:
         packed = [entry("sum_packed_pairs", name, *types) for types in PACKED_PAIRS]
         images = [entry("sum_squared_bytes", name)] if name in SQUARED_ERRORS else []
         return [entry("sum_any_pairs", name), *packed, *images]
+    if name == "EdgeBins":  # Its search takes longer than its loads, and it may ignore the label 0 or 1.
+        return [entry("count_any_scores", name)]
     if kernel.family == "binary":
         packed = [entry("count_packed_scores", name, *types) for types in PACKED_SCORES]
         return [entry("count_any_scores", name), *packed]

@@ -1,4 +1,4 @@
-"""The base class of `custom-cpu` and `custom-cuda`, which finds the states and converts unusual inputs."""
+"""The base classes of `custom-cpu` and `custom-cuda`, which find the states and convert unusual inputs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +8,9 @@ from torch import Tensor
 
 import metricbench as mb
 
-from ..metrics.base import Kernel
+from ..metrics.base import Kernel, Statistic
 from ..placements.base import Accumulator
+from ..state.local import LocalState
 from . import layout
 from .structs import FLOATS, MAX_DIMS, TYPES, BatchStruct
 
@@ -17,24 +18,19 @@ MAX_CLASSES = 2**30
 _SHARED_STATES = ("rows", "bad_labels", "bad_scores")
 
 
-class FusedMetric(Accumulator):
-    def __init__(self, ctx: mb.Context, metric: str) -> None:
-        if max(ctx.params.get(name) or 0 for name in ("num_classes", "num_labels")) > MAX_CLASSES:
-            raise mb.Unsupported(f"takes at most {MAX_CLASSES} classes")
-        super().__init__(ctx, metric, ctx.device)
+class FusedKernel:
+    """Adds batches to `state`, which holds a statistic's states. A subclass sets these attributes."""
 
-    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
-        if (device := values["rows"].device) != saved_on:
-            raise mb.UsageError(
-                f"this {self.metric} was saved on {saved_on}, and its kernel cannot reach {device}. "
-                "Load it without map_location, or create a metric there and copy the states into it."
-            )
-        super()._load(values, saved_on)
+    statistic: Statistic
+    state: LocalState
+    ctx: mb.Context
+    metric: str
 
     def _states(self) -> tuple[Tensor | None, ...]:
         """Return the six states that a `BatchStruct` points to, in order, with None for any unused."""
         views = self.state.views
         own = [views[name] for name in self.statistic.measured if name not in _SHARED_STATES]
+        own += self.statistic.constants
         return (*map(views.get, _SHARED_STATES), *own, *[None] * (3 - len(own)))
 
     def _blank_batch(self) -> BatchStruct:
@@ -81,6 +77,21 @@ class FusedMetric(Accumulator):
         if plain[0].ndim > MAX_DIMS and len(layout.row_dims(kernel, plain)) > MAX_DIMS:
             return [one.contiguous() for one in plain]
         return plain
+
+
+class FusedMetric(FusedKernel, Accumulator):
+    def __init__(self, ctx: mb.Context, metric: str) -> None:
+        if max(ctx.params.get(name) or 0 for name in ("num_classes", "num_labels")) > MAX_CLASSES:
+            raise mb.Unsupported(f"takes at most {MAX_CLASSES} classes")
+        super().__init__(ctx, metric, ctx.device)
+
+    def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
+        if (device := values["rows"].device) != saved_on:
+            raise mb.UsageError(
+                f"this {self.metric} was saved on {saved_on}, and its kernel cannot reach {device}. "
+                "Load it without map_location, or create a metric there and copy the states into it."
+            )
+        super()._load(values, saved_on)
 
 
 def _wide_type(kernel: Kernel, tensor: Tensor) -> torch.dtype:

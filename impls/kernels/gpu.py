@@ -13,20 +13,14 @@ import metricbench as mb
 from ..metrics.base import Kernel
 from . import driver, plans
 from .entries import PACK_BYTES
-from .fused import FusedMetric
+from .fused import FusedKernel, FusedMetric
 from .structs import BatchStruct, LaunchStruct
 
 MAX_LAYOUTS = 1024
 
 
-class GpuMetric(FusedMetric):
+class GpuKernel(FusedKernel):
     _bound: "LaunchCache"
-
-    def __init__(self, ctx: mb.Context, metric: str) -> None:
-        if ctx.device == torch.device("cuda") and torch.cuda.is_available():
-            ctx = replace(ctx, device=torch.device("cuda", torch.cuda.current_device()))
-        driver.find_gpu(ctx.device)  # This refuses before the state is allocated.
-        super().__init__(ctx, metric)
 
     def update(self, *inputs: Any, **named: Any) -> None:
         if named:
@@ -53,7 +47,16 @@ class GpuMetric(FusedMetric):
 
     def _bind(self) -> None:
         own = [state for state in self._states()[3:] if state is not None]
+        own = own[: len(own) - len(self.statistic.constants)]
         self._bound = LaunchCache(self.statistic.kernel, own, self.ctx.device)
+
+
+class GpuMetric(GpuKernel, FusedMetric):
+    def __init__(self, ctx: mb.Context, metric: str) -> None:
+        if ctx.device == torch.device("cuda") and torch.cuda.is_available():
+            ctx = replace(ctx, device=torch.device("cuda", torch.cuda.current_device()))
+        driver.find_gpu(ctx.device)  # This refuses before the state is allocated.
+        super().__init__(ctx, metric)
 
 
 def _layout(tensor: Tensor, address: int) -> tuple[object, ...]:
@@ -96,7 +99,7 @@ class LaunchCache:
         self.known[layout] = ready
 
     def prepare(self, batch: BatchStruct) -> ReadyLaunch:
-        if self._kernel.name == "LabelCounts":
+        if self._kernel.shapes == "matrices":
             plans.make_each_value_a_row(batch)
         plan = plans.plan(self._kernel, batch)
         copies = plans.histogram_copies(self._copy_bytes, batch.rows, self._blocks(plan, 0))

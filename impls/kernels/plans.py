@@ -93,7 +93,7 @@ def _plan_binary(name: str, batch: BatchStruct) -> LaunchPlan:
     types = _dtype(batch.first), _dtype(batch.second)
     pack = 4 if max(one.itemsize for one in types) > 2 else 8
     # Each block ends with an atomic addition a counter, so a thread takes several rows.
-    if types in PACKED_SCORES and _has_packs(batch, pack):
+    if name != "EdgeBins" and types in PACKED_SCORES and _has_packs(batch, pack):
         return LaunchPlan(entry("count_packed_scores", name, *types), _divide_up(batch.rows, 16 * THREADS))
     return LaunchPlan(entry("count_any_scores", name), _divide_up(batch.rows, 4 * THREADS))
 

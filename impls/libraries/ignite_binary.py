@@ -5,6 +5,7 @@ from typing import Any
 
 import metricbench as mb
 
+from .pickling import pickled_by_name
 from .variants import ignite_pair, refuse_ignoring, state_device
 
 
@@ -31,12 +32,14 @@ def thresholded(ctx: mb.Context, kind: str, on_device: bool = False) -> Any:
     return f1.mean() if average == "macro" else f1
 
 
+@pickled_by_name
 def _decide(threshold: float, multilabel: bool, output: Any) -> Any:
     """Flatten binary inputs, since ignite would take a second dimension for classes or for samples."""
     decisions, target = (output[0] > threshold).byte(), output[1]
     return (decisions, target) if multilabel else (decisions.reshape(-1), target.reshape(-1))
 
 
+@pickled_by_name
 def _weighted(by_label: Any, recalls: list[Any]) -> Any:
     import ignite.distributed as idist
 

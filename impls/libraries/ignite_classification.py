@@ -4,6 +4,7 @@ from typing import Any
 
 import metricbench as mb
 
+from .pickling import pickled_by_name
 from .variants import ignite_pair, ignores_a_class, refuse_ignoring, state_device
 
 
@@ -130,12 +131,14 @@ def _device(ctx: mb.Context, on_device: bool) -> Any:
     return state_device(ctx, on_device)
 
 
+@pickled_by_name
 def _without_row(matrix: Any, row: int) -> Any:
     matrix = matrix.clone()
     matrix[row] = 0
     return matrix
 
 
+@pickled_by_name
 def _iou(matrix: Any, average: str, ignore_index: int | None) -> Any:
     hits, actual = matrix.diag().double(), matrix.sum(1)
     unions = actual + matrix.sum(0) - hits
@@ -146,6 +149,7 @@ def _iou(matrix: Any, average: str, ignore_index: int | None) -> Any:
     return by_class if weights is None else (by_class * weights).sum() / weights.sum()
 
 
+@pickled_by_name
 def _to_labels(output: Any) -> Any:
     preds, target = output
     return preds.argmax(dim=1) if preds.ndim == 2 and preds.shape[1] > 1 else preds, target

@@ -6,6 +6,7 @@ from typing import Any
 
 import metricbench as mb
 
+from .pickling import pickled_by_name
 from .variants import ignite, ignite_pair, state_device
 
 _CLASSES = {
@@ -71,6 +72,7 @@ def perplexity(ctx: mb.Context, on_device: bool = False) -> Any:
     return metrics.Perplexity(_by_token, state_device(ctx, on_device), -100 if ignored is None else ignored)
 
 
+@pickled_by_name
 def _by_token(output: Any) -> Any:
     """ignite takes the classes second. A row for each token is several times as fast as transposed logits."""
     return output[0].flatten(0, -2), output[1].flatten()

@@ -5,9 +5,11 @@ from typing import Any
 
 import metricbench as mb
 
+from .pickling import pickled_by_name
 from .torcheval_all import torcheval_object
 
 
+@pickled_by_name
 class Flat:
     """Flattens each batch for a torcheval metric, and merges the ranks through torcheval's toolkit."""
 
@@ -28,12 +30,14 @@ class Flat:
         return get_synced_metric(self.metric, self.ctx.group) if self.ctx.world_size > 1 else self.metric
 
 
+@pickled_by_name
 class AboveThreshold(Flat):
     def update(self, preds: Any, target: Any) -> None:
         self.metric.threshold = _next_number(self.ctx.params["threshold"], preds.dtype)
         super().update(preds, target)
 
 
+@pickled_by_name
 class BinnedArea(Flat):
     """Reads ROC AUC from the binned curve. `BinaryBinnedAUROC` keeps all rows, once for each bin."""
 

@@ -8,8 +8,10 @@ from torch import Tensor
 from torcheval.metrics import PeakSignalNoiseRatio
 
 from .implied_range import classify, in_implied_range
+from .pickling import pickled_by_name
 
 
+@pickled_by_name
 class PsnrOfImpliedRange(PeakSignalNoiseRatio):  # type: ignore[misc]
     batches: Tensor
 

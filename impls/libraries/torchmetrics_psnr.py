@@ -7,8 +7,10 @@ from torch import Tensor
 from torchmetrics.image import PeakSignalNoiseRatio
 
 from .implied_range import classify, in_implied_range
+from .pickling import pickled_by_name
 
 
+@pickled_by_name
 class PsnrOfImpliedRange(PeakSignalNoiseRatio):
     batches: Tensor
 

@@ -35,6 +35,17 @@ def ignores_a_class(ctx: mb.Context) -> bool:
 ignite = partial(mb.implementation, name="ignite")  # It takes no process group.
 ignite_pair = partial(_pair, ignite, partial(ignite, name="ignite-device", devices="cuda"), on_device=True)
 
-torchmetrics = partial(mb.implementation, name="torchmetrics", subgroups=True)
-_novalidate = partial(torchmetrics, name="torchmetrics-novalidate")
+TORCHMETRICS: dict[str, Factory] = {}
+"""The factory of `torchmetrics` for each metric, on which `torchmetrics-fused` builds."""
+
+
+def torchmetrics(metric: str) -> Callable[[Factory], Factory]:
+    def register(factory: Factory) -> Factory:
+        TORCHMETRICS[metric] = factory
+        return mb.implementation(metric, name="torchmetrics", subgroups=True)(factory)
+
+    return register
+
+
+_novalidate = partial(mb.implementation, name="torchmetrics-novalidate", subgroups=True)
 torchmetrics_pair = partial(_pair, torchmetrics, _novalidate, validate=False)

@@ -42,6 +42,8 @@ class Statistic:
     """Only a statistic that has a fused kernel sets this."""
     sparse: tuple[str, ...] = ()
     """The states to which a batch adds `SparseCounts`."""
+    constants: tuple[Tensor, ...] = ()
+    """Tensors that the kernel only reads. It finds them after the states."""
 
     measure: Callable[..., tuple[Any, ...]]
     """Take checked inputs of at least one row, and return an increment for each declared state, in order.

@@ -86,13 +86,16 @@ class ScoreBins(Binary):
         )
         self.bins = thresholds
         # NumPy divides, since on a GPU torch and Inductor multiply by a reciprocal, which rounds twice.
-        self.edges = torch.from_numpy(np.arange(thresholds) / (thresholds - 1)).to(device)
+        edges = torch.from_numpy(np.arange(thresholds) / (thresholds - 1)).to(device)
+        self._edges = {edges.device: edges}
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[SparseCounts | Tensor, ...]:
         scores, positive, kept, *bad = self._read(preds.reshape(-1), target.reshape(-1))
         last = self.bins - 1
         nearest = (scores * last).round_().nan_to_num_(0).clamp_(0, last).long()
-        threshold = self.edges.to(scores.device, scores.dtype).index_select(0, nearest)
+        if scores.device not in self._edges:  # A copy to a GPU waits for it, so it is made only once.
+            self._edges[scores.device] = next(iter(self._edges.values())).to(scores.device)
+        threshold = self._edges[scores.device].to(scores.dtype).index_select(0, nearest)
         bins = (nearest - (scores < threshold).long()).clamp_(min=0).add_(positive, alpha=self.bins)
         ones = torch.ones_like(bins) if kept is None else kept.long()
         return SparseCounts(bins, ones), torch.count_nonzero(only(kept, scores.isnan())), *bad

@@ -7,13 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..metrics.base import SparseCounts
+from ..metrics.base import SparseCounts, Statistic
 from ..metrics.examples import Extremes
+from ..state.local import LocalState
 from .base import Accumulator
 
 
-class TensorMetric(Accumulator):
+class TensorCode:
     """Measures a batch on its own device. If the state is there too, `update()` never waits for it."""
+
+    statistic: Statistic
+    state: LocalState
 
     def _bind(self) -> None:
         statistic, state = self.statistic, self.state
@@ -45,6 +49,10 @@ class TensorMetric(Accumulator):
         candidates = [column.joined_with(rows) for column, rows in zip(columns, increments, strict=True)]
         for column, rows in zip(columns, extremes.measure(*candidates), strict=True):
             column.replace(rows)
+
+
+class TensorMetric(TensorCode, Accumulator):
+    pass
 
 
 def _add_sparse(counts: Tensor, increment: SparseCounts) -> None:

@@ -73,6 +73,42 @@ def test_so_does_that_of_a_librarys_metric_or_a_compiled_one(name, impl):
     assert pickle.loads(pickle.dumps(metric)).label == "validation"
 
 
+@pytest.mark.parametrize(
+    ("name", "impl", "params"),
+    [
+        ("psnr", "torchmetrics", {}),
+        ("psnr", "torcheval", {}),
+        ("binary_f1", "torcheval", {}),
+        ("binned_roc_auc", "torcheval", {}),
+        ("binned_average_precision", "torcheval", {}),
+        ("binary_accuracy", "ignite", {}),
+        ("multilabel_recall", "ignite", {"average": "weighted"}),
+        ("cohen_kappa", "ignite-matrix", {}),
+        ("perplexity", "ignite", {}),
+        ("top_k_accuracy", "torchmetrics-fused", {}),
+        ("collection", "torchmetrics-fused", {}),
+        ("mse", "torchmetrics-fused", {}),
+    ],
+)
+def test_a_librarys_metric_names_no_helper_of_its_adapter_and_goes_on(name, impl, params):
+    pytest.importorskip("torcheval")
+    sizes = {key: value for key, value in resolve(name).items() if key in ("num_classes", "num_labels")}
+    rows = draw(name, 40)
+    metric = feed(mb.create(name, impl, **sizes, **params), rows, [0, 20])
+    assert names_in(metric) <= {"metricbench.restore", "metricbench.Context"}
+    loaded = pickle.loads(pickle.dumps(metric))
+    assert ("fused" in repr(loaded)) == (impl == "torchmetrics-fused")
+    torch.testing.assert_close(feed(loaded, rows, [20, 40]).compute(), feed(metric, rows, [20, 40]).compute())
+
+
+@pytest.mark.parametrize(
+    "helper", ["ignite_binary _decide", "ignite_classification _to_labels", "ignite_values _by_token"]
+)
+def test_an_older_pickle_that_names_a_helper_still_loads(helper):
+    module, name = helper.split()
+    assert callable(pickle.loads(f"cmetricbench.impls.libraries.{module}\n{name}\n.".encode()))
+
+
 @pytest.mark.parametrize("kind", [Largest, RestoresItself, DropsItsLock])
 def test_so_does_that_of_a_users_metric_however_it_pickles_itself(kind):
     names = names_in(kind(mb.Context(device=CPU, params=resolve("psnr"))))

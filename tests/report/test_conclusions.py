@@ -8,7 +8,7 @@ from metricbench.report.caveats import caveats
 from metricbench.report.data import ReportData
 from tests.analysis.runs import make_run
 from tests.records import verdict
-from tests.report.runs import case, profiled, simple, stored, timed
+from tests.report.runs import case, printed, profiled, simple, stored, timed
 
 TWINS = ("python-float", "cpu-tensor", "torchmetrics")
 
@@ -202,3 +202,23 @@ def test_the_outcome_names_what_was_not_compared(verdicts, word, words):
     outcome, why = conclusions.outcome(ReportData(make_run(verdicts=verdicts)))
     assert outcome == word
     assert words in why
+
+
+@pytest.mark.parametrize(
+    ("cost", "status", "baseline", "advised"),
+    [
+        (1e-5, "pass", "torchmetrics", True),
+        (2e-4, "pass", "torchmetrics", False),
+        (1e-5, "wrong", "torchmetrics", False),
+        (1e-5, "pass", "ignite", False),
+    ],
+)
+def test_fusing_is_advised_with_its_measured_gain_over_the_same_object(
+    tmp_path, cost, status, baseline, advised
+):
+    costs = {"torchmetrics-fused": (cost, 2e-4), "ignite": (9e-5, 9e-5), "torchmetrics": (2e-4, 2e-4)}
+    run = simple(tmp_path, costs, {"torchmetrics-fused": status}, impls=tuple(costs), baseline=baseline)
+    advice = " ".join(conclusions.fusing(ReportData(run)))
+    gains = re.findall(r"write mb\.fuse\(metric\): its updates are (\S+)× as fast for accuracy\.$", advice)
+    assert list(map(float, gains)) == ([pytest.approx(20, rel=0.06)] if advised else [])
+    assert ("mb.fuse(metric)" in printed(run, 120)) == advised

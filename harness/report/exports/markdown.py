@@ -40,6 +40,7 @@ def _summary(data: ReportData) -> Iterator[str]:
     yield f"**{word}.** {markdown(why)} {markdown(machine(data.run.manifest))}."
     for metric, paragraphs in conclusions.fastest(data).items():
         yield f"**{markdown(metric)}**: {markdown(' '.join(paragraphs))}"
+    yield from map(markdown, conclusions.fusing(data))
     if faults := conclusions.faults(data):
         yield "\n".join(f"- {markdown(fault)}" for fault in faults)
     yield from (f"> {markdown(caveat)}" for caveat in caveats(data))

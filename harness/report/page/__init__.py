@@ -54,6 +54,7 @@ def render(
         environment=environment,
         outcome=conclusions.outcome(data),
         fastest=conclusions.fastest(data),
+        fusing=conclusions.fusing(data),
         faults=conclusions.faults(data),
         caveats=caveats(data),
         audit=audit.tables(data),

@@ -109,7 +109,11 @@ def _timings(data: ReportData, width: int) -> Iterator[Text]:
         return
     yield from layout.heading("The fastest correct implementation of each case", width)
     yield from _winners(data, width)
-    if remarks := [*conclusions.against_baseline(data), *conclusions.host_syncs(data)]:
+    if remarks := [
+        *conclusions.against_baseline(data),
+        *conclusions.fusing(data),
+        *conclusions.host_syncs(data),
+    ]:
         yield Text()
     for remark in remarks:
         yield from layout.paragraph(remark, width, hang=2)

@@ -38,3 +38,27 @@ struct ScoreBins {
     add(1, 0, score != score);
   }
 };
+
+// Counts each column's negatives, then its positives, by how many edges a score reaches. Both columns of the batch have
+// `classes` values a row. The second state is only read: it has bins - 1 doubles in ascending order.
+struct EdgeBins {
+  // Finds the bins of N scores by halving, all in step, so that their loads overlap. A NaN reaches no edge.
+  template <int N>
+  static INLINE void find_bins(const Batch& batch, const double* scores, int (&reached)[N]) {
+    const double* edges = static_cast<const double*>(batch.state[1]);
+    for (int i = 0; i < N; ++i) reached[i] = 0;
+    for (int span = int(batch.bins) - 1; span > 1; span -= span / 2)
+      for (int i = 0; i < N; ++i) reached[i] += span / 2 & -int(edges[reached[i] + span / 2 - 1] <= scores[i]);
+    for (int i = 0; i < N; ++i) reached[i] += edges[reached[i]] <= scores[i];
+  }
+  static INLINE Index cell(Index bins, int bin, bool positive, Index column) {
+    return (2 * column + positive) * bins + bin;
+  }
+  template <class R, class Add>
+  static INLINE void count(const Batch& batch, R score, bool positive, Index column, Add add) {
+    const double wide = score;
+    int bin[1];
+    find_bins(batch, &wide, bin);
+    add(0, cell(batch.bins, bin[0], positive, column), true);
+  }
+};

@@ -104,6 +104,15 @@ struct WeightedSum : Sums<2> {  // states: total, weight
   }
 };
 
+struct RawMoments : Sums<3> {  // states: the sums of the targets' squares, of the targets, and of the squared errors
+  template <class V>
+  static INLINE void add(V* sums, V pred, V target, Pair) {
+    sums[0] += target * target;
+    sums[1] += target;
+    sums[2] += (pred - target) * (pred - target);
+  }
+};
+
 struct LargestError {
   static constexpr int kSums = 1;
   // Without a sign, doubles are ordered as their bits are, with NaN on top: so a NaN stays.

@@ -47,10 +47,19 @@ struct DLTensor {
   uint64_t byte_offset;
 };
 
+struct DLManagedTensorVersioned {
+  uint32_t major, minor;
+  void* context;
+  void (*deleter)(DLManagedTensorVersioned*);
+  uint64_t flags;
+  DLTensor tensor;
+};
+
 struct DLPackExchangeAPI {
   uint32_t major, minor;
   const DLPackExchangeAPI* older;
-  void* unused[3];
-  int (*describe)(void* tensor, DLTensor* out);  // dltensor_from_py_object_no_sync
+  void* unused[2];
+  int (*adopt)(DLManagedTensorVersioned*, PyObject** out);  // managed_tensor_to_py_object_no_sync
+  int (*describe)(void* tensor, DLTensor* out);             // dltensor_from_py_object_no_sync
 };
 }

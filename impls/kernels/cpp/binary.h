@@ -110,3 +110,49 @@ inline void count_positives_by_label(const Batch& batch, int threads) {
         });
   });
 }
+
+// Counts some scores and their labels, of which the first is in this column.
+inline void count_edge_run(const Batch& batch, const Slice& first, const Slice& second, Index column, Lock& lock) {
+  alignas(kVectorBytes) double buffer[kRunRows];
+  alignas(kVectorBytes) int labels[kRunRows];
+  constexpr int kTogether = 32;
+  int bins[kRunRows / kTogether][kTogether];
+  const int count = first.count, together = count & -kTogether;
+  RowCounts counts;
+  read_targets(batch, 2, second, labels, counts);
+  const double* const scores = read_values(first, buffer);
+  for (int i = 0; i < together; i += kTogether) EdgeBins::find_bins(batch, scores + i, bins[i / kTogether]);
+  for (int i = together; i < count; ++i) {
+    int bin[1];
+    EdgeBins::find_bins(batch, scores + i, bin);
+    bins[i / kTogether][i % kTogether] = bin[0];
+  }
+  if (count_bad_scores(scores, 1, count))
+    for (int i = 0; i < count; ++i) counts.bad_scores += (labels[i] >= 0) & is_bad_score(scores[i]);
+  lock.hold([&] {
+    counts.commit(batch);
+    Index* const state = counters_of(batch, 0);
+    const Index width = batch.classes, bins_each = batch.bins;
+    for (unsigned i = 0; i < unsigned(count); ++i) {
+      state[EdgeBins::cell(bins_each, bins[i / kTogether][i % kTogether], labels[i] == 1, column)] += labels[i] >= 0;
+      column = column + 1 == width ? 0 : column + 1;
+    }
+  });
+}
+
+inline void count_edge_bins(const Batch& batch, int threads) {
+  const Index width = batch.classes;
+  const auto has_no_gaps = [&](const Column& column) { return column.strides[0] == width * column.class_stride; };
+  for_each_task(batch, threads, [&](Index begin, Index end, Lock& lock) {
+    // Rows without gaps are read as one long row.
+    const Index joined = has_no_gaps(batch.first) && has_no_gaps(batch.second) ? end - begin : 1;
+    for (Index row = begin; row < end; row += joined)
+      for (Index left = 0; left < joined * width; left += kRunRows) {
+        const auto slice = [&](const Column& column) {
+          const Index offset = row * column.strides[0] + left * column.class_stride;
+          return Slice{column, offset, column.class_stride, int(smaller<Index>(kRunRows, joined * width - left))};
+        };
+        count_edge_run(batch, slice(batch.first), slice(batch.second), left % width, lock);
+      }
+  });
+}

@@ -1,5 +1,7 @@
 // Makes a kernel a Python built-in function that takes tensors. On a small batch, asking a tensor for its
 // shape, type and address from Python would take longer than the kernel does, so that happens here.
+#include <stdlib.h>
+
 #include "abi.h"
 #include "kernels.h"
 #include "layout.h"
@@ -100,23 +102,19 @@ bool accepts(Inputs inputs, const Batch& batch) {
   return batch.has_scores ? is_float(batch.first.type) : inputs == Inputs::kScoresOrLabels;
 }
 
-// Returns False, with nothing changed, for inputs that the kernel cannot take as they are.
-PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
-  const auto& binding = *reinterpret_cast<const Binding*>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
-  const Inputs inputs = binding.kernel->inputs;
-  Description tensors[2];
-  Input first, second;
-  if (count != (inputs == Inputs::kProbabilities ? 1 : 2) || !read_input(binding, arguments[0], tensors[0], first))
-    return PyBool_FromLong(false);
-  second = first;
-  Batch batch;
-  copy_parameters(binding.blank, batch);
-  if ((count == 2 && !read_input(binding, arguments[1], tensors[1], second)) ||
-      !find_dims(binding.shapes, batch.classes, first, second) || !describe_inputs(first, second, batch) ||
-      !accepts(inputs, batch) || !locate_states(binding, batch))
-    return PyBool_FromLong(false);
+const Binding& binding_of(PyObject* self) {
+  return *reinterpret_cast<const Binding*>(PyBytes_AsString(PyTuple_GetItem(self, 0)));
+}
 
-  if (batch.rows * (count == 2 ? row_bytes(batch) : batch.classes * size_of(first.type)) >= kLargeBytes) {
+// Fills in the batch. Returns false for inputs that the kernel cannot take as they are.
+INLINE bool describe_batch(const Binding& binding, Input& first, Input& second, Batch& batch) {
+  copy_parameters(binding.blank, batch);
+  return find_dims(binding.shapes, batch.classes, first, second) && describe_inputs(first, second, batch) &&
+         accepts(binding.kernel->inputs, batch) && locate_states(binding, batch);
+}
+
+INLINE void run(const Binding& binding, const Batch& batch, Index bytes_a_row) {
+  if (batch.rows * bytes_a_row >= kLargeBytes) {
     const int threads = int(larger(1L, as_number(PyObject_CallNoArgs(binding.get_num_threads))));
     PyThreadState* interpreter = PyEval_SaveThread();
     binding.kernel->run(batch, threads);
@@ -124,10 +122,99 @@ PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
   } else if (batch.rows) {
     binding.kernel->run(batch, 1);
   }
+}
+
+// Returns False, with nothing changed, for inputs that the kernel cannot take as they are.
+PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
+  const Binding& binding = binding_of(self);
+  Description tensors[2];
+  Input first, second;
+  if (count != (binding.kernel->inputs == Inputs::kProbabilities ? 1 : 2) ||
+      !read_input(binding, arguments[0], tensors[0], first))
+    return PyBool_FromLong(false);
+  second = first;
+  Batch batch;
+  if ((count == 2 && !read_input(binding, arguments[1], tensors[1], second)) ||
+      !describe_batch(binding, first, second, batch))
+    return PyBool_FromLong(false);
+  run(binding, batch, count == 2 ? row_bytes(batch) : batch.classes * size_of(first.type));
   return PyBool_FromLong(true);
 }
 
+// Returns the values of an ordinary int64 tensor of shape (size,) on the CPU, or null for anything else.
+const Index* read_counts(const Binding& binding, PyObject* object, Index size) {
+  PyObject* type = PyObject_Type(object);
+  Py_DecRef(type);
+  Description tensor;
+  if (type != binding.tensor_type || !tensor.read(binding, object)) return nullptr;
+  const bool fits = tensor.device_type == kDLCPU && tensor.code == kDLInt && tensor.bits == 64 && tensor.data &&
+                    tensor.ndim == 1 && tensor.shape[0] == size && tensor.strides && tensor.strides[0] == 1;
+  return fits ? reinterpret_cast<const Index*>(tensor.data + tensor.byte_offset) : nullptr;
+}
+
+// Returns a new int64 tensor whose values are `value(0)`, `value(1)` and so on, or null.
+template <class Value>
+PyObject* new_counts(const Binding& binding, Index size, Value value) {
+  struct alignas(16) Header {
+    DLManagedTensorVersioned managed;
+    int64_t size, stride;
+  };
+  auto* header = static_cast<Header*>(malloc(sizeof(Header) + size * sizeof(Index)));
+  if (!header) return nullptr;
+  auto* values = reinterpret_cast<Index*>(header + 1);
+  for (Index i = 0; i < size; ++i) values[i] = value(i);
+  char* const data = reinterpret_cast<char*>(values);
+  const DLTensor tensor{data, kDLCPU, 0, 1, kDLInt, 64, 1, &header->size, &header->stride, 0};
+  *header = {{1, 0, nullptr, [](DLManagedTensorVersioned* managed) { free(managed); }, 0, tensor}, size, 1};
+  PyObject* made = nullptr;
+  if (binding.exchange->adopt(&header->managed, &made) != 0) return PyErr_Clear(), nullptr;
+  return made;
+}
+
+// Does a whole update of torchmetrics' multiclass stat scores, for the kernels Hits (the micro average) and ClassCounts.
+// In torch, the four additions alone take several times as long as a small batch's kernel.
+//
+// Takes preds, target, tp, fp, tn and fn, and returns the last four as new tensors. It overwrites the kernel's states.
+// Returns False unless the labels are int64 and valid, and the predictions are scores or, with none ignored, such labels.
+PyObject* add_stat_scores(PyObject* self, PyObject* const* arguments, ssize_t count) {
+  const Binding& binding = binding_of(self);
+  Description tensors[2];
+  Input first, second;
+  Batch batch;
+  if (count != 6 || !binding.exchange || !binding.exchange->adopt ||
+      !read_input(binding, arguments[0], tensors[0], first) || !read_input(binding, arguments[1], tensors[1], second) ||
+      !describe_batch(binding, first, second, batch) || !batch.rows || second.type != kInt64)
+    return PyBool_FromLong(false);
+  const bool are_scores = batch.has_scores && first.ndim == second.ndim + 1;
+  const bool are_labels = first.type == kInt64 && first.ndim == second.ndim && !batch.has_ignore_index;
+  if (!are_scores && !are_labels) return PyBool_FromLong(false);
+
+  const bool micro = !batch.state[1];
+  const Index cells = micro ? 1 : batch.classes;
+  for (void* state : batch.state)
+    if (state) __builtin_memset(state, 0, cells * sizeof(Index));
+  *batch.rows_seen = *batch.bad_labels = 0;
+  run(binding, batch, row_bytes(batch));
+
+  const Index *tp = read_counts(binding, arguments[2], cells), *fp = read_counts(binding, arguments[3], cells),
+              *tn = read_counts(binding, arguments[4], cells), *fn = read_counts(binding, arguments[5], cells);
+  if (*batch.bad_labels || !tp || !fp || !tn || !fn) return PyBool_FromLong(false);
+  const Index *hits = counters_of(batch, 0), *predicted = micro ? batch.rows_seen : counters_of(batch, 1),
+              *actual = micro ? batch.rows_seen : counters_of(batch, 2);
+  const Index decisions = *batch.rows_seen * (micro ? batch.classes : 1);
+  PyObject* const sums[] = {
+      new_counts(binding, cells, [&](Index i) { return tp[i] + hits[i]; }),
+      new_counts(binding, cells, [&](Index i) { return fp[i] + predicted[i] - hits[i]; }),
+      new_counts(binding, cells, [&](Index i) { return tn[i] + decisions - predicted[i] - actual[i] + hits[i]; }),
+      new_counts(binding, cells, [&](Index i) { return fn[i] + actual[i] - hits[i]; })};
+  const bool made = sums[0] && sums[1] && sums[2] && sums[3];
+  PyObject* result = made ? PyTuple_Pack(4, sums[0], sums[1], sums[2], sums[3]) : PyBool_FromLong(false);
+  for (PyObject* sum : sums) Py_DecRef(sum);
+  return result;
+}
+
 PyMethodDef update_method{"update", update, METH_FASTCALL, nullptr};
+PyMethodDef stat_scores_method{"add_stat_scores", add_stat_scores, METH_FASTCALL, nullptr};
 
 }  // namespace
 
@@ -155,4 +242,9 @@ extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(con
   Py_DecRef(bytes);
   Py_DecRef(self);
   return function;
+}
+
+// Returns `add_stat_scores` for the kernel and the states of a function that `metricbench_bind` made, given its `self`.
+extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind_stat_scores(PyObject* self) {
+  return PyCFunction_NewEx(&stat_scores_method, self, nullptr);
 }

@@ -5,6 +5,8 @@
 #include "labels.h"
 
 constexpr int kPieceLogits = 512;
+// A token with a greater loss has a probability that a float can hardly hold. It goes to `bad_scores`, if there is one.
+constexpr double kUnderflowLoss = 80;
 
 // The sum of a row's exponentials so far, each divided by exp(top) so that none overflows.
 //
@@ -79,9 +81,12 @@ inline double sum_losses_of(const Batch& batch, Index begin, Index end, RowCount
     int labels[kRunRows];
     read_targets(batch, batch.classes, second_of(batch, run), labels, counts);
     with_float_type(batch.first.type, [&](auto logit) {
-      for (int i = 0; i < run.count; ++i)
-        if (labels[i] >= 0)
-          sum += log_loss<decltype(logit)>(batch, run.at.first + i * batch.first.strides[0], labels[i]);
+      for (int i = 0; i < run.count; ++i) {
+        if (labels[i] < 0) continue;
+        const double loss = log_loss<decltype(logit)>(batch, run.at.first + i * batch.first.strides[0], labels[i]);
+        sum += loss;
+        counts.bad_scores += batch.bad_scores && loss > kUnderflowLoss;
+      }
     });
   });
   return sum;

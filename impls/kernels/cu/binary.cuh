@@ -1,5 +1,5 @@
 // Counts scores from 0 to 1 with labels that are 0 or 1. Here every score is a row: plans.py makes the columns of
-// LabelCounts the innermost dimension, so that a row's number gives its column.
+// LabelCounts and EdgeBins the innermost dimension, so that a row's number gives its column.
 #pragma once
 #include "../common/binary.h"
 #include "counters.cuh"
@@ -37,6 +37,17 @@ struct OwnStates<ScoreBins> {
   INLINE void flush() const { histogram.flush(); }
 };
 
+template <>
+struct OwnStates<EdgeBins> {
+  const unsigned counts[3] = {};
+  const Histogram<1> histogram;
+  INLINE explicit OwnStates(const Launch& launch) : histogram(launch, 2 * launch.batch.classes * launch.batch.bins) {}
+  INLINE void add(int, int cell, bool one) const {
+    if (one) histogram.add(0, cell, 1);
+  }
+  INLINE void flush() const { histogram.flush(); }
+};
+
 // Returns 0 for a label of 0 or 1.
 INLINE Index other_bits(Index label) { return label & ~Index(1); }
 INLINE unsigned other_bits(int label) { return label & ~1; }
@@ -51,7 +62,7 @@ struct ScoreCounter {
 
   INLINE explicit ScoreCounter(const Launch& launch) : launch(launch) {}
 
-  // Only LabelCounts uses a column, so the compiler drops this work for the others.
+  // Only LabelCounts and EdgeBins use a column, so the compiler drops this work for the others.
   INLINE int column_of(Index row) const {
     return int(row - divide(row, launch.batch.classes, launch.class_reciprocal) * launch.batch.classes);
   }

@@ -9,6 +9,7 @@ import pytest
 
 import metricbench as mb
 from metricbench.catalog.parameters import DefaultRange
+from metricbench.impls.fuse.statistics import EdgeBins, RawMoments
 from metricbench.impls.kernels import cache, cpu, cxx, nvrtc
 from metricbench.impls.kernels.entries import declarations, entries
 from metricbench.impls.metrics import METRICS
@@ -22,7 +23,9 @@ _PARAMS = {"num_classes": 3, "num_labels": 3, "k": 2, "bins": 2, "thresholds": 2
 _PARAMS |= {"ignore_index": None, "data_range": DefaultRange(1.0)}
 _STATISTICS = [entry.build(_PARAMS)[0] for entry in METRICS.values() if entry.fused]
 KERNELS = {statistic.kernel.name: statistic.kernel for statistic in _STATISTICS}
-ALL_ENTRIES = [entry for kernel in KERNELS.values() for entry in entries(kernel)]
+CATALOGUE_ENTRIES = [entry for kernel in KERNELS.values() for entry in entries(kernel)]
+FUSE_ENTRIES = [entry for statistic in (EdgeBins, RawMoments) for entry in entries(statistic.kernel)]
+ALL_ENTRIES = CATALOGUE_ENTRIES + FUSE_ENTRIES
 
 
 def compiler():

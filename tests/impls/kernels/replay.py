@@ -7,8 +7,9 @@ import tempfile
 
 import torch
 
+from metricbench.impls.fuse.totals import GpuTotals, Totals
 from metricbench.impls.kernels import driver, entries
-from metricbench.impls.kernels.cpu import CpuMetric
+from metricbench.impls.kernels.cpu import CpuKernel, CpuMetric
 from metricbench.impls.kernels.gpu import GpuMetric
 from metricbench.impls.kernels.structs import TYPES, BatchStruct, LaunchStruct
 
@@ -69,11 +70,7 @@ def _extent(batch, column):
     return (last_row + (batch.classes - 1) * column.class_stride + 1) * SIZES[column.type]
 
 
-class ReplayedCpuMetric(CpuMetric):
-    def __init__(self, ctx, metric, program):
-        self.program = program
-        super().__init__(ctx, metric)
-
+class ReplayedCpuKernel(CpuKernel):
     def _bind(self):
         pass
 
@@ -84,6 +81,12 @@ class ReplayedCpuMetric(CpuMetric):
             self.program.run(
                 self.statistic.kernel.name, torch.get_num_threads(), 0, batch, regions_of(batch, self)
             )
+
+
+class ReplayedCpuMetric(ReplayedCpuKernel, CpuMetric):
+    def __init__(self, ctx, metric, program):
+        self.program = program
+        super().__init__(ctx, metric)
 
 
 class EmulatedGpu:
@@ -114,3 +117,22 @@ def emulated_metric(ctx, metric, program, monkeypatch):
     monkeypatch.setattr(driver, "find_gpu", lambda device: gpu)
     gpu.metric = GpuMetric(ctx, metric)
     return gpu.metric
+
+
+def replayed_totals(program):
+    """Return a class of `mb.fuse`'s totals whose C++ kernel runs in the program."""
+    return type("ReplayedTotals", (ReplayedCpuKernel, Totals), {"program": program})
+
+
+def emulated_totals(program, monkeypatch):
+    """Return a class of `mb.fuse`'s totals whose CUDA kernel runs in the emulator, as its `gpu`."""
+
+    class EmulatedTotals(GpuTotals):
+        gpu = EmulatedGpu(program)
+
+        def update(self, *inputs):
+            self.gpu.metric = self
+            super().update(*inputs)
+
+    monkeypatch.setattr(driver, "find_gpu", lambda device: EmulatedTotals.gpu)
+    return EmulatedTotals

@@ -106,4 +106,4 @@ def test_every_kernel_that_is_compiled_is_chosen_for_some_input_and_right(
     launched = set()
     for metric, batch, params in for_every_entry(21, 21):
         launched.update(backend.check(metric, batch, **params)._bound._gpu.launched)
-    assert launched == set(programs.ALL_ENTRIES)
+    assert launched == set(programs.CATALOGUE_ENTRIES)

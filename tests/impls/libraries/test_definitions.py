@@ -14,8 +14,12 @@ from tests.catalog.cases import draw, expect, parameters
 from tests.impls.libraries.playing import CPU, adapters, feed, halves
 
 AVERAGES = ("macro", "micro", "weighted", "none")
+NEEDED = {("psnr", "torchmetrics-fused"): {"data_range": 1.0}}
 CASES = {
-    "-".join([entry.metric, entry.name, *options.values()]): (entry, options)
+    "-".join([entry.metric, entry.name, *options.values()]): (
+        entry,
+        options | NEEDED.get((entry.metric, entry.name), {}),
+    )
     for entry in adapters()
     for options in (
         [{"average": average} for average in AVERAGES]

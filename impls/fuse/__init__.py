@@ -1,0 +1,88 @@
+"""`mb.fuse`, which moves the work of a torchmetrics object to a fused kernel and changes nothing else.
+
+    iou = mb.fuse(torchmetrics.JaccardIndex("multiclass", num_classes=19))
+
+A *rule* (rule.py, classification.py, sums.py) does what one torchmetrics class's `update()` does. A kernel
+measures a batch's *totals* (totals.py), and the rule turns those into changes of torchmetrics' own states. A
+batch that the rule is not sure of is *handed back* to the original `update()`. Before a rule is used, a
+*probe* (probe.py) compares it with the installed torchmetrics. metric.py and collection.py put all that into
+the user's object.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from torch.nn import Module
+from torchmetrics import Metric, MetricCollection
+from torchmetrics.metric import CompositionalMetric
+from torchmetrics.wrappers.abstract import WrapperMetric
+
+import metricbench as mb
+
+from .collection import FusedCollection
+from .hooks import Hooks
+from .metric import FusedMetric
+
+
+def fuse(subject: object, strict: bool) -> None:
+    ready: list[FusedMetric | FusedCollection] = []
+    reasons, fused_any = [], False
+    for path, module in {id(module): (path, module) for path, module in _modules(subject, "")}.values():
+        if isinstance(module, MetricCollection) and not Hooks.of(module):
+            with suppress(mb.Unsupported):  # Its members are fused all the same.
+                ready.append(FusedCollection(module))
+        if not isinstance(module, Metric) or isinstance(module, WrapperMetric | CompositionalMetric):
+            continue
+        try:
+            fused = FusedMetric.of(module) or FusedMetric(module)
+            fused.choose(probe_again=True)
+            if not fused.rule:
+                raise mb.Unsupported(fused.reason)
+        except mb.Unsupported as reason:
+            place = f" at {path}" if path else ""
+            reasons.append(f"{type(module).__name__}{place}: {reason}")
+            continue
+        fused_any = True
+        if not Hooks.of(module):
+            ready.append(fused)
+    if strict and reasons:
+        raise mb.Unsupported(
+            f"mb.fuse cannot fuse {'; '.join(reasons)}. Without strict=True, such a metric is left as it is."
+        )
+    if strict and not fused_any:
+        raise mb.Unsupported(
+            f"mb.fuse found no torchmetrics object in a {type(subject).__name__}. "
+            "Give it a metric, a collection, or a module that holds some."
+        )
+    for one in ready if fused_any else ():
+        one.attach()
+
+
+def blank(kind: Any) -> Any:
+    """Return an empty object of a class, which becomes fused when a pickle or a copy gives it its state."""
+    made = object.__new__(kind)
+    vars(made)["__setstate__"] = partial(load, made)
+    return made
+
+
+def load(made: Any, state: dict[str, Any]) -> None:
+    """Give an empty object the state of a fused one. Where it cannot be fused, it works as a plain one."""
+    vars(made).pop("__setstate__", None)
+    made.__setstate__(state)
+    with suppress(mb.Unsupported):
+        if isinstance(made, MetricCollection):
+            FusedCollection(made).attach()
+        else:
+            fused = FusedMetric(made)
+            fused.choose()
+            fused.attach()
+
+
+def _modules(subject: object, path: str) -> Iterator[tuple[str, Module]]:
+    if isinstance(subject, Module):
+        yield from subject.named_modules(prefix=path)
+    elif isinstance(subject, Mapping | list | tuple):
+        for key, one in subject.items() if isinstance(subject, Mapping) else enumerate(subject):
+            yield from _modules(one, f"{path}[{key!r}]")
