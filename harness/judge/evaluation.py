@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..inputs.kind import Params
-from .any_order import in_any_order
+from .any_order import AnyOrder, in_any_order
 from .expectation import EXACT, HALF_TOLERANCE, RELATIVE, Comparison, Expectation, Refused, agree
 from .finding import Finding, judge_value, of_all_ranks
 from .one_process import OneProcess, Readable, Result, Trial, is_constant
@@ -170,11 +170,8 @@ class Both(Expectation):
         if right and (consistent or self.reference_suffices):
             return self
         # Rows may be listed in another order than the reference's, which is that of one process.
-        if (
-            consistent
-            and getattr(self.one_process, "others", ())
-            and self.reference.compare(self.one_process.value).passed
-        ):
+        reordered = isinstance(self.one_process, AnyOrder) and self.one_process.others
+        if consistent and reordered and self.reference.compare(self.one_process.value).passed:
             return self.one_process
         return self.reference if consistent else self.one_process
 
