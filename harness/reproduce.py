@@ -36,6 +36,11 @@ def register_recorded(name: str, plugin: str, stem: str) -> None:
     saving.register(name, Path(plugin).with_name(stem))
 
 
+def build_recorded(ctx: Context, plugin: str, stem: str) -> Any:
+    """Build a metric of an audit's recording, whose files are beside `plugin`."""
+    return saving.load(Path(plugin).with_name(stem)).build(ctx)
+
+
 def under_nccl_rules(device: torch.device) -> torch.device:
     """Make collectives refuse what NCCL refuses. Return the device for inputs: without a GPU, a fake one."""
     follow_nccl_rules(device.type)

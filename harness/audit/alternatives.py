@@ -26,10 +26,16 @@ _BATCHES, _BYTES, _DRAWN_ROWS, _DRAWN_NUMBERS = 20, 16 << 20, 200, 1 << 20
 _PLUGIN = '''"""Adds the catalogue's implementations to the recorded metrics that have the same values."""
 
 import metricbench as mb
+from metricbench.reproduce import build_recorded
 '''
 _REGISTRATION = """
 mb.implementation({name!r}, name={impl!r}, devices={devices!r})(
     lambda ctx: {expression}
+)
+"""
+_FUSED = """
+mb.implementation({name!r}, name="torchmetrics-fused")(
+    lambda ctx: mb.fuse(build_recorded(ctx, __file__, {stem!r}))
 )
 """
 
@@ -95,6 +101,16 @@ def plugin_source(rank: Rank, by_name: dict[str, Matches]) -> str:
                 )
             )
     return "".join(parts)
+
+
+def can_be_fused(made: Any) -> bool:
+    """Tell whether `mb.fuse` would change this metric."""
+    return "fused by" not in repr(made) and "fused by" in repr(building.fuse(made))
+
+
+def fused_source(name: str, stem: str) -> str:
+    """Write the lines of a plug-in that register a recorded metric once more, fused."""
+    return _FUSED.format(name=name, stem=stem)
 
 
 def _keywords(params: dict[str, Any]) -> list[str]:

@@ -10,6 +10,7 @@ from ..judge.finding import Finding
 from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..launch.confinement import Confinement
 from ..plugins import building
+from ..report.wording import listed
 from ..store import Environment, MetricCost
 from ..study.machine import describe_machine
 from ..study.preload import PRELOAD
@@ -50,6 +51,7 @@ def judge_recording(
     free = Launcher(preload=PRELOAD, timeout=_STEP_SECONDS, hide_gpus=True)
     launcher, results = free.replace(confinement=Confinement()), AuditResults(_environment(jobs))
     saved: dict[str, str] = {}
+    labels: dict[str, str] = {}
     matches: dict[str, alternatives.Matches] = {}
     with RankPool() as grouped, RankPool() as ungrouped:
         for number, metric in enumerate(list_metrics(jobs), 1):
@@ -69,7 +71,7 @@ def judge_recording(
                         saving.write_metric(recording / saved[name], files)
                         (found,) = group.call(_look_up, logs, *result.example)
                     if found:
-                        matches[name] = found
+                        matches[name], labels[name] = found, label
                         results.notes.append(f"{label} has the values of {alternatives.describe(found)}.")
                 except JobFailed as failed:
                     step = "looked up in the catalogue" if name in saved else "saved for verify and run"
@@ -88,6 +90,16 @@ def judge_recording(
         with suppress(JobFailed):
             (source,) = free.run(1, alternatives.plugin_source, matches, distributed=False)
             (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
+            # Only now, since that has compiled the kernels, which a confined rank cannot keep.
+            stems = {name: recording / saved[name] for name in matches}
+            (names,) = launcher.run(1, _fusable, stems, distributed=False)
+            source += "".join(alternatives.fused_source(name, saved[name]) for name in names)
+            (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
+            if names:
+                results.notes.append(
+                    f"mb.fuse(metric) gives {listed(labels[name] for name in names)} the same values from a "
+                    "fused kernel. The command that times the recording measures the gain."
+                )
     return results
 
 
@@ -106,6 +118,11 @@ def _pack(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece])
     rank.note("one process with no process group")
     saved = saving.SavedMetric.of(open_jobs(logs)[job], origin)
     return saving.pack(saved, saving.example_batches(saved, pieces), building.context(rank.device, {}))
+
+
+def _fusable(rank: Rank, stems: dict[str, Path]) -> list[str]:
+    ctx = building.context(rank.device, {})
+    return [name for name, stem in stems.items() if alternatives.can_be_fused(saving.load(stem).build(ctx))]
 
 
 def _look_up(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece]) -> alternatives.Matches:

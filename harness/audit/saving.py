@@ -152,9 +152,12 @@ def write_plugin(folder: Path, stems: dict[str, str]) -> None:
     (folder / FOLDER_PLUGIN).write_text(_PLUGIN + "".join(lines), "utf-8")
 
 
+def load(stem: Path) -> SavedMetric:
+    return SavedMetric(*pickle.loads(stem.with_suffix(".metric").read_bytes()))
+
+
 def register(name: str, stem: Path) -> None:
-    def saved() -> SavedMetric:
-        return SavedMetric(*pickle.loads(stem.with_suffix(".metric").read_bytes()))
+    saved = partial(load, stem)
 
     def build(ctx: Context) -> Any:
         return saved().build(ctx)

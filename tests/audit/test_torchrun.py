@@ -249,7 +249,10 @@ def test_verify_and_run_take_the_recording(faulty, tmp_path):
     (note,) = (note for note in faulty.run.manifest.notes if note.startswith("To time them"))
     words = [*shlex.split(note.partition(": metricbench run ")[2]), "--metric", "MetricCollection"]
     words += ["--world-size", "2", "--device", "cpu", "--impl", "recorded", "--impl", "cpu-tensor"]
+    words += ["--impl", "torchmetrics-fused"]
     assert metricbench("run", str(tmp_path / "brief.toml"), *words, "--out", str(tmp_path / "run")) == 0
     samples = mb.load(tmp_path / "run").samples
-    assert (set(samples.workload), set(samples.impl)) == ({"own-batches"}, {"recorded", "cpu-tensor"})
+    assert set(samples.workload) == {"own-batches"}
+    assert set(samples.impl) == {"recorded", "cpu-tensor", "torchmetrics-fused"}
+    assert any(note.startswith("mb.fuse(metric) gives") for note in faulty.run.manifest.notes)
     assert "faster" not in (faulty.run.path / "report" / "summary.md").read_text()

@@ -59,8 +59,8 @@ def gathered(rows):
 
 
 # One metric serves every case, since each further one is also saved and looked up in the catalogue.
-f1 = MulticlassF1Score(CLASSES)  # shared
-local = MulticlassF1Score(CLASSES, sync_on_compute=False)  # local
+f1 = MulticlassF1Score(CLASSES)
+local = mb.fuse(MulticlassF1Score(CLASSES, sync_on_compute=False))
 
 
 def train(metric):
