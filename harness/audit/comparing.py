@@ -229,6 +229,10 @@ class _NumberAudit:
         try:
             recut = self._observe(runs.recut)
             _require_whole(recut)
+            if _has_single_rows(alone) and self._differs(alone, recut, recut) and not _faults(alone, recut):
+                raise CannotJudge(
+                    f"{_values(alone, recut)}, but the script may rely on its batches of one row"
+                )
         except CannotJudge:
             if not self._differs(given, alone, alone):
                 raise
@@ -313,8 +317,6 @@ class _NumberAudit:
         faults = _faults(given, reference)
         likely = [fault for fault in faults if _could_move(fault, given.value, reference.value)]
         if recut and moves_with_batches and not _faults(alone, recut):
-            if not self._differs(given, alone, recut) and _has_single_rows(alone):
-                raise CannotJudge(f"{values}, but the script may rely on its batches of one row")
             cause, why = DEPENDS_ON_BATCH_SIZE, _why_batches_matter(alone)
         elif likely:
             cause, why = likely[0].cause, f"The likely cause: {likely[0].text}."
@@ -355,7 +357,8 @@ def _why_not_recut(alone: Observed, recut: Observed) -> str:
         batching = after.start.batching
         if sum(after.counts) > 1 and (batching == "dataset" or max(before.counts) == max(after.counts)):
             return f"its batches could not be cut differently: {_UNCUT[batching]}"
-        if batching == "sampler" and facts.never_seen and len(set(before.counts)) == 1:
+        may_drop = len(set(before.counts)) == 1 or facts.never_seen < max(before.counts, default=0)
+        if batching == "sampler" and facts.never_seen and may_drop:
             return (
                 f"its batch sampler leaves out {counted(facts.never_seen, 'row')} in every run, and whether "
                 "it drops them or is meant to is not known"

@@ -39,7 +39,7 @@ def _cut(recorded: RecordedPass) -> Cut:
     counts, size = recorded.counts, max(recorded.counts)
     even = min(counts) == size
     may_drop = recorded.start.drop_last or recorded.start.batching == "sampler"
-    dropped = _dropped(recorded) if even and may_drop else []
+    dropped = _dropped(recorded) if may_drop else []
     if recorded.start.batching == "sampler":  # Each of its batches is split by itself.
         other = min(size, other_size(size, size, even=even))
     else:
@@ -49,12 +49,14 @@ def _cut(recorded: RecordedPass) -> Cut:
 
 
 def _dropped(recorded: RecordedPass) -> list[int]:
-    """List the rows that a pass of full batches has left out, unless it seems to have chosen its rows."""
+    """List the rows that a pass has left out, unless its sampler seems to have chosen its rows."""
     start, batches = recorded.start, [read_value(blob)[0] for blob in recorded.batches]
     if start.size is None or not recorded.complete or any(one is None for one in batches):
         return []
     size = next(map(len, read_value(start.subsets)), start.size)
     missing = np.setdiff1d(np.arange(size), np.concatenate(batches))
-    # A sampler that sorts rows into buckets drops the last batch of each.
-    by_bucket = start.batching == "sampler" and start.drop_last and len(missing) < size / 2
-    return missing.tolist() if len(missing) < recorded.counts[0] or by_bucket else []
+    if start.batching == "sampler" and start.drop_last:  # It may drop the last batch of each of its buckets.
+        return missing.tolist() if len(missing) < size / 2 else []
+    all_full = len(set(recorded.counts)) == 1
+    at_the_end = np.array_equal(missing, np.arange(size - len(missing), size))
+    return missing.tolist() if len(missing) < max(recorded.counts) and (all_full or at_the_end) else []

@@ -120,7 +120,10 @@ class HangWatch:
             if not self._announced:
                 self._say(f"the script hangs: {explain(ranks)}. {self._advice}")
             self._announced = True
-        elif is_left_behind(ranks) or any(one.has_waited(_LONG_WAIT_SECONDS) for one in ranks):
+        # The rank that has left may be about to complete a hang, so this waits longer.
+        elif is_left_behind(ranks, 2 * _HANG_SECONDS) or any(
+            one.has_waited(_LONG_WAIT_SECONDS) for one in ranks
+        ):
             waits = frozenset(tuple(one.lines) for one in ranks if one.collective)
             if waits not in self._mentioned:  # A script may wait for the same work in every epoch.
                 self._mentioned.add(waits)

@@ -1,11 +1,13 @@
 """A hang is explained while it lasts, a slow rank is none, and only --timeout kills."""
 
+import json
 import signal
 import sys
 
 import pytest
 
-from metricbench.audit.events import Standing
+import metricbench as mb
+from metricbench.audit.events import STANDING, Standing
 from metricbench.audit.hangs import explain, is_hang, is_left_behind
 from metricbench.audit.script import run_script
 from tests.audit.auditing import SCRIPTS
@@ -24,7 +26,7 @@ def test_a_hang_is_explained_while_it_lasts_and_stored_when_the_script_dies(tmp_
     output = tmp_path / "output.txt"
     with running([*audit, sys.executable, str(HANGING), str(tmp_path / "store")], tmp_path) as process:
         wait_until(lambda: "hangs" in output.read_text(), process, tmp_path)
-        (said,) = (text for text in output.read_text().splitlines() if text.startswith("metricbench:"))
+        (said,) = (text for text in output.read_text().splitlines() if "hangs" in text)
         _, *ranks = descendants(process)
         assert len(survivors(ranks, 0)) == 2
         for rank in ranks:  # As a scheduler would, or the process group's own timeout.
@@ -35,6 +37,9 @@ def test_a_hang_is_explained_while_it_lasts_and_stored_when_the_script_dies(tmp_
         f"rank 1 has left its loop after 2 batches and waits in barrier at {line('after the loop')}"
     )
     assert where in said
+    (verdict,) = mb.load(tmp_path / "run").records.verdicts
+    assert (verdict.status, verdict.cause) == ("hang", "hang")
+    assert where in verdict.reason
 
 
 def test_a_timeout_kills_a_command_that_is_only_slow_and_calls_it_no_hang(tmp_path):
@@ -44,6 +49,14 @@ def test_a_timeout_kills_a_command_that_is_only_slow_and_calls_it_no_hang(tmp_pa
 
 def rank(number, collective="", at="eval.py:9", seconds=60.0, **more):
     return Standing(number, 2, "job", seconds, collective, [at], **more)
+
+
+def test_a_timeout_in_a_hang_explains_it(tmp_path):
+    for one in (rank(0, "all_reduce", seconds=2.0), rank(1, "barrier", "eval.py:20", seconds=2.0)):
+        (tmp_path / f"{STANDING}{one.rank}").write_text(json.dumps(one))
+    end = run_script(["sleep", "600"], tmp_path, 1000, timeout=0.1)
+    assert end.timed_out
+    assert end.hang == "rank 0 waits in all_reduce at eval.py:9; rank 1 waits in barrier at eval.py:20"
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,8 @@ report("even means", mean_of_means(DataLoader(DATA, 8, sampler=range(RANK, 32, W
 report("own batches", mean_loss(DataLoader(DATA, batch_sampler=OwnBatches(OWN, 8, drops=False))))
 report("own means", mean_of_means(DataLoader(DATA, batch_sampler=OwnBatches(OWN, 8, drops=False))))
 report("own dropping", mean_loss(DataLoader(DATA, batch_sampler=OwnBatches(range(ROWS), 8, drops=True))))
+report("own tail", mean_loss(DataLoader(DATA, batch_sampler=[[*range(20)], [*range(20, 34)]])))
+report("own gaps", mean_loss(DataLoader(DATA, batch_sampler=[[*range(3, 20)], [*range(20, ROWS)][1:]])))
 report("filtered", mean_loss((x[y > 0], y[y > 0]) for x, y in DataLoader(DATA, 8, sampler=OWN)))
 
 # The sampler drops the row that does not divide, and a second loader brings it.
