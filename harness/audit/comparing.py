@@ -5,6 +5,7 @@ where nothing else has changed: the script repeats itself, the weights are the s
 """
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from ..judge.expectation import RELATIVE
 from ..judge.finding import Finding
 from ..report.units import counted
 from ..store import plain
-from .events import Batching, Model, Origin
+from .events import Batching, Fingerprint, Model, Origin
 from .judging import not_judged
 from .logs import RecordedJob, RecordedPass
 from .numbers import PRINTED, NumberKey, ReportedNumber
@@ -146,8 +147,8 @@ class Observed:
     def has_trained(self) -> bool:
         return any(self.job.purpose(origin) == "training" for origin in self._until_now)
 
-    def weights(self) -> set[int]:
-        """Return the checksums of rank 0's weights in all evaluations so far: it may be the best of them."""
+    def weights(self) -> set[Fingerprint]:
+        """Return rank 0's weights in all evaluations so far: it may be the best of them."""
         if not self.models or not all(model.weights for model in self.models):
             return set()
         passes = (origin for origin in self._until_now if self.job.purpose(origin) == "evaluation")
@@ -260,7 +261,7 @@ class _NumberAudit:
         if not (ours and theirs) and (given.has_trained or other.has_trained):
             raise CannotJudge("the script trains first, and its weights could not be compared")
         # One run may call a wrapper that holds more modules than those which the other calls.
-        if not (ours <= theirs or theirs <= ours):
+        if not (_are_among(ours, theirs) or _are_among(theirs, ours)):
             hint = (
                 ". The script trains first: audit a command that only evaluates" if given.has_trained else ""
             )
@@ -333,6 +334,12 @@ class _NumberAudit:
                 sentences.append(f"{recut.text()} is the true value: rank 0's model on every row once.")
         other = reference if self._differs(given, reference, reference) else others[0]
         return Finding("wrong", reason=" ".join(sentences), cause=cause, expected=plain(other.value))
+
+
+def _are_among(some: set[Fingerprint], others: set[Fingerprint]) -> bool:
+    ordered = sorted(others)
+    places = ((one, bisect(ordered, one)) for one in some)
+    return all(any(map(one.matches, ordered[max(at - 1, 0) : at + 1])) for one, at in places)
 
 
 def _rounding(observed: Observed) -> Rounding:

@@ -210,6 +210,8 @@ class Standing(NamedTuple):
         return bool(self.collective) and self.seconds >= seconds
 
 
+_WEIGHT_ROUNDING = 1e-5
+
 Purpose = Literal["training", "evaluation", "sanity-check"]
 PassSign = Literal["training", "sanity-check", "random"]
 """What a loop was seen to do: train, run within a sanity check, or draw random numbers."""
@@ -227,13 +229,24 @@ class Cut(NamedTuple):
     """The indices that a script's own batch sampler has dropped with its last batch."""
 
 
+class Fingerprint(NamedTuple):
+    """Stands for a tensor of weights. A checksum would change with rounding, as with other threads."""
+
+    projection: float
+    """The sum of its elements, each times a fixed factor between -1 and 1."""
+    norm: float
+
+    def matches(self, other: "Fingerprint") -> bool:
+        return abs(self.projection - other.projection) <= _WEIGHT_ROUNDING * self.norm
+
+
 @dataclass(frozen=True)
 class Model:
     """An outermost module with weights, as it was after a loop's first call of it."""
 
     kind: str
-    weights: dict[str, int] | None
-    """A checksum of each parameter and batch-norm statistic, or None if the rank holds only a shard."""
+    weights: dict[str, Fingerprint] | None
+    """Each parameter and batch-norm statistic, or None if the rank holds only a shard."""
     training: bool
     with_gradients: bool
     half: str

@@ -92,8 +92,8 @@ def models_differ(job: RecordedJob, origin: Origin) -> str:
         name
         for models in by_rank[1:]
         for first, other in zip(by_rank[0], models, strict=True)
-        for name, checksum in (first.weights or {}).items()
-        if (other.weights or {})[name] != checksum
+        for name, fingerprint in (first.weights or {}).items()
+        if not fingerprint.matches((other.weights or {})[name])
     ]
     if not names:
         return ""

@@ -1,4 +1,4 @@
-"""Finds the models that a loop calls on its first batch, and takes a checksum of each of their weights.
+"""Finds the models that a loop calls on its first batch, and takes a fingerprint of each of their weights.
 
 It looks through `sys.setprofile`, for that batch alone. A hook on torch's modules would be traced by
 torch.compile, or saved with the model, and would miss a script that calls `forward()` itself.
@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import FrameType
 from typing import Any
-from zlib import crc32
 
+import numpy as np
 import torch
 
 from ...backends import backend_in_use
 from ...torch_internals import dispatch_mode_depth
-from ..events import Model
+from ..events import Fingerprint, Model
 
 _MOST_EVENTS = 200_000
 """How many calls and returns are looked at in one pass. Each takes under a microsecond."""
 _CALLS = frozenset({"_wrapped_call_impl", "_call_impl", "forward"})
 _SAMPLED = 1024
-"""How many elements of a tensor its checksum covers, spread evenly."""
+"""How many elements of a tensor its fingerprint covers, spread evenly."""
 _HALF = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _STATISTICS = ("running_mean", "running_var")
 
@@ -83,7 +83,7 @@ class ModelWatch:
         owners = (one for one in module.modules() if next(one.parameters(recurse=False), None) is not None)
         model = Model(
             type(module).__name__,
-            weights=_checksums(module),
+            weights=_fingerprints(module),
             training=any(one.training for one in owners),
             with_gradients=with_gradients,
             half=self._autocast or next((_HALF[one.dtype] for one in parameters if one.dtype in _HALF), ""),
@@ -103,14 +103,14 @@ def _is_traced() -> bool:
     )
 
 
-def _checksums(model: torch.nn.Module) -> dict[str, int] | None:
+def _fingerprints(model: torch.nn.Module) -> dict[str, Fingerprint] | None:
     """Return None if this rank holds only a shard of the weights, or they cannot be read."""
     if any(type(one).__name__ == "FullyShardedDataParallel" for one in model.modules()):
         return None
     weights = dict(_weights(model))
     if all(type(one) in (torch.Tensor, torch.nn.Parameter) and one.numel() for one in weights.values()):
         with suppress(RuntimeError, TypeError):
-            return {name: _checksum(one) for name, one in weights.items()}
+            return {name: _fingerprint(one) for name, one in weights.items()}
     return None
 
 
@@ -123,6 +123,8 @@ def _weights(model: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
             yield from ((name, one) for name, one in buffers if name.endswith(_STATISTICS))
 
 
-def _checksum(tensor: torch.Tensor) -> int:
+def _fingerprint(tensor: torch.Tensor) -> Fingerprint:
     step = (tensor.numel() // _SAMPLED) | 1  # An odd step does not stay in one column.
-    return crc32(tensor.detach().flatten()[::step].to("cpu", torch.float32).numpy().tobytes())
+    sample = tensor.detach().flatten()[::step].to("cpu", torch.float64).nan_to_num(0, 1e30, -1e30).numpy()
+    factors = np.cos(np.arange(len(sample)) ** 2)
+    return Fingerprint(float((sample * factors).sum()), float(np.sqrt((sample**2).sum())))

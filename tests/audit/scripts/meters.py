@@ -103,6 +103,7 @@ report("misordered", cross_entropy(torch.cat(parts), LABELS))
 
 normalised = torch.nn.Sequential(model, torch.nn.BatchNorm1d(4)).eval()
 normalised[1].running_mean[0] = RANK
+normalised[1].running_var.add_(2e-7 * WORLD)  # As another number of threads would round.
 report("statistics", mean_loss(DataLoader(DATA, 8, sampler=OWN), normalised))
 
 report("stream", summed(totals(DataLoader(Stream(OWN), 8))[0]))
