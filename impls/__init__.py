@@ -7,6 +7,7 @@ package, so the code of a placement, a kernel or a library loads only when a met
 """
 
 from functools import partial
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
 
@@ -62,7 +63,27 @@ def restore_part(part: str | type) -> Any:
     """Return a library adapter's helper by its name, or an empty object of a class that loads as fused."""
     if isinstance(part, str):
         return resolve_name(f"{__name__}.libraries.pickling:restore_helper")(part)
-    return resolve_name(f"{__name__}.fuse:blank")(part)
+    try:
+        return _fusing().blank(part)
+    except mb.Unsupported:
+        return object.__new__(part)
+
+
+def fuse_in_place(subject: object, strict: bool) -> None:
+    try:
+        _fusing().fuse(subject, strict)
+    except mb.Unsupported:
+        if strict:
+            raise
+
+
+def _fusing() -> Any:
+    try:
+        return import_module(f"{__name__}.fuse")
+    except (ImportError, AttributeError) as error:
+        raise mb.Unsupported(
+            f"mb.fuse does not know this release of torchmetrics ({error}). Install one from 1.7 to 1.9."
+        ) from error
 
 
 def build_fused(metric: str, ctx: mb.Context) -> Any:

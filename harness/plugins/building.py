@@ -81,7 +81,7 @@ def fuse(metric: T, *, strict: bool = False) -> T:
     is changed in place, and keeps its class, states and values. One that no kernel covers is left as it is.
     With `strict`, that raises `Unsupported` with the reason, and nothing is changed.
     """
-    import_module(f"{SHIPPED}.fuse").fuse(metric, strict)
+    import_module(SHIPPED).fuse_in_place(metric, strict)
     return metric
 
 

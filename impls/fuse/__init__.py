@@ -25,13 +25,16 @@ from .collection import FusedCollection
 from .hooks import Hooks
 from .metric import FusedMetric
 
+_OBSTACLES = mb.Unsupported, AttributeError
+"""The second is from a torchmetrics that has lost one of the private methods which fusing builds on."""
+
 
 def fuse(subject: object, strict: bool) -> None:
     ready: list[FusedMetric | FusedCollection] = []
     reasons, fused_any = [], False
     for path, module in {id(module): (path, module) for path, module in _modules(subject, "")}.values():
         if isinstance(module, MetricCollection) and not Hooks.of(module):
-            with suppress(mb.Unsupported):  # Its members are fused all the same.
+            with suppress(*_OBSTACLES):  # Its members are fused all the same.
                 ready.append(FusedCollection(module))
         if not isinstance(module, Metric) or isinstance(module, WrapperMetric | CompositionalMetric):
             continue
@@ -40,7 +43,7 @@ def fuse(subject: object, strict: bool) -> None:
             fused.choose(probe_again=True)
             if not fused.rule:
                 raise mb.Unsupported(fused.reason)
-        except mb.Unsupported as reason:
+        except _OBSTACLES as reason:
             place = f" at {path}" if path else ""
             reasons.append(f"{type(module).__name__}{place}: {reason}")
             continue
@@ -71,7 +74,7 @@ def load(made: Any, state: dict[str, Any]) -> None:
     """Give an empty object the state of a fused one. Where it cannot be fused, it works as a plain one."""
     vars(made).pop("__setstate__", None)
     made.__setstate__(state)
-    with suppress(mb.Unsupported):
+    with suppress(*_OBSTACLES):
         if isinstance(made, MetricCollection):
             FusedCollection(made).attach()
         else:

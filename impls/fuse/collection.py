@@ -1,6 +1,5 @@
 """Fuses a `MetricCollection`, whose own `update()` takes longer than those of its fused members."""
 
-from functools import cache
 from typing import Any
 
 import torch
@@ -14,6 +13,8 @@ from .hooks import Hooks, refuse_overrides
 from .metric import FusedMetric
 
 _PARTS_OF_UPDATE = ("update", "keys", "_compute_groups_create_state_ref", "__getstate__", "__setstate__")
+_AGREES: dict[tuple[object, ...], bool] = {}
+"""The probe's answer for each version of the collection's methods."""
 
 
 class FusedCollection(Hooks):
@@ -26,7 +27,11 @@ class FusedCollection(Hooks):
         refuse_overrides(collection, MetricCollection, _PARTS_OF_UPDATE)
         if hasattr(MetricCollection.update, "__wrapped__"):
             raise mb.Unsupported("its class's update() is watched, as by metricbench audit")
-        if not _agrees(MetricCollection.update, MetricCollection._compute_groups_create_state_ref):
+        methods = MetricCollection.update, MetricCollection._compute_groups_create_state_ref
+        if methods not in _AGREES:
+            _AGREES[methods] = False  # The probe's own collections stay plain, even where all are fused.
+            _AGREES[methods] = _agrees()
+        if not _AGREES[methods]:
             raise mb.Unsupported("this torchmetrics' collections share their states in another way")
 
     def attach(self) -> None:
@@ -66,9 +71,8 @@ def _update_groups(collection: MetricCollection, args: tuple[Any, ...], kwargs: 
                     setattr(members[name], state, value)
 
 
-@cache
-def _agrees(*methods: object) -> bool:
-    """Run torchmetrics' `update()` and ours on small collections. The answer holds for these `methods`."""
+def _agrees() -> bool:
+    """Tell whether torchmetrics' `update()` and ours do the same to a small collection."""
 
     def outcome(fused: bool) -> object:
         batch = torch.tensor([0.2, 0.9, 0.7]), torch.tensor([0, 1, 0])

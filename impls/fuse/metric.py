@@ -66,6 +66,9 @@ class FusedMetric(Hooks):
         for name in _REPLACED:
             if name in vars(metric):
                 raise mb.Unsupported(f"it has its own {name}()")
+        for name in self._rule_class.settings:
+            if hasattr(type(metric), name):  # A property could change without a sign.
+                raise mb.Unsupported(f"its {name} is an attribute of its class")
         if not _has_usual_update(metric):
             raise mb.Unsupported("its update() has been replaced")
         self._has_usual_forward = all(

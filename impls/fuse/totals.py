@@ -74,6 +74,6 @@ def totals_for(device: torch.device) -> type[Totals]:
         raise mb.Unsupported(f"there is no kernel for {device.type}")
     try:
         driver.find_gpu(device)
-    except mb.Unsupported:
+    except (mb.Unsupported, RuntimeError):  # The second is for a driver that does not load.
         return TensorTotals
     return GpuTotals

@@ -73,6 +73,10 @@ class OwnReset(classes.MulticlassRecall):
         self.tp += 1
 
 
+class OwnThreshold(classes.BinaryAccuracy):
+    threshold = property(lambda self: 0.5 / (1 + self.update_count), lambda self, value: None)
+
+
 def test_it_is_the_same_object_of_the_same_class():
     metric = torchmetrics.JaccardIndex("multiclass", num_classes=4)
     metric.update(*BATCHES[0])
@@ -223,6 +227,7 @@ def replaced_update():
     [
         (lambda: OwnUpdate(4), r"OwnUpdate at 1: it has its own update\(\)"),
         (replaced_update, r"its update\(\) has been replaced"),
+        (OwnThreshold, "its threshold is an attribute of its class"),
         (MeanMetric, r"no kernel does what MeanMetric.update\(\) does"),
         (lambda: f1(multidim_average="samplewise"), "keeps every sample"),
         (classes.BinaryAUROC, "has no thresholds"),
@@ -300,6 +305,21 @@ def test_a_torchmetrics_that_behaves_otherwise_is_left_unfused(change, monkeypat
     assert not is_fused(mb.fuse(f1()))
     with pytest.raises(mb.Unsupported, match=r"does not update as the kernel does: its .* differs"):
         mb.fuse(f1(), strict=True)
+
+
+def test_so_is_every_metric_if_a_private_function_of_torchmetrics_is_gone(monkeypatch):
+    saved = pickle.dumps(mb.fuse(f1()))
+    for name in [one for one in sys.modules if one.startswith("metricbench.impls.fuse")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delattr(torchmetrics.utilities.data, "_squeeze_if_scalar")
+    imported = set(sys.modules)
+    assert not is_fused(mb.fuse(f1()))
+    assert_same_life(pickle.loads(saved), f1())
+    with pytest.raises(mb.Unsupported, match="does not know this release of torchmetrics"):
+        mb.fuse(f1(), strict=True)
+    for name in set(sys.modules) - imported:
+        if name.startswith("metricbench.impls.fuse"):
+            del sys.modules[name]
 
 
 def test_so_is_a_collection_that_shares_its_states_otherwise(monkeypatch):

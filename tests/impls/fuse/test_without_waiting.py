@@ -82,6 +82,15 @@ def test_update_never_waits(name, never_waiting, taken):
     assert_same(*states, rounding=1e-5)
 
 
+def test_a_driver_that_does_not_load_leaves_tensor_code(monkeypatch):
+    def find_gpu(device):
+        raise RuntimeError("libcuda.so.1 was not found")
+
+    monkeypatch.setattr(totals.driver, "find_gpu", find_gpu)
+    with fake_cuda():
+        assert "fused by tensor code" in repr(mb.fuse(classes.BinaryRecall().to("cuda"), strict=True))
+
+
 def test_to_picks_the_new_devices_kernel(never_waiting, taken):
     model = mb.fuse(torch.nn.Sequential(classes.MulticlassF1Score(3)))
     for device in ("cuda", "cpu"):
