@@ -99,7 +99,7 @@ class LaunchCache:
         self.known[layout] = ready
 
     def prepare(self, batch: BatchStruct) -> ReadyLaunch:
-        if self._kernel.shapes == "matrices":
+        if self._kernel.name in ("LabelCounts", "EdgeBins"):
             plans.make_each_value_a_row(batch)
         plan = plans.plan(self._kernel, batch)
         copies = plans.histogram_copies(self._copy_bytes, batch.rows, self._blocks(plan, 0))
