@@ -39,6 +39,8 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         metric: ClassVar[str]
         _identity: Tensor
         _batch: Accumulator | None
+    # TorchScript would compile an accumulator's class, and could not load what it made of it.
+    __jit_ignored_attributes__ = ["device", "_accumulator", "_batch"]  # noqa: RUF012
     is_differentiable = False
     full_state_update = False
 
