@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench bytecode check calibrate microbench gpu-check install-check scale-check versions-check test quick lint types tree
+.PHONY: bench bytecode check calibrate microbench gpu-check install-check scale-check versions-check backends-check test quick lint types tree
 
 bench: bytecode
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -40,6 +40,9 @@ scale-check: $(READY)
 versions-check:
 	python3 tests/checks/versions.py $(ARGS)
 
+backends-check:
+	python3 tests/checks/backends.py $(ARGS)
+
 test: lint types bytecode
 	$(PYTHON) -m pytest -n 2 --dist loadfile -q $(ARGS)
 
@@ -52,7 +55,7 @@ lint: $(READY)-dev tree
 	PYTHONPATH=build/tree $(PYTHON) -c 'from importlinter.cli import lint_imports_command as main; main()' --no-cache
 
 types: $(READY)-dev tree
-	MYPYPATH=build/tree $(PYTHON) -m mypy -p metricbench -m scripts.install
+	MYPYPATH=build/tree $(PYTHON) -m mypy -p metricbench -m scripts.install -m scripts.install_horovod
 
 # Every rank imports the implementations, and would compile them anew where Python is told to cache nothing.
 bytecode: $(READY)

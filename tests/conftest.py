@@ -9,7 +9,7 @@ from metricbench.plugins.registry import REGISTRY
 from metricbench.plugins.sources import Sources
 from metricbench.study.preload import PRELOAD
 
-pytest_plugins = ["tests.quick"]
+pytest_plugins = ["tests.quick", "tests.optional_backends"]
 
 
 def pytest_runtest_setup(item):
