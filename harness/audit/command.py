@@ -139,7 +139,7 @@ def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
     jobs, options, reruns, recording = audit.jobs, audit.options, audit.reruns, audit.logs / RECORDING
     if any(log.times for job in jobs for log in job.ranks.values()):
         start_fork_server()  # Not earlier, since it would take a core from the script.
-    from . import verdicts as making  # These import torch.
+    from . import verdicts as verdict_rules  # These import torch.
     from .results import judge_recording
 
     left_out = reruns.not_evaluation if reruns else set()
@@ -147,16 +147,16 @@ def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
     numbers = [one for one in reported if not one.of_training]
     results = judge_recording(audit.logs, jobs, reported, audit.end, recording)
     verdicts = [
-        *making.of_computed_values(results.findings),
-        *making.of_reported_numbers(jobs, numbers, results.matches, reruns.findings if reruns else {}),
+        *verdict_rules.of_computed_values(results.findings),
+        *verdict_rules.of_reported_numbers(jobs, numbers, results.matches, reruns.findings if reruns else {}),
     ]
     notes = [*audit.notes, *describe_passes(jobs), *(reruns.notes if reruns else []), *results.notes]
     if not verdicts and _LOGS_DELETED not in notes:
         notes.append(_NO_NUMBER if jobs else _NOTHING_SEEN)
     if failure := _failure(audit.command, audit.end, options.timeout):
         size = max((job.world_size for job in jobs), default=1)
-        verdicts.append(making.verdict("the script", Path(audit.command[0]).name, size, failure))
-    verdicts = making.with_allowed(verdicts, options.allow)
+        verdicts.append(verdict_rules.verdict("the script", Path(audit.command[0]).name, size, failure))
+    verdicts = verdict_rules.with_allowed(verdicts, options.allow)
     manifest = Manifest(
         kind="audit",
         name="audit",
@@ -167,7 +167,7 @@ def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
         environment=results.environment,
         commit=current_commit(),
         costs=results.costs,
-        exit_code=making.exit_code(verdicts, options.allow),
+        exit_code=verdict_rules.exit_code(verdicts, options.allow),
     )
     with _create_run(out, manifest) as writer:
         if recording.exists():

@@ -20,7 +20,7 @@ from .events import Batching, Fingerprint, Model, Origin
 from .judging import not_judged
 from .logs import RecordedJob, RecordedPass
 from .numbers import PRINTED, NumberKey, ReportedNumber
-from .pass_facts import MODELS_DIFFER, PassFacts, pass_facts, sameness
+from .pass_facts import MODELS_DIFFER, PassFacts, describe_same_sequences, pass_facts
 from .rounding import Closeness, Rounding
 from .tracing import DROPPED, REPEATED
 
@@ -38,7 +38,7 @@ _UNCUT: dict[Batching, str] = {
 }
 _RANK_NAME = re.compile(r"(rank|gpu|process|worker)\W*\d+", re.IGNORECASE)
 _OWN_VALUE = re.compile(r"rank|local|shard|gpu|process|worker|node", re.IGNORECASE)
-_GLANCE_BATCHES = 2
+_PEEK_BATCHES = 2
 """A script that looks at one batch reads this many, if its loader reads ahead."""
 _MOST_SHIFT = 3
 """A row that is repeated or dropped rarely moves a mean by more than this many rows' share of its range."""
@@ -103,7 +103,7 @@ class Runs(NamedTuple):
 @dataclass
 class Comparisons:
     findings: dict[NumberKey, Finding] = field(default_factory=dict)
-    shares: set[NumberKey] = field(default_factory=set)
+    per_rank: set[NumberKey] = field(default_factory=set)
     """The numbers that are one rank's part of a value which the script also reports merged."""
 
 
@@ -115,7 +115,7 @@ class Observed:
         self.job = job = run.jobs[number.job] if run.jobs else RecordedJob(1, {})
         evaluations = [origin for origin, purpose in job.purposes.items() if purpose == "evaluation"]
         passes = {origin: self._recorded(origin) for origin in number.passes or evaluations}
-        self.passes = _without_glances({origin: one for origin, one in passes.items() if one})
+        self.passes = _without_peeks({origin: one for origin, one in passes.items() if one})
         if not self.passes:
             raise CannotJudge(f"no pass over a DataLoader was seen before it in the run {run.name}")
         self.facts: list[PassFacts] = [run.facts(number.job, origin) for origin in self.passes]
@@ -164,13 +164,13 @@ class Observed:
         return next((log.models[origin] for log in self.job.ranks.values() if origin in log.models), [])
 
 
-def _without_glances(passes: dict[Origin, RecordedPass]) -> dict[Origin, RecordedPass]:
+def _without_peeks(passes: dict[Origin, RecordedPass]) -> dict[Origin, RecordedPass]:
     """Leave out a look at the first batch, and a warm-up on a loader that is then read to its end."""
     whole = {one.start.loader for one in passes.values() if one.complete}
     return {
         origin: one
         for origin, one in passes.items()
-        if one.complete or not whole or (one.start.loader not in whole and len(one.counts) > _GLANCE_BATCHES)
+        if one.complete or not whole or (one.start.loader not in whole and len(one.counts) > _PEEK_BATCHES)
     }
 
 
@@ -200,7 +200,7 @@ def compare_runs(runs: Runs) -> Comparisons:
             # What is logged for all ranks to act on, as Lightning's values are, is never meant as a part.
             may_be_meant = first.channel == PRINTED and (is_part or (names_rank and bool(beside)))
             if may_be_meant and is_part and names_rank:
-                result.shares.add(key)
+                result.per_rank.add(key)
                 continue
             if finding.status == "pass" or (finding.failed and may_be_meant):
                 finding = not_judged("the ranks report different values, and each may be meant as its own")
@@ -261,7 +261,7 @@ class _NumberAudit:
         if not (ours and theirs) and (given.has_trained or other.has_trained):
             raise CannotJudge("the script trains first, and its weights could not be compared")
         # One run may call a wrapper that holds more modules than those which the other calls.
-        if not (_are_among(ours, theirs) or _are_among(theirs, ours)):
+        if not (_is_subset(ours, theirs) or _is_subset(theirs, ours)):
             hint = (
                 ". The script trains first: audit a command that only evaluates" if given.has_trained else ""
             )
@@ -336,7 +336,7 @@ class _NumberAudit:
         return Finding("wrong", reason=" ".join(sentences), cause=cause, expected=plain(other.value))
 
 
-def _are_among(some: set[Fingerprint], others: set[Fingerprint]) -> bool:
+def _is_subset(some: set[Fingerprint], others: set[Fingerprint]) -> bool:
     ordered = sorted(others)
     places = ((one, bisect(ordered, one)) for one in some)
     return all(any(map(one.matches, ordered[max(at - 1, 0) : at + 1])) for one, at in places)
@@ -385,7 +385,9 @@ def _faults(observed: Observed, reference: Observed) -> list[Fault]:
         faults.append(Fault(DROPPED, f"it never saw {dropped} of the {counted(rows, 'row')}", dropped / rows))
     repeated = observed.delivered - min(observed.distinct, reference.distinct)
     if repeated > reference.delivered - reference.distinct:
-        same = [sameness(one) for one in observed.facts if one.same_ranks or one.same_workers][:1]
+        same = [describe_same_sequences(one) for one in observed.facts if one.same_ranks or one.same_workers][
+            :1
+        ]
         text = f"{counted(observed.delivered - repeated, 'row')} were delivered as {observed.delivered}"
         faults.append(Fault(REPEATED, ", so ".join([*same, text]), repeated / rows))
     return faults

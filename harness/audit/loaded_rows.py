@@ -31,7 +31,7 @@ class LoadedRows:
     size: int
     """The dataset's length."""
     complete: bool
-    spare: int | None
+    least_chosen: int | None
     """If the script may have chosen rows: how many must be missing to be taken for its choice."""
 
     @property

@@ -158,7 +158,7 @@ class Matcher:
         """Judge the numbers that match, and settle the findings of values that may be merged by hand."""
         matches: dict[NumberId, Match] = {}
         together = Counter((one.job, one.rank, one.since) for one in self._numbers)
-        for number in (_sharpened(one) for one in self._numbers if not one.of_training):
+        for number in (_with_exact_short_value(one) for one in self._numbers if not one.of_training):
             if match := self._match(number, together[number.job, number.rank, number.since]):
                 matches[number.rank, number.key] = match
         for one in self._unmerged:
@@ -171,7 +171,7 @@ class Matcher:
 
     def _drop_training_values(self) -> None:
         """Take back the findings on values that are reported as training metrics alone."""
-        for number in (_sharpened(one) for one in self._numbers if one.of_training):
+        for number in (_with_exact_short_value(one) for one in self._numbers if one.of_training):
             for candidate, _, size in self._candidates[number.job, number.rank].like(number):
                 is_this = candidate.at > number.since and size == 1
                 if is_this and candidate.computed and id(candidate.computed) not in self._reported:
@@ -207,7 +207,7 @@ class Matcher:
         )
 
 
-def _sharpened(number: ReportedNumber) -> ReportedNumber:
+def _with_exact_short_value(number: ReportedNumber) -> ReportedNumber:
     if number.digits > 1:
         return number
     return replace(number, resolution=min(number.resolution, _SHORT_RESOLUTION))

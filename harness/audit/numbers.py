@@ -98,7 +98,7 @@ def numbers_after_evaluations(logs: Path, jobs: list[RecordedJob]) -> list[Repor
         for rank, log in job.ranks.items()
         for one in _of_a_rank(job, log)
     ]
-    found += _outside(read_outside(logs), jobs)
+    found += _of_other_processes(read_outside(logs), jobs)
     numbers, seen = [], Counter[object]()
     for job, rank, event, reading, moment in found:
         channel = event.library if isinstance(event, Logged) else PRINTED
@@ -129,13 +129,13 @@ _Found = tuple[Printed | Logged, Reading, _Moment]
 
 
 def _of_a_rank(job: RecordedJob, log: RankLog) -> Iterator[_Found]:
-    running = _running(log)
-    glanced_at = {origin for origin, one in log.passes.items() if _is_a_glance(one)}
+    running = _lines_within_loops(log)
+    peeks = {origin for origin, one in log.passes.items() if _is_a_peek(one)}
     moment, at, has_reported = _Moment(), -1, False
     logged: set[tuple[str, str, str]] = set()
     for index, event in enumerate(log.timeline):
         at = getattr(event, "at", at)
-        if isinstance(event, events.BatchRead) and event.origin not in glanced_at:
+        if isinstance(event, events.BatchRead) and event.origin not in peeks:
             purpose = job.purpose(event.origin)
             if purpose != moment.after or (has_reported and event.origin not in moment.passes):
                 moment, has_reported = _Moment(purpose, since=at), False
@@ -159,12 +159,12 @@ def _of_a_rank(job: RecordedJob, log: RankLog) -> Iterator[_Found]:
                     yield event, reading, now
 
 
-def _is_a_glance(one: RecordedPass) -> bool:
+def _is_a_peek(one: RecordedPass) -> bool:
     """Tell whether the script has taken one of several batches, to look at it."""
     return len(one.batches) == 1 and not one.complete and one.counts[0] != one.start.size
 
 
-def _running(log: RankLog) -> set[int]:
+def _lines_within_loops(log: RankLog) -> set[int]:
     """Return the positions of the lines that were reported from within the loop over a DataLoader.
 
     A loader may read ahead, and so end before the loop's last turn. A line of that turn is known by its
@@ -194,7 +194,7 @@ def _running(log: RankLog) -> set[int]:
                 # What only the last of many turns reports is a result, unless it shows the progress.
                 waiting = [at for at in waiting if _PROGRESS.search(getattr(timeline[at], "text", ""))]
             # A pass that goes on after a later one has begun holds that one, as training holds validation.
-            if event.origin == current or (event.origin in started and _began_together(timeline, index)):
+            if event.origin == current or (event.origin in started and _takes_turns(timeline, index)):
                 running.update(waiting)
                 in_loops.update(map(site, waiting))
             waiting = []
@@ -204,7 +204,7 @@ def _running(log: RankLog) -> set[int]:
     return running
 
 
-def _began_together(timeline: list[object], index: int) -> bool:
+def _takes_turns(timeline: list[object], index: int) -> bool:
     """Tell whether the pass at this position takes turns with another, batch for batch, as under `zip`."""
     before = (timeline[at] for at in range(index, -1, -1))
     origins = (one.origin for one in before if isinstance(one, events.BatchRead | events.PassEnded))
@@ -238,7 +238,7 @@ def _was_computed(value: float, moment: _Moment) -> bool:
     return False
 
 
-def _outside(
+def _of_other_processes(
     output: list[OutsideOutput], jobs: list[RecordedJob]
 ) -> Iterator[tuple[int, int, Printed | Logged, Reading, _Moment]]:
     """Read what was reported before a rank had a log, or by a process that started the ranks."""

@@ -135,7 +135,7 @@ def describe(facts: PassFacts) -> str:
         ]
     elif facts.stream:
         parts = [f"{ranks} saw {rows} of a stream"]
-        parts += [sameness(facts)] if sameness(facts) else []
+        parts += [describe_same_sequences(facts)] if describe_same_sequences(facts) else []
     else:
         parts = [f"{ranks} saw {rows}, which cannot be traced to one dataset"]
     if not facts.complete:
@@ -145,7 +145,7 @@ def describe(facts: PassFacts) -> str:
     return "; ".join(parts)
 
 
-def sameness(facts: PassFacts) -> str:
+def describe_same_sequences(facts: PassFacts) -> str:
     """Say whether the ranks or workers that read a stream delivered the same sequence."""
     readers = {"ranks": facts.same_ranks} if facts.ranks > 1 else {}
     if facts.workers > 1:

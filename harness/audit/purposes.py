@@ -25,7 +25,7 @@ def find_purposes(job: RecordedJob) -> dict[Origin, Purpose]:
         else:
             purposes[origin] = "sanity-check" if "sanity-check" in job.signs(origin) else "evaluation"
     if trained:
-        purposes |= dict.fromkeys(_trials(purposes, passes), "sanity-check")
+        purposes |= dict.fromkeys(_early_sanity_checks(purposes, passes), "sanity-check")
     return purposes
 
 
@@ -34,7 +34,7 @@ def _evaluates(job: RecordedJob, origin: Origin) -> bool:
     return any(not (model.training and model.with_gradients) for model in models)
 
 
-def _trials(purposes: dict[Origin, Purpose], passes: dict[Origin, RecordedPass]) -> list[Origin]:
+def _early_sanity_checks(purposes: dict[Origin, Purpose], passes: dict[Origin, RecordedPass]) -> list[Origin]:
     """List the passes before any training that stop early, on a loader that is later read further."""
     first_training = list(purposes.values()).index("training")
     before, after = list(purposes)[:first_training], list(purposes)[first_training:]

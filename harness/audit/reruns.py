@@ -48,7 +48,7 @@ class RerunOutcome:
 
 
 @dataclass
-class _Made:
+class _FinishedRun:
     """A run that has ended, or that was not made."""
 
     logs: Path | None = None
@@ -94,7 +94,7 @@ class Reruns:
             return RerunOutcome(findings, [note[0].upper() + note[1:]])
         with TemporaryDirectory(prefix="metricbench-reruns-", ignore_cleanup_errors=True) as temporary:
             made = self._make_runs(
-                _Made(logs, jobs), partial(self._make, Path(temporary), most_bytes, timeout)
+                _FinishedRun(logs, jobs), partial(self._make, Path(temporary), most_bytes, timeout)
             )
             given = ScriptRun(_GIVEN, jobs, numbers)
             others = {
@@ -106,7 +106,7 @@ class Reruns:
             compared = compare_runs(
                 Runs(given, others.get(_ONE_PROCESS, given), others[_RECUT], others[_AGAIN])
             )
-        return RerunOutcome(compared.findings, self._notes, compared.shares)
+        return RerunOutcome(compared.findings, self._notes, compared.per_rank)
 
     def _obstacle(self, jobs: list[RecordedJob], end: ScriptEnd, has_numbers: bool) -> str:
         """Say why reruns could judge nothing, if the first run shows that."""
@@ -122,7 +122,7 @@ class Reruns:
             )
         return ""
 
-    def _make_runs(self, first: _Made, make: Callable[..., _Made]) -> dict[str, _Made]:
+    def _make_runs(self, first: _FinishedRun, make: Callable[..., _FinishedRun]) -> dict[str, _FinishedRun]:
         """Make the last run whatever becomes of the others, and otherwise warn of the files."""
         made, command = {}, self._one_process or self._command
         harmless = (*WARNINGS, signal.SIGHUP, signal.SIGQUIT)
@@ -133,7 +133,7 @@ class Reruns:
                 if not first.failure and (cuts := plan_cuts(first.jobs)):
                     made[_RECUT] = make(self._count - 1, _RECUT, command, cuts)
                 else:
-                    made[_RECUT] = _Made(failure=first.failure or _NOTHING_TO_CUT)
+                    made[_RECUT] = _FinishedRun(failure=first.failure or _NOTHING_TO_CUT)
                     say(f"run {self._count - 1} of {self._count} is left out: {made[_RECUT].failure}.")
                 made[_AGAIN] = make(self._count, _AGAIN, self._command, {})
         except BaseException:
@@ -153,7 +153,7 @@ class Reruns:
         name: str,
         command: list[str],
         cuts: dict[Origin, Cut],
-    ) -> _Made:
+    ) -> _FinishedRun:
         say(printable(f"run {number} of {self._count}, {name}: {shlex.join(command)}"))
         temporary.mkdir(exist_ok=True)  # The script may clear its temporary folder.
         logs = Path(mkdtemp(dir=temporary))
@@ -163,7 +163,7 @@ class Reruns:
         try:
             end = run_script(command, logs, most_bytes, timeout, if_killed=self._warning)
         except UsageError as error:
-            return _Made(failure=f"the run {name} could not start: {error}")
+            return _FinishedRun(failure=f"the run {name} could not start: {error}")
         with suppress(OSError):  # The script may have put another folder in the place of its own.
             os.chdir(self._home)
         if end.interrupted:
@@ -171,10 +171,10 @@ class Reruns:
         if end.left_running:
             self._notes.append(f"The run {name} has left processes running: {listed(end.left_running, 20)}.")
         if failure := _failure(end):
-            return _Made(failure=f"the run {name} {failure}")
+            return _FinishedRun(failure=f"the run {name} {failure}")
         if not _evaluates(jobs := read_jobs(logs)):
-            return _Made(failure=f"the run {name} did not evaluate")
-        return _Made(logs, jobs)
+            return _FinishedRun(failure=f"the run {name} did not evaluate")
+        return _FinishedRun(logs, jobs)
 
 
 def _evaluates(jobs: list[RecordedJob]) -> bool:

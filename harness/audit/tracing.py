@@ -72,7 +72,7 @@ def trace_rows(job: RecordedJob, evaluation: RecordedEvaluation, updates: Update
         for origin in passes
     ]
     datasets = [_dataset(job, origin) for origin in passes]
-    if is_one_dataset := _complete_each_other(job, passes, found):
+    if is_one_dataset := _read_leftover_rows(job, passes, found):
         found = list(map(_as_part_of_a_dataset, found))
     traces = [one.trace for one in found]
     trace = RowTrace(
@@ -112,7 +112,7 @@ def _dataset(job: RecordedJob, origin: Origin | None) -> tuple[str, int | None, 
     return (found.start.origin.kind, found.start.size, found.start.subsets.size) if found else None
 
 
-def _complete_each_other(job: RecordedJob, passes: list[Origin | None], found: list[_PassTrace]) -> bool:
+def _read_leftover_rows(job: RecordedJob, passes: list[Origin | None], found: list[_PassTrace]) -> bool:
     """Tell whether later passes read just the rows that the first has left over."""
     if len(found) < 2 or found[0].trace.once is not None:
         return False
@@ -206,10 +206,10 @@ def _explain_missing(trace: RowTrace, rows: LoadedRows, layout: Layout, distinct
         trace.known.append("the other rows never reached the metric")
     elif not rows.complete:
         trace.known.append(f"the loop stopped after {share}")
-    elif rows.spare is not None and rows.size - rows.distinct >= rows.spare:
+    elif rows.least_chosen is not None and rows.size - rows.distinct >= rows.least_chosen:
         trace.known.append(f"a sampler or a Subset chooses {share}, and which were meant is not known")
     # More than a last batch, as with a metric for each group of rows.
-    elif passed_over >= rows.step or (rows.distinct == rows.size and _are_marked(rows, layout)):
+    elif passed_over >= rows.step or (rows.distinct == rows.size and _left_out_by_label(rows, layout)):
         trace.known.append(f"the script gives it {share}, and which were meant is not known")
     else:
         who = "the DataLoaders drop" if rows.distinct == distinct else "the script drops"
@@ -217,7 +217,7 @@ def _explain_missing(trace: RowTrace, rows: LoadedRows, layout: Layout, distinct
         trace.known.append("the dropped rows never reached the metric")
 
 
-def _are_marked(rows: LoadedRows, layout: Layout) -> bool:
+def _left_out_by_label(rows: LoadedRows, layout: Layout) -> bool:
     """Tell whether the rows that are left out share a label that no other has, as filtered ones do."""
     is_kept = np.isin(rows.indices, rows.indices[layout.places])
     for column in rows.samples.transpose(1, 0, 2):

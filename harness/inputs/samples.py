@@ -20,7 +20,7 @@ _CLOSE = 0.02
 
 def sample_rows(batch: Any, rows: int, *, flattened: int = 1) -> Samples:
     """Sample each tensor, array or list in `batch` that has `flattened` entries for each of `rows` rows."""
-    columns = [_sample(column, rows) for column in _columns(batch, rows * flattened)] if rows else []
+    columns = [_sample(column, rows) for column in row_columns(batch, rows * flattened)] if rows else []
     return np.stack(columns, axis=1) if columns else np.zeros((rows, 0, _VALUES), np.float32)
 
 
@@ -45,7 +45,8 @@ def changes(samples: Samples) -> int:
     return int((samples[1:] != samples[:-1]).any(axis=(1, 2)).sum())
 
 
-def _columns(node: Any, length: int) -> Iterator[torch.Tensor]:
+def row_columns(node: Any, length: int) -> Iterator[torch.Tensor]:
+    """Yield as a tensor each part of a batch that has `length` entries. A text becomes a number."""
     if isinstance(node, np.ndarray) and node.dtype.kind in "biuf":
         node = torch.from_numpy(node.astype(np.float32))
     if isinstance(node, torch.Tensor):
@@ -57,12 +58,12 @@ def _columns(node: Any, length: int) -> Iterator[torch.Tensor]:
         ):
             yield node.real if node.is_complex() else node
     elif isinstance(node, Mapping):
-        yield from _columns(list(node.values()), length)
+        yield from row_columns(list(node.values()), length)
     elif isinstance(node, list | tuple):
         if len(node) == length and all(isinstance(item, str | int | float) for item in node):
             yield torch.tensor([_number(item) for item in node], device="cpu")
         else:
-            yield from (column for item in node for column in _columns(item, length))
+            yield from (column for item in node for column in row_columns(item, length))
 
 
 def _number(item: str | float) -> float:

@@ -108,7 +108,7 @@ class PassRecorder:
         """The pass that has last delivered a batch."""
         self.position: tuple[Origin | None, int] = None, 0
         """That pass's origin, and how many batches it has delivered."""
-        atexit.register(self._leave_current)
+        atexit.register(self._note_last_loop_body)
         os.register_at_fork(after_in_child=self._close_watch)
 
     def make_loader(self, function: Callable[..., None], loader: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -143,7 +143,7 @@ class PassRecorder:
         state = getattr(iterator, _ATTRIBUTE)
         self.pause_watch()
         with self._recording(None):
-            self._look_back(state)
+            self._note_loop_body(state)
         try:
             batch = function(iterator)
         except Exception as error:
@@ -176,7 +176,7 @@ class PassRecorder:
             self._loaders[loader] = LoaderState(origin, batching_of(loader))
         return self._loaders[loader]
 
-    def _look_back(self, state: PassState) -> None:
+    def _note_loop_body(self, state: PassState) -> None:
         """Note what the loop has done since this pass's last batch, now that it asks for another."""
         if not state.watch:
             return
@@ -190,7 +190,7 @@ class PassRecorder:
         if state.delivered <= _RANDOM_BATCHES and state.generators != _generators():
             self._mark(state, "random")
 
-    def _leave_current(self) -> None:
+    def _note_last_loop_body(self) -> None:
         """A loop that fetches ahead, or has a single batch, may train only after its last request."""
         self._close_watch()
         state = self.current
@@ -223,7 +223,7 @@ class PassRecorder:
 
     def _note_delivery(self, state: PassState, origin: Origin) -> None:
         if state is not self.current:
-            self._leave_current()
+            self._note_last_loop_body()
         if not state.watch:
             state.watch, state.generators = ModelWatch(partial(self._write_model, origin)), _generators()
             if any("sanity_check" in frame.f_code.co_name for frame, _ in walk_stack(sys._getframe())):
