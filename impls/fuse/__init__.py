@@ -2,11 +2,11 @@
 
     iou = mb.fuse(torchmetrics.JaccardIndex("multiclass", num_classes=19))
 
-A *rule* (rule.py, classification.py, sums.py) does what one torchmetrics class's `update()` does. A kernel
-measures a batch's *totals* (totals.py), and the rule turns those into changes of torchmetrics' own states. A
-batch that the rule is not sure of is *handed back* to the original `update()`. Before a rule is used, a
-*probe* (probe.py) compares it with the installed torchmetrics. metric.py and collection.py put all that into
-the user's object.
+A *rule* (rule.py; table.py lists them) does what one torchmetrics class's `update()` does. A kernel measures
+a batch's *totals* (totals.py), and the rule turns those into changes of torchmetrics' own states. A *compute
+rule* does what a class's `compute()` does with those states. What a rule is not sure of is *handed back* to
+the original method. Before a rule is used, a *probe* (probe.py) compares it with the installed torchmetrics.
+method.py chooses the rules, and metric.py and collection.py put them into the user's object.
 """
 
 from collections.abc import Iterator, Mapping
@@ -41,8 +41,8 @@ def fuse(subject: object, strict: bool) -> None:
         try:
             fused = FusedMetric.of(module) or FusedMetric(module)
             fused.choose(probe_again=True)
-            if not fused.rule:
-                raise mb.Unsupported(fused.reason)
+            if fused.obstacle:
+                raise mb.Unsupported(fused.obstacle)
         except _OBSTACLES as reason:
             place = f" at {path}" if path else ""
             reasons.append(f"{type(module).__name__}{place}: {reason}")

@@ -1,10 +1,7 @@
 """Fuses one `torchmetrics.Metric`."""
 
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from functools import wraps
-from operator import itemgetter
 from typing import Any
 
 import torch
@@ -15,34 +12,12 @@ from torchmetrics import Metric
 
 import metricbench as mb
 
-from . import classification, sums
 from .hooks import Hooks, refuse_overrides
-from .probe import probe
-from .rule import Attributes, Rule
-from .steps import add_batch, can_forward, forward_batch
+from .method import Method
+from .steps import add_batch, can_forward, compute_value, forward_batch
+from .table import COMPUTE_RULES, RULES
 
-RULES: dict[str, type[Rule]] = {
-    rule.__name__: rule
-    for rule in (
-        classification.BinaryStatScores,
-        classification.MulticlassStatScores,
-        classification.MultilabelStatScores,
-        classification.BinaryConfusionMatrix,
-        classification.MulticlassConfusionMatrix,
-        classification.MultilabelConfusionMatrix,
-        classification.BinaryPrecisionRecallCurve,
-        classification.MulticlassPrecisionRecallCurve,
-        classification.MultilabelPrecisionRecallCurve,
-        sums.MeanSquaredError,
-        sums.MeanAbsoluteError,
-        sums.R2Score,
-        sums.PeakSignalNoiseRatio,
-        sums.Perplexity,
-    )
-}
-"""A rule has the name of the torchmetrics class whose `update()` it does, for all that inherit it."""
-
-_PARTS_OF_UPDATE = ("_update_state", "_wrap_update", "__getstate__", "__setstate__")
+_PARTS_OF_UPDATE = ("_update_state", "_wrap_update", "_wrap_compute", "__getstate__", "__setstate__")
 _PARTS_OF_FORWARD = ("reset", "_copy_state_dict", "_reduce_states", "sync", "sync_context")
 _REPLACED = ("_forward_reduce_state_update", "_apply", "extra_repr")
 _BAD_VALUES = "_fused_bad_values"
@@ -56,64 +31,48 @@ class FusedMetric(Hooks):
 
     def __init__(self, metric: Metric) -> None:
         super().__init__(metric)
-        self._owner: Any = next(kind for kind in type(metric).__mro__ if "update" in vars(kind))
-        if not self._owner.__module__.startswith("torchmetrics."):
-            raise mb.Unsupported("it has its own update()")
-        if self._owner.__name__ not in RULES:
-            raise mb.Unsupported(f"no kernel does what {self._owner.__name__}.update() does")
-        self._rule_class = RULES[self._owner.__name__]
-        refuse_overrides(metric, self._owner, _PARTS_OF_UPDATE)
+        self._update = Method(metric, "update", RULES)
+        self._compute = Method(metric, "compute", COMPUTE_RULES)
+        self._methods: list[Method[Any]] = [one for one in (self._update, self._compute) if one.rule_class]
+        """Those that are replaced."""
+        if not self._methods:
+            raise mb.Unsupported(self._update.reason)
+        refuse_overrides(metric, self._methods[0].owner, _PARTS_OF_UPDATE)
         for name in _REPLACED:
             if name in vars(metric):
                 raise mb.Unsupported(f"it has its own {name}()")
-        for name in self._rule_class.settings:
-            if hasattr(type(metric), name):  # A property could change without a sign.
-                raise mb.Unsupported(f"its {name} is an attribute of its class")
-        if not _has_usual_update(metric):
-            raise mb.Unsupported("its update() has been replaced")
         self._has_usual_forward = all(
             getattr(type(metric), name, None) is getattr(Metric, name, False)
             for name in (*_PARTS_OF_FORWARD, "_forward_reduce_state_update")
         )
-        # Thresholds and a data range are tensors, which a rule reads at each update or does not need.
-        held = (vars(metric).keys() - metric._defaults.keys()) & set(self._rule_class.settings)
-        self._read_settings: Callable[[Attributes], object] = itemgetter(*held) if held else lambda _: ()
-        self._settings: object = None
         self._device: torch.device | None = None
-        self.rule: Rule | None = None
-        self.reason = ""
-        """Why there is no rule."""
         self.leader: FusedMetric | None = None
         """In a collection, the member that is updated in this one's place."""
         self._bad_values, self._checks_compute = 0, False
 
     def choose(self, *, probe_again: bool = False) -> None:
-        """Make the rule for the metric's present settings and device, or note why there is none."""
+        """Make the rules for the metric's present settings and device."""
         self._collect_bad_values()
-        metric, self.rule = self.subject, None
-        try:
-            self._settings, self._device = self._read_settings(vars(metric)), self._state_device()
-            with _plain_modes(self._device):
-                rule = self._rule_class(metric, self._device)
-                self._check_attributes(rule)
-                probe(metric, self._owner, rule, again=probe_again)
-        except mb.Unsupported as reason:
-            self.reason = str(reason)
-        except Exception as error:  # Such as a kernel that does not build, or a setting that is gone.
-            self.reason = f"{type(error).__name__}: {error}"
-        else:
-            self.rule = rule
+        self._device = self._state_device()
+        for method in self._methods:
+            method.choose(self._device, probe_again)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why neither method has a rule, or None if one has."""
+        return None if any(one.rule for one in self._methods) else self._methods[0].reason
 
     def attach(self) -> None:
         metric, attributes = self.subject, vars(self.subject)
         self._bad_values += attributes.pop(_BAD_VALUES, 0)
-        # Loading a pickle wraps update() in this way too, so `metricbench audit` sees the new one.
-        compute = attributes["compute"]
-        del attributes["update"]
-        attributes["_wrap_update"] = self._wrap_update
+        # Loading a pickle wraps the methods in this way too, so `metricbench audit` sees the new ones.
+        kept = {name: attributes.pop(name) for name in ("update", "compute")}
+        attributes.update(_wrap_update=self._wrap_update, _wrap_compute=self._wrap_compute)
         Metric.__setstate__(metric, {})
-        del attributes["_wrap_update"]
-        attributes["compute"] = compute
+        del attributes["_wrap_update"], attributes["_wrap_compute"]
+        for method in self._methods:
+            del kept[method.name]
+        attributes.update(kept)
         self.install(
             _forward_reduce_state_update=self._forward, _apply=self._apply, extra_repr=self._describe
         )
@@ -124,33 +83,45 @@ class FusedMetric(Hooks):
         return super().state() | ({_BAD_VALUES: self._bad_values} if self._bad_values else {})
 
     def _wrap_update(self, update: Callable[..., None]) -> Callable[..., None]:
-        metric = self.subject
+        metric, method = self.subject, self._update
         original = Metric._wrap_update(metric, update)
 
         @wraps(update)
         def fused_update(*args: Any, **kwargs: Any) -> None:
-            if not is_compiling() and (rule := self._current_rule()):
-                inputs = _in_order(args, kwargs) if kwargs else args
-                if len(inputs) == 2 and add_batch(rule, metric.__dict__, inputs[0], inputs[1]):
+            if not is_compiling():
+                if method.is_stale():
+                    self._choose_again()
+                inputs, attributes = _in_order(args, kwargs) if kwargs else args, metric.__dict__
+                if method.rule and len(inputs) == 2 and add_batch(method.rule, attributes, *inputs):
+                    if attributes["compute_on_cpu"]:
+                        metric._move_list_states_to_cpu()
                     return
             original(*args, **kwargs)
 
         return fused_update
 
-    def _current_rule(self) -> Rule | None:
-        try:
-            changed = self._read_settings(self.subject.__dict__) != self._settings
-        except (KeyError, RuntimeError, ValueError):  # A setting is gone, or has become an array.
-            self.reason = "a setting has been deleted, or is no plain value"
-            return None
-        if changed:
-            self.choose()
-            self._watch_compute()
-        return self.rule
+    def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
+        """Put the rule inside torchmetrics' wrapper, which caches the value and syncs the states."""
+        metric, method = self.subject, self._compute
+
+        @wraps(compute)
+        def fused_compute(*args: Any, **kwargs: Any) -> Any:
+            if not (args or kwargs or is_compiling() or is_tracing()):
+                if method.is_stale():
+                    self._choose_again()
+                if method.rule and (value := compute_value(method.rule, metric.__dict__)) is not None:
+                    return value
+            return compute(*args, **kwargs)
+
+        return Metric._wrap_compute(metric, fused_compute)
+
+    def _choose_again(self) -> None:
+        self.choose()
+        self._watch_compute()
 
     def _forward(self, /, *args: Any, **kwargs: Any) -> Any:
         metric, attributes = self.subject, self.subject.__dict__
-        usual = not (is_compiling() or is_tracing()) and self.rule is not None and self._has_usual_forward
+        usual = not (is_compiling() or is_tracing()) and self._update.rule and self._has_usual_forward
         if usual and attributes.keys().isdisjoint(_PARTS_OF_FORWARD) and can_forward(attributes):
             return forward_batch(metric, *args, **kwargs)
         return type(metric)._forward_reduce_state_update(metric, *args, **kwargs)
@@ -158,49 +129,42 @@ class FusedMetric(Hooks):
     def _apply(self, /, *args: Any, **kwargs: Any) -> Any:
         moved = type(self.subject)._apply(self.subject, *args, **kwargs)
         if self._state_device() != self._device:
-            self.choose()
-            self._watch_compute()
+            self._choose_again()
         return moved
 
     def _describe(self) -> str:
-        rule, own = self._current_rule(), type(self.subject).extra_repr(self.subject)
-        words = rule.description if rule else f"without its kernel: {self.reason.splitlines()[0]}"
+        if any(one.is_stale() for one in self._methods):
+            self._choose_again()
+        own = type(self.subject).extra_repr(self.subject)
+        if obstacle := self.obstacle:
+            words = f"without its kernel: {obstacle.splitlines()[0]}"
+        else:
+            words = ", ".join(one.rule.description for one in self._methods if one.rule)
         return f"{own}, {words}" if own else words
 
     def _state_device(self) -> torch.device:
         """A checkpoint or `map_location` can move the states, and leave the metric's `device` behind."""
-        state = getattr(self.subject, self._rule_class.states[0], None)
-        return state.device if isinstance(state, Tensor) else self.subject.device
-
-    def _check_attributes(self, rule: Rule) -> None:
-        metric = self.subject
-        if missing := set(rule.states) - metric._defaults.keys():
-            raise mb.Unsupported(f"it has no state {min(missing)}")
-        if not all(isinstance(one, Tensor) for one in metric._defaults.values()):
-            raise mb.Unsupported("one of its states is a list")
-        read = set(inspect.unwrap(self._owner.update).__code__.co_names) & vars(metric).keys()
-        if unknown := read - {*rule.settings, *metric._defaults}:
-            raise mb.Unsupported(
-                f"this torchmetrics' update() reads {min(unknown)}, which the kernel does not"
-            )
+        states = (getattr(self.subject, name, None) for name in self.subject._defaults)
+        return next((one.device for one in states if isinstance(one, Tensor)), self.subject.device)
 
     def _collect_bad_values(self) -> None:
         """Read the count of a GPU's rule, which waits for the device."""
-        if self.rule and not self.rule.on_cpu and (found := int(self.rule.bad_values)):
+        rule = self._update.rule
+        if rule and not rule.on_cpu and (found := int(rule.bad_values)):
             self._bad_values += found
-            self.rule.bad_values.zero_()
+            rule.bad_values.zero_()
 
     def _watch_compute(self) -> None:
         """Once bad values may have been counted, have `compute()` report them."""
-        if self._checks_compute or not (self._bad_values or (self.rule and not self.rule.on_cpu)):
+        rule = self._update.rule
+        if self._checks_compute or not (self._bad_values or (rule and not rule.on_cpu)):
             return
         self._checks_compute, compute = True, self.subject.compute
 
         @wraps(compute)
         def checked_compute(*args: Any, **kwargs: Any) -> Any:
-            value = compute(
-                *args, **kwargs
-            )  # This comes first, so that the other ranks are not left waiting.
+            # This comes first, so that the other ranks are not left waiting.
+            value = compute(*args, **kwargs)
             in_forward = self.subject._enable_grad
             if not in_forward and not is_compiling():
                 self._report_bad_values()
@@ -225,27 +189,3 @@ def _in_order(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """Return (preds, target), or nothing if the arguments are any others."""
     names = ("preds", "target")[len(args) :]
     return (*args, *(kwargs[name] for name in names)) if kwargs.keys() == set(names) else ()
-
-
-def _has_usual_update(metric: Metric) -> bool:
-    """Tell whether the instance's `update` is torchmetrics' wrapper of the class's, watched or not."""
-    update: Any = vars(metric).get("update")
-    while type(update).__module__.startswith("metricbench."):
-        update = getattr(update, "__wrapped__", None)
-    usual = Metric._wrap_update(metric, _in_order).__code__
-    method = getattr(update, "__wrapped__", None)
-    return (
-        getattr(update, "__code__", None) is usual
-        and getattr(method, "__func__", None) is type(metric).update
-        and getattr(method, "__self__", None) is metric
-    )
-
-
-@contextmanager
-def _plain_modes(device: torch.device) -> Iterator[None]:
-    """Make tensors that can be changed outside inference mode, and on this device unless told otherwise."""
-    with ExitStack() as modes:
-        modes.enter_context(torch.inference_mode(False))
-        if torch.get_default_device().type not in ("cpu", device.type):
-            modes.enter_context(device)
-        yield

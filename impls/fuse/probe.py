@@ -6,7 +6,8 @@ that `metricbench audit` does not take them for the script's own metrics.
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -14,11 +15,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torchmetrics import Metric
+from torchmetrics.utilities.data import apply_to_collection  # type: ignore[attr-defined]
 
 import metricbench as mb
 
-from .rule import Attributes, Rule
-from .steps import add_batch, forward_batch
+from .rule import Attributes, ComputeRule, Rule
+from .steps import add_batch, can_forward, forward_batch
 
 _CLASSES = 5
 _THRESHOLDS = (0.5, 0.125, 0.5, 0.9, 0.0, 1.0)
@@ -27,36 +29,36 @@ _NARROWED: dict[tuple[object, ...], bool] = {}
 """Has each probe that has passed, and whether the rule had to be narrowed for that."""
 
 
-def probe(metric: Metric, owner: type[Metric], rule: Rule, *, again: bool) -> None:
-    """Raise `Unsupported` unless the rule does what `owner.update` does with this metric's settings.
+def probe(metric: Metric, owner: type[Metric], rule: Rule | ComputeRule, *, again: bool) -> None:
+    """Raise `Unsupported` unless the rule does what the owner's method does with this metric's settings.
 
     Without `again`, an earlier pass with the same settings is enough.
     """
     attributes = _small_attributes(metric, rule.device)
-    settings = (attributes.get(name) for name in rule.settings)
-    key = (
-        owner,
-        rule.description,
-        rule.device,
-        *(one if type(one) in _PLAIN else type(one) for one in settings),
-    )
+    key = (owner, type(rule), rule.description, rule.device, _key([*map(attributes.get, rule.settings)]))
     if again or key not in _NARROWED:
         _NARROWED.pop(key, None)
         small = type(rule)(_stand_in(owner, attributes), rule.device)
-        attributes["_defaults"] = {
-            name: one.to(rule.device) for name, one in _defaults(metric, small).items()
-        }
-        difference = _difference(owner, attributes, small)
-        narrowed = bool(difference) and small.narrow()
-        if narrowed:
-            difference = _difference(owner, attributes, small)
+        attributes["_defaults"] = _to_device(_defaults(metric, small), rule.device)
+        if isinstance(small, ComputeRule):
+            verb, narrowed, difference = "compute", False, _compute_difference(owner, attributes, small)
+        else:
+            verb, difference = "update", _update_difference(owner, attributes, small)
+            if narrowed := bool(difference) and small.narrow():
+                difference = _update_difference(owner, attributes, small)
         if difference:
             raise mb.Unsupported(
-                f"this torchmetrics' {owner.__name__} does not update as the kernel does: {difference}"
+                f"this torchmetrics' {owner.__name__} does not {verb} as the kernel does: {difference}"
             )
         _NARROWED[key] = narrowed
-    if _NARROWED[key]:
+    if _NARROWED[key] and isinstance(rule, Rule):
         rule.narrow()
+
+
+def _key(setting: object) -> object:
+    if isinstance(setting, list | tuple):
+        return tuple(map(_key, setting))
+    return setting if type(setting) in _PLAIN else type(setting)
 
 
 def _small_attributes(metric: Metric, device: torch.device) -> Attributes:
@@ -78,10 +80,14 @@ def _small_attributes(metric: Metric, device: torch.device) -> Attributes:
     return attributes
 
 
-def _defaults(metric: Metric, rule: Rule) -> dict[str, Tensor]:
+def _defaults(metric: Metric, rule: Rule | ComputeRule) -> Any:
     """Return the states' first values, in types that a cast of the metric has not narrowed."""
-    defaults: dict[str, Any] = {**metric._defaults, **rule.blank_states()}
-    return {name: one.float() if one.is_floating_point() else one for name, one in defaults.items()}
+    defaults = {**metric._defaults, **(rule.blank_states() if isinstance(rule, Rule) else {})}
+    return apply_to_collection(defaults, Tensor, lambda one: one.float() if one.is_floating_point() else one)
+
+
+def _to_device(tree: Any, device: torch.device) -> Any:
+    return apply_to_collection(tree, Tensor, lambda one: one.to(device))
 
 
 def _stand_in(owner: type[Metric], attributes: Attributes) -> Any:
@@ -90,28 +96,33 @@ def _stand_in(owner: type[Metric], attributes: Attributes) -> Any:
     return made
 
 
-def _difference(owner: type[Metric], attributes: Attributes, rule: Rule) -> str | None:
+def _new_stand_in(owner: type[Metric], attributes: Attributes) -> Any:
+    """Make a stand-in that has seen no batch, and has torchmetrics' own `update()`."""
+    made = _stand_in(owner, attributes | _copied(attributes["_defaults"]))
+    vars(made)["update"] = made._wrap_update(MethodType(owner.update, made))
+    return made
+
+
+def _update_difference(owner: type[Metric], attributes: Attributes, rule: Rule) -> str | None:
     """Give a plain and a fused stand-in the same batches, the last by `forward()`. Name what differs."""
-    plain, fused = _stand_in(owner, attributes), _stand_in(owner, attributes)
+    plain, fused = _new_stand_in(owner, attributes), _new_stand_in(owner, attributes)
     for one in (plain, fused):
-        vars(one).update({name: default.clone() for name, default in attributes["_defaults"].items()})
         vars(one)["compute"] = one._wrap_compute(partial(_snapshot, one))
         vars(one)["reset"] = MethodType(inspect.unwrap(Metric.reset), one)
 
-    def fused_update(preds: Tensor, target: Tensor) -> None:
+    def fused_update(preds: Any, target: Any) -> None:
         if not add_batch(rule, vars(fused), preds, target):
             raise RuntimeError("the kernel refused an ordinary batch")
 
-    vars(plain)["update"] = plain._wrap_update(MethodType(owner.update, plain))
     vars(fused)["update"] = fused_update
+    forward = forward_batch if can_forward(vars(fused)) else owner._forward_reduce_state_update
     *batches, last = rule.examples(torch.Generator("cpu").manual_seed(0))
-    calls: list[tuple[Callable[..., Any], Callable[..., Any], tuple[Tensor, Tensor]]]
+    calls: list[tuple[Callable[..., Any], Callable[..., Any], tuple[Any, Any]]]
     calls = [(plain.update, fused.update, batch) for batch in batches]
-    calls.append((plain._forward_reduce_state_update, partial(forward_batch, fused), last))
-    with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
+    calls.append((plain._forward_reduce_state_update, partial(forward, fused), last))
+    with _warnings() as warned:
         for expected, found, batch in calls:
-            inputs = [one.to(rule.device) for one in batch]
+            inputs = _to_device(batch, rule.device)
             vars(plain)["_computed"] = vars(fused)["_computed"] = "stale"
             try:
                 results = expected(*inputs) or {}, found(*inputs) or {}
@@ -123,14 +134,54 @@ def _difference(owner: type[Metric], attributes: Attributes, rule: Rule) -> str 
     return f"it warns: {own[0].message}" if own else None
 
 
+def _compute_difference(owner: type[Metric], attributes: Attributes, rule: ComputeRule) -> str | None:
+    """Have torchmetrics and the rule compute a value from the same states. Name what differs."""
+    for batches in rule.examples(torch.Generator("cpu").manual_seed(0)):
+        plain = _new_stand_in(owner, attributes)
+        try:
+            with _warnings():
+                for batch in batches:
+                    plain.update(*_to_device(batch, rule.device))
+            with _warnings() as rule_warned:
+                found = rule.compute(vars(plain))
+            with _warnings() as plain_warned:
+                expected = owner.compute(plain)
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+        if not _same(expected, found, rtol=0, atol=rule.rounding):
+            return "its value differs"
+        if _for_users(rule_warned) != _for_users(plain_warned):
+            return "its warnings differ"
+    return None
+
+
+@contextmanager
+def _warnings() -> Iterator[list[warnings.WarningMessage]]:
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        yield warned
+
+
+def _for_users(warned: list[warnings.WarningMessage]) -> list[str]:
+    """Leave out what libraries tell each other, such as deprecations."""
+    return [str(one.message) for one in warned if one.category is UserWarning]
+
+
 def _snapshot(metric: Metric) -> Attributes:
     """Return the states and the bookkeeping."""
     held = vars(metric).items()
-    return {
-        name: one.clone() if isinstance(one, Tensor) else one
-        for name, one in held
-        if isinstance(one, (*_PLAIN, Tensor))
-    }
+    return _copied(
+        {name: one for name, one in held if isinstance(one, (*_PLAIN, Tensor)) or name in metric._defaults}
+    )
+
+
+def _copied(attributes: Attributes) -> Attributes:
+    def copied(one: Any) -> Any:
+        if isinstance(one, list):
+            return list(map(copied, one))
+        return one.clone() if isinstance(one, Tensor) else one
+
+    return {name: copied(one) for name, one in attributes.items()}
 
 
 def _differing(expected: Attributes, found: Attributes) -> str | None:
@@ -139,13 +190,20 @@ def _differing(expected: Attributes, found: Attributes) -> str | None:
     )
 
 
-def _same(expected: Any, found: Any) -> bool:
+def _same(expected: Any, found: Any, rtol: float = 1e-5, atol: float = 1e-6) -> bool:
     if expected is found:
         return True
-    if not (isinstance(expected, Tensor) and isinstance(found, Tensor)):
-        return type(expected) is type(found) and expected == found
-    if (expected.dtype, expected.shape) != (found.dtype, found.shape):
+    if isinstance(expected, Tensor) and isinstance(found, Tensor):
+        if (expected.dtype, expected.shape, expected.device) != (found.dtype, found.shape, found.device):
+            return False
+        if expected.is_floating_point():
+            return torch.allclose(expected, found, rtol=rtol, atol=atol, equal_nan=True)
+        return torch.equal(expected, found)
+    if type(expected) is not type(found):
         return False
-    if expected.is_floating_point():
-        return torch.allclose(expected, found, rtol=1e-5, atol=1e-6, equal_nan=True)
-    return torch.equal(expected, found)
+    if isinstance(expected, dict):
+        return _same(list(expected.items()), list(found.items()), rtol, atol)
+    if isinstance(expected, list | tuple):
+        pairs = zip(expected, found, strict=False)
+        return len(expected) == len(found) and all(_same(*pair, rtol, atol) for pair in pairs)
+    return bool(expected == found)

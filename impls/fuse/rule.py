@@ -1,4 +1,4 @@
-"""The base class of rules. A rule does what the `update()` of one torchmetrics class does, with a kernel."""
+"""The base classes of rules, which do what a torchmetrics class's `update()` or `compute()` does."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
@@ -23,8 +23,9 @@ _MAX_LAYOUTS = 1024
 
 
 class Rule:
-    """It is made for one device and one value of each setting, and raises `Unsupported` if it cannot be.
+    """Does what `update()` does, with a kernel.
 
+    It is made for one device and one value of each setting, and raises `Unsupported` if it cannot be.
     On a CPU it takes a batch only where it is sure of torchmetrics' result. On a GPU it cannot look at the
     values without waiting, so it counts those that torchmetrics would refuse in `bad_values`.
     """
@@ -35,6 +36,8 @@ class Rule:
     differentiable: ClassVar[bool] = False
     in_place: ClassVar[bool] = True
     """Whether torchmetrics adds to its states in place. Otherwise it replaces them, and so does the rule."""
+    keeps_batches: ClassVar[bool] = False
+    """Whether the states are lists. A change is then a list of what to append."""
 
     def __init__(self, metric: Any, device: torch.device) -> None:
         self._totals_class = totals_for(device)
@@ -59,7 +62,7 @@ class Rule:
         """Return what to add to each state, or the new states if not `in_place`. None hands it back."""
         raise NotImplementedError
 
-    def examples(self, generator: torch.Generator) -> Iterator[Batch]:
+    def examples(self, generator: torch.Generator) -> Iterator[tuple[Any, Any]]:
         """Yield small batches on the CPU that show torchmetrics' conventions, and that the rule takes."""
         raise NotImplementedError
 
@@ -70,6 +73,18 @@ class Rule:
     def narrow(self) -> bool:
         """Give up the batches on which torchmetrics' releases are known to differ. Return whether any."""
         return False
+
+    def changes(self, attributes: Attributes, preds: Any, target: Any) -> Changes | None:
+        """Measure a batch of plain tensors that the rule takes. A rule for other inputs overrides this."""
+        if not (type(preds) is type(target) is self.tensor_type and self.takes(preds, target)):
+            return None
+        if (self.in_place or self.differentiable) and not self.has_usual_states(attributes):
+            return None
+        if preds.requires_grad or target.requires_grad:
+            if self.keeps_batches or (self.differentiable and attributes["_enable_grad"]):
+                return None
+            preds, target = preds.detach(), target.detach()
+        return self.measure(attributes, preds, target)
 
     def takes(self, preds: Tensor, target: Tensor) -> bool:
         """Like `accepts`, but check the device too, and remember the answer."""
@@ -83,6 +98,8 @@ class Rule:
         return answer
 
     def has_usual_states(self, attributes: Attributes) -> bool:
+        if self.keeps_batches:
+            return all(type(attributes[name]) is list for name in self.states)
         for name in self.states:
             state = attributes[name]
             if type(state) is not self.tensor_type or state.requires_grad or state.device != self.device:
@@ -115,6 +132,34 @@ class Rule:
         if self.ignore_index is not None:
             labels.view(-1)[::5] = self.ignore_index
         return labels
+
+
+class ComputeRule:
+    """Does what `compute()` does with the states, once torchmetrics has synced them.
+
+    Like a `Rule`, it is made for one device and one value of each setting, or raises `Unsupported`.
+    """
+
+    states: ClassVar[tuple[str, ...]] = ()
+    """The states that a metric must have."""
+    settings: ClassVar[tuple[str, ...]] = ()
+    """Every attribute that torchmetrics' `compute()` may read, apart from the states."""
+    rounding: ClassVar[float] = 1e-6
+    """How far a float may be from torchmetrics' in the probe."""
+
+    def __init__(self, metric: Any, device: torch.device) -> None:
+        self.device, self.description = device, ""
+
+    def compute(self, attributes: Attributes) -> Any:
+        """Return the value, with torchmetrics' types and warnings, and change nothing.
+
+        None or an exception hands the states back, so warn last. After a sync, a list state may be a tensor.
+        """
+        raise NotImplementedError
+
+    def examples(self, generator: torch.Generator) -> Iterator[list[tuple[Any, ...]]]:
+        """Yield small evaluations that the rule takes, each as a list of `update()`'s arguments on a CPU."""
+        raise NotImplementedError
 
 
 def whole_number(metric: Any, name: str, least: int) -> int:

@@ -1,4 +1,4 @@
-"""Does the bookkeeping of torchmetrics' `update()` and `forward()` around a rule.
+"""Does the bookkeeping of torchmetrics' `update()`, `compute()` and `forward()` around a rule.
 
 Attributes are written straight to `__dict__`, since `nn.Module.__setattr__` takes longer than a kernel does.
 """
@@ -12,7 +12,7 @@ from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torchmetrics import Metric
 from torchmetrics.utilities.data import _squeeze_if_scalar, apply_to_collection, dim_zero_sum  # type: ignore[attr-defined]
 
-from .rule import Attributes, Changes, Rule
+from .rule import Attributes, ComputeRule, Rule
 
 _clone = methodcaller("clone")
 _WRAPPED_COMPUTE = Metric._wrap_compute(None, print).__code__  # type: ignore[arg-type]
@@ -30,7 +30,7 @@ def add_batch(rule: Rule, attributes: Attributes, preds: Any, target: Any) -> bo
             attributes["_update_count"] += 1
             return True
     try:
-        changes = _measure(rule, attributes, preds, target)
+        changes = rule.changes(attributes, preds, target)
     except Exception:  # Whatever is wrong with the batch or the states, torchmetrics says it in its own way.
         return False
     if changes is None:
@@ -45,16 +45,12 @@ def add_batch(rule: Rule, attributes: Attributes, preds: Any, target: Any) -> bo
     return True
 
 
-def _measure(rule: Rule, attributes: Attributes, preds: Any, target: Any) -> Changes | None:
-    if not (type(preds) is type(target) is rule.tensor_type and rule.takes(preds, target)):
+def compute_value(rule: ComputeRule, attributes: Attributes) -> Any:
+    """Return what the body of `compute()` would, or None to hand the states back to it."""
+    try:
+        return rule.compute(attributes)
+    except Exception:  # As for a batch. A warning that the user has made an error comes again too.
         return None
-    if (rule.in_place or rule.differentiable) and not rule.has_usual_states(attributes):
-        return None
-    if preds.requires_grad or target.requires_grad:
-        if rule.differentiable and attributes["_enable_grad"]:
-            return None
-        preds, target = preds.detach(), target.detach()
-    return rule.measure(attributes, preds, target)
 
 
 def can_forward(attributes: Attributes) -> bool:

@@ -1,0 +1,24 @@
+"""The rules. Each has the name of the torchmetrics class whose method it does, for all that inherit it."""
+
+from . import classification, sums
+from .rule import ComputeRule, Rule
+
+RULES: tuple[type[Rule], ...] = (
+    classification.BinaryStatScores,
+    classification.MulticlassStatScores,
+    classification.MultilabelStatScores,
+    classification.BinaryConfusionMatrix,
+    classification.MulticlassConfusionMatrix,
+    classification.MultilabelConfusionMatrix,
+    classification.BinaryPrecisionRecallCurve,
+    classification.MulticlassPrecisionRecallCurve,
+    classification.MultilabelPrecisionRecallCurve,
+    sums.MeanSquaredError,
+    sums.MeanAbsoluteError,
+    sums.R2Score,
+    sums.PeakSignalNoiseRatio,
+    sums.Perplexity,
+)
+"""The rules for `update()`. Of two with one name, a metric gets the one whose states it has."""
+
+COMPUTE_RULES: tuple[type[ComputeRule], ...] = ()
