@@ -51,7 +51,7 @@ class Judge:
         """`tolerance` is the relative error that the implementation claims as an approximation."""
         self.one_process, self._reference, self._tolerance = one_process, reference, tolerance
         self._left_out: LeftOut = {}
-        self._looked = False
+        self._first_batches: Sequence[Readable] = ()
         self._not_random: set[Path] = set()
 
     def evaluate(self, evaluation: Evaluation, *, exactly: bool = False) -> Finding:
@@ -101,9 +101,11 @@ class Judge:
             left_out = dict(union(left_out, self._varying(self.one_process.run(params, trials, apart=True))))
             self._not_random |= suspects - left_out.keys()
         # A constant beside a random entry, such as its confidence level, shows nothing about the metric.
-        if left_out and not self._looked and is_constant(self.one_process, params, batches, left_out):
+        self._first_batches = self._first_batches or batches
+        newly_left_out = left_out.keys() - self._left_out.keys()
+        if newly_left_out and is_constant(self.one_process, params, self._first_batches, left_out):
             left_out = {(): None}
-        self._left_out, self._looked = left_out, True
+        self._left_out = left_out
 
     def _in_one_process(
         self, one_process: OneProcess, evaluation: Evaluation, exactly: bool

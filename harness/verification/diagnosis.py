@@ -3,10 +3,9 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from ..libraries import KnownFault
+from ..libraries import LIBRARIES, KnownFault
 from .conditions import conditions
 from .expected import Expecter
-from .inherited import known_faults
 from .outcome import WRONG_VALUES, Outcome
 from .program import Build, Program
 from .runners import ProgramRunner
@@ -64,7 +63,7 @@ class Diagnosis:
 
     def inherited(self, outcome: Outcome, distributed: bool) -> KnownFault | None:
         """Return the known fault of a library's base class whose remedy makes this program pass."""
-        for fault in known_faults(outcome, conditions(outcome.program), distributed):
+        for fault in _known_faults(outcome, conditions(outcome.program), distributed):
             steps = [
                 replace(one, remedy=fault.apply) if isinstance(one, Build) else one
                 for one in outcome.program.steps
@@ -141,3 +140,16 @@ def _as_clear(outcome: Outcome, original: Outcome) -> bool:
     if outcome.kind not in WRONG_VALUES or outcome.error is None:
         return True
     return outcome.error >= min(_CLEAR_ERROR, _CLEAR_ERROR if original.error is None else original.error / 2)
+
+
+def _known_faults(outcome: Outcome, conditions: set[str], distributed: bool) -> list[KnownFault]:
+    """List the faults that could explain a failure whose program holds these conditions."""
+    stacks = "".join(rank.stack for rank in outcome.failure.ranks) if outcome.failure else ""
+    stopped = outcome.status in ("hang", "crash")
+    return [
+        fault
+        for library in LIBRARIES
+        for fault in library.faults
+        if fault.conditions & conditions and fault.distributed == distributed
+        if (fault.apply or (stopped and fault.frame in stacks))
+    ]

@@ -114,10 +114,10 @@ class ScenarioRunner:
     def failed(self) -> set[str]:
         return {name for (name, _), outcome in self.outcomes.items() if outcome.failed}
 
-    def skip_passes(self, reason: str, *, from_size: int) -> None:
-        """Make a skip of each pass at this world size and above, because it shows nothing."""
+    def skip_passes(self, reason: str) -> None:
+        """Make a skip of each pass, because it shows nothing."""
         for (name, size), outcome in self.outcomes.items():
-            if outcome.status == "pass" and size >= from_size:
+            if outcome.status == "pass":
                 self.outcomes[name, size] = Outcome("skipped", outcome.program, reason=reason)
 
     def take_over(self, others: Iterable[Self]) -> None:

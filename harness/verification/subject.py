@@ -92,14 +92,14 @@ def verify_subject(
         tried.take_over(elsewhere)
         if launcher.device not in devices and len(names) > 1:
             # A prediction alone must not make a run pass in which the implementation could not be tried.
-            tried.skip_passes(wrong_device(devices), from_size=1)
+            tried.skip_passes(wrong_device(devices))
         elif (
             own
             and drawn not in sources
             and sizes[-1] > 1
             and is_constant(one_process, params or {}, own.batches)
         ):
-            tried.skip_passes(_CONSTANT, from_size=2)
+            tried.skip_passes(_CONSTANT)
 
         records = Records()
         explainer = _Explainer(

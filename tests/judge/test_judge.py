@@ -168,6 +168,16 @@ def test_a_constant_beside_what_is_left_out_is_no_comparison(other):
     assert (finding.random, finding.expected) == (True, None)
 
 
+def test_a_constant_is_no_comparison_beside_an_entry_that_is_random_on_later_batches_alone():
+    def function(preds, target):
+        return {"result": mae(preds, target) + torch.rand(()) * (len(preds) == 7), "level": 0.95}
+
+    judge = Judge(OneProcess(lambda device, params: Keeps(function)))
+    judge.find_left_out({}, [Rows.of(batch) for batch in draw(0, [[4, 5]])[0]])
+    batches = in_turns({rank: list(map(Rows.of, own)) for rank, own in draw(1, [[3], [4]]).items()})
+    assert judge.evaluate(Evaluation(batches, {0: value_of({"result": 1, "level": 0.95})})).random
+
+
 def test_the_reference_decides_for_a_metric_that_declines_to_run_in_one_process():
     def function(*rows):
         raise mb.Unsupported("it needs a process group")

@@ -114,11 +114,10 @@ def test_a_tolerance_admits_an_approximation(tolerance, status):
     assert (run.verdicts.status[0], run.verdicts.error[0]) == (status, pytest.approx(1e-3, rel=0.01))
 
 
-def test_batches_on_which_an_unmerged_metric_would_be_right_give_no_pass_on_several_ranks():
-    run = verify(Local, [(target, target) for _, target in PAIRS])
-    [verdict] = run.records.verdicts
-    assert (run.ok, verdict.status) == (False, "skipped")
-    assert "Give batches that differ more" in verdict.reason
+def test_batches_on_which_an_unmerged_metric_would_be_right_give_no_pass():
+    run = verify(Local, [(target, target) for _, target in PAIRS], world_sizes=[1, 2])
+    assert (run.ok, list(run.verdicts.status)) == (False, ["skipped", "skipped"])
+    assert all("Give batches that differ more" in reason for reason in run.verdicts.reason)
 
 
 def summed(total):
