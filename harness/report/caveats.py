@@ -41,9 +41,10 @@ def caveats(data: ReportData) -> list[str]:
 
 def _run_differences(data: ReportData) -> Iterator[str]:
     first, *later = *data.earlier, data.run
-    for number, run in enumerate(later, 2):
+    for label, run in zip(data.run_labels[1:], later, strict=True):
         for change in differences(first.manifest, run.manifest):
-            yield f"Run {number} against run 1. {shorten(change.text, _LONGEST_DIFFERENCE, placeholder=' …')}"
+            text = shorten(change.text, _LONGEST_DIFFERENCE, placeholder=" …")
+            yield f"The run of {label} against the first. {text}"
 
 
 def _unfinished(data: ReportData) -> Iterator[str]:

@@ -10,6 +10,7 @@ from ..analysis.history import History, histories
 from ..analysis.ranking import Ranking, rank
 from ..store import Case, Profile, Run
 from ..store.shapes import merge_shapes
+from .environment import run_labels
 from .titles import Shapes, full_titles, short_titles
 
 
@@ -24,6 +25,11 @@ class ReportData:
     @cached_property
     def histories(self) -> list[History]:
         return histories([*self.earlier, self.run]) if self.earlier else []
+
+    @cached_property
+    def run_labels(self) -> list[str]:
+        """The commit and date of each run, the oldest first."""
+        return run_labels([*self.earlier, self.run])
 
     @cached_property
     def rankings(self) -> list[Ranking]:

@@ -1,8 +1,9 @@
 """Describe the machine, the software and the command of a run."""
 
 import shlex
+from collections.abc import Sequence
 
-from ..store import Manifest
+from ..store import Manifest, Run
 from . import units
 from .wording import listed
 
@@ -20,6 +21,21 @@ def machine(manifest: Manifest) -> str:
 
 def started(manifest: Manifest) -> str:
     return f"{manifest.started:%Y-%m-%d %H:%M %Z}".strip()
+
+
+def run_labels(runs: Sequence[Run]) -> list[str]:
+    """Label each run with its commit, or else its folder, and its date. Equal labels get the time too."""
+
+    def code(run: Run) -> str:
+        if (commit := run.manifest.commit) is None:
+            return run.path.resolve().name
+        return commit.id[:7] + ("-dirty" if commit.dirty else "")
+
+    for date in ("%Y-%m-%d", "%Y-%m-%d %H:%M %Z"):
+        labels = [f"{code(run)}, {run.manifest.started:{date}}".strip() for run in runs]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{label} ({number})" for number, label in enumerate(labels, 1)]
 
 
 def command(manifest: Manifest) -> str:

@@ -1,16 +1,19 @@
 import re
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
 from metricbench import report
 from metricbench.errors import UsageError
+from metricbench.report import figures
 from metricbench.report.data import ReportData
 from metricbench.report.folder import ReportFolder
 from metricbench.report.tables.history import before_and_after
+from metricbench.store import Commit
 from tests.records import verdict
-from tests.report.runs import case, simple, stored
+from tests.report.runs import case, simple, stored, timed
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from metricbench.cli import main; main()"
 
@@ -39,6 +42,21 @@ def test_a_slower_machine_is_not_a_slower_implementation(tmp_path):
     after = simple(tmp_path / "new", doubled | {"ignite": costs["ignite"]}, seed=1)
     verdicts, _ = changes(simple(tmp_path / "old", costs), after)
     assert verdicts == {"custom-cpu": "no detectable difference", "ignite": "faster", "torchmetrics": ""}
+
+
+def test_each_run_is_labelled_with_its_commit_and_date_in_the_table_and_the_figure(tmp_path):
+    def run(name, commit, day, hour=0):
+        started = datetime(2026, 3, day, hour, tzinfo=UTC)
+        return stored(tmp_path / name, [case()], timed(case()), commit=commit, started=started)
+
+    clean, dirty = Commit(id="a1" * 20), Commit(id="b2" * 20, dirty=True)
+    runs = [run("first", clean, 1), run("second", dirty, 2), run("no-git", None, 3)]
+    labels = ["a1a1a1a, 2026-03-01", "b2b2b2b-dirty, 2026-03-02", "no-git, 2026-03-03"]
+    assert changes(*runs)[1].columns[1:4] == labels
+    [panel] = figures.panels(ReportData(runs[-1], runs[:-1]))["before-after"]["accuracy"]
+    assert [name.removesuffix(", in colour") for name, _ in panel.legend] == labels
+    again = changes(runs[0], run("again", clean, 1, hour=9))[1].columns[1:3]
+    assert again == ["a1a1a1a, 2026-03-01 00:00 UTC", "a1a1a1a, 2026-03-01 09:00 UTC"]
 
 
 def test_runs_without_a_common_yardstick_get_no_verdicts(tmp_path):

@@ -121,7 +121,8 @@ def panels(data: ReportData) -> dict[str, Mapping[str, Iterable[Panel]]]:
 
     changed = defaultdict(list)
     for past in data.histories:
-        changed[past.case.metric.label].append(history.change(data.heading(past.case), past, palette))
+        panel = history.change(data.heading(past.case), past, data.run_labels, palette)
+        changed[past.case.metric.label].append(panel)
     metrics = data.metrics.items()
     return {
         "before-after": changed,

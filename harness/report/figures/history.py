@@ -13,10 +13,10 @@ from .palette import GREY, MARKERS, MUTED, Palette, Style
 from .panel import Panel
 
 
-def change(title: str, history: History, palette: Palette) -> Panel:
+def change(title: str, history: History, labels: list[str], palette: Palette) -> Panel:
     """Plot each run's speed-ups over the anchor, or absolute times if there is nothing to compare with."""
     relative = any(point and point.speedup for points in history.points.values() for point in points)
-    runs = len(next(iter(history.points.values())))
+    runs = len(labels)
     earlier = [Style(GREY, MARKERS[run % len(MARKERS)], hollow=True, size=4) for run in range(runs - 1)]
 
     def estimate(point: Point) -> Estimate:
@@ -43,7 +43,7 @@ def change(title: str, history: History, palette: Palette) -> Panel:
     else:
         subtitle = "With no second implementation as a yardstick, a change may be the machine's."
     notes = [_note(history, name, relative=relative) for name in history.points]
-    legend = [(f"run {run}", style) for run, style in enumerate(earlier, 1)]
+    legend = list(zip(labels[:-1], earlier, strict=True))
     return Panel(
         title,
         subtitle + plotting.tie_key(notes),
@@ -51,7 +51,7 @@ def change(title: str, history: History, palette: Palette) -> Panel:
         xlabel=plotting.SPEEDUP_LABEL if relative else "typical time of a round",
         rows=list(history.points),
         notes=notes,
-        legend=[*legend, (f"run {runs}, in colour", Style(MUTED))],
+        legend=[*legend, (f"{labels[-1]}, in colour", Style(MUTED))],
         name=history.case.id,
         row_height=min(0.08 + 0.09 * runs, 0.8),
     )

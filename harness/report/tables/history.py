@@ -7,10 +7,10 @@ from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
 
 def before_and_after(data: ReportData) -> list[TextTable]:
-    return [_table(data.heading(history.case), history) for history in data.histories]
+    return [_table(data.heading(history.case), history, data.run_labels) for history in data.histories]
 
 
-def _table(title: str, history: History) -> TextTable:
+def _table(title: str, history: History, runs: list[str]) -> TextTable:
     rows = []
     for label, points in history.points.items():
         times = [time_cell(one.call.typical) if one else Cell("not ranked", tone="quiet") for one in points]
@@ -22,7 +22,6 @@ def _table(title: str, history: History) -> TextTable:
         else:
             change = [Cell(), Cell()]
         rows.append([Cell(label), *times, *change])
-    runs = [f"run {number}" for number in range(1, len(rows[0]) - 2)]
     gain = f"The gain is the change in the speed-up over {history.anchor}, whose own change cannot be seen."
     note = f"Not compared: {history.unjudged}." if history.unjudged else gain
     columns = ["implementation", *runs, "gain [95%]", "result"]
