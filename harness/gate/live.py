@@ -1,7 +1,7 @@
-"""Runs `check` from start to end: times both sides in pairs, then profiles and verifies each as any run."""
+"""Runs `check` from start to end: verifies both sides, times in pairs what is not broken, and profiles."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +15,7 @@ from ..report.wording import ONE_PROCESS, listed
 from ..store import Manifest, Records, Run, RunWriter, Verdict, load
 from ..study import Setup, folders, runner, tasks
 from ..study.inventory import changed_files
+from ..study.preflight import try_groups
 from . import outputs, sides
 from .base import open_base
 from .outputs import GateReport
@@ -42,10 +43,15 @@ def run_check(
             stack.enter_context(RunWriter.create(out / name, setup.manifest))
             for name, setup in zip(_FOLDERS, setups, strict=True)
         ]
-        timed = time_in_pairs(*setups, bias, lambda text: progress.print(Text(text)))
+        try_groups(setups[1].launcher, setups[1].plan)
+        for name, setup, writer in zip(_FOLDERS, audited, writers, strict=True):
+            progress.print(f"scenarios: {name}")
+            runner.work(replace(setup, plan=replace(setup.plan, cases=[])), writer, progress)
+        scenarios = [list(writer.verdicts) for writer in writers]
+        timed = time_in_pairs(setups, scenarios, bias, lambda text: progress.print(Text(text)))
         runs = []
         for name, setup, writer, side in zip(_FOLDERS, audited, writers, timed, strict=True):
-            progress.print(f"counts and scenarios: {name}")
+            progress.print(f"counts: {name}")
             runs.append(_complete(setup, writer, side, side.records(timed[0]), progress))
         used = separation.check() if separation else Usage()
     before, after = runs
@@ -63,7 +69,7 @@ def run_check(
 
 
 def _complete(setup: Setup, writer: RunWriter, side: PairedSide, records: Records, progress: Console) -> Run:
-    """Store the side's timings as a finished stage, and let the study's runner do the stages after it."""
+    """Store the side's timings as a finished stage, and let the study's runner take the profiles."""
     records = runner.mark_allowed(records, setup.request.config.allow_failures)
     writer.append(records, tasks.journal_keys("timing", setup.plan.cases))
     writer.manifest = writer.manifest.model_copy(update={"sources": side.sources | writer.manifest.sources})

@@ -13,17 +13,16 @@ from pathlib import Path
 
 from ..launch import Group, JobFailed, Rank
 from ..report.units import counted
-from ..store import Case, Run
+from ..store import Case, Run, Verdict
 from ..study import Setup
 from ..study.capacity import with_spares
 from ..study.inventory import code_under_test, hash_files
 from ..study.plan import shown_path
-from ..study.preflight import try_groups
 from ..timing import CaseFailed, CaseRunner
 from ..timing.isolation import GroupNeeds
 from ..timing.loop import StoppingRule, time_sides
 from ..timing.sides import Side
-from . import affinity, slowdowns
+from . import affinity, rules, slowdowns
 from .slowdowns import launches_at
 
 # Rounds cost less than launches, so a quick contender gets more than the config's, to fill this time.
@@ -34,10 +33,17 @@ _MOST_ROUNDS = 100
 class PairedSide(Side):
     """A side that runs on the same cores as the other, and records which files its ranks have loaded."""
 
-    def __init__(self, setup: Setup, needs: GroupNeeds) -> None:
+    def __init__(self, setup: Setup, scenarios: Sequence[Verdict], needs: GroupNeeds) -> None:
         super().__init__(setup.launcher, setup.plan.cases, lambda text: None, needs)
         self.setup = setup
         self.sources: dict[str, str] = {}
+        self._scenarios = scenarios
+
+    def so_far(self, base: Side) -> Run:
+        """Return what this side has found up to now, in the scenarios and in the timed cases."""
+        records = self.records(base)
+        records.verdicts += self._scenarios
+        return Run(Path(), self.setup.manifest, records)
 
     def start(self, group: Group, case_id: str, labels: Sequence[str]) -> CaseRunner:
         state = self.states[case_id]
@@ -61,6 +67,11 @@ class UntilConclusive(StoppingRule):
         self._gate = new.setup.request.config.gate
         self._bias = bias
         self._deadline = math.inf
+        self._broken = rules.broken(*self._runs())
+
+    def labels(self, case: Case) -> list[str]:
+        """Leave out what is broken, in whichever case or scenario: the check fails however fast it is."""
+        return [label for label in super().labels(case) if (case.metric.label, label) not in self._broken]
 
     def launches(self) -> Iterator[Iterable[Case]]:
         for look in range(slowdowns.LOOKS):
@@ -69,10 +80,9 @@ class UntilConclusive(StoppingRule):
                 launch = min(self.states[case.id].launches for case in behind) + 1
                 cases = counted(len(behind), "inconclusive case" if look else "case")
                 self.on_progress(f"timing in turns: launch {launch}, for {cases}")
-                yield filter(self._affordable, behind)
+                yield self._while_wanted(behind)
             self._deadline = min(self._deadline, time.monotonic() + self._gate.budget_seconds)
-            base, new = (Run(Path(), side.setup.manifest, side.records()) for side in self.sides)
-            checks = slowdowns.paired(base, new, self._gate.threshold, bias=self._bias)
+            checks = slowdowns.paired(*self._runs(), self._gate.threshold, bias=self._bias)
             settled = {(check.where, check.contender) for check in checks} - slowdowns.undecided(checks)
             for case_id, state in self.states.items():
                 state.settled = {label for where, label in settled if where == case_id}
@@ -85,6 +95,16 @@ class UntilConclusive(StoppingRule):
             while rounds < case.rounds or (rounds < _MOST_ROUNDS and time.monotonic() < enough):
                 yield [label]
                 rounds += 1
+
+    def _runs(self) -> tuple[Run, Run]:
+        base, new = self.sides
+        return base.so_far(base), new.so_far(base)
+
+    def _while_wanted(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """Yield the cases of one launch. Any of them may show that a contender is broken."""
+        for case in filter(self._affordable, cases):
+            yield case
+            self._broken = rules.broken(*self._runs())
 
     def _behind(self, look: int) -> list[Case]:
         """List the cases that need another launch before this look, ordered so that they share ranks."""
@@ -102,13 +122,16 @@ class UntilConclusive(StoppingRule):
         return time.monotonic() < self._deadline or launches < launches_at(0, case.launches)
 
 
-def time_in_pairs(base: Setup, new: Setup, bias: float, tell: Callable[[str], None]) -> Sequence[PairedSide]:
+def time_in_pairs(
+    setups: Sequence[Setup], scenarios: Sequence[Sequence[Verdict]], bias: float, tell: Callable[[str], None]
+) -> Sequence[PairedSide]:
+    """Time the base and the new side. `scenarios` has the verdicts that each has had in the scenarios."""
     tell("verifying the timed cases")
     needs: GroupNeeds = defaultdict(list)
-    try_groups(new.launcher, new.plan)
-    with with_spares([base, new]) as (base, new):
-        time_sides(rule := UntilConclusive(PairedSide(base, needs), PairedSide(new, needs), bias, tell))
-    return rule.sides
+    with with_spares(setups) as prepared:
+        base, new = (PairedSide(*side, needs) for side in zip(prepared, scenarios, strict=True))
+        time_sides(UntilConclusive(base, new, bias, tell))
+    return base, new
 
 
 def _hash_loaded_code(rank: Rank) -> dict[str, str]:

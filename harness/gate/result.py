@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from ..analysis.estimates import Estimate
+from ..analysis.estimates import Estimate, Mean
 
 Rule = Literal["correctness", "counts", "time"]
 CheckOutcome = Literal[
@@ -39,8 +39,11 @@ class TimeComparison:
     detectable: float | None
     """The slowdown that these launches would have caught four times in five."""
     base_seconds: float
-    """The typical time of one call on the base: the median, or more where a cost recurs."""
+    """The time of one call on the base, without hiccups and with any cost that recurs."""
     new_seconds: float
+    """`base_seconds` times `ratio`. For stored runs, what the call would have taken in the base's run."""
+    log_ratio: Mean
+    """The mean over the launches of the ratio's logarithm, from which `ratio` is made."""
 
 
 @dataclass(frozen=True)

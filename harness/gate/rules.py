@@ -4,6 +4,7 @@ They apply to two sides that were timed in turns, and to two stored runs. `slowd
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from textwrap import shorten
 
 from ..analysis import comparability
 from ..analysis.allowances import is_allowed
@@ -17,13 +18,28 @@ from . import slowdowns
 from .result import Check, CheckOutcome, GateResult
 
 _CountChange = tuple[str, CheckOutcome, str]
+_LONGEST_VALUE = 200
 
 
 def compare_live(
     base: Run, new: Run, *, strict: bool, bias: float = 0.0, notes: Iterable[str] = ()
 ) -> GateResult:
     """Compare two sides that were timed in turns. Their interpreters may differ in speed by `bias`."""
-    return _apply(base, new, slowdowns.paired(base, new, _threshold(new), bias=bias), notes, strict)
+    untimed = broken(base, new)
+    times = [
+        check
+        for check in slowdowns.paired(base, new, _threshold(new), bias=bias)
+        if check.outcome != "inconclusive" or (check.metric, check.contender) not in untimed
+    ]
+    if names := listed((f"{contender} {metric}" for metric, contender in sorted(untimed)), 8):
+        notes = [*notes, f"What is broken is not timed further: {names}."]
+    return _apply(base, new, times, notes, strict)
+
+
+def broken(base: Run, new: Run) -> set[tuple[str, str]]:
+    """Return the metric and the contender of all that is `broken`. Its time cannot change the result."""
+    checks = verdict_checks(base, new, new.manifest.config.get("allow_failures", []))
+    return {(check.metric, check.contender) for check in checks if check.outcome == "broken"}
 
 
 def compare_stored(base: Run, new: Run, *, strict: bool) -> GateResult:
@@ -32,9 +48,10 @@ def compare_stored(base: Run, new: Run, *, strict: bool) -> GateResult:
     notes = [difference.text for difference in comparability.differences(base.manifest, new.manifest)]
     if anchors:
         notes.append(
-            f"Times are judged as ratios to a baseline within each run ({', '.join(anchors)}). A baseline "
-            "cannot show its own slowdown, nor one that all implementations share, and if it became faster "
-            "the others look slower. `metricbench check` has no such blind spot."
+            f"Times are judged as ratios to a baseline within each run ({', '.join(anchors)}), and the new "
+            "times are shown scaled by that baseline's change. A baseline cannot show its own slowdown, nor "
+            "one that all implementations share, and if it became faster the others look slower. "
+            "`metricbench check` has no such blind spot."
         )
     if base.manifest.state != "finished":
         notes.append("The base run did not finish, so what it never reached counts as new.")
@@ -42,7 +59,7 @@ def compare_stored(base: Run, new: Run, *, strict: bool) -> GateResult:
 
 
 def _apply(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict: bool) -> GateResult:
-    verdicts = _verdict_checks(base, new, new.manifest.config.get("allow_failures", []))
+    verdicts = verdict_checks(base, new, new.manifest.config.get("allow_failures", []))
     checks = (*verdicts, *_count_checks(base, new), *_missing_counts(base, new), *times)
     notes, problems = [*notes, *_skipped_throughout(new), *_redefined(base, new)], []
     notes += not_compared(new.records.verdicts)
@@ -55,7 +72,7 @@ def _apply(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict
         problems.append("Nothing passed, so nothing could be compared.")
     elif strict and not any(verdict.status == "pass" for verdict in base.records.verdicts):
         problems.append("Nothing passed on the base, so nothing could be compared.")
-    elif not times:
+    elif not times and not any(check.outcome == "broken" for check in verdicts):
         notes.append("No time was compared: no timed case passes on both sides.")
     if new.manifest.state != "finished":
         problems.append("The new run did not finish.")
@@ -74,7 +91,7 @@ def _threshold(run: Run) -> float:
     return float(run.manifest.config.get("gate", {}).get("threshold", Gate().threshold))
 
 
-def _verdict_checks(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
+def verdict_checks(base: Run, new: Run, allow_failures: Sequence[str]) -> list[Check]:
     """Return a check for each scenario and timed case that ran on either side."""
     before, after = ({verdict.key: verdict for verdict in run.records.verdicts} for run in (base, new))
     checks = []
@@ -92,15 +109,16 @@ def _redefined(base: Run, new: Run) -> list[str]:
     """Name the metrics whose expected value changed. They pass, as each side has its own reference."""
     before = {verdict.key: verdict for verdict in base.records.verdicts if verdict.status == "pass"}
     moved = {
-        verdict.metric: verdict.case
+        verdict.metric: verdict
         for verdict in new.records.verdicts
         if verdict.case and verdict.status == "pass" and verdict.key in before
         if not agree(before[verdict.key].expected, verdict.expected, RELATIVE)
         and THE_BASE not in verdict.disagrees_with
     }
     return [
-        f"The right value of {metric} is not the base's, as in {case}: its reference or its data has changed."
-        for metric, case in moved.items()
+        f"The right value of {metric} in {now.case} has changed "
+        f"{_from_base(before[now.key].expected, now.expected)}: its reference or its data is not the base's."
+        for metric, now in moved.items()
     ]
 
 
@@ -135,15 +153,31 @@ def _verdict_change(old: Verdict | None, new: Verdict | None) -> tuple[CheckOutc
         return "inconclusive", f"the base could not run this case: {old.reason}"
     if new.failed:
         outcome: CheckOutcome = "new failure" if old is None else "known failure" if old.failed else "broken"
-        return outcome, f"{new.status}: {new.reason}"
+        return outcome, f"{new.status}: {new.reason}{_wrong_value(old, new)}"
     if THE_BASE in new.disagrees_with:
-        values = f"from {format_value(old and old.expected)} on the base to {format_value(new.expected)}"
+        values = _from_base(old and old.expected, new.expected)
         return "broken", f"it has no reference, and its value on the same batches has changed {values}"
     if old is None:
         return "new", absence
     if not old.failed and (weaker := _weakened(old, new)):
         return "stopped", weaker
     return ("fixed", f"on the base, {old.status}: {old.reason}") if old.failed else ("same", "")
+
+
+def _wrong_value(old: Verdict | None, new: Verdict) -> str:
+    """Give the value that was right on the base and the one that is wrong now, if the runs have both."""
+    rank = new.first_rank or 0
+    if not old or old.failed or new.status != "wrong":
+        return ""
+    if rank >= min(len(old.rank_values), len(new.rank_values)):  # A scenario that passes keeps no values.
+        return ""
+    was, now = old.rank_values[rank], new.rank_values[rank]
+    return f"; the value has changed {_from_base(was, now)}" if format_value(was) != format_value(now) else ""
+
+
+def _from_base(was: object, now: object) -> str:
+    before, after = (shorten(format_value(one), _LONGEST_VALUE, placeholder=" …") for one in (was, now))
+    return f"from {before} on the base to {after}"
 
 
 def _weakened(old: Verdict, new: Verdict) -> str | None:

@@ -9,15 +9,14 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import geometric_mean, median
 from typing import Literal
 
 from ..analysis.comparability import why_incomparable
-from ..analysis.estimates import ALPHA, Estimate, Mean
+from ..analysis.estimates import ALPHA, Estimate, Floats, Mean
 from ..analysis.history import common_anchor, is_library, over_anchor
 from ..analysis.pairing import PairedTimes, Series, log_ratios_of, pair
 from ..analysis.ranking import Entry, Ranking, rank
-from ..analysis.series import summarise
 from ..store import Case, Contender, Run
 from .result import Check, CheckOutcome, TimeComparison, TimedCall
 
@@ -57,8 +56,8 @@ class DecisionRule:
             return "same"
         return "inconclusive"
 
-    def change(self, times: PairedTimes, threshold: float) -> Mean:
-        """Estimate the change from the new side's times and the base's, paired in that order.
+    def judged(self, times: PairedTimes, threshold: float) -> Floats:
+        """Choose the times to judge: a row for each launch, with the new side's time and the base's.
 
         A cost in random rounds takes more launches to show than `same` does. So an estimate may not pass
         while most launches' plain means exceed the threshold, or exceed the estimate's own by half of it.
@@ -67,7 +66,11 @@ class DecisionRule:
         counted, means = log_ratios_of(times.counted), log_ratios_of(times.means)
         limit, left_out = math.log1p(threshold), median(map(operator.sub, means, counted))
         passes = self.decide(Mean.of(counted), threshold) in ("same", "faster")
-        return Mean.of(means if passes and (median(means) > limit or left_out > limit / 2) else counted)
+        return times.means if passes and (median(means) > limit or left_out > limit / 2) else times.counted
+
+    def change(self, times: PairedTimes, threshold: float) -> Mean:
+        """Estimate the logarithm of the new time divided by the base's."""
+        return Mean.of(log_ratios_of(self.judged(times, threshold)))
 
     def ratio(self, change: Mean, outcome: CheckOutcome) -> Estimate:
         """Return the ratio of the times, with the interval on which `outcome` rests."""
@@ -123,8 +126,10 @@ def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[
             and old.samples.updates == entry.samples.updates
         ):
             calls = entry.samples.updates if phase == "update" else 1
-            seconds = summarise(was, [now]).per(calls).typical, summarise(now, [was]).per(calls).typical
-            change = rule.change(times, _threshold(case, phase, seconds[0], rule))
+            least = _threshold(case, phase, geometric_mean(times.counted[:, 1]) / calls, rule)
+            # The mean of the logarithms, so that the two times that are shown have exactly the judged ratio.
+            seconds = geometric_mean(rule.judged(times, least)[:, 1]) / calls
+            change = rule.change(times, least)
             checks.append(_timing_check(case, entry, phase, seconds, change, len(times.counted), rule))
         else:
             checks.append(_inconclusive(case, entry, phase, "the two sides did not time the same updates"))
@@ -167,9 +172,10 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
                 was, now = (over_anchor(ranking, label, anchor.label, phase) for ranking in (before, after))
                 if was and now:
                     launches = int(min(was.freedom, now.freedom)) + 1
-                    seconds = old.phases[phase].call.typical, entry.phases[phase].call.typical
+                    seconds = old.phases[phase].call.typical
                     check = _timing_check(after.case, entry, phase, seconds, was.minus(now), launches, rule)
-                    if _anchor_moved(check, before.entry(anchor.label), after.entry(anchor.label)):
+                    own = _log_ratio(entry.phases[phase].call.typical, seconds)
+                    if _anchor_moved(check, own, before.entry(anchor.label), after.entry(anchor.label)):
                         reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
                         check = _inconclusive(after.case, entry, phase, reason)
                     checks.append(check)
@@ -178,17 +184,18 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
     return checks, list(anchors)
 
 
-def _anchor_moved(check: Check, old: Entry | None, new: Entry | None) -> bool:
+def _anchor_moved(check: Check, own_change: float, old: Entry | None, new: Entry | None) -> bool:
     """Detect an outcome that rests on the anchor's change alone, as when load slowed only its collectives.
 
-    A machine that is merely slower or faster moves both of the anchor's phases alike.
+    `own_change` is the logarithm of the ratio of the contender's own times. A machine that is merely slower
+    or faster moves both of the anchor's phases alike.
     """
     if check.outcome not in ("slower", "faster") or not (check.timing and old and new):
         return False
     timing, change = check.timing, math.log(check.timing.ratio.value)
     moves = {p: _log_ratio(new.phases[p].call.typical, old.phases[p].call.typical) for p in JUDGED}
     shift = sum(move if phase != timing.phase else -move for phase, move in moves.items())
-    return _log_ratio(timing.new_seconds, timing.base_seconds) / change < 0.5 < shift / change
+    return own_change / change < 0.5 < shift / change
 
 
 def _log_ratio(new: float, old: float) -> float:
@@ -226,17 +233,18 @@ def _timing_check(
     case: Case,
     new: Entry,
     phase: TimedCall,
-    seconds: tuple[float, float],
+    base_seconds: float,
     change: Mean,
     launches: int,
     rule: DecisionRule,
 ) -> Check:
-    """Judge one timing. `seconds` are the typical times of one call, on the base and on the new side."""
-    was, now = seconds
-    threshold = _threshold(case, phase, was, rule)
+    """Judge one timing. `base_seconds` is the time of one call on the base."""
+    threshold = _threshold(case, phase, base_seconds, rule)
     detectable = rule.detectable(change, threshold)
     outcome = rule.decide(change, threshold)
-    timing = TimeComparison(phase, rule.ratio(change, outcome), launches, threshold, detectable, was, now)
+    ratio = rule.ratio(change, outcome)
+    seconds = base_seconds, base_seconds * ratio.value
+    timing = TimeComparison(phase, ratio, launches, threshold, detectable, *seconds, change)
     return Check("time", case.metric.label, new.contender.label, case.id, phase, outcome, timing=timing)
 
 

@@ -21,9 +21,7 @@ from .tasks import Passed, Task, stages
 def execute(setup: Setup, writer: RunWriter, console: Console, *, verbose: bool = False) -> str | None:
     """Do the remaining tasks. If the machine fails, mark the run as interrupted and return the reason."""
     try:
-        cancellable = replace(setup, launcher=setup.launcher.replace(cancelled=threading.Event()))
-        with with_spares([cancellable]) as (prepared,):
-            _work(prepared, writer, console, verbose)
+        work(setup, writer, console, verbose=verbose)
         verdicts = load(writer.folder).records.verdicts
         writer.finish("finished", allowances.stale(setup.request.config.allow_failures, verdicts))
     except BaseException as error:
@@ -33,6 +31,13 @@ def execute(setup: Setup, writer: RunWriter, console: Console, *, verbose: bool 
             return fault
         raise
     return None
+
+
+def work(setup: Setup, writer: RunWriter, console: Console, *, verbose: bool = False) -> None:
+    """Do the plan's remaining tasks, and leave the run open for more."""
+    cancellable = replace(setup, launcher=setup.launcher.replace(cancelled=threading.Event()))
+    with with_spares([cancellable]) as (prepared,):
+        _work(prepared, writer, console, verbose)
 
 
 def mark_allowed(records: Records, patterns: list[str]) -> Records:

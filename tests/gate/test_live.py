@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 
@@ -95,13 +96,33 @@ def test_a_further_collective_and_a_growing_state_fail_at_two_ranks(project):
     }
 
 
-def test_a_value_that_turns_wrong_only_in_the_timed_rounds_fails(project):
+def test_a_value_that_turns_wrong_only_in_the_timed_rounds_fails_and_ends_the_timing_of_other_cases(project):
     project.configure("rounds = 2", "rounds = 6")
+    project.configure("batch_size = 8", "batch_size = [8, 9]")
     project.commit({"mine.py": plugin()})
-    late = "self.computes += 1; sums[0] += self.computes > 5"
+    late = "self.computes += 1; sums[0] += 2 * sums[1] * (self.computes > 5 and sums[1] % 8 == 0)"
     project.write({"mine.py": plugin(init="self.computes = 0", compute=late)})
-    (failure,) = failures(project.check())
-    assert (failure["outcome"], failure["where"][:15]) == ("broken", "mse-metric-only")
+    result = project.check(strict=True)
+    (failure,) = failures(result)
+    assert (failure["outcome"], failure["where"][:21]) == ("broken", "mse-metric-only-w1-b8")
+    was, now = re.search(
+        r"the value has changed from (\S+) on the base to (\S+)$", failure["detail"]
+    ).groups()
+    assert float(now) == pytest.approx(float(was) + 2, abs=1e-4)
+    assert not load(project.out / "new").records.timings
+
+
+def test_what_a_scenario_shows_to_be_broken_gets_no_launch_unless_that_is_allowed(project):
+    project.configure("shrink_seconds = 0", "shrink_seconds = 0, world_size = 2")
+    project.configure("device =", 'allow_failures = ["excused/mse"]\nprofile.enabled = false\ndevice =')
+    second = 'mb.implementation("mse", name="excused")(Mine)'
+    project.commit({"mine.py": plugin() + second})
+    project.write({"mine.py": plugin(compute="sums[0] *= self.ctx.world_size") + second})
+    result = project.check(impls=["mine", "excused"])
+    assert kinds(result) == {("mine", "", "broken")}
+    assert "What is broken is not timed further: mine mse." in result["notes"]
+    for side in ("base", "new"):
+        assert {one.contender for one in load(project.out / side).records.timings} == {"excused"}
 
 
 def test_the_error_of_the_timed_rounds_is_in_the_verdict(project):

@@ -53,6 +53,17 @@ def test_a_compute_must_also_slow_by_more_than_the_floor(world_size, seconds, ou
     assert outcomes(*sides)["compute"] == outcome
 
 
+@pytest.mark.parametrize("compare", [slowdowns.paired, lambda *runs: slowdowns.anchored(*runs)[0]])
+def test_the_ratio_is_that_of_the_two_times_beside_it_while_the_machine_drifts(compare):
+    rng = np.random.default_rng(3)
+    times = simulate(rng, {"base": 1, "new": 1.5, "torchmetrics": 2}, launch_effect=0.2)
+    runs = (timed_run({"mine": times[one], "torchmetrics": times["torchmetrics"]}) for one in ("base", "new"))
+    update = next(check.timing for check in compare(*runs, 0.05) if check.contender == "mine")
+    assert update.new_seconds / update.base_seconds == pytest.approx(update.ratio.value)
+    assert update.base_seconds == pytest.approx(np.median(times["base"]), rel=0.15)
+    assert update.new_seconds == pytest.approx(np.median(times["new"]), rel=0.15)
+
+
 def test_one_launch_is_inconclusive():
     assert set(outcomes(side(1, launches=1), side(9, launches=1)).values()) == {"inconclusive"}
 
@@ -94,7 +105,7 @@ def test_further_launches_settle_a_timing_through_drift_outliers_and_launch_effe
 
 
 def test_an_implementation_that_is_slower_in_one_case_gets_no_more_launches_in_another():
-    timing = TimeComparison("update", Estimate(1.1, None), 5, 0.05, None, 1.0, 1.1)
+    timing = TimeComparison("update", Estimate(1.1, None), 5, 0.05, None, 1.0, 1.1, Mean(0.1, 0, 0))
     found = [("a", "mine", "slower"), ("b", "mine", "inconclusive"), ("b", "other", "inconclusive")]
     checks = [Check("time", "mse", name, case, "update", end, timing=timing) for case, name, end in found]
     assert slowdowns.undecided(checks) == {("b", "other")}

@@ -6,6 +6,7 @@ import pytest
 
 import metricbench as mb
 from metricbench.analysis.ranking import rank
+from metricbench.report.wording import format_value
 from metricbench.store.records import JOURNAL
 from tests.gate.project import Project, failures
 from tests.program import metricbench
@@ -225,7 +226,10 @@ def test_check_fails_a_value_that_has_changed_although_it_is_consistent(tmp_path
     result = project.check()
     [failure] = [check for check in failures(result) if check["rule"] != "time"]
     assert (failure["outcome"], failure["where"]) == ("broken", "letters-own-batches-w1-n2")
-    assert "its value on the same batches has changed" in failure["detail"]
+    base, new = (mb.load(project.out / side) for side in ("base", "new"))
+    was, now = (format_value(run.verdicts.dropna(subset="case").expected.item()) for run in (base, new))
+    assert failure["detail"].endswith(f"on the same batches has changed from {was} on the base to {now}")
+    assert new.samples.empty
     assert any("shows consistency" in note for note in result["notes"])
 
 
