@@ -11,10 +11,11 @@ from typing import Any
 
 from ..inputs.batch import Rows
 from ..judge.any_order import AnyOrder
-from ..judge.evaluation import Evaluation, Judge, in_turns
+from ..judge.evaluation import Evaluation, Judge
 from ..judge.expectation import Expectation
 from ..judge.finding import Finding
 from ..judge.one_process import OneProcess, Result, Trial
+from ..judge.row_order import in_turns
 from ..judge.values import value_of
 from .events import Computed, Origin
 from .logs import RecordedJob, read_bytes, read_value

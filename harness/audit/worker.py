@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from ..analysis.grouping import group_by
-from ..judge.evaluation import in_turns
 from ..judge.finding import Finding
+from ..judge.row_order import in_turns
 from ..launch import Rank
 from ..report.units import counted
 from .batch_values import batch_values, function_values

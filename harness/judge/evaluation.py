@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from .finding import Finding, judge_value, of_all_ranks
 from .one_process import OneProcess, Readable, Result, Trial, is_constant
 from .randomness import union, varying
 from .reference import Reference
+from .row_order import over_ranks, rows_in_turns
 from .values import LeftOut, Path, entries, is_text, unreadable, without
 
-T = TypeVar("T")
 Batches = Sequence[tuple[int, Readable]]
 """Batches in the order in which they came, each with the rank that had it."""
 
@@ -83,8 +83,8 @@ class Judge:
         alone = self.one_process and self._in_one_process(self.one_process, evaluation, exactly)
         if self._reference is None or (alone and not (alone.defined and entries(alone.value))):
             return alone or _NOTHING
-        reference = self._reference(_orders(evaluation)[0].batches, evaluation.params, evaluation.dtype)
-        reference = reference.loosened(self._tolerance)
+        expect = partial(self._reference, params=evaluation.params, dtype=evaluation.dtype)
+        reference = over_ranks(expect, _shards(evaluation)).loosened(self._tolerance)
         return Both.of(reference, alone) if alone and reference.defined else reference
 
     def find_left_out(self, params: Params, batches: Sequence[Readable]) -> None:
@@ -126,7 +126,13 @@ class Judge:
             [without(one.value, expectation.left_out) for one in some if not one.problem]
             for some in (found[: len(orders) - 1], found[len(orders) - 1 :])
         )
-        return in_any_order(expectation, others, parts).loosened(self._tolerance)
+        widened = in_any_order(expectation, others, parts)
+        # torchmetrics gathers images one by one, so the ranks' rows come in turns.
+        if widened.others and (rows := rows_in_turns(_shards(evaluation))):
+            (turns,) = one_process.run(params, [Trial((rows,))])
+            if not turns.problem:
+                widened = replace(widened, others=(*widened.others, without(turns.value, widened.left_out)))
+        return widened.loosened(self._tolerance)
 
     def _varying(self, results: Sequence[Result]) -> LeftOut:
         values = [one.value for one in results if not one.problem]
@@ -168,24 +174,18 @@ class Both(Expectation):
         )
 
     def deciding(self, computed: Any) -> Expectation:
-        right, consistent = (one.compare(computed).passed for one in (self.reference, self.one_process))
-        if right and (consistent or self.reference_suffices):
+        found, consistent = self.reference.compare(computed), self.one_process.compare(computed).passed
+        if found.passed and (consistent or self.reference_suffices):
             return self
         # Rows may be listed in another order than the reference's, which is that of one process.
         reordered = isinstance(self.one_process, AnyOrder) and self.one_process.others
         if consistent and reordered and self.reference.compare(self.one_process.value).passed:
             return self.one_process
-        return self.reference if consistent else self.one_process
+        return self.reference if consistent or found.undecided else self.one_process
 
     def compare(self, result: Any) -> Comparison:
         deciding = self.deciding(result)
         return (self.reference if deciding is self else deciding).compare(result)
-
-
-def in_turns(ranks: Mapping[int, Sequence[T]]) -> list[tuple[int, T]]:
-    """List the ranks' batches step by step, each with its rank, as they come in a loop."""
-    steps = zip_longest(*([(rank, batch) for batch in batches] for rank, batches in ranks.items()))
-    return [one for step in steps for one in step if one]
 
 
 def _expect_value(value: Any, known: LeftOut, exactly: bool) -> Expectation:

@@ -34,6 +34,8 @@ class Comparison:
     error: float | None
     """The largest error, relative to the value or its terms. It is finite, or None if there is none."""
     reason: str = ""
+    undecided: bool = False
+    """Whether a value that has not passed may be right all the same, so that it is no failure either."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class Either(Expectation):
 
     def compare(self, result: Any) -> Comparison:
         first, second = self.first.compare(result), self.second.compare(result)
-        return second if second.passed and not first.passed else first
+        return max(first, second, key=lambda one: (one.passed, one.undecided))
 
 
 def agree(first: Any, second: Any, tolerance: float) -> bool:

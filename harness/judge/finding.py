@@ -25,7 +25,8 @@ class Finding:
     _: KW_ONLY
     reason: str = ""
     kind: str = ""
-    """For a wrong value: "form" if it has other keys or shapes, and otherwise a `Mismatch`."""
+    """For a wrong value: "form" if it has other keys or shapes, and otherwise a `Mismatch`.
+    For a skipped one: "undecided" if it was compared, and could be shown neither right nor wrong."""
     error: float | None = None
     first_rank: int | None = None
     """The first rank that was at fault."""
@@ -58,8 +59,11 @@ def judge_value(value: Any, expectation: Expectation, unpadded: Expectation | No
         return Finding("skipped", reason=expectation.undefined, rank_values=[plain(value)])
     met = expectation.deciding(value)
     comparison = met.compare(value)
-    if unpadded and unpadded.defined and not comparison.passed and (other := unpadded.compare(value)).passed:
-        met, comparison = unpadded, other
+    if unpadded and unpadded.defined and not comparison.passed:
+        other = unpadded.compare(value)
+        met, comparison = (unpadded, other) if other.passed or other.undecided else (met, comparison)
+    if comparison.undecided:
+        return Finding("skipped", reason=comparison.reason, kind="undecided", rank_values=[plain(value)])
     random = not entries(met.value)
     finding = Finding(
         "pass",

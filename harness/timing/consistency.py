@@ -6,11 +6,12 @@ from typing import Any
 
 from ..inputs.batch import Batch, Rows
 from ..inputs.tensors import float_types, narrowest
-from ..judge.evaluation import Evaluation, Judge, in_turns
+from ..judge.evaluation import Evaluation, Judge
 from ..judge.expectation import agree
 from ..judge.finding import Finding
 from ..judge.one_process import OneRank
 from ..judge.randomness import union
+from ..judge.row_order import in_turns
 from ..judge.values import LeftOut, without
 from ..launch import Launcher
 from ..plugins.building import builder

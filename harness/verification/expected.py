@@ -12,6 +12,7 @@ from ..judge.evaluation import Evaluation, Judge
 from ..judge.expectation import Either, Expectation, Refused
 from ..judge.one_process import OneRank, Trial
 from ..judge.reference import Reference
+from ..judge.row_order import Tied
 from . import worker
 from .program import Build, Compute, ComputeScope, Program, Update, join_updates
 
@@ -96,11 +97,15 @@ class Expecter:
     def _value(self, program: Program, updates: list[Update], params: Params) -> Expectation | None:
         if not any(len(update.rows) for update in updates):
             return None
+        batches = [(update.rank, update.rows) for update in updates for _ in range(update.times)]
         if not program.source.asks_one_process:
             rows = join_updates(updates, self.definition.kind.flatten if self.definition.flat_rows else None)
             assert rows is not None
-            return self._by_reference.expect(Evaluation([(0, rows)], params=params, dtype=updates[0].dtype))
-        batches = [(update.rank, update.rows) for update in updates for _ in range(update.times)]
+            drawn = Evaluation([(0, rows)], params=params, dtype=updates[0].dtype)
+            expectation = self._by_reference.expect(drawn)
+            if isinstance(expectation, Tied):  # The joined rows have lost their order and their ranks.
+                return self._by_reference.expect(replace(drawn, batches=batches))
+            return expectation
         evaluation = Evaluation(batches, params=params, joined=program.setting == "rebatched")
         if not self._problem:
             return self._by_one_process.expect(evaluation)

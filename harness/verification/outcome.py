@@ -43,7 +43,7 @@ class Outcome(Finding):
     program: Program
     """The program, up to the step at which it ended."""
     _: KW_ONLY
-    kind: Fault | Literal["", "not applicable"] = ""
+    kind: Fault | Literal["", "not applicable", "undecided"] = ""
     """A skipped program is "not applicable" if the metric does not offer what it asks for."""
     failure: Failure | None = None
     """Set if the ranks did not survive."""

@@ -77,10 +77,15 @@ class ProgramRunner:
 
 
 def _telling_most(outcomes: Sequence[Outcome]) -> Outcome:
-    """Choose a failure, or else the pass with the largest error. It names all entries that were left out."""
-    chosen = max(
-        outcomes, key=lambda one: (one.failed, one.status == "pass", not one.random, one.error or 0.0)
-    )
+    """Choose a failure, a value that could not be decided, or else the pass with the largest error.
+
+    It names all entries that were left out.
+    """
+
+    def weight(one: Outcome) -> tuple[float, ...]:
+        return one.failed, one.kind == "undecided", one.status == "pass", not one.random, one.error or 0.0
+
+    chosen = max(outcomes, key=weight)
     return replace(chosen, left_out=list(dict.fromkeys(name for one in outcomes for name in one.left_out)))
 
 

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 import metricbench as mb
 from metricbench.inputs.batch import Rows
-from metricbench.judge.evaluation import Evaluation, Judge, in_turns
+from metricbench.judge.evaluation import Evaluation, Judge
 from metricbench.judge.expectation import HALF_TOLERANCE, Expectation
 from metricbench.judge.one_process import OneProcess, Trial
+from metricbench.judge.row_order import in_turns
 from metricbench.judge.values import value_of
 
 seeded = settings(derandomize=True, deadline=None, max_examples=25, database=None)
