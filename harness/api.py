@@ -38,6 +38,7 @@ def run(
     predictions: File | None = None,
     columns: Mapping[str, str] | None = None,
     device: str | None = None,
+    backend: str | None = None,
     out: File | None = None,
     resume: bool = False,
     quiet: bool = False,
@@ -66,6 +67,7 @@ def verify(
     predictions: File | None = None,
     columns: Mapping[str, str] | None = None,
     device: str | None = None,
+    backend: str | None = None,
     out: File | None = None,
     resume: bool = False,
     quiet: bool = False,
@@ -88,6 +90,7 @@ def verify_metric(
     world_sizes: Some[int | str] = None,
     scenarios: Some[str] = None,
     device: str | None = None,
+    backend: str | None = None,
     out: File | None = None,
     quiet: bool = False,
     verbose: bool = False,
@@ -100,6 +103,7 @@ def verify_metric(
     With `split`, scenarios may cut a batch along the first dimension that its arguments share.
     `reference` is a NumPy function of all rows, and `tolerance` the relative error of an approximation.
     `device="cpu"` says that the metric is not meant for GPUs, so that it need not follow NCCL's rules.
+    `backend` says what the ranks merge through, if that is not torch.distributed.
 
     Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
     """
@@ -109,7 +113,7 @@ def verify_metric(
         registry = registry_of(metric, batches, reference, split, tolerance, device, caller, Path(folder))
         (name,) = registry.batches
         selection = {"metrics": name, "impls": IMPL, "world_sizes": world_sizes, "scenarios": scenarios}
-        request = read(None, _overrides(selection | {"device": device}), fallback=None)
+        request = read(None, _overrides(selection | {"device": device, "backend": backend}), fallback=None)
         given = [] if allow_failures in ([], ()) else _listed("allow_failures", allow_failures)
         patterns = validate({"allow_failures": given}, key_path).allow_failures
         allowed = [f"*/*/{pattern}" if pattern in NAMES else pattern for pattern in patterns]
@@ -156,7 +160,7 @@ def _overrides(arguments: Mapping[str, Any]) -> Overrides:
     lists: dict[str, Any] = {name: _listed(name, arguments.get(name)) for name in names}
     saved: dict[str, Any] = {name: arguments.get(name) for name in ("predictions", "columns")}
     device = arguments["device"]
-    return Overrides(**lists, **saved, device=device and str(device))
+    return Overrides(**lists, **saved, device=device and str(device), backend=arguments["backend"])
 
 
 def _listed(name: str, value: Any) -> list[Any]:

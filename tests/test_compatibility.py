@@ -21,9 +21,10 @@ from tests.program import metricbench
 FIXTURES = Path(__file__).with_name("fixtures")
 
 _SELECTION = "plugins=None, metrics=None, impls=None, world_sizes=None, workloads=None"
-_PLACE = "predictions=None, columns=None, device=None, out=None, resume=False, quiet=False, verbose=False"
+_PLACE = """predictions=None, columns=None, device=None, backend=None, out=None, resume=False, quiet=False,
+    verbose=False"""
 SIGNATURES = {
-    "Context": "(*, device, rank=0, world_size=1, group=None, params=<factory>, sync=None)",
+    "Context": "(*, device, rank=0, world_size=1, group=None, params=<factory>, sync=None, backend='torch')",
     "State": "(initial, *, dtype=None, reduce='sum')",
     "StatefulMetric": "(ctx, states, *, device=None)",
     "audited": "(metric)",
@@ -40,11 +41,13 @@ SIGNATURES = {
     "run": f"(config=None, *, {_SELECTION}, {_PLACE})",
     "verify": f"(config=None, *, {_SELECTION}, scenarios=None, {_PLACE})",
     "verify_metric": """(metric, batches, *, reference=None, split=True, tolerance=None, allow_failures=None,
-        world_sizes=None, scenarios=None, device=None, out=None, quiet=False, verbose=False)""",
+        world_sizes=None, scenarios=None, device=None, backend=None, out=None, quiet=False, verbose=False)""",
     "workload": "(name, *, inputs=None)",
 }
 
-_SHARED = "config --plugin --metric --impl --world-size --workload --predictions --column --device --out"
+_SHARED = (
+    "config --plugin --metric --impl --world-size --workload --predictions --column --device --backend --out"
+)
 FLAGS = {
     "run": f"{_SHARED} --resume --verbose",
     "verify": f"{_SHARED} --resume --verbose --scenario",
@@ -53,13 +56,13 @@ FLAGS = {
     "compare": "base_run new_run --strict --out",
     "report": "runs --out --figure --table --title --to --verbose",
     "list": "--plugin",
-    "doctor": "--plugin --device",
+    "doctor": "--plugin --device --backend",
 }
 
 _AXES = "workload world_size threads batch_size num_classes dtype model autocast loader padding"
 _STUDY = "metrics impls baseline predictions columns axes timing"
 KEYS = {
-    schema.Config: f"{_STUDY} plugins allow_failures device seed timeout verify profile gate study",
+    schema.Config: f"{_STUDY} plugins allow_failures device backend seed timeout verify profile gate study",
     schema.Study: f"{_STUDY} name only_on",
     schema.Axes: f"{_AXES} sync cold_cache shape forward",
     schema.Timing: "launches rounds batches distinct_batches min_effect",

@@ -1,9 +1,10 @@
 """Find where two stored runs differ in more than the code under test."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..errors import UsageError
 from ..store import Contender, Manifest, Run
 from .grouping import group_by
 
@@ -20,6 +21,17 @@ class Difference:
     blocks_times: bool
 
 
+def refuse_mixed_backends(runs: Sequence[Run]) -> None:
+    """Raise `UsageError` unless all runs are of one back end. Else it would pass for a change in the code."""
+    backends = {run.manifest.environment.backend: run for run in runs}
+    if len(backends) > 1:
+        places = " and ".join(f"{run.path} ran on {name}" for name, run in backends.items())
+        raise UsageError(
+            f"{places}. Runs of different back ends cannot be compared, since their values, counts and times "
+            "differ with no change in the code. Make the runs with the same --backend and --device."
+        )
+
+
 def differences(base: Manifest, new: Manifest) -> list[Difference]:
     """List the differences in hardware, versions and config."""
     old, now = base.environment, new.environment
@@ -31,8 +43,9 @@ def differences(base: Manifest, new: Manifest) -> list[Difference]:
     configs = [{"command": manifest.kind, **_flat(manifest.config)} for manifest in (base, new)]
     # An axis that is switched off is the same as one that an older version did not have.
     configs = [{key: value for key, value in one.items() if value != [False]} for one in configs]
-    # Paths differ between any two checkouts, and the plug-ins are the code under test.
-    changes = (text for name, text in _changes(*configs) if name != "plugins")
+    # Paths differ between any two checkouts, and the plug-ins are the code under test. The back end is the
+    # same in both runs, however it was asked for.
+    changes = (text for name, text in _changes(*configs) if name not in ("plugins", "backend"))
     return found + [Difference(f"Configs differ: {text}.", False) for text in changes]
 
 

@@ -5,6 +5,8 @@
 
 back end   An object that says how ranks join, where tensors live, how to wait for the device and whether a
            rank is waiting. `Backend` is the interface; `cpu` and `cuda` each hold one.
+framework  What a back end's ranks merge through, and so what `--backend` names and a run records: torch
+           (torch.distributed), or another that is never chosen unless it, or its device, is asked for.
 transport  The library that carries a group's collectives: gloo or NCCL.
 peers      A rank's connection to the other ranks, for the harness's own barriers and messages.
 
@@ -17,6 +19,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..errors import UsageError
 from .backend import Backend
 from .cpu import Cpu
 from .cuda import Cuda
@@ -27,19 +30,41 @@ if TYPE_CHECKING:
 CPU, CUDA = Cpu(), Cuda()
 
 BACKENDS: dict[str, Backend] = {one.device: one for one in (CPU, CUDA)}
+"""The usual back end of each device."""
+ALL_BACKENDS: tuple[Backend, ...] = (*BACKENDS.values(),)
 DEVICES = tuple(BACKENDS)
+FRAMEWORKS = tuple(dict.fromkeys(one.framework for one in ALL_BACKENDS))
+_BY_BOTH = {(one.device, one.framework): one for one in ALL_BACKENDS}
 
 
-def backend_for(device: torch.device | str) -> Backend:
-    """Return the back end of a device, or of a name in `DEVICES`."""
-    return BACKENDS[device if isinstance(device, str) else device.type]
+def backend_for(device: torch.device | str, framework: str = "auto") -> Backend:
+    """Return the framework's back end for a device, or for a name in `DEVICES`; or else the usual one."""
+    kind = device if isinstance(device, str) else device.type
+    return _BY_BOTH.get((kind, framework)) or BACKENDS[kind]
 
 
-def choose_backend(device: str) -> Backend:
-    """Return the named back end. For `auto`, that is an accelerator's if this machine has one."""
-    if device != "auto":
+def choose_backend(device: str, framework: str = "auto") -> Backend:
+    """Return the back end that `--device` and `--backend` ask for. `auto` takes a GPU if there is one."""
+    if device != "auto" and framework == "auto":
         return BACKENDS[device]
-    return next((one for one in BACKENDS.values() if not one.on_host and one.is_present()), CPU)
+    framework = CPU.framework if framework == "auto" else framework
+    offered = {one.device: one for one in ALL_BACKENDS if one.framework == framework}
+    if device == "auto":
+        present = (one for one in offered.values() if not one.on_host and one.is_present())
+        return next(present, next(iter(offered.values())))
+    if device not in offered:
+        raise UsageError(
+            f"the back end {framework} runs on {' or '.join(offered)}, and not on the device {device}. "
+            "Leave out --device or --backend."
+        )
+    return offered[device]
+
+
+def backend_of_job(device: torch.device) -> Backend:
+    """Return the back end of the job that this process has joined, as seen from a tensor on `device`."""
+    usual = BACKENDS.get(device.type, CUDA)  # An accelerator without one, such as Apple's, counts as a GPU.
+    others = [one for one in ALL_BACKENDS if one not in BACKENDS.values()]
+    return next((one for one in (usual, *others) if one.place()), usual)
 
 
 def backend_in_use() -> Backend:
@@ -47,4 +72,15 @@ def backend_in_use() -> Backend:
     return next((one for one in BACKENDS.values() if one.is_initialized()), CPU)
 
 
-__all__ = ["BACKENDS", "CPU", "CUDA", "DEVICES", "Backend", "backend_for", "backend_in_use", "choose_backend"]
+__all__ = [
+    "BACKENDS",
+    "CPU",
+    "CUDA",
+    "DEVICES",
+    "FRAMEWORKS",
+    "Backend",
+    "backend_for",
+    "backend_in_use",
+    "backend_of_job",
+    "choose_backend",
+]

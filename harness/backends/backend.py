@@ -7,11 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from traceback import FrameSummary
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import psutil
 
+from ..errors import UsageError
 from . import waits
 
 if TYPE_CHECKING:
@@ -20,6 +23,17 @@ if TYPE_CHECKING:
 
     from ..modes.syncs import SyncLog
     from .nvml import Reading
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def require(module: str, flag: str, install: str) -> ModuleType:
+    """Import what the back end of `flag` needs. If that fails, say in a `UsageError` how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(f"{flag} needs {module} ({cause}). To install it: {install}") from None
 
 
 class OverMemoryLimit(Exception):
@@ -108,6 +122,8 @@ class Backend(ABC):
 
     device: str
     """The type of its torch devices, which is also its name in `--device` and in `devices=`."""
+    framework = "torch"
+    """Its name in `--backend`, in `ctx.backend` and in a stored run. Runs in which it differs never mix."""
     hardware: str
     """What messages call such a device."""
     requirement: str
@@ -122,6 +138,8 @@ class Backend(ABC):
     """How long all ranks of one machine must sleep in collectives for that to count as a hang."""
     uses_nccl = False
     """Whether real jobs on this device use NCCL, so that its implementations must follow NCCL's rules."""
+    tries_gpu_scenarios = True
+    """Whether its runs have the scenarios about CUDA and NCCL, be that only as predictions and skips."""
     pins_memory = False
     """Whether a data loader should pin the batches that it makes for this device."""
     profiler_device: str | None = None
@@ -158,6 +176,24 @@ class Backend(ABC):
     @abstractmethod
     def join(self, device: torch.device, meeting: Meeting) -> Peers:
         """Join the other ranks, as a real job on this device would."""
+
+    def stay_alone(self) -> Peers:
+        """Set a rank up as a program that runs in one process would be."""
+        return Peers()
+
+    def place(self, group: Any = None) -> tuple[int, int] | None:
+        """Return this process's rank in a group and the group's size, or None if it has joined no job."""
+        import torch.distributed as dist
+
+        joined = dist.is_available() and dist.is_initialized()
+        return (dist.get_rank(group), dist.get_world_size(group)) if joined else None
+
+    def version_of(self, function: F) -> F:
+        """Return what takes the place of a function that calls torch.distributed, as a reproducer's do.
+
+        Reproducers embed the result, so it must be a plain function of the same name.
+        """
+        return function
 
     # Where tensors live
 

@@ -52,6 +52,7 @@ def run(
     predictions: options.Predictions = None,
     columns: options.Columns = None,
     device: options.Device = None,
+    backend: options.Backend = None,
     out: options.Out = None,
     resume: options.Resume = False,
     verbose: options.Verbose = False,
@@ -75,6 +76,7 @@ def verify(
     predictions: options.Predictions = None,
     columns: options.Columns = None,
     device: options.Device = None,
+    backend: options.Backend = None,
     out: options.Out = None,
     resume: options.Resume = False,
     verbose: options.Verbose = False,
@@ -128,6 +130,7 @@ def check(
     predictions: options.Predictions = None,
     columns: options.Columns = None,
     device: options.Device = None,
+    backend: options.Backend = None,
     base_python: Annotated[
         str | None, Option(metavar="EXE", help="Run the base with another environment's Python.")
     ] = None,
@@ -176,7 +179,9 @@ def list_(plugins: options.Plugins = None) -> None:
 
 
 @app.command()
-def doctor(plugins: options.Plugins = None, device: options.Device = None) -> None:
+def doctor(
+    plugins: options.Plugins = None, device: options.Device = None, backend: options.Backend = None
+) -> None:
     """Say what this machine will skip, and how to enable it."""
     request = _request(locals(), fallback=None)
     from .doctor import diagnose

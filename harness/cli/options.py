@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..backends import DEVICES
+from ..backends import DEVICES, FRAMEWORKS
 
 
 def _option(flag: str, metavar: str, text: str) -> object:
@@ -36,6 +36,9 @@ Columns = Annotated[
     _option("--column", "INPUT=NAME", "The file's column for an input, as in preds=probability. Repeatable."),
 ]
 Device = Annotated[str | None, _option("--device", "|".join(("auto", *DEVICES)), "Where the inputs are.")]
+Backend = Annotated[
+    str | None, _option("--backend", "|".join(("auto", *FRAMEWORKS)), "What the ranks merge through.")
+]
 Out = Annotated[Path | None, _option("--out", "DIR", "The folder to write to.")]
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out, or the config's latest.")]
 Strict = Annotated[bool, Option("--strict", help="Fail on an inconclusive timing too.")]

@@ -25,6 +25,7 @@ FLAGS = {
     "predictions": "--predictions",
     "columns": "--column",
     "device": "--device",
+    "backend": "--backend",
 }
 FOLDER_PLUGIN = "recorded_metrics.py"
 """The plug-in within an audit's recording, for which the folder's name may stand."""
@@ -44,6 +45,7 @@ class Overrides:
     predictions: str | os.PathLike[str] | None = None
     columns: Mapping[str, str] | None = None
     device: str | None = None
+    backend: str | None = None
 
     def flags(self) -> list[str]:
         words = []
@@ -113,6 +115,7 @@ def read(
     changes = {
         "plugins": list(dict.fromkeys(map(_plugin_file, plugins))),
         "device": flags.device if overrides.device else written.device,
+        "backend": flags.backend if overrides.backend else written.backend,
         "verify": written.verify.overridden_by(flags.verify),
         "study": _override(studies, flags),
     }
@@ -163,6 +166,7 @@ def _validate_flags(overrides: Overrides) -> Config:
         predictions=overrides.predictions,
         columns=overrides.columns,
         device=overrides.device,
+        backend=overrides.backend,
         axes=present(world_size=overrides.world_sizes, workload=workloads),
         verify=present(world_size=overrides.world_sizes, scenarios=overrides.scenarios),
     )

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..backends import DEVICES
+from ..backends import DEVICES, FRAMEWORKS
 from ..store import MetricSpec
 from .limits import MOST_RANKS
 
@@ -98,9 +98,11 @@ Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeVa
 if TYPE_CHECKING:
     Device = str
     NamedDevice = str
+    Framework = str
 else:
     Device = Annotated[Literal[("auto", *DEVICES)], BeforeValidator(_lowered)]
     NamedDevice = Annotated[Literal[DEVICES], BeforeValidator(_lowered)]
+    Framework = Annotated[Literal[("auto", *FRAMEWORKS)], BeforeValidator(_lowered)]
 Model = Literal["auto", "small", "resnet18", "gpt2"]
 Metrics = OneOrMore[Annotated[MetricSpec, BeforeValidator(_metric)]]
 
@@ -199,6 +201,8 @@ class Config(Selection):
     plugins: ZeroOrMore[Path] = []
     allow_failures: ZeroOrMore[str] = []
     device: Device = "auto"
+    backend: Framework = "auto"
+    """`auto` is the device's usual one."""
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
     timeout: Seconds = 60.0
     """How long a rank may spend in one step before it counts as hanging."""

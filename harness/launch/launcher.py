@@ -43,6 +43,8 @@ class Launcher:
     """Says how to start groups of ranks. It holds no process, and threads may share it."""
 
     device: str = "cpu"
+    framework: str = "auto"
+    """What the ranks merge through, where the device has several back ends."""
     prepare: Callable[[], object] | None = None
     """Runs in every rank once it has joined its group."""
     preload: tuple[str, ...] = ()
@@ -70,7 +72,7 @@ class Launcher:
 
     @property
     def backend(self) -> Backend:
-        return backend_for(self.device)
+        return backend_for(self.device, self.framework)
 
     @property
     def nodes(self) -> int:

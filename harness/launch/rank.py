@@ -7,8 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ..backends import backend_for
-from ..backends.backend import Peers
+from ..backends.backend import Backend, Peers
 
 if TYPE_CHECKING:
     import torch
@@ -39,11 +38,18 @@ class Rank:
     """One process of a group. Its collectives go through `peers`, which tested code cannot disturb."""
 
     def __init__(
-        self, index: int, world_size: int, device: torch.device, peers: Peers, status: StatusBuffer
+        self,
+        index: int,
+        world_size: int,
+        device: torch.device,
+        backend: Backend,
+        peers: Peers,
+        status: StatusBuffer,
     ) -> None:
         self.index = index
         self.world_size = world_size
         self.device = device
+        self.backend = backend
         self.transport = peers.transport
         """What carries the tested code's collectives, such as gloo. None if the rank has no process group."""
         self.state: dict[str, Any] = {}
@@ -53,7 +59,6 @@ class Rank:
         self.subgroups: list[ProcessGroup] = []
         """The process groups from `new_group` that this rank is a member of."""
         self._peers = peers
-        self._backend = backend_for(device)
 
     def new_group(self, ranks: Sequence[int]) -> ProcessGroup | None:
         """Create a process group that `clear` will destroy. All ranks must call it; non-members get None."""
@@ -81,4 +86,4 @@ class Rank:
         return cast(T, self._peers.broadcast(item))
 
     def synchronize(self) -> None:
-        self._backend.synchronize(self.device)
+        self.backend.synchronize(self.device)

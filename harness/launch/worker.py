@@ -66,7 +66,7 @@ def serve(
         if settings.confinement:
             settings.confinement.restrict(scratch, on_cpu=start.backend.on_host)
         device, peers = _join(index, start, scratch, settings.interface)
-        rank = Rank(index, start.world_size, device, peers, status)
+        rank = Rank(index, start.world_size, device, start.backend, peers, status)
         if start.world_size > 1:
             _answer_requests(requests, index, start.backend, peers)
         else:
@@ -102,7 +102,7 @@ def _join(index: int, start: Start, scratch: str, interface: str | None) -> tupl
     for name in _LAUNCHERS_VARIABLES:
         os.environ.pop(name, None)
     if not start.distributed:
-        return device, Peers()
+        return device, start.backend.stay_alone()
     meeting = Meeting(index, start.ranks_by_node, start.node, scratch, start.rendezvous, interface)
     return device, start.backend.join(device, meeting)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ class KnownFault(NamedTuple):
     """Where no remedy can be tried: the library's file in which the ranks must have hung or crashed."""
     distributed: bool = True
     """Whether it needs several ranks to show."""
+    backend: str | None = None
+    """The one back end on which it shows. There it needs no condition, and is named for the library too."""
 
 
 class Watched(NamedTuple):
@@ -62,6 +65,8 @@ class Library:
     preload: tuple[str, ...] = ()
     """The modules that the fork server imports for the ranks."""
     faults: tuple[KnownFault, ...] = ()
+    unsupported_on: Mapping[str, str] = MappingProxyType({})
+    """The back ends on which its metrics cannot run, each with the reason for which they are skipped."""
 
     # Reproducers embed these two, so they must be plain classes or functions that use nothing else of ours.
     adapter: Callable[[Any, Context], Metric] | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..errors import Unsupported
 from ..libraries import library_of
 from .contract import Context, Metric
 
@@ -27,9 +28,11 @@ class DictAdapter:
 
 
 def adapt(made: Any, ctx: Context) -> Metric:
-    """Wrap what an implementation returned, if it needs an adapter."""
+    """Wrap what an implementation returned, if it needs an adapter. Raise `Unsupported` if it cannot run."""
     if isinstance(made, type):
         raise TypeError(f"the implementation gave the class {made.__name__}; return an instance of it")
+    if reason := library_of(made).unsupported_on.get(ctx.backend):
+        raise Unsupported(reason)
     if adapter := library_of(made).adapter:
         return adapter(made, ctx)
     missing = [name for name in ("reset", "update", "compute") if not callable(getattr(made, name, None))]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import torch
 import torch.distributed as dist
 
-from ..backends import BACKENDS, CUDA, DEVICES
+from ..backends import BACKENDS, CUDA, DEVICES, backend_of_job
 from ..errors import Unsupported, UsageError, suggest
 from ..store import Contender
 from .adapters import adapt
@@ -100,10 +100,16 @@ def context(
     group: dist.ProcessGroup | None = None,
     sync: str | None = None,
 ) -> Context:
-    joined = dist.is_available() and dist.is_initialized()
-    rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if joined else (0, 1)
+    backend = backend_of_job(device)
+    rank, world_size = backend.place(group) or (0, 1)
     return Context(
-        device=device, rank=rank, world_size=world_size, group=group, params=dict(params), sync=sync
+        device=device,
+        rank=rank,
+        world_size=world_size,
+        group=group,
+        params=dict(params),
+        sync=sync,
+        backend=backend.framework,
     )
 
 

@@ -20,13 +20,15 @@ class Context:
     rank: int = 0
     """This process's rank within `group`."""
     world_size: int = 1
-    """The size of `group`; 1 also when torch.distributed is not initialised."""
+    """The size of `group`; 1 also in a process that has joined no job."""
     group: ProcessGroup | None = None
     """The ranks to merge over; None means the default group."""
     params: Mapping[str, Any] = field(default_factory=dict)
     """The metric's parameters, such as `num_classes`; for a workload, the case's settings."""
     sync: str | None = None
     """One of the implementation's `syncs`, or None if it declares none."""
+    backend: str = "torch"
+    """What the ranks merge through, as `--backend` names it."""
 
     def __getstate__(self) -> dict[str, Any]:
         # A default may be a float of a private class, which tells it from a value that the user gave.

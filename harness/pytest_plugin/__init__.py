@@ -20,7 +20,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         f"{_MARKER}(config=None, *, plugins, metrics, impls, world_sizes, scenarios, device, "
-        f"allow_failures): what a test that takes {_VERDICTS} verifies, once for each scenario.",
+        f"backend, allow_failures): what a test that takes {_VERDICTS} verifies, once for each scenario.",
     )
 
 

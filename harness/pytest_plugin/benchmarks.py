@@ -21,7 +21,7 @@ from .setups import fail, make_request, set_up_for, usage_errors_as_failures
 
 _AXES = tuple(Axes.model_fields)
 _TIMING = tuple(name for name in Timing.model_fields if name != "min_effect")
-_SELECTION = ("plugins", "predictions", "columns", "device")
+_SELECTION = ("plugins", "predictions", "columns", "device", "backend")
 
 
 class _SampleClock:
@@ -55,8 +55,8 @@ class MetricBenchmark:
     ) -> None:
         """Time one `update()`, one `compute()` or a round's `total`.
 
-        `settings` are `plugins`, `predictions`, `columns`, `device`, and one value for any key of a config's
-        `[axes]` or `[timing]`. Tests that differ only in `phase` share their launches.
+        `settings` are `plugins`, `predictions`, `columns`, `device`, `backend`, and one value for any key of
+        a config's `[axes]` or `[timing]`. Tests that differ only in `phase` share their launches.
         """
         # When benchmarks are disabled, as under xdist, one round still runs as a test.
         settings |= {"launches": 1, "rounds": 1} if self.benchmark.disabled else {}

@@ -21,7 +21,17 @@ from ..study.selection import scenarios as choose_scenarios
 from .setups import fail, make_request, set_up_for, usage_errors_as_failures
 
 _FIXTURE = "metric_verdicts"
-_ARGUMENTS = ("config", "plugins", "metrics", "impls", "world_sizes", "scenarios", "device", "allow_failures")
+_ARGUMENTS = (
+    "config",
+    "plugins",
+    "metrics",
+    "impls",
+    "world_sizes",
+    "scenarios",
+    "device",
+    "backend",
+    "allow_failures",
+)
 
 _RUNS = pytest.StashKey[dict[str, Run | UsageError]]()
 

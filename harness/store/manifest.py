@@ -16,6 +16,8 @@ class Environment(Record):
     """The machine and its software. It holds only what is constant between runs, so that they compare."""
 
     device: str
+    backend: str = "torch"
+    """What the ranks merged through, as `--backend` names it."""
     cpu: str
     cores: int
     """The cores that the run may use on one node."""

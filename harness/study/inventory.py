@@ -10,6 +10,7 @@ from typing import NoReturn
 from .. import catalog
 from ..backends import backend_for
 from ..catalog import Definition
+from ..config.schema import Config
 from ..errors import Unsupported, UsageError, suggest
 from ..inputs.own import OwnBatches
 from ..launch import Failure, JobFailed, Launcher, Rank
@@ -51,15 +52,16 @@ class Inventory:
     """The memory of the first GPU that several groups of ranks may share."""
 
 
-def take_inventory(launcher: Launcher, sources: Sources, device: str, seed: int) -> Inventory:
-    """Ask a rank of `launcher`, which loads `sources`. Raise `UsageError` for a bad plug-in or device."""
+def take_inventory(launcher: Launcher, sources: Sources, config: Config) -> Inventory:
+    """Ask a rank of `launcher`, which loads `sources`. Raise `UsageError` for a bad plug-in or back end."""
     for plugin in sources.plugins:
         if not plugin.is_file():
             raise UsageError(
                 f"{plugin}: {'is a folder, not a' if plugin.is_dir() else 'no such'} plug-in file."
             )
+    asked = config.device, config.backend, config.seed
     try:
-        found = launcher.replace(device="cpu").run(launcher.nodes, _inspect, device, seed, distributed=False)
+        found = launcher.replace(device="cpu").run(launcher.nodes, _inspect, *asked, distributed=False)
     except JobFailed as failed:
         _refuse(failed.failure, sources)
     first = found[0]
@@ -96,7 +98,7 @@ def changed_files(old: dict[str, str], new: dict[str, str]) -> list[str]:
     return sorted({name for name, _ in before ^ after})
 
 
-def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
+def _inspect(rank: Rank, device: str, framework: str, seed: int) -> Inventory:
     added = registry.REGISTRY
     infos = [
         ImplementationInfo(**{one.name: getattr(entry, one.name) for one in fields(ImplementationInfo)})
@@ -104,7 +106,7 @@ def _inspect(rank: Rank, device: str, seed: int) -> Inventory:
     ]
     custom = {name: one for name, one in registry.definitions().items() if one.in_plugin}
     batches = {metric: _batches(rank, metric, seed) for metric in added.batches}
-    machine = describe_machine(device)
+    machine = describe_machine(device, framework)
     return Inventory(
         {name: replace(one, reference=one.reference and _only_in_ranks) for name, one in custom.items()},
         infos,

@@ -19,7 +19,7 @@ _PACKAGES = (
 )
 
 
-def describe_machine(device: str) -> Environment:
+def describe_machine(device: str, framework: str = "auto") -> Environment:
     """Describe this machine. With the device `auto`, a GPU that does not work is an error, not a CPU run."""
     import torch
 
@@ -27,10 +27,11 @@ def describe_machine(device: str) -> Environment:
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    backend = choose_backend(device)
+    backend = choose_backend(device, framework)
     hardware = backend.describe()
     return Environment(
         device=backend.device,
+        backend=backend.framework,
         cpu=_cpu_name(),
         cores=usable_cores(),
         memory_bytes=memory_bytes(),

@@ -76,9 +76,11 @@ def discover(
         prepare=sources.load, preload=PRELOAD, timeout=config.timeout, python=python, cluster=cluster
     )
     launcher = launcher.replace(hide_gpus=config.device == "cpu", confinement=sources.confinement())
-    inventory = take_inventory(launcher, sources, config.device, config.seed)
+    inventory = take_inventory(launcher, sources, config)
     users_code = any(not info.shipped for info in inventory.implementations)
-    return launcher.replace(device=inventory.environment.device, distinct_hashes=users_code), inventory
+    machine = inventory.environment
+    launcher = launcher.replace(device=machine.device, framework=machine.backend, distinct_hashes=users_code)
+    return launcher.replace(hide_gpus=machine.device == "cpu"), inventory
 
 
 def _manifest(request: Request, inventory: Inventory, plan: Plan, own: OwnData, kind: Kind) -> Manifest:

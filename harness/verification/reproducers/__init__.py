@@ -27,8 +27,9 @@ _BETWEEN_NUMBERS = re.compile(r"(?<=[\d\])],) (?=[-\d\[]|torch\.|filled\()")
 
 _CREATE = """\
 def create(device, params, group=None):
-    rank, world_size = (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
-    ctx = Context(device=device, rank=rank, world_size=world_size, group=group, params=params, sync={sync!r})
+    rank, world_size = place(group)
+    where = dict(device=device, rank=rank, world_size=world_size, group=group, backend={backend!r})
+    ctx = Context(**where, params=params, sync={sync!r})
     return {expression}"""
 
 
@@ -46,7 +47,7 @@ class Reproducers:
             self._launcher, self._subject, params
         )
         batches = BatchWriter(CUDA.device if program.setting == "nccl-rules" else device)
-        preparation, imports = construction.preparation, {"import torch", "import torch.distributed as dist"}
+        preparation, imports = construction.preparation, {"import torch"}
         if program.setting == "nccl-rules":
             preparation = ["device = under_nccl_rules(device)", *preparation]
             imports.add("from metricbench.reproduce import under_nccl_rules")
@@ -58,7 +59,9 @@ class Reproducers:
         start = (
             f"run(play, {program.world_size}, {device!r}, seconds={self._seconds(outcome):g}{joined}{hashed})"
         )
-        support = Inliner()
+        backend = self._launcher.backend
+        support = Inliner(backend.version_of)
+        support.add(runtime.__name__, runtime.place.__name__)
         support.add_named_in(
             f"{play}\n{start}",
             [one.__name__ for one in (input_modes, operations, side_effects, runtime, values)],
@@ -71,7 +74,9 @@ class Reproducers:
             + "\n\n"
             + "\n".join(sorted(imports, key=lambda one: (one[0] == "f", one))),
             play,
-            _CREATE.format(sync=construction.sync, expression=construction.expression),
+            _CREATE.format(
+                backend=backend.framework, sync=construction.sync, expression=construction.expression
+            ),
             *construction.definitions,
             *support.definitions,
             f'if __name__ == "__main__":\n    {start}',

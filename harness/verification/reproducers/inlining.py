@@ -2,10 +2,12 @@
 
 import ast
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from symtable import symtable
+from typing import Any
 
 _REPLACEMENTS = {"Unsupported": "NotImplementedError"}
 
@@ -13,7 +15,9 @@ _REPLACEMENTS = {"Unsupported": "NotImplementedError"}
 class Inliner:
     """Collects statements from modules that are loaded already, each after the ones that it needs."""
 
-    def __init__(self) -> None:
+    def __init__(self, version_of: Callable[[Any], Any] = lambda function: function) -> None:
+        """`version_of` gives the function to copy in place of one that is named."""
+        self._version_of = version_of
         self.imports: set[str] = set()
         self.definitions: list[str] = []
         self._taken: set[tuple[str, str]] = set()
@@ -23,7 +27,10 @@ class Inliner:
         if statement is None or (module, name) in self._taken:
             return
         self._taken.add((module, name))
-        if isinstance(statement, ast.ImportFrom) and statement.level:
+        function = getattr(sys.modules[module], name) if isinstance(statement, ast.FunctionDef) else None
+        if function and (version := self._version_of(function)) is not function:
+            self.add(version.__module__, name)
+        elif isinstance(statement, ast.ImportFrom) and statement.level:
             home = resolve_name(
                 "." * statement.level + (statement.module or ""), sys.modules[module].__package__
             )

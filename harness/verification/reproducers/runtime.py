@@ -94,6 +94,11 @@ def join(rank: int, world_size: int, kind: str, folder: str | None) -> torch.dev
     return device
 
 
+def place(group: Any = None) -> tuple[int, int]:
+    """Return this process's rank in the group, and the group's size."""
+    return (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
+
+
 def own_group(*groups: list[int]) -> Any:
     """Create all the groups, as every rank must, and return the one that this rank is in."""
     made = [(ranks, dist.new_group(ranks)) for ranks in groups]
