@@ -1,6 +1,6 @@
 """Merges states over ranks, by one of five strategies that give the same values by different collectives."""
 
-from .communicator import Gather, joined
-from .synchronizer import Synchronizer, merge_by
+from .communicator import Gather
+from .synchronizer import Synchronizer, joined, merge_by
 
 __all__ = ["Gather", "Synchronizer", "joined", "merge_by"]

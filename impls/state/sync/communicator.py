@@ -1,6 +1,7 @@
 """Runs the collectives of one process group, for tensors on any device and over any backend."""
 
 from collections.abc import Callable, Sequence
+from weakref import ref
 
 import torch
 import torch.distributed as dist
@@ -20,7 +21,7 @@ _ALL_GATHER = "all_gather_single" if hasattr(dist, "all_gather_single") else "al
 """The function has the first name from torch 2.13 on."""
 
 
-def joined() -> bool:
+def torch_joined() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
@@ -38,6 +39,11 @@ class Communicator:
         self._kinds += [kind for kind, backend in backends.items() if backend != backends.get("cpu")]
         # A device without an index is the current one.
         self._fallback = ctx.device if ctx.device.type == self._kinds[0] else torch.device(self._kinds[0])
+        self._job = ref(dist.group.WORLD)  # A strong reference would keep the default group running.
+
+    def is_current(self) -> bool:
+        """Say whether the job for which this was made still runs, and has not been replaced."""
+        return torch_joined() and self._job() is dist.group.WORLD
 
     def device_for(self, device: torch.device) -> torch.device:
         """Return the device from which to send a tensor that is on `device`. NCCL takes none on the host."""
@@ -55,9 +61,7 @@ class Communicator:
             dist.all_to_all_single(received, sent, group=self.group)
             return received
         sent = self._bytes(tensor)
-        received = sent.new_empty(self.size * len(sent))
-        if len(sent):
-            getattr(dist, _ALL_GATHER)(received, sent, self.group)
+        received = self._gather_bytes(sent) if len(sent) else sent.new_empty(0)
         return received.to(tensor.device).view(tensor.dtype).view(self.size, *tensor.shape)
 
     def gather(self, message: Tensor) -> Tensor:
@@ -72,10 +76,7 @@ class Communicator:
         wide = torch.float64 if tensor.is_floating_point() else torch.int64
         dtype = tensor.dtype if tensor.dtype in _NATIVE else wide
         sent = tensor.to(self.device_for(tensor.device), dtype, copy=True)
-        if reduce in ("max", "min"):
-            sent = self._extreme(sent, reduce)
-        else:
-            dist.all_reduce(sent, group=self.group)
+        sent = self._extreme(sent, reduce) if reduce in ("max", "min") else self._reduced(sent, "sum")
         return (sent / self.size if reduce == "mean" else sent).to(tensor.device, tensor.dtype)
 
     def broadcast(self, message: bytes) -> bytes:
@@ -84,14 +85,22 @@ class Communicator:
         dist.broadcast_object_list(box, group=self.group, group_src=0, device=self._fallback)
         return box[0]
 
+    def _gather_bytes(self, sent: Tensor) -> Tensor:
+        received = sent.new_empty(self.size * len(sent))
+        getattr(dist, _ALL_GATHER)(received, sent, self.group)
+        return received
+
+    def _reduced(self, sent: Tensor, reduce: str) -> Tensor:
+        """Return the sum, max or min over the ranks. It may overwrite `sent`."""
+        dist.all_reduce(sent, getattr(dist.ReduceOp, reduce.upper()), self.group)
+        return sent
+
     def _extreme(self, sent: Tensor, reduce: str) -> Tensor:
-        op, sign = (dist.ReduceOp.MAX, 1) if reduce == "max" else (dist.ReduceOp.MIN, -1)
         if not sent.is_floating_point():
-            dist.all_reduce(sent, op, self.group)
-            return sent
+            return self._reduced(sent, reduce)
         # Whether a backend's comparison keeps a NaN depends on the order of ranks, so it travels as a flag.
-        flagged = torch.stack([sent, sent.isnan().to(sent.dtype) * sign])
-        dist.all_reduce(flagged, op, self.group)
+        sign = 1 if reduce == "max" else -1
+        flagged = self._reduced(torch.stack([sent, sent.isnan().to(sent.dtype) * sign]), reduce)
         return flagged[0].masked_fill(flagged[1] != 0, torch.nan)
 
     def _bytes(self, tensor: Tensor) -> Tensor:
@@ -103,7 +112,7 @@ class CustomGather(Communicator):
 
     def __init__(self, ctx: Context, gather: Gather) -> None:
         self._gather = gather
-        if joined():
+        if torch_joined():
             super().__init__(ctx)
         else:
             self.group, self._kinds, self._fallback = ctx.group, [], ctx.device

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
-from weakref import ref
+from typing import Any
 
 import torch.distributed as dist
 
@@ -12,7 +11,8 @@ from metricbench import Context, UsageError
 from .. import SYNCS
 from ..merged import MergedState
 from ..storage import Storage
-from .communicator import Communicator, CustomGather, Gather, joined
+from .communicator import Communicator, CustomGather, Gather, torch_joined
+from .horovod import HorovodCommunicator, running_horovod
 from .packed import bind_packed
 from .per_state import coalesced, per_state_gather, per_state_reduce
 from .rank_zero import rank_zero
@@ -33,8 +33,6 @@ class Synchronizer:
             raise UsageError(f'no sync strategy "{self._strategy}". Choose from: {", ".join(SYNCS)}.')
         self._comm: Communicator | None = None
         self._merge: Callable[[], MergedState] | None = None
-        self._job: ref[dist.ProcessGroup] | None = None
-        """The default group for which the strategy was bound. A strong reference would keep it running."""
         if _group_size(ctx) > 1:
             self._connect()
 
@@ -51,16 +49,13 @@ class Synchronizer:
                     'Create the metric with sync="per-state-gather".'
                 )
             return finish(merge_by(gather, self._ctx, self._storage))
-        comm = self._comm if self._is_current() else self._connect()
+        # A metric may be made before its process group, and be used after that ends or is replaced.
+        comm = self._comm if self._comm and self._comm.is_current() else self._connect()
         if comm is None:
             return finish(merge_alone(self._storage))
         if self._merge is None:
             return rank_zero(self._storage, comm, finish)
         return finish(self._merge())
-
-    def _is_current(self) -> bool:
-        """A metric may be made before its process group, and be used after that ends or is replaced."""
-        return self._job is not None and joined() and self._job() is dist.group.WORLD
 
     def _connect(self) -> Communicator | None:
         """Bind the strategy to the present process group. Return None if there is no other rank."""
@@ -69,13 +64,12 @@ class Synchronizer:
             raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
         if size == 1:
             return None
-        self._comm = Communicator(self._ctx)
+        self._comm = comm = (HorovodCommunicator if _over_horovod(self._ctx) else Communicator)(self._ctx)
         if self._strategy == "packed":
-            self._merge = bind_packed(self._storage, self._comm)
+            self._merge = bind_packed(self._storage, comm)
         elif self._strategy in _PER_STATE:
-            self._merge = partial(_PER_STATE[self._strategy], self._storage, self._comm)
-        self._job = ref(cast("dist.ProcessGroup", dist.group.WORLD))
-        return self._comm
+            self._merge = partial(_PER_STATE[self._strategy], self._storage, comm)
+        return comm
 
 
 def merge_by(gather: Gather, ctx: Context, storage: Storage) -> MergedState:
@@ -83,6 +77,22 @@ def merge_by(gather: Gather, ctx: Context, storage: Storage) -> MergedState:
     return per_state_gather(storage, CustomGather(ctx, gather))
 
 
+def joined() -> bool:
+    """Say whether this process is a rank of torch.distributed or a worker of Horovod."""
+    return torch_joined() or running_horovod() is not None
+
+
 def _group_size(ctx: Context) -> int:
-    """Ask torch, since a Context made by hand leaves `world_size` at 1. Outside the group it is negative."""
-    return dist.get_world_size(ctx.group) if joined() else 1
+    """Ask the job, since a Context made by hand leaves `world_size` at 1. Outside a group it is negative."""
+    if _over_horovod(ctx):
+        return HorovodCommunicator(ctx).size
+    return dist.get_world_size(ctx.group) if torch_joined() else 1
+
+
+def _over_horovod(ctx: Context) -> bool:
+    """In a job that has both, the group decides. Without one, torch.distributed wins unless it is alone."""
+    if (hvd := running_horovod()) is None:
+        return False
+    if ctx.group is not None:
+        return isinstance(ctx.group, hvd.ProcessSet)
+    return not torch_joined() or dist.get_world_size() == 1
