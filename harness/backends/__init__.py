@@ -4,10 +4,10 @@
     backend.synchronize(rank.device)
 
 back end   An object that says how ranks join, where tensors live, how to wait for the device and whether a
-           rank is waiting. `Backend` is the interface; `cpu` and `cuda` each hold one.
+           rank is waiting. `Backend` is the interface; `cpu`, `cuda` and `horovod` each hold one.
 framework  What a back end's ranks merge through, and so what `--backend` names and a run records: torch
            (torch.distributed), or another that is never chosen unless it, or its device, is asked for.
-transport  The library that carries a group's collectives: gloo or NCCL.
+transport  The library that carries a group's collectives: gloo, NCCL or Horovod.
 peers      A rank's connection to the other ranks, for the harness's own barriers and messages.
 
 `process_group` joins ranks through torch.distributed, and `waits` finds its collectives in a stack. With CUDA

@@ -5,7 +5,7 @@ from __future__ import annotations
 import resource
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from traceback import FrameSummary
@@ -103,6 +103,9 @@ class Peers:
     def destroy_group(self, group: ProcessGroup) -> None:
         pass
 
+    def clear(self) -> None:
+        """Get ready for other code, once the subgroups have been destroyed. All ranks call it together."""
+
     def unfinished(self) -> Iterator[Unfinished]:
         """Yield the unfinished collectives, oldest first. It is called from a second thread."""
         yield from ()
@@ -136,6 +139,8 @@ class Backend(ABC):
     """Whether a group takes seconds to start. Groups are then started ahead, and shared between cases."""
     deadlock_seconds = 1.5
     """How long all ranks of one machine must sleep in collectives for that to count as a hang."""
+    spin_seconds = 10.0
+    """After so long without progress, busy ranks are checked for collectives that cannot finish."""
     uses_nccl = False
     """Whether real jobs on this device use NCCL, so that its implementations must follow NCCL's rules."""
     tries_gpu_scenarios = True
@@ -207,6 +212,14 @@ class Backend(ABC):
 
     def card_name(self, device: torch.device) -> str:
         return ""
+
+    def data_parallel(
+        self, model: torch.nn.Module, optimiser: torch.optim.Optimizer, device: torch.device
+    ) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
+        """Return the model and the optimiser with which the ranks train together."""
+        from torch.nn.parallel import DistributedDataParallel
+
+        return DistributedDataParallel(model, self.ddp_device_ids(device)), optimiser
 
     def ddp_device_ids(self, device: torch.device) -> list[torch.device] | None:
         return None
@@ -290,6 +303,10 @@ class Backend(ABC):
         from ..modes.syncs import SyncLog
 
         return SyncLog()
+
+    def watch_collectives(self, count: Callable[[str, int], None]) -> AbstractContextManager[None]:
+        """Return a block that reports the kind and bytes of each collective that torch does not see."""
+        return nullcontext()
 
     def read_card(self, device: torch.device, *, at_rest: bool = False) -> Reading | None:
         """Read the clocks and other users of an accelerator. `at_rest` says that our ranks are idle."""

@@ -17,8 +17,8 @@ from .backend import Meeting, Peers, Unfinished
 from .waits import mark_collective_waits
 
 # The supervisor holds the real deadline; torch's own must never come first.
-_NEVER = timedelta(days=1)
-_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+NEVER = timedelta(days=1)
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _NCCL_DEFAULTS = {
     # A watchdog's request for a dump has no prefix in the store, so every later group would obey it too.
     "TORCH_NCCL_DUMP_ON_TIMEOUT": "0",
@@ -31,13 +31,13 @@ _RECORD_DUMPS = {"nccl": "_dump_nccl_trace", "gloo": "_dump_fr_trace"}
 def open_store(meeting: Meeting) -> dist.Store:
     """Open the store through which the ranks find each other. On one node, they listen on loopback alone."""
     if meeting.rendezvous is None:
-        os.environ.update(GLOO_SOCKET_IFNAME=_LOOPBACK, NCCL_SOCKET_IFNAME=_LOOPBACK)
+        os.environ.update(GLOO_SOCKET_IFNAME=LOOPBACK, NCCL_SOCKET_IFNAME=LOOPBACK)
         return dist.FileStore(f"{meeting.folder}/store", meeting.world_size)
     if meeting.interface and not os.environ.get("GLOO_SOCKET_IFNAME"):
         # gloo would otherwise listen wherever the host's name leads.
         os.environ["GLOO_SOCKET_IFNAME"] = meeting.interface
     host, port, prefix = meeting.rendezvous
-    return dist.PrefixStore(prefix, dist.TCPStore(host, port, timeout=_NEVER))
+    return dist.PrefixStore(prefix, dist.TCPStore(host, port, timeout=NEVER))
 
 
 class TorchPeers(Peers):
@@ -64,14 +64,14 @@ class TorchPeers(Peers):
         )
         os.environ.update(_NCCL_DEFAULTS | os.environ)
         if transport == "gloo" and size > 1:
-            _never_preempt()
+            never_preempt()
         dist.init_process_group(
-            transport, store=store, rank=meeting.rank, world_size=size, timeout=_NEVER, device_id=card
+            transport, store=store, rank=meeting.rank, world_size=size, timeout=NEVER, device_id=card
         )
         self._size = size
         self._group = None
         if size > 1:
-            self._group = dist.new_group(backend="gloo", timeout=_NEVER)
+            self._group = dist.new_group(backend="gloo", timeout=NEVER)
             mark_collective_waits()
 
     def barrier(self) -> None:
@@ -117,7 +117,7 @@ def unfinished_collectives(transport: str) -> Iterator[Unfinished]:
         yield Unfinished(name.partition(":")[2], signature, group_named(group).size(), frames[::-1])
 
 
-def _never_preempt() -> None:
+def never_preempt() -> None:
     """Make this thread, and those that it starts, let the running thread finish its time slice on waking.
 
     gloo's polling thread spins while another holds a connection's lock. Where it has just taken that one's

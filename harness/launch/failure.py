@@ -10,8 +10,10 @@ from ..errors import MachineFault, machine_fault_in
 from .messages import JOINING, AgentFailed, CallResult, Died, Raised, Returned, StackSample
 from .stacks import type_name
 
-# gloo raises a plain RuntimeError when another rank dies, so only its message can tell.
-_LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|remote process exited")
+# gloo and Horovod raise no exception of its own when another rank dies, so only the message can tell.
+_LOST_PEER = re.compile(
+    r"Connection (closed|reset)|Broken pipe|remote process exited|Horovod has been shut down"
+)
 _MOST_CHARACTERS = 300
 
 

@@ -33,8 +33,7 @@ T = TypeVar("T")
 
 _HEARTBEAT_SECONDS = 0.25
 _GRACE_SECONDS = 1.5
-_SPIN_SECONDS = 10.0
-"""After so long without progress, ranks that use a core are checked for collectives that cannot finish."""
+_CONFIRMING_SECONDS = 0.5
 _SILENCE_SECONDS = 60.0
 """A node agent that does not answer for this long is on a node that is gone."""
 _IDLE_SHARE = 0.08
@@ -49,11 +48,13 @@ class Group(AbstractContextManager["Group"]):
         world_size: int,
         timeout: float,
         deadlock: float,
+        spin: float,
         cancelled: Event,
     ) -> None:
         """`agents` maps each node agent to its node, in the order of their ranks.
 
-        `deadlock` is how long all ranks must sleep in collectives for that to count as a hang.
+        `deadlock` is how long all ranks must sleep in collectives for that to count as a hang. After `spin`
+        seconds without progress, ranks that use a core are checked for collectives that cannot finish.
         """
         self.world_size = world_size
         self.calls = 0
@@ -61,6 +62,7 @@ class Group(AbstractContextManager["Group"]):
         self._agents = dict(agents)
         self._timeout = timeout
         self._deadlock = deadlock
+        self._spin = spin
         self._cancelled = cancelled
         self._joined = False
         self._results: dict[int, CallResult] = {}
@@ -121,14 +123,14 @@ class Group(AbstractContextManager["Group"]):
         stalls = StallDetector(time.monotonic())
         # Ranks that are still joining sleep while they wait for each other, and run nobody's code.
         timeout = self._timeout if self._joined else max(self._timeout, 30.0 + self.world_size)
-        next_sample, next_queue_check = self._deadlock, _SPIN_SECONDS
+        next_sample, next_queue_check = self._deadlock, self._spin
         while not self._listen(lambda: self._ended or self._failed, _HEARTBEAT_SECONDS):
             heartbeats = self._query(Query.HEARTBEATS)
             stalls.observe([one for one in heartbeats if one.rank not in self._results], time.monotonic())
             if stalls.idle_seconds < self._deadlock:
                 next_sample = self._deadlock
-            if stalls.stalled_seconds < _SPIN_SECONDS:
-                next_queue_check = _SPIN_SECONDS
+            if stalls.stalled_seconds < self._spin:
+                next_queue_check = self._spin
             late = stalls.stalled_seconds > timeout
             asleep = self._joined and stalls.idle_seconds >= next_sample
             stuck = {}
@@ -139,12 +141,18 @@ class Group(AbstractContextManager["Group"]):
                 next_sample *= 2
                 time_out = TimeOut(timeout, self._query(Query.COMPUTING)) if late else None
                 samples = [_with_queued(one, stuck.get(one.rank)) for one in self._query(Query.STACKS)]
-                if not (self._ended or self._failed) and (late or self._all_waiting(samples)):
+                hangs = late or (self._all_waiting(samples) and (asleep or self._still_stuck(stuck)))
+                if hangs and not (self._ended or self._failed):
                     raise self._failure(samples, time_out)
         if self._failed:
             raise self._failure(self._after_grace(), None)
         results, self._results = self._results, {}
         return [pickle.loads(end.payload) for _, end in sorted(results.items()) if isinstance(end, Returned)]
+
+    def _still_stuck(self, stuck: dict[int, QueuedCollective]) -> bool:
+        """Look again, since the rank that the others waited for may have arrived just as it was sampled."""
+        self._listen(lambda: self._ended or self._failed, _CONFIRMING_SECONDS)
+        return unmatched(self._query(Query.QUEUED)) == stuck
 
     def _after_grace(self) -> list[StackSample]:
         """After one rank fails, let the others get as far as they can, so that the report is repeatable."""

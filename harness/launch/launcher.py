@@ -137,7 +137,7 @@ class Launcher:
                     agent.send(start)
             opened.pop_all()
         deadlock = max(self.backend.deadlock_seconds, _NETWORK_SECONDS if cluster else 0.0)
-        group = Group(agents, world_size, self.timeout, deadlock, self.cancelled)
+        group = Group(agents, world_size, self.timeout, deadlock, self.backend.spin_seconds, self.cancelled)
         if not self.backend.on_host:
             _ON_GPUS[group] = ranks_by_node
         return group

@@ -73,6 +73,7 @@ class Rank:
         self.state.clear()
         while self.subgroups:
             self._peers.destroy_group(self.subgroups.pop(0))
+        self._peers.clear()
 
     def barrier(self) -> None:
         self._peers.barrier()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from .library import Library, Watched
@@ -44,6 +45,9 @@ class Torcheval(Library):
     packages = ("torcheval",)
     preload = ("torcheval.metrics.toolkit",)
     adapter = TorchevalAdapter
+    unsupported_on = MappingProxyType(
+        {"horovod": "torcheval merges over torch.distributed alone, and has no hook for Horovod"}
+    )
     watched = (Watched("torcheval.metrics.metric", "Metric", ("update", "compute", "reset", "merge_state")),)
     # Every way to merge a torcheval metric goes through these two.
     merging_functions = (

@@ -38,10 +38,33 @@ def _gather_objects(state: Tensor, group: Any = None) -> list[Tensor]:
 
     parts: list[Any] = [None] * dist.get_world_size(group)
     dist.all_gather_object(parts, state.cpu(), group=group)
+    return _without_placeholders(parts, state)
+
+
+def _without_placeholders(parts: list[Tensor], state: Tensor) -> list[Tensor]:
     filled = [part.to(state.device) for part in parts if part.shape != (0,)] or [state]
     if len({(part.dtype, part.ndim) for part in filled}) > 1:
         raise TypeError("the ranks' states differ in type, which is the metric's own doing")
     return filled
+
+
+def _with_horovod_hooks(metric: Any) -> None:
+    """The cache goes too, since it would make ranks hang that have only now begun to merge."""
+    for one in _torchmetrics_in(metric):
+        if one.dist_sync_fn is None or not one.distributed_available_fn():
+            one.dist_sync_fn, one.distributed_available_fn = _gather_over_horovod, _is_distributed
+            one.compute_with_cache = False
+
+
+def _gather_over_horovod(state: Tensor, group: Any = None) -> list[Tensor]:
+    import horovod.torch as hvd
+
+    parts = hvd.allgather_object(state)
+    return _without_placeholders([parts[rank] for rank in group.ranks] if group else parts, state)
+
+
+def _is_distributed() -> bool:
+    return True
 
 
 def _without_casts(metric: Any) -> None:
@@ -76,6 +99,16 @@ class Torchmetrics(Library):
         ("data_range", "data_range"),
     )
     faults = (
+        KnownFault(
+            "torchmetrics does not see Horovod's ranks",
+            "torchmetrics.Metric",
+            "torchmetrics looks for other ranks in torch.distributed alone, so under Horovod each rank keeps "
+            "its own value. Pass dist_sync_fn=lambda state, group: hvd.allgather_object(state) and "
+            "distributed_available_fn=lambda: hvd.size() > 1",
+            frozenset(),
+            _with_horovod_hooks,
+            backend="horovod",
+        ),
         KnownFault(
             "torchmetrics caches compute() on each rank",
             "torchmetrics.Metric",

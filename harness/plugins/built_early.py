@@ -12,9 +12,11 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, is_dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, cast
+
+from ..backends import backend_of_job
 
 _QUESTIONS = {"is_initialized", "get_world_size", "get_rank", "get_backend", "WORLD", "WORLD_SIZE", "RANK"}
 """The functions, attributes and environment variables by which code asks about its job."""
@@ -48,36 +50,39 @@ def find_notes(metric: Any) -> list[Note]:
 
 def bring_up_to_date(metric: Any) -> None:
     """Give each note the value that it would have had if the metric had been built in this rank."""
-    import torch.distributed as dist
+    import torch
 
-    for note in find_notes(metric) if dist.is_initialized() else ():
+    if (place := backend_of_job(torch.device("cpu")).place()) is None:
+        return
+    for note in find_notes(metric):
         # No constructor is run with arguments that are guessed, since it might write to the wrong file.
         if _parameters(type(note.holder)):
-            value = _in_this_rank(note.attribute, note.value)
+            value = _in_this_rank(note.attribute, note.value, place)
         else:
             value = getattr(type(note.holder)(), note.attribute, note.value)
         object.__setattr__(note.holder, note.attribute, value)
 
 
-def _in_this_rank(name: str, value: Any) -> Any:
+def _in_this_rank(name: str, value: Any, place: tuple[int, int]) -> Any:
     """Translate an answer that was given without a process group."""
     import torch.distributed as dist
 
+    rank, world_size = place
     if isinstance(value, bool):
         leads = any(word in name for word in ("main", "master", "rank", "zero", "chief", "primary", "lead"))
-        return (dist.get_rank() == 0) == value if leads else not value
+        return (rank == 0) == value if leads else not value
     if value is None or isinstance(value, int):
         if "rank" in name and value in (None, -1):
-            return dist.get_rank()
-        return {None: dist.group.WORLD, 0: dist.get_rank(), 1: dist.get_world_size()}.get(value, value)
+            return rank
+        return {None: dist.group.WORLD, 0: rank, 1: world_size}.get(value, value)
     if isinstance(value, dict):
-        return {key: _in_this_rank(str(key), part) for key, part in value.items()}
+        return {key: _in_this_rank(str(key), part, place) for key, part in value.items()}
     if isinstance(value, tuple):
-        parts = map(_in_this_rank, getattr(value, "_fields", [""] * len(value)), value)
+        parts = map(_in_this_rank, getattr(value, "_fields", [""] * len(value)), value, repeat(place))
         return getattr(value, "_make", tuple)(parts)
     if (isinstance(value, SimpleNamespace) or is_dataclass(value)) and hasattr(value, "__dict__"):
         twin = copy(value)
-        vars(twin).update(_in_this_rank(name, vars(value)))
+        vars(twin).update(_in_this_rank(name, vars(value), place))
         return twin
     return value
 

@@ -38,10 +38,13 @@ class CollectiveLog(OperatorMode):
 
     def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if func.namespace in COLLECTIVE_NAMESPACES and (kind := _kind(func)):
-            self.kinds[kind] += 1
-            if kind not in ("barrier", "recv"):
-                self.bytes += _input_bytes(named_arguments(func, args, kwargs))
+            sends = kind not in ("barrier", "recv")
+            self.count(kind, _input_bytes(named_arguments(func, args, kwargs)) if sends else 0)
         return func(*args, **kwargs)
+
+    def count(self, kind: str, input_bytes: int) -> None:
+        self.kinds[kind] += 1
+        self.bytes += input_bytes
 
 
 def _kind(func: OpOverload) -> str | None:

@@ -120,9 +120,9 @@ def collectives(rank: Rank) -> Reading:
     metric, replay = _warmed_up(rank)
     with _force_eager():
         replay.feed_uncounted(metric)
-        with CollectiveLog() as in_updates:
+        with CollectiveLog() as in_updates, rank.backend.watch_collectives(in_updates.count):
             replay.feed(metric, replay.counted)
-        with CollectiveLog() as in_compute:
+        with CollectiveLog() as in_compute, rank.backend.watch_collectives(in_compute.count):
             _compute(rank, metric)
     return {
         "collectives_per_compute": in_compute.kinds.total(),

@@ -17,13 +17,17 @@ def try_collectives(rank: Rank) -> str | None:
     """Run the common collectives and return the transport. NCCL picks a route by their kind and size."""
     for size in (1, 1 << 20):
         rank.note(f"collectives of {size} numbers")
-        ones = torch.ones(size, device=rank.device)
-        dist.broadcast(ones, 0)
-        dist.all_gather([torch.empty_like(ones) for _ in range(rank.world_size)], ones)
-        dist.all_reduce(ones)
-        if not bool((ones == rank.world_size).all()):
+        total = rank.backend.version_of(sum_after_collectives)(torch.ones(size, device=rank.device))
+        if not bool((total == rank.world_size).all()):
             raise RuntimeError("an all-reduce gave a wrong sum")
     return rank.transport
+
+
+def sum_after_collectives(tensor: torch.Tensor) -> torch.Tensor:
+    dist.broadcast(tensor, 0)
+    dist.all_gather([torch.empty_like(tensor) for _ in range(dist.get_world_size())], tensor)
+    dist.all_reduce(tensor)
+    return tensor
 
 
 def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:

@@ -188,5 +188,6 @@ def finish(rank: Rank) -> RankReport:
     worker: Worker = rank.state.pop(__name__)
     rank.note("the next all_reduce")
     groups = [None, *rank.subgroups] if rank.world_size > 1 else []
-    unfinished = [unfinished_collective(worker.device, group) for group in groups]
+    probe = rank.backend.version_of(unfinished_collective)
+    unfinished = [probe(worker.device, group) for group in groups]
     return RankReport(faults={"unfinished": max(unfinished, default=""), "alias": worker.results.fault()})

@@ -6,7 +6,6 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torch.nn.parallel import DistributedDataParallel
 
 from ..backends import backend_for
 from ..inputs import InputKind
@@ -44,10 +43,11 @@ class TrainLoop(Loop):
     def __init__(self, case: Case, kind: InputKind, ctx: Context) -> None:
         self._model = _classifier(case, ctx).train()
         super().__init__(Gallery(self._model, case, ctx).dataset(), self._train)
-        parallel = DistributedDataParallel(self._model, backend_for(ctx.device).ddp_device_ids(ctx.device))
+        optimiser = torch.optim.SGD(self._model.parameters(), lr=0.001, momentum=0.9)
+        backend = backend_for(ctx.device, ctx.backend)
+        parallel, self._optimiser = backend.data_parallel(self._model, optimiser, ctx.device)
         self._forward = forward_pass(parallel, case, ctx)
         self._read = kind.readout(torch.arange(self._model.head.out_features, device=ctx.device))
-        self._optimiser = torch.optim.SGD(parallel.parameters(), lr=0.001, momentum=0.9)
         self._initial = deepcopy(self._model.state_dict())
 
     def _train(self, images: Tensor, labels: Tensor) -> Batch:

@@ -8,8 +8,8 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from metricbench.backends import CUDA
-from metricbench.launch import JobFailed, Launcher, group, stacks
+from metricbench.backends import CUDA, Backend
+from metricbench.launch import JobFailed, Launcher, stacks
 from metricbench.launch import rank as rank_module
 from metricbench.launch.failure import TimeOut, diagnose
 from metricbench.launch.group import unmatched
@@ -43,7 +43,7 @@ def waits_for_a_slow_rank(rank):
 
 @records_gloo
 def test_a_spinning_rank_is_a_hang_once_its_collective_cannot_finish(monkeypatch):
-    monkeypatch.setattr(group, "_SPIN_SECONDS", 1.0)
+    monkeypatch.setattr(Backend, "spin_seconds", 1.0)
     with pytest.raises(JobFailed) as caught:
         Launcher(timeout=500).run(2, queues_alone_and_spins)
     failure = caught.value.failure
@@ -52,7 +52,7 @@ def test_a_spinning_rank_is_a_hang_once_its_collective_cannot_finish(monkeypatch
 
 
 def test_it_is_no_hang_while_the_other_rank_is_on_its_way(monkeypatch):
-    monkeypatch.setattr(group, "_SPIN_SECONDS", 1.0)
+    monkeypatch.setattr(Backend, "spin_seconds", 1.0)
     assert Launcher(timeout=500).run(2, waits_for_a_slow_rank) == [None, None]
 
 
