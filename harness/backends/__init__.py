@@ -23,6 +23,7 @@ from ..errors import UsageError
 from .backend import Backend
 from .cpu import Cpu
 from .cuda import Cuda
+from .horovod import Horovod
 
 if TYPE_CHECKING:
     import torch
@@ -31,7 +32,7 @@ CPU, CUDA = Cpu(), Cuda()
 
 BACKENDS: dict[str, Backend] = {one.device: one for one in (CPU, CUDA)}
 """The usual back end of each device."""
-ALL_BACKENDS: tuple[Backend, ...] = (*BACKENDS.values(),)
+ALL_BACKENDS: tuple[Backend, ...] = (*BACKENDS.values(), Horovod())
 DEVICES = tuple(BACKENDS)
 FRAMEWORKS = tuple(dict.fromkeys(one.framework for one in ALL_BACKENDS))
 _BY_BOTH = {(one.device, one.framework): one for one in ALL_BACKENDS}

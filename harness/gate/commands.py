@@ -5,6 +5,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from ..analysis.comparability import refuse_mixed_backends
 from ..config import Request
 from ..errors import UsageError
 from ..report.escape import printable
@@ -28,6 +29,7 @@ def check(
 def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, console: Console) -> bool:
     if base_run.path.resolve() == new_run.path.resolve():
         raise UsageError(f"{new_run.path}: is given as both runs, which could only pass. Give two runs.")
+    refuse_mixed_backends([base_run, new_run])
     if out is not None:
         outputs.check_free(out)
     result = compare_stored(base_run, new_run, strict=strict)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ..analysis.comparability import refuse_mixed_backends
 from ..analysis.grouping import group_by
 from ..analysis.history import History, histories
 from ..analysis.ranking import Ranking, rank
@@ -21,6 +22,9 @@ class ReportData:
     run: Run
     earlier: Sequence[Run] = ()
     """The runs to compare it with, the oldest first."""
+
+    def __post_init__(self) -> None:
+        refuse_mixed_backends([*self.earlier, self.run])
 
     @cached_property
     def histories(self) -> list[History]:

@@ -16,7 +16,8 @@ def machine(manifest: Manifest) -> str:
     if environment.device != "cpu":
         hardware = f"{_gpus(environment.gpus)}, {hardware}"
     torch = f", torch {version}" if (version := environment.versions.get("torch")) else ""
-    return nodes + hardware + torch
+    backend = "" if environment.backend == "torch" else f", back end {environment.backend}"
+    return nodes + hardware + torch + backend
 
 
 def started(manifest: Manifest) -> str:
@@ -49,6 +50,7 @@ def facts(manifest: Manifest) -> dict[str, str]:
         "Took": f"{(manifest.ended - manifest.started).total_seconds():.0f} s" if manifest.ended else "",
         "State": manifest.state,
         "Device": environment.device,
+        "Back end": environment.backend,
         "GPUs": _gpus(environment.gpus),
         "CPU": f"{environment.cpu}, {units.counted(environment.cores, 'core')}",
         "Memory": units.size(environment.memory_bytes),

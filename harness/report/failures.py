@@ -72,7 +72,9 @@ def details(verdict: Verdict) -> list[str]:
             else "not distributed: it also shows in one process on the same rows"
         )
     if verdict.inherited:
-        lines += [f"inherited from {verdict.inherited}, not from your own code", f"remedy: {verdict.remedy}"]
+        lines.append(f"inherited from {verdict.inherited}, not from your own code")
+    if verdict.remedy:
+        lines.append(f"remedy: {verdict.remedy}")
     return [line for line in lines if line]
 
 

@@ -36,10 +36,16 @@ class Cause:
 
 class Diagnosis:
     def __init__(
-        self, runner: ProgramRunner, expecter: Expecter, failed: set[str], shrink_seconds: float
+        self,
+        runner: ProgramRunner,
+        expecter: Expecter,
+        failed: set[str],
+        shrink_seconds: float,
+        framework: str,
     ) -> None:
         self._runner = runner
         self._expecter = expecter
+        self._framework = framework
         # Where even shards fail, every condition does, and none of them is the reason.
         self._failing_conditions = _NEVER_GAINED | (set() if "even" in failed else failed)
         self._shrink_seconds = shrink_seconds
@@ -61,9 +67,13 @@ class Diagnosis:
             self._runner.pool.discard()
         return None if alone.status == "skipped" else alone
 
-    def inherited(self, outcome: Outcome, distributed: bool) -> KnownFault | None:
-        """Return the known fault of a library's base class whose remedy makes this program pass."""
-        for fault in _known_faults(outcome, conditions(outcome.program), distributed):
+    def inherited(self, outcome: Outcome, distributed: bool, shipped: bool) -> KnownFault | None:
+        """Return the known fault of a library's base class whose remedy makes this program pass.
+
+        A `shipped` contender may be the library itself. Only a fault of this back end is named for it.
+        """
+        faults = _known_faults(outcome, conditions(outcome.program), distributed, self._framework)
+        for fault in (one for one in faults if one.backend or not shipped):
             steps = [
                 replace(one, remedy=fault.apply) if isinstance(one, Build) else one
                 for one in outcome.program.steps
@@ -142,7 +152,9 @@ def _as_clear(outcome: Outcome, original: Outcome) -> bool:
     return outcome.error >= min(_CLEAR_ERROR, _CLEAR_ERROR if original.error is None else original.error / 2)
 
 
-def _known_faults(outcome: Outcome, conditions: set[str], distributed: bool) -> list[KnownFault]:
+def _known_faults(
+    outcome: Outcome, conditions: set[str], distributed: bool, framework: str
+) -> list[KnownFault]:
     """List the faults that could explain a failure whose program holds these conditions."""
     stacks = "".join(rank.stack for rank in outcome.failure.ranks) if outcome.failure else ""
     stopped = outcome.status in ("hang", "crash")
@@ -150,6 +162,7 @@ def _known_faults(outcome: Outcome, conditions: set[str], distributed: bool) -> 
         fault
         for library in LIBRARIES
         for fault in library.faults
-        if fault.conditions & conditions and fault.distributed == distributed
+        if (fault.backend == framework if fault.backend else fault.conditions & conditions)
+        if fault.distributed == distributed
         if (fault.apply or (stopped and fault.frame in stacks))
     ]

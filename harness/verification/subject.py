@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..backends import DEVICES, backend_for
+from ..backends import DEVICES, Backend, backend_for
 from ..catalog import Definition
 from ..errors import Unsupported
 from ..inputs.own import OwnBatches
@@ -64,7 +64,7 @@ def verify_subject(
     sources: list[Source] = [drawn] if own is None or definition.takes_drawn_rows(own) else []
     if own:
         sources.append(OwnSource(definition, subject.metric.params, seed, own))
-    programs = _Programs(sources, smallest, launcher.device, devices)
+    programs = _Programs(sources, smallest, launcher.backend, devices)
     sizes = sorted({*world_sizes, extra_size or world_sizes[0]})
     by_size = {
         size: [one for one in names if size in world_sizes or SCENARIOS[one].at_more_ranks] for size in sizes
@@ -104,7 +104,13 @@ def verify_subject(
         records = Records()
         explainer = _Explainer(
             subject,
-            Diagnosis(ProgramRunner(pool, launcher, subject), expecter, tried.failed, shrink_seconds),
+            Diagnosis(
+                ProgramRunner(pool, launcher, subject),
+                expecter,
+                tried.failed,
+                shrink_seconds,
+                launcher.backend.framework,
+            ),
             Reproducers(launcher, subject),
             records,
         )
@@ -122,7 +128,7 @@ class _Programs:
     sources: Sequence[Source]
     smallest: int
     """The smallest world size that is verified. What is not tried at any size is reported only there."""
-    device: str
+    backend: Backend
     devices: tuple[str, ...]
     """Those that the implementation runs on."""
 
@@ -144,19 +150,20 @@ class _Programs:
 
     def _applies(self, program: Program) -> bool:
         """Tell whether the program is worth a verdict, be that only a skip."""
-        if program.needs_gpu and backend_for(self.device).on_host and program.world_size != self.smallest:
+        if program.needs_gpu and self.backend.on_host and program.world_size != self.smallest:
             return False
         if program.needs_gpu or program.setting == "nccl-rules":
-            return any(backend_for(device).uses_nccl for device in self.devices)
+            meant_for_gpus = any(backend_for(device).uses_nccl for device in self.devices)
+            return meant_for_gpus and self.backend.tries_gpu_scenarios
         return True
 
     def _obstacle(self, program: Program) -> str | None:
         """Say why the program cannot run here, if it cannot."""
-        if program.needs_gpu and backend_for(self.device).on_host:
+        if program.needs_gpu and self.backend.on_host:
             return "needs a GPU"
         # A program on a fake GPU runs anywhere, unless one process must give its value on this device.
         anywhere = program.setting == "nccl-rules" and not program.source.asks_one_process
-        return None if anywhere or self.device in self.devices else wrong_device(self.devices)
+        return None if anywhere or self.backend.device in self.devices else wrong_device(self.devices)
 
 
 def _try_sizes(
@@ -195,7 +202,7 @@ class _Explainer:
         alone = diagnosis.in_one_process(outcome)
         distributed = None if alone is None else alone.symptom != outcome.symptom
         shown = alone if alone and not distributed else outcome
-        inherited = None if shipped or alone is None else diagnosis.inherited(shown, bool(distributed))
+        inherited = None if alone is None else diagnosis.inherited(shown, bool(distributed), shipped)
         cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed, inherited)
         name = f"{subject.contender.label}-{subject.metric.label}-{scenario}"
         sized = f"{name}-{outcome.program.world_size}-ranks"
@@ -212,7 +219,7 @@ class _Explainer:
             "ranks": list(map(asdict, outcome.failure.ranks)) if outcome.failure else [],
             "distributed": distributed,
             "cause": cause.name,
-            "inherited": inherited and inherited.base,
+            "inherited": None if shipped else inherited and inherited.base,
             "remedy": inherited and inherited.remedy,
             "reproducer": cause.reproducers[scenario],
         }
