@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from ..catalog import DEFINITIONS, Definition
 from ..catalog.parameters import AVERAGES
 from ..inputs.batch import Batch, arguments, call, concatenate, count_bytes
-from ..inputs.kind import count_classes
+from ..inputs.kind import InputKind, count_classes
 from ..inputs.tensors import float_types, narrowest, to_numpy, to_tensors
 from ..judge.values import value_of
 from ..launch import Rank
@@ -122,11 +122,17 @@ def _same_definition(
 ) -> Match | None:
     """Find the reference that has the metric's value on the script's batches, and on drawn rows too."""
     try:
-        value, rows = _value(theirs(), batches), to_numpy(concatenate([arguments(one) for one in batches]))
+        value = _value(theirs(), batches)
     except Exception:
         return None
+
+    @lru_cache(maxsize=1)
+    def joined(kind: InputKind) -> Any:
+        return to_numpy(concatenate([kind.in_usual_form(arguments(one)) for one in batches]))
+
     for definition in DEFINITIONS.values():
         with suppress(Exception):  # Most references refuse these rows, and the metric may refuse drawn ones.
+            rows = joined(definition.kind)
             for params in _parameters(definition, attributes, rows):
                 if _meets(definition, params, rows, value, narrowest(float_types(batches))) and all(
                     _meets(definition, params, to_numpy(drawn), _value(theirs(), [drawn]), "float32")

@@ -163,7 +163,7 @@ class Definition:
 
     def _as_columns(self, rows: Batch) -> Batch:
         """Check that `rows` has the columns of the input kind, with as many rows each."""
-        columns = self.kind.columns
+        columns, rows = self.kind.columns, self.kind.in_usual_form(rows)
         if isinstance(rows, dict) and rows.keys() == set(columns):
             rows = tuple(rows[name] for name in columns)
         if len(rows) != len(columns) or isinstance(rows, dict):

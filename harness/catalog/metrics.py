@@ -7,7 +7,7 @@ from typing import Any
 from ..judge.expectation import Expectation
 from .definition import Definition
 from .parameters import DefaultRange
-from .references import averages, binary, classification, examples, ranking, regression, tokens
+from .references import averages, binary, classification, examples, ranking, regression, text, tokens
 from .totals import Summed
 
 Reference = Callable[..., Expectation]
@@ -100,5 +100,7 @@ DEFINITIONS = {
         ),
         _examples(examples.worst_examples, "The k highest losses, with their images and reconstructions."),
         _examples(examples.best_examples, "The k lowest losses, with their images and reconstructions."),
+        _of("sentences")(text.wer, "Word error rate: edits of words over the number of true words."),
+        _of("sentences")(text.cer, "Character error rate: edits of characters over the number of true ones."),
     )
 }

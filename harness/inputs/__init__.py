@@ -5,7 +5,7 @@ row           One example. It is the first dimension of each array in a batch, o
 input kind    A form of batch that several metrics share, such as class scores and labels. Each is a class
               here, which holds all that the harness knows of it (`kind.py` says what that is).
 own batches   Batches that the user supplies, in any form (`own.py`). A metric needs no input kind then.
-column        One argument of a kind's batch.
+column        One argument of a kind's batch: an array, or a list of sentences or the like (`lists.py`).
 position      One pixel or token of a row. The catalogue's metrics count each as they would a flat row.
 perturbation  A named way to make a kind's rows hard for a metric, such as "ties" or "offset".
 
@@ -21,6 +21,7 @@ from .kind import InputKind
 from .own import OwnInputs
 from .probabilities import ClassProbabilityInputs, ProbabilityInputs
 from .regression import RegressionInputs
+from .sentences import SentenceInputs
 from .tokens import TokenInputs
 from .weighted import WeightedInputs
 
@@ -38,6 +39,7 @@ _KINDS = (
     ProbabilityInputs,
     ExampleInputs,
     ImageInputs,
+    SentenceInputs,
 )
 INPUT_KINDS: dict[str, InputKind] = {kind.name: kind() for kind in _KINDS}
 OWN = OwnInputs()

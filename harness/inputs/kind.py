@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 Tensor: TypeAlias = "torch.Tensor"
 Array = NDArray[Any]
-Columns = tuple[Array, ...]
+Columns = tuple[Any, ...]
+"""Arrays, or for a kind of `lists.py` lists, with one entry a row."""
 Params = Mapping[str, Any]
 """A metric's parameters."""
 Shape = tuple[int, ...]
@@ -39,6 +40,8 @@ class LongStream(NamedTuple):
     """Single rows, each of which moves another of the sums."""
     repeats: int = 2000
     """How often each single row must come for its loss to exceed the tolerance."""
+    terms: int = 1
+    """How many rows each of `bulk` and `extra` stands for, as a sentence does for its words. At most 2^16."""
 
 
 class InputKind(ABC):
@@ -59,14 +62,24 @@ class InputKind(ABC):
     """The positions in a row where the user has chosen none."""
     integer_params: ClassVar[Params] = {}
     """The parameters that suit the rows of the perturbation "integers"."""
-    model: Literal["classifier", "autoencoder"] = "classifier"
-    """The model whose output `readout` takes. An autoencoder's images do not fit in a CSV file."""
+    model: Literal["classifier", "autoencoder"] | None = "classifier"
+    """The model whose output `readout` takes, if any. An autoencoder's images do not fit in a CSV file."""
     unbounded = 0
     """How many leading columns may hold numbers of any size and sign."""
     saved_forms: ClassVar[Preference] = NUMBERS
-    """Chooses among a file's columns that could each be the first input."""
+    """Chooses among a file's columns that could each be the first input. Empty if no file can hold it."""
     class_names = False
     """Whether a file may name the classes, in place of numbering them."""
+    usual_axes: ClassVar[Params] = {}
+    """Its own values for the axes that the user has not set, where the usual sizes would take too long."""
+    most_rows = 1 << 62
+    """A scenario gives a rank no more rows than this in one batch and its repeats."""
+    has_tensors = True
+    """Whether a batch holds any tensor. Otherwise it has no `dtype`, and no scenario on tensors applies."""
+    has_plain_read = True
+    """Whether reading its tensors once is the least that a metric must do, and so a baseline."""
+    takes_lone_rows = False
+    """Whether a batch of one row may also come as that row alone, as a string does without a list."""
 
     @abstractmethod
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
@@ -78,6 +91,18 @@ class InputKind(ABC):
 
         `tilt`, from 0 to 1, moves the distribution, so that no rank's or batch's value equals the whole's.
         """
+
+    def timed_shape(self, asked: str | None) -> str | None:
+        """Return the `shape` of a case, for a value of that axis."""
+        return asked if self.any_shape else None
+
+    def in_usual_form(self, batch: Batch) -> Batch:
+        """Return a user's batch in the form that `draw` gives, if the kind allows others."""
+        return batch
+
+    def column_of(self, rows: Sequence[Any]) -> Any:
+        """Make a column of rows that are written out in Python."""
+        return np.array(rows)
 
     def by_position(self, columns: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
         """Return views of arrays or tensors whose first dimensions are positions, and how many those are.
@@ -104,7 +129,7 @@ class InputKind(ABC):
         """Return the readout for a model with these class indices, which are on the model's device."""
 
     def row_size(self, num_classes: int | None) -> int:
-        """Count the numbers in one row from `draw`."""
+        """Count the numbers in one row from `draw`, or in one word or box of a row that has a length."""
         return (num_classes or 1) + 1
 
     def fewest_rows(self, params: Params) -> int:

@@ -101,7 +101,8 @@ class OwnBatches:
             return False
         drawn = kind.draw(np.random.default_rng(0), prod(kind.usual_shape), {"num_classes": 2})
         drawn = kind.fold(drawn, kind.usual_shape)
-        return [min(one.ndim, 3) for one in drawn] == [min(getattr(one, "ndim", 0), 3) for one in first]
+        ours, theirs = ([min(getattr(one, "ndim", 0), 3) for one in batch] for batch in (drawn, first))
+        return ours == theirs
 
 
 def _true_as_1(leaf: Any) -> Any:

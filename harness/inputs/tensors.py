@@ -11,6 +11,7 @@ from numpy.random import Generator
 from ..backends import backend_in_use
 from .batch import leaves, map_leaves
 from .kind import InputKind, Params, Shape
+from .lists import ListInputs
 from .pieces import pieces
 
 
@@ -47,8 +48,12 @@ def to_tensors(tree: Any, dtype: str | None, device: torch.device | str) -> Any:
 
 def draw_batch(
     kind: InputKind, rng: Generator, shape: Shape, params: Params, dtype: str, device: torch.device
-) -> tuple[torch.Tensor, ...]:
-    """Draw a batch of `shape`: its rows, then the positions in each. It is filled piece by piece."""
+) -> tuple[Any, ...]:
+    """Draw a batch of `shape`: its rows, then the positions in each. Tensors are filled piece by piece."""
+    if isinstance(kind, ListInputs):
+        rows, *length = shape
+        lists = kind.draw_rows(rng, rows, length[0], params) if length else kind.draw(rng, rows, params)
+        return tuple(to_tensors(lists, dtype, device))
     ones = kind.fold(kind.draw(np.random.default_rng(0), 1, params), (1,) * len(shape[1:]))
     views, dims = kind.by_position(to_tensors(ones, dtype, "cpu"))
     sizes = [[*shape, *view.shape[dims:]] for view in views]

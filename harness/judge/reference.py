@@ -40,7 +40,7 @@ class Reference(AbstractContextManager["Reference"]):
         """Answer the judge. With a `dtype` there is one batch, of drawn `Rows`; else they hold tensors."""
         if dtype is not None:
             return _or_nan(self.expect(batches[0], params, dtype))
-        given = [batch.expand() for batch in batches]
+        given = [self.definition.kind.in_usual_form(batch.expand()) for batch in batches]
         try:
             return self.expect(join_rows(to_numpy(given)), params, narrowest(float_types(given)))
         except UsageError as error:

@@ -7,6 +7,7 @@ imports this package, so its modules import their library, and torch, inside fun
 """
 
 from .ignite import Ignite
+from .jiwer import Jiwer
 from .library import KnownFault, Library, Logger, Watched
 from .lightning import Lightning
 from .scikit_learn import ScikitLearn
@@ -25,6 +26,7 @@ LIBRARIES: tuple[Library, ...] = (
     Transformers(),
     TensorBoard(),
     ScikitLearn(),
+    Jiwer(),
 )
 _NO_LIBRARY = Library()
 

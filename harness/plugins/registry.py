@@ -25,6 +25,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 SHIPPED = "metricbench.impls"
 
+_FIRST_METRICS = """
+    accuracy top_k_accuracy precision recall f1 confusion_matrix cohen_kappa precision_times_recall collection
+    iou calibration_error perplexity token_accuracy binary_accuracy binary_precision binary_recall binary_f1
+    binned_roc_auc binned_average_precision multilabel_precision multilabel_recall multilabel_f1 roc_auc
+    average_precision mse rmse mae r2 pearson max_absolute_error manhattan_distance mean_normalized_bias
+    fractional_bias wave_hedges_distance gmrae psnr mean inception_score worst_examples best_examples
+"""
+RESERVED = frozenset(_FIRST_METRICS.split())
+"""The metrics' names that only `@mb.metric` can take over. Never add one: plug-ins may already use it."""
+
 
 @dataclass(frozen=True)
 class Implementation:
@@ -50,7 +60,9 @@ class Implementation:
     @property
     def replaces_shipped(self) -> bool:
         """Whether it is a user's, and takes the place of a shipped implementation of the same name."""
-        return not self.shipped and (self.metric, self.name) in _SHIPPED_IMPLEMENTATIONS
+        if self.shipped or (self.metric, self.name) not in _SHIPPED_IMPLEMENTATIONS:
+            return False
+        return self.metric in RESERVED or self.metric not in _own_definitions()
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,8 @@ class BatchSource:
     load: Callable[[], Any]
     split: bool
     module: str
+    shipped: bool = False
+    """Whether they are meant for the shipped metric of their name."""
 
 
 @dataclass
@@ -160,13 +174,18 @@ def metric(
     return register
 
 
-def batches(metric: str, *, split: bool = True) -> Callable[[F], F]:
+def batches(metric: str, *, split: bool = True, shipped: bool = False) -> Callable[[F], F]:
     """Register a function that returns batches for a metric. This defines the metric if nothing else does.
 
     A batch is a tuple of arguments for `update()`, a dictionary of keyword arguments, or one argument. With
     `split`, scenarios may cut a batch along the first dimension that its arguments share.
+
+    With an implementation of your own, batches also take over a name that metricbench has come to ship, such
+    as "wer". `shipped` says that you mean the shipped metric, with its reference and implementations.
     """
     _check_name("metric", metric)
+    if shipped and metric not in catalog.DEFINITIONS:
+        raise UsageError(f'no shipped metric "{metric}". {suggest(metric, catalog.DEFINITIONS)}')
     module = _calling_module()
 
     def register(load: F) -> F:
@@ -175,7 +194,7 @@ def batches(metric: str, *, split: bool = True) -> Callable[[F], F]:
         taken = REGISTRY.batches.get(metric)
         if taken and not _redefines(taken.module, taken.load, module, load):
             raise UsageError(f'"{metric}" already has batches. Return them all from one function.')
-        REGISTRY.batches[metric] = BatchSource(load, split, module)
+        REGISTRY.batches[metric] = BatchSource(load, split, module, shipped)
         return load
 
     return register
@@ -201,12 +220,21 @@ def workload(name: str, *, inputs: str | None = None) -> Callable[[F], F]:
 
 
 def definitions() -> dict[str, Definition]:
-    """Return every metric. Batches, or a workload of no input kind, define one that nothing else does."""
-    known = {**catalog.DEFINITIONS, **REGISTRY.definitions}
-    implied = list(REGISTRY.batches)
+    return catalog.DEFINITIONS | _own_definitions()
+
+
+def _own_definitions() -> dict[str, Definition]:
+    """Return the users' metrics. Batches, or a workload of no input kind, define one without a reference."""
+    implemented = dict.fromkeys(metric for metric, _ in REGISTRY.implementations)
+    implied = [name for name in REGISTRY.batches if name in implemented or name not in catalog.DEFINITIONS]
     if any(one.inputs == OWN.name for one in REGISTRY.workloads.values()):
-        implied += [metric for metric, _ in REGISTRY.implementations]
-    return known | {name: _without_reference(name) for name in implied if name not in known}
+        implied += implemented
+    taken = {
+        *RESERVED,
+        *REGISTRY.definitions,
+        *(name for name, one in REGISTRY.batches.items() if one.shipped),
+    }
+    return REGISTRY.definitions | {name: _without_reference(name) for name in implied if name not in taken}
 
 
 @cache
@@ -223,9 +251,8 @@ def check_tolerance(tolerance: object) -> None:
 def implementations() -> list[Implementation]:
     """List the shipped implementations, and then users'. A metric that a user defines has no shipped ones."""
     import_module(SHIPPED)
-    shipped = {
-        key: one for key, one in _SHIPPED_IMPLEMENTATIONS.items() if one.metric not in REGISTRY.definitions
-    }
+    own = _own_definitions()
+    shipped = {key: one for key, one in _SHIPPED_IMPLEMENTATIONS.items() if one.metric not in own}
     return list((shipped | REGISTRY.implementations).values())
 
 

@@ -66,12 +66,7 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
             if (definition := inventory.definitions[one.metric.name]).kind.columns
             and not (definition.known_limits or definition.fixed_size)
         ]
-    notes += [
-        f'"{name}" is your own definition. The shipped metric of that name, and its implementations, '
-        "took no part."
-        for name in (one.metric.name for one in selected)
-        if name in DEFINITIONS and inventory.definitions[name].in_plugin
-    ]
+    notes += _taken_names(inventory, selected)
     notes += _ignored_padding(selected, timed)
     extra_size = 5 if kind == "verify" and not request.config.verify.world_size else None
     plan = Plan(cases, list(subjects.values()) if chosen else [], chosen, world_sizes, notes, extra_size)
@@ -88,6 +83,18 @@ def _ranks(world_sizes: Sequence[int | str], inventory: Inventory) -> list[int]:
     machine = inventory.environment
     every = len(machine.gpus) * machine.nodes or max(2, machine.nodes)
     return [every if isinstance(size, str) else size for size in world_sizes]
+
+
+def _taken_names(inventory: Inventory, selected: list[Selected]) -> Iterator[str]:
+    for name in dict.fromkeys(one.metric.name for one in selected):
+        if name in DEFINITIONS and (definition := inventory.definitions[name]).in_plugin:
+            note = (
+                f'"{name}" is your own definition. The shipped metric of that name, and its implementations, '
+                "took no part."
+            )
+            if definition.reference is None and name in inventory.batches:
+                note += " To compare with them, give @mb.batches shipped=True."
+            yield note
 
 
 def _ignored_padding(selected: list[Selected], timed: bool) -> Iterator[str]:
@@ -151,14 +158,16 @@ def _points(
     # The default config's sizes are for flat rows, and are not the user's choice.
     by_default = request.given is None and request.path is not None
     chosen = set() if by_default else study.axes.model_fields_set | study.timing.model_fields_set
-    values |= {name: [usual] for name, usual in spec.usual.items() if name not in chosen}
+    usual = {**definition.kind.usual_axes, **spec.usual}
+    values |= {name: [value] for name, value in usual.items() if name not in chosen}
+    if not definition.kind.has_tensors:
+        values["dtype"] = [None]
     axes = {name: values[name] for name in ("world_size", "threads", *spec.axes)}
     axes["num_classes"] = _classes(inventory, one, spec, values["num_classes"])
     if "model" in axes:
         axes["model"] = [_model(request, inventory, one, spec, name) for name in axes["model"]]
     if "shape" in axes:
-        axes["shape"] = [_shape(request, one, spec, shape) for shape in axes["shape"]]
-        axes["shape"] = axes["shape"] if definition.kind.any_shape else [None]
+        axes["shape"] = [definition.kind.timed_shape(_shape(request, one, spec, s)) for s in axes["shape"]]
     for point in product(*map(dict.fromkeys, axes.values())):
         yield dict(zip(axes, point, strict=True))
 
@@ -194,6 +203,8 @@ def _classes(inventory: Inventory, one: Selected, spec: WorkloadSpec, listed: li
 
 def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str, Any], kind: Kind) -> Case:
     roles = one.workloads[axes["workload"]].baselines if kind == "run" else ()
+    if not inventory.definitions[one.metric.name].kind.has_plain_read:
+        roles = tuple(role for role in roles if role != "plain-read")
     if clash := [contender.label for contender in one.contenders if contender.label in roles]:
         raise UsageError(f'"{clash[0]}" names one of the baselines. Give your implementation another name.')
     case = Case(

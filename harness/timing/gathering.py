@@ -140,8 +140,11 @@ def _to_send(
         note("the reference")
         return definition.tally(batch, params, narrowest(dtypes))
 
+    def copy(batch: Batch) -> Batch:
+        return definition.kind.in_usual_form(to_numpy(batch))
+
     def convert(batches: Sequence[Batch]) -> list[Batch] | Tally:
-        return add_up(_each_once(tally, batches)) if definition.summed else _each_once(to_numpy, batches)
+        return add_up(_each_once(tally, batches)) if definition.summed else _each_once(copy, batches)
 
     given = convert(inputs)
     unpadded = convert(without_padding(inputs, padded_rows)) if padded_rows else given

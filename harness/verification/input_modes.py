@@ -133,6 +133,11 @@ def may_refuse_bools(update: Call, *inputs: Any) -> None:
     may_refuse(partial(true_as_255, update), *inputs)
 
 
+def without_lists(update: Call, *inputs: Any) -> None:
+    """Pass the only item of each list by itself, to a metric that need not take that form."""
+    may_refuse(update, *(row for (row,) in inputs))
+
+
 def refused(update: Call, *inputs: Any) -> None:
     """Make a call that should raise, and go on after the exception."""
     try:

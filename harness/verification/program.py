@@ -34,6 +34,7 @@ InputMode = Literal[
     "true_as_255",
     "may_refuse",
     "may_refuse_bools",
+    "without_lists",
     "refused",
     "refused_none",
     "refused_shapes",

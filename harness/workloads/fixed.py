@@ -68,11 +68,10 @@ def own_batches(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
 def metric_only(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
     assert case.batch_size is not None
     assert case.batches is not None
-    assert case.dtype is not None
-    distinct = case.distinct_batches or 1
+    distinct, dtype = case.distinct_batches or 1, case.dtype or "float32"
     rng = np.random.default_rng([case.seed, ctx.rank])
     pool: list[Batch] = [
-        draw_batch(kind, rng, (case.batch_size, *case.dims), case.params, case.dtype, ctx.device)
+        draw_batch(kind, rng, (case.batch_size, *case.dims), case.params, dtype, ctx.device)
         for _ in range(min(distinct, case.batches))
     ]
     # No round reaches these. They are there to push the others out of the cache.

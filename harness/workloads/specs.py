@@ -67,7 +67,7 @@ SPECS = {
     ),
     "digits": WorkloadSpec(
         "A small network, trained on the spot, evaluated on held-out handwritten digits.",
-        ALL_KINDS,
+        tuple(name for name, kind in INPUT_KINDS.items() if kind.model),
         ("batch_size", "loader", "padding"),
         ("no-metric", "data-only"),
         num_classes=10,
@@ -94,7 +94,7 @@ SPECS = {
     ),
     "predictions": WorkloadSpec(
         "Your model's saved predictions, read from a file.",
-        ALL_KINDS,
+        tuple(name for name, kind in INPUT_KINDS.items() if kind.saved_forms),
         ("batch_size", "padding", "predictions", "chosen_columns"),
         (),
     ),

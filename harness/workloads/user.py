@@ -9,6 +9,7 @@ from ..backends import backend_for
 from ..errors import UsageError
 from ..inputs import OWN, input_kind
 from ..inputs.batch import Batch, count_rows, leaves
+from ..inputs.lists import ListInputs
 from ..inputs.own import as_batch
 from ..plugins.contract import Context
 from ..plugins.registry import UserWorkload
@@ -23,7 +24,8 @@ class UserLoop(KeywordFeeding):
 
     def __init__(self, entry: UserWorkload, ctx: Context) -> None:
         self._name = f'workload "{entry.name}"'
-        self._columns = () if entry.inputs == OWN.name else input_kind(entry.inputs).columns
+        self._kind = OWN if entry.inputs == OWN.name else input_kind(entry.inputs)
+        self._columns = self._kind.columns
         self._device = ctx.device
         # Forked ranks would otherwise all draw the same rows, on which a metric that never merges is right.
         torch.manual_seed(ctx.params["seed"] + ctx.rank)
@@ -61,16 +63,31 @@ class UserLoop(KeywordFeeding):
 
     def _checked(self, yielded: Any, index: int) -> Batch:
         if not self._columns:  # Without an input kind, a batch is any tree.
-            for leaf in leaves(yielded):
-                if isinstance(leaf, torch.Tensor):
-                    self._check_part(leaf, "a tensor", index)
+            self._check_tensors(yielded, "a tensor", index)
             return as_batch(yielded)
         batch = tuple(yielded) if isinstance(yielded, tuple | list) else (yielded,)
         if len(batch) != len(self._columns):
             raise UsageError(f"{self._name}: batch {index} is {_describe(yielded)}. Yield {self._form()}.")
+        if isinstance(self._kind, ListInputs):
+            batch = tuple(map(self._kind.as_rows, batch))
+        check = self._check_list if isinstance(self._kind, ListInputs) else self._check_part
         for column, part in zip(self._columns, batch, strict=True):
-            self._check_part(part, column, index)
+            check(part, column, index)
         return batch
+
+    def _check_list(self, part: Any, column: str, index: int) -> None:
+        if not isinstance(part, list):
+            raise UsageError(
+                f"{self._name}: {column} of batch {index} is {_describe(part)}. Yield {self._form()} as "
+                "lists with one item a row."
+            )
+        if self._kind.has_tensors:
+            self._check_tensors(part, f"a tensor in {column}", index)
+
+    def _check_tensors(self, tree: Any, name: str, index: int) -> None:
+        for leaf in leaves(tree):
+            if isinstance(leaf, torch.Tensor):
+                self._check_part(leaf, name, index)
 
     def _check_part(self, part: Any, column: str, index: int) -> None:
         if isinstance(part, torch.Tensor):

@@ -12,6 +12,7 @@ from . import (
     ignite_binary,
     ignite_classification,
     ignite_values,
+    jiwer_all,
     torcheval_all,
     torcheval_binary,
     torchmetrics_all,

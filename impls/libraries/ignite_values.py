@@ -78,6 +78,15 @@ def _by_token(output: Any) -> Any:
     return output[0].flatten(0, -2), output[1].flatten()
 
 
+@ignite_pair("cer")
+def cer(ctx: mb.Context, on_device: bool = False) -> Any:
+    from ignite.metrics import nlp
+
+    if not hasattr(nlp, "CharacterErrorRate"):
+        raise mb.Unsupported("this version of ignite has no CharacterErrorRate")
+    return nlp.CharacterErrorRate(device=state_device(ctx, on_device))
+
+
 @ignite_pair("inception_score")
 def inception_score(ctx: mb.Context, on_device: bool = False) -> Any:
     import torch

@@ -21,6 +21,7 @@ _CLASSES = {
     "mse": ("MeanSquaredError",),
     "r2": ("R2Score",),
     "mean": ("Mean",),
+    "wer": ("WordErrorRate",),
 }
 """Maps a metric to torcheval's class, followed by the metric's parameters that the class is given."""
 

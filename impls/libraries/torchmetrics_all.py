@@ -129,6 +129,16 @@ torchmetrics("pearson")(partial(regression_metric, kind="PearsonCorrCoef"))
 torchmetrics("manhattan_distance")(partial(regression_metric, kind="MinkowskiDistance", p=1))
 
 
+def text_metric(ctx: mb.Context, kind: str) -> Any:
+    from torchmetrics import text
+
+    return getattr(text, kind)(process_group=ctx.group).to(ctx.device)
+
+
+torchmetrics("wer")(partial(text_metric, kind="WordErrorRate"))
+torchmetrics("cer")(partial(text_metric, kind="CharErrorRate"))
+
+
 @torchmetrics("psnr")
 def psnr(ctx: mb.Context) -> Any:
     from torchmetrics.image import PeakSignalNoiseRatio

@@ -9,7 +9,7 @@ from torch import Tensor
 from metricbench import UsageError
 
 from ..state import State
-from .inputs import column, not_ignored, same_rows
+from .inputs import by_position, column, not_ignored, same_rows
 
 Average = Literal["macro", "micro", "weighted", "none"]
 
@@ -44,6 +44,8 @@ class Statistic:
     """The states to which a batch adds `SparseCounts`."""
     constants: tuple[Tensor, ...] = ()
     """Tensors that the kernel only reads. It finds them after the states."""
+    computed_by = ""
+    """The library that does its work, if that is not torch."""
 
     measure: Callable[..., tuple[Any, ...]]
     """Take checked inputs of at least one row, and return an increment for each declared state, in order.
@@ -61,6 +63,10 @@ class Statistic:
         """Return the inputs, detached and in the shapes that `measure` reads, or raise `UsageError`."""
         return same_rows(self.columns, inputs, self.shape_input)
 
+    def is_empty(self, first: Any) -> bool:
+        """Tell from the first of the checked inputs whether there is nothing to measure."""
+        return not first.numel()
+
     def count_rows(self, *inputs: Tensor) -> int | Tensor:
         """Return what checked inputs add to the state `rows`."""
         return inputs[0].shape[0]
@@ -73,6 +79,34 @@ class Statistic:
                 f"update() takes ({', '.join(self.columns)}); got {len(inputs)} inputs and {list(named)}"
             )
         return (*inputs, *(named[name] for name in rest))
+
+
+class ListStatistic(Statistic):
+    """A statistic whose inputs are lists with one item a row. Its increments may also be Python numbers."""
+
+    def check(self, *inputs: Any) -> tuple[Any, ...]:
+        first, *others = lists = tuple(map(self.check_rows, self.columns, by_position(self.columns, inputs)))
+        for name, rows in zip(self.columns[1:], others, strict=True):
+            if len(rows) != len(first):
+                raise UsageError(
+                    f"update(): {self.columns[0]} has {len(first)} rows but {name} has {len(rows)}. "
+                    "Give each the same rows."
+                )
+        return lists
+
+    def check_rows(self, name: str, rows: Any) -> list[Any]:
+        """Return an input as a list, or raise `UsageError`. A subclass checks the items too."""
+        if not isinstance(rows, list | tuple):
+            raise UsageError(
+                f"update(): {name} must be a list with one item a row, not a {type(rows).__name__}."
+            )
+        return rows if isinstance(rows, list) else list(rows)
+
+    def is_empty(self, first: Any) -> bool:
+        return not first
+
+    def count_rows(self, *inputs: Any) -> int:
+        return len(inputs[0])
 
 
 class Labelled(Statistic):

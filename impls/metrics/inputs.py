@@ -9,15 +9,21 @@ from torch import Tensor
 from metricbench import UsageError
 
 
-def same_rows(
-    names: Sequence[str], inputs: Sequence[Any], form: Callable[[str, Tensor], Tensor]
-) -> tuple[Tensor, ...]:
-    """Check that the inputs, or one dictionary's values, share rows and a device. `form` shapes each."""
+def by_position(names: Sequence[str], inputs: Sequence[Any]) -> Sequence[Any]:
+    """Return an input for each name. They may have come as the values of one dictionary."""
     if len(inputs) == 1 and isinstance(inputs[0], Mapping) and all(name in inputs[0] for name in names):
         inputs = [inputs[0][name] for name in names]
     if len(inputs) != len(names):
         given = [list(one) if isinstance(one, Mapping) else type(one).__name__ for one in inputs]
         raise UsageError(f"update() takes ({', '.join(names)}), or a dictionary with those keys; got {given}")
+    return inputs
+
+
+def same_rows(
+    names: Sequence[str], inputs: Sequence[Any], form: Callable[[str, Tensor], Tensor]
+) -> tuple[Tensor, ...]:
+    """Check that the inputs, or one dictionary's values, share rows and a device. `form` shapes each."""
+    inputs = by_position(names, inputs)
     tensors = tuple([form(name, _real(name, value)) for name, value in zip(names, inputs, strict=True)])
     first = tensors[0]
     for name, tensor in zip(names[1:], tensors[1:], strict=True):

@@ -17,6 +17,7 @@ import metricbench as mb
 
 from .. import KERNELS, build
 from ..metrics import METRICS
+from ..metrics.base import ListStatistic
 from ..placements.base import Accumulator
 from ..placements.tensor import TensorMetric
 from ..state import MergedState
@@ -58,13 +59,14 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         self._not_pickled = {*_REBUILT.split(), *settings}
 
     def update(self, *inputs: Any, **named: Any) -> None:
-        if is_compiling():
-            statistic = self._accumulator.statistic
-            checked = statistic.check(*(statistic.in_order(inputs, named) if named else inputs))
-            operator.update(self._blocks, list(checked), self._handle)
-        else:
+        if not is_compiling():
             self._add(*inputs, **named)
             self.__dict__["_update_count"] += 1  # nn.Module's assignment takes longer than a small update.
+        elif isinstance(statistic := self._accumulator.statistic, ListStatistic):
+            torch.compiler.disable(self.update)(*inputs, **named)
+        else:
+            checked = statistic.check(*(statistic.in_order(inputs, named) if named else inputs))
+            operator.update(self._blocks, list(checked), self._handle)
 
     @torch.jit.unused
     def forward(self, *inputs: Any, **named: Any) -> Any:
@@ -230,7 +232,8 @@ def _fastest(metric: str, ctx: mb.Context) -> tuple[Accumulator, str]:
             return build(metric, kernel, ctx), f"{kernel} kernel"
     except (mb.Unsupported, RuntimeError) as error:  # Such as a failed build, or a missing driver.
         reason = f"kernel unavailable: {str(error).splitlines()[0].rstrip('.:')}"
-    return TensorMetric(ctx, metric, ctx.device), f"tensor code ({reason})"
+    made = TensorMetric(ctx, metric, ctx.device)
+    return made, made.statistic.computed_by or f"tensor code ({reason})"
 
 
 def _merge_stacked(merge: Merge, stacked: Tensor) -> Tensor:

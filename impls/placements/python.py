@@ -30,8 +30,8 @@ class ScalarSum:
         self.view = view
         self.value: Any = view.tolist()
 
-    def add(self, increment: Tensor) -> None:
-        self.value += increment.item()
+    def add(self, increment: Any) -> None:
+        self.value += increment.item() if isinstance(increment, Tensor) else increment
 
     def publish(self) -> None:
         self.view.fill_(self.value)
@@ -118,7 +118,7 @@ class PythonMetric(Accumulator):
 
     def update(self, *inputs: Any, **named: Any) -> None:
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
-        if not inputs[0].numel():
+        if self.statistic.is_empty(inputs[0]):
             return
         pairs = list(zip(self._python_states, self.statistic.measure(*inputs), strict=True))
         if self._extremes:

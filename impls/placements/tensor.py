@@ -30,12 +30,12 @@ class TensorCode:
 
     def update(self, *inputs: Any, **named: Any) -> None:
         inputs = self.statistic.check(*(self.statistic.in_order(inputs, named) if named else inputs))
-        if not inputs[0].numel():
+        if self.statistic.is_empty(inputs[0]):
             return
         increments, rows = self.statistic.measure(*inputs), self.statistic.count_rows(*inputs)
-        if inputs[0].device != self.state.device:
+        if getattr(inputs[0], "device", None) != self.state.device:  # A list has no one device.
             increments = tuple(_move(increment, self.state.device) for increment in increments)
-            rows = rows.to(self.state.device) if isinstance(rows, Tensor) else rows
+            rows = _move(rows, self.state.device)
         if self._extremes:
             self._keep_extremes(self._extremes, increments)
         else:
@@ -59,7 +59,7 @@ def _add_sparse(counts: Tensor, increment: SparseCounts) -> None:
     counts.view(-1).scatter_add_(0, increment.places, increment.amounts)
 
 
-def _move(increment: Tensor | SparseCounts, device: torch.device) -> Tensor | SparseCounts:
+def _move(increment: Any, device: torch.device) -> Any:
     if isinstance(increment, SparseCounts):
         return SparseCounts(increment.places.to(device), increment.amounts.to(device))
-    return increment.to(device)
+    return increment.to(device) if isinstance(increment, Tensor) else increment

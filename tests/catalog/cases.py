@@ -4,6 +4,10 @@ import numpy as np
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.inputs import input_kind
+from metricbench.inputs.lists import ListInputs
+
+OF_TENSORS = [name for name, definition in DEFINITIONS.items() if not isinstance(definition.kind, ListInputs)]
+"""The metrics that take a tensor for each input, and no lists of rows."""
 
 
 def parameters(name, num_classes=7, **params):
@@ -14,12 +18,15 @@ def parameters(name, num_classes=7, **params):
 
 def draw(name, rows=200, seed=0, **params):
     kind = input_kind(DEFINITIONS[name].inputs)
-    columns = kind.draw(np.random.default_rng(seed), rows, parameters(name, **params))
+    rng, params = np.random.default_rng(seed), parameters(name, **params)
+    # Short rows, since the references and libraries of such metrics are slow.
+    columns = kind.draw(rng, rows, params) if name in OF_TENSORS else kind.draw_rows(rng, rows, 4, params)
     return kind.fold(columns, (1,) * len(kind.usual_shape))
 
 
 def expect(name, *columns, dtype="float32", **params):
-    return DEFINITIONS[name].expect(tuple(map(np.asarray, columns)), parameters(name, **params), dtype)
+    columns = tuple(map(np.asarray, columns)) if name in OF_TENSORS else columns
+    return DEFINITIONS[name].expect(columns, parameters(name, **params), dtype)
 
 
 def value(name, *columns, **params):

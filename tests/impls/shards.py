@@ -3,14 +3,15 @@
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
 import torch
 
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.placements import place
 from metricbench.inputs import input_kind
+from metricbench.inputs.batch import map_leaves
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins import building
+from tests.catalog import cases
 
 CPU = torch.device("cpu")
 PLACEMENTS = ("python-float", "cpu-tensor", "gpu-tensor")
@@ -38,15 +39,17 @@ def build(metric, placement="cpu-tensor", *, device=CPU, sync=None, group=None, 
 
 
 def draw(metric, rows, seed=0, dtype="float32"):
-    kind = DEFINITIONS[metric].kind
-    arrays = kind.draw(np.random.default_rng(seed), rows, resolve(metric))
-    return to_tensors(kind.fold(arrays, (1,) * len(kind.usual_shape)), dtype, CPU)
+    return to_tensors(cases.draw(metric, rows, seed), dtype, CPU)
+
+
+def moved(rows, device):
+    return map_leaves(lambda one: one.to(device) if isinstance(one, torch.Tensor) else one, rows)
 
 
 def feed(metric, rows, cuts, device=CPU):
     """One update for the rows between each two cuts."""
     for start, stop in pairwise(cuts):
-        metric.update(*(column[start:stop].to(device) for column in rows))
+        metric.update(*moved([column[start:stop] for column in rows], device))
     return metric
 
 

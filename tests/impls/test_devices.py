@@ -7,12 +7,12 @@ import torch
 
 import metricbench as mb
 from metricbench.backends.fake_cuda import DEVICE, fake_cuda
-from metricbench.catalog import DEFINITIONS
 from metricbench.impls.state import SYNCS
+from tests.catalog.cases import OF_TENSORS
 from tests.impls.shards import PLACEMENTS, build, draw, feed, mismatch
 
 
-@pytest.mark.parametrize("name", DEFINITIONS)
+@pytest.mark.parametrize("name", OF_TENSORS)
 def test_only_gpu_tensor_updates_and_resets_without_waiting(name):
     rows = draw(name, 30)
     with fake_cuda() as gpu:
@@ -36,7 +36,7 @@ def test_predicted_labels_need_no_wait_either():
         assert torch.equal(metric.compute().cpu(), torch.eye(7, dtype=torch.int64))
 
 
-@pytest.mark.parametrize("name", DEFINITIONS)
+@pytest.mark.parametrize("name", OF_TENSORS)
 def test_only_a_metric_that_keeps_rows_refuses_to_be_captured_in_a_graph(name):
     rows = draw(name, 30)
     with fake_cuda():
@@ -102,7 +102,7 @@ def test_a_product_takes_factors_whose_states_are_on_different_devices(launcher)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", DEFINITIONS)
+@pytest.mark.parametrize("name", OF_TENSORS)
 def test_gpu_tensor_never_waits_for_a_real_gpu(name):
     device = torch.device("cuda", 0)
     rows = draw(name, 300)

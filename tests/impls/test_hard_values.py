@@ -9,6 +9,7 @@ from torch import tensor
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
 from metricbench.impls.state import SYNCS
+from tests.catalog.cases import OF_TENSORS
 from tests.impls.shards import ON_A_CPU, build, draw, feed, mismatch, value_of
 
 OFFSET = [10_000.0, 10_001.0, 10_002.0, 10_003.0]
@@ -117,7 +118,7 @@ class TestOneProcess:
 
     @pytest.mark.parametrize("special", [nan, inf, -inf])
     def test_nan_and_infinity_go_as_in_the_reference(self, placement, special):
-        for name in DEFINITIONS:
+        for name in OF_TENSORS:
             rows = draw(name, 20)
             rows[0].view(-1)[[2, 3, 17]] = special
             kinds = ("binary", "multilabel", "class-probabilities", "probabilities")

@@ -9,7 +9,7 @@ from torch import ones, tensor, zeros
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
-from metricbench.inputs import input_kind
+from tests.catalog.cases import OF_TENSORS
 from tests.impls.shards import ON_A_CPU, build, draw, feed, mismatch, value_of
 
 pytestmark = pytest.mark.parametrize("placement", ON_A_CPU)
@@ -20,11 +20,11 @@ def of_kind(*kinds):
 
 
 def test_columns_dictionaries_keywords_and_strides_change_nothing(placement):
-    for name, definition in DEFINITIONS.items():
+    for name in OF_TENSORS:
         rows = draw(name, 30)
         forms = [
             [column.unsqueeze(1) if column.ndim == 1 else column for column in rows],
-            [dict(zip(input_kind(definition.inputs).columns, rows, strict=True))],
+            [dict(zip(DEFINITIONS[name].kind.columns, rows, strict=True))],
             [torch.stack([column, column], -1)[..., 1] for column in rows],
         ]
         for inputs in forms:
@@ -64,7 +64,7 @@ def test_predicted_labels_stand_for_scores_with_two_classes_too(placement, dtype
 
 
 def test_a_batch_is_neither_changed_nor_kept_nor_is_its_graph(placement):
-    for name in DEFINITIONS:
+    for name in OF_TENSORS:
         rows = draw(name, 20, dtype="float64")
         leaf = rows[0].clone().requires_grad_()
         buffers = [leaf * 1, *(column.clone() for column in rows[1:])]

@@ -15,6 +15,7 @@ from metricbench.catalog import DEFINITIONS
 from metricbench.catalog.totals import add_up
 from metricbench.impls.metrics import METRICS, ranking
 from metricbench.inputs.tensors import to_numpy
+from tests.catalog.cases import OF_TENSORS
 from tests.impls.kernels.batches import odd_bools, random, random_labels
 from tests.impls.shards import draw, resolve
 
@@ -57,8 +58,8 @@ def with_masks(name, mask):
 @pytest.mark.parametrize("impl", ["reference", *OWN])
 def test_a_true_bool_is_1_whatever_its_byte(impl):
     bools, numbers = odd_bools(40, 7)
-    for name, definition in DEFINITIONS.items():
-        params = {"ignore_index": 255} if "ignore_index" in definition.optional else {}
+    for name in OF_TENSORS:
+        params = {"ignore_index": 255} if "ignore_index" in DEFINITIONS[name].optional else {}
         for odd, plain in zip(with_masks(name, bools), with_masks(name, numbers.bool()), strict=True):
             np.testing.assert_equal(*(value_of(name, impl, one, **params) for one in (odd, plain)), name)
 

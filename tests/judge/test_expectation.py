@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from metricbench.catalog import DEFINITIONS
+from metricbench.inputs.batch import Rows
 from tests.catalog.cases import draw, expect
 
 SELECTIONS = {"worst_examples", "best_examples", "max_absolute_error"}
@@ -52,7 +53,7 @@ def test_garbage_fails_with_a_reason_and_never_raises(name):
 def test_one_lost_row_shows(name):
     rows = draw(name, 60)
     expectation = expect(name, *rows)
-    without = [expect(name, *(np.delete(column, row, axis=0) for column in rows)) for row in range(60)]
+    without = [expect(name, *Rows.of(rows).select(np.arange(60) != row).listed()) for row in range(60)]
     comparisons = [expectation.compare(other.value) for other in without]
     # Some rows change nothing, such as a negative below all positives, and a few are close to the mean.
     # These three do not read every row: none of them counts a true negative.

@@ -1,5 +1,6 @@
 """Which scenario applies to which kind of input. One that would change nothing must give no verdict."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +8,15 @@ import pytest
 
 from metricbench.catalog import DEFINITIONS, define
 from metricbench.inputs import INPUT_KINDS, InputKind
+from metricbench.inputs.own import digest
 from metricbench.inputs.saved import SavedColumn
 from metricbench.verification.scenarios import NAMES, SCENARIOS, DrawnSource
 
 ON_VALUES = """ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan infinite
     integers sentinels confident ignored-labels"""
-OPTIONAL = {*ON_VALUES.split(), "two-classes", "many-classes", "long-stream", "shapes"}
+OF_SENTENCES = "sorted-rows perfect empty-rows white-space unicode long-rows"
+OPTIONAL = {*f"{ON_VALUES} {OF_SENTENCES} two-classes many-classes long-stream shapes lone-row".split()}
+ON_TENSORS = "float16 bfloat16 float64 reused-buffer strided requires-grad autocast busy-device bools"
 ON_OWN_BATCHES = {"rebatched"}
 CLASSES = "two-classes many-classes"
 SCALES = "offset tiny-scale"
@@ -37,6 +41,7 @@ CATALOGUED = {
     "mean": f"zeros negative {SCALES} large-scale {EXTREMES} long-stream",
     "inception_score": f"zeros {CLASSES} long-stream",
     "worst_examples": f"ties sorted-rows negative {SCALES} large-scale infinite sentinels",
+    "wer": f"{OF_SENTENCES} long-stream lone-row",
 }
 CUSTOM = {
     "classification": f"""ties absent-class sorted-rows perfect negative {SCALES} {EXTREMES} confident
@@ -51,6 +56,7 @@ CUSTOM = {
     "weighted": f"zeros negative {SCALES} {EXTREMES}",
     "probabilities": f"zeros {CLASSES}",
     "examples": f"ties sorted-rows negative {SCALES} infinite sentinels",
+    "sentences": OF_SENTENCES,
 }
 
 
@@ -66,19 +72,21 @@ def applying(definition):
     return {name for name in NAMES if any(drawn(name, definition, size) for size in (1, 2))}
 
 
-def expected(optional):
-    return set(NAMES) - OPTIONAL - ON_OWN_BATCHES | set(optional.split())
+def expected(optional, kind=None):
+    without_tensors = set(ON_TENSORS.split()) if kind == "sentences" else set()
+    return set(NAMES) - OPTIONAL - ON_OWN_BATCHES - without_tensors | set(optional.split())
 
 
 @pytest.mark.parametrize("metric", CATALOGUED)
 def test_the_scenarios_of_a_catalogue_metric(metric):
     outside_its_domain = {"bools"} if metric == "fractional_bias" else set()
-    assert applying(DEFINITIONS[metric]) == expected(CATALOGUED[metric]) - outside_its_domain
+    definition = DEFINITIONS[metric]
+    assert applying(definition) == expected(CATALOGUED[metric], definition.inputs) - outside_its_domain
 
 
 @pytest.mark.parametrize("kind", INPUT_KINDS)
 def test_the_scenarios_of_a_users_metric(kind):
-    assert applying(custom(kind)) == expected(CUSTOM[kind])
+    assert applying(custom(kind)) == expected(CUSTOM[kind], kind)
 
 
 def test_a_kind_without_perturbations_gets_no_scenario_on_values(monkeypatch):
@@ -101,13 +109,14 @@ def test_every_perturbation_changes_the_rows(kind):
     for name, changes in (*kind.perturbations().items(), *kind.for_custom_metrics().items()):
         for change in changes:
             plain = kind.draw_shard(np.random.default_rng(0), 16, {"num_classes": 4}, 0.5)
-            changed = change(*(column.copy() for column in plain))
-            assert [one.shape for one in changed] == [one.shape for one in plain], name
-            retyped = [one.dtype for one in changed] != [one.dtype for one in plain]
-            assert retyped or not all(map(np.array_equal, changed, plain)), name
+            changed = change(*deepcopy(plain))
+            assert list(map(np.shape, changed)) == list(map(np.shape, plain)), name
+            assert digest(changed) != digest(plain), name
 
 
-@pytest.mark.parametrize("kind", INPUT_KINDS.values(), ids=INPUT_KINDS)
+@pytest.mark.parametrize(
+    "kind", [one for one in INPUT_KINDS.values() if one.saved_forms], ids=lambda one: one.name
+)
 def test_every_scenario_gives_valid_inputs_of_its_kind(kind):
     """Ranking scores stay between 0 and 1 and labels stay labels, in `long-stream` too."""
     for scenario in set(NAMES) - {"infinite"}:  # A saved file may hold no infinity.

@@ -91,6 +91,12 @@ FAULTS = [
     ("recall", "averages-the-ignored-class", "ignored-labels", 1, "wrong", "relative error", False),
     ("perplexity", "mean-of-sequences", "shapes", 1, "wrong", "relative error", False),
     ("perplexity", "views-the-logits", "shapes", 1, "error", "view size is not compatible", False),
+    ("wer", "skips-silence", "empty-rows", 2, "wrong", "relative error", False),
+    ("wer", "splits-at-spaces", "white-space", 1, "wrong", "relative error", False),
+    ("cer", "counts-utf16-units", "unicode", 1, "wrong", "relative error", False),
+    ("wer", "distance-in-byte", "long-rows", 1, "wrong", "relative error", False),
+    ("wer", "iterates-over-letters", "lone-row", 1, "wrong", "relative error", False),
+    ("cer", "lengths-in-float32", "long-stream", 1, "wrong", "relative error", False),
     ("mse", "resets-half", "random", 1, "wrong", "relative error", False),
 ]
 

@@ -25,7 +25,9 @@ def pt(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("kind", INPUT_KINDS.values(), ids=INPUT_KINDS)
+@pytest.mark.parametrize(
+    "kind", [one for one in INPUT_KINDS.values() if one.saved_forms], ids=lambda one: one.name
+)
 def test_every_kind_reads_back_by_name_and_by_position(npz, pt, kind):
     columns = kind.draw(np.random.default_rng(0), 9, {"num_classes": 4})
     tensors = [torch.from_numpy(column) for column in columns]

@@ -63,6 +63,8 @@ class Scenario:
     """Whether the user's own batches are dealt from the first on, and not from one that the seed picks."""
     redealt: bool = True
     """Whether batches that cannot be cut are dealt many times, to find where the ranks differ most."""
+    on_tensors: bool = False
+    """Whether it changes only the tensors of a batch, and so would show nothing on text."""
 
     @property
     def name(self) -> str:
@@ -221,7 +223,7 @@ class ProgramBuilder:
             sizes = [self.size if sizes is None else sizes] * self.context.world_size
         for rank, size in enumerate(sizes):
             if size is not None:
-                size = min(size, self._most_rows(times))
+                size = min(size, self._most_rows(times), max(self.context.kind.most_rows // times, 1))
                 listed = min(size, max(_MOST_LISTED, self.size))
                 self.give(rank, self.draw(rank, listed), self._copies(listed, size), times=times)
         return self
@@ -267,14 +269,15 @@ class ProgramBuilder:
     def repeat(self, rank: int, flat_rows: Sequence[Any], copies: int = 1, *, times: int = 1) -> Self:
         """Like `give`, but each flat row becomes a row with a single position, as do all later rows."""
         self.shape = (1,) * len(self.shape)
-        columns = self.context.kind.fold(tuple(map(np.array, flat_rows)), self.shape)
+        kind = self.context.kind
+        columns = kind.fold(tuple(map(kind.column_of, flat_rows)), self.shape)
         return self.give(rank, columns, copies, times=times)
 
     def give(self, rank: int, columns: Sequence[Any], copies: Any = 1, *, times: int = 1) -> Self:
         """Add an update with these rows, each repeated `copies` times, for one rank."""
         from ...inputs.tensors import to_numpy, to_tensors  # Imports torch.
 
-        rows = Rows.of(to_numpy(to_tensors(tuple(map(np.array, columns)), self._dtype, "cpu")), copies)
+        rows = Rows.of(to_numpy(to_tensors(tuple(columns), self._dtype, "cpu")), copies)
         update = Update(
             rank, rows, times, self._dtype, self._mode, self._instance, self.params, self._forward
         )

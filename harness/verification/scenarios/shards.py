@@ -90,6 +90,16 @@ def single_row(context: ScenarioContext) -> Builders:
 
 
 @scenario(needs="kind")
+def lone_row(context: ScenarioContext) -> Builders:
+    """A string in place of a list of one, which must be refused or read as a sentence and not as letters."""
+    if context.kind.takes_lone_rows and context.definition.known_limits:
+        builder = context.builder(mode="without_lists")
+        for _ in range(6):
+            builder.update(1)
+        yield builder.compute()
+
+
+@scenario(needs="kind")
 def sorted_rows(context: ScenarioContext) -> Builders:
     """An unshuffled dataset: each rank and batch gets its own classes, targets or losses."""
     for sort in context.changes("sorted"):

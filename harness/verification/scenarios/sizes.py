@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from ...inputs.batch import leaves
 from ...inputs.classification import one_row
 from ...inputs.kind import LongStream, count_classes
 from .builder import MOST_ELEMENTS, Builders, ProgramBuilder, ScenarioContext, scenario
@@ -60,12 +61,19 @@ def shapes(context: ScenarioContext) -> Builders:
 
 
 @scenario(needs="kind")
+def long_rows(context: ScenarioContext) -> Builders:
+    """Sentences that are longer than a machine word has bits, or than a byte can count."""
+    return (context.builder(change).update().compute() for change in context.changes("long-rows"))
+
+
+@scenario(needs="kind")
 def large_batch(context: ScenarioContext) -> Builders:
     """One batch past 16-bit counters and, for states of fixed size, past a million threads."""
     builder, definition = context.builder(context.change("extreme-last")), context.definition
     size = 1_200_007 if context.smallest and definition.fixed_size else 100_003
     row = context.kind.draw_shard(np.random.default_rng(0), 1, builder.params, 0.0)
-    width = sum(column.size for column in row if column.dtype.kind == "f") * prod(builder.shape) or 1
+    floats = (one for one in leaves(row) if isinstance(one, np.ndarray) and one.dtype.kind == "f")
+    width = sum(one.size for one in floats) * prod(builder.shape) or 1
     yield builder.update(min(size if definition.known_limits else 4099, MOST_ELEMENTS // width | 1)).compute()
 
 
@@ -91,9 +99,9 @@ def long_stream(context: ScenarioContext) -> Builders:
     """Single rows after 2^24 others, which a float32 sum or count no longer takes in."""
     if not (context.smallest and (stream := _stream(context))):
         return
-    builder = context.builder(classes=2)
-    builder.repeat(0, stream.bulk, (1 << 16) // len(stream.bulk[0]), times=_STALL >> 16)
-    builder.repeat(0, stream.extra, 1 << 16, times=16)
+    builder, rows = context.builder(classes=2), (1 << 16) // stream.terms
+    builder.repeat(0, stream.bulk, rows // len(stream.bulk[0]), times=_STALL >> 16)
+    builder.repeat(0, stream.extra, rows, times=16)
     for row in stream.singles:
         builder.repeat(0, row, times=stream.repeats)
     yield builder.only(*context.ranks[1:]).compute()

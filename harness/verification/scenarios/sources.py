@@ -41,6 +41,8 @@ class DrawnSource(Source):
     asks_one_process = False
 
     def programs(self, scenario: Scenario, world_size: int) -> Iterator[Program]:
+        if scenario.on_tensors and not self.definition.kind.has_tensors:
+            return iter(())
         rng, smallest = scenario.rng(self.seed, world_size), world_size == self.smallest
         context = ScenarioContext(
             self.definition, self.params, world_size, smallest, rng, shipped=self.shipped

@@ -6,38 +6,38 @@ _PAST_HALF = 4099
 """A number of rows that neither float16 nor bfloat16 can hold."""
 
 
-@scenario(quick=True, redealt=False)
+@scenario(quick=True, redealt=False, on_tensors=True)
 def float16(context: ScenarioContext) -> Builders:
     """Inputs in float16, whose terms all fit that type and whose sums and counts do not."""
     return _half(context, "float16")
 
 
-@scenario(redealt=False)
+@scenario(redealt=False, on_tensors=True)
 def bfloat16(context: ScenarioContext) -> Builders:
     """Inputs in bfloat16, with small batches after a large one, which a sum in that type would drop."""
     return _half(context, "bfloat16")
 
 
-@scenario(redealt=False)
+@scenario(redealt=False, on_tensors=True)
 def float64(context: ScenarioContext) -> Builders:
     """Inputs in float64."""
     yield context.builder(dtype="float64").epoch()
 
 
-@scenario(redealt=False)
+@scenario(redealt=False, on_tensors=True)
 def reused_buffer(context: ScenarioContext) -> Builders:
     """Every batch in the same tensors, which are overwritten after each update."""
     yield context.builder(mode="reused").update().epoch()
 
 
-@scenario(redealt=False)
+@scenario(redealt=False, on_tensors=True)
 def strided(context: ScenarioContext) -> Builders:
     """Views: every second element, column by column, and off the storage's alignment."""
     for mode in ("strided", "transposed", "unaligned"):
         yield context.builder(mode=mode).update(33).update(33).compute()
 
 
-@scenario(redealt=False)
+@scenario(redealt=False, on_tensors=True)
 def requires_grad(context: ScenarioContext) -> Builders:
     """Inputs that are part of an autograd graph, which must not be kept alive."""
     yield context.builder(mode="with_grad").epoch()
@@ -49,7 +49,7 @@ def inference_mode(context: ScenarioContext) -> Builders:
     yield context.builder(mode="in_inference_mode").epoch()
 
 
-@scenario(redealt=False)
+@scenario(redealt=False, on_tensors=True)
 def autocast(context: ScenarioContext) -> Builders:
     """Updates under `torch.autocast`, which turns a product of matrices into half precision."""
     yield context.builder(mode="under_autocast").update().update(_PAST_HALF).compute()
@@ -60,7 +60,7 @@ def _half(context: ScenarioContext, dtype: str) -> Builders:
     yield builder.update(_PAST_HALF).update(9, times=40).compute()
 
 
-@scenario(redealt=False)
+@scenario(redealt=False, on_tensors=True)
 def busy_device(context: ScenarioContext) -> Builders:
     """Inputs that the stream is still writing. A first update may wait by chance, as it allocates memory."""
     yield context.builder(mode="on_busy_device").update().update().update().compute()

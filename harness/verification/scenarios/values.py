@@ -125,5 +125,26 @@ def ignored_labels(context: ScenarioContext) -> Builders:
             yield builder.only(*each.ranks[each.world_size > 1 :]).compute()
 
 
+@scenario(needs="kind", quick=True)
+def empty_rows(context: ScenarioContext) -> Builders:
+    """Rows that hold nothing, such as empty sentences: scattered, and as all that a rank has."""
+    for change in context.changes("empty-rows"):
+        yield context.builder(change).update().changing(None).update().compute()
+        if context.world_size > 1:
+            yield context.builder(change).only(0).changing(None).only(*context.ranks[1:]).compute()
+
+
+@scenario(needs="kind")
+def white_space(context: ScenarioContext) -> Builders:
+    """Tabs, line breaks, no-break spaces and runs of spaces, also at the start and the end of a sentence."""
+    return _epochs(context, "white-space")
+
+
+@scenario(needs="kind")
+def unicode(context: ScenarioContext) -> Builders:
+    """Characters of two to four bytes, combining accents, and words that differ only in case or form."""
+    return _epochs(context, "unicode")
+
+
 def _epochs(context: ScenarioContext, perturbation: str) -> Builders:
     return (context.builder(change).epoch() for change in context.changes(perturbation))

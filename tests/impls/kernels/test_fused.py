@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import metricbench as mb
-from metricbench import catalog
 from metricbench.impls.kernels import gpu
 from metricbench.plugins import registry
+from tests.catalog.cases import OF_TENSORS
 
 from .backends import COMMANDS, GPU, Backend
 from .batches import draw
@@ -29,7 +29,7 @@ def backend(request, monkeypatch, program_for):
 def test_every_metric_of_fixed_size_is_offered_and_no_other(impl):
     offered = {entry.metric for entry in registry.implementations() if entry.name == impl}
     retained = {"roc_auc", "average_precision", "gmrae", "worst_examples", "best_examples"}
-    assert offered == set(catalog.DEFINITIONS) - retained
+    assert offered == set(OF_TENSORS) - retained
 
 
 class Wrapper(torch.Tensor):

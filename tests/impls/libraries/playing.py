@@ -6,7 +6,7 @@ import metricbench as mb
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins import registry
 
-LIBRARIES = ("torchmetrics", "ignite", "torcheval")
+LIBRARIES = ("torchmetrics", "ignite", "torcheval", "jiwer")
 CPU = torch.device("cpu")
 
 

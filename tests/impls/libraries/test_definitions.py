@@ -8,6 +8,7 @@ import torch.distributed as dist
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
+from metricbench.inputs.batch import Rows
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins.adapters import adapt
 from tests.catalog.cases import draw, expect, parameters
@@ -74,8 +75,8 @@ def wrong_on_rank(rank, cases, members):
         rank.note(case)
         # Sorted by target, so that the ranks differ and each lacks some classes.
         rows = rows_for(name)
-        order = np.argsort(rows[-1]) if rows[-1].ndim == 1 else np.arange(120)
-        shard = halves([column[order] for column in rows])[members.index(rank.index)]
+        order = np.argsort(rows[-1]) if getattr(rows[-1], "ndim", 0) == 1 else np.arange(120)
+        shard = halves(Rows.of(rows).select(order).listed())[members.index(rank.index)]
         metric = mb.create(name, impl, group=group, **parameters(name, **options))
         wrong[case] = expect(name, *rows, **options).compare(feed(metric, halves(shard))).reason
     rank.barrier()

@@ -17,9 +17,10 @@ from torchmetrics import wrappers
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
+from metricbench.inputs.batch import concatenate
 from metricbench.inputs.tensors import draw_batch, to_numpy
 from metricbench.judge.values import value_of
-from tests.catalog.cases import parameters
+from tests.catalog.cases import OF_TENSORS, parameters
 
 
 def batches(name, count=3, rows=40, **params):
@@ -29,7 +30,7 @@ def batches(name, count=3, rows=40, **params):
 
 
 def assert_right(name, result, given, **params):
-    rows = to_numpy(tuple(map(torch.cat, zip(*given, strict=True))))
+    rows = to_numpy(concatenate(list(map(tuple, given))))
     comparison = (
         DEFINITIONS[name].expect(rows, parameters(name, **params), "float32").compare(value_of(result))
     )
@@ -49,7 +50,8 @@ def through_a_file(one):
 def test_forward_copies_and_checkpoints_of_every_metric(name):
     metric, (first, second, third) = module(name), batches(name)
     assert isinstance(metric, torchmetrics.Metric)
-    assert ("custom-cpu kernel" in repr(metric)) == (DEFINITIONS[name].fixed_size and "examples" not in name)
+    has_kernel = name in OF_TENSORS and DEFINITIONS[name].fixed_size and "examples" not in name
+    assert ("custom-cpu kernel" in repr(metric)) == has_kernel
     assert_right(name, metric(*first), [first])
     assert_right(name, metric(*second), [second])
     metric.persistent(True)
