@@ -38,12 +38,12 @@ class Classification(Rule):
                 ignored = target == dropped
                 preds = preds.masked_fill(ignored.unsqueeze(1) if preds.ndim == 2 else ignored, 0)
             return torchmetrics_compute.normalize_logits_if_needed(preds, normalization), target
-        if _all_within(preds, 1):
+        if all_within(preds, 1):
             return preds, target
         if dropped is not None:
             kept = target != dropped
             preds, target = preds[kept], target[kept]
-            if not len(preds) or _all_within(preds, 1):
+            if not len(preds) or all_within(preds, 1):
                 return preds, target
         return preds.sigmoid() if normalization == "sigmoid" else preds.softmax(1), target
 
@@ -57,14 +57,14 @@ class Multiclass(Classification):
         if target.dtype not in (*INTEGERS, torch.bool) or not self.holds_ignore_index(target.dtype):
             return False
         if preds.dtype in FLOATS:
-            return _are_class_scores(preds, target, self.classes)
+            return are_class_scores(preds, target, self.classes)
         return preds.dtype in (*INTEGERS, torch.bool) and preds.ndim > 0 and preds.shape == target.shape
 
     def may_hide_bad_predictions(self, preds: Tensor) -> bool:
         """torchmetrics validates the predicted labels of ignored rows too, which the kernel does not read."""
         if not self.on_cpu or self.ignore_index is None or preds.is_floating_point():
             return False
-        return not _all_within(preds, self.classes - 1)
+        return not all_within(preds, self.classes - 1)
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
         classes = min(self.classes, 5)
@@ -92,10 +92,10 @@ class MulticlassStatScores(Multiclass):
 
     def accepts(self, preds: Tensor, target: Tensor) -> bool:
         if self.top_k > 1:
-            fits = _are_class_scores(preds, target, self.classes) and (self.takes_maps or preds.ndim == 2)
+            fits = are_class_scores(preds, target, self.classes) and (self.takes_maps or preds.ndim == 2)
             return fits and preds.dtype in FLOATS and target.dtype == torch.int64
         if self.any_classes and preds.dtype in FLOATS:
-            return _are_class_scores(preds, target, None) and super().accepts(target, target)
+            return are_class_scores(preds, target, None) and super().accepts(target, target)
         return super().accepts(preds, target)
 
     def measure(self, attributes: Attributes, preds: Tensor, target: Tensor) -> Changes | None:
@@ -232,7 +232,7 @@ class Decisions(Classification):
             preds, target = self.probabilities(preds, target, "sigmoid", drops_ignored)
         elif not self.on_cpu:
             self.bad_values += torch.count_nonzero((preds < 0) | (preds > 1))
-        elif not _all_within(preds, 1):
+        elif not all_within(preds, 1):
             return None
         if self.multilabel and preds.ndim > 2:
             preds, target = (one.movedim(1, -1).reshape(-1, self.labels) for one in (preds, target))
@@ -259,7 +259,7 @@ class Decisions(Classification):
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
         shape = (12, self.labels, 2)
-        yield from _probabilities_and_logits(self, shape, 2, shape, generator)
+        yield from probabilities_and_logits(self, shape, 2, shape, generator)
         yield example_scores(shape, generator).round().long(), self.example_labels(2, shape, generator)
 
     def blank_states(self) -> Mapping[str, Tensor]:
@@ -297,8 +297,6 @@ class Curve(Classification):
 
     def __init__(self, metric: Any, device: torch.device, columns: int, ignore_index: int | None) -> None:
         super().__init__(metric, device)
-        if metric.thresholds is None:
-            raise mb.Unsupported("it keeps every score, since it has no thresholds")
         self.columns, self.thresholds = columns, len(metric.thresholds)
         if not 0 < 4 * columns * self.thresholds < 2**30:
             raise mb.Unsupported(f"a kernel cannot take {self.thresholds} thresholds for {columns} columns")
@@ -359,7 +357,7 @@ class BinaryPrecisionRecallCurve(Curve):
         return None if matrices is None else {"confmat": matrices.squeeze(1)}
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
-        return _probabilities_and_logits(self, (12, 2), 2, (12, 2), generator)
+        return probabilities_and_logits(self, (12, 2), 2, (12, 2), generator)
 
     def blank_states(self) -> Mapping[str, Tensor]:
         return {"confmat": _zeros(self.thresholds, 2, 2)}
@@ -378,7 +376,7 @@ class MulticlassPrecisionRecallCurve(Curve):
 
     def accepts(self, preds: Tensor, target: Tensor) -> bool:
         fits = preds.dtype in FLOATS and target.dtype == torch.int64
-        return fits and _are_class_scores(preds, target, self.columns)
+        return fits and are_class_scores(preds, target, self.columns)
 
     def measure(self, attributes: Attributes, preds: Tensor, target: Tensor) -> Changes | None:
         preds, target = self.probabilities(_by_column(preds), target.flatten(), "softmax", True)
@@ -392,7 +390,7 @@ class MulticlassPrecisionRecallCurve(Curve):
         return None if matrices is None else {"confmat": matrices}
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
-        return _probabilities_and_logits(self, (12, self.columns, 2), self.columns, (12, 2), generator)
+        return probabilities_and_logits(self, (12, self.columns, 2), self.columns, (12, 2), generator)
 
 
 class MultilabelPrecisionRecallCurve(Curve):
@@ -417,7 +415,7 @@ class MultilabelPrecisionRecallCurve(Curve):
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
         shape = (12, self.columns, 2)
-        return _probabilities_and_logits(self, shape, 2, shape, generator)
+        return probabilities_and_logits(self, shape, 2, shape, generator)
 
 
 def _outcomes(hits: Tensor, predicted: Tensor, actual: Tensor, decisions: int | Tensor) -> tuple[Tensor, ...]:
@@ -430,13 +428,13 @@ def _with_outcomes(attributes: Attributes, *outcomes: Tensor) -> Changes:
     return {name: attributes[name] + one for name, one in zip(_OUTCOMES, outcomes, strict=True)}
 
 
-def _are_class_scores(preds: Tensor, target: Tensor, classes: int | None) -> bool:
+def are_class_scores(preds: Tensor, target: Tensor, classes: int | None) -> bool:
     if preds.ndim < 2 or classes not in (None, preds.shape[1]):
         return False
     return target.shape == (preds.shape[0], *preds.shape[2:])
 
 
-def _all_within(values: Tensor, highest: int) -> bool:
+def all_within(values: Tensor, highest: int) -> bool:
     """Tell whether all values are from 0 to `highest`, which a NaN is not."""
     least, most = torch.aminmax(values)
     return least.item() >= 0 and most.item() <= highest
@@ -451,7 +449,7 @@ def _zeros(*shape: int) -> Tensor:
     return torch.zeros(shape, dtype=torch.int64)
 
 
-def _probabilities_and_logits(
+def probabilities_and_logits(
     rule: Rule, shape: tuple[int, ...], classes: int, label_shape: tuple[int, ...], generator: torch.Generator
 ) -> Iterator[Batch]:
     """Yield probabilities, logits, and probabilities after one logit, which an `ignore_index` leaves out."""

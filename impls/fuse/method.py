@@ -45,7 +45,9 @@ class Method(Generic[AnyRule]):
         named = [rule for rule in rules if rule.__name__ == owner.__name__]
         if not named:
             raise mb.Unsupported(f"no kernel does what {owner.__name__}.{name}() does")
-        found = next((rule for rule in named if metric._defaults.keys() >= set(rule.states)), named[0])
+        found = next((rule for rule in named if metric._defaults.keys() >= set(rule.states)), None)
+        if found is None:
+            raise mb.Unsupported(f"it has no state {min(set(named[0].states) - metric._defaults.keys())}")
         for setting in found.settings:
             if hasattr(type(metric), setting):  # A property could change without a sign.
                 raise mb.Unsupported(f"its {setting} is an attribute of its class")
@@ -78,9 +80,7 @@ class Method(Generic[AnyRule]):
             self.rule = rule
 
     def _check_attributes(self, rule: AnyRule) -> None:
-        defaults = self._metric._defaults
-        if missing := set(rule.states) - defaults.keys():
-            raise mb.Unsupported(f"it has no state {min(missing)}")
+        defaults: Attributes = self._metric._defaults
         is_for_tensors = isinstance(rule, Rule) and not rule.keeps_batches
         if is_for_tensors and any(isinstance(defaults[name], list) for name in rule.states):
             raise mb.Unsupported("one of its states is a list")

@@ -59,7 +59,9 @@ class FusedMetric(Hooks):
 
     @property
     def obstacle(self) -> str | None:
-        """Why neither method has a rule, or None if one has."""
+        """Why the metric does not count as fused, or None if it does."""
+        if self._update.rule_class and self._update.rule_class.needs_compute_rule:
+            return None if self._compute.rule else self._compute.reason
         return None if any(one.rule for one in self._methods) else self._methods[0].reason
 
     def attach(self) -> None:
@@ -139,7 +141,7 @@ class FusedMetric(Hooks):
         if obstacle := self.obstacle:
             words = f"without its kernel: {obstacle.splitlines()[0]}"
         else:
-            words = ", ".join(one.rule.description for one in self._methods if one.rule)
+            words = ", ".join(filter(None, (one.rule and one.rule.description for one in self._methods)))
         return f"{own}, {words}" if own else words
 
     def _state_device(self) -> torch.device:

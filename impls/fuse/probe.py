@@ -136,6 +136,8 @@ def _update_difference(owner: type[Metric], attributes: Attributes, rule: Rule) 
 
 def _compute_difference(owner: type[Metric], attributes: Attributes, rule: ComputeRule) -> str | None:
     """Have torchmetrics and the rule compute a value from the same states. Name what differs."""
+    if "ignore_index" in attributes and "ignore_index" not in rule.settings:
+        attributes = attributes | {"ignore_index": None}  # `update()` would drop rows of the examples.
     for batches in rule.examples(torch.Generator("cpu").manual_seed(0)):
         plain = _new_stand_in(owner, attributes)
         try:

@@ -38,6 +38,8 @@ class Rule:
     """Whether torchmetrics adds to its states in place. Otherwise it replaces them, and so does the rule."""
     keeps_batches: ClassVar[bool] = False
     """Whether the states are lists. A change is then a list of what to append."""
+    needs_compute_rule: ClassVar[bool] = False
+    """Whether `compute()` takes nearly all the time, so that this rule alone does not make a metric fused."""
 
     def __init__(self, metric: Any, device: torch.device) -> None:
         self._totals_class = totals_for(device)

@@ -1,6 +1,6 @@
 """The rules. Each has the name of the torchmetrics class whose method it does, for all that inherit it."""
 
-from . import classification, sums
+from . import classification, curves, sums
 from .rule import ComputeRule, Rule
 
 RULES: tuple[type[Rule], ...] = (
@@ -13,6 +13,9 @@ RULES: tuple[type[Rule], ...] = (
     classification.BinaryPrecisionRecallCurve,
     classification.MulticlassPrecisionRecallCurve,
     classification.MultilabelPrecisionRecallCurve,
+    curves.BinaryPrecisionRecallCurve,
+    curves.MulticlassPrecisionRecallCurve,
+    curves.MultilabelPrecisionRecallCurve,
     sums.MeanSquaredError,
     sums.MeanAbsoluteError,
     sums.R2Score,
@@ -21,4 +24,11 @@ RULES: tuple[type[Rule], ...] = (
 )
 """The rules for `update()`. Of two with one name, a metric gets the one whose states it has."""
 
-COMPUTE_RULES: tuple[type[ComputeRule], ...] = ()
+COMPUTE_RULES: tuple[type[ComputeRule], ...] = (
+    curves.BinaryAUROC,
+    curves.MulticlassAUROC,
+    curves.MultilabelAUROC,
+    curves.BinaryAveragePrecision,
+    curves.MulticlassAveragePrecision,
+    curves.MultilabelAveragePrecision,
+)

@@ -43,19 +43,19 @@ def find_compiler() -> list[str]:
 
 
 @cache
-def library(instruction_set: str) -> ctypes.PyDLL:
+def library(instruction_set: str, source: str = "module.cpp") -> ctypes.PyDLL:
     compiler = find_compiler()
     command = [*compiler, *FLAGS, *_LINKING, *INSTRUCTION_SETS[instruction_set]]
 
     def build(output: Path) -> None:
-        full = [*command, str(SOURCES / "cpp" / "module.cpp"), "-o", str(output)]
+        full = [*command, str(SOURCES / "cpp" / source), "-o", str(output)]
         done = subprocess.run(full, capture_output=True, text=True, errors="replace", check=False)
         if done.returncode or not output.exists():
             raise BuildError(f"the C++ kernels did not compile:\n{shlex.join(full)}\n{done.stderr[:4000]}")
 
     # Machines of different kinds often share a home folder.
     machine = (sys.platform, platform.machine(), platform.libc_ver())
-    ingredients = (read_sources("cpp"), command, _identify(compiler), machine)
+    ingredients = (read_sources("cpp"), source, command, _identify(compiler), machine)
     return cached(f"{instruction_set}.so", ingredients, build, lambda path: ctypes.PyDLL(str(path)))
 
 

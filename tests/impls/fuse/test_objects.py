@@ -28,7 +28,7 @@ def f1(**options):
 
 
 def collection(**options):
-    members = [f1(), classes.MulticlassRecall(4), classes.MulticlassCohenKappa(4), classes.MulticlassAUROC(4)]
+    members = [f1(), classes.MulticlassRecall(4), classes.MulticlassCohenKappa(4), classes.MulticlassROC(4)]
     return MetricCollection([*members, OwnUpdate(4)], prefix="val_", **options)
 
 
@@ -230,7 +230,8 @@ def replaced_update():
         (OwnThreshold, "its threshold is an attribute of its class"),
         (MeanMetric, r"no kernel does what MeanMetric.update\(\) does"),
         (lambda: f1(multidim_average="samplewise"), "keeps every sample"),
-        (classes.BinaryAUROC, "has no thresholds"),
+        (classes.BinaryROC, r"no kernel does what BinaryROC.compute\(\) does"),
+        (lambda: classes.BinaryAUROC(max_fpr=0.1), "max_fpr=0.1"),
         (lambda: MeanSquaredError(num_outputs=3), "num_outputs=3"),
         (lambda: f1().to("meta"), "no kernel for meta"),
         (lambda: mb.module("mae"), r"own update\(\)"),
