@@ -17,7 +17,9 @@ def _text(metavar: str, meaning: str) -> object:
 
 
 def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Stored runs, oldest first.")],
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="Stored runs, oldest first, or one history.")
+    ],
     out: options.Out = None,
     figure: Annotated[
         str | None, _text("NAME", "Write only this figure. An unknown name lists the names.")
@@ -29,7 +31,15 @@ def report(
 ) -> None:
     """Redraw the report from stored records, write one item of it, or send it to a tracker."""
     _check_flags({"--figure": figure, "--table": table, "--to": to}, title)
-    if figure is None and table is None:
+    from ..store.history import HISTORY
+
+    if out and (figure, table) != (None, None) and out.suffix in _FORMATS and not out.is_dir():
+        raise UsageError(f"--out {out}: give a folder. The item's files are named after the item.")
+    if histories := [folder for folder in runs if (folder / HISTORY).is_file()]:
+        if len(runs) > 1 or to is not None:
+            raise UsageError(f"{histories[0]}: holds a history. Give it alone, and without --to.")
+        _history(runs[0], out, figure, table, title)
+    elif figure is None and table is None:
         _whole(runs, out, to, title, verbose)
     else:
         _item(runs, out, figure, table, title)
@@ -66,8 +76,24 @@ def _item(
     from ..report.items import write_item
     from ..store import load
 
-    if out and out.suffix in _FORMATS and not out.is_dir():
-        raise UsageError(f"--out {out}: give a folder. The item's files are named after the item.")
     *earlier, last = map(load, runs)
     for file in write_item(ReportData(last, earlier), out, figure=figure, table=table, title=title):
         print(printable(str(file)))
+
+
+def _history(
+    folder: Path, out: Path | None, figure: str | None, table: str | None, title: str | None
+) -> None:
+    from rich.console import Console
+
+    from ..report import commits
+    from ..store.history import load_history
+
+    history = load_history(folder)
+    if figure is None and table is None:
+        page = commits.write(history, folder, out)
+        commits.show(history, Console())
+        print(printable(f"Report:  {page}"))
+    else:
+        for file in commits.write_item(history, folder, out, figure=figure, table=table, title=title):
+            print(printable(str(file)))

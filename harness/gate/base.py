@@ -30,8 +30,15 @@ def open_base(given: str, under_test: Sequence[Path]) -> Iterator[Base]:
         yield _find(given, under_test, Path(scratch).resolve())
 
 
+@contextmanager
+def open_commit(root: Path, commit: str) -> Iterator[Base]:
+    """Export a commit of the checkout `root`, for either side of a comparison of two commits."""
+    with tempfile.TemporaryDirectory(prefix="metricbench-commit-") as scratch:
+        yield _export(root, commit, commit[:12], Path(scratch).resolve())
+
+
 def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
-    root = _checkout(given, under_test[0])
+    root = checkout(given, under_test[0])
     commit = git.resolve(root, given) if root else None
     folder = Path(given).expanduser()
     if given and folder.is_dir():
@@ -57,14 +64,18 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
                 f"{file}: git ignores it, so no commit has a copy and the check could only pass. "
                 "Commit it, or give --base a folder that holds the base's copy."
             )
+    return _export(root, commit, f"{given} ({commit[:12]})", scratch)
+
+
+def _export(root: Path, commit: str, name: str, scratch: Path) -> Base:
     # The copy keeps the top folder's name, since some projects are imported by it.
     copy = scratch / "tree" / (root.name or "base")
     missing = git.export(root, commit, copy)
-    notes = tuple(f"The base lacks the submodule {name}, whose commit is not here." for name in missing)
-    return Base(f"{given} ({commit[:12]})", PathMap(root, copy), scratch, Commit(id=commit), notes)
+    notes = tuple(f"The base lacks the submodule {one}, whose commit is not here." for one in missing)
+    return Base(name, PathMap(root, copy), scratch, Commit(id=commit), notes)
 
 
-def _checkout(given: str, file: Path) -> Path | None:
+def checkout(given: str, file: Path) -> Path | None:
     """Choose the checkout that holds `file`: the current one, if the file is in one of its submodules."""
     nearest, current = git.repository(file.parent), git.repository(Path.cwd())
     if nearest and current in git.superprojects(nearest):

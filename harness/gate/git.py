@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from datetime import datetime
 from pathlib import Path
 
 from ..errors import UsageError
@@ -27,6 +28,24 @@ def repository(folder: Path) -> Path | None:
 def resolve(root: Path, ref: str) -> str | None:
     """Return the id of the commit that `ref` names, or None if there is none."""
     return _try_git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def first_parents(root: Path, start: str, end: str) -> list[str]:
+    """List `end` and its first parents, as far back as `start` does not have them, the oldest first."""
+    return _git(root, "rev-list", "--first-parent", "--reverse", f"{start}..{end}", "--").split()
+
+
+def date_and_title(root: Path, commit: str) -> tuple[datetime, str]:
+    """Return when the commit was made on its branch, and the first line of its message."""
+    listing = _git(root, "rev-list", "--max-count=1", "--encoding=UTF-8", "--format=%cI %s", commit, "--")
+    date, _, title = listing.split("\n")[1].partition(" ")
+    return datetime.fromisoformat(date), title
+
+
+def changed_files(root: Path, parent: str, commit: str) -> frozenset[str]:
+    """Name the files and submodules that differ between two commits. A renamed file has both names."""
+    options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
+    return frozenset(filter(None, _git(root, "diff-tree", *options, parent, commit).split("\0")))
 
 
 def superprojects(root: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Runs `check` from start to end: verifies both sides, times in pairs what is not broken, and profiles."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..report.wording import ONE_PROCESS, listed
 from ..store import Manifest, Records, Run, RunWriter, Verdict, load
 from ..study import Setup, folders, runner, tasks
 from ..study.inventory import changed_files
+from ..study.plan import Plan
 from ..study.preflight import try_groups
 from . import outputs, sides
 from .base import open_base
@@ -22,7 +24,7 @@ from .outputs import GateReport
 from .paired_timing import PairedSide, time_in_pairs
 from .rules import compare_live
 from .separation import Usage
-from .slowdowns import INTERPRETER_BIAS
+from .slowdowns import INTERPRETER_BIAS, Caution
 
 _FOLDERS = ("base", "new")
 _SOMETHING_MISSING = {type_name(ImportError), type_name(FileNotFoundError)}
@@ -34,38 +36,82 @@ def run_check(
 ) -> GateReport:
     if out is not None:
         outputs.check_free(out, *_FOLDERS)
-    bias = INTERPRETER_BIAS if base_python else 0.0
-    with ExitStack() as stack:
-        found = stack.enter_context(open_base(base, request.config.plugins or [sides.SHIPPED_FILE]))
-        setups, audited, separation, notes = sides.set_up(request, found, base_python)
+    caution = Caution(bias=INTERPRETER_BIAS if base_python else 0.0)
+    with open_base(base, request.config.plugins or [sides.SHIPPED_FILE]) as found:
+        both = sides.set_up(request, found, base_python)
         out = out or folders.new_folder("check")
+        # Another environment may rightly lack what an upgrade has brought.
+        before, after = measure(
+            both,
+            out,
+            progress,
+            lambda text: progress.print(Text(text)),
+            caution=caution,
+            whole_base=not base_python,
+        )
+        used = both.separation.check() if both.separation else Usage()
+    changes = Changes.between(before.manifest, after.manifest, used)
+    notes = [*both.notes, *changes.notes(), *run_notes(request, after)]
+    result = compare_live(before, after, strict=strict, caution=caution, notes=notes)
+    return GateReport(result, found.name, before, after, "" if base_python else changes.caveat)
+
+
+def measure(
+    both: sides.Sides,
+    out: Path,
+    progress: Console,
+    tell: Callable[[str], None],
+    *,
+    whole_base: bool,
+    caution: Caution,
+    earlier: Run | None = None,
+) -> tuple[Run, Run]:
+    """Make both sides' runs in `out`. The scenarios come first, so that what fails in them is not timed.
+
+    With `whole_base`, a base that lacks a module or a file is refused. `earlier` is a run of the same base
+    under the same config, whose scenarios and profiles are then not made again.
+    """
+    with ExitStack() as stack:
         writers = [
             stack.enter_context(RunWriter.create(out / name, setup.manifest))
-            for name, setup in zip(_FOLDERS, setups, strict=True)
+            for name, setup in zip(_FOLDERS, both.setups, strict=True)
         ]
-        try_groups(setups[1].launcher, setups[1].plan)
-        for name, setup, writer in zip(_FOLDERS, audited, writers, strict=True):
-            progress.print(f"scenarios: {name}")
+        if earlier:
+            writers[0].append(_untimed_records(earlier, both.setups[0].plan))
+        try_groups(both.setups[1].launcher, both.setups[1].plan)
+        for name, setup, writer in zip(_FOLDERS, both.audited, writers, strict=True):
+            tell(f"scenarios: {name}")
             runner.work(replace(setup, plan=replace(setup.plan, cases=[])), writer, progress)
-        scenarios = [list(writer.verdicts) for writer in writers]
-        timed = time_in_pairs(setups, scenarios, bias, lambda text: progress.print(Text(text)))
+        timed = time_in_pairs(both.setups, [list(writer.verdicts) for writer in writers], caution, tell)
         runs = []
-        for name, setup, writer, side in zip(_FOLDERS, audited, writers, timed, strict=True):
-            progress.print(f"counts: {name}")
+        for name, setup, writer, side in zip(_FOLDERS, both.audited, writers, timed, strict=True):
+            tell(f"counts: {name}")
             runs.append(_complete(setup, writer, side, side.records(timed[0]), progress))
-        used = separation.check() if separation else Usage()
-    before, after = runs
-    if base_python is None:  # Another environment may rightly lack what an upgrade has brought.
+    if whole_base:
         _require_complete(writers[0].verdicts, writers[1].verdicts)
-    changes = Changes.between(before.manifest, after.manifest, used)
-    notes += changes.notes()
-    if any(verdict.oracle == "one-process" for verdict in after.records.verdicts):
-        notes.append(ONE_PROCESS)
-    notes += [f"Not used: {unused}." for unused in after.manifest.unused]
+    return runs[0], runs[1]
+
+
+def run_notes(request: Request, new: Run) -> list[str]:
+    """Say what the new side's run has not compared."""
+    notes = [ONE_PROCESS] if any(verdict.oracle == "one-process" for verdict in new.records.verdicts) else []
+    notes += [f"Not used: {unused}." for unused in new.manifest.unused]
     if not request.config.profile.enabled:
         notes.append("The config switches profiling off, so no counts were compared.")
-    result = compare_live(before, after, strict=strict, bias=bias, notes=notes)
-    return GateReport(result, found.name, before, after, "" if base_python else changes.caveat)
+    return notes
+
+
+def _untimed_records(run: Run, plan: Plan) -> Records:
+    """Take the scenarios' verdicts, without their files, and the profiles, as far as they are planned."""
+    subjects = {(one.metric.label, one.contender.label) for one in plan.subjects}
+    verdicts = [
+        verdict.model_copy(update={"reproducer": None})
+        for verdict in run.records.verdicts
+        if verdict.case is None and (verdict.metric, verdict.contender) in subjects
+    ]
+    return Records(
+        verdicts, profiles=[one for one in run.records.profiles if run.cases[one.case] in plan.cases]
+    )
 
 
 def _complete(setup: Setup, writer: RunWriter, side: PairedSide, records: Records, progress: Console) -> Run:

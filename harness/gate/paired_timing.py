@@ -23,7 +23,7 @@ from ..timing.isolation import GroupNeeds
 from ..timing.loop import StoppingRule, time_sides
 from ..timing.sides import Side
 from . import affinity, rules, slowdowns
-from .slowdowns import launches_at
+from .slowdowns import Caution, launches_at
 
 # Rounds cost less than launches, so a quick contender gets more than the config's, to fill this time.
 _PAIRED_SECONDS = 0.2
@@ -62,10 +62,12 @@ class UntilConclusive(StoppingRule):
 
     sides: tuple[PairedSide, PairedSide]
 
-    def __init__(self, base: PairedSide, new: PairedSide, bias: float, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, base: PairedSide, new: PairedSide, caution: Caution, tell: Callable[[str], None]
+    ) -> None:
         super().__init__((base, new), tell)
         self._gate = new.setup.request.config.gate
-        self._bias = bias
+        self._caution = caution
         self._deadline = math.inf
         self._broken = rules.broken(*self._runs())
 
@@ -82,7 +84,7 @@ class UntilConclusive(StoppingRule):
                 self.on_progress(f"timing in turns: launch {launch}, for {cases}")
                 yield self._while_wanted(behind)
             self._deadline = min(self._deadline, time.monotonic() + self._gate.budget_seconds)
-            checks = slowdowns.paired(*self._runs(), self._gate.threshold, bias=self._bias)
+            checks = slowdowns.paired(*self._runs(), self._gate.threshold, self._caution)
             settled = {(check.where, check.contender) for check in checks} - slowdowns.undecided(checks)
             for case_id, state in self.states.items():
                 state.settled = {label for where, label in settled if where == case_id}
@@ -123,14 +125,17 @@ class UntilConclusive(StoppingRule):
 
 
 def time_in_pairs(
-    setups: Sequence[Setup], scenarios: Sequence[Sequence[Verdict]], bias: float, tell: Callable[[str], None]
+    setups: Sequence[Setup],
+    scenarios: Sequence[Sequence[Verdict]],
+    caution: Caution,
+    tell: Callable[[str], None],
 ) -> Sequence[PairedSide]:
     """Time the base and the new side. `scenarios` has the verdicts that each has had in the scenarios."""
     tell("verifying the timed cases")
     needs: GroupNeeds = defaultdict(list)
     with with_spares(setups) as prepared:
         base, new = (PairedSide(*side, needs) for side in zip(prepared, scenarios, strict=True))
-        time_sides(UntilConclusive(base, new, bias, tell))
+        time_sides(UntilConclusive(base, new, caution, tell))
     return base, new
 
 

@@ -16,19 +16,20 @@ from ..store import Profile, Run, SyncSite, Verdict
 from ..store.verdict import SHARED_CAUSES, THE_BASE
 from . import slowdowns
 from .result import Check, CheckOutcome, GateResult
+from .slowdowns import USUAL, Caution
 
 _CountChange = tuple[str, CheckOutcome, str]
 _LONGEST_VALUE = 200
 
 
 def compare_live(
-    base: Run, new: Run, *, strict: bool, bias: float = 0.0, notes: Iterable[str] = ()
+    base: Run, new: Run, *, strict: bool, caution: Caution = USUAL, notes: Iterable[str] = ()
 ) -> GateResult:
-    """Compare two sides that were timed in turns. Their interpreters may differ in speed by `bias`."""
+    """Compare two sides that were timed in turns."""
     untimed = broken(base, new)
     times = [
         check
-        for check in slowdowns.paired(base, new, _threshold(new), bias=bias)
+        for check in slowdowns.paired(base, new, _threshold(new), caution)
         if check.outcome != "inconclusive" or (check.metric, check.contender) not in untimed
     ]
     if names := listed((f"{contender} {metric}" for metric, contender in sorted(untimed)), 8):

@@ -3,8 +3,11 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib.machinery import all_suffixes
+from itertools import product
 from pathlib import Path
 
 from ..errors import UsageError
@@ -15,7 +18,7 @@ from .copies import Copies
 from .redirect import SideSources, Use
 from .trees import PathMap, Trees
 
-_SOURCE_SUFFIXES = {".py", ".pyx", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".rs"}
+SOURCE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".rs")
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 _DEFINITION = re.compile(rb"\b(def|class|lambda)\b")
 
@@ -70,9 +73,28 @@ class Separation:
                     self._passed.add(key)
                 if in_both and use.how == "imported" and not self._is_library(file):
                     shared.add(use.module.partition(".")[0])
-        sources = (file for file in self._trees.files if file.suffix in _SOURCE_SUFFIXES and not changed)
+        sources = (file for file in self._trees.files if file.suffix in SOURCE_SUFFIXES and not changed)
         unused = tuple(str(file) for file in sources if self._trees.has_changed(file))
         return Usage(tuple(sorted(changed)), unused, tuple(sorted(shared)))
+
+    def check_commit(self) -> Usage:
+        """Like `check`, for a commit that is compared with another commit. The working tree has not run."""
+        path_map = self._old.path_map
+        commit = _SideUses("the commit", path_map.reversed(), *self._old.log.read())
+        # Whatever one commit uses from elsewhere, the other would use too.
+        foreign = {file: use for file, use in commit.uses.items() if not _is_source(commit.tree, file)}
+        work = _SideUses("the working tree", path_map, foreign, set())
+        for use in foreign.values():
+            self._refuse(self._foreign(use, commit, work))
+        folders = {commit.tree.counterpart(file).parent for file in commit.uses.keys() - foreign.keys()}
+        for folder, module in product({path_map.root, *folders}, commit.missing):
+            for file in (folder / f"{module.rpartition('.')[2]}{suffix}" for suffix in all_suffixes()):
+                if file.is_file():
+                    self._refuse(self._one_sided(Use("imported", file, module), work, commit))
+        imported = (
+            use for use in foreign.values() if use.how == "imported" and not self._is_library(use.file)
+        )
+        return Usage(shared=tuple(sorted({use.module.partition(".")[0] for use in imported})))
 
     def _refuse(self, fault: str | None) -> None:
         if fault:
@@ -173,6 +195,12 @@ class Separation:
 
     def _is_library(self, file: Path) -> bool:
         return is_installed(file) or self._is_shipped(file)
+
+
+def used_files(sources: SideSources, loaded: Iterable[str] = ()) -> set[str]:
+    """Name the files of its own that a base has used so far, from its top folder. `loaded` adds paths."""
+    top, files = sources.path_map.base, [*sources.log.read()[0], *map(Path, loaded)]
+    return {str(file.relative_to(top)) for file in files if file.is_relative_to(top)}
 
 
 def _is_source(tree: PathMap, file: Path) -> bool:

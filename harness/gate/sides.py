@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
@@ -14,7 +15,7 @@ from ..inputs.own import OwnBatches
 from ..launch import Launcher
 from ..plugins.registry import SHIPPED
 from ..plugins.sources import Sources
-from ..store import Case, Contender, MetricSpec
+from ..store import Case, Commit, Contender, MetricSpec
 from ..study import Setup
 from ..study.inventory import Inventory
 from ..study.plan import Plan, make_plan, shown_path
@@ -24,7 +25,7 @@ from ..workloads.specs import OWN_BATCHES, SPECS
 from . import git
 from .base import Base
 from .redirect import SideSources
-from .separation import Separation
+from .separation import Separation, Usage
 from .trees import PathMap
 
 SHIPPED_FILE = Path(str(getattr(find_spec(SHIPPED), "origin", None))).resolve()
@@ -36,11 +37,23 @@ class Sides(NamedTuple):
     audited: tuple[Setup, Setup]
     """The same for untimed jobs, whose ranks log every file that they use."""
     separation: Separation | None
-    """None if the working tree is its own base, in another environment."""
+    """None if the working tree is no side, or is its own base in another environment."""
     notes: list[str]
 
 
+class Version(NamedTuple):
+    """One version of the code, and what its ranks have found in it."""
+
+    launcher: Launcher
+    inventory: Inventory
+    sources: Sources
+    commit: Commit | None = None
+    former: Request | None = None
+    """Its own copy of the config, if that is not the working tree's."""
+
+
 def set_up(request: Request, base: Base, python: str | None) -> Sides:
+    """Set up the working tree against a base."""
     notes = list(base.notes)
     python = python and _interpreter(python)
     former = _former_request(request, base.path_map)
@@ -48,28 +61,61 @@ def set_up(request: Request, base: Base, python: str | None) -> Sides:
     # A plug-in that only the base has is a regression to report. One that neither has is a mistake.
     in_base = [one for one in plugins if Path(base.path_map.translate(str(one))) in old.plugins]
     now = _new_sources(tuple(one for one in plugins if one.exists() or one not in in_base), old)
-    new_launcher, new = discover(request, now)
-    request = request.with_config(device=new.environment.device)
+    new = Version(*discover(request, now), now)
+    request = request.with_config(device=new.inventory.environment.device)
     try:
-        old_launcher, before = discover(request, old, python)
+        before = Version(*discover(request, old, python), old, base.commit, former)
     except UsageError as error:
         raise UsageError(f"the base {base.name} cannot be used: {error}") from None
     separation = None
     if isinstance(old, SideSources) and isinstance(now, SideSources):
         separation = Separation(base, old, now, one_environment=not python)
         separation.check()
-    both = _union(before, new)
-    plan = make_plan(_with_removed(request, former, before, new, both), both, "run")
-    notes += dict.fromkeys(plan.notes)
+    return plan_both(request, before, new, notes)._replace(separation=separation)
+
+
+def commit_sources(request: Request, commit: Base, side: str, notes: list[str]) -> SideSources:
+    """Choose the code that an exported commit loads, adding to `notes`. On either side it loads as a base."""
+    notes += commit.notes
+    sources = _base_sources(request, _former_request(request, commit.path_map), commit, None, notes)
+    assert isinstance(sources, SideSources)
+    return replace(sources, side=side)
+
+
+def load_commit(request: Request, commit: Base, sources: SideSources) -> Version:
+    return Version(
+        *discover(request, sources), sources, commit.commit, _former_request(request, commit.path_map)
+    )
+
+
+def check_commit(commit: Base, sources: SideSources) -> Usage:
+    """Refuse a commit that has not run its own code, as a base would be refused."""
+    work = replace(sources, impls_dir=SHIPPED_FILE.parent)
+    return Separation(commit, sources, work, one_environment=True).check_commit()
+
+
+def plan_both(
+    request: Request, base: Version, new: Version, notes: Sequence[str] = (), later: Inventory | None = None
+) -> Sides:
+    """Plan the same cases for two versions. The config may also name what only a `later` version has."""
+    both = _union(base.inventory, new.inventory)
+    both = _union(later, both) if later else both
+    plan = make_plan(_with_removed(request, base.former, base.inventory, new.inventory, both), both, "run")
     # Nobody reads the base's reproducers, and the counts need no traces.
     request = request.with_config(profile=request.config.profile.model_copy(update={"traces": False}))
     no_shrinking = request.config.verify.model_copy(update={"shrink_seconds": 0.0})
-    base_request = request.with_config(verify=no_shrinking)
-    base_setup = _setup(base_request, old_launcher, before, _with_absolute_data(plan))
-    base_setup = replace(base_setup, manifest=base_setup.manifest.model_copy(update={"commit": base.commit}))
-    new_setup = _setup(request, new_launcher, new, plan)
-    timed = _for_timing(base_setup, old), _for_timing(new_setup, now)
-    return Sides(timed, (base_setup, new_setup), separation, notes)
+
+    def exported(version: Version) -> Setup:
+        its_request = request.with_config(verify=no_shrinking)
+        setup = _setup(its_request, version.launcher, version.inventory, _with_absolute_data(plan))
+        return replace(setup, manifest=setup.manifest.model_copy(update={"commit": version.commit}))
+
+    audited = (
+        exported(base),
+        exported(new) if new.commit else _setup(request, new.launcher, new.inventory, plan),
+    )
+    timed = _for_timing(audited[0], base.sources), _for_timing(audited[1], new.sources)
+    return Sides(timed, audited, None, [*notes, *dict.fromkeys(plan.notes)])
 
 
 def _for_timing(setup: Setup, sources: Sources) -> Setup:

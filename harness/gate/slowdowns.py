@@ -10,7 +10,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean, median
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..analysis.comparability import why_incomparable
 from ..analysis.estimates import ALPHA, Estimate, Floats, Mean
@@ -34,6 +34,18 @@ INTERPRETER_BIAS = 0.03
 _COMPUTE_FLOOR_SECONDS = 5e-6
 _COLLECTIVE_FLOOR_SECONDS = 50e-6
 _POWER = 0.8
+
+
+class Caution(NamedTuple):
+    """The reasons for which a check needs more evidence than usual to call a timing slower or faster."""
+
+    bias: float = 0.0
+    """A difference that more launches would not average out."""
+    checks: int = 1
+    """How many checks share one error rate, as those of a history do."""
+
+
+USUAL = Caution()
 
 
 @dataclass(frozen=True)
@@ -107,7 +119,7 @@ def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:
     }
 
 
-def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[Check]:
+def paired(base: Run, new: Run, threshold: float, caution: Caution = USUAL) -> list[Check]:
     """Judge two sides that were timed in turns, so that their rounds pair up."""
     pairs = [
         (after.case, old, entry, *series)
@@ -115,7 +127,7 @@ def paired(base: Run, new: Run, threshold: float, *, bias: float = 0.0) -> list[
         for old, entry in _shared_entries(before, after)
         for series in _series_to_compare(old, entry, threshold)
     ]
-    rule = DecisionRule(threshold, len(pairs), LOOKS, bias)
+    rule = DecisionRule(threshold, len(pairs) * caution.checks, LOOKS, caution.bias)
     checks = []
     for case, old, entry, phase, was, now in pairs:
         times = pair(now, was)

@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import UsageError
 from .data import ReportData
 from .exports import latex, markdown
 from .folder import ItemFolder
 from .tables.contents import named_tables
+from .tables.model import TextTable
+
+if TYPE_CHECKING:
+    from .figures.panel import Panel
 
 T = TypeVar("T")
 
@@ -19,20 +23,28 @@ def write_item(
 ) -> list[Path]:
     """Write the figure as PNG, SVG and PDF, or else the table as LaTeX and Markdown. Return the files."""
     folder = ItemFolder(out, data.run.path)
-    files = _table(data, table or "", title) if figure is None else _figure(data, figure, title)
+    if figure is None:
+        files = table_files(named_tables(data), table or "", title)
+    else:
+        from . import figures  # This is late so that a table does not wait for matplotlib.
+
+        files = figure_files(figures.by_name(data), figure, title)
     folder.add(files)
     return [folder.path / name for name in files]
 
 
-def _figure(data: ReportData, asked: str, title: str | None) -> dict[str, bytes]:
-    from . import figures  # This is late so that a table does not wait for matplotlib.
+def figure_files(known: Mapping[str, Sequence["Panel"]], asked: str, title: str | None) -> dict[str, bytes]:
+    from . import figures
 
-    name, panels = _choose("figure", asked, figures.by_name(data))
+    name, panels = _choose("figure", asked, known)
     return figures.draw_one(name, panels, title)
 
 
-def _table(data: ReportData, asked: str, title: str | None) -> dict[str, bytes]:
-    name, (section, table) = _choose("table", asked, named_tables(data))
+def table_files(
+    known: Mapping[str, tuple[str, TextTable]], asked: str, title: str | None
+) -> dict[str, bytes]:
+    """Export one of the `known` tables, each of which comes with the title of its section."""
+    name, (section, table) = _choose("table", asked, known)
     usual = ". ".join(filter(None, [section, table.title]))
     table = replace(table, title=usual)
     if title is not None:

@@ -149,7 +149,7 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         return Manifest.model_validate(content)
     except ValidationError as error:
-        raise UsageError(f"{file}: is damaged: {_first_problem(error)}") from None
+        raise UsageError(f"{file}: is damaged: {first_problem(error)}") from None
 
 
 def _read(file: Path, kind: type[R]) -> list[R]:
@@ -164,7 +164,7 @@ def _read(file: Path, kind: type[R]) -> list[R]:
         except ValueError as error:
             if not line.endswith(b"\n"):
                 break  # The run was killed, or the disk filled up, in the middle of its last line.
-            problem = _first_problem(error) if isinstance(error, ValidationError) else error
+            problem = first_problem(error) if isinstance(error, ValidationError) else error
             advice = "Delete it and the lines after it, and --resume redoes them"
             raise UsageError(f"{file}: line {number} is damaged: {problem}. {advice}.") from None
         found[record.key] = record
@@ -190,6 +190,6 @@ def _bytes(file: Path) -> bytes:
         raise file_error(file, "cannot be read", error) from None
 
 
-def _first_problem(error: ValidationError) -> str:
+def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"

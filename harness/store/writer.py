@@ -115,12 +115,12 @@ class RunWriter(AbstractContextManager["RunWriter"]):
         self._journal.truncate(0)
         for name, stored in run.records.by_file().items():
             lines = (_line(one) for one in stored if journal.task_of(one, run.manifest) in whole)
-            _replace(self.folder / name, "".join(f"{line}\n" for line in lines))
+            replace_file(self.folder / name, "".join(f"{line}\n" for line in lines))
 
     def _save(self, **changes: object) -> None:
         self.manifest = self.manifest.model_copy(update=changes)
         content = self.manifest.as_stored().model_dump(mode="json")
-        _replace(self.folder / MANIFEST, json.dumps(content, indent=1) + "\n")
+        replace_file(self.folder / MANIFEST, json.dumps(content, indent=1) + "\n")
 
 
 def check_free(folder: Path) -> None:
@@ -146,7 +146,7 @@ def _append(file: Path, lines: Iterable[str]) -> None:
             stream.write(text)
 
 
-def _replace(file: Path, text: str) -> None:
+def replace_file(file: Path, text: str) -> None:
     """Give a file this content, or leave it as it is if that cannot be written."""
     with suppress(FileNotFoundError):
         if file.read_bytes() == text.encode():

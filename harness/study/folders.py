@@ -49,8 +49,14 @@ def _latest(name: str) -> Path:
 
 
 def resume(folder: Path, asked: Manifest) -> RunWriter:
-    """Reopen a run for writing. Refuse if its command, config, code, machine or plan has changed."""
-    stored, asked = read_manifest(folder), asked.as_stored()
+    """Reopen a run for writing, unless what it was asked to do has changed."""
+    require_unchanged(folder, stored := read_manifest(folder), asked)
+    return RunWriter.reopen(folder, stored)
+
+
+def require_unchanged(folder: Path, stored: Manifest, asked: Manifest) -> None:
+    """Refuse to resume if the command, the config, the code, the machine or the plan has changed."""
+    asked = asked.as_stored()
     config = [key for key in stored.config | asked.config if stored.config.get(key) != asked.config.get(key)]
     before, now = (
         {**one.model_dump(exclude={"versions", "memory_bytes"}), **one.versions}
@@ -69,4 +75,3 @@ def resume(folder: Path, asked: Manifest) -> RunWriter:
                 f"{folder}: cannot be resumed, because {what} changed since it started ({', '.join(parts)}). "
                 "Undo the change, or start a new run."
             )
-    return RunWriter.reopen(folder, stored)

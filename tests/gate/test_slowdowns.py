@@ -8,7 +8,7 @@ from metricbench.analysis.estimates import Estimate, Mean
 from metricbench.analysis.series import log_ratios
 from metricbench.gate import slowdowns
 from metricbench.gate.result import Check, TimeComparison
-from metricbench.gate.slowdowns import LOOKS, DecisionRule, launches_at
+from metricbench.gate.slowdowns import LOOKS, Caution, DecisionRule, launches_at
 from tests.analysis.runs import simulate, steady, timed_run
 from tests.records import make_case
 
@@ -62,6 +62,15 @@ def test_the_ratio_is_that_of_the_two_times_beside_it_while_the_machine_drifts(c
     assert update.new_seconds / update.base_seconds == pytest.approx(update.ratio.value)
     assert update.base_seconds == pytest.approx(np.median(times["base"]), rel=0.15)
     assert update.new_seconds == pytest.approx(np.median(times["new"]), rel=0.15)
+
+
+def test_checks_that_share_an_error_rate_each_take_more_evidence():
+    new = side(1)
+    new.records.timings[:] = [
+        one.model_copy(update={"update": [1.1 + 0.01 * one.launch] * 4}) for one in new.records.timings
+    ]
+    found = [outcomes(side(1), new, caution=Caution(checks=checks))["update"] for checks in (1, 100)]
+    assert found == ["slower", "inconclusive"]
 
 
 def test_one_launch_is_inconclusive():

@@ -14,7 +14,7 @@ from ...store import file_name
 from ..data import ReportData
 from . import comparisons, correctness, history, samples, scaling, timeline
 from .palette import Palette
-from .panel import Panel
+from .panel import Panel, Panels
 from .rendering import FORMATS, MOST_PANELS, RenderedFigure, compose, figure_style, render
 from .text_layout import subset_font
 
@@ -63,10 +63,15 @@ class Topic:
 
 
 def draw(data: ReportData, *, lean: bool = False) -> list[Topic]:
-    """Render every topic. With `lean`, only the first figure gets a file, as PNG."""
+    """Render every topic of a run. With `lean`, only the first figure gets a file, as PNG."""
+    return render_topics(panels(data), _TOPICS, lean=lean)
+
+
+def render_topics(found: Panels, texts: Mapping[str, tuple[str, str]], *, lean: bool = False) -> list[Topic]:
+    """Render the topics that have panels. `texts` has the title and the caption of each."""
     topics: list[Topic] = []
     with figure_style(), subset_font() as set_font:
-        for name, by_metric in panels(data).items():
+        for name, by_metric in found.items():
             figures: list[RenderedFigure] = []
             for stem, group in _split(name, by_metric):
                 formats = FORMATS if not lean else () if topics or figures else ("png",)
@@ -74,15 +79,19 @@ def draw(data: ReportData, *, lean: bool = False) -> list[Topic]:
                 set_font(figure)
                 figures.append(render(f"figures/{stem}", figure, boxes, formats))
             if figures:
-                topics.append(Topic(name, *_TOPICS[name], figures))
+                topics.append(Topic(name, *texts[name], figures))
     return topics
 
 
 def by_name(data: ReportData) -> dict[str, list[Panel]]:
+    return named(panels(data))
+
+
+def named(found: Panels) -> dict[str, list[Panel]]:
     """Return the panels of each figure by its name, and each panel alone by a name of its own."""
     whole: dict[str, list[Panel]] = {}
     single = defaultdict(list)
-    for topic, by_metric in panels(data).items():
+    for topic, by_metric in found.items():
         figures = dict(_split(topic, by_metric))
         if len(figures) == 1:  # The topic's name is enough.
             [whole[topic]] = figures.values()
@@ -104,8 +113,7 @@ def draw_one(name: str, group: Sequence[Panel], title: str | None) -> dict[str, 
         return render(name, figure, boxes, FORMATS).files
 
 
-def panels(data: ReportData) -> dict[str, Mapping[str, Iterable[Panel]]]:
-    """Return the panels by topic and then by metric. The metric is "" where metrics share a figure."""
+def panels(data: ReportData) -> Panels:
     runs = [*data.earlier, data.run]
     palette = Palette(each for run in runs for case in run.manifest.cases for each in case.contenders)
 

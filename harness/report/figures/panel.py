@@ -5,7 +5,7 @@ which is most of the time that a report takes.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,8 @@ class Panel:
     """The names of the columns, shown upright in place of an x axis. Column i lies at x = i."""
     legend: Sequence[tuple[str, Style]] = ()
     row_height: float = 0.19
+    size: tuple[float, float] = (1.9, 1.7)
+    """The plot's least width and its height, unless its columns or rows decide them."""
     name: str = ""
     """What sets it apart within its topic, for `report --figure TOPIC.NAME`: often the case's id."""
 
@@ -66,9 +68,13 @@ class Panel:
 
     @property
     def least_width(self) -> float:
-        plot = len(self.columns) * 0.125 if self.columns else 1.9
+        plot = len(self.columns) * 0.125 if self.columns else self.size[0]
         words = (word for text in (self.title, self.subtitle) for word in text.split())
         return max(self.left + plot + self.right, _widest(list(words), _TITLE_SIZE) + 2 * PAD, 4.2)
+
+
+Panels = Mapping[str, Mapping[str, Iterable[Panel]]]
+"""Panels by topic and then by metric. The metric is "" where metrics share a figure."""
 
 
 class PanelLayout:
@@ -84,7 +90,7 @@ class PanelLayout:
         self._places = _legend_positions(widths, room)
         self.heading_lines = max(len(self._heading), heading_lines)
         self._top = PAD + self.heading_lines * _LINE + _GAP
-        self._plot = len(panel.rows) * panel.row_height if panel.rows else 1.7
+        self._plot = len(panel.rows) * panel.row_height if panel.rows else panel.size[1]
         self._axis = _widest(panel.columns, SMALL) + 2 * _GAP if panel.columns else _AXIS
         legend = (self._places[-1][1] + 1) * _LINE + _GAP if self._places else 0
         self.height = self._top + self._plot + self._axis + legend + PAD

@@ -3,7 +3,7 @@
 import json
 import os
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +12,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ...store import Manifest
 from .. import conclusions, environment
 from ..caveats import caveats
 from ..data import ReportData
@@ -29,29 +30,17 @@ def render(
     data: ReportData, topics: Sequence[Topic], folder: Path, *, exports: Sequence[str], link_figures: bool
 ) -> str:
     """Return the page's HTML, with links that work from `folder`."""
-    style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "sort.js"))
-    templates = Environment(
-        loader=PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_as_text,
-    )
-    templates.filters |= {
+    filters = {
         "link": lambda file: quote(os.fsencode(os.path.relpath(file.resolve(), folder.resolve()))),
         "command": lambda file: reproduce(file.relative_to(data.run.path)),
         "stored": data.file,
-        "source": _source,
-        "data_url": lambda svg: Markup(data_url(svg)),
-        "counted": counted,
     }
-    manifest = data.run.manifest
-    return templates.get_template("page.html.jinja").render(
+    return fill(
+        "page.html.jinja",
+        data.run.manifest,
+        filters,
         data=data,
-        manifest=manifest,
         runs=[*data.earlier, data.run],
-        environment=environment,
         outcome=conclusions.outcome(data),
         fastest=conclusions.fastest(data),
         fusing=conclusions.fusing(data),
@@ -66,9 +55,35 @@ def render(
         tally=verdicts.status_counts(data),
         skipped=verdicts.skipped(data),
         failures=failures(data),
-        config=json.dumps(manifest.config, indent=2, ensure_ascii=False),
         exports=exports,
         link_figures=link_figures,
+    )
+
+
+def fill(
+    template: str, manifest: Manifest, filters: Mapping[str, Callable[..., object]], **values: object
+) -> str:
+    """Fill a template that extends `frame.html.jinja`, which has a page's head and its environment."""
+    style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "sort.js"))
+    templates = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_as_text,
+    )
+    templates.filters |= {
+        "source": _source,
+        "data_url": lambda svg: Markup(data_url(svg)),
+        "counted": counted,
+    }
+    templates.filters |= filters
+    return templates.get_template(template).render(
+        **values,
+        manifest=manifest,
+        environment=environment,
+        config=json.dumps(manifest.config, indent=2, ensure_ascii=False),
         style=Markup(style),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),

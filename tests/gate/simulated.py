@@ -1,0 +1,123 @@
+"""A made-up repository whose commits have known times and faults, and noisy checks of them without ranks."""
+
+import math
+from dataclasses import astuple, dataclass, field
+from datetime import UTC, datetime, timedelta
+from hashlib import sha1
+from pathlib import Path
+
+import numpy as np
+
+from metricbench.analysis.estimates import Mean
+from metricbench.gate.history.evidence import Evidence
+from metricbench.gate.history.ranges import Range, RangeCommit
+from metricbench.gate.history.search import next_comparison
+from metricbench.gate.history.summary import summarise
+from metricbench.gate.result import REGRESSIONS
+from metricbench.gate.slowdowns import LOOKS, DecisionRule, launches_at
+from metricbench.store.history import Comparison, Observation, Ratio
+from tests.records import make_case, make_manifest
+
+CASE = make_case("mse", ["mine"], world_size=1)
+THRESHOLD = 0.05
+
+
+def commit_id(number):
+    return sha1(str(number).encode()).hexdigest()
+
+
+@dataclass
+class Repository:
+    length: int
+    seed: int = 0
+    noise: float = 0.015
+    """The standard deviation of one launch's logarithmic ratio."""
+    factors: dict = field(default_factory=dict)
+    """By how much each commit multiplies the time of update()."""
+    wrong: range = range(0)
+    unimportable: range = range(0)
+    synchronising: range = range(0)
+    absent: range = range(0)
+    """The commits that lack the implementation."""
+    files: dict = field(default_factory=dict)
+    """The file that a commit changes, if that is not the used `mine.py`."""
+    title: str = "A change"
+    comparisons: dict = field(default_factory=dict)
+    made: list = field(default_factory=list)
+
+    def search(self, *, stop_after=math.inf, every_commit=False, asked=None):
+        """Go on with the search, and return the history."""
+        start = datetime(2026, 1, 1, tzinfo=UTC)
+        changed = [frozenset([self.files.get(n, "mine.py")] * bool(n)) for n in range(self.length + 1)]
+        commits = [
+            RangeCommit(commit_id(n), start + timedelta(n), self.title, one) for n, one in enumerate(changed)
+        ]
+        whole = Range(Path(), commits, asked or (0, self.length), [])
+        while True:
+            evidence = Evidence(changed, self.comparisons)
+            wanted = next_comparison(evidence, whole.asked, every_commit=every_commit)
+            if not wanted or len(self.made) >= stop_after:
+                return summarise(
+                    whole, evidence, make_manifest([CASE]), [], finished=not wanted, strict=False
+                )
+            self.made.append(wanted)
+            self.comparisons[wanted[:2]] = self._compare(*wanted[:2], wanted.full, wanted.checks)
+
+    def steps(self, **options):
+        """The outcome of each step, with the numbers of its suspects."""
+        return [(step.outcome, *map(self.number, step.suspects)) for step in self.search(**options).steps]
+
+    def number(self, commit):
+        return next(number for number in range(self.length + 1) if commit_id(number) == commit)
+
+    def _compare(self, base, commit, full, checks):
+        pair = {
+            "base": commit_id(base),
+            "commit": commit_id(commit),
+            "full": full,
+            "checks": checks,
+            "used": ["mine.py"],
+        }
+        if base in self.unimportable or commit in self.unimportable:
+            return Comparison(**pair, problem="cannot be imported: mine.py: line 1: SyntaxError")
+        before, after = (
+            "absent" if n in self.absent else "wrong" if n in self.wrong else "pass" for n in (base, commit)
+        )
+        outcomes = {("pass", "pass"): "same", ("pass", "wrong"): "broken", ("wrong", "pass"): "fixed"}
+        outcomes |= {("wrong", "wrong"): "known failure", ("absent", "pass"): "new"}
+        found = []
+        if outcome := outcomes.get((before, after)):
+            state = "" if before == after else outcome
+            found.append(_observed("correctness", "", outcome, state=state, passes=after == "pass"))
+        if outcome == "same":
+            rise = (commit in self.synchronising) - (base in self.synchronising)
+            outcome = ["same", "increased", "decreased"][rise]
+            found.append(_observed("counts", "host synchronisations", outcome, state=str(rise or "")))
+            found += self._times(base, commit, full, checks)
+        return Comparison(
+            **pair, observations=found, passed=all(one.outcome not in REGRESSIONS for one in found)
+        )
+
+    def _times(self, base, commit, full, checks):
+        rng, rule = (
+            np.random.default_rng([self.seed, base, commit, full]),
+            DecisionRule(THRESHOLD, 2 * checks, LOOKS),
+        )
+        slowdown = sum(math.log(factor) for at, factor in self.factors.items() if base < at <= commit)
+        for phase, truth in (("update", slowdown), ("compute", 0.0)):
+            launches = truth + self.noise * rng.standard_t(5, launches_at(LOOKS - 1, 5)) / math.sqrt(5 / 3)
+            for look in range(LOOKS if full else 1):
+                change = Mean.of(launches[: launches_at(look, 5)])
+                if (outcome := rule.decide(change, THRESHOLD)) != "inconclusive":
+                    break
+            ratio = rule.ratio(change, outcome)
+            timing = {"log_ratio": astuple(change), "threshold": THRESHOLD}
+            yield _observed(
+                "time", phase, outcome, ratio=Ratio(value=ratio.value, interval=ratio.interval), **timing
+            )
+
+
+def _observed(rule, what, outcome, **fields):
+    return Observation(
+        rule=rule, metric="mse", contender="mine", where=CASE.id, what=what, outcome=outcome, **fields
+    )
