@@ -1,6 +1,6 @@
 """The rules. Each has the name of the torchmetrics class whose method it does, for all that inherit it."""
 
-from . import classification, curves, sums
+from . import classification, curves, sums, text
 from .rule import ComputeRule, Rule
 
 RULES: tuple[type[Rule], ...] = (
@@ -21,6 +21,11 @@ RULES: tuple[type[Rule], ...] = (
     sums.R2Score,
     sums.PeakSignalNoiseRatio,
     sums.Perplexity,
+    text.WordErrorRate,
+    text.CharErrorRate,
+    text.MatchErrorRate,
+    text.WordInfoLost,
+    text.WordInfoPreserved,
 )
 """The rules for `update()`. Of two with one name, a metric gets the one whose states it has."""
 

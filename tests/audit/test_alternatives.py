@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torchmetrics import MetricCollection
 from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
+from torchmetrics.text import CharErrorRate, MatchErrorRate, WordErrorRate
 
 from metricbench import Context
 from metricbench.audit import alternatives
@@ -35,3 +36,11 @@ def test_each_member_of_a_collection_has_its_own_match():
     found = matches(MetricCollection(members, prefix="val_").clone, ORDINARY)
     assert {key: one.metric for key, one in found.items()} == {"val_top": "top_k_accuracy", "val_f": "f1"}
     assert found["val_top"].params["k"] == 2
+
+
+def test_error_rates_are_recognised_in_any_form_of_batch():
+    batches = [(["the cat sat", "a"], ["the cat sits", "a"]), ("a dog", "the dog ran")]
+    assert matches(WordErrorRate, batches)[""].metric == "wer"
+    assert matches(CharErrorRate, batches)[""].metric == "cer"
+    assert matches(MatchErrorRate, batches) == {}  # It has the same value on these, but not on drawn rows.
+    assert alternatives.can_be_fused(WordErrorRate())

@@ -25,6 +25,7 @@ def not_passed(records):
         ("perplexity", "cross-entropy", (2,)),
         ("iou", "module", (2,)),
         ("worst_examples", "cpu-tensor", (3,)),
+        ("wer", "module", (2,)),
     ],
 )
 def test_a_correct_metric_passes_everything(verify, metric, impl, world_sizes):
