@@ -92,6 +92,10 @@ def build_fused(metric: str, ctx: mb.Context) -> Any:
     return mb.fuse(TORCHMETRICS[metric](ctx), strict=True)
 
 
+def build_for_horovod(metric: str, ctx: mb.Context) -> Any:
+    return with_horovod_hooks(TORCHMETRICS[metric](ctx))
+
+
 def _class_of(metric: str, name: str) -> Any:
     if name == "module":
         from .module.metric import CLASSES
@@ -113,7 +117,11 @@ for _metric, _entry in METRICS.items():
 
 # This import comes last, so that the libraries follow the implementations above in every list.
 from . import libraries  # noqa: E402, F401
+from .libraries.horovod_hooks import with_horovod_hooks  # noqa: E402
 from .libraries.variants import TORCHMETRICS  # noqa: E402
 
 for _metric in FUSED.split():
     mb.implementation(_metric, name="torchmetrics-fused", subgroups=True)(partial(build_fused, _metric))
+for _metric in TORCHMETRICS:
+    _register = mb.implementation(_metric, name="torchmetrics-horovod", backends="horovod")
+    _register(partial(build_for_horovod, _metric))

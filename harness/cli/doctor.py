@@ -26,7 +26,10 @@ def diagnose(request: Request) -> bool:
     """Print a line for each check, and return whether none is broken. A skipped one does not count."""
     launcher, inventory = discover(request)
     rows = [("two ranks", *_two_ranks(launcher))]
-    for name in dict.fromkeys(info.name for info in inventory.implementations if info.by_default):
+    backend = inventory.environment.backend
+    for name in dict.fromkeys(
+        info.name for info in inventory.implementations if info.takes_part_unnamed(backend)
+    ):
         first = next(info for info in inventory.implementations if info.name == name)
         rows.append((name, *_implementation(launcher, first)))
     console = Console()

@@ -114,7 +114,9 @@ def context(
 
 
 def build(entry: Implementation, ctx: Context) -> Metric:
-    """Build the metric. Raise `Unsupported` for a device or a subgroup that the entry does not claim."""
+    """Build the metric. Raise `Unsupported` for a back end, device or subgroup that it does not claim."""
+    if entry.backends and ctx.backend not in entry.backends:
+        raise Unsupported(f"runs only with --backend {' or '.join(entry.backends)}")
     # An accelerator that has no back end, such as Apple's, counts as a GPU.
     if BACKENDS.get(ctx.device.type, CUDA).device not in entry.devices:
         raise Unsupported(wrong_device(entry.devices))

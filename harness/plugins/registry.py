@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import catalog
-from ..backends import DEVICES
+from ..backends import DEVICES, FRAMEWORKS
 from ..catalog import Definition
 from ..errors import UsageError, suggest
 from ..inputs import OWN, input_kind
@@ -48,6 +48,8 @@ class Implementation:
     """The module that registered it."""
     tolerance: float | None = None
     by_default: bool = True
+    backends: tuple[str, ...] | None = None
+    """The back ends that it runs on. None means all."""
     copied: bool = False
     """Whether this rank got it as a pickled copy from a script or a notebook, and so cannot import it."""
     plugin: Path | None = None
@@ -106,13 +108,14 @@ def implementation(
     syncs: Iterable[str] = (),
     tolerance: float | None = None,
     by_default: bool = True,
+    backends: Iterable[str] | None = None,
 ) -> Callable[[F], F]:
     """Register a callable that turns a `Context` into an object with `reset`, `update` and `compute`.
 
     It may also return a torchmetrics, ignite or torcheval metric. `devices` says where the inputs may be,
     `subgroups` that it honours `ctx.group`, and `syncs` which values of `ctx.sync` it takes, default first.
     An approximation gives the relative error that it may have as `tolerance`. Without `by_default`, it runs
-    only where it is named.
+    only where it is named. With `backends`, such as `"horovod"`, it is skipped on all others.
     """
     check_tolerance(tolerance)
     _check_name("metric", metric)
@@ -122,13 +125,18 @@ def implementation(
         raise UsageError(
             f'implementation "{name}": devices must be among {", ".join(DEVICES)}, not {devices}'
         )
+    only = None if backends is None else _as_tuple(backends)
+    if only is not None and not (only and set(only) <= set(FRAMEWORKS)):
+        raise UsageError(
+            f'implementation "{name}": backends must be among {", ".join(FRAMEWORKS)}, not {only}'
+        )
     module = _calling_module()
 
     def register(factory: F) -> F:
         if not callable(factory):
             raise UsageError(f'implementation "{name}" must be a class or function that takes a Context')
         entry = Implementation(
-            metric, name, factory, devices, subgroups, syncs, module, tolerance, by_default
+            metric, name, factory, devices, subgroups, syncs, module, tolerance, by_default, only
         )
         table = _SHIPPED_IMPLEMENTATIONS if entry.shipped else REGISTRY.implementations
         taken = table.get((metric, name))

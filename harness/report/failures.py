@@ -109,6 +109,8 @@ class FailureText:
             self.brief += f", {PREDICTED}"
         self.also = _also(failed)
         self.allowed = failed.allowed
+        self.advice = None if first.inherited else first.remedy
+        """The remedy for a library's own failure, which its users need even if the config allows that."""
         self.details = details(first)
         self.essentials = details(first.model_copy(update={"ranks": []}))
         """The details without each rank's state, which repeats the reason."""

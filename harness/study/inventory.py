@@ -34,6 +34,11 @@ class ImplementationInfo:
     tolerance: float | None = None
     by_default: bool = True
     replaces_shipped: bool = False
+    backends: tuple[str, ...] | None = None
+
+    def takes_part_unnamed(self, backend: str) -> bool:
+        """One of ours that is made for another back end is left out. A user's is reported as skipped."""
+        return self.by_default and not (self.shipped and self.backends and backend not in self.backends)
 
 
 @dataclass(frozen=True)

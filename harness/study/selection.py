@@ -121,7 +121,7 @@ def _contenders(
 ) -> tuple[Contender, ...]:
     infos = {info.name: info for info in inventory.implementations if info.metric == metric}
     users = [name for name, info in infos.items() if not info.shipped]
-    usual = [name for name, info in infos.items() if info.by_default]
+    usual = [name for name, info in infos.items() if info.takes_part_unnamed(inventory.environment.backend)]
     names = _impls(request, inventory, study) or (users if only_plugins and users else usual)
     strategies = {sync for info in inventory.implementations for sync in info.syncs}
     asked = [

@@ -20,6 +20,8 @@ HELPERS = {
     "torcheval-above-threshold": "torcheval_binary:AboveThreshold",
     "torcheval-binned-area": "torcheval_binary:BinnedArea",
     "torcheval-psnr": "torcheval_psnr:PsnrOfImpliedRange",
+    "torchmetrics-horovod-gather": "horovod_hooks:_gather",
+    "torchmetrics-horovod-available": "horovod_hooks:_has_other_ranks",
     "torchmetrics-psnr": "torchmetrics_psnr:PsnrOfImpliedRange",
 }
 """Maps the name that pickles hold to where the function or class is today."""

@@ -48,6 +48,13 @@ def test_a_library_that_cannot_run_on_a_back_end_says_why():
         adapt(made, mb.Context(device=torch.device("cpu"), backend="horovod"))
 
 
+def test_an_implementation_is_skipped_on_a_back_end_that_it_does_not_claim():
+    with pytest.raises(mb.Unsupported, match="runs only with --backend horovod"):
+        mb.create("mse", "torchmetrics-horovod")
+    with pytest.raises(mb.UsageError, match="backends must be among torch"):
+        mb.implementation("mse", name="mine", backends="mpi")
+
+
 @pytest.mark.parametrize("command", [["compare"], ["report"], ["report", "--table", "verdicts"]])
 def test_runs_of_two_back_ends_never_mix(tmp_path, capsys, command):
     assert mb.load(STORED).manifest.environment.backend == "torch"

@@ -81,6 +81,10 @@ def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iter
     if allowed := [failure for failure in found if failure.allowed]:
         yield from layout.heading(f"Failures that {who_allows}", width)
         yield from _in_a_line_each(allowed, width, "warn")
+        for advice, alike in group_by((one for one in allowed if one.advice), lambda one: one.advice).items():
+            yield from layout.paragraph(
+                f"To mend {listed(one.who for one in alike)}: {advice}", width, hang=2
+            )
     if serious := [failure for failure in found if not failure.allowed]:
         yield from layout.heading("Failures", width)
     in_full = worth_details(serious)[: _MOST_IN_FULL_IF_VERBOSE if verbose else _MOST_IN_FULL]

@@ -11,7 +11,8 @@ CPU = torch.device("cpu")
 
 
 def adapters():
-    return [entry for entry in registry.implementations() if entry.name.split("-")[0] in LIBRARIES]
+    entries = (entry for entry in registry.implementations() if not entry.backends)
+    return [entry for entry in entries if entry.name.split("-")[0] in LIBRARIES]
 
 
 def halves(rows):
