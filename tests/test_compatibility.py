@@ -52,6 +52,7 @@ FLAGS = {
     "run": f"{_SHARED} --resume --verbose",
     "verify": f"{_SHARED} --resume --verbose --scenario",
     "check": f"{_SHARED} --base --base-python --strict",
+    "history": f"{_SHARED} commits --strict --resume --every-commit",
     "audit": "command --out --max-gb --verbose --rerun --one-process --timeout --allow",
     "compare": "base_run new_run --strict --out",
     "report": "runs --out --figure --table --title --to --verbose",

@@ -150,6 +150,50 @@ def check(
 
 
 @app.command()
+def history(
+    commits: Annotated[str, Argument(metavar="A..B", help="A range of commits, such as v1.0..main.")],
+    config: options.Config = None,
+    plugins: options.Plugins = None,
+    metrics: options.Metrics = None,
+    impls: options.Impls = None,
+    world_sizes: options.WorldSizes = None,
+    workloads: options.Workloads = None,
+    predictions: options.Predictions = None,
+    columns: options.Columns = None,
+    device: options.Device = None,
+    backend: options.Backend = None,
+    every_commit: Annotated[
+        bool, Option("--every-commit", help="Measure each commit that changed a used file.")
+    ] = False,
+    strict: options.Strict = False,
+    out: options.Out = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Finish or extend the history in --out, or the latest one.")
+    ] = False,
+) -> None:
+    """Name the commits at which a metric became slower, faster or wrong."""
+    request = _request(locals())
+    from rich.console import Console
+
+    from ..study.preload import start_fork_server
+
+    start_fork_server()
+    from ..gate.history.command import run_history
+
+    _exit(
+        run_history(
+            request,
+            commits,
+            strict=strict,
+            every_commit=every_commit,
+            out=out,
+            resume=resume,
+            console=Console(),
+        )
+    )
+
+
+@app.command()
 def compare(
     base_run: Annotated[Path, Argument(help="The folder of the earlier run.")],
     new_run: Annotated[Path, Argument(help="The folder of the run to judge.")],

@@ -10,6 +10,7 @@ from rich.text import Text
 from ...config import Request
 from ...errors import UsageError
 from ...report import commits as report
+from ...report import units
 from ...report.terminal import layout
 from ...store import Manifest
 from ...store.history import HISTORY, CommitHistory, Comparison, comparison_name, save
@@ -125,8 +126,15 @@ class _Progress:
             self._print(f"  {text}")
 
     def end(self, comparison: Comparison) -> None:
-        outcomes = dict.fromkeys(one.outcome for one in comparison.observations if has_changed(one))
-        self._print(f"  {comparison.problem or ', '.join(outcomes) or 'no change was found'}")
+        observations = comparison.observations
+        found = dict.fromkeys(
+            one.outcome for one in observations if has_changed(one) or one.outcome == "inconclusive"
+        )
+        text = comparison.problem or ", ".join(found) or "same"
+        ratios = (one.ratio.value for one in observations if one.ratio and one.what == "update")
+        if furthest := max(ratios, key=lambda ratio: max(ratio, 1 / ratio), default=None):
+            text += f"; update() {units.ratio(furthest)}"
+        self._print(f"  {text}")
 
     def _print(self, text: str) -> None:
         self._printed = time.monotonic()
