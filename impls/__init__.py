@@ -35,6 +35,7 @@ FUSED = """
     accuracy top_k_accuracy precision recall f1 confusion_matrix cohen_kappa precision_times_recall collection
     iou perplexity binary_accuracy binary_precision binary_recall binary_f1 binned_roc_auc
     binned_average_precision multilabel_precision multilabel_recall multilabel_f1 mse rmse mae r2 psnr
+    roc_auc average_precision multiclass_roc_auc multilabel_roc_auc
 """
 """The metrics whose torchmetrics class `mb.fuse` covers."""
 
@@ -101,11 +102,19 @@ def _class_of(metric: str, name: str) -> Any:
         from .module.metric import CLASSES
 
         return CLASSES[metric]
+    if name == "custom-cpu" and (own := METRICS[metric].cpu_kernel):
+        return resolve_name(f"{__name__}.{own}")
     return resolve_name(ACCUMULATORS[name])
 
 
+def kernels_of(metric: str) -> dict[str, tuple[str, ...]]:
+    """Return those of `KERNELS` that a metric has."""
+    entry = METRICS[metric]
+    return KERNELS if entry.fused else {"custom-cpu": KERNELS["custom-cpu"]} if entry.cpu_kernel else {}
+
+
 for _metric, _entry in METRICS.items():
-    for _name, _devices in (PLACEMENTS | KERNELS if _entry.fused else PLACEMENTS).items():
+    for _name, _devices in (PLACEMENTS | kernels_of(_metric)).items():
         _register = mb.implementation(_metric, name=_name, devices=_devices, subgroups=True, syncs=SYNCS)
         _register(partial(build, _metric, _name))
     mb.implementation(_metric, name="module", subgroups=True)(partial(build, _metric, "module"))

@@ -33,6 +33,8 @@ class Measurement:
     """The added time as a share of that step: 0.06 is 6%."""
     over_plain_read: Estimate | None = None
     """This contender's time divided by that of only reading the inputs."""
+    over_plain_sort: Estimate | None = None
+    """In the phase `total`, this contender's time divided by that of only sorting the scores."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,7 @@ class _Baselines:
         if not ranked:
             return Measurement(series, whole, call)
         speedup = _ratio(baseline, series, _comparisons(count))
+        sort = self.loops.get("plain-sort") if phase == "total" else None
         with_loop = pair(series, _series(self.loops.get("no-metric"), phase)).counted
         seconds = share = None
         if len(with_loop):
@@ -151,6 +154,7 @@ class _Baselines:
             added_seconds=seconds,
             added_share=share,
             over_plain_read=_ratio(series, _series(self.loops.get("plain-read"), phase), count),
+            over_plain_sort=_ratio(series, _series(sort, phase), count),
         )
 
 
@@ -175,6 +179,8 @@ def _rank(
     def entry(contender: Contender) -> Entry:
         times, ranked = timed.get(contender), contender in correct
         phases = {p: baselines.measure(times, p, ranked=ranked) for p in times.phases} if times else {}
+        if contender.role == "plain-sort":  # Its updates do nothing.
+            phases.pop("update", None)
         failed = tuple(failure for failure in failures if _concerns(failure, contender))
         return Entry(contender, verdicts.get((case.id, contender.label)), ranked, failed, times, phases)
 

@@ -37,6 +37,7 @@ _multilabel = partial(
     prefix="multilabel_",
 )
 _ranking = _of("ranking", counts=True, fixed_size=False)
+_by_column = partial(_labelled, fixed_size=False, defaults={"average": "macro"})
 _errors = _of("regression", regression.errors)
 _spreads = _of("regression", regression.spreads)
 _examples = _of("examples", defaults={"k": 8})
@@ -79,6 +80,8 @@ DEFINITIONS = {
         _multilabel(binary.f1, "Binary F1 of each label, averaged."),
         _ranking(ranking.roc_auc, "Chance that a positive row outscores a negative one."),
         _ranking(ranking.average_precision, "Mean precision at the score of each positive row."),
+        _by_column("class-ranking")(ranking.multiclass_roc_auc, "ROC AUC of each class against the rest."),
+        _by_column("label-ranking")(ranking.multilabel_roc_auc, "ROC AUC of each label, averaged."),
         _errors(regression.mse, "Mean squared error."),
         _errors(regression.rmse, "Square root of the mean squared error."),
         _errors(regression.mae, "Mean absolute error."),

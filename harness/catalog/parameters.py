@@ -48,10 +48,11 @@ def check_values(metric: str, params: Params, *, binary_labels: bool = False) ->
                 f"{metric}: k = {checked['k']} is more than num_classes = {checked['num_classes']}. "
                 "Choose a smaller k, or more classes."
             )
-    if "average" in params and not (isinstance(params["average"], str) and params["average"] in AVERAGES):
+    averages = [one for one in AVERAGES if (metric, one) != ("multiclass_roc_auc", "micro")]
+    if "average" in params and not (isinstance(params["average"], str) and params["average"] in averages):
         average = params["average"]
         shown = f'"{average}"' if isinstance(average, str) else repr(average)
-        raise UsageError(f"{metric}: average cannot be {shown}. {suggest(str(average), AVERAGES)}")
+        raise UsageError(f"{metric}: average cannot be {shown}. {suggest(str(average), averages)}")
     return checked
 
 

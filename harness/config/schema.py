@@ -170,6 +170,8 @@ class Verify(Table):
 class Profiling(Table):
     enabled: StrictBool = True
     traces: StrictBool = True
+    impls: OneOrMore[str] | None = None
+    """The implementations to profile, where that would take too long for all."""
 
 
 class Gate(Table):

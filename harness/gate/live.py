@@ -98,6 +98,8 @@ def run_notes(request: Request, new: Run) -> list[str]:
     notes += [f"Not used: {unused}." for unused in new.manifest.unused]
     if not request.config.profile.enabled:
         notes.append("The config switches profiling off, so no counts were compared.")
+    elif impls := request.config.profile.impls:
+        notes.append(f"The config profiles only {', '.join(impls)}, so no other's counts were compared.")
     return notes
 
 

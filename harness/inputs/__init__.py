@@ -15,6 +15,7 @@ perturbation  A named way to make a kind's rows hard for a metric, such as "ties
 from ..errors import UsageError, suggest
 from .binary import BinaryInputs, MultilabelInputs, RankingInputs
 from .classification import ClassificationInputs
+from .column_ranking import ClassRankingInputs, LabelRankingInputs
 from .examples import ExampleInputs
 from .images import ImageInputs
 from .kind import InputKind
@@ -34,6 +35,8 @@ _KINDS = (
     BinaryInputs,
     MultilabelInputs,
     RankingInputs,
+    ClassRankingInputs,
+    LabelRankingInputs,
     RegressionInputs,
     WeightedInputs,
     ProbabilityInputs,

@@ -16,6 +16,7 @@ from ..errors import UsageError
 from .common import (
     as_bools,
     labels_as,
+    one_nan,
     relabelled,
     round_to_quarters,
     same_shape,
@@ -41,6 +42,7 @@ from .saved import LABELS, SavedColumn
 class RankingInputs(InputKind):
     name = "ranking"
     binary_labels = True
+    ranks_scores = True
     saved_forms = (("probabilities", "class probabilities"), LABELS)
     class_names = True
 
@@ -66,7 +68,7 @@ class RankingInputs(InputKind):
         return (lambda scores, labels: (scores * factor, labels)) if factor < 1 else None
 
     def perturbations(self) -> Perturbations:
-        return super().perturbations() | {
+        found = super().perturbations() | {
             "ties": [round_to_quarters],
             "on-threshold": [_on_threshold],
             "single-class": [partial(_label_all, label) for label in (0, 1)],
@@ -77,6 +79,13 @@ class RankingInputs(InputKind):
             "confident": [_confidently_low],
             "offset": [lambda scores, labels: (1 - (1 - scores) / 256, labels)],
         }
+        if self.ranks_scores:
+            found["zeros"].append(_signed_zeros)
+            found |= {"infinite": [_infinite_ties], "nan": [one_nan(sign) for sign in (1, -1)]}
+        return found
+
+    def for_custom_metrics(self) -> Perturbations:
+        return super().for_custom_metrics() | {"infinite": [], "nan": []}
 
     def ignoring(self, label: int) -> list[Change]:
         return relabelled(label)
@@ -105,6 +114,18 @@ def _zeros_and_ones(scores: Array, labels: Array) -> Columns:
     return scores, labels
 
 
+def _signed_zeros(scores: Array, labels: Array) -> Columns:
+    """Give half of the rows a zero: -0.0 if they are positive. It equals 0.0, but has other bits."""
+    scores[::2] = np.where(labels[::2], -0.0, 0.0)
+    return scores, labels
+
+
+def _infinite_ties(scores: Array, labels: Array) -> Columns:
+    """Tie rows at both infinities, where the difference of two equal scores is not 0."""
+    scores[::3], scores[1::3] = np.inf, -np.inf
+    return scores, labels
+
+
 def _confidently_low(scores: Array, labels: Array) -> Columns:
     """Give half of the rows, positive ones too, the score of a logit between -20 and -30."""
     scores[::2] = np.exp(10 * scores[::2] - 30)
@@ -113,6 +134,7 @@ def _confidently_low(scores: Array, labels: Array) -> Columns:
 
 class BinaryInputs(RankingInputs):
     name = "binary"
+    ranks_scores = False
     any_shape = True
 
     def by_position(self, columns: Sequence[Any]) -> tuple[tuple[Any, ...], int]:

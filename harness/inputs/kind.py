@@ -56,6 +56,8 @@ class InputKind(ABC):
     """The name under which the metrics take that number."""
     binary_labels = False
     """Whether its labels are 0 or 1, so that neither can be ignored."""
+    ranks_scores = False
+    """Whether its metrics need the order of all scores, so that sorting them is a baseline."""
     any_shape = False
     """Whether a row may hold many positions, such as pixels or tokens, each of which counts as a row does."""
     usual_shape: Shape = ()

@@ -102,6 +102,7 @@ def operators_and_memory(rank: Rank) -> Reading:
         "kernel_launches_per_update": None if launches is None else launches / len(replay.counted),
         # On a CPU, the trace covers torch's allocator, and `_allocator_peak` covers Python's.
         "peak_memory_bytes": trace.peak_bytes() + _allocator_peak(rank, metric, replay),
+        "first_input_bytes": replay.first_input_bytes(),
     }
 
 

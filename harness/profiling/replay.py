@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 
 import torch
 
-from ..inputs.batch import Batch, call, count_bytes, count_rows, map_leaves
+from ..inputs.batch import Batch, arguments, call, count_bytes, count_rows, map_leaves
 from ..launch import Rank
 from ..plugins.contract import Metric
 from ..workloads.workload import Workload, copy_batch
@@ -67,6 +68,10 @@ class Replay:
             self.note("update()")
             batch = self.batches[index % len(self.batches)]
             call(metric.update, copy_batch(batch) if fresh else batch)
+
+    def first_input_bytes(self) -> int:
+        """Add up the size of the first argument in the updates before a `compute()`."""
+        return sum(count_bytes(arguments(batch)[:1]) for batch in islice(cycle(self.batches), self.updates))
 
     def rows(self, updates: range) -> int:
         return sum(count_rows(self.batches[index % len(self.batches)]) or 1 for index in updates)

@@ -77,6 +77,23 @@ def fusing(data: ReportData) -> list[str]:
     return [f"To keep a torchmetrics object, write mb.fuse(metric): its updates are {listed(gains, 4)}."]
 
 
+def against_sort(data: ReportData) -> list[str]:
+    """Compare the fastest of each case that ranks scores with one sort of them, and with their size."""
+    sentences = []
+    for ranking in data.rankings:
+        first = next(iter(ranking.ranked()), None)
+        if first is None or not (ratio := first.phases["total"].over_plain_sort):
+            continue
+        label, time = first.contender.label, units.ratio(ratio.value, *ratio.interval or ())
+        sentence = f"{data.heading(ranking.case)}: {label} takes {time} as long as sorting the scores"
+        for one in data.profiles.get(ranking.case.id, []):
+            if one.contender == label and one.peak_memory_bytes and one.first_input_bytes:
+                memory = units.ratio(one.peak_memory_bytes / one.first_input_bytes)
+                sentence += f", and its peak memory is {memory} their size"
+        sentences.append(f"{sentence}.")
+    return sentences
+
+
 def host_syncs(data: ReportData) -> list[str]:
     """Name the implementations whose updates wait for the GPU, and say how that is known."""
     waiting = (profile for profile in data.run.records.profiles if profile.host_syncs_per_update)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from .record import Record
 
-Role = Literal["metric", "no-metric", "data-only", "plain-read"]
+Role = Literal["metric", "no-metric", "data-only", "plain-read", "plain-sort"]
 OracleName = Literal["reference", "one-process"]
 
 YOURS = " (yours)"

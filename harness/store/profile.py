@@ -34,6 +34,8 @@ class Profile(Record):
     state_bytes_per_row: float | None = None
     """How much the state grows with each row; 0 for a state of fixed size."""
     peak_memory_bytes: int | None = None
+    first_input_bytes: int | None = None
+    """The size of the first argument, such as the scores, in all the updates that led to that peak."""
     device_idle_share: float | None = None
     process_group: bool | None = None
     """Whether the ranks had a process group. In runs that lack this field they had, needed or not."""

@@ -205,6 +205,8 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
     roles = one.workloads[axes["workload"]].baselines if kind == "run" else ()
     if not inventory.definitions[one.metric.name].kind.has_plain_read:
         roles = tuple(role for role in roles if role != "plain-read")
+    if "plain-read" in roles and inventory.definitions[one.metric.name].kind.ranks_scores:
+        roles += ("plain-sort",)
     if clash := [contender.label for contender in one.contenders if contender.label in roles]:
         raise UsageError(f'"{clash[0]}" names one of the baselines. Give your implementation another name.')
     case = Case(

@@ -51,6 +51,7 @@ def select(request: Request, inventory: Inventory, *, only_plugins: bool) -> lis
         for metric, place in _metrics(request, inventory, index)
     ]
     _check_labels(selected)
+    profiled(request, inventory)  # A wrong name must not wait for the timings to end.
     _check_impls_take_part(request, inventory, selected)
     return [one for one in selected if one.contenders]
 
@@ -63,6 +64,15 @@ def scenarios(request: Request, default: str) -> list[str]:
         name = _match(name, [*NAMES, *sets], "scenario", request.place("verify", "scenarios", index))
         chosen.update(sets.get(name, [name]))
     return [name for name in NAMES if name in chosen]
+
+
+def profiled(request: Request, inventory: Inventory) -> set[str] | None:
+    """Return the implementations to profile, or None for all."""
+    if (asked := request.config.profile.impls) is None:
+        return None
+    return {
+        _match_impl(inventory, name, request.place("profile", "impls", at)) for at, name in enumerate(asked)
+    }
 
 
 def _match(name: str, known: Collection[str], kind: str, place: str) -> str:

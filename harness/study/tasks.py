@@ -11,6 +11,7 @@ from ..store import Case, Records, Subject
 from ..store.journal import case_task, subject_task
 from ..verification.subject import verify_subject
 from .capacity import sizes_at_once
+from .selection import profiled
 from .setup import Setup
 
 Passed = set[tuple[str, str]]
@@ -86,10 +87,16 @@ def _check(setup: Setup, cases: list[Case]) -> Task:
 
 def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:
     def run(_: object) -> Records:
-        traces = setup.request.config.profile.traces
-        return profiling.profile_cases(setup.launcher, cases, passed, traces=traces)
+        traces, impls = setup.request.config.profile.traces, profiled(setup.request, setup.inventory)
+        chosen = cases if impls is None else [_with_only(impls, case) for case in cases]
+        return profiling.profile_cases(setup.launcher, chosen, passed, traces=traces)
 
     return _case_task("profiling", cases, run)
+
+
+def _with_only(impls: set[str], case: Case) -> Case:
+    contenders = tuple(one for one in case.contenders if one.impl in impls)
+    return case.model_copy(update={"contenders": contenders})
 
 
 def _verify(setup: Setup, subject: Subject) -> Task:

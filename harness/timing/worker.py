@@ -25,6 +25,7 @@ from .gathering import ExpectedCache, Gatherer, InputSender
 from .outcome import Declined, Turn, Unjudged
 from .read_baseline import PlainRead
 from .recorder import InputRecorder, recorder_for
+from .sort_baseline import PlainSort
 from .stopwatch import Stopwatch, time_call
 
 _WORKER, _METRICS = "timing.worker", "timing.metrics"
@@ -112,7 +113,9 @@ class TimingWorker:
             raise RuntimeError("a process group was started in a rank that had none")
         times = replace(stopwatch.times(), reset=reset, priming=priming)
         if contender.role != "metric":
-            times = replace(times, compute=None, device_compute=None, reset=None)
+            times = replace(times, reset=None)
+        if contender.role not in ("metric", "plain-sort"):
+            times = replace(times, compute=None, device_compute=None)
         return Turn(times, updates, input_bytes, findings, shapes)
 
     def _data_turn(self) -> Turn:
@@ -125,6 +128,9 @@ class TimingWorker:
         if contender.role == "plain-read" and contender.label not in self._metrics:
             assert isinstance(self._workload, FixedBatches)
             self._metrics[contender.label] = PlainRead(self._workload.pool, self._rank.synchronize)
+        if contender.role == "plain-sort" and contender.label not in self._metrics:
+            assert isinstance(self._workload, FixedBatches)
+            self._metrics[contender.label] = PlainSort(self._workload.schedule)
         return self._metrics.get(contender.label)
 
     def _prime(self, metric: Metric) -> tuple[float, float | None]:

@@ -13,6 +13,7 @@ from . import (
     ignite_classification,
     ignite_values,
     jiwer_all,
+    roc_auc,
     torcheval_all,
     torcheval_binary,
     torchmetrics_all,

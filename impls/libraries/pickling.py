@@ -15,6 +15,8 @@ HELPERS = {
     "ignite-labels": "ignite_classification:_to_labels",
     "ignite-iou": "ignite_classification:_iou",
     "ignite-without-row": "ignite_classification:_without_row",
+    "ignite-one-hot": "roc_auc:_one_hot",
+    "torcheval-tasks": "roc_auc:AsTasks",
     "ignite-tokens": "ignite_values:_by_token",
     "torcheval-flat": "torcheval_binary:Flat",
     "torcheval-above-threshold": "torcheval_binary:AboveThreshold",

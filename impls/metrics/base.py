@@ -8,10 +8,13 @@ from torch import Tensor
 
 from metricbench import UsageError
 
-from ..state import State
+from ..state import MergedState, State
+from ..state.storage import Storage
 from .inputs import by_position, column, not_ignored, same_rows
 
 Average = Literal["macro", "micro", "weighted", "none"]
+MergeStates = Callable[[Storage], MergedState]
+"""Merges some states over the ranks, which must all call it."""
 
 
 class SparseCounts(NamedTuple):
@@ -52,6 +55,9 @@ class Statistic:
 
     It stays on the inputs' device and never waits for it: no `.item()`, `bincount` or boolean index.
     """
+    summarise: Callable[..., MergedState] | None = None
+    """A statistic that keeps rows may define this, so that ranks need not send them. It takes each ragged
+    state's chunks, the other states, and a `MergeStates`, and returns the states that the formula reads."""
     shape_input = staticmethod(column)
     """Take an input's name and tensor, and return the tensor in the shape that `measure` reads."""
 

@@ -16,6 +16,7 @@ class ShippedMetric(NamedTuple):
     fused: bool
     factors: tuple[str, ...]
     higher_is_better: bool | None
+    cpu_kernel: str | None
 
     def build(
         self, params: Mapping[str, Any], device: torch.device | str = "cpu"
@@ -36,15 +37,17 @@ def register(
     fused: bool = False,
     factors: tuple[str, ...] = (),
     higher_is_better: bool | None = True,
+    cpu_kernel: str | None = None,
 ) -> None:
     """Ship the catalogue's metric `name`.
 
     `statistic` and `formula` each get the metric's parameters that they name. A statistic may also name
     the inputs' `device`, and a formula the `statistic`. `fused` adds `custom-cpu` and `custom-cuda`, which
     run the statistic's `kernel`. `factors` names other metrics, whose product the placements then use in
-    place of the statistic and formula.
+    place of the statistic and formula. `cpu_kernel` names the class, below impls/, of a `custom-cpu` that is
+    no fused `update()`.
     """
-    METRICS[name] = ShippedMetric(statistic, formula, fused, factors, higher_is_better)
+    METRICS[name] = ShippedMetric(statistic, formula, fused, factors, higher_is_better, cpu_kernel)
 
 
 def _bind(function: Callable[..., Any], offered: Mapping[str, Any]) -> Callable[..., Any]:

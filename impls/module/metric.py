@@ -15,7 +15,7 @@ from torchmetrics.utilities.distributed import gather_all_tensors
 
 import metricbench as mb
 
-from .. import KERNELS, build
+from .. import build, kernels_of
 from ..metrics import METRICS
 from ..metrics.base import ListStatistic
 from ..placements.base import Accumulator
@@ -183,17 +183,21 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
     def _is_distributed(self) -> bool:
         return bool((self.distributed_available_fn or joined)())
 
-    def _merged(self, accumulator: Accumulator, over_ranks: bool, sync_fn: Any = None) -> MergedState:
+    def _merged(
+        self, accumulator: Accumulator, over_ranks: bool, sync_fn: Any = None, whole: bool = False
+    ) -> MergedState:
         """Merge by torchmetrics' `dist_sync_fn` if the user has one, as for Horovod or XLA."""
         sync_fn = sync_fn or self.dist_sync_fn
         if sync_fn is not None:
-            return accumulator.merged(over_ranks, lambda tensor, group: sync_fn(tensor, group=group))
+            return accumulator.merged(
+                over_ranks, lambda tensor, group: sync_fn(tensor, group=group), whole=whole
+            )
         if over_ranks and not joined():
             raise mb.UsageError(
                 f"{self.metric}: distributed_available_fn says that there are other ranks, but "
                 "torch.distributed is not initialised. Give a dist_sync_fn that gathers a tensor from them."
             )
-        return accumulator.merged(over_ranks)
+        return accumulator.merged(over_ranks, whole=whole)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], exclude_state: Any = "") -> Self:
         """Follow a model to its device, but keep the states' types whatever it is cast to."""
@@ -207,7 +211,7 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         self._follow_group()
         self.process_group = usual
         sync_fn = None if dist_sync_fn is gather_all_tensors else dist_sync_fn  # That is `sync()`'s default.
-        for name, value in self._merged(self._accumulator, True, sync_fn).items():
+        for name, value in self._merged(self._accumulator, True, sync_fn, whole=True).items():
             setattr(self, name, value)
 
     def _filter_kwargs(self, **named: Any) -> dict[str, Any]:
@@ -222,9 +226,9 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
 
 def _fastest(metric: str, ctx: mb.Context) -> tuple[Accumulator, str]:
     """Return the fused kernel for the device or else tensor code, and the words that say which it is."""
-    kernel = next((name for name, devices in KERNELS.items() if ctx.device.type in devices), None)
+    kernel = next((name for name, devices in kernels_of(metric).items() if ctx.device.type in devices), None)
     try:
-        if not METRICS[metric].fused:
+        if not kernels_of(metric):
             reason = "the metric keeps rows"
         elif kernel is None:
             reason = f"there is no kernel for {ctx.device.type}"

@@ -1,5 +1,6 @@
 """The base class of the placements and the fused kernels."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,10 +11,12 @@ from metricbench import Context, UsageError
 
 from .. import ACCUMULATORS
 from ..metrics import METRICS
+from ..metrics.base import MergeStates
 from ..state import MergedState
 from ..state.metric import StatefulMetric
 from ..state.settings import FixedSettings, as_given
-from ..state.sync import Gather, merge_by
+from ..state.storage import Storage
+from ..state.sync import Gather, Synchronizer, merge_by
 from ..state.sync.reductions import merge_alone
 
 _OPTIONAL = ("ignore_index", "num_classes")
@@ -35,7 +38,18 @@ class Accumulator(FixedSettings, StatefulMetric):
         """Return the metric's parameters, with None for an optional one that was not given."""
         return {name: None for name in _OPTIONAL if hasattr(self.statistic, name)} | dict(self.ctx.params)
 
+    def compute(self) -> Any:
+        # With "rank-zero", one rank is meant to do all the work.
+        if self.statistic.summarise is None or self.ctx.sync == "rank-zero":
+            return super().compute()
+        self._publish()
+        return self.finish(self._summary(lambda states: self._over_ranks(states, self.gather)))
+
     def finish(self, state: MergedState) -> Any:
+        if state.rows and self.statistic.summarise:  # These are all ranks' rows.
+            counts = {name: state[name] for name in self.state.views}
+            kept = {name: [rows] for name, rows in state.rows.items()}
+            state = self.statistic.summarise(kept, counts, merge_alone)
         # These checks read the merged counts, so that every rank raises or none does.
         if bad := state.numbers.get("bad_labels"):
             classes = getattr(self.statistic, "num_classes", None)
@@ -57,14 +71,20 @@ class Accumulator(FixedSettings, StatefulMetric):
             )
         return self._formula(state)
 
-    def merged(self, over_ranks: bool, gather: Gather | None = None) -> MergedState:
-        """Return copies of the states: of all ranks, which must then all call this, or of this rank alone."""
+    def merged(self, over_ranks: bool, gather: Gather | None = None, *, whole: bool = True) -> MergedState:
+        """Return copies of the states: of all ranks, which must then all call this, or of this rank alone.
+
+        Without `whole`, they may be a summary that serves only for the value.
+        """
         self._publish()
-        if not over_ranks:
-            return merge_alone(self.state.storage)
-        if gather is not None:
-            return merge_by(gather, self.ctx, self.state.storage)
-        state: MergedState = self._synchronized(lambda merged: merged, None)
+        merge: MergeStates | None = None if over_ranks else merge_alone
+        if over_ranks and gather is not None:
+            merge = partial(merge_by, gather, self.ctx)
+        if self.statistic.summarise and not whole:
+            return self._summary(merge or self._over_ranks)
+        state: MergedState = (
+            merge(self.state.storage) if merge else self._synchronized(lambda merged: merged, None)
+        )
         return state
 
     def value_or_nan(self, state: MergedState) -> Any:
@@ -82,6 +102,16 @@ class Accumulator(FixedSettings, StatefulMetric):
         self._publish()
         state = self.state.copy_values(), self.state.device
         return mb.restore, (self.metric, self._impl(), as_given(self.ctx), state), self._pickled(vars(self))
+
+    def _summary(self, merge: MergeStates) -> MergedState:
+        assert self.statistic.summarise
+        kept = {name: ragged.chunks for name, ragged in self.state.storage.ragged.items()}
+        return self.statistic.summarise(kept, self.state.views, merge)
+
+    def _over_ranks(self, states: Storage, gather: Gather | None = None) -> MergedState:
+        """Merge other states than the metric's own, by its strategy."""
+        merged: MergedState = Synchronizer(self.ctx, states).run(lambda state: state, gather)
+        return merged
 
     def _impl(self) -> str:
         """Return the name under which this is registered."""

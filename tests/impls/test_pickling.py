@@ -11,7 +11,7 @@ import torch
 
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
-from metricbench.impls.metrics import METRICS
+from metricbench.impls import kernels_of
 from tests.impls.shards import CLASSES, CPU, ON_A_CPU, build, draw, feed, mismatch, resolve
 
 CTX = mb.Context(device=CPU)
@@ -55,7 +55,7 @@ def names_in(metric):
 
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_a_shipped_metrics_pickle_names_only_what_is_public(name):
-    impls = [*ON_A_CPU, "module", *(["custom-cpu"] if METRICS[name].fused else [])]
+    impls = [*ON_A_CPU, "module", *(["custom-cpu"] if kernels_of(name) else [])]
     for impl in impls:
         metric = feed(mb.create(name, impl, **given(name)), draw(name, 5), [0, 5])
         assert names_in(metric) == {"metricbench.restore", "metricbench.Context"}, impl

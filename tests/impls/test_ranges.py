@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 import metricbench as mb
 from metricbench.catalog import DEFINITIONS
 from metricbench.catalog.totals import add_up
-from metricbench.impls.metrics import METRICS, ranking
+from metricbench.impls.metrics import METRICS
 from metricbench.inputs.tensors import to_numpy
 from tests.catalog.cases import OF_TENSORS
 from tests.impls.kernels.batches import odd_bools, random, random_labels
@@ -41,7 +41,7 @@ def value_of(name, impl, *batches, **params):
 def with_masks(name, mask):
     """Yield batches of 40 rows that have the (40, 7) `mask`, or a part of it, wherever bools can stand."""
     kind, first = DEFINITIONS[name].inputs, draw(name, 40)[0]
-    if kind in ("multilabel", "images"):
+    if kind in ("multilabel", "label-ranking", "images"):
         yield from ((random(40, 7), mask), (mask[1:], mask[:-1]))
     elif kind == "tokens":
         yield from ((first, mask[:, :1]), (mask[:, None], mask[:, :1]))
@@ -168,13 +168,8 @@ def test_a_confusion_matrix_too_large_for_the_card_is_refused_with_its_size(monk
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_nan_whose_sign_bit_is_set_is_still_a_nan(device, monkeypatch):
-    def sort_like_cuda(scores, chosen):
-        values = scores[chosen].sort().values
-        return values.roll(int((values.isnan() & values.signbit()).sum()))
-
-    if device == "cpu":
-        monkeypatch.setattr(ranking, "_sort", sort_like_cuda)
+def test_a_nan_whose_sign_bit_is_set_is_still_a_nan(device):
+    """CUDA sorts it first, so the sorted scores would not tell."""
     scores, target = random(600).to(device), random_labels(600).to(device)
     scores[5] = -math.nan
     for name in ("roc_auc", "average_precision"):

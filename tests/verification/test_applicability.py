@@ -24,6 +24,7 @@ EXTREMES = "infinite integers sentinels"
 DENSE = "sorted-rows perfect long-stream ignored-labels"
 OF_SCORES = f"ties absent-class negative {SCALES} {EXTREMES} confident {CLASSES}"
 BINARY = f"ties absent-class perfect zeros {SCALES} integers confident"
+BY_CLASS = f"ties absent-class sorted-rows perfect zeros integers sentinels {CLASSES}"
 
 # Those of the optional scenarios that apply. All others apply to every metric.
 CATALOGUED = {
@@ -34,7 +35,9 @@ CATALOGUED = {
     "binary_f1": f"{BINARY} long-stream ignored-labels",
     "multilabel_f1": f"{BINARY} {CLASSES} long-stream ignored-labels",
     "psnr": "sorted-rows perfect zeros tiny-scale nan infinite integers long-stream shapes",
-    "roc_auc": f"ties absent-class perfect zeros {SCALES} integers confident",
+    "roc_auc": f"{BINARY} nan infinite",
+    "multiclass_roc_auc": f"{BY_CLASS} nan infinite ignored-labels",
+    "multilabel_roc_auc": f"{BINARY} {CLASSES} nan infinite ignored-labels",
     "mse": f"sorted-rows perfect zeros negative {SCALES} large-scale nan {EXTREMES} long-stream",
     "max_absolute_error": f"sorted-rows perfect zeros negative {SCALES} large-scale {EXTREMES} long-stream",
     "fractional_bias": f"sorted-rows perfect {SCALES} large-scale nan infinite integers long-stream",
@@ -47,6 +50,8 @@ CUSTOM = {
     "classification": f"""ties absent-class sorted-rows perfect negative {SCALES} {EXTREMES} confident
         {CLASSES}""",
     "ranking": f"ties absent-class perfect zeros {SCALES} integers confident",
+    "class-ranking": BY_CLASS,
+    "label-ranking": f"{BINARY} {CLASSES}",
     "class-probabilities": f"ties sorted-rows perfect zeros integers sentinels {CLASSES}",
     "tokens": f"{OF_SCORES} sorted-rows perfect shapes",
     "binary": BINARY,

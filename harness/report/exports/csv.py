@@ -12,7 +12,7 @@ from ..escape import csv_field
 from ..tables.model import TextTable
 from ..titles import shape_text
 
-_ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read")
+_ESTIMATES = ("speedup", "added_seconds", "added_share", "over_plain_read", "over_plain_sort")
 _NESTED_IN_VERDICTS = [
     "ranks",
     "rank_values",

@@ -41,6 +41,7 @@ def cases(data: ReportData) -> dict[str, Section]:
                 "compute": timings.times(ranking, "compute"),
             }
         tables |= {"added": timings.added(ranking), "floor": timings.memory_floor(ranking)}
+        tables["sort"] = timings.against_sort(ranking)
         tables["profile"] = profiles.counts("Profile", data.profiles.get(ranking.case.id, []))
         if filled := _named(tables, f".{file_name(ranking.case.id)}"):
             found[ranking.case.id] = Section(data.heading(ranking.case), filled)

@@ -17,6 +17,7 @@ _LOOPS = {
     "no-metric": "the loop without a metric",
     "data-only": "the data flow alone",
     "plain-read": "only reading the inputs",
+    "plain-sort": "only sorting the scores",
 }
 
 
@@ -104,6 +105,13 @@ def memory_floor(ranking: Ranking) -> TextTable:
     rows = [[Cell(row_label(entry)), ratio_cell(ratio)] for entry, ratio in ratios if ratio]
     columns = ("implementation", "over a plain read [95%]")
     return TextTable("One update() against the memory floor", columns, rows, marks_key(ranking.ranked()))
+
+
+def against_sort(ranking: Ranking) -> TextTable:
+    ratios = [(entry, entry.phases["total"].over_plain_sort) for entry in ranking.ranked()]
+    rows = [[Cell(row_label(entry)), ratio_cell(ratio)] for entry, ratio in ratios if ratio]
+    columns = ("implementation", "over a plain sort [95%]")
+    return TextTable("A round against one sort of its scores", columns, rows, marks_key(ranking.ranked()))
 
 
 def winners(data: ReportData) -> TextTable:

@@ -111,6 +111,7 @@ def _timings(data: ReportData, width: int) -> Iterator[Text]:
     yield from _winners(data, width)
     if remarks := [
         *conclusions.against_baseline(data),
+        *conclusions.against_sort(data),
         *conclusions.fusing(data),
         *conclusions.host_syncs(data),
     ]:

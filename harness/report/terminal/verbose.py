@@ -68,7 +68,7 @@ def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
     for metric, paragraphs in conclusions.fastest(data).items():
         for paragraph in paragraphs:
             yield from layout.paragraph(f"{metric}: {paragraph}", width, hang=2)
-    for advice in conclusions.fusing(data):
+    for advice in (*conclusions.against_sort(data), *conclusions.fusing(data)):
         yield from layout.paragraph(advice, width, hang=2)
     yield from shared.outcome(data, width)
 

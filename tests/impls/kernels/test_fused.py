@@ -26,9 +26,11 @@ def backend(request, monkeypatch, program_for):
 
 
 @pytest.mark.parametrize("impl", ["custom-cpu", "custom-cuda"])
-def test_every_metric_of_fixed_size_is_offered_and_no_other(impl):
+def test_every_metric_of_fixed_size_is_offered_and_on_a_cpu_the_exact_curves(impl):
     offered = {entry.metric for entry in registry.implementations() if entry.name == impl}
-    retained = {"roc_auc", "average_precision", "gmrae", "worst_examples", "best_examples"}
+    retained = {"gmrae", "worst_examples", "best_examples"}
+    if impl == "custom-cuda":
+        retained |= {"roc_auc", "average_precision", "multiclass_roc_auc", "multilabel_roc_auc"}
     assert offered == set(OF_TENSORS) - retained
 
 

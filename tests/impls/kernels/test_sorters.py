@@ -1,7 +1,10 @@
 """Every sorter against a count of all pairs, on scores of every type and layout."""
 
 import math
+import os
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,3 +164,22 @@ def test_labels_are_narrowed_only_if_all_are_0_or_1(stray):
         labels[place] = stray or 0
         narrow = sorting.as_zeros_and_ones(labels)
         assert narrow is None if stray else torch.equal(narrow.long(), labels)
+
+
+@pytest.mark.slow
+def test_the_kernels_stay_within_their_memory():
+    """The sanitizer's library must be loaded first, and so must the C++ one whose exceptions it watches."""
+    asked = ([*programs.compiler(), f"-print-file-name={name}"] for name in ("libasan.so", "libstdc++.so"))
+    libraries = [subprocess.check_output(one, text=True).strip() for one in asked]
+    if not all(Path(one).is_absolute() for one in libraries):
+        pytest.skip("the compiler has no address sanitizer")
+    script = (
+        "from tests.impls.kernels.test_sorters import *\n"
+        f"cxx.FLAGS += ('-O0', *{programs.SANITIZERS['address']})\n"
+        "check_kernels()"
+    )
+    options = {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | options, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[:3000]

@@ -16,6 +16,15 @@ from tests.impls.libraries.playing import CPU, adapters, feed, halves
 
 AVERAGES = ("macro", "micro", "weighted", "none")
 NEEDED = {("psnr", "torchmetrics-fused"): {"data_range": 1.0}}
+
+
+def averages_of(entry):
+    lacking = {"micro"} if entry.metric == "multiclass_roc_auc" else set()
+    if entry.metric.endswith("_roc_auc") and not entry.name.startswith("torchmetrics"):
+        lacking |= {"weighted"} if entry.name == "torcheval" else {"micro", "weighted", "none"}
+    return [one for one in AVERAGES if one not in lacking]
+
+
 CASES = {
     "-".join([entry.metric, entry.name, *options.values()]): (
         entry,
@@ -23,7 +32,7 @@ CASES = {
     )
     for entry in adapters()
     for options in (
-        [{"average": average} for average in AVERAGES]
+        [{"average": average} for average in averages_of(entry)]
         if "average" in DEFINITIONS[entry.metric].defaults
         else [{}]
     )

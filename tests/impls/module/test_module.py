@@ -50,7 +50,7 @@ def through_a_file(one):
 def test_forward_copies_and_checkpoints_of_every_metric(name):
     metric, (first, second, third) = module(name), batches(name)
     assert isinstance(metric, torchmetrics.Metric)
-    has_kernel = name in OF_TENSORS and DEFINITIONS[name].fixed_size and "examples" not in name
+    has_kernel = name in OF_TENSORS and name != "gmrae" and "examples" not in name
     assert ("custom-cpu kernel" in repr(metric)) == has_kernel
     assert_right(name, metric(*first), [first])
     assert_right(name, metric(*second), [second])
