@@ -99,6 +99,11 @@ class Project:
         assert old in text
         self.write({"gate.toml": text.replace(old, new)})
 
+    def only_timed_cases(self):
+        """Leave out the scenarios and the profiles, for a test that is not about them."""
+        self.configure('scenarios = ["even"]', "scenarios = []")
+        self.configure("device =", "profile.enabled = false\ndevice =")
+
     def request(self, **overrides):
         return config.read(self.root / "gate.toml", config.Overrides(**overrides))
 

@@ -3,6 +3,7 @@ from tests.program import metricbench
 
 
 def test_the_exit_code_tells_a_regression_from_a_base_that_cannot_be_used(project, capsys):
+    project.only_timed_cases()
     project.commit({"mine.py": "import no_such_module"})
     project.commit({"mine.py": plugin()})
     project.write({"mine.py": plugin(seconds="1.1")})

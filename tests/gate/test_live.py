@@ -40,6 +40,7 @@ def test_identical_code_passes_in_strict_turns_and_leaves_two_ordinary_runs(proj
 
 
 def test_a_slowdown_in_a_neighbour_of_the_plugin_fails(project):
+    project.only_timed_cases()
     project.commit({"mine.py": plugin(top="import cost", seconds="cost.SECONDS"), "cost.py": "SECONDS = 1"})
     project.write({"cost.py": "SECONDS = 1.1"})
     result = project.check()
@@ -49,6 +50,7 @@ def test_a_slowdown_in_a_neighbour_of_the_plugin_fails(project):
 
 
 def test_both_sides_read_the_working_trees_predictions(project):
+    project.only_timed_cases()
     project.commit({"mine.py": plugin()})
     project.write({"saved.csv": "guess,target\n1,2\n3,5\n", "mine.py": plugin(seconds="2.0")})
     result = project.check(predictions="saved.csv", columns={"preds": "guess"})
@@ -63,6 +65,7 @@ def noisy(counter, swing):
 
 
 def test_an_inconclusive_case_gets_more_launches_until_it_is_settled(project, tmp_path):
+    project.only_timed_cases()
     project.configure("budget_seconds = 0.001", "budget_seconds = 3600")
     project.commit({"mine.py": plugin()})
     project.write({"mine.py": noisy(tmp_path / "counter", 0.015)})
@@ -71,6 +74,7 @@ def test_an_inconclusive_case_gets_more_launches_until_it_is_settled(project, tm
 
 
 def test_a_case_that_stays_inconclusive_says_what_could_be_detected_and_fails_when_strict(project, tmp_path):
+    project.only_timed_cases()
     project.commit({"mine.py": plugin()})
     project.write({"mine.py": noisy(tmp_path / "counter", 0.02)})
     result = project.check(strict=True)
@@ -97,6 +101,7 @@ def test_a_further_collective_and_a_growing_state_fail_at_two_ranks(project):
 
 
 def test_a_value_that_turns_wrong_only_in_the_timed_rounds_fails_and_ends_the_timing_of_other_cases(project):
+    project.only_timed_cases()
     project.configure("rounds = 2", "rounds = 6")
     project.configure("batch_size = 8", "batch_size = [8, 9]")
     project.commit({"mine.py": plugin()})
@@ -126,6 +131,7 @@ def test_what_a_scenario_shows_to_be_broken_gets_no_launch_unless_that_is_allowe
 
 
 def test_the_error_of_the_timed_rounds_is_in_the_verdict(project):
+    project.only_timed_cases()
     project.configure("rounds = 2", "rounds = 6")
     late = "self.computes += 1; sums[0] *= 1 + 5e-5 * (self.computes > 5)"
     project.commit({"mine.py": plugin(init="self.computes = 0", compute=late)})

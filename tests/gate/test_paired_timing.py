@@ -1,12 +1,16 @@
+import math
+
 import pytest
 
+from metricbench.gate import paired_timing
 from metricbench.store import load
 from tests.gate.project import failures, plugin
 
 
-def test_a_tenth_more_time_on_one_update_in_200_fails(project):
-    # With fewer rounds, a launch gets as many more as this machine's real clock allows.
-    project.configure("rounds = 2, batches = 2", "rounds = 100, batches = 20")
+def test_a_tenth_more_time_on_one_update_in_200_fails(project, monkeypatch):
+    project.only_timed_cases()
+    project.configure("batches = 2", "batches = 20")
+    monkeypatch.setattr(paired_timing, "_PAIRED_SECONDS", math.inf)  # A launch then gets 100 rounds.
     project.commit({"mine.py": plugin()})
     stall = "self.calls += 1; now += 20 * (self.calls % 200 == 0)"
     project.write({"mine.py": plugin(init="self.calls = 0", update=stall)})
