@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench bytecode check calibrate microbench gpu-check install-check scale-check versions-check backends-check test quick lint types tree
+.PHONY: bench bytecode check calibrate history-check microbench gpu-check install-check scale-check versions-check backends-check test quick lint types tree
 
 bench: bytecode
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -22,7 +22,10 @@ check: bytecode
 	$(METRICBENCH) check $(CONFIG) --base "$(BASE)" $(ARGS)
 
 calibrate: $(READY)
-	$(PYTHON) tests/checks/calibration.py $(ARGS)
+	$(PYTHON) -m tests.checks.calibration $(ARGS)
+
+history-check: bytecode
+	$(PYTHON) tests/checks/history.py $(ARGS)
 
 microbench: $(READY)-dev
 	$(PYTHON) -m pytest tests/benchmarks --benchmark-only -q $(ARGS)

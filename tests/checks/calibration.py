@@ -1,7 +1,8 @@
 """`make calibrate`: measures how often the gate and `run`'s confidence intervals are wrong on this machine.
 
-Every trial uses the code and the default config of the real commands. Most share this process and its fork
-server, which saves importing torch each time. Some run the whole command, to show how long a user waits.
+Every trial uses the code of the real commands, and the default config. Those at the default threshold mostly
+share this process and its fork server, which saves importing torch each time. Those at the fine threshold
+run the whole command, since a fork server's memory layout could favour one side in every trial alike.
 """
 
 import math
@@ -11,14 +12,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+from pydantic import BaseModel
 from rich.console import Console
-from typer import Option, echo, run
+from typer import BadParameter, Option, echo, run
 
 from metricbench import config, study, timing
 from metricbench.analysis.estimates import Mean
@@ -26,44 +29,23 @@ from metricbench.analysis.ranking import rank
 from metricbench.analysis.series import PHASES, collect, log_ratios
 from metricbench.config.schema import Profiling, Verify
 from metricbench.gate.live import run_check
-from metricbench.gate.result import GateResult
 from metricbench.gate.rules import compare_live
 from metricbench.report import units
 from metricbench.store import Run, load
-
-_PLUGIN = """
-from time import perf_counter
-
-import metricbench as mb
-
-
-class SquaredError:
-    def __init__(self, ctx):
-        self.metric = mb.create("mse", "cpu-tensor", device=ctx.device)
-        self.reset, self.compute = self.metric.reset, self.metric.compute
-        self.calls, self.seconds = 0, 0.0
-
-    def update(self, preds, target):
-        start = perf_counter()
-        self.metric.update(preds, target)
-        end = perf_counter()
-        self.calls += 1
-        self.seconds += end - start
-        if self.calls == {every}:
-            end += {slowdown} * self.seconds
-            self.calls, self.seconds = 0, 0.0
-        while perf_counter() < end:
-            pass
-
-
-for name in ("mine", "twin"):
-    mb.implementation("mse", name=name)(SquaredError)
-"""
+from metricbench.store.writer import replace_file
+from metricbench.study.folders import new_folder
+from metricbench.study.setup import current_commit
+from tests.checks import plants
+from tests.checks.plants import PLUGIN, Files
 
 _WHOLE_COMMAND_EVERY = 8
-_TARGET_SECONDS = 45
 _PERIOD = 200
 """The periodic plant puts the whole slowdown on one update in this many."""
+_USUAL_SECONDS, _FINE_SECONDS = 45, 180
+_FINE_THRESHOLD, _FINE_SLOWDOWN = 0.015, 0.03
+_SIZE_TOLERANCE = 0.005
+"""How far a plant of real work may be from the slowdown that it stands for."""
+_LARGE_BATCHES = 'axes = { workload = "metric-only", world_size = 1, batch_size = 65536 }\n'
 
 TargetResult = tuple[bool, str]
 """Whether a target was met, and a sentence with the figures."""
@@ -74,49 +56,64 @@ class Part(StrEnum):
     PLANTED = "planted"
     PERIODIC = "periodic"
     INTERVALS = "intervals"
+    FINE_IDENTICAL = "fine-identical"
+    FINE_MOVED = "fine-moved"
+    FINE_PYTHON = "fine-python"
+    FINE_MEMORY = "fine-memory"
 
 
-_TRIALS = {Part.IDENTICAL: 40, Part.PLANTED: 20, Part.PERIODIC: 20, Part.INTERVALS: 40}
+class Trial(BaseModel):
+    text: str
+    right: bool
+    """Whether a slowdown was caught, the same code passed, or the intervals covered 1.0."""
+    seconds: float = 0.0
+    whole_command: bool = False
+    inconclusive: bool = False
+    first_launches: list[float] = []
+    """The log ratios of `update`. Later launches depend on these, so they would bias the sample."""
+
+
+class Plant(BaseModel):
+    """An amount of real work, and the share of an update that it was measured to add within one process."""
+
+    amount: int
+    slowdown: float
+
+
+class Log(BaseModel):
+    """What a calibration has found so far. It is stored after each trial."""
+
+    settings: str
+    trials: dict[Part, list[Trial]] = {}
+    plants: dict[Part, Plant] = {}
 
 
 @dataclass(frozen=True)
-class Trial:
-    result: GateResult
-    first_launches: list[float]
-    """The log ratios of `update`. Later launches depend on these, so they would bias the sample."""
-    seconds: float
-    whole_command: bool
-
-
 class GateExperiment:
-    """Runs `check` on a plug-in that is slower than its base by the fraction `slowdown`, which may be 0.
+    """Runs `check` on a change that does the same as its base or, if it has a `slowdown`, takes longer."""
 
-    The added time falls on one update in `every`.
-    """
+    title: str
+    base: Files
+    change: Callable[[int], Files]
+    """Gives the working tree's files for the trial of this number."""
+    slowdown: float = 0.0
+    fine_config: str | None = None
+    """The config that the fine threshold is added to. None means the default config and its threshold."""
+    workloads: tuple[str, ...] = ()
 
-    def __init__(self, folder: Path, slowdown: float, workloads: list[str], every: int = 1) -> None:
-        self.trials: list[Trial] = []
-        self._slowdown = slowdown
-        self._every = every
-        self._base = _write(folder / "base", 0.0, every).parent
-        self._plugin = _write(folder / "work", slowdown, every)
-        self._request = _request(self._plugin, ["mine"], workloads)
-        if slowdown:  # Only timing can catch a slowdown, and the other stages would add minutes.
-            times_only = {"verify": Verify(scenarios=[]), "profile": Profiling(enabled=False)}
-            self._request = self._request.with_config(**times_only)
+    @property
+    def count(self) -> int:
+        return 20 if self.slowdown else 40
 
-    def run(self, trial: int) -> str:
-        out, whole = self._base.parent / str(trial), not self._slowdown and trial % _WHOLE_COMMAND_EVERY == 0
-        start = time.monotonic()
-        if whole:
-            self._command(out)
-        else:
-            folder, quiet = str(self._base), Console(quiet=True)
-            run_check(self._request, base=folder, base_python=None, strict=False, out=out, progress=quiet)
-        seconds = time.monotonic() - start
-        base, new = load(out / "base"), load(out / "new")
+    def run(self, number: int) -> Trial:
+        fine = self.fine_config is not None
+        whole = fine or (not self.slowdown and number % _WHOLE_COMMAND_EVERY == 0)
+        with _written({"base": self.base, "work": self.change(number)}) as folder:
+            start = time.monotonic()
+            (self._command if whole else self._call)(folder)
+            seconds = time.monotonic() - start
+            base, new = (load(folder / "out" / side) for side in ("base", "new"))
         result = compare_live(base, new, strict=False)
-        self.trials.append(Trial(result, _first_launches(base, new), seconds, whole))
         shown = [
             f"{check.what} {check.outcome} {check.timing.ratio.value:.3f} (n={check.timing.launches})"
             if check.timing
@@ -125,120 +122,234 @@ class GateExperiment:
             if check.timing or check.outcome != "same"
         ]
         took = f"{seconds:.1f} s with start-up" if whole else f"{seconds:.1f} s"
-        return f"{'passed' if result.ok else 'failed'} in {took}: {', '.join([*shown, *result.problems])}"
+        caught = any(check.outcome == "slower" and check.what == "update" for check in result.checks)
+        return Trial(
+            text=f"{'passed' if result.ok else 'failed'} in {took}: {', '.join([*shown, *result.problems])}",
+            right=caught if self.slowdown else result.ok,
+            seconds=seconds,
+            whole_command=whole,
+            inconclusive=bool(result.tally["inconclusive"]),
+            first_launches=_first_launches(base, new),
+        )
 
-    def targets(self) -> list[TargetResult]:
-        if not self.trials:
-            return []
-        return [self._catches()] if self._slowdown else [self._false_alarms(), self._time()]
+    def targets(self, trials: list[Trial]) -> Iterator[TargetResult]:
+        right, count = sum(trial.right for trial in trials), len(trials)
+        if self.slowdown:
+            met = right >= 0.9 * count
+            counts = f"caught in {right} of {count} checks (target: 18 of 20)"
+        else:
+            met = count - right <= count // 40
+            counts = f"{count - right} false alarms in {count} checks (target: at most 1 in 40)"
+        size = (
+            Mean.of([one for trial in trials for one in trial.first_launches] or [math.nan]).estimate().exp()
+        )
+        yield (
+            met,
+            (
+                f"{self.title}: {counts}; {sum(trial.inconclusive for trial in trials)} left something "
+                f"inconclusive; the gate measured {units.ratio(size.value, *size.interval or ())}."
+            ),
+        )
+        if seconds := [trial.seconds for trial in trials if trial.whole_command]:
+            middle, most = statistics.median(seconds), max(seconds)
+            took = f"  With start-up: median {middle:.1f} s, at most {most:.1f} s, of {len(seconds)} checks"
+            if self.fine_config is None:
+                yield middle < _USUAL_SECONDS, f"{took} (target: under {_USUAL_SECONDS} s as a rule)."
+            else:
+                yield most < _FINE_SECONDS, f"{took} (target: each under {_FINE_SECONDS} s)."
 
-    def _command(self, out: Path) -> None:
-        words = ["check", "--plugin", self._plugin, "--impl", "mine", "--base", self._base, "--out", out]
-        command = [sys.executable, "-m", "metricbench", *map(str, words)]
+    def _call(self, folder: Path) -> None:
+        request = _request(None, folder / "work" / PLUGIN, ["mine"], self.workloads)
+        if self.slowdown:  # Only timing can catch a slowdown, and the other stages would add minutes.
+            request = request.with_config(verify=Verify(scenarios=[]), profile=Profiling(enabled=False))
+        base, quiet = str(folder / "base"), Console(quiet=True)
+        run_check(request, base=base, base_python=None, strict=False, out=folder / "out", progress=quiet)
+
+    def _command(self, folder: Path) -> None:
+        words = ["check", "--plugin", folder / "work" / PLUGIN, "--impl", "mine", "--base", folder / "base"]
+        if self.fine_config is not None:
+            (folder / "fine.toml").write_text(f"gate.threshold = {_FINE_THRESHOLD}\n{self.fine_config}")
+            words.append(folder / "fine.toml")
+        command = [sys.executable, "-m", "metricbench", *map(str, words), "--out", str(folder / "out")]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if not (out / "gate.json").exists():
+        if not (folder / "out/gate.json").exists():
             raise RuntimeError(f"metricbench check ended with {done.returncode}: {done.stderr}")
 
-    def _false_alarms(self) -> TargetResult:
-        alarms = sum(not trial.result.ok for trial in self.trials)
-        inconclusive = sum(bool(trial.result.tally["inconclusive"]) for trial in self.trials)
-        return alarms <= len(self.trials) // 40, (
-            f"Identical code: {alarms} false alarms in {len(self.trials)} checks (target: at most 1 in 40); "
-            f"{inconclusive} left something inconclusive."
-        )
 
-    def _catches(self) -> TargetResult:
-        caught = sum(
-            any(check.outcome == "slower" and check.what == "update" for check in trial.result.checks)
-            for trial in self.trials
-        )
-        launches = [ratio for trial in self.trials for ratio in trial.first_launches]
-        size = Mean.of(launches or [math.nan]).estimate().exp()
-        where = f" on one update in {self._every}" if self._every > 1 else ""
-        return caught >= 0.9 * len(self.trials), (
-            f"Planted {self._slowdown:.0%}{where}, "
-            f"measured as {units.ratio(size.value, *size.interval or ())}: "
-            f"caught in {caught} of {len(self.trials)} checks (target: 18 of 20)."
-        )
-
-    def _time(self) -> TargetResult:
-        whole = [trial.seconds for trial in self.trials if trial.whole_command]
-        shared = [trial.seconds for trial in self.trials if not trial.whole_command]
-        rest = f" Without start-up: {_spread(shared)}." if shared else ""
-        return statistics.median(whole) < _TARGET_SECONDS, (
-            f"One check of identical code, with start-up: {_spread(whole)} "
-            f"(target: under {_TARGET_SECONDS} s as a rule).{rest}"
-        )
-
-
+@dataclass(frozen=True)
 class CoverageExperiment:
     """Times one implementation under two names, and counts how often `run`'s intervals contain 1.0."""
 
-    def __init__(self, folder: Path, workloads: list[str]) -> None:
-        self._setup = study.set_up(_request(_write(folder, 0.0), ["mine", "twin"], workloads))
-        self._counts: Counter[str] = Counter()
+    workloads: tuple[str, ...]
+    count = 40
 
-    def run(self, trial: int) -> str:
-        setup, cases = self._setup, self._setup.plan.cases
-        case = cases[trial % len(cases)].model_copy(update={"seed": trial})
-        records = timing.time_cases(setup.launcher, [case], lambda text: None)
+    def run(self, number: int) -> Trial:
+        with _written({"work": plants.busy_wait(0.0)}) as folder:
+            setup = study.set_up(_request(None, folder / "work" / PLUGIN, ["mine", "twin"], self.workloads))
+            case = setup.plan.cases[number % len(setup.plan.cases)].model_copy(update={"seed": number})
+            records = timing.time_cases(setup.launcher, [case], lambda text: None)
         (ranking,) = rank(Run(Path(), setup.manifest.model_copy(update={"cases": [case]}), records))
         twin = ranking.entry("twin")
         speedups = {phase: one.speedup for phase, one in twin.phases.items() if one.speedup} if twin else {}
         hits = [p for p, one in speedups.items() if one.interval and one.interval[0] <= 1 <= one.interval[1]]
-        outcome = "covered" if len(hits) == len(PHASES) else "missed"
-        self._counts.update([*hits, outcome])
+        covered = len(hits) == len(PHASES)
         shown = (f"{phase} {units.ratio(one.value, *one.interval or ())}" for phase, one in speedups.items())
-        return f"{outcome}: {case.id}: {', '.join(shown)}"
-
-    def targets(self) -> list[TargetResult]:
-        covered, trials = self._counts["covered"], self._counts["covered"] + self._counts["missed"]
-        sentence = (
-            f"Identical implementations: the intervals of all phases covered 1.0 in {covered} of "
-            f"{trials} trials (target: 36 of 40); {', '.join(f'{p} in {self._counts[p]}' for p in PHASES)}."
+        return Trial(
+            text=f"{'covered' if covered else 'missed'}: {case.id}: {', '.join(shown)}", right=covered
         )
-        return [(covered >= 0.9 * trials, sentence)] if trials else []
+
+    def targets(self, trials: list[Trial]) -> Iterator[TargetResult]:
+        covered = sum(trial.right for trial in trials)
+        yield (
+            covered >= 0.9 * len(trials),
+            (
+                f"Identical implementations: the intervals of all phases covered 1.0 in {covered} of "
+                f"{len(trials)} trials (target: 36 of 40)."
+            ),
+        )
+
+
+def size_plant(measure: Callable[[int], float], amount: int) -> Plant:
+    """Find the amount of work that adds the fine slowdown. `measure` gives the share that an amount adds."""
+    tried: dict[int, float] = {}
+    while amount not in tried and len(tried) < 8:
+        tried[amount] = share = measure(amount)
+        if abs(share - _FINE_SLOWDOWN) < _SIZE_TOLERANCE / 3:
+            break
+        amount = max(1, round(amount * min(_FINE_SLOWDOWN / max(share, 1e-9), 4)))
+    best = min(tried, key=lambda one: abs(tried[one] - _FINE_SLOWDOWN))
+    # Measured anew, since the best of several readings flatters itself.
+    return Plant(amount=best, slowdown=measure(best))
+
+
+def _added_share(statement: str, settings: str, amount: int) -> float:
+    """Time the plain update() and the slower one in the same process, where they share a memory layout."""
+    with _written({"work": plants.beside_plain(statement.format(amount=amount))}) as folder:
+        (folder / "size.toml").write_text(settings)
+        request = _request(folder / "size.toml", folder / "work" / PLUGIN, ["mine", "twin"], ("metric-only",))
+        setup = study.set_up(request)
+        case = setup.plan.cases[0].model_copy(update={"launches": 12, "rounds": 100})
+        times = collect(timing.time_cases(setup.launcher, [case], lambda text: None).timings)
+    slower, plain = (times[case.id, name].phases["update"] for name in ("twin", "mine"))
+    return math.expm1(statistics.fmean(log_ratios(slower, plain)))
+
+
+def make_experiment(
+    part: Part, log: Log, slowdown: float, workloads: tuple[str, ...]
+) -> GateExperiment | CoverageExperiment:
+    """Set up a part. One that plants real work first measures how much it takes, unless the log knows."""
+    default, fine = config.shipped()["default"].read_text(), f"At a threshold of {_FINE_THRESHOLD:.1%}"
+
+    def waiting(title: str, share: float, every: int = 1) -> GateExperiment:
+        base, change = (plants.busy_wait(one, every) for one in (0.0, share))
+        return GateExperiment(title, base, lambda _: change, share, workloads=workloads)
+
+    def working(what: str, statement: str, settings: str, guess: int) -> GateExperiment:
+        if part not in log.plants:
+            log.plants[part] = size_plant(lambda amount: _added_share(statement, settings, amount), guess)
+        change = plants.plain(statement.format(amount=log.plants[part].amount))
+        return GateExperiment(f"{fine}, {what}", plants.plain(), lambda _: change, _FINE_SLOWDOWN, settings)
+
+    match part:
+        case Part.IDENTICAL:
+            return waiting("Identical code", 0.0)
+        case Part.PLANTED:
+            return waiting(f"Planted {slowdown:.0%}", slowdown)
+        case Part.PERIODIC:
+            return waiting(f"Planted {slowdown:.0%} on one update in {_PERIOD}", slowdown, _PERIOD)
+        case Part.INTERVALS:
+            return CoverageExperiment(workloads)
+        case Part.FINE_IDENTICAL:
+            return GateExperiment(
+                f"{fine}, identical code", plants.plain(), lambda _: plants.plain(), 0.0, default
+            )
+        case Part.FINE_MOVED:
+            return GateExperiment(
+                f"{fine}, code that was moved about", plants.plain(), plants.moved, 0.0, default
+            )
+        case Part.FINE_PYTHON:
+            return working("more work in Python", plants.MORE_PYTHON, default, 20)
+        case Part.FINE_MEMORY:
+            return working(
+                "a further pass over part of a large batch", plants.MORE_MEMORY, _LARGE_BATCHES, 4000
+            )
 
 
 def main(
     part: Annotated[list[Part] | None, Option(help="Run only this part; repeatable.")] = None,
-    trials: Annotated[int | None, Option(min=1, help="Trials per part. Default: 40, 20, 20 and 40.")] = None,
-    slowdown: Annotated[float, Option(min=0.01, help="The slowdown to plant, as a fraction.")] = 0.1,
+    trials: Annotated[
+        int | None, Option(min=1, help="Trials per part. Default: 40, or 20 slowdowns.")
+    ] = None,
+    slowdown: Annotated[float, Option(min=0.01, help="The busy wait to plant, as a fraction.")] = 0.1,
     workload: Annotated[list[str] | None, Option(help="Whole commands ignore this; repeatable.")] = None,
     minutes: Annotated[float, Option(min=0, help="Start no trial after this long.")] = math.inf,
+    out: Annotated[Path | None, Option(help="The folder for the trials. Those that it has are kept.")] = None,
 ) -> None:
     """Measure false alarms, catches and coverage. Exits with 1 if a target is missed or time runs out."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    counts = {each: trials or _TRIALS[each] for each in part or Part}
+    start, file = time.monotonic(), (out or new_folder("calibration")) / "calibration.json"
+    log = _open_log(file, f"commit {getattr(current_commit(), 'id', None)}, {slowdown=}, {workload=}")
+    experiments = {each: make_experiment(each, log, slowdown, tuple(workload or ())) for each in part or Part}
+    counts = {each: trials or experiment.count for each, experiment in experiments.items()}
     # Interleave the parts, so that all see the same changes in load and an early end leaves some of each.
     schedule = sorted((trial / counts[each], each, trial) for each in counts for trial in range(counts[each]))
-    start, done = time.monotonic(), 0
+    try:
+        for _, each, number in schedule:
+            done = log.trials.setdefault(each, [])
+            if number >= len(done) and time.monotonic() - start < 60 * minutes:
+                done.append(experiments[each].run(number))
+                _save(log, file)
+                elapsed = (time.monotonic() - start) / 60
+                echo(f"{elapsed:4.1f} min  {each} {number + 1}/{counts[each]}: {done[-1].text}")
+    finally:
+        _save(log, file)
+        made = sum(min(len(log.trials.get(each, [])), count) for each, count in counts.items())
+        echo(f"\n{made} of {len(schedule)} trials. They are kept, and --out {file.parent} goes on with them.")
+        targets = [one for each, experiment in experiments.items() for one in _targets(each, experiment, log)]
+        for met, sentence in targets:
+            echo(f"{'met' if met else 'MISSED':7}{sentence}")
+    sys.exit(0 if made == len(schedule) and all(met for met, _ in targets) else 1)
+
+
+def _targets(part: Part, experiment: GateExperiment | CoverageExperiment, log: Log) -> Iterator[TargetResult]:
+    if log.trials.get(part):
+        yield from experiment.targets(log.trials[part])
+    if plant := log.plants.get(part):
+        yield (
+            abs(plant.slowdown - _FINE_SLOWDOWN) <= _SIZE_TOLERANCE,
+            (
+                f"  The work of {part} adds {plant.slowdown:.2%} to an update within one process "
+                f"(target: {_FINE_SLOWDOWN:.0%}, give or take {100 * _SIZE_TOLERANCE} points)."
+            ),
+        )
+
+
+def _open_log(file: Path, settings: str) -> Log:
+    log = Log.model_validate_json(file.read_bytes()) if file.exists() else Log(settings=settings)
+    if log.settings != settings:
+        raise BadParameter(
+            f"{file} was made with {log.settings}, and this has {settings}.", param_hint="--out"
+        )
+    return log
+
+
+def _save(log: Log, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(file, log.model_dump_json(indent=1))
+
+
+@contextmanager
+def _written(folders: dict[str, Files]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="metricbench-calibration-") as scratch:
-        experiments: dict[Part, GateExperiment | CoverageExperiment] = {}
-        for each in counts:
-            folder, planted = Path(scratch, each), 0.0 if each is Part.IDENTICAL else slowdown
-            if each is Part.INTERVALS:
-                experiments[each] = CoverageExperiment(folder, workload or [])
-            else:
-                every = _PERIOD if each is Part.PERIODIC else 1
-                experiments[each] = GateExperiment(folder, planted, workload or [], every)
-        try:
-            for _, each, trial in schedule:
-                if time.monotonic() - start > 60 * minutes:
-                    break
-                line = experiments[each].run(trial)
-                done += 1
-                echo(f"{(time.monotonic() - start) / 60:4.1f} min  {each} {trial + 1}/{counts[each]}: {line}")
-        finally:
-            targets = [target for one in experiments.values() for target in one.targets()]
-            echo(f"\n{done} of {len(schedule)} trials in {(time.monotonic() - start) / 60:.1f} minutes")
-            for met, sentence in targets:
-                echo(f"{'met' if met else 'MISSED':7}{sentence}")
-    sys.exit(0 if done == len(schedule) and all(met for met, _ in targets) else 1)
+        for folder, files in folders.items():
+            Path(scratch, folder).mkdir()
+            for name, text in files.items():
+                Path(scratch, folder, name).write_text(text)
+        yield Path(scratch)
 
 
-def _request(plugin: Path, impls: list[str], workloads: list[str]) -> config.Request:
-    return config.read(None, config.Overrides(plugins=[plugin], impls=impls, workloads=workloads))
+def _request(file: Path | None, plugin: Path, impls: list[str], workloads: tuple[str, ...]) -> config.Request:
+    return config.read(file, config.Overrides(plugins=[plugin], impls=impls, workloads=list(workloads)))
 
 
 def _first_launches(base: Run, new: Run) -> list[float]:
@@ -249,17 +360,6 @@ def _first_launches(base: Run, new: Run) -> list[float]:
         if (case := new.cases[key[0]]).workload == "metric-only":
             ratios += log_ratios(after[key].phases["update"], before[key].phases["update"])[: case.launches]
     return ratios
-
-
-def _spread(seconds: list[float]) -> str:
-    return f"median {statistics.median(seconds):.1f} s, at most {max(seconds):.1f} s, of {len(seconds)}"
-
-
-def _write(folder: Path, slowdown: float, every: int = 1) -> Path:
-    folder.mkdir(parents=True)
-    plugin = folder / "calibrated.py"
-    plugin.write_text(_PLUGIN.format(slowdown=slowdown, every=every))
-    return plugin
 
 
 if __name__ == "__main__":
