@@ -9,6 +9,7 @@ import torch
 from .audit import saving
 from .backends.nccl_rules import follow_nccl_rules, input_device
 from .errors import UsageError
+from .libraries.ignite import keep_ignite_off_xla
 from .plugins.adapters import adapt
 from .plugins.contract import Context, Metric
 from .plugins.registry import find_implementation
@@ -21,6 +22,7 @@ def build(
     ctx: Context, impl: tuple[str, str] | Callable[[Context], Any], plugin: str | None = None
 ) -> Metric:
     """Load `plugin`, and build `impl`: a factory, or the names of a metric and of its implementation."""
+    keep_ignite_off_xla()
     if plugin:
         load_plugin(Path(plugin))
         if not callable(impl) and find_implementation(*impl).shipped:

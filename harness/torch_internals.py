@@ -5,7 +5,7 @@ The exceptions are the functions that reproducers embed, which can import nothin
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -40,6 +40,23 @@ def is_composite(func: OpOverload) -> bool:
 def call_composite(func: OpOverload, *args: Any, **kwargs: Any) -> Any:
     """Call the operators that a composite one is made of."""
     return func._op_dk(_COMPOSITE, *args, **kwargs)
+
+
+@contextmanager
+def before_operators(namespace: str, see: Callable[..., None]) -> Iterator[None]:
+    """Call `see(operator, args, kwargs)` before each operator of a namespace. No other is intercepted."""
+    key = torch._C.DispatchKey.BackendSelect  # Every call passes it, on any device and in any mode.
+
+    def kernel(func: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+        see(func, args, kwargs)
+        return func.redispatch(keys.remove(key), *args, **kwargs)
+
+    with torch.library._scoped_library(namespace, "IMPL") as library:
+        for name in native._dispatch_get_all_op_names():
+            if name.startswith(f"{namespace}::"):
+                func = torch._library.utils.lookup_op(name)
+                library.impl(func, partial(kernel, func), key.name, with_keyset=True)
+        yield
 
 
 def parameters_of(func: OpOverload) -> list[torch.Argument]:

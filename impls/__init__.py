@@ -17,7 +17,11 @@ from .metrics import METRICS
 from .metrics.images import is_given
 from .state import SYNCS
 
-PLACEMENTS = {"python-float": ("cpu", "cuda"), "cpu-tensor": ("cpu", "cuda"), "gpu-tensor": ("cuda",)}
+PLACEMENTS = {
+    "python-float": ("cpu", "cuda", "xla"),
+    "cpu-tensor": ("cpu", "cuda", "xla"),
+    "gpu-tensor": ("cuda", "xla"),
+}
 KERNELS = {"custom-cuda": ("cuda",), "custom-cpu": ("cpu",)}
 """Each maps an implementation's name to the devices that its inputs may be on."""
 

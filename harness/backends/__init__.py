@@ -4,7 +4,7 @@
     backend.synchronize(rank.device)
 
 back end   An object that says how ranks join, where tensors live, how to wait for the device and whether a
-           rank is waiting. `Backend` is the interface; `cpu`, `cuda` and `horovod` each hold one.
+           rank is waiting. `Backend` is the interface; `cpu`, `cuda`, `xla` and `horovod` each hold one.
 framework  What a back end's ranks merge through, and so what `--backend` names and a run records: torch
            (torch.distributed), or another that is never chosen unless it, or its device, is asked for.
 transport  The library that carries a group's collectives: gloo, NCCL or Horovod.
@@ -12,25 +12,28 @@ peers      A rank's connection to the other ranks, for the harness's own barrier
 
 `process_group` joins ranks through torch.distributed, and `waits` finds its collectives in a stack. With CUDA
 go `nvml`, which reads a card's state, and two models for machines without a card: `fake_cuda` and
-`nccl_rules`. Only `process_group` and those models import torch as they load.
+`nccl_rules`. `xla_ranks` starts XLA's runtime in a rank. Only it, `process_group` and those models import
+torch as they load.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import UsageError
 from .backend import Backend
 from .cpu import Cpu
 from .cuda import Cuda
 from .horovod import Horovod
+from .xla import Xla
 
 if TYPE_CHECKING:
     import torch
 
 CPU, CUDA = Cpu(), Cuda()
 
-BACKENDS: dict[str, Backend] = {one.device: one for one in (CPU, CUDA)}
+BACKENDS: dict[str, Backend] = {one.device: one for one in (CPU, CUDA, Xla())}
 """The usual back end of each device."""
 ALL_BACKENDS: tuple[Backend, ...] = (*BACKENDS.values(), Horovod())
 DEVICES = tuple(BACKENDS)
@@ -68,6 +71,19 @@ def backend_of_job(device: torch.device) -> Backend:
     return next((one for one in (usual, *others) if one.place()), usual)
 
 
+class Refusal(NamedTuple):
+    reason: str
+    advice: str
+
+
+def refusal(devices: Sequence[str]) -> Refusal:
+    """Say why an implementation for these devices is skipped on another, and how to get it to run."""
+    if CPU.device in devices and len(devices) > 1:
+        return Refusal(f"is registered for {' and '.join(devices)} only", "Add this device to its devices=.")
+    needed = CUDA if CUDA.device in devices else BACKENDS[devices[0]]
+    return Refusal(needed.requirement, needed.advice)
+
+
 def backend_in_use() -> Backend:
     """Return the back end of the accelerator that this process has initialised, or else the CPU's."""
     return next((one for one in BACKENDS.values() if one.is_initialized()), CPU)
@@ -84,4 +100,5 @@ __all__ = [
     "backend_in_use",
     "backend_of_job",
     "choose_backend",
+    "refusal",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import resource
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ..modes.syncs import SyncLog
     from .nvml import Reading
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -82,6 +83,14 @@ class Unfinished(NamedTuple):
     """The Python stack at which it was queued, outermost first."""
 
 
+class GraphCounts(NamedTuple):
+    """What a lazy device has done."""
+
+    compilations: int
+    executions: int
+    host_copies: int
+
+
 class Peers:
     """A rank's connection to the others, which tested code cannot disturb. This class is for a lone rank."""
 
@@ -135,6 +144,8 @@ class Backend(ABC):
     """How to get such an implementation to run."""
     on_host = True
     """Whether tensors are in the host's memory, so that reading one never waits."""
+    is_lazy = False
+    """Whether operations are only recorded, and run as one graph when a step ends or a value is read."""
     starts_slowly = False
     """Whether a group takes seconds to start. Groups are then started ahead, and shared between cases."""
     deadlock_seconds = 1.5
@@ -235,6 +246,9 @@ class Backend(ABC):
 
         return torch.get_rng_state().numpy().tobytes()
 
+    def seed_device(self, seed: int) -> None:  # noqa: B027
+        """Seed the device's random generator, if `torch.manual_seed` does not."""
+
     def save_generator(self, device: torch.device) -> Callable[[], None]:
         """Return a function that puts the random generators of the host and device back as they are now."""
         import torch
@@ -260,6 +274,10 @@ class Backend(ABC):
             resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
 
     # How to wait for the device
+
+    def in_steps(self, items: Iterable[T]) -> Iterable[T]:
+        """Return the items of a loop. A lazy device starts each turn's work when that turn ends."""
+        return items
 
     def synchronize(self, device: torch.device) -> None:  # noqa: B027
         """Wait until the device has finished all its work."""
@@ -295,8 +313,12 @@ class Backend(ABC):
         """Return the size of the last level of cache, which a case with `cold_cache` overwrites."""
 
     @abstractmethod
-    def peak_bytes(self, device: torch.device, work: Callable[[], object]) -> int:
-        """Do the work, and return the most memory that it added. On a CPU, torch's is left out."""
+    def peak_bytes(self, device: torch.device, work: Callable[[], object]) -> int | None:
+        """Return the most memory that the work adds, or None if unknown. On a CPU, torch's is left out."""
+
+    def graph_counts(self) -> GraphCounts:
+        """Read the counters of a lazy device, which has counted since the process began."""
+        raise NotImplementedError
 
     def log_syncs(self) -> AbstractContextManager[SyncLog]:
         """Return a block that logs the host reads and the host synchronisations within it."""

@@ -1,4 +1,4 @@
-"""Joins ranks through torch.distributed, over gloo or NCCL."""
+"""Joins ranks through torch.distributed, over gloo, NCCL or XLA's collectives."""
 
 import os
 import pickle
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from traceback import FrameSummary
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -43,13 +43,13 @@ def open_store(meeting: Meeting) -> dist.Store:
 class TorchPeers(Peers):
     """Starts the default process group for the tested code, and a second one over gloo for the harness."""
 
-    transport: Literal["gloo", "nccl"]
+    transport: str
 
     def __init__(
         self,
         meeting: Meeting,
         store: dist.Store,
-        transport: Literal["gloo", "nccl"],
+        transport: str,
         card: torch.device | None = None,
     ) -> None:
         self.transport = transport

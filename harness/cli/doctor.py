@@ -5,7 +5,7 @@ from typing import Literal
 from rich.console import Console
 from rich.text import Text
 
-from ..backends import backend_for
+from ..backends import refusal
 from ..config import Request
 from ..errors import MachineFault
 from ..launch import JobFailed, Launcher
@@ -59,8 +59,7 @@ def _two_ranks(launcher: Launcher) -> tuple[_State, str]:
 
 def _implementation(launcher: Launcher, info: ImplementationInfo) -> tuple[_State, str]:
     if launcher.device not in info.devices:
-        needed = backend_for(info.devices[-1])
-        return "skipped", f"{needed.requirement}. {needed.advice}"
+        return "skipped", ". ".join(refusal(info.devices))
     try:
         (skip_reason,) = launcher.run(1, try_implementation, info.metric, info.name)
     except JobFailed as failed:

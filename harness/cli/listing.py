@@ -36,8 +36,7 @@ def _print_matrix(console: Console, inventory: Inventory) -> None:
     devices = {info.name: info.devices for info in inventory.implementations}
     implemented = {(info.metric, info.name) for info in inventory.implementations}
     numbers = {name: str(number) for number, name in enumerate(devices, 1)}
-    only: dict[tuple[str, ...], str] = {(name,): f" ({one.hardware} only)" for name, one in BACKENDS.items()}
-    legend = ((numbers[name], name + only.get(devices[name], "")) for name in devices)
+    legend = ((numbers[name], name + _only_on(devices[name])) for name in devices)
     _print_pairs(console, "Implementations", legend)
     rows = [
         [
@@ -49,6 +48,11 @@ def _print_matrix(console: Console, inventory: Inventory) -> None:
     ]
     table = TextTable("", ["Metrics", "inputs", *numbers.values()], rows)
     layout.write([*layout.table(table, console.width), Text()], console)
+
+
+def _only_on(devices: tuple[str, ...]) -> str:
+    hardware = " or ".join(BACKENDS[one].hardware for one in devices)
+    return "" if set(devices) == set(BACKENDS) else f" ({hardware} only)"
 
 
 def _print_pairs(console: Console, title: str, pairs: Iterable[tuple[str, str]]) -> None:

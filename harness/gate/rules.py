@@ -19,6 +19,12 @@ from .result import Check, CheckOutcome, GateResult
 from .slowdowns import USUAL, Caution
 
 _CountChange = tuple[str, CheckOutcome, str]
+_GRAPH_COUNTS = {
+    "compilations_per_update": "compilations an update",
+    "executions_per_update": "executions an update",
+    "host_copies_per_update": "copies to the host an update",
+    "recompiled_for_new_shapes": "recompilations for new shapes of batch",
+}
 _LONGEST_VALUE = 200
 
 
@@ -226,6 +232,8 @@ def _count_changes(old: Profile, new: Profile) -> Iterator[_CountChange]:
     why = new.note or "the profile does not say why"
     yield from _host_syncs(old, new, why)
     yield from _collectives(old, new, why)
+    for field, what in _GRAPH_COUNTS.items():
+        yield from _count(what, getattr(old, field), getattr(new, field), why)
     was, now = old.state_bytes_per_row, new.state_bytes_per_row
     if was and now:
         # A state that keeps its rows grows in steps that depend on its buffers, so sizes are not compared.

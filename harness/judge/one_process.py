@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 
+from ..backends import backend_for
 from ..errors import Unsupported
 from ..inputs.batch import Batch, Rows, call, fewest_batches
 from ..inputs.kind import Params
@@ -130,14 +131,18 @@ def _run_trials(process: Process, build: Build, params: Params, trials: Sequence
 
 
 def _run_trial(process: Process, build: Build, params: Params, trial: Trial) -> Result:
+    backend = backend_for(process.device)
     seed_everything(trial.seed)
+    backend.seed_device(trial.seed)
     batches = (batch.expand() for batch in trial.batches)
     arithmetic, input_types, step = ArithmeticProbe(), set(), "cannot be built"
     probe = arithmetic if trial.probed else nullcontext()
     try:
         process.note("the constructor")
         metric = build(process.device, params)
-        for index, batch in enumerate(fewest_batches(list(batches)) if trial.joined else batches):
+        for index, batch in backend.in_steps(
+            enumerate(fewest_batches(list(batches)) if trial.joined else batches)
+        ):
             step = f"refuses batch {index} in one process"
             process.note("update()")
             input_types |= float_types(batch)

@@ -64,7 +64,7 @@ def serve(
     try:
         status.write(JOINING)
         if settings.confinement:
-            settings.confinement.restrict(scratch, on_cpu=start.backend.on_host)
+            settings.confinement.restrict(scratch, on_cpu=not start.backend.uses_nccl)
         device, peers = _join(index, start, scratch, settings.interface)
         rank = Rank(index, start.world_size, device, start.backend, peers, status)
         if start.world_size > 1:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ..errors import Unsupported
 from .library import KnownFault, Library, Watched
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ class IgniteAdapter:
     """Feeds a metric as ignite's Engine would, with the arguments of `update()` as the engine's output."""
 
     def __init__(self, metric: Any, ctx: Context | None = None) -> None:
+        refuse_xla_collectives()
         self.metric = metric
         self.reset = metric.reset
         self.compute = metric.compute
@@ -49,8 +52,32 @@ def set_up_ignite() -> None:
     import ignite.distributed
     import torch.distributed
 
+    keep_ignite_off_xla()
     if torch.distributed.is_initialized():
         ignite.distributed.sync()
+
+
+def keep_ignite_off_xla() -> None:
+    """Make ignite merge over torch.distributed, or not at all, wherever torch_xla is installed.
+
+    In a process without a group it would take its XLA back end, even for tensors on a CPU. That back end
+    calls `xm.xrt_world_size` and `xm.get_ordinal`, which torch_xla 2.9 no longer has.
+    """
+    if find_spec("torch_xla"):
+        from ignite.distributed import utils
+
+        models = utils.registered_computation_models
+        utils.registered_computation_models = tuple(one for one in models if one.name != "xla-dist")
+
+
+def refuse_xla_collectives() -> None:
+    import torch.distributed as dist
+
+    if dist.is_available() and dist.is_initialized() and dist.get_backend() == "xla":
+        raise Unsupported(
+            "ignite keeps its state on the host, and only its own XLA back end can merge that over a TPU's "
+            "collectives. That back end calls functions which torch_xla 2.9 no longer has"
+        )
 
 
 class Ignite(Library):

@@ -63,3 +63,18 @@ class SyncLog(TorchFunctionMode):
                 return function(*args, **kwargs)
 
         return wait
+
+
+class CountedSyncLog(SyncLog):
+    """Logs each call during which a counter rises, for a device that counts its copies to the host."""
+
+    def __init__(self, read_counter: Callable[[], int]) -> None:
+        super().__init__()
+        self._read_counter = read_counter
+
+    def call(self, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        before = self._read_counter()
+        result = func(*args, **kwargs)
+        if self._read_counter() > before:
+            self.log_wait("copy to the host")
+        return result

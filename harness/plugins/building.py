@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import torch
 import torch.distributed as dist
 
-from ..backends import BACKENDS, CUDA, DEVICES, backend_of_job
+from ..backends import BACKENDS, CUDA, DEVICES, backend_of_job, refusal
 from ..errors import Unsupported, UsageError, suggest
 from ..store import Contender
 from .adapters import adapt
@@ -139,4 +139,4 @@ def _build_contender(
 
 def wrong_device(devices: tuple[str, ...]) -> str:
     """Say why an implementation for these devices is skipped on another."""
-    return BACKENDS[devices[-1]].requirement
+    return refusal(devices).reason

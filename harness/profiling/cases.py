@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ..backends import Backend
 from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..store import Case, Contender, Profile, Records, file_name
 from ..workloads.specs import always_in_group
@@ -14,6 +15,7 @@ from .probes import Reading
 Probe = Callable[[Rank], Reading]
 
 _SUBJECTS: dict[Probe, str] = {
+    probes.graphs: "compilations, executions and copies to the host",
     probes.host_syncs: "calls that read from the device",
     probes.collectives: "collectives",
     probes.state: "state",
@@ -31,7 +33,7 @@ def profile_cases(
     Without a GPU, an implementation that needs one gets its predicted synchronisations alone. Whatever goes
     wrong in a rank leaves values unknown, with a note.
     """
-    chosen = _choose_probes(not launcher.backend.on_host, traces)
+    chosen = _choose_probes(launcher.backend, traces)
     skipped = _gpu_only(launcher, cases, passed)
     work: dict[tuple[Contender, int, int], list[tuple[Case, list[Probe]]]] = defaultdict(list)
     for case in cases:
@@ -47,15 +49,19 @@ def profile_cases(
             for case, its_probes in jobs:
                 readings, in_group = _read_in_group_if_needed(pool, launcher, case, contender, its_probes)
                 records.extend(_profile(case, contender.label, readings, traces, in_group))
-                if launcher.backend.on_host:
-                    pool.discard()  # `operators_and_memory` has left the ranks slowed by tracemalloc.
+                if launcher.backend.on_host or launcher.backend.is_lazy:
+                    pool.discard()  # The ranks are slowed by tracemalloc, or hold this case's graphs.
     return records
 
 
-def _choose_probes(on_gpu: bool, traces: bool) -> list[Probe]:
-    # A GPU's idle share is read from the trace, whether or not that is kept.
-    left_out: dict[Probe, bool] = {probes.predicted_syncs: on_gpu, probes.traced_pass: not (traces or on_gpu)}
-    return [probe for probe in _SUBJECTS if not left_out.get(probe)]
+def _choose_probes(backend: Backend, traces: bool) -> list[Probe]:
+    applies: dict[Probe, bool] = {
+        probes.graphs: backend.is_lazy,
+        probes.predicted_syncs: backend.on_host,
+        # A GPU's idle share is read from the trace, whether or not that is kept.
+        probes.traced_pass: traces or backend.profiler_device is not None,
+    }
+    return [probe for probe in _SUBJECTS if applies.get(probe, True)]
 
 
 def _gpu_only(

@@ -1,13 +1,15 @@
 """Counts collectives in torch's dispatcher, which sees them however they are called."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor
 
+from ..backends import Backend
 from ..modes.dispatch import COLLECTIVE_NAMESPACES, OperatorMode, named_arguments
-from ..torch_internals import OpOverload, tree_leaves
+from ..torch_internals import OpOverload, before_operators, tree_leaves
 
 # Keys are prefixes of an operator's name without underscores, so `reducescatter` must precede `reduce`.
 _KINDS = {
@@ -37,14 +39,25 @@ class CollectiveLog(OperatorMode):
         """The size of this rank's inputs. The bytes sent also depend on the backend's algorithm."""
 
     def run(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self.see(func, args, kwargs)
+        return func(*args, **kwargs)
+
+    def see(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if func.namespace in COLLECTIVE_NAMESPACES and (kind := _kind(func)):
             sends = kind not in ("barrier", "recv")
             self.count(kind, _input_bytes(named_arguments(func, args, kwargs)) if sends else 0)
-        return func(*args, **kwargs)
 
     def count(self, kind: str, input_bytes: int) -> None:
         self.kinds[kind] += 1
         self.bytes += input_bytes
+
+
+@contextmanager
+def log_collectives(backend: Backend) -> Iterator[CollectiveLog]:
+    """Count the collectives of a block. Under a mode, a lazy device would lose writes to views."""
+    log = CollectiveLog()
+    with before_operators("c10d", log.see) if backend.is_lazy else log, backend.watch_collectives(log.count):
+        yield log
 
 
 def _kind(func: OpOverload) -> str | None:

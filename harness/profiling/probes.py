@@ -21,8 +21,10 @@ from ..plugins.contract import Metric
 from ..store import Case, Contender, SyncSite
 from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload
+from ..workloads.specs import varied
 from ..workloads.workload import Workload
-from .collectives import CollectiveLog
+from .collectives import log_collectives
+from .graphs import count_graphs
 from .recording import Tracer, profiler, read_trace
 from .replay import Replay
 from .state import growth, state_bytes
@@ -53,8 +55,18 @@ def set_up(rank: Rank, case: Case, contender: Contender) -> None:
     rank.state[__name__] = _ProfiledCase(case, contender, workload, Replay.capture(workload, rank))
 
 
+def graphs(rank: Rank) -> Reading:
+    """Count what a lazy device compiles, runs and copies. Run it first, before another probe compiles."""
+    target: _ProfiledCase = rank.state[__name__]
+    replay = target.replay
+    if target.case.distinct_batches == 1:  # One batch cannot show a shape that depends on the values.
+        replay = Replay.capture(open_workload(varied(target.case), rank.device), rank)
+    rank.note("the constructor")
+    return count_graphs(rank, build_metric(target.case, target.contender, rank.device), replay)
+
+
 def host_syncs(rank: Rank) -> Reading:
-    """Count the host reads in an update, and on a GPU the host synchronisations too."""
+    """Count the host reads in an update, and on an accelerator the host synchronisations too."""
     metric, replay = _warmed_up(rank)
     if not replay.batches:
         return {}
@@ -96,17 +108,17 @@ def operators_and_memory(rank: Rank) -> Reading:
             replay.feed(metric, replay.counted)
         _compute(rank, metric)
     trace = read_trace(profile)
-    launches = trace.kernel_launches(UPDATE)
+    launches, peak = trace.kernel_launches(UPDATE), _allocator_peak(rank, metric, replay)
     return {
         "operators_per_update": trace.operators(UPDATE) / len(replay.counted),
         "kernel_launches_per_update": None if launches is None else launches / len(replay.counted),
         # On a CPU, the trace covers torch's allocator, and `_allocator_peak` covers Python's.
-        "peak_memory_bytes": trace.peak_bytes() + _allocator_peak(rank, metric, replay),
+        "peak_memory_bytes": None if peak is None else trace.peak_bytes() + peak,
         "first_input_bytes": replay.first_input_bytes(),
     }
 
 
-def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int:
+def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int | None:
     """Measure an epoch's peak bytes: of device memory on a GPU, else of Python's and NumPy's memory."""
 
     def epoch() -> None:
@@ -121,9 +133,9 @@ def collectives(rank: Rank) -> Reading:
     metric, replay = _warmed_up(rank)
     with _force_eager():
         replay.feed_uncounted(metric)
-        with CollectiveLog() as in_updates, rank.backend.watch_collectives(in_updates.count):
+        with log_collectives(rank.backend) as in_updates:
             replay.feed(metric, replay.counted)
-        with CollectiveLog() as in_compute, rank.backend.watch_collectives(in_compute.count):
+        with log_collectives(rank.backend) as in_compute:
             _compute(rank, metric)
     return {
         "collectives_per_compute": in_compute.kinds.total(),

@@ -46,7 +46,7 @@ class Tracer(Observer):
         self._recording, self._phase, self._step = ExitStack(), ExitStack(), ExitStack()
 
     def follow(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        remaining = iter(batches)
+        remaining = iter(self._rank.backend.in_steps(batches))
         for index in count():
             self._rank.note("the traced pass")
             traced = not self._finished and self._steps - TRACED_UPDATES <= index < self._steps

@@ -1,12 +1,13 @@
 """Captures a workload's first batches, and feeds them to a metric without the workload's model or loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
 import torch
 
-from ..inputs.batch import Batch, arguments, call, count_bytes, count_rows, map_leaves
+from ..backends import Backend
+from ..inputs.batch import Batch, arguments, call, count_bytes, count_rows, leaves, map_leaves
 from ..launch import Rank
 from ..plugins.contract import Metric
 from ..workloads.workload import Workload, copy_batch
@@ -21,6 +22,8 @@ _BUDGET_BYTES = 192 << 20
 class Replay:
     batches: list[Batch]
     """The captured batches, which are fed in a cycle. A rank that gets no rows has none."""
+    other_shapes: list[Batch]
+    """On a lazy device, the epoch's first batch of each further shape, such as a short last batch."""
     steps: int
     """The number of batches that this rank gets in one epoch of the workload."""
     updates: int
@@ -28,24 +31,28 @@ class Replay:
     growth_updates: int
     """The number of updates over which the growth of the state is measured."""
     note: Callable[[str], None]
+    backend: Backend
 
     @classmethod
     def capture(cls, workload: Workload, rank: Rank) -> "Replay":
         batches: list[Batch] = []
+        by_shape: dict[Hashable, Batch] = {}
         steps = kept_bytes = 0
         workload.rewind()
-        for batch in workload.stream():
+        for batch in rank.backend.in_steps(workload.stream()):
             rank.note("the workload")
             steps += 1
             if len(batches) < _UPDATES and kept_bytes < _BUDGET_BYTES:
                 batches.append(copy_batch(batch))
                 kept_bytes += count_bytes(batch)
+            if rank.backend.is_lazy and len(by_shape) < _UPDATES and shapes_of(batch) not in by_shape:
+                by_shape[shapes_of(batch)] = copy_batch(batch)
         # All ranks must make the same number of updates, since an update may call a collective.
         affordable = _BUDGET_BYTES // max(1, *rank.gather(max(map(count_bytes, batches), default=0)))
         growth_updates = updates = _UPDATES if affordable >= _UPDATES else _FEW_UPDATES
         while 2 * growth_updates <= min(affordable, _MOST_GROWTH_UPDATES):
             growth_updates *= 2
-        return cls(batches, steps, updates, growth_updates, rank.note)
+        return cls(batches, [*by_shape.values()][1:], steps, updates, growth_updates, rank.note, rank.backend)
 
     @property
     def counted(self) -> range:
@@ -64,7 +71,7 @@ class Replay:
 
     def feed(self, metric: Metric, updates: range, *, fresh: bool = False) -> None:
         """Make these updates. `fresh` copies each batch, so that a metric that keeps them is seen to grow."""
-        for index in updates if self.batches else ():
+        for index in self.backend.in_steps(updates if self.batches else ()):
             self.note("update()")
             batch = self.batches[index % len(self.batches)]
             call(metric.update, copy_batch(batch) if fresh else batch)
@@ -75,3 +82,7 @@ class Replay:
 
     def rows(self, updates: range) -> int:
         return sum(count_rows(self.batches[index % len(self.batches)]) or 1 for index in updates)
+
+
+def shapes_of(batch: Batch) -> Hashable:
+    return tuple((one.shape, one.dtype) for one in leaves(batch) if isinstance(one, torch.Tensor))

@@ -29,6 +29,7 @@ def caveats(data: ReportData) -> list[str]:
         _placement,
         _process_groups,
         _copies,
+        _recompiling,
         _recurring,
         _resets,
         _single_launch,
@@ -160,6 +161,22 @@ def _copies(data: ReportData) -> Iterator[str]:
             "This run is from a version whose steps include the harness's copying of the inputs, "
             "so each share of a step is understated."
         )
+
+
+def _recompiling(data: ReportData) -> Iterator[str]:
+    causes = {
+        "recompiled_for_new_shapes": "for each new shape of batch, which padding the batches would avoid",
+        "recompiled_for_known_shapes": "although the batches keep their shape, because a shape changes "
+        "inside update(), as after a boolean index or torch.cat",
+    }
+    for field, cause in causes.items():
+        profiles = [one for one in data.run.records.profiles if getattr(one, field)]
+        for metric, found in group_by(profiles, lambda one: data.run.cases[one.case].metric.label).items():
+            most = counted(max(getattr(one, field) for one in found), "update")
+            yield (
+                f"XLA recompiles {metric} in {listed(one.contender for one in found)} {cause} (up to {most} "
+                "of a profile). The times leave that out, since every round repeats the same batches."
+            )
 
 
 def _recurring(data: ReportData) -> Iterator[str]:

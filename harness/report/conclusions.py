@@ -95,10 +95,11 @@ def against_sort(data: ReportData) -> list[str]:
 
 
 def host_syncs(data: ReportData) -> list[str]:
-    """Name the implementations whose updates wait for the GPU, and say how that is known."""
+    """Name the implementations whose updates wait for the device, and say how that is known."""
     waiting = (profile for profile in data.run.records.profiles if profile.host_syncs_per_update)
     return [
-        f"Waits for the GPU in update() ({basis}): {listed(profile.contender for profile in profiles)}."
+        f"Waits for the {'GPU' if basis == 'predicted' else 'device'} in update() ({basis}): "
+        f"{listed(profile.contender for profile in profiles)}."
         for basis, profiles in group_by(waiting, lambda profile: profile.host_syncs_basis).items()
     ]
 

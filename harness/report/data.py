@@ -81,7 +81,7 @@ class ReportData:
     def oversubscription(self, case: Case) -> str:
         """Say which hardware the ranks had to share, if any. Their times are then no measure of scaling."""
         machine = self.run.manifest.environment
-        if case.device != "cpu" and case.world_size > len(machine.gpus) * machine.nodes:
+        if machine.gpus and case.world_size > len(machine.gpus) * machine.nodes:
             return "more ranks than GPUs"
         if case.world_size > machine.cores * machine.nodes:
             return "more ranks than cores"

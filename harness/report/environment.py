@@ -13,7 +13,7 @@ def machine(manifest: Manifest) -> str:
     environment = manifest.environment
     nodes = f"{environment.nodes} nodes, each " if environment.nodes > 1 else ""
     hardware = f"{environment.cpu}, {units.counted(environment.cores, 'core')}"
-    if environment.device != "cpu":
+    if environment.gpus:
         hardware = f"{_gpus(environment.gpus)}, {hardware}"
     torch = f", torch {version}" if (version := environment.versions.get("torch")) else ""
     backend = "" if environment.backend == "torch" else f", back end {environment.backend}"

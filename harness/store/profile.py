@@ -25,6 +25,14 @@ class Profile(Record):
     read_sites: list[SyncSite] = []
     operators_per_update: float | None = None
     kernel_launches_per_update: float | None = None
+    compilations_per_update: float | None = None
+    """The graphs that XLA compiles for an update after the first steps. The next four are XLA's too."""
+    executions_per_update: float | None = None
+    host_copies_per_update: float | None = None
+    recompiled_for_new_shapes: int | None = None
+    """The updates that compiled again, and whose batch had a shape that no earlier one had."""
+    recompiled_for_known_shapes: int | None = None
+    """The other updates that compiled again. A shape or an operation changes inside them."""
     collectives_per_update: float | None = None
     collectives_per_compute: int | None = None
     collectives: dict[str, int] = {}

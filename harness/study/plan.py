@@ -7,7 +7,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from ..backends import backend_for
 from ..catalog import DEFINITIONS
 from ..config import Request, limits
 from ..errors import UsageError
@@ -179,7 +178,7 @@ def _model(request: Request, inventory: Inventory, one: Selected, spec: Workload
     if name != "auto":
         return name
     for_cpu, for_gpu = spec.models
-    return for_cpu if backend_for(inventory.environment.device).on_host else for_gpu
+    return for_gpu if inventory.environment.gpus else for_cpu
 
 
 def _shape(request: Request, one: Selected, spec: WorkloadSpec, shape: str | None) -> str | None:

@@ -42,6 +42,19 @@ class PlainRead:
         pass
 
 
+class LazyRead:
+    """Sums each argument, and keeps the sums. A lazy device would not compute what nothing refers to."""
+
+    def reset(self) -> None:
+        pass
+
+    def update(self, *inputs: Any) -> None:
+        self._sums = [leaf.sum() for leaf in leaves(inputs) if isinstance(leaf, Tensor)]
+
+    def compute(self) -> None:
+        pass
+
+
 def ways_to_read(tensor: Tensor) -> list[Read]:
     """List reductions that each load every byte of a contiguous tensor and write next to nothing."""
     raw = tensor.view(-1).view(torch.uint8)

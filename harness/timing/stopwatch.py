@@ -32,7 +32,7 @@ class Stopwatch(Observer):
                 event.record()  # CUDA creates an event when it is first recorded.
 
     def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
-        return self._recorder.follow(batches) if self._recorder else batches
+        return self._rank.backend.in_steps(self._recorder.follow(batches) if self._recorder else batches)
 
     def start(self, phase: Phase) -> None:
         self._rank.note(f"{phase}()")
@@ -46,7 +46,7 @@ class Stopwatch(Observer):
     def stop(self, phase: Phase) -> None:
         if self._events:
             self._events[1].record()
-            self._rank.synchronize()
+        self._rank.synchronize()
         seconds = perf_counter() - self._started
         copying = self._recorder.take_seconds() if self._recorder else 0.0
         self._wall[phase] = self._wall.get(phase, 0.0) + max(seconds - copying, 0.0)

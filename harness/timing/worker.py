@@ -23,7 +23,7 @@ from . import allocator
 from .cold_cache import ColdRecorder
 from .gathering import ExpectedCache, Gatherer, InputSender
 from .outcome import Declined, Turn, Unjudged
-from .read_baseline import PlainRead
+from .read_baseline import LazyRead, PlainRead
 from .recorder import InputRecorder, recorder_for
 from .sort_baseline import PlainSort
 from .stopwatch import Stopwatch, time_call
@@ -127,7 +127,10 @@ class TimingWorker:
     def _metric(self, contender: Contender) -> Metric | None:
         if contender.role == "plain-read" and contender.label not in self._metrics:
             assert isinstance(self._workload, FixedBatches)
-            self._metrics[contender.label] = PlainRead(self._workload.pool, self._rank.synchronize)
+            pool, rank = self._workload.pool, self._rank
+            self._metrics[contender.label] = (
+                LazyRead() if rank.backend.is_lazy else PlainRead(pool, rank.synchronize)
+            )
         if contender.role == "plain-sort" and contender.label not in self._metrics:
             assert isinstance(self._workload, FixedBatches)
             self._metrics[contender.label] = PlainSort(self._workload.schedule)

@@ -92,8 +92,8 @@ def in_inference_mode(update: Call, *inputs: Any) -> None:
 
 
 def under_autocast(update: Call, *inputs: Any) -> None:
-    on_gpu = any(isinstance(x, Tensor) and x.is_cuda for x in tree_leaves(inputs))
-    with torch.autocast("cuda" if on_gpu else "cpu"):
+    devices = (x.device.type for x in tree_leaves(inputs) if isinstance(x, Tensor) and not x.is_cpu)
+    with torch.autocast(next(devices, "cpu")):
         update(*inputs)
 
 

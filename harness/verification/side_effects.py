@@ -27,7 +27,10 @@ def tensors_in(inputs: tuple[Any, ...]) -> list[tuple[int, Any]]:
 
 
 class InputCheck:
-    """Notices a change to the caller's tensors, during `update()` or at any time after it."""
+    """Notices a change to the caller's tensors, during `update()` or at any time after it.
+
+    It compares them on the host, since a device that compiles would do so for each shape.
+    """
 
     def __init__(self) -> None:
         self.seen: list[tuple[int, Tensor, Tensor]] = []
@@ -35,10 +38,13 @@ class InputCheck:
 
     def around(self, update: Callable[..., object]) -> Callable[..., object]:
         def checked(*inputs: Any) -> object:
-            before = [(index, x, x.detach().clone(), x.requires_grad) for index, x in tensors_in(inputs)]
+            before = [
+                (index, x, x.detach().to("cpu", copy=True), x.requires_grad)
+                for index, x in tensors_in(inputs)
+            ]
             result = update(*inputs)
             for index, x, copy, needed_grad in before:
-                if not identical(x.detach(), copy) or x.requires_grad != needed_grad:
+                if not identical(x.detach().cpu(), copy) or x.requires_grad != needed_grad:
                     self.found = self.found or f"update() changed the caller's tensor, argument {index + 1}"
                 self.seen.append((index, x.detach(), copy))
             return result
@@ -46,7 +52,7 @@ class InputCheck:
         return checked
 
     def fault(self) -> str:
-        changed = [index for index, x, copy in self.seen if not identical(x, copy)]
+        changed = [index for index, x, copy in self.seen if not identical(x.cpu(), copy)]
         if changed and not self.found:
             return f"the caller's tensor, argument {changed[0] + 1} of an earlier update(), was changed later"
         return self.found

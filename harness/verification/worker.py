@@ -147,7 +147,7 @@ def _give(
     )
     update = input_modes.by_keyword(update, list(batch)) if isinstance(batch, dict) else update
     result = None
-    for time in range(step.times):
+    for time in rank.backend.in_steps(range(step.times)):
         rank.note(name)
         first = time == 0 and step.mode not in input_modes.UNCHECKED
         result = getattr(input_modes, step.mode)(

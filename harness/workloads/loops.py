@@ -1,7 +1,6 @@
 """The loops in which a model makes the metric's inputs: `eval-loop` and `train-loop`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -48,7 +47,8 @@ class TrainLoop(Loop):
         parallel, self._optimiser = backend.data_parallel(self._model, optimiser, ctx.device)
         self._forward = forward_pass(parallel, case, ctx)
         self._read = kind.readout(torch.arange(self._model.head.out_features, device=ctx.device))
-        self._initial = deepcopy(self._model.state_dict())
+        # On the device, XLA would let a weight share this copy's memory, and then free that in a step.
+        self._initial = {name: one.to("cpu", copy=True) for name, one in self._model.state_dict().items()}
 
     def _train(self, images: Tensor, labels: Tensor) -> Batch:
         logits = self._forward(images)

@@ -28,7 +28,8 @@ class UserLoop(KeywordFeeding):
         self._columns = self._kind.columns
         self._device = ctx.device
         # Forked ranks would otherwise all draw the same rows, on which a metric that never merges is right.
-        torch.manual_seed(ctx.params["seed"] + ctx.rank)
+        torch.manual_seed(seed := ctx.params["seed"] + ctx.rank)
+        backend_for(ctx.device).seed_device(seed)
         self._samplers = sampler_uses()
         self._samplers.clear()
         self._one_pass = entry.set_up(ctx)

@@ -94,7 +94,8 @@ def cohen_kappa_from_matrix(ctx: mb.Context) -> Any:
     refuse_ignoring(ctx)
     if "num_classes" not in inspect.signature(CohenKappa).parameters:
         raise mb.Unsupported("this version of ignite's CohenKappa takes no num_classes")
-    return CohenKappa(output_transform=_to_labels, device=ctx.device, num_classes=ctx.params["num_classes"])
+    device = state_device(ctx, ctx.device.type != "xla")
+    return CohenKappa(output_transform=_to_labels, device=device, num_classes=ctx.params["num_classes"])
 
 
 @ignite_pair("precision_times_recall")

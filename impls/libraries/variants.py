@@ -20,6 +20,8 @@ def _pair(plain: Factory, variant: Factory, metric: str, **option: bool) -> Call
 
 def state_device(ctx: mb.Context, on_device: bool) -> Any:
     """Return where ignite should keep its state. Its own default is the CPU, wherever the inputs are."""
+    if on_device and ctx.device.type == "xla":
+        raise mb.Unsupported("ignite refuses to keep a metric's state on an XLA device")
     return ctx.device if on_device else "cpu"
 
 
@@ -33,7 +35,9 @@ def ignores_a_class(ctx: mb.Context) -> bool:
 
 
 ignite = partial(mb.implementation, name="ignite")  # It takes no process group.
-ignite_pair = partial(_pair, ignite, partial(ignite, name="ignite-device", devices="cuda"), on_device=True)
+ignite_pair = partial(
+    _pair, ignite, partial(ignite, name="ignite-device", devices=("cuda", "xla")), on_device=True
+)
 
 TORCHMETRICS: dict[str, Factory] = {}
 """The factory of `torchmetrics` for each metric, on which `torchmetrics-fused` builds."""

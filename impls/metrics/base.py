@@ -10,7 +10,7 @@ from metricbench import UsageError
 
 from ..state import MergedState, State
 from ..state.storage import Storage
-from .inputs import by_position, column, not_ignored, same_rows
+from .inputs import by_position, column, count_true, not_ignored, same_rows
 
 Average = Literal["macro", "micro", "weighted", "none"]
 MergeStates = Callable[[Storage], MergedState]
@@ -127,7 +127,7 @@ class Labelled(Statistic):
 
     def count_rows(self, *inputs: Tensor) -> int | Tensor:
         kept = not_ignored(inputs[1], self.ignore_index)
-        return inputs[1].numel() if kept is None else torch.count_nonzero(kept)
+        return inputs[1].numel() if kept is None else count_true(kept)
 
 
 def count(*shape: int) -> State:

@@ -13,7 +13,7 @@ from metricbench import UsageError
 
 from ..state import MergedState
 from .base import Average, Kernel, Labelled, SparseCounts, count
-from .inputs import count_bad_scores, floating, not_ignored, only, same_shape
+from .inputs import count_bad_scores, count_true, floating, not_ignored, only, same_shape
 from .table import register
 
 
@@ -30,7 +30,7 @@ class Binary(Labelled):
         scores = floating(preds)
         scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
         kept, positive = not_ignored(target, self.ignore_index), target.bool()
-        bad_labels = torch.count_nonzero(only(kept, target != positive))
+        bad_labels = count_true(only(kept, target != positive))
         return scores, only(kept, positive), kept, count_bad_scores(scores, kept), bad_labels
 
 
@@ -50,7 +50,7 @@ class BinaryCounts(Binary):
     def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor, ...]:
         scores, actual, kept, *bad = self._read(preds, target)
         predicted = only(kept, scores > self.threshold)
-        counts = [torch.count_nonzero(one, self._summed) for one in (predicted & actual, predicted, actual)]
+        counts = [count_true(one, self._summed) for one in (predicted & actual, predicted, actual)]
         return *counts, *bad
 
 
@@ -98,7 +98,7 @@ class ScoreBins(Binary):
         threshold = self._edges[scores.device].to(scores.dtype).index_select(0, nearest)
         bins = (nearest - (scores < threshold).long()).clamp_(min=0).add_(positive, alpha=self.bins)
         ones = torch.ones_like(bins) if kept is None else kept.long()
-        return SparseCounts(bins, ones), torch.count_nonzero(only(kept, scores.isnan())), *bad
+        return SparseCounts(bins, ones), count_true(only(kept, scores.isnan())), *bad
 
 
 def binary_accuracy(state: MergedState) -> Tensor:

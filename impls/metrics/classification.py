@@ -14,6 +14,7 @@ from .inputs import (
     as_given,
     column,
     count_bad_scores,
+    count_true,
     labels,
     matrix,
     not_ignored,
@@ -89,7 +90,7 @@ class Hits(Classification):
 
     def measure(self, preds: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         rows = self._rows(preds, target)
-        return torch.count_nonzero(rows.hits()), rows.bad_labels
+        return count_true(rows.hits()), rows.bad_labels
 
 
 class TopKHits(Hits):
@@ -114,7 +115,7 @@ class TopKHits(Hits):
         kept = not_ignored(target, self.ignore_index)
         actual, bad = labels(target, self.num_classes, kept)
         best = _ordered(preds).topk(min(self.k, self.num_classes), dim=1, sorted=False).indices
-        return torch.count_nonzero(only(kept, best == actual)), bad
+        return count_true(only(kept, best == actual)), bad
 
 
 class ClassCounts(Classification):

@@ -34,7 +34,9 @@ class Extremes(Statistic):
         loss = floating(loss)
         # CUDA's sort would put a NaN whose sign bit is set below every number.
         loss = loss.masked_fill(loss.isnan(), torch.nan)
-        return loss.topk(min(self.k, len(loss)), largest=self.largest).indices
+        kept = loss.topk(min(self.k, len(loss)), largest=self.largest).indices
+        # torch_xla's index_select aborts on the output of topk itself.
+        return kept + 0 if kept.device.type == "xla" else kept
 
     def measure(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         kept = self.select(inputs[0])

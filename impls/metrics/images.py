@@ -14,7 +14,7 @@ from metricbench import UsageError
 
 from ..state import MergedState
 from .base import Kernel, Statistic, count, total
-from .inputs import same_shape
+from .inputs import count_true, same_shape
 from .regression import squared
 from .table import register
 
@@ -53,7 +53,7 @@ class ImageErrors(PixelErrors):
         error = squared(preds.double(), wide).sum()
         if are_bytes(preds, target):
             return error, zero, zero + target.numel()
-        return error, torch.count_nonzero(far_outside(wide)), zero
+        return error, count_true(far_outside(wide)), zero
 
 
 def is_given(data_range: float) -> bool:

@@ -94,15 +94,20 @@ def only(kept: Tensor | None, marks: Tensor) -> Tensor:
     return marks if kept is None else marks & kept
 
 
+def count_true(marks: Tensor, dim: int | None = None) -> Tensor:
+    # On XLA, count_nonzero gives a bool for bools, and along a dimension the wrong shape.
+    return marks.sum(dim) if marks.device.type == "xla" else torch.count_nonzero(marks, dim)
+
+
 def labels(values: Tensor, num_classes: int, kept: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Return labels that are safe to index with, and how many kept values are not whole numbers in range."""
     safe = values.long().clamp(0, num_classes - 1)
-    return safe, torch.count_nonzero(only(kept, safe != values))
+    return safe, count_true(only(kept, safe != values))
 
 
 def count_bad_scores(scores: Tensor, kept: Tensor | None = None) -> Tensor:
     """Count the kept probabilities that are outside [0, 1], which a NaN is not."""
-    return torch.count_nonzero(only(kept, (scores < 0) | (scores > 1)))
+    return count_true(only(kept, (scores < 0) | (scores > 1)))
 
 
 def floating(values: Tensor) -> Tensor:

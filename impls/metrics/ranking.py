@@ -13,7 +13,7 @@ from ..state import MergedState, State
 from ..state.storage import Block, RaggedState, Storage
 from .areas import Area, alone, area_under_roc, misordered_pairs, sum_by_column, summed_precisions
 from .base import Average, Labelled, MergeStates, Statistic, count, retained
-from .inputs import column, floating, labels, matrix, not_ignored, same_shape
+from .inputs import column, count_true, floating, labels, matrix, not_ignored, same_shape
 from .sorting import Batches, Runs, Sorter, tensor_sorter
 from .table import register
 
@@ -137,7 +137,7 @@ def _count_bad_labels(target: Tensor, nonzero: Tensor) -> Tensor:
     """Count the labels that are neither 0 nor 1. Comparing the two tensors would copy one to a wider type."""
     if target.dtype == torch.bool:
         return target.new_zeros((), dtype=torch.int64)
-    return torch.count_nonzero(nonzero) - torch.count_nonzero(target == 1)
+    return count_true(nonzero) - count_true(target == 1)
 
 
 def _or_empty(

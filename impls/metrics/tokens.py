@@ -10,7 +10,7 @@ from metricbench import UsageError
 from ..state import MergedState
 from .base import Kernel, Labelled, count, total
 from .classification import hit_rate
-from .inputs import as_given, floating, labels, not_ignored, only, same_rows
+from .inputs import as_given, count_true, floating, labels, not_ignored, only, same_rows
 from .table import register
 
 
@@ -36,7 +36,7 @@ class TokenHits(Tokens):
     def measure(self, logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         kept = not_ignored(target, self.ignore_index)
         actual, bad = labels(target, logits.shape[-1], kept)
-        return torch.count_nonzero(only(kept, floating(logits).max(-1).indices == actual)), bad
+        return count_true(only(kept, floating(logits).max(-1).indices == actual)), bad
 
 
 class LogLoss(Tokens):

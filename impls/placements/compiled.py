@@ -44,7 +44,7 @@ class CompiledMetric(Accumulator):
         with torch.inference_mode(False):
             # They are flat, since Inductor loses what is added to a float64 tensor without dimensions.
             self._totals = {name: view.view(-1).clone() for name, view in self.state.views.items()}
-        self._add = _compiled(self.metric, repr(sorted(self.ctx.params.items())))
+        self._add = _compiled(self.metric, repr(sorted(self.ctx.params.items())), self.ctx.device.type)
 
     def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
         super()._load(values, saved_on)
@@ -69,7 +69,7 @@ def _add(statistic: Statistic, totals: dict[str, Tensor], bools: list[bool], *gi
 
 
 @cache
-def _compiled(metric: str, params: str) -> Callable[..., None]:
+def _compiled(metric: str, params: str, device: str) -> Callable[..., None]:
     """Compile a copy of `_add`. torch keeps few graphs for one function, and then stops compiling it."""
     code = _add.__code__.replace(co_name=f"add_to_{metric}_{crc32(params.encode())}")
-    return torch.compile(FunctionType(code, globals()))
+    return torch.compile(FunctionType(code, globals()), backend="openxla" if device == "xla" else "inductor")

@@ -11,10 +11,16 @@ import pytest
 HARNESS = Path(__file__).parents[2] / "harness"
 
 EMBEDDED = dict.fromkeys(
-    ("verification/input_modes.py", "verification/side_effects.py", "verification/reproducers/runtime.py"),
+    (
+        "backends/xla_ranks.py",
+        "verification/input_modes.py",
+        "verification/side_effects.py",
+        "verification/reproducers/runtime.py",
+    ),
     "reproducers embed its functions, and can import nothing of metricbench",
 )
 STORED = {
+    ("libraries/ignite.py", "xla"): "the name of the process group in which ignite cannot merge",
     ("analysis/comparability.py", "cuda"): "a key of the versions in run.json",
     ("analysis/comparability.py", "nccl"): "a key of the versions in run.json",
     ("report/figures/timeline.py", "nccl"): "in the names of kernels in stored traces",
@@ -24,13 +30,13 @@ STORED = {
     ("verification/under_nccl.py", "nccl"): "the cause that a stored verdict gives for a refused collective",
 }
 
-_NAME = re.compile(r"(cuda|nccl|gloo)(:\w*)?|(GLOO|NCCL|CUDA)_[A-Z_]+|NCCL|GLOO")
-_ATTRIBUTE = re.compile(r"(is_)?(cuda|nccl|gloo)(_available)?|NCCL|GLOO")
+_NAME = re.compile(r"(cuda|nccl|gloo|xla)(:\w*)?|(GLOO|NCCL|CUDA)_[A-Z_]+|NCCL|GLOO")
+_ATTRIBUTE = re.compile(r"(is_)?(cuda|nccl|gloo|xla)(_available)?|NCCL|GLOO")
 
 
 def asked_for(source):
-    """Yield the line and word of each string, attribute or import that names CUDA, NCCL or gloo, and of
-    each comparison with the CUDA back end."""
+    """Yield the line and word of each string, attribute or import that names CUDA, NCCL, gloo or XLA,
+    and of each comparison with the CUDA back end."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and _NAME.fullmatch(node.value):
             yield node.lineno, node.value
@@ -68,7 +74,7 @@ def found(search, *, outside):
     ]
 
 
-def test_no_code_outside_the_back_ends_asks_for_cuda_nccl_or_gloo():
+def test_no_code_outside_the_back_ends_asks_for_cuda_nccl_gloo_or_xla():
     uses = found(asked_for, outside="backends/")
     assert [(name, line, word) for name, line, word in uses if (name, word) not in STORED] == []
     assert {(name, word) for name, _, word in uses} == set(STORED), "an exemption is no longer needed"
@@ -85,6 +91,7 @@ def test_private_torch_api_is_imported_in_one_place():
     [
         (asked_for, 'if device.type == "cuda": pass', True),
         (asked_for, "x.is_cuda", True),
+        (asked_for, "x.is_xla", True),
         (asked_for, "torch.cuda.synchronize()", True),
         (asked_for, "from torch.cuda import Event", True),
         (asked_for, 'dist.new_group(backend="gloo")', True),
@@ -103,4 +110,8 @@ def test_the_back_ends_import_without_torch():
     code = (
         "import sys; sys.modules['torch'] = None; from metricbench.backends import DEVICES; print(*DEVICES)"
     )
-    assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split() == ["cpu", "cuda"]
+    assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split() == [
+        "cpu",
+        "cuda",
+        "xla",
+    ]

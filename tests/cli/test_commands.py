@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("in_tmp_path")
         ("run --impl gpu_tensr", 'error: --impl: no implementation "gpu_tensr". Did you mean "gpu-tensor"?'),
         ("run --world-size 0", "error: --world-size: must be at least 1, not 0."),
         ("run --world-size two", "--world-size: must be a whole number or"),
-        ("run --device tpu", "error: --device: must be 'auto', 'cpu' or 'cuda', not 'tpu'."),
+        ("run --device tpu", "error: --device: must be 'auto', 'cpu', 'cuda' or 'xla', not 'tpu'."),
         ("run --plugin absent.py", "absent.py: no such plug-in file."),
         ("run --predictions absent.csv", "absent.csv"),
         ("run --column probability", '--column: "probability" must be INPUT=NAME, as in preds=probability'),

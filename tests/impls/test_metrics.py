@@ -46,7 +46,7 @@ def test_the_whole_catalogue_is_registered_in_three_placements():
     assert set(METRICS) == set(DEFINITIONS)
     for name in DEFINITIONS:
         entries = [registry.find_implementation(name, placement) for placement in PLACEMENTS]
-        assert [entry.devices for entry in entries] == [("cpu", "cuda"), ("cpu", "cuda"), ("cuda",)]
+        assert [entry.devices for entry in entries] == [("cpu", "cuda", "xla")] * 2 + [("cuda", "xla")]
         assert all(entry.subgroups and entry.syncs[0] == "packed" for entry in entries)
 
 

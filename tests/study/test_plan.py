@@ -135,7 +135,8 @@ def test_every_shipped_config_plans(name):
 
 
 def test_on_a_gpu_the_default_holds_the_accumulators_study_unless_other_code_is_asked_about(inventory):
-    on_gpu = replace(inventory, environment=inventory.environment.model_copy(update={"device": "cuda"}))
+    machine = inventory.environment.model_copy(update={"device": "cuda", "gpus": ["a card"]})
+    on_gpu = replace(inventory, environment=machine)
 
     def cases(*arguments):
         return [

@@ -13,6 +13,9 @@ from .model import Cell, TextTable
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "operators_per_update": ("ops an update", units.amount),
     "kernel_launches_per_update": ("kernels an update", units.amount),
+    "compilations_per_update": ("compilations an update", units.amount),
+    "executions_per_update": ("executions an update", units.amount),
+    "host_copies_per_update": ("copies to the host an update", units.amount),
     "collectives_per_update": ("collectives an update", units.amount),
     "collectives_per_compute": ("collectives a compute", units.amount),
     "bytes_per_compute": ("bytes a compute", units.size),
@@ -22,6 +25,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "device_idle_share": ("device idle", units.percent),
 }
 _USUALLY_ZERO = ("collectives_per_update", "state_bytes_per_row")
+_BETTER_ZERO = ("host_syncs_per_update", "compilations_per_update", "host_copies_per_update")
 
 
 @dataclass(frozen=True)
@@ -72,5 +76,4 @@ def _largest(profiles: Sequence[Profile], field: str, formatter: Callable[[float
     known = [value for profile in profiles if (value := getattr(profile, field)) is not None]
     if not known:
         return Cell("unknown" if field == "host_syncs_per_update" else units.UNKNOWN, tone="quiet")
-    waits = field == "host_syncs_per_update" and max(known) > 0
-    return Cell(formatter(max(known)), max(known), "warn" if waits else "")
+    return Cell(formatter(max(known)), max(known), "warn" if field in _BETTER_ZERO and max(known) else "")

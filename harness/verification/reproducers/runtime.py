@@ -99,6 +99,11 @@ def place(group: Any = None) -> tuple[int, int]:
     return (dist.get_rank(group), dist.get_world_size(group)) if dist.is_initialized() else (0, 1)
 
 
+def in_steps(items: Iterable[int]) -> Iterable[int]:
+    """Return the items of a loop. This device needs no word that a step has ended."""
+    return items
+
+
 def own_group(*groups: list[int]) -> Any:
     """Create all the groups, as every rank must, and return the one that this rank is in."""
     made = [(ranks, dist.new_group(ranks)) for ranks in groups]

@@ -92,7 +92,7 @@ def _update(
         yield f"{indent}{call}{given})"
     else:
         yield f"{indent}batch = [{given}]"
-        yield f"{indent}for _ in range({step.times}):"
+        yield f"{indent}for _ in in_steps(range({step.times})):"
         yield f"{indent}    {call}*batch)"
 
 
