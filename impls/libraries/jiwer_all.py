@@ -8,12 +8,15 @@ import torch.distributed as dist
 
 import metricbench as mb
 
+from .pickling import pickled_by_name
 
+
+@pickled_by_name
 class JiwerErrorRate:
     """Sums jiwer's counts over batches, and over ranks in one all-reduce."""
 
     def __init__(self, ctx: mb.Context, of_words: bool) -> None:
-        self.ctx, self.split = ctx, split_words if of_words else split_characters
+        self.ctx, self.of_words = ctx, of_words
         self.reset()
 
     def reset(self) -> None:
@@ -22,7 +25,8 @@ class JiwerErrorRate:
     def update(self, preds: Any, target: Any) -> None:
         import jiwer
 
-        found = jiwer.process_words(target, preds, self.split, self.split)
+        split = split_words if self.of_words else split_characters
+        found = jiwer.process_words(target, preds, split, split)
         self.errors += found.substitutions + found.deletions + found.insertions
         self.total += found.substitutions + found.deletions + found.hits
 
@@ -51,5 +55,6 @@ def error_rate(ctx: mb.Context, of_words: bool) -> Any:
     return JiwerErrorRate(ctx, of_words)
 
 
-mb.implementation("wer", name="jiwer", subgroups=True)(partial(error_rate, of_words=True))
-mb.implementation("cer", name="jiwer", subgroups=True)(partial(error_rate, of_words=False))
+_register = partial(mb.implementation, name="jiwer", subgroups=True, backends="torch")
+_register("wer")(partial(error_rate, of_words=True))
+_register("cer")(partial(error_rate, of_words=False))

@@ -18,6 +18,7 @@ HELPERS = {
     "ignite-one-hot": "roc_auc:_one_hot",
     "torcheval-tasks": "roc_auc:AsTasks",
     "ignite-tokens": "ignite_values:_by_token",
+    "jiwer-error-rate": "jiwer_all:JiwerErrorRate",
     "torcheval-flat": "torcheval_binary:Flat",
     "torcheval-above-threshold": "torcheval_binary:AboveThreshold",
     "torcheval-binned-area": "torcheval_binary:BinnedArea",

@@ -1,5 +1,6 @@
 """The own `wer` and `cer`: exact on any text, and usable wherever the other metrics are."""
 
+import pickle
 import sys
 
 import numpy as np
@@ -122,3 +123,16 @@ def test_a_module_can_be_updated_in_a_compiled_step():
     for preds in (["a b"], ["a c"]):
         step(torch.ones(1), preds)
     assert (metric.compute(), metric.update_count) == (0.25, 2)
+
+
+def test_jiwers_adapter_is_pickled_under_a_public_name():
+    metric = mb.create("cer", "jiwer")
+    metric.update("ab", "ac")
+    saved = pickle.dumps(metric)
+    assert (b"impls" in saved, pickle.loads(saved).compute()) == (False, 0.5)
+
+
+def test_a_missing_jiwer_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jiwer", None)
+    with pytest.raises(mb.Unsupported, match="pip install jiwer"):
+        mb.create("wer", "jiwer")
