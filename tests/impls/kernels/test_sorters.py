@@ -166,7 +166,7 @@ def test_labels_are_narrowed_only_if_all_are_0_or_1(stray):
         assert narrow is None if stray else torch.equal(narrow.long(), labels)
 
 
-@pytest.mark.slow
+@pytest.mark.skipif("SANITIZE_SORTERS" not in os.environ, reason="takes 25 s: set SANITIZE_SORTERS=1")
 def test_the_kernels_stay_within_their_memory():
     """The sanitizer's library must be loaded first, and so must the C++ one whose exceptions it watches."""
     asked = ([*programs.compiler(), f"-print-file-name={name}"] for name in ("libasan.so", "libstdc++.so"))
