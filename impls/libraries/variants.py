@@ -30,6 +30,12 @@ def refuse_ignoring(ctx: mb.Context) -> None:
         raise mb.Unsupported("the library's class has no ignore_index")
 
 
+def refuse_horovod(ctx: mb.Context) -> None:
+    """For a library of plain functions, whose results the adapter itself adds up over the ranks."""
+    if ctx.backend == "horovod":
+        raise mb.Unsupported("it merges nothing itself, and its adapter uses torch.distributed alone")
+
+
 def ignores_a_class(ctx: mb.Context) -> bool:
     return ctx.params.get("ignore_index") in range(ctx.params["num_classes"])
 

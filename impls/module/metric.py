@@ -11,6 +11,7 @@ import torch
 import torchmetrics
 from torch import Tensor
 from torch.compiler import is_compiling
+from torchmetrics.metric import jit_distributed_available
 from torchmetrics.utilities.distributed import gather_all_tensors
 
 import metricbench as mb
@@ -101,6 +102,15 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         self._accumulator.reset()
         vars(self).update(_update_count=0, _forward_cache=None, _cache=None, _is_synced=False)
 
+    def sync(
+        self,
+        dist_sync_fn: Any = None,
+        process_group: Any = None,
+        should_sync: bool = True,
+        distributed_available: Any = None,
+    ) -> None:
+        super().sync(dist_sync_fn, process_group, should_sync, distributed_available or self._is_distributed)
+
     def attach(
         self, engine: Any, name: str, usage: Any = "epoch_wise", *, output_transform: Any = lambda x: x
     ) -> None:
@@ -181,12 +191,14 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
             self._build(self.device, self._accumulator.ctx.params, self.metric_state)
 
     def _is_distributed(self) -> bool:
-        return bool((self.distributed_available_fn or joined)())
+        """torchmetrics' default would not see a Horovod job, over which the states merge as well."""
+        ask = self.distributed_available_fn
+        return joined() if ask in (None, jit_distributed_available) else bool(ask())
 
     def _merged(
         self, accumulator: Accumulator, over_ranks: bool, sync_fn: Any = None, whole: bool = False
     ) -> MergedState:
-        """Merge by torchmetrics' `dist_sync_fn` if the user has one, as for Horovod or XLA."""
+        """Merge by torchmetrics' `dist_sync_fn` if the user has one, as on a TPU."""
         sync_fn = sync_fn or self.dist_sync_fn
         if sync_fn is not None:
             return accumulator.merged(
@@ -195,7 +207,8 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         if over_ranks and not joined():
             raise mb.UsageError(
                 f"{self.metric}: distributed_available_fn says that there are other ranks, but "
-                "torch.distributed is not initialised. Give a dist_sync_fn that gathers a tensor from them."
+                "neither torch.distributed nor Horovod is initialised. "
+                "Give a dist_sync_fn that gathers a tensor from them."
             )
         return accumulator.merged(over_ranks, whole=whole)
 

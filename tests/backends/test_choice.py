@@ -12,6 +12,7 @@ import metricbench as mb
 from metricbench.backends import choose_backend
 from metricbench.config import Overrides, read
 from metricbench.plugins.adapters import adapt
+from metricbench.plugins.registry import find_implementation
 from tests.program import metricbench
 
 STORED = Path(__file__).parents[1] / "fixtures/format-2"
@@ -46,6 +47,12 @@ def test_a_library_that_cannot_run_on_a_back_end_says_why():
     made = {"mean": pytest.importorskip("torcheval.metrics").Mean()}
     with pytest.raises(mb.Unsupported, match=r"torch\.distributed alone"):
         adapt(made, mb.Context(device=torch.device("cpu"), backend="horovod"))
+
+
+def test_no_adapter_that_calls_torch_distributed_itself_is_run_under_horovod():
+    ctx = mb.Context(device=torch.device("cpu"), backend="horovod")
+    with pytest.raises(mb.Unsupported, match=r"torch\.distributed alone"):
+        find_implementation("wer", "jiwer").factory(ctx)
 
 
 def test_an_implementation_is_skipped_on_a_back_end_that_it_does_not_claim():
