@@ -57,6 +57,6 @@ def error_rate(ctx: mb.Context, of_words: bool) -> Any:
     return JiwerErrorRate(ctx, of_words)
 
 
-_register = partial(mb.implementation, name="jiwer", subgroups=True, backends="torch")
+_register = partial(mb.implementation, name="jiwer", subgroups=True)
 _register("wer")(partial(error_rate, of_words=True))
 _register("cer")(partial(error_rate, of_words=False))
