@@ -116,7 +116,7 @@ class Change(Record):
     ratio: Ratio | None = None
     """For a change of time, the ratio of the check that changed most."""
     suspects: list[str] = []
-    """The commits after `base` that changed a used file. The change lies in these and in no others."""
+    """`commit`, after those since `base` that changed a used file. The change lies in these."""
     checks: list[Result] = []
     """The checks that show it, the largest change first."""
     folder: str = ""

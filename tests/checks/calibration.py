@@ -45,7 +45,7 @@ _USUAL_SECONDS, _FINE_SECONDS = 45, 180
 _FINE_THRESHOLD, _FINE_SLOWDOWN = 0.015, 0.03
 _SIZE_TOLERANCE = 0.005
 """How far a plant of real work may be from the slowdown that it stands for."""
-_LARGE_BATCHES = 'axes = { workload = "metric-only", world_size = 1, batch_size = 65536 }\n'
+_LARGE_BATCHES = 'axes = { workload = "metric-only", world_size = 1, batch_size = 262144 }\n'
 
 TargetResult = tuple[bool, str]
 """Whether a target was met, and a sentence with the figures."""
@@ -228,7 +228,7 @@ def _added_share(statement: str, settings: str, amount: int) -> float:
         (folder / "size.toml").write_text(settings)
         request = _request(folder / "size.toml", folder / "work" / PLUGIN, ["mine", "twin"], ("metric-only",))
         setup = study.set_up(request)
-        case = setup.plan.cases[0].model_copy(update={"launches": 12, "rounds": 100})
+        case = setup.plan.cases[0].model_copy(update={"launches": 12, "rounds": 40})
         times = collect(timing.time_cases(setup.launcher, [case], lambda text: None).timings)
     slower, plain = (times[case.id, name].phases["update"] for name in ("twin", "mine"))
     return math.expm1(statistics.fmean(log_ratios(slower, plain)))
@@ -271,7 +271,7 @@ def make_experiment(
             return working("more work in Python", plants.MORE_PYTHON, default, 20)
         case Part.FINE_MEMORY:
             return working(
-                "a further pass over part of a large batch", plants.MORE_MEMORY, _LARGE_BATCHES, 4000
+                "a further pass over part of a large batch", plants.MORE_MEMORY, _LARGE_BATCHES, 8000
             )
 
 

@@ -87,6 +87,11 @@ def test_commits_that_would_quietly_do_without_a_built_file_are_refused(project,
     assert not (project.root / "results").exists()
 
 
+def test_a_plugin_that_exists_nowhere_is_refused_rather_than_passed(merged, capsys):
+    assert metricbench("history", "HEAD^..", "gate.toml") == 2
+    assert "mine.py: no such plug-in file" in capsys.readouterr().err
+
+
 @pytest.fixture
 def merged(project):
     """Four commits along the first parents, of which the third merges the branch `side`."""

@@ -139,3 +139,11 @@ def test_a_search_that_is_resumed_makes_the_same_comparisons_and_an_extended_one
     resumed.length = 70
     assert resumed.steps(asked=(40, 70)) == [("slower", 13), ("slower", 55)]
     assert all(wanted.commit > 40 for wanted in resumed.made[len(whole.made) :])
+
+
+def test_the_exit_code_never_rests_on_a_check_that_shared_its_error_rate():
+    repository = Repository(40, factors={13: 1.2})
+    repository.search()
+    assert repository.comparisons[12, 13].checks == 40
+    assert repository.search(asked=(12, 13)).passed is False
+    assert repository.comparisons[12, 13].checks == 1

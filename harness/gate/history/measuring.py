@@ -158,12 +158,15 @@ class Bench:
         """List the plug-ins that no commit of the range has. They were written to measure its code."""
         path_map = self._start.path_map
         changed = {self._range.root / name for one in self._range.commits for name in one.changed_files}
-        return [
+        plugins = [
             plugin
             for plugin in self._request.config.plugins
-            if path_map.holds(plugin) and plugin.is_file() and not path_map.counterpart(plugin).exists()
+            if path_map.holds(plugin) and not path_map.counterpart(plugin).exists()
             if changed.isdisjoint([plugin, *plugin.parents])
         ]
+        if absent := [plugin for plugin in plugins if not plugin.is_file()]:
+            raise UsageError(f"{absent[0]}: no such plug-in file, in the working tree or in the range.")
+        return plugins
 
     def _lend_plugins(self, commit: Base) -> None:
         for plugin in self._lent:

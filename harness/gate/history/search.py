@@ -48,10 +48,18 @@ def next_comparison(evidence: Evidence, asked: Pair, *, every_commit: bool = Fal
         _drifts(evidence),
     )
     for wanted in stages:
-        if not (wanted[:2] in evidence.full if wanted.full else wanted.commit in evidence.probes):
+        if not _is_made(wanted, evidence):
             # Any suspect may be checked, and noise must not name even one. The ends get a usual check.
             return wanted._replace(checks=1 if wanted.purpose == "ends" else max(len(evidence.suspects), 1))
     return None
+
+
+def _is_made(wanted: Wanted, evidence: Evidence) -> bool:
+    if not wanted.full:
+        return wanted.commit in evidence.probes
+    made = evidence.full.get((wanted.base, wanted.commit))
+    # One that shared its error rate is slower to fail than `check`, and so cannot give the exit code.
+    return made is not None and (wanted.purpose != "ends" or made.checks == 1)
 
 
 def _survey(evidence: Evidence, every_commit: bool) -> Iterator[Wanted]:

@@ -36,6 +36,7 @@ def summarise(
     timings = {number: _timings(probe) for number, probe in evidence.probes.items()}
     main = _main_timing([*steps, *drifts], [one for its in timings.values() for one in its])
     passed, caveat = _verdict(evidence, commits, strict)
+    of_the_ends = [f"The end against the start: {note}" for note in (ends.notes if ends else [])]
     return CommitHistory(
         state="finished" if finished else "running",
         base=commits.commits[commits.asked[0]].id,
@@ -45,7 +46,7 @@ def summarise(
         steps=steps,
         drifts=drifts,
         unsettled=_changes(commits, evidence, evidence.unsettled),
-        notes=[*commits.notes, *notes, *_notes(commits, evidence), *(ends.notes if ends else [])],
+        notes=[*commits.notes, *notes, *_notes(commits, evidence), *of_the_ends],
         timing=main,
         commits=[_commit(commits, evidence, n, timings.get(n, []), main) for n in range(evidence.last + 1)],
         setup=setup,
@@ -79,6 +80,7 @@ def _changes(commits: Range, evidence: Evidence, findings: Iterable[Finding]) ->
         checks = sorted(
             (_result(one.observation, outcome, one.ratio) for one in group), key=_size, reverse=True
         )
+        suspects = [*evidence.suspects_in(pair[0], pair[1] - 1), pair[1]]
         changes.append(
             Change(
                 commit=commits.commits[pair[1]].id,
@@ -87,7 +89,7 @@ def _changes(commits: Range, evidence: Evidence, findings: Iterable[Finding]) ->
                 contender=contender,
                 outcome=outcome,
                 ratio=checks[0].ratio,
-                suspects=[commits.commits[number].id for number in evidence.suspects_in(*pair)],
+                suspects=[commits.commits[number].id for number in suspects],
                 checks=checks,
                 folder=evidence.full[pair].name,
             )

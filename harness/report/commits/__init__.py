@@ -43,7 +43,7 @@ def write(history: CommitHistory, folder: Path, out: Path | None = None) -> Path
     }
     texts[PAGE] = page.fill(
         "history.html.jinja",
-        history.setup,
+        history.setup.model_copy(update={"state": history.state, "commit": None}),
         {},
         history=history,
         span=wording.span(history.base, history.commit),

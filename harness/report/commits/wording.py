@@ -78,8 +78,7 @@ def _step(step: Change, titles: dict[str, str]) -> str:
 
 
 def _drift(drift: Change) -> str:
-    commits = f"{span(drift.base, drift.commit)} ({counted(len(drift.suspects), 'commit')})"
-    return f"{drift.outcome} over {commits}: {_what(drift)}, apart from any steps."
+    return f"{drift.outcome} over {span(drift.base, drift.commit)}: {_what(drift)}, apart from any steps."
 
 
 def _what(change: Change) -> str:
