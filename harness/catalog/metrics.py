@@ -7,7 +7,17 @@ from typing import Any
 from ..judge.expectation import Expectation
 from .definition import Definition
 from .parameters import DefaultRange
-from .references import averages, binary, classification, examples, ranking, regression, text, tokens
+from .references import (
+    averages,
+    binary,
+    classification,
+    detection,
+    examples,
+    ranking,
+    regression,
+    text,
+    tokens,
+)
 from .totals import Summed
 
 Reference = Callable[..., Expectation]
@@ -105,5 +115,8 @@ DEFINITIONS = {
         _examples(examples.best_examples, "The k lowest losses, with their images and reconstructions."),
         _of("sentences")(text.wer, "Word error rate: edits of words over the number of true words."),
         _of("sentences")(text.cer, "Character error rate: edits of characters over the number of true ones."),
+        _of("detections", counts=True, fixed_size=False, optional=("num_classes",))(
+            detection.coco_map, "COCO's twelve mean average precisions and recalls of boxes."
+        ),
     )
 }

@@ -16,6 +16,7 @@ from ..errors import UsageError, suggest
 from .binary import BinaryInputs, MultilabelInputs, RankingInputs
 from .classification import ClassificationInputs
 from .column_ranking import ClassRankingInputs, LabelRankingInputs
+from .detections import DetectionInputs
 from .examples import ExampleInputs
 from .images import ImageInputs
 from .kind import InputKind
@@ -43,6 +44,7 @@ _KINDS = (
     ExampleInputs,
     ImageInputs,
     SentenceInputs,
+    DetectionInputs,
 )
 INPUT_KINDS: dict[str, InputKind] = {kind.name: kind() for kind in _KINDS}
 OWN = OwnInputs()

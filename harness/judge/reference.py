@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import UsageError
-from ..inputs.batch import Batch, Rows, join_rows
+from ..inputs.batch import Batch, Rows, concatenate, join_rows
 from ..inputs.kind import Params
 from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..launch import JobFailed, Launcher, Rank, RankPool
@@ -37,9 +37,10 @@ class Reference(AbstractContextManager["Reference"]):
         self.definition = definition
 
     def __call__(self, batches: Sequence[Any], params: Params, dtype: str | None) -> Expectation:
-        """Answer the judge. With a `dtype` there is one batch, of drawn `Rows`; else they hold tensors."""
+        """Answer the judge. With a `dtype` the batches are drawn `Rows`; else they hold tensors."""
         if dtype is not None:
-            return _or_nan(self.expect(batches[0], params, dtype))
+            rows = batches[0] if len(batches) == 1 else concatenate([one.expand() for one in batches])
+            return _or_nan(self.expect(rows, params, dtype))
         given = [self.definition.kind.in_usual_form(batch.expand()) for batch in batches]
         try:
             return self.expect(join_rows(to_numpy(given)), params, narrowest(float_types(given)))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any, TypeVar
 
 import torch
@@ -17,6 +16,7 @@ from ..inputs.samples import Samples
 from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..judge.expectation import Expectation
 from ..judge.finding import Finding, judge_value
+from ..judge.row_order import over_ranks
 from ..launch import Rank
 from ..plugins import registry
 from ..store import Case
@@ -171,7 +171,10 @@ def _ask_reference(case: Case, ranks: list[_RankInputs]) -> Expected:
             raise UsageError("no rank got a batch. A workload's function must start afresh at each call.")
         if definition.summed:
             return definition.expect_tally(add_up(sent), params, dtype)
-        rows = _join(list(chain(*sent)), concatenate if definition.flat_rows else join_rows)
+        return over_ranks(of_batches, [[Rows.of(one, split=False) for one in own] for own in sent])
+
+    def of_batches(batches: Sequence[Rows]) -> Expectation:
+        rows = _join([one.expand() for one in batches], concatenate if definition.flat_rows else join_rows)
         with _naming_the_axis(case):
             return definition.expect(rows, params, dtype)
 

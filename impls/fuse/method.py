@@ -85,7 +85,8 @@ class Method(Generic[AnyRule]):
         if is_for_tensors and any(isinstance(defaults[name], list) for name in rule.states):
             raise mb.Unsupported("one of its states is a list")
         code = inspect.unwrap(getattr(self.owner, self.name)).__code__
-        if unknown := (set(code.co_names) & vars(self._metric).keys()) - {*rule.settings, *defaults}:
+        known = {*rule.settings, *defaults, *(rule.read_each_time if isinstance(rule, Rule) else ())}
+        if unknown := (set(code.co_names) & vars(self._metric).keys()) - known:
             raise mb.Unsupported(
                 f"this torchmetrics' {self.name}() reads {min(unknown)}, which the kernel does not"
             )

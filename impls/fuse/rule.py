@@ -33,6 +33,8 @@ class Rule:
     states: ClassVar[tuple[str, ...]]
     settings: ClassVar[tuple[str, ...]] = ()
     """Every attribute that torchmetrics' `update()` may read, apart from the states."""
+    read_each_time: ClassVar[tuple[str, ...]] = ()
+    """Further such attributes, which the rule reads anew for each batch. They may be the class's."""
     differentiable: ClassVar[bool] = False
     in_place: ClassVar[bool] = True
     """Whether torchmetrics adds to its states in place. Otherwise it replaces them, and so does the rule."""

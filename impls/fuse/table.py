@@ -1,6 +1,6 @@
 """The rules. Each has the name of the torchmetrics class whose method it does, for all that inherit it."""
 
-from . import classification, curves, sums, text
+from . import classification, curves, detection_compute, detection_update, sums, text
 from .rule import ComputeRule, Rule
 
 RULES: tuple[type[Rule], ...] = (
@@ -26,10 +26,12 @@ RULES: tuple[type[Rule], ...] = (
     text.MatchErrorRate,
     text.WordInfoLost,
     text.WordInfoPreserved,
+    detection_update.MeanAveragePrecision,
 )
 """The rules for `update()`. Of two with one name, a metric gets the one whose states it has."""
 
 COMPUTE_RULES: tuple[type[ComputeRule], ...] = (
+    detection_compute.MeanAveragePrecision,
     curves.BinaryAUROC,
     curves.MulticlassAUROC,
     curves.MultilabelAUROC,

@@ -11,11 +11,13 @@ a `partial` of one with literal keywords, and imports its library itself. That a
 from . import (
     ignite_binary,
     ignite_classification,
+    ignite_detection,
     ignite_values,
     jiwer_all,
     roc_auc,
     torcheval_all,
     torcheval_binary,
     torchmetrics_all,
+    torchmetrics_detection,
     torchmetrics_examples,
 )

@@ -19,12 +19,15 @@ HELPERS = {
     "torcheval-tasks": "roc_auc:AsTasks",
     "ignite-tokens": "ignite_values:_by_token",
     "jiwer-error-rate": "jiwer_all:JiwerErrorRate",
+    "ignite-bbox": "ignite_detection:_as_bbox",
+    "ignite-coco-keys": "ignite_detection:_under_our_keys",
     "torcheval-flat": "torcheval_binary:Flat",
     "torcheval-above-threshold": "torcheval_binary:AboveThreshold",
     "torcheval-binned-area": "torcheval_binary:BinnedArea",
     "torcheval-psnr": "torcheval_psnr:PsnrOfImpliedRange",
     "torchmetrics-horovod-gather": "horovod_hooks:_gather",
     "torchmetrics-horovod-available": "horovod_hooks:_has_other_ranks",
+    "torchmetrics-coco-keys": "torchmetrics_detection:_twelve_numbers",
     "torchmetrics-psnr": "torchmetrics_psnr:PsnrOfImpliedRange",
 }
 """Maps the name that pickles hold to where the function or class is today."""
@@ -43,7 +46,7 @@ def pickled_by_name(helper: T) -> T:
     name = next(name for name, one in HELPERS.items() if one == place)
     if not isinstance(helper, type):
         function = _NamedFunction(helper)
-        function.name = name
+        vars(function).update(name=name, __name__=helper.__name__)
         return cast(T, function)
 
     def reduce(self: Any, protocol: int) -> Any:

@@ -12,7 +12,7 @@ A formula runs only if some rank has rows. It returns tensors on the states' dev
 they are counts or retained rows.
 """
 
-from . import classification, tokens, binary, ranking, regression, images, averages, examples, text  # noqa: F401, I001
+from . import classification, tokens, binary, ranking, regression, images, averages, examples, text, detection  # noqa: F401, I001
 from .table import METRICS
 
 __all__ = ["METRICS"]

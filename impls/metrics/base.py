@@ -1,6 +1,6 @@
 """The base class of statistics, and the kinds of state that they declare."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -49,6 +49,8 @@ class Statistic:
     """Tensors that the kernel only reads. It finds them after the states."""
     computed_by = ""
     """The library that does its work, if that is not torch."""
+    result_keys: Sequence[str] = ()
+    """The keys of its result, if it keeps rows and the result is a dictionary of numbers."""
 
     measure: Callable[..., tuple[Any, ...]]
     """Take checked inputs of at least one row, and return an increment for each declared state, in order.

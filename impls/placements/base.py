@@ -89,6 +89,8 @@ class Accumulator(FixedSettings, StatefulMetric):
 
     def value_or_nan(self, state: MergedState) -> Any:
         """Like `finish`, but without rows give NaN in the value's shape, and zero counts."""
+        if not state.numbers["rows"] and self.statistic.result_keys:
+            return {key: state.scalar(torch.nan) for key in self.statistic.result_keys}
         if state.numbers["rows"] or state.rows:
             return self.finish(state) if state.numbers["rows"] else state.scalar(torch.nan)
         state.numbers["rows"] = 1

@@ -19,8 +19,9 @@ def parameters(name, num_classes=7, **params):
 def draw(name, rows=200, seed=0, **params):
     kind = input_kind(DEFINITIONS[name].inputs)
     rng, params = np.random.default_rng(seed), parameters(name, **params)
-    # Short rows, since the references and libraries of such metrics are slow.
-    columns = kind.draw(rng, rows, params) if name in OF_TENSORS else kind.draw_rows(rng, rows, 4, params)
+    few = {"num_classes": 7} | params
+    # Short rows and few classes, since the references and libraries of such metrics are slow.
+    columns = kind.draw(rng, rows, params) if name in OF_TENSORS else kind.draw_rows(rng, rows, 4, few)
     return kind.fold(columns, (1,) * len(kind.usual_shape))
 
 

@@ -39,7 +39,14 @@ def test_bad_parameters_are_refused_with_the_way_out(name, params, message):
 
 def test_only_metrics_that_keep_rows_lack_a_fixed_size():
     growing = {name for name, definition in DEFINITIONS.items() if not definition.fixed_size}
-    assert growing == {"roc_auc", "average_precision", "multiclass_roc_auc", "multilabel_roc_auc", "gmrae"}
+    assert growing == {
+        "roc_auc",
+        "average_precision",
+        "multiclass_roc_auc",
+        "multilabel_roc_auc",
+        "gmrae",
+        "coco_map",
+    }
 
 
 def test_top_k_needs_a_class_outside_the_top():

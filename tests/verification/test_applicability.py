@@ -15,8 +15,12 @@ from metricbench.verification.scenarios import NAMES, SCENARIOS, DrawnSource
 ON_VALUES = """ties absent-class sorted-rows perfect zeros negative offset tiny-scale large-scale nan infinite
     integers sentinels confident ignored-labels"""
 OF_SENTENCES = "sorted-rows perfect empty-rows white-space unicode long-rows"
+OF_BOXES = (
+    "ties absent-class sorted-rows perfect zeros negative integers empty-rows long-rows crowds given-areas"
+)
 OPTIONAL = {*f"{ON_VALUES} {OF_SENTENCES} two-classes many-classes long-stream shapes lone-row".split()}
 ON_TENSORS = "float16 bfloat16 float64 reused-buffer strided requires-grad autocast busy-device bools"
+OPTIONAL |= set(OF_BOXES.split())
 ON_OWN_BATCHES = {"rebatched"}
 CLASSES = "two-classes many-classes"
 SCALES = "offset tiny-scale"
@@ -62,6 +66,7 @@ CUSTOM = {
     "probabilities": f"zeros {CLASSES}",
     "examples": f"ties sorted-rows negative {SCALES} infinite sentinels",
     "sentences": OF_SENTENCES,
+    "detections": OF_BOXES,
 }
 
 

@@ -97,6 +97,11 @@ FAULTS = [
     ("wer", "distance-in-byte", "long-rows", 1, "wrong", "relative error", False),
     ("wer", "iterates-over-letters", "lone-row", 1, "wrong", "relative error", False),
     ("cer", "lengths-in-float32", "long-stream", 1, "wrong", "relative error", False),
+    ("coco_map", "last-image-wins-ties", "ties", 1, "wrong", "map: relative error", False),
+    ("coco_map", "ignores-crowds", "crowds", 1, "wrong", "relative error", False),
+    ("coco_map", "ignores-areas", "given-areas", 1, "wrong", "map_small: relative error", False),
+    ("coco_map", "hundred-for-all-classes", "long-rows", 1, "wrong", "relative error", False),
+    ("coco_map", "skips-images-without-boxes", "empty-rows", 1, "wrong", "relative error", False),
     ("mse", "resets-half", "random", 1, "wrong", "relative error", False),
 ]
 

@@ -131,7 +131,7 @@ def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype:
 def mismatch(result: Any, expectation: Expectation) -> str:
     """Say what is wrong with a result, by the very comparison that found the fault."""
     comparison = expectation.compare(result)
-    if comparison.passed:
+    if comparison.passed or comparison.undecided:
         return ""
     got, expected = (shown(value_of(one)) for one in (result, expectation.value))
     return f"got {got}, expected {expected} ({comparison.reason})"

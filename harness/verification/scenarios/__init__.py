@@ -52,6 +52,8 @@ SCENARIOS = {
         values.empty_rows,
         values.white_space,
         values.unicode,
+        values.crowds,
+        values.given_areas,
         tensors.float16,
         tensors.bfloat16,
         values.confident,

@@ -62,7 +62,7 @@ def shapes(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def long_rows(context: ScenarioContext) -> Builders:
-    """Sentences that are longer than a machine word has bits, or than a byte can count."""
+    """Sentences longer than a machine word has bits or a byte can count; over 100 detections in an image."""
     return (context.builder(change).update().compute() for change in context.changes("long-rows"))
 
 

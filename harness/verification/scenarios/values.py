@@ -127,7 +127,7 @@ def ignored_labels(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind", quick=True)
 def empty_rows(context: ScenarioContext) -> Builders:
-    """Rows that hold nothing, such as empty sentences: scattered, and as all that a rank has."""
+    """Empty sentences, or images without boxes or detections: scattered, and as all that a rank has."""
     for change in context.changes("empty-rows"):
         yield context.builder(change).update().changing(None).update().compute()
         if context.world_size > 1:
@@ -144,6 +144,18 @@ def white_space(context: ScenarioContext) -> Builders:
 def unicode(context: ScenarioContext) -> Builders:
     """Characters of two to four bytes, combining accents, and words that differ only in case or form."""
     return _epochs(context, "unicode")
+
+
+@scenario(needs="kind", quick=True)
+def crowds(context: ScenarioContext) -> Builders:
+    """True boxes with `iscrowd`, which take any number of detections and count nowhere."""
+    return _epochs(context, "crowds")
+
+
+@scenario(needs="kind")
+def given_areas(context: ScenarioContext) -> Builders:
+    """True boxes with an `area` that is not their own, as that of a mask is."""
+    return _epochs(context, "given-areas")
 
 
 def _epochs(context: ScenarioContext, perturbation: str) -> Builders:

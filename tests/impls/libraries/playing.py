@@ -1,5 +1,7 @@
 """Runs one adapter on given shards, in this process or in a rank."""
 
+from importlib.util import find_spec
+
 import torch
 
 import metricbench as mb
@@ -11,7 +13,9 @@ CPU = torch.device("cpu")
 
 
 def adapters():
+    """The libraries' `coco_map` needs torchvision. tests/verification/test_detections.py reports the skip."""
     entries = (entry for entry in registry.implementations() if not entry.backends)
+    entries = (entry for entry in entries if entry.metric != "coco_map" or find_spec("torchvision"))
     return [entry for entry in entries if entry.name.split("-")[0] in LIBRARIES]
 
 
