@@ -17,5 +17,6 @@ rerun        A further run of the script, by which its reported numbers are judg
 number       What the script printed or logged as the result of an evaluation (`numbers.py`).
 match        The recorded value that a number was made from (`matching.py`).
 trace        Which row of the dataset each row of an evaluation's updates is.
+pairing      Whether each gathered prediction meets its own label (`pairing.py`).
 replay       Building a source from its snapshot in one process, and giving it recorded rows.
 """

@@ -27,8 +27,6 @@ from ..study.setup import current_commit
 from ..text import printable
 from .events import BUDGET, CATALOGUE_PLUGIN
 from .logs import RecordedJob, read_jobs
-from .numbers import numbers_after_evaluations
-from .pass_facts import describe_passes
 from .reruns import RerunOutcome, Reruns
 from .script import WARNINGS, ScriptEnd, handling, run_script, say
 
@@ -140,6 +138,8 @@ def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
     if any(log.times for job in jobs for log in job.ranks.values()):
         start_fork_server()  # Not earlier, since it would take a core from the script.
     from . import verdicts as verdict_rules  # These import torch.
+    from .numbers import numbers_after_evaluations
+    from .pass_facts import describe_passes
     from .results import judge_recording
 
     left_out = reruns.not_evaluation if reruns else set()

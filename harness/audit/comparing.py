@@ -4,27 +4,27 @@ A right evaluation gives the same number in one process, and in other batches. T
 where nothing else has changed: the script repeats itself, the weights are the same, and the loop is whole.
 """
 
-import re
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import NamedTuple
 
 from ..judge.expectation import RELATIVE
 from ..judge.finding import Finding
 from ..report.units import counted
 from ..store import plain
-from .events import Batching, Fingerprint, Model, Origin
+from .cuts import chooses_rows
+from .events import Batching, Fingerprint
 from .judging import not_judged
-from .logs import RecordedJob, RecordedPass
+from .labels import names_rank
 from .numbers import PRINTED, NumberKey, ReportedNumber
-from .pass_facts import MODELS_DIFFER, PassFacts, describe_same_sequences, pass_facts
+from .observed import CannotJudge, Observed, ScriptRun
+from .own_batch_size import find_uses
+from .pass_facts import MODELS_DIFFER, describe_same_sequences
 from .rounding import Closeness, Rounding
-from .tracing import DROPPED, REPEATED
+from .tracing import DEPENDS_ON_RANKS, DROPPED, REPEATED
 
-DEPENDS_ON_RANKS, DEPENDS_ON_BATCH_SIZE = "depends-on-ranks", "depends-on-batch-size"
+DEPENDS_ON_BATCH_SIZE = "depends-on-batch-size"
 
 _AGREES = "the reruns agree, so it depends on neither ranks nor batches. That does not show that it is right"
 _AGREES_ALONE = (
@@ -36,16 +36,12 @@ _UNCUT: dict[Batching, str] = {
     "sampler": "they have one row each, or the loader also trains",
     "size": "the loader also trains, or makes its batches in a way of its own",
 }
-_RANK_NAME = re.compile(r"(rank|gpu|process|worker)\W*\d+", re.IGNORECASE)
-_OWN_VALUE = re.compile(r"rank|local|shard|gpu|process|worker|node", re.IGNORECASE)
-_PEEK_BATCHES = 2
-"""A script that looks at one batch reads this many, if its loader reads ahead."""
 _MOST_SHIFT = 3
 """A row that is repeated or dropped rarely moves a mean by more than this many rows' share of its range."""
 
 
-class CannotJudge(Exception):
-    """The message says why."""
+class _ReliesOnBatchSize(CannotJudge):
+    """The script computes with a batch size of its own, which the rerun has made untrue."""
 
 
 class Fault(NamedTuple):
@@ -55,41 +51,6 @@ class Fault(NamedTuple):
     text: str
     share: float = 1.0
     """The share of the rows that it concerns."""
-
-
-class ScriptRun:
-    """One of the runs, with the numbers that it reported."""
-
-    def __init__(
-        self, name: str, jobs: list[RecordedJob], numbers: Iterable[ReportedNumber], failure: str = ""
-    ) -> None:
-        self.name, self.jobs, self.failure = name, jobs, failure
-        """`failure` says why the run is of no use, if it has failed or was not made."""
-        self.numbers = list(numbers)
-        self.facts = cache(lambda job, origin: pass_facts(jobs[job], origin))
-        self._series: dict[object, list[ReportedNumber]] = defaultdict(list)
-        for number in self.numbers:
-            for name_of_series in _series_names(number):
-                self._series[number.rank, name_of_series].append(number)
-        self._positions = {
-            (id(number), name): at
-            for name, series in self._series.items()
-            for at, number in enumerate(series)
-        }
-
-    def counterpart(self, number: ReportedNumber, run: "ScriptRun", rank: int) -> ReportedNumber | None:
-        """Find what a rank of this run reported in place of a number of `run`."""
-        for name in _series_names(number):
-            ours, theirs = self._series.get((rank, name), []), run._series[number.rank, name]
-            if len(ours) == len(theirs):
-                return ours[run._positions[id(number), (number.rank, name)]]
-        return None
-
-
-def _series_names(number: ReportedNumber) -> list[tuple[str, ...]]:
-    """Numbers are matched in their order: among those of one label or, failing that, of one line too."""
-    label = _RANK_NAME.sub("rank", number.label)
-    return [(number.channel, label), (number.channel, label, number.place)]
 
 
 class Runs(NamedTuple):
@@ -105,73 +66,6 @@ class Comparisons:
     findings: dict[NumberKey, Finding] = field(default_factory=dict)
     per_rank: set[NumberKey] = field(default_factory=set)
     """The numbers that are one rank's part of a value which the script also reports merged."""
-
-
-class Observed:
-    """A number in one run, with the passes that it follows."""
-
-    def __init__(self, run: ScriptRun, number: ReportedNumber) -> None:
-        self.run, self.number, self.value = run, number, number.value
-        self.job = job = run.jobs[number.job] if run.jobs else RecordedJob(1, {})
-        evaluations = [origin for origin, purpose in job.purposes.items() if purpose == "evaluation"]
-        passes = {origin: self._recorded(origin) for origin in number.passes or evaluations}
-        self.passes = _without_peeks({origin: one for origin, one in passes.items() if one})
-        if not self.passes:
-            raise CannotJudge(f"no pass over a DataLoader was seen before it in the run {run.name}")
-        self.facts: list[PassFacts] = [run.facts(number.job, origin) for origin in self.passes]
-        order = list(job.purposes)
-        self._until_now = order[: max(map(order.index, self.passes)) + 1]
-
-    @property
-    def delivered(self) -> int:
-        return sum(one.delivered for one in self.facts)
-
-    @property
-    def distinct(self) -> int:
-        """Rows that cannot be traced count as distinct."""
-        return self.delivered - sum(one.repeated for one in self.facts)
-
-    @property
-    def has_each_row_once(self) -> bool:
-        return all(one.is_regular for one in self.facts)
-
-    @property
-    def models(self) -> list[Model]:
-        return [model for origin in self.passes for model in self._models(origin)]
-
-    @property
-    def is_random(self) -> bool:
-        return any("random" in self.job.signs(origin) for origin in self.passes)
-
-    @property
-    def has_trained(self) -> bool:
-        return any(self.job.purpose(origin) == "training" for origin in self._until_now)
-
-    def weights(self) -> set[Fingerprint]:
-        """Return rank 0's weights in all evaluations so far: it may be the best of them."""
-        if not self.models or not all(model.weights for model in self.models):
-            return set()
-        passes = (origin for origin in self._until_now if self.job.purpose(origin) == "evaluation")
-        return {one for at in passes for model in self._models(at) for one in (model.weights or {}).values()}
-
-    def text(self) -> str:
-        return _shown(self.number)
-
-    def _recorded(self, origin: Origin) -> RecordedPass | None:
-        return next((log.passes[origin] for log in self.job.ranks.values() if origin in log.passes), None)
-
-    def _models(self, origin: Origin) -> list[Model]:
-        return next((log.models[origin] for log in self.job.ranks.values() if origin in log.models), [])
-
-
-def _without_peeks(passes: dict[Origin, RecordedPass]) -> dict[Origin, RecordedPass]:
-    """Leave out a look at the first batch, and a warm-up on a loader that is then read to its end."""
-    whole = {one.start.loader for one in passes.values() if one.complete}
-    return {
-        origin: one
-        for origin, one in passes.items()
-        if one.complete or not whole or (one.start.loader not in whole and len(one.counts) > _PEEK_BATCHES)
-    }
 
 
 def compare_runs(runs: Runs) -> Comparisons:
@@ -193,13 +87,13 @@ def compare_runs(runs: Runs) -> Comparisons:
             finding = not_judged(str(why))
         if not _alike(first, others):
             beside = merged[first.passes]
-            names_rank = bool(_OWN_VALUE.search(first.line))
+            is_named = names_rank(first.line)
             is_part = finding.failed and any(
                 one.could_be(float(finding.expected), RELATIVE) for one in beside
             )
             # What is logged for all ranks to act on, as Lightning's values are, is never meant as a part.
-            may_be_meant = first.channel == PRINTED and (is_part or (names_rank and bool(beside)))
-            if may_be_meant and is_part and names_rank:
+            may_be_meant = first.channel == PRINTED and (is_part or (is_named and bool(beside)))
+            if may_be_meant and is_part and is_named:
                 result.per_rank.add(key)
                 continue
             if finding.status == "pass" or (finding.failed and may_be_meant):
@@ -230,20 +124,20 @@ class _NumberAudit:
         try:
             recut = self._observe(runs.recut)
             _require_whole(recut)
-            if _has_single_rows(alone) and self._differs(alone, recut, recut) and not _faults(alone, recut):
-                raise CannotJudge(
-                    f"{_values(alone, recut)}, but the script may rely on its batches of one row"
-                )
-        except CannotJudge:
+            if self._differs(alone, recut, recut) and not _faults(alone, recut):
+                _require_free_batch_size(alone, recut)
+        except CannotJudge as obstacle:
             if not self._differs(given, alone, alone):
                 raise
-            return self._wrong(alone, None, moves_with_batches=False)
+            has_short_batch = alone.has_full_batches and not given.has_full_batches
+            by_batches = isinstance(obstacle, _ReliesOnBatchSize) and has_short_batch
+            return self._wrong(alone, None, moves_with_batches=by_batches)
         moves_with_batches = self._differs(alone, recut, recut)
         if moves_with_batches or self._differs(given, alone, recut):
             return self._wrong(alone, recut, moves_with_batches=moves_with_batches)
         for first, second in ((given, alone), (alone, recut)):
             self._require_clear(first, second, recut)
-        if why := _why_not_recut(alone, recut):
+        if why := _why_not_recut(alone, recut) or _same_repeats(given, alone, recut):
             raise CannotJudge(why)
         reason = _AGREES if given.job.world_size > 1 else _AGREES_ALONE
         return Finding("pass", reason=reason, expected=plain(recut.value))
@@ -358,23 +252,53 @@ def _require_whole(observed: Observed) -> None:
         )
 
 
+def _require_free_batch_size(alone: Observed, recut: Observed) -> None:
+    """Raise if the number may be right as given, and has moved because the script counts on its batches."""
+    values = _values(alone, recut)
+    for origin, one in alone.passes.items():
+        size = max(one.counts, default=0)
+        if size == 1 < len(one.counts):
+            raise CannotJudge(f"{values}, but the script may rely on its batches of one row")
+        uses = find_uses(size, one.start.loader.stack, origin.stack, alone.number.stack)
+        place = uses.to_find_rows
+        if alone.has_full_batches:  # Otherwise it is wrong to count each batch as a full one.
+            place = place or uses.near_loop or (uses.anywhere if _scales_with_batches(alone, recut) else "")
+        if place:
+            raise _ReliesOnBatchSize(
+                f"{values}, but the script computes with a batch size of its own at {place}, which a rerun "
+                "cannot change. Use the length of each batch there"
+            )
+    if alone.batches == len(alone.passes):
+        raise CannotJudge(f"{values}, but the script may rely on having all rows in one batch")
+
+
+def _scales_with_batches(alone: Observed, recut: Observed) -> bool:
+    """Tell whether the value is in proportion to the number of batches, or to their size."""
+    ratio, rounding = recut.batches / alone.batches, _rounding(recut)
+    scaled = ((alone.value, recut.value / ratio), (alone.value / ratio, recut.value))
+    return any(rounding.closeness(*pair) != "different" for pair in scaled)
+
+
+def _same_repeats(*runs: Observed) -> str:
+    """Say so if a sampler pads alike in all runs. A few rows too many then move the number in none."""
+    facts = [one for one in runs[-1].facts if one.seen and one.repeated % one.seen]
+    if facts and len({run.delivered for run in runs}) == 1:
+        return f"every run repeats {counted(facts[0].repeated, 'row')}, so none shows whether they count"
+    return ""
+
+
 def _why_not_recut(alone: Observed, recut: Observed) -> str:
     """Return "" if every pass had other batches, with none dropped."""
     for before, after, facts in zip(alone.passes.values(), recut.passes.values(), recut.facts, strict=False):
         batching = after.start.batching
         if sum(after.counts) > 1 and (batching == "dataset" or max(before.counts) == max(after.counts)):
             return f"its batches could not be cut differently: {_UNCUT[batching]}"
-        may_drop = len(set(before.counts)) == 1 or facts.never_seen < max(before.counts, default=0)
-        if batching == "sampler" and facts.never_seen and may_drop:
+        if batching == "sampler" and facts.never_seen and not chooses_rows(before):
             return (
                 f"its batch sampler leaves out {counted(facts.never_seen, 'row')} in every run, and whether "
                 "it drops them or is meant to is not known"
             )
     return ""
-
-
-def _has_single_rows(observed: Observed) -> bool:
-    return any(max(one.counts, default=0) == 1 < len(one.counts) for one in observed.passes.values())
 
 
 def _faults(observed: Observed, reference: Observed) -> list[Fault]:
@@ -400,8 +324,8 @@ def _could_move(fault: Fault, value: float, other: float) -> bool:
 
 
 def _why_batches_matter(observed: Observed) -> str:
-    if any(model.training for model in observed.models):
-        return "It moves with the batches. It may be a mean of their values, or the model may need eval()."
+    if mode := next(filter(None, (one.training_mode for one in observed.facts)), ""):
+        return f"It moves with the batches, and {mode}."
     return (
         "It moves with the batches, as a mean of their values does, or a result that their padding reaches."
     )
@@ -412,7 +336,3 @@ def _values(first: Observed, *others: Observed) -> str:
     return ", ".join(
         [f"{label} is {first.text()} {first.run.name}", *(f"{one.text()} {one.run.name}" for one in others)]
     )
-
-
-def _shown(number: ReportedNumber) -> str:
-    return f"{number.value:.10g}" if number.resolution else f"{number.value:.7g}"

@@ -224,9 +224,12 @@ class Cut(NamedTuple):
 
     size: int
     batches: int
-    """How many batches that gives."""
+    """How many batches that makes of the rows which the loader delivered as given."""
     dropped: tuple[int, ...] = ()
-    """The indices that a script's own batch sampler has dropped with its last batch."""
+    """The indices that a script's own batch sampler seems to have dropped with its last batch."""
+    left_out: tuple[int, ...] = ()
+    """All the indices that it has left out."""
+    size_as_given: int = 0
 
 
 class Fingerprint(NamedTuple):
@@ -252,12 +255,25 @@ class Model:
     half: str
     """The half-precision type of its weights or of autocast, if there is one."""
     on_accelerator: bool
+    layer_in_training_mode: str
+    """The class of a dropout or batch-norm layer that is in training mode, if there is one."""
 
 
 @dataclass(frozen=True)
 class ModelCalled:
     origin: Origin
     model: Model
+
+
+@dataclass(frozen=True)
+class ModelReturned:
+    """What a model gave for one of the first batches of a pass, in a job of several ranks."""
+
+    origin: Origin
+    model: int
+    """Its place among the pass's models."""
+    keys: Blob
+    """A list with the `row_keys` of each tensor."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from ..judge.expectation import EXACT, Expectation, agree
@@ -16,7 +17,7 @@ from ..store import plain
 from .evaluations import RecordedEvaluation
 from .events import Computed
 from .logs import RecordedJob, read_value
-from .pass_facts import models_differ
+from .pass_facts import in_training_mode, models_differ
 from .replay import NoValue, Replay, Selection, only_rank, together
 from .tracing import SAME_ROWS, RowTrace, as_given, held_fault, trace_rows
 
@@ -57,6 +58,11 @@ class ComputedValue:
     """None for a value that is not judged on purpose, as a rank's own beside the merged one."""
     row_faults: Mapping[str, str]
     """What is wrong with the rows, however the ranks are merged."""
+    doubt: str = ""
+    """Why the predictions themselves may be wrong, so that no number from them passes."""
+    unmerged: Finding | None = None
+    """For a rank's own value beside merged ones: the finding if the script reports it and none of those."""
+    merged: list["ComputedValue"] = field(default_factory=list)
 
 
 @dataclass
@@ -99,11 +105,13 @@ class EvaluationAudit:
     def computed_values(self) -> list[ComputedValue]:
         """Judge each different answer. A local value beside a merged one is what the script asked for."""
         found = [self.value(values, at, views) for views, values, at in _rounds(self._evaluation)]
-        others = (one.finding for one in found if one.finding and one.finding.cause != NOT_MERGED)
-        if any(one.status != "skipped" or one.merge_checked for one in others):
-            for one in found:
-                if one.finding and one.finding.cause == NOT_MERGED:
-                    one.finding = None
+        own = [one for one in found if one.finding and one.finding.cause == NOT_MERGED]
+        merged = [one for one in found if one.finding and one.finding.cause != NOT_MERGED]
+        if any(
+            one.finding and (one.finding.status != "skipped" or one.finding.merge_checked) for one in merged
+        ):
+            for one in own:
+                one.finding, one.unmerged, one.merged = None, one.finding, merged
         return found
 
     def value(
@@ -114,8 +122,8 @@ class EvaluationAudit:
         except NoValue as why:
             finding = not_judged("; ".join([str(why), *self._trace.faults.values()]))
         shown = [plain(values.get(rank)) for rank in range(self._job.world_size)]
-        finding = replace(self._unless_models_differ(finding), rank_values=shown)
-        return ComputedValue(values, at, finding, self._trace.faults)
+        finding = replace(self._unless_in_doubt(finding), rank_values=shown)
+        return ComputedValue(values, at, finding, self._trace.faults, self._doubt)
 
     def derived(self, rank: int, fits: Callable[[Expectation], bool], fault: dict[str, str]) -> Finding:
         """Judge a number that was made from the values of single batches.
@@ -125,7 +133,7 @@ class EvaluationAudit:
         faults = self._trace.faults
         try:
             if self.once and fits(self._expect("once")):
-                return self._unless_models_differ(Finding("pass"))
+                return self._unless_in_doubt(Finding("pass"))
             if rank in self._trace.whole:
                 faults = {cause: text for cause, text in faults.items() if cause != SAME_ROWS}
             if not fits(self._expect("given")):
@@ -154,12 +162,17 @@ class EvaluationAudit:
             self._expectations[which] = Replay(self._job, self.given, {}, self._note).expect(rows)
         return self._expectations[which]
 
-    def _unless_models_differ(self, finding: Finding) -> Finding:
-        """A replay gives the metric the same predictions again, and so cannot tell which model made them."""
-        if finding.status == "pass" and self._job.world_size > 1:
-            for origin in filter(None, self._evaluation.passes):
-                if how := models_differ(self._job, origin):
-                    return not_judged(f"every row counts once, but {how}", merge_checked=True)
+    @cached_property
+    def _doubt(self) -> str:
+        """A replay gives the metric the same predictions again, and so cannot tell how they were made."""
+        for origin in filter(None, self._evaluation.passes):
+            if how := models_differ(self._job, origin) or in_training_mode(self._job, origin):
+                return f"every row counts once, but {how}"
+        return ""
+
+    def _unless_in_doubt(self, finding: Finding) -> Finding:
+        if finding.status == "pass" and self._doubt:
+            return not_judged(self._doubt, merge_checked=self._job.world_size > 1)
         return finding
 
     def _judge(self, replay: Replay, values: dict[int, Any]) -> Finding:

@@ -7,6 +7,7 @@ The words alone decide little. `numbers.py` adds where and when the line was pri
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 Stage = Literal["training", "evaluation"]
@@ -19,11 +20,12 @@ _METRIC = re.compile(
     r"ppl|perplexity|nll|correct|wrong|tp|fp|tn|fn|ndcg|kappa|mcc|corr|correlation|pearson|spearman|ece|"
     r"sensitivity|specificity|em|match|hits?|reward)"
 )
+_FAMILIES = ("acc", "loss", "f1|fbeta|fscore", "prec", "recall", "auc|auroc", "iou|jaccard")
 _OTHER = re.compile(
     r"(run|wall|data|batch|cpu)?times?|elapsed|took|takes|taken|eta|duration|latency|speed|throughput|secs?|"
     r"seconds?|minutes|ms|fps|ips|[tg]?flop?s|mem|memory|ram|vram|rss|[kmg]i?b|bytes|allocated|reserved|gpu|cpu|"
     r"util|utilization|lr|learning|momentum|decay|wd|scaler|dropout|smoothing|threshold|thresh|thr|eps|epsilon|"
-    r"seed|random|params|parameters|version|python|torch|pytorch|cuda|progress|patience|hp|interval|pid|port"
+    r"seed|random|params?|parameters|version|python|torch|pytorch|cuda|progress|patience|hp|interval|pid|port"
 )
 _MAYBE_SETTING = re.compile(r"scale|norm|temperature|size|split|fraction|delta|weight|coef")
 """These end the names of settings, and of metrics too, as in `acc_norm`."""
@@ -33,23 +35,33 @@ _POSITIONS = re.compile(r"(global_?)?(epochs?|steps?|iters?|iterations?|it|batch
 _COUNTED = re.compile(
     r"n|num|number|count|rows|samples|examples|images|tokens|batches|steps|support|seen|len"
 )
+_QUALIFIER = re.compile(r"on|at|over|after|with|using|across|for|per|of")
+"""After a metric's name, these begin what only qualifies it, as in `accuracy on GPU 0`."""
+_TIMED = re.compile(r"\b(time|took|takes|elapsed|latency|speed|throughput|memory|lr)\b")
 _RATE = re.compile(r"/\s*(s|sec|it)\b|per[ _](s|sec|second)\b|^s\s*/", re.IGNORECASE)
 _UNIT = re.compile(
     r"\s*(s|[mnuµ]s|secs?|seconds?|mins?|minutes?|h|hours?|[KMGT]i?B|bytes|[KMGB]|[GT]?FLOPs|fps|FPS|Hz|x|"
     r"\w+\s*(/|per )\s*(s|sec|second|it))\b(?![_@-]|\s*[:=]?\s*-?\.?\d)|\s*% *(done|complete)"
 )
+_MEASURED_IN = re.compile(r"(dB|[cmk]m|px|deg|degrees|pp|pts?|bits?|nats?|bp[bcd])\b")
+"""Units that a result may have. Other letters right after a number make it a time, a size or a name."""
 _STAGES: dict[Stage, re.Pattern[str]] = {
-    "training": re.compile(r"\b(train|trn|(?<!after )(?<!post )(?<!finished )training|running)\b"),
+    "training": re.compile(
+        r"\b(train|trn|running(?! (the|evaluation|inference|on)\b)"
+        r"|(?<!after )(?<!post )(?<!finished )(?<!of )training(?! (is|done|complete|finished|ended)))\b"
+    ),
     "evaluation": re.compile(r"\b(val|valid|validation|test|eval|evaluation|dev|best)\b"),
 }
+_OWN_VALUE = re.compile(r"rank|local|shard|gpu|process|worker|node", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_PROGRESS_BAR = re.compile(r"\d%\||[━█▏▎▍▌▋▊▉╸╺]{3}.*\d|\[=*>[ .]*\]")
+_PROGRESS_BAR = re.compile(r"(?<![\d.])\d+%\|([^\w\s]|\d? {2})|[━█▏▎▍▌▋▊▉╸╺]{3}.*\d|\[=*>[ .]*\]")
 _NO_NUMBERS = re.compile(
     r"\d{4}[-/]\d\d[-/]\d\d(T[\d:.]+)?"  # A date.
     r"|(?<![\w.@-])\d+:\d\d(:\d\d([.,]\d+)?|(?![\d.]))"  # The time of day, or a duration.
     r"|(?<![\w.])v?\d+\.\d+\.\d[\w.+]*"  # A version or an address.
     r"|(?<![^\s'\"(=])(\w+:/|\.{0,2})/[A-Za-z_./]\S*"  # A path or a URL.
     r"|(?<![^\s'\"(])[^\s'\"(]*\.(py|pt|pth|ckpt|json|jsonl|csv|txt|log|yaml|npy|npz|safetensors|png|jpg)\b(:\d+)?"
+    r"|\.{3,}(?=\d)"  # A row of dots that leads to a value.
     r"|\b(tensor|array|np\.\w+)\(|\b(device|dtype|grad_fn)=[^\s,)]+|torch\.Size\(.*?\)"
 )
 _NUMBER = re.compile(
@@ -58,6 +70,7 @@ _NUMBER = re.compile(
     r"(?:(?P<decimal>\d*\.\d+|\d+\.(?=[\s,\])]*[\d,\])])|\d+(?=[eE][-+]?\d))(?P<exponent>[eE][-+]?\d+)?"
     r"|(?<![A-Za-z]-)(?P<whole>\d+)|(?:nan|NaN|inf)\b))"
 )
+_VALUE_FOLLOWS = re.compile(r"(?P<words>( [A-Za-z]+){0,3})\)?\s*[:=]\s*[-.]?\d")
 _MOST_WORDS = 6
 
 
@@ -92,12 +105,24 @@ def names_evaluation(label: str) -> bool:
     return _stage(label) == "evaluation"
 
 
+def name_other_metrics(first: str, second: str) -> bool:
+    """Tell whether two names are plainly those of different metrics, as `val_recall` and `F1Score` are."""
+    ours, theirs = ({one for one in _FAMILIES if re.search(one, name.lower())} for name in (first, second))
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def names_rank(line: str) -> bool:
+    """Tell whether a line says that its numbers are one rank's own."""
+    return bool(_OWN_VALUE.search(line))
+
+
 def without_colours(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
 def _readings(text: str, found: list[re.Match[str]], columns: list[str]) -> Iterator[Reading]:
     start, label, topic = 0, "", _topic("", False)
+    pending = ""  # The start of a label that a number interrupts, as in "F1 at threshold 0.5: 0.81".
     heading = re.match(r"\W*(train|val\w*|test|eval\w*)(\W*epoch|\s*[]:|)-])", text, re.IGNORECASE)
     stage = _stage(heading[1]) if heading else None
     # In "train_loss 0.5, accuracy 0.8" the accuracy may be of either stage.
@@ -109,13 +134,16 @@ def _readings(text: str, found: list[re.Match[str]], columns: list[str]) -> Iter
         if words := _label(gap) or (_label(after.partition(",")[0]) if len(found) == 1 else ""):
             label, topic = words, _topic(words, is_whole)
             stage = _stage(words) or (stage if has_sections else None)
+        if pending:
+            label, topic = f"{pending} {words}".strip(), "metric"
+        pending = f"{words} {match['number']}" if _is_part_of_label(words, after, is_whole) else ""
         reading = Reading(
             label or "value", float(match["number"]), _resolution(match), is_whole, topic, stage
         )
         if (from_end := len(found) - index) <= len(columns):
             name = f"{label} {columns[-from_end]}".strip()
             reading = reading._replace(label=name, topic=_topic(columns[-from_end], is_whole))
-        if _UNIT.match(after) or re.match(r"(?!dB)[A-Za-z]", after) or (is_whole and gap.strip() == "/"):
+        if pending or _has_other_unit(after, label) or (is_whole and gap.strip() == "/"):
             reading = reading._replace(topic="other")
         elif is_matrix:
             reading = reading._replace(is_whole=False)
@@ -125,6 +153,25 @@ def _readings(text: str, found: list[re.Match[str]], columns: list[str]) -> Iter
         if reading.is_whole and reading.topic != "metric" and gap.strip() != "/" and after[:1] != "/":
             # It numbers what follows, as in "class 3: 0.5", and tells nothing of its kind.
             label, topic = f"{label} {match['number']}".strip(), "unknown"
+
+
+def _has_other_unit(after: str, label: str) -> bool:
+    """Tell whether what follows a number makes it no result. An error may be in metres or in kelvin."""
+    if _MEASURED_IN.match(after) or (_is_metric(label) and re.match(r"\s*[mK]\b", after)):
+        return False
+    return bool(_UNIT.match(after) or re.match(r"[A-Za-z]", after))
+
+
+def _is_part_of_label(before: str, after: str, is_whole: bool) -> bool:
+    """Tell whether a number only qualifies a metric, as in "accuracy after 10 steps: 0.81"."""
+    words, rest = _words(before), _VALUE_FOLLOWS.match(after)
+    if not rest or not any(map(_METRIC.fullmatch, words[:-1])):
+        return False
+    return not rest["words"] or (is_whole and (words[-1] == "the" or bool(_QUALIFIER.fullmatch(words[-1]))))
+
+
+def _is_metric(label: str) -> bool:
+    return any(map(_METRIC.fullmatch, _words(label)[-1:]))
 
 
 def _columns(text: str, found: list[re.Match[str]], above: str) -> list[str]:
@@ -153,6 +200,9 @@ def _topic(label: str, is_whole: bool) -> Topic:
     words = _words(label)
     if not words:
         return "unknown"
+    qualified = (_METRIC.fullmatch(one) and _QUALIFIER.fullmatch(other) for one, other in pairwise(words))
+    if not is_whole and any(qualified) and not _RATE.search(label) and not _TIMED.search(" ".join(words)):
+        return "metric"
     if _RATE.search(label) or _POSITIONS.fullmatch(label.split()[-1].lower()):
         return (
             "metric" if not is_whole and any(map(_METRIC.fullmatch, words[:-2])) and " " in label else "other"
@@ -164,7 +214,8 @@ def _topic(label: str, is_whole: bool) -> Topic:
             return "unknown"
         if _METRIC.fullmatch(word):
             # In "accuracy on the 10000 test images", the whole number is no accuracy.
-            return "unknown" if is_whole and (word != words[-1] or word == "top") else "metric"
+            is_other_count = word != words[-1] or label.lower().endswith("top")
+            return "unknown" if is_whole and is_other_count else "metric"
         if _OTHER.fullmatch(word) or (is_whole and _COUNTED.fullmatch(word)):
             return "other"
     return "unknown"

@@ -105,6 +105,16 @@ def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
     return first
 
 
+def gathered_orders(rows: LoadedRows) -> list[list[Indices]]:
+    """List the orders in which scripts join the ranks' rows: by step, by rank, in turn, and by index."""
+    steps = zip_longest(*rows.batches.values())
+    by_step = [np.concatenate([one for one in step if one is not None]) for step in steps]
+    shards = [np.concatenate(of_rank) for of_rank in rows.batches.values() if of_rank]
+    by_rank = np.concatenate(shards)
+    in_turn = by_rank[np.argsort(np.concatenate([np.arange(len(one)) for one in shards]), kind="stable")]
+    return [by_step, [by_rank], [in_turn], [np.unique(rows.indices, return_index=True)[1]]]
+
+
 def _guesses(rows: LoadedRows, updates: Updates) -> Iterator[Layout]:
     """Yield the layouts that have the right numbers of rows, those with each rank's own batches first."""
     orders: list[dict[int, list[Indices]]] = []
@@ -116,18 +126,9 @@ def _guesses(rows: LoadedRows, updates: Updates) -> Iterator[Layout]:
                 {rank: [rows.batches[rank][at] for at in of_rank] for rank, of_rank in steps.items()}
             )
     if len(rows.batches) > 1 and identical(updates):
-        by_step = [
-            np.concatenate([one for one in step if one is not None])
-            for step in zip_longest(*rows.batches.values())
-        ]
-        shards = [np.concatenate(of_rank) for of_rank in rows.batches.values() if of_rank]
-        in_turn = np.concatenate(shards)[
-            np.argsort(np.concatenate([np.arange(len(one)) for one in shards]), kind="stable")
-        ]
-        by_index = np.unique(rows.indices, return_index=True)[1]
-        gathered = (by_step, [np.concatenate(shards)], [in_turn], [by_index])
+        gathered = gathered_orders(rows)
         # A script that updates once for each batch has gathered step by step.
-        stepwise = 1 < len(by_step) == len(next(iter(updates.values())))
+        stepwise = 1 < len(gathered[0]) == len(next(iter(updates.values())))
         orders += [dict.fromkeys(updates, order) for order in gathered[: 1 if stepwise else None]]
     for order in orders:
         fitted = {rank: fit for rank, of_rank in updates.items() if (fit := _fit(of_rank, order[rank]))}

@@ -51,6 +51,7 @@ class RankLog:
     signs: dict[Origin, set[events.PassSign]] = field(default_factory=dict)
     models: dict[Origin, list[events.Model]] = field(default_factory=dict)
     """The models that each pass's loop called on its first batch."""
+    outputs: dict[Origin, list[events.ModelReturned]] = field(default_factory=dict)
 
     def add(self, event: object) -> None:
         self.timeline.append(event)
@@ -86,6 +87,8 @@ class RankLog:
                 self.signs.setdefault(event.origin, set()).add(event.sign)
             case events.ModelCalled():
                 self.models.setdefault(event.origin, []).append(event.model)
+            case events.ModelReturned():
+                self.outputs.setdefault(event.origin, []).append(event)
             case events.PassEnded():
                 self.passes[event.origin].ended = True
 

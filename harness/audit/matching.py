@@ -21,7 +21,7 @@ from ..store import plain
 from .batch_values import MEAN_OF_BATCHES, Derived
 from .events import CollectiveCalled, Updated
 from .judging import MERGED_WRONGLY, NOT_MERGED, ComputedValue, not_judged, wrong
-from .labels import names_evaluation
+from .labels import name_other_metrics, names_evaluation, names_rank
 from .logs import RankLog, RecordedJob
 from .numbers import NumberKey, ReportedNumber
 
@@ -131,6 +131,8 @@ class Matcher:
         self._unmerged: list[_Unmerged] = []
         self._reported: set[int] = set()
         """The ids of the computed values that an evaluation number matches."""
+        self._own_values: list[tuple[ReportedNumber, ComputedValue, _Element]] = []
+        """The numbers that match a rank's own value, where the script also computes a merged one."""
         self._calls: dict[int, list[Updated | CollectiveCalled]] = {}
 
     def add_computed(self, number: int, job: RecordedJob, value: ComputedValue) -> None:
@@ -166,7 +168,20 @@ class Matcher:
                 matches |= {own: matches[own]._replace(finding=None) for own in one.own}
                 settled = wrong(one.value.row_faults) if one.value.row_faults else not_judged(_BY_HAND)
                 one.value.finding = replace(settled, rank_values=one.value.finding.rank_values)
+        matches |= self._own_values_in_place_of_merged()
         self._drop_training_values()
+        return matches
+
+    def _own_values_in_place_of_merged(self) -> dict[NumberId, Match]:
+        """Blame a number that gives one rank's value as the result, where no number gives the merged one."""
+        matches = {}
+        for number, value, element in self._own_values:
+            if value.unmerged and not any(id(one) in self._reported for one in value.merged):
+                finding = _as_computed(replace(value, finding=value.unmerged), number, element)
+                true = element.of(value_of(value.unmerged.expected))
+                if true is None or not number.could_be(true):
+                    closeness = True, value.at[number.rank]
+                    matches[number.rank, number.key] = Match(finding, self._metric, False, closeness)
         return matches
 
     def _drop_training_values(self) -> None:
@@ -181,13 +196,18 @@ class Matcher:
     def _match(self, number: ReportedNumber, neighbours: int) -> Match | None:
         """`neighbours` is how many numbers its rank reports for the same evaluation."""
         is_sure = number.digits >= _SURE_DIGITS
+        is_round = float(f"{number.value:.2g}") == number.value  # Two metrics may well both be 1 or 0.75.
         for candidate, element, size in self._candidates[number.job, number.rank].like(number):
             is_recent = candidate.at > number.since
             if not (is_recent or (is_sure and candidate.computed)):
                 continue
             if not is_sure and size > 2 * neighbours:
                 continue
+            if is_round and name_other_metrics(number.label, f"{self._metric.split()[0]} {element.path}"):
+                continue
             finding = candidate.judge(number, element)
+            if candidate.computed and candidate.computed.unmerged and not names_rank(number.line):
+                self._own_values.append((number, candidate.computed, element))
             if finding is None and names_evaluation(number.label):
                 continue
             self._reported.add(id(candidate.computed))
@@ -229,6 +249,8 @@ def _as_own(unmerged: _Unmerged, number: ReportedNumber, element: _Element) -> F
 
 def _as_merged(unmerged: _Unmerged, number: ReportedNumber, element: _Element) -> Finding:
     unmerged.merged = True
+    if unmerged.value.doubt:
+        return not_judged(unmerged.value.doubt)
     return Finding("pass", expected=plain(element.of(unmerged.true)))
 
 

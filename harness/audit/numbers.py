@@ -44,8 +44,8 @@ class ReportedNumber:
     channel: str
     """`PRINTED`, or the name of what it was logged through."""
     line: str
-    place: str
-    """The file and line of the script that reported it."""
+    stack: events.Stack
+    """Where the script reported it."""
     value: float
     resolution: float
     """One unit of its last printed digit, or 0 if it was logged."""
@@ -63,6 +63,10 @@ class ReportedNumber:
     @property
     def key(self) -> NumberKey:
         return self.channel, self.label, self.occurrence
+
+    @property
+    def place(self) -> str:
+        return events.place_of(self.stack)
 
     @property
     def digits(self) -> float:
@@ -102,10 +106,9 @@ def numbers_after_evaluations(logs: Path, jobs: list[RecordedJob]) -> list[Repor
     numbers, seen = [], Counter[object]()
     for job, rank, event, reading, moment in found:
         channel = event.library if isinstance(event, Logged) else PRINTED
-        place = events.place_of(event.stack)
         of_training = reading.stage == "training"
         series = rank, channel, reading.label, of_training
-        name = reading.label, seen[series], channel, _quoted(event, reading), place
+        name = reading.label, seen[series], channel, _quoted(event, reading), event.stack
         when = moment.passes, moment.since, moment.at
         numbers.append(
             ReportedNumber(*name, reading.value, reading.resolution, job, rank, *when, of_training)

@@ -39,6 +39,8 @@ class PassFacts:
     models: str = ""
     """How the ranks' models differ, if they do."""
     models_compared: bool = False
+    training_mode: str = ""
+    """Which layer ran as in training, if one did."""
 
     @property
     def repeated(self) -> int:
@@ -65,6 +67,7 @@ def pass_facts(job: RecordedJob, origin: Origin) -> PassFacts:
         workers=max((one.start.workers for one in passes.values()), default=0),
         models=models_differ(job, origin),
         models_compared=len(_comparable_models(job, origin)) > 1,
+        training_mode=in_training_mode(job, origin),
     )
     if not facts.delivered or any(None in log.stopped for log in job.ranks.values()):
         return facts
@@ -100,6 +103,13 @@ def models_differ(job: RecordedJob, origin: Origin) -> str:
     statistics = all(name.endswith(("running_mean", "running_var")) for name in names)
     what = "batch-norm statistics" if statistics else "weights"
     return f"the ranks' models differ in their {what} ({listed(names, 2)})"
+
+
+def in_training_mode(job: RecordedJob, origin: Origin) -> str:
+    """Say so if a pass ran dropout or batch norm as in training. Otherwise return ""."""
+    models = (model for log in job.ranks.values() for model in log.models.get(origin, []))
+    layer = next(filter(None, (model.layer_in_training_mode for model in models)), "")
+    return f"the model's {layer} is in training mode, as it is until eval() is called" if layer else ""
 
 
 def describe_passes(jobs: list[RecordedJob]) -> list[str]:
@@ -142,6 +152,8 @@ def describe(facts: PassFacts) -> str:
         parts.append("the loop stopped before the loader's end")
     if facts.models_compared:
         parts.append(facts.models or "the ranks' models are equal")
+    if facts.training_mode:
+        parts.append(facts.training_mode)
     return "; ".join(parts)
 
 

@@ -24,15 +24,14 @@ from typing import TYPE_CHECKING, NoReturn
 from ..errors import UsageError
 from ..report.wording import listed
 from ..text import printable
-from .cuts import plan_cuts
 from .events import CUTS, Cut, Origin
 from .logs import RecordedJob, read_jobs
-from .numbers import NumberKey, reported_numbers
 from .one_process import one_process_command
 from .script import STOPPING, WARNINGS, ScriptEnd, handling, run_script, say
 
 if TYPE_CHECKING:
     from ..judge.finding import Finding
+    from .numbers import NumberKey
 
 _GIVEN, _ONE_PROCESS, _RECUT, _AGAIN = "as given", "in one process", "in other batches", "as given again"
 _NOTHING_TO_CUT = "every loader that evaluates also trains, so no batches could be cut differently"
@@ -84,8 +83,10 @@ class Reruns:
         self, logs: Path, jobs: list[RecordedJob], end: ScriptEnd, most_bytes: int, timeout: float | None
     ) -> RerunOutcome:
         """Make the other runs, given the first. Raise `KeyboardInterrupt` after SIGTERM or Ctrl-C."""
-        from .comparing import Runs, ScriptRun, compare_runs  # These import torch.
+        from .comparing import Runs, compare_runs  # These import torch.
         from .judging import not_judged
+        from .numbers import reported_numbers
+        from .observed import ScriptRun
 
         numbers = reported_numbers(logs, jobs)
         if obstacle := self._obstacle(jobs, end, bool(numbers)):
@@ -124,6 +125,8 @@ class Reruns:
 
     def _make_runs(self, first: _FinishedRun, make: Callable[..., _FinishedRun]) -> dict[str, _FinishedRun]:
         """Make the last run whatever becomes of the others, and otherwise warn of the files."""
+        from .cuts import plan_cuts  # It imports torch.
+
         made, command = {}, self._one_process or self._command
         harmless = (*WARNINGS, signal.SIGHUP, signal.SIGQUIT)
         try:

@@ -15,9 +15,15 @@ from .events import Origin, Updated
 from .layouts import Layout, find_layout, identical, samples_of
 from .loaded_rows import Indices, LoadedRows, Untraceable, loaded_rows
 from .logs import RecordedJob, read_value
+from .pairing import Pairing, check_pairing
 
 REPEATED, DROPPED, SAME_ROWS, NOT_RESET = "rows-repeated", "rows-dropped", "same-rows", "not-reset"
-TRAINING_ROWS = "training-rows"
+TRAINING_ROWS, DEPENDS_ON_RANKS = "training-rows", "depends-on-ranks"
+_MISPAIRED = "the ranks' predictions are joined in another order than their labels"
+_PAIRING_UNKNOWN = (
+    "its rows are joined after the loop, and nothing shows that each prediction meets its own label, since "
+    "one of them can be traced neither to the batches nor to a model's output"
+)
 _SAME_ROWS = "every rank gives it the same rows, and merging the ranks counts each row {} times"
 _ENOUGH_ROWS = 10_000
 
@@ -173,10 +179,11 @@ def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> _P
         trace.faults[SAME_ROWS] = _SAME_ROWS.format(len(indices))
     if distinct < rows.size:
         _explain_missing(trace, rows, layout, distinct)
-    elif _may_be_paired_wrongly(rows, layout):
+    elif origin and (pairing := _pairing(job, origin, rows, layout)) != "right":
+        if pairing == "wrong":
+            trace.faults[DEPENDS_ON_RANKS] = _MISPAIRED
         trace.known.append(
-            "its rows are joined after the loop in another order than the dataset's, and its labels do not "
-            "come from the batches, so nothing shows that each prediction meets its own label"
+            "the right pairs never reached the metric" if pairing == "wrong" else _PAIRING_UNKNOWN
         )
     else:
         trace.once = _each_row_once(rows, layout, by_rank=same_rows)
@@ -184,17 +191,19 @@ def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> _P
     return _PassTrace(trace, rows, layout)
 
 
-def _may_be_paired_wrongly(rows: LoadedRows, layout: Layout) -> bool:
-    if layout.confirmed:
-        return False
+def _pairing(job: RecordedJob, origin: Origin, rows: LoadedRows, layout: Layout) -> Pairing:
+    """Check the rows that a script joins after its loop. Within the loop, a batch keeps its rows together."""
     for rank, placed in layout.ranks.items():
         own = rows.batches.get(rank, [])
-        if len(own) > 1 and len({one.update.step for one in placed}) == 1:
-            places, delivered = np.concatenate([one.places for one in placed]), np.concatenate(own)
-            is_gathered = not np.isin(places, delivered).all()
-            if is_gathered or (np.diff(rows.indices[delivered[~rows.padding[delivered]]]) < 0).any():
-                return True
-    return False
+        if not own or len({one.update.step for one in placed}) > 1:
+            continue
+        places, delivered = np.concatenate([one.places for one in placed]), np.concatenate(own)
+        if not np.isin(places, delivered).all():  # They are gathered, and so alike on all ranks.
+            return check_pairing(job, origin, rows, placed)
+        is_shuffled = (np.diff(rows.indices[delivered[~rows.padding[delivered]]]) < 0).any()
+        if is_shuffled and len(own) > 1 and not layout.confirmed:
+            return "unknown"
+    return "right"
 
 
 def _explain_missing(trace: RowTrace, rows: LoadedRows, layout: Layout, distinct: int) -> None:

@@ -1,4 +1,4 @@
-"""Sound and faulty metrics in Accelerate, Lightning, an ignite Engine and forked ranks, by scikit-learn."""
+"""Sound and faulty numbers under Accelerate, the Trainer, Lightning and ignite, and in forked ranks."""
 
 import sys
 from collections import Counter
@@ -8,15 +8,38 @@ from pytest import approx  # noqa: PT013
 from sklearn.metrics import accuracy_score, confusion_matrix, f1_score
 
 import metricbench as mb
-from tests.audit.auditing import LABELS, PADDED, PREDICTED, SCRIPTS, TORCHRUN, audit
+from metricbench.audit.one_process import one_process_command
+from tests.audit.auditing import LABELS, LOSSES, PADDED, PREDICTED, SCRIPTS, audit, audit_with_reruns
 
 ACCURACY = accuracy_score(LABELS, PREDICTED)
 F1 = f1_score(LABELS, PREDICTED, average="macro")
+MEAN_LOSS = approx(LOSSES.mean().item(), abs=2e-5)
 
 
-def test_accelerate(tmp_path):
-    pytest.importorskip("accelerate")
-    found = audit(tmp_path, TORCHRUN, SCRIPTS / "with_accelerate.py")
+@pytest.fixture(scope="module")
+def hugging_face(tmp_path_factory):
+    for package in ("accelerate", "transformers", "tensorboard"):
+        pytest.importorskip(package)
+    folder, script = tmp_path_factory.mktemp("hugging-face"), SCRIPTS / "with_hugging_face.py"
+    launch = ["env", f"HF_HOME={folder}", sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu"]
+    command = [*launch, "--num_processes", "2", "--main_process_port", "0", str(script)]
+    return audit_with_reruns(folder, script, command, one_process_command(command))
+
+
+@pytest.fixture(scope="module")
+def lightning(tmp_path_factory):
+    pytest.importorskip("lightning")
+    script = SCRIPTS / "with_lightning.py"
+    command = [sys.executable, str(script)]
+    return audit_with_reruns(tmp_path_factory.mktemp("lightning"), script, [*command, "2"], [*command, "1"])
+
+
+def outcomes(found, label):
+    return [(one.cause or one.status, one.judged_by) for one in found.numbers(label)]
+
+
+def test_metrics_under_accelerate(hugging_face):
+    found = hugging_face
     matrix = confusion_matrix(LABELS, PREDICTED)
     once, twice = found.verdict("sound: gathered"), found.verdict("faulty: gathered and synced")
     assert (found.code, once.status, once.expected) == (1, "pass", matrix.tolist())
@@ -31,13 +54,37 @@ def test_accelerate(tmp_path):
         assert (verdict.cause, verdict.expected) == ("rows-repeated", approx(ACCURACY))
         assert verdict.rank_values == approx([accuracy_score(LABELS[filled], PREDICTED[filled])] * 2)
     mean = found.number("mean_f1")
-    assert (mean.cause, mean.expected) == ("mean-of-batches", approx(F1))
+    assert (mean.cause, mean.expected, mean.judged_by) == ("mean-of-batches", approx(F1), "recording")
     assert found.numbers("so far") == []  # Accelerate's loader ends before the loop's last turn.
 
 
-def test_lightning(tmp_path):
-    pytest.importorskip("lightning")
-    found = audit(tmp_path, [sys.executable], SCRIPTS / "with_lightning.py")
+def test_meters_under_accelerate(hugging_face):
+    padded = hugging_face.number("padded loss")
+    assert (padded.cause, padded.expected) == ("rows-repeated", MEAN_LOSS)
+    assert outcomes(hugging_face, "trimmed loss") == [("pass", "rerun")]
+    assert outcomes(hugging_face, "sum of means loss") == [("depends-on-batch-size", "rerun")]
+
+
+def test_the_transformers_trainer_and_tensorboard(hugging_face):
+    logged = [one for one in hugging_face.run.records.verdicts if one.impl.startswith("logged")]
+    assert [(one.metric, one.cause or one.status, one.judged_by) for one in logged] == [
+        ("eval_loss", "rows-repeated", "rerun"),
+        ("eval_accuracy", "pass", "recording"),
+        ("eval_f1_of_fewer", "rows-dropped", "recording"),
+        ("Accuracy/test", "pass", "recording"),
+        ("Loss/test", "rows-repeated", "rerun"),
+        ("whole_loss", "pass", "rerun"),
+        ("masked_loss", "depends-on-batch-size", "rerun"),
+    ]
+    # The ranks' last batches are filled up. One process is right, with the rerun's batch size too.
+    assert logged[0].expected == MEAN_LOSS
+    assert logged[1].rank_values == approx([ACCURACY] * 2)
+    assert logged[3].impl.startswith("logged through TensorBoard at with_hugging_face.py:")
+    assert "skipped" not in {one.status for one in hugging_face.run.records.verdicts}
+
+
+def test_metrics_and_meters_under_lightning(lightning):
+    found = lightning
     epochs = found.verdicts("sound: collection")  # The sanity check has no verdict.
     assert [(one.impl, one.status, one.world_size) for one in epochs] == [("MetricCollection", "pass", 2)] * 2
     assert epochs[1].expected == approx(
@@ -57,28 +104,17 @@ def test_lightning(tmp_path):
         ("MulticlassAccuracy", "pass", None): 2,
         ("MulticlassF1Score", "pass", None): 2,
         ("val_f1", "wrong", "mean-of-batches"): 2,
+        ("val_mean_loss", "pass", None): 2,
+        ("val_root_loss", "wrong", "depends-on-batch-size"): 2,
+        ("test_loss", "wrong", "rows-repeated"): 1,
         ("val_loss_epoch", "skipped", None): 2,
         ("flag", "skipped", None): 2,
         **{(name, "wrong", "rows-repeated"): 1 for name in ("accuracy", "batch_accuracy")},
         **{(name, "wrong", "rows-dropped"): 1 for name in ("accuracy", "batch_accuracy")},
     }
     assert found.numbers("val_f1")[0].expected == approx(epochs[0].expected["MulticlassF1Score"])
+    assert found.number("test_loss").expected == MEAN_LOSS
     assert [one.rank_values[0] for one in found.numbers("flag")] == [0, 0]
-
-
-def test_the_transformers_trainer_and_tensorboard(tmp_path):
-    pytest.importorskip("transformers")
-    pytest.importorskip("tensorboard")
-    found = audit(tmp_path, TORCHRUN, SCRIPTS / "with_trainer.py")
-    assert [(one.metric, one.status, one.cause) for one in found.run.records.verdicts] == [
-        ("eval_loss", "skipped", None),
-        ("eval_accuracy", "pass", None),
-        ("eval_f1_of_fewer", "wrong", "rows-dropped"),
-        ("Accuracy/test", "pass", None),
-        ("Loss/test", "skipped", None),
-    ]
-    assert found.number("eval_accuracy").rank_values == approx([ACCURACY] * 2)
-    assert found.number("Accuracy/test").impl.startswith("logged through TensorBoard at with_trainer.py:")
 
 
 def test_an_ignite_engine_under_spawn(tmp_path):

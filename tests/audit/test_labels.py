@@ -19,7 +19,10 @@ def candidates(text, above=""):
     [
         ("RESULT top-1 59.6154", [("RESULT top-1", 59.6154)]),
         ("* Acc@1 81.2 Acc@5 95.0 loss 0.83", [("Acc@1", 81.2), ("Acc@5", 95.0), ("loss", 0.83)]),
-        ("Accuracy of the network on the 50000 test images: 81.2%", [("test images", 81.2)]),
+        (
+            "Accuracy of the network on the 50000 test images: 81.2%",
+            [("Accuracy of the network on the 50000 test images", 81.2)],
+        ),
         (" * Acc@1 80.1 (19.9)", [("Acc@1", 80.1), ("Acc@1", 19.9)]),
         (
             "Average loss: 0.03, Accuracy: 9810/10000 (98%)",
@@ -53,6 +56,15 @@ def candidates(text, above=""):
         ("iou tensor([1., 0.5])", [("iou", 1), ("iou", 0.5)]),
         ("\x1b[1mdice_epoch\x1b[0m \x1b[36m0.7\x1b[0m", [("dice_epoch", 0.7)]),
         ("2027-01-15 09:30:00.123 | INFO | __main__:main:12 - wer 0.25", [("__main__:main:12 - wer", 0.25)]),
+        ("F1 at threshold 0.5: 0.81", [("F1 at threshold 0.5", 0.81)]),
+        ("accuracy after 10 steps: 0.81", [("accuracy after 10 steps", 0.81)]),
+        ("Accuracy on CPU: 0.81, loss on GPU 0: 1.5", [("Accuracy on CPU", 0.81), ("loss on GPU 0", 1.5)]),
+        ("loss at end 0.5 acc: 0.8 lr: 0.1", [("loss at end", 0.5), ("acc", 0.8)]),
+        ("MPJPE: 45.2mm, RMSE 0.53m, took 1.5m", [("MPJPE", 45.2), ("RMSE", 0.53)]),
+        ("top1: 60, top 5 accuracy.....0.9", [("top1", 60), ("accuracy", 0.9)]),
+        ("Training complete: accuracy 0.8", [("Training complete: accuracy", 0.8)]),
+        ("|acc|81.2%|95%|", [("acc", 81.2), ("acc", 95)]),
+        ("loss of this epoch took 3.2, param_count: 25.6", []),
         ("Test: Total time: 0:00:12 (0.0312 s / it)", []),
         ("evaluated 512 rows in 3.2 seconds, 160.0 img/s, peak 1.5 GB", []),
         ("Throughput: 160.2, max mem: 1234, lr: 0.001, loss_scale 1024.0", []),

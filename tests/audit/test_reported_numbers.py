@@ -2,10 +2,11 @@
 
 import pytest
 from pytest import approx  # noqa: PT013
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from metricbench.audit.verdicts import exit_code, with_allowed
 from tests.audit.auditing import LABELS, PADDED, PREDICTED, SCRIPTS, TORCHRUN, audit
+from tests.audit.scripts import data
 
 ACCURACY = accuracy_score(LABELS, PREDICTED)
 F1 = f1_score(LABELS, PREDICTED, average="macro")
@@ -15,6 +16,11 @@ RIGHT = {
     "with_leftovers": F1,
     "function_weighted": ACCURACY,
     "sklearn_exact": F1,
+    "sklearn_in_turn": F1,
+    "probability_in_turn": roc_auc_score(LABELS > 1, data.model(data.FEATURES)[:, -1]),
+    "torcheval_in_turn": ACCURACY,
+    "synced": ACCURACY,
+    "perfect_f1": 1,
     "in_the_last_turn": F1,
     "merged_hits": (LABELS == PREDICTED).sum(),
 }
@@ -26,13 +32,20 @@ WRONG = {
     "forward_mean": ("mean-of-batches", F1),
     "function_mean": ("mean-of-batches", F1),
     "sklearn_padded": ("rows-repeated", F1),
+    "sklearn_by_rank": ("depends-on-ranks", None),
+    "metric_by_rank": ("depends-on-ranks", None),
+    "own_in_place_of_merged": ("not-merged", ACCURACY),
     "mean_of_ranks": ("merged-wrongly", F1),
     "one_rank": ("not-merged", F1),
 }
 NOT_JUDGED = {
-    **dict.fromkeys([*BY_HAND, "merged_ratio"], "no recorded metric gave this number"),
+    **dict.fromkeys([*BY_HAND, "merged_ratio", "coinciding_recall"], "no recorded metric gave this number"),
     "filtered": "which were meant is not known",
-    "unpaired": "nothing shows that each prediction meets its own label",
+    **dict.fromkeys(
+        ["unpaired", "reshaped_by_rank"], "nothing shows that each prediction meets its own label"
+    ),
+    "never_in_eval_mode": "BatchNorm1d is in training mode",
+    "merged_from_two_models": "the ranks' models differ",
 }
 
 

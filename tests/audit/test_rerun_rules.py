@@ -6,6 +6,7 @@ import pytest
 
 from metricbench.audit.cuts import other_size
 from metricbench.audit.one_process import one_process_command
+from metricbench.audit.own_batch_size import find_uses
 from metricbench.audit.rounding import Rounding
 
 SRUN = "srun --nodes=1 --ntasks=1 --ntasks-per-node=1"
@@ -87,3 +88,31 @@ def test_a_share_of_the_padded_rows_is_no_near_tie():
     rounding = Rounding(1e-4, 51, "bfloat16")
     assert rounding.counts_other_rows(round(3100 / 52, 4), 52, round(3100 / 51, 4))
     assert not rounding.counts_other_rows(round(3000 / 51, 4), 52, round(3100 / 51, 4))
+
+
+@pytest.mark.parametrize(
+    ("size", "body", "uses"),
+    [
+        ("args.batch_size", "total += loss * args.batch_size", "near_loop anywhere"),
+        ("cfg['rows']", "total += hits / cfg['rows']", "near_loop anywhere"),
+        ("8", "total += 8 * loss", "near_loop anywhere"),
+        ("B", "meter.update(hits, n=B)", "anywhere"),
+        ("B", "print(f'{step * B} rows')", "near_loop anywhere"),
+        ("B", "true = labels[step * B :]", "to_find_rows near_loop anywhere"),
+        ("B", "out[start : start + B] = x", "to_find_rows near_loop anywhere"),
+        ("B", "out[start:][: len(x)] = x; start += B", "to_find_rows near_loop anywhere"),
+        ("B", "rows = (len(loader) - 1) * B + len(x)", "to_find_rows near_loop anywhere"),
+        ("B", "last = len(data) % B", "to_find_rows near_loop anywhere"),
+        ("B", "total += 8 * loss", ""),
+        ("B // world", "batch_size = x.size(0); total += loss * batch_size", ""),
+        ("args.batch_size", "total += loss * loader.batch_size", ""),
+    ],
+)
+def test_how_a_script_uses_its_own_batch_size(size, body, uses, tmp_path):
+    script = tmp_path / "eval.py"
+    loop = f"for step, x in enumerate(loader):\n    {body}"
+    script.write_text(f"loader = DataLoader(data, {size})\n{loop}\nprint(total)")
+    found = find_uses(8, *(((str(script), line),) for line in (1, 2, 4)))
+    assert {use: place for use, place in vars(found).items() if place} == dict.fromkeys(
+        uses.split(), "eval.py:3"
+    )

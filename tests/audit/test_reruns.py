@@ -1,13 +1,11 @@
 """--rerun in real jobs of two ranks, with true values from one call of the model on all rows."""
 
 import os
-import sys
 from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-import torch
 from pytest import approx  # noqa: PT013
 
 from metricbench.audit.logs import read_jobs
@@ -15,11 +13,8 @@ from metricbench.audit.pass_facts import describe_passes, pass_facts
 from metricbench.audit.reruns import RerunOutcome, Reruns
 from metricbench.audit.script import ScriptEnd, run_script
 from metricbench.errors import UsageError
-from tests.audit.auditing import PADDED, SCRIPTS, TORCHRUN
-from tests.audit.scripts import data
+from tests.audit.auditing import LOSSES, PADDED, SCRIPTS, TORCHRUN
 
-with torch.no_grad():
-    LOSSES = torch.nn.functional.cross_entropy(data.model(data.FEATURES), data.LABELS, reduction="none")
 MEAN, SUM = approx(LOSSES.mean().item(), abs=2e-5), approx(LOSSES.sum().item(), abs=2e-4)
 ROOM = 10**9
 
@@ -63,7 +58,11 @@ def test_the_runs_come_in_order_and_leave_the_training_loader_alone(meters):
 
 
 @pytest.mark.parametrize(
-    "name", ["sharded", "even means", "own batches", "filtered", "leftover", "merged", "stream", "half"]
+    "name",
+    [
+        *("sharded", "even means", "own batches", "filtered", "leftover", "merged", "stream", "half"),
+        *("own choice", "own first rows"),
+    ],
 )
 def test_a_right_number_passes_and_is_not_called_right(meters, name):
     assert meters[name].status == "pass"
@@ -76,7 +75,7 @@ def test_a_right_number_passes_and_is_not_called_right(meters, name):
         ("padded", "rows-repeated", MEAN, "37 rows were delivered as 38"),
         ("dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
         ("own dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
-        ("own tail", "rows-dropped", MEAN, "never saw 3 of the 37 rows"),
+        ("sorted dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
         ("statistics", "models-differ", MEAN, "batch-norm statistics (1.running_mean)"),
         ("workers", "rows-repeated", SUM, "loader workers delivered the same sequence"),
         ("whole stream", "rows-repeated", SUM, "ranks delivered the same sequence"),
@@ -95,10 +94,26 @@ def test_a_finding_quotes_the_line_and_names_the_true_side_only_if_it_is_known(m
     assert meters["padded"].rank_values == [float(printed)]
     assert f"`padded loss {printed}`" in meters["padded"].reason
     assert f"{true} is the true value" in meters["padded"].reason
-    for name in ("uneven means", "own means"):
-        assert meters[name].cause == "depends-on-batch-size"
     for name in ("uneven means", "misordered", "dropping"):
         assert "true" not in meters[name].reason
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "uneven means",
+        "own means",
+        "constant short",
+        "constant short on ranks",
+        "divisor short",
+    ],
+)
+def test_a_number_that_the_batches_make_wrong(meters, name):
+    assert meters[name].cause == "depends-on-batch-size"
+
+
+def test_a_label_may_hold_a_count_that_differs_between_runs(meters):
+    assert [(one.cause, one.expected) for one in meters.all("loss over 38 rows")] == [("rows-repeated", MEAN)]
 
 
 def test_a_ranks_share_beside_the_merged_value_is_no_result(meters):
@@ -115,6 +130,13 @@ def test_a_ranks_share_beside_the_merged_value_is_no_result(meters):
         ("first rows", "may rely on its batches of one row"),
         ("prebatched", "could not be cut differently"),
         ("own gaps", "leaves out 4 rows in every run"),
+        ("own tail", "leaves out 3 rows in every run"),
+        ("sorted choice", "leaves out 5 rows in every run"),
+        ("constant full", "a batch size of its own at meters.py:"),
+        ("divisor full", "a batch size of its own at meters.py:"),
+        ("position", "a batch size of its own at meters.py:"),
+        ("one batch", "all rows in one batch"),
+        ("always padded", "every run repeats 3 rows"),
         ("distributed", "in one process did not report it"),
         ("trained", "rank 0's weights differ"),
     ],
@@ -175,30 +197,3 @@ def test_so_does_a_last_run_that_fails(meters):
 def test_a_bad_one_process_command_is_refused_at_once(one_process):
     with pytest.raises(UsageError, match=r"--one-process.*Give a command"):
         Reruns(["true"], one_process)
-
-
-def test_accelerate_and_the_trainer(tmp_path, monkeypatch):
-    pytest.importorskip("transformers")
-    monkeypatch.setenv("HF_HOME", str(tmp_path))
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
-    found = rerun(tmp_path, [*launch, "--main_process_port", "0", str(SCRIPTS / "meters_with_trainer.py")])
-    assert found["trimmed"].status == "pass"
-    assert (found["padded"].cause, found["padded"].expected) == ("rows-repeated", MEAN)
-    assert {one.status for one in found.all("whole_loss")} == {"pass"}
-    assert {one.cause for one in found.all("masked_loss")} == {"depends-on-batch-size"}
-    # The ranks' last batches are filled up. One process is right, with the rerun's batch size too.
-    assert found.all("filled_loss")[0].cause == "rows-repeated"
-    assert found.all("filled_loss")[0].expected == approx(LOSSES.mean().item(), abs=1e-3)
-    assert "skipped" not in {one.status for one in found.outcome.findings.values()}
-
-
-def test_lightning(tmp_path):
-    pytest.importorskip("lightning")
-    script = SCRIPTS / "meters_with_lightning.py"
-    found = rerun(tmp_path, [sys.executable, str(script), "2"], f"{sys.executable} {script} 1")
-    fitting, _ = read_jobs(found.logs)
-    assert list(fitting.purposes.values()) == ["sanity-check", *["training", "evaluation"] * 2]
-    assert [one.status for one in found.all("val_loss")] == ["pass"] * 2
-    assert [one.cause for one in found.all("val_root_loss")] == ["depends-on-batch-size"] * 2
-    assert [(one.cause, one.expected) for one in found.all("test_loss")] == [("rows-repeated", MEAN)]
-    assert len(found.outcome.findings) == 5

@@ -81,7 +81,7 @@ def _recorder() -> Recorder:
 
 def _record(metric: Any, method: str, function: Function, args: Any, kwargs: Any) -> Any:
     if method == _FUNCTION:
-        return _recorder().call_function(function, args, kwargs)
+        return _recorder().call_function(metric, function, args, kwargs)
     return _recorder().call(metric, method, function, args, kwargs)
 
 
@@ -177,7 +177,7 @@ def _hook_functions(module: Any) -> None:
         def watched(*args: Any, **kwargs: Any) -> Any:
             if "torch" not in sys.modules:  # There is no pass, and the recorder would import it.
                 return function(*args, **kwargs)
-            return _call(None, _FUNCTION, function, args, kwargs)
+            return _call(watched, _FUNCTION, function, args, kwargs)
 
         return watched
 

@@ -16,6 +16,7 @@ class LogWriter:
     """Keeps the data of each metric in its own file, and that of all passes in one, whose key is None."""
 
     def __init__(self, logs: Path, rank: int, world_size: int, job: str) -> None:
+        self.world_size = world_size
         self._budget = logs / BUDGET
         self._folder = logs / f"{os.getpid()}-{time.time_ns()}-{world_size}"  # The watcher reads the name.
         self._files: dict[Origin | None, Blob] = {}

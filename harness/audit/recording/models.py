@@ -1,11 +1,11 @@
-"""Finds the models that a loop calls on its first batch, and takes a fingerprint of each of their weights.
+"""Finds the models that a loop calls on its first batch, and notes their weights and their first outputs.
 
-It looks through `sys.setprofile`, for that batch alone. A hook on torch's modules would be traced by
+It looks through `sys.setprofile`, for the first batches alone. A hook on torch's modules would be traced by
 torch.compile, or saved with the model, and would miss a script that calls `forward()` itself.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import FrameType
 from typing import Any
@@ -16,12 +16,15 @@ import torch
 from ...backends import backend_in_use
 from ...torch_internals import dispatch_mode_depth
 from ..events import Fingerprint, Model
+from ..row_keys import Keys, row_keys
 
 _MOST_EVENTS = 200_000
 """How many calls and returns are looked at in one pass. Each takes under a microsecond."""
 _CALLS = frozenset({"_wrapped_call_impl", "_call_impl", "forward"})
 _SAMPLED = 1024
 """How many elements of a tensor its fingerprint covers, spread evenly."""
+_OUTPUT_ROWS, _OUTPUT_TENSORS = 64, 4
+"""How much of each model's output is noted."""
 _HALF = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _STATISTICS = ("running_mean", "running_var")
 
@@ -29,14 +32,29 @@ _STATISTICS = ("running_mean", "running_var")
 class ModelWatch:
     """Reports each outermost module with weights that this thread calls between `resume` and `pause`."""
 
-    def __init__(self, report: Callable[[Model], None]) -> None:
+    def __init__(
+        self, report: Callable[[Model], None], report_output: Callable[[int, list[Keys]], None] | None
+    ) -> None:
         self.models: list[Model] = []
-        self._report = report
+        self._report, self._report_output = report, report_output
         self._events_left = _MOST_EVENTS
-        self._seen: set[int] = set()
+        self._places: dict[int, int] = {}
+        """The place in `models` of each module's id."""
+        self._is_first_batch = True
+        self._output_rows: dict[int, int] = {}
+        """How many rows of its output have been noted, for each model that has given any."""
         self._running: tuple[FrameType, torch.nn.Module, bool] | None = None
         """The outermost call that has not returned: its frame, its module, and whether gradients were on."""
+        self._output: list[torch.Tensor] = []
+        """What that call has last returned from any depth, since a wrapper may return only a loss."""
         self._autocast = ""
+
+    def end_batch(self) -> None:
+        """Once models have been found, look for no others, and go on only to note more of their outputs."""
+        if self.models:
+            self._is_first_batch = False
+            if all(rows >= _OUTPUT_ROWS for rows in self._output_rows.values()):
+                self.close()
 
     def resume(self) -> None:
         if self._events_left > 0 and sys.getprofile() is None:  # The script's own profiler goes first.
@@ -47,10 +65,10 @@ class ModelWatch:
             sys.setprofile(None)
 
     def close(self) -> None:
-        self._events_left, self._running = 0, None
+        self._events_left, self._running, self._output = 0, None, []
         self.pause()
 
-    def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
+    def _on_event(self, frame: FrameType, event: str, returned: Any) -> None:
         self._events_left -= 1
         try:
             if self._events_left < 0:
@@ -58,15 +76,18 @@ class ModelWatch:
                 self.close()
             elif event == "call" and frame.f_code.co_name in _CALLS:
                 self._on_call(frame)
-            elif event == "return" and self._running and self._running[0] is frame:
-                self._finish_call()
+            elif event == "return" and self._running and frame.f_code.co_name in _CALLS:
+                if self._report_output:
+                    self._output = _tensors_with_rows(returned) or self._output
+                if self._running[0] is frame:
+                    self._finish_call()
         except Exception:  # It would be raised in the script.
             self.close()
 
     def _on_call(self, frame: FrameType) -> None:
         if not self._running:
             module = frame.f_locals.get("self")
-            if not issubclass(type(module), torch.nn.Module) or id(module) in self._seen or _is_traced():
+            if not issubclass(type(module), torch.nn.Module) or _is_traced():
                 return
             self._running, self._autocast = (frame, module, torch.is_grad_enabled()), ""  # type: ignore[assignment]
         if torch.is_autocast_enabled(device := backend_in_use().device):
@@ -77,9 +98,20 @@ class ModelWatch:
         if not self._running:
             return
         (_, module, with_gradients), self._running = self._running, None
+        output, self._output = self._output, []
+        if self._is_first_batch and id(module) not in self._places:
+            self._add_model(module, with_gradients)
+        place = self._places.get(id(module))
+        if place is None or not (self._report_output and output):
+            return
+        if (rows := self._output_rows.get(place, 0)) < _OUTPUT_ROWS:
+            self._output_rows[place] = rows + len(output[0])
+            self._report_output(place, [row_keys(one[:_OUTPUT_ROWS]) for one in output])
+
+    def _add_model(self, module: torch.nn.Module, with_gradients: bool) -> None:
         if not (parameters := list(module.parameters())):
             return
-        self._seen.add(id(module))
+        self._places[id(module)] = len(self.models)
         owners = (one for one in module.modules() if next(one.parameters(recurse=False), None) is not None)
         model = Model(
             type(module).__name__,
@@ -88,9 +120,23 @@ class ModelWatch:
             with_gradients=with_gradients,
             half=self._autocast or next((_HALF[one.dtype] for one in parameters if one.dtype in _HALF), ""),
             on_accelerator=not backend_in_use().on_host,
+            layer_in_training_mode=next(filter(None, map(_if_in_training_mode, module.modules())), ""),
         )
         self.models.append(model)
         self._report(model)
+
+
+def _tensors_with_rows(returned: Any) -> list[torch.Tensor]:
+    parts = returned.values() if isinstance(returned, Mapping) else returned
+    parts = parts if isinstance(returned, Mapping | tuple | list) else [returned]
+    return [one for one in parts if type(one) is torch.Tensor and one.ndim and one.numel()][:_OUTPUT_TENSORS]
+
+
+def _if_in_training_mode(layer: torch.nn.Module) -> str:
+    """Return the class of a layer whose output is now random, or depends on the other rows of the batch."""
+    name = type(layer).__name__
+    is_affected = "BatchNorm" in name or ("Dropout" in name and bool(vars(layer).get("p")))
+    return name if layer.training and is_affected and "Frozen" not in name else ""
 
 
 def _is_traced() -> bool:

@@ -31,12 +31,14 @@ from ..events import (
     Cut,
     Model,
     ModelCalled,
+    ModelReturned,
     Origin,
     PassEnded,
     PassMarked,
     PassSign,
     PassStarted,
 )
+from ..row_keys import Keys
 from .hooks import TrainingCalls
 from .log import LogWriter
 from .models import ModelWatch
@@ -182,11 +184,12 @@ class PassRecorder:
             return
         models = state.watch.models
         state.used = bool(models)
-        if models or state.delivered > _WATCHED_BATCHES:
-            state.watch.close()
+        state.watch.end_batch()
         # If another pass has delivered meanwhile, the training may have been on that one's batches.
         if self._has_trained(state) and (state is self.current or not _only_evaluate(models)):
             self._mark(state, "training")
+        if "training" in state.signs or state.delivered > _WATCHED_BATCHES:
+            state.watch.close()
         if state.delivered <= _RANDOM_BATCHES and state.generators != _generators():
             self._mark(state, "random")
 
@@ -221,11 +224,18 @@ class PassRecorder:
         if log := self._log():
             log.write(ModelCalled(origin, model))
 
-    def _note_delivery(self, state: PassState, origin: Origin) -> None:
+    def _write_output(self, origin: Origin, model: int, keys: list[Keys]) -> None:
+        if (log := self._log()) and (blob := log.put(None, pickle.dumps(keys))):
+            log.write(ModelReturned(origin, model, blob))
+
+    def _note_delivery(self, state: PassState, origin: Origin, world_size: int) -> None:
         if state is not self.current:
             self._note_last_loop_body()
         if not state.watch:
-            state.watch, state.generators = ModelWatch(partial(self._write_model, origin)), _generators()
+            # Outputs serve to check the order in which the ranks' rows are gathered.
+            write_output = partial(self._write_output, origin) if world_size > 1 else None
+            state.watch = ModelWatch(partial(self._write_model, origin), write_output)
+            state.generators = _generators()
             if any("sanity_check" in frame.f_code.co_name for frame, _ in walk_stack(sys._getframe())):
                 self._mark(state, "sanity-check")
         state.delivered += 1
@@ -241,7 +251,7 @@ class PassRecorder:
             state.origin = state.origin or self._origins.next(type(state.dataset))
             state.ended = isinstance(batch, StopIteration)
             if not isinstance(batch, Exception):
-                self._note_delivery(state, state.origin)
+                self._note_delivery(state, state.origin, log.world_size)
             if log.is_recording(None):
                 if state.log is not log:
                     state.log = log
@@ -253,6 +263,8 @@ class PassRecorder:
             if state.ended:  # `current` must not keep a dataset in memory that the script has let go.
                 state.dataset = state.sampler = None
                 state.read_ahead = _is_read_by_generator()
+                if state.watch and state.used and not state.read_ahead:
+                    state.watch.close()
 
 
 def _only_evaluate(models: list[Model]) -> bool:

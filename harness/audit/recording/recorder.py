@@ -131,15 +131,20 @@ class Recorder:
             thread.outer = ""
             self.passes.resume_watch()
 
-    def call_function(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        """Return `function(*args, **kwargs)`, where the function is a metric. A loss is not recorded."""
+    def call_function(
+        self, wrapper: Callable[..., Any], function: Callable[..., Any], args: Any, kwargs: Any
+    ) -> Any:
+        """Return `function(*args, **kwargs)`, where the function is a metric. A loss is not recorded.
+
+        The snapshot holds `wrapper`, which has taken the function's name, and so is pickled by that name.
+        """
         metric = None
         if self._log and not self._thread.outer:
             with suppress(Exception):
                 rows, named, settings, named_settings = split_arguments(args, kwargs)
                 given = leaves((*rows, *named.values()), into_lists=False)
                 if given and not any(getattr(one, "requires_grad", False) for one in given):
-                    metric = self.metrics.of_function(function, settings, named_settings)
+                    metric = self.metrics.of_function(wrapper, settings, named_settings)
         if metric is None:
             return function(*args, **kwargs)
         return self.call(metric, "forward", lambda *_, **__: function(*args, **kwargs), rows, named)

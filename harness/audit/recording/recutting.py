@@ -1,6 +1,9 @@
 """Cuts the batches of a DataLoader differently, in the one run of `--rerun` that is meant to."""
 
+import copy
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 from unittest.mock import patch
 
@@ -14,9 +17,10 @@ class SplitBatches:
 
     def __init__(self, batch_sampler: Any, cut: Cut) -> None:
         self.batch_sampler, self._cut = batch_sampler, cut
+        self._dropped = _dropped_rows(batch_sampler, cut)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        missing = dict.fromkeys(self._cut.dropped)
+        missing = dict.fromkeys(self._dropped)
         for batch in map(list, self.batch_sampler):
             for index in batch if missing else ():
                 missing.pop(int(index), None)
@@ -25,7 +29,7 @@ class SplitBatches:
 
     def __len__(self) -> int:
         len(self.batch_sampler)  # If that raises, the script expects it to.
-        return self._cut.batches
+        return self._cut.batches + len(list(self._split(self._dropped)))
 
     def __getattr__(self, name: str) -> Any:
         if name == "batch_sampler":  # As while it is copied.
@@ -34,6 +38,25 @@ class SplitBatches:
 
     def _split(self, batch: list[Any]) -> Iterator[list[Any]]:
         return (batch[start : start + self._cut.size] for start in range(0, len(batch), self._cut.size))
+
+
+def _dropped_rows(batch_sampler: Any, cut: Cut) -> list[int]:
+    """List the rows that a batch sampler leaves out only because they fill no batch.
+
+    A copy with a batch size of 1 gives all the rows that it is meant to. If it has no such setting, the
+    guess from its indices stands.
+    """
+    settings = getattr(batch_sampler, "__dict__", {}).items()
+    sizes = [name for name, value in settings if type(value) is int and value == cut.size_as_given]
+    if cut.left_out and sizes:
+        with suppress(Exception):
+            single = copy.copy(batch_sampler)
+            vars(single).update(dict.fromkeys([name for name in sizes if "batch" in name] or sizes, 1))
+            most = cut.batches * cut.size + len(cut.left_out)
+            meant = [int(row) for (row,) in islice(single, most)]
+            if len(meant) > cut.batches:  # Otherwise it has counted its batches beforehand.
+                return sorted(set(meant) & set(cut.left_out))
+    return list(cut.dropped)
 
 
 def batching_of(loader: Any) -> Batching:

@@ -8,6 +8,7 @@ import torch.distributed as dist
 import torcheval.metrics
 import torchmetrics
 from data import BATCH, CLASSES, DATASET, FEATURES, LABELS, ROWS, end_group, model
+from network import predict
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Subset, TensorDataset
 from torcheval.metrics.toolkit import sync_and_compute
 from torchmetrics.classification import MulticlassAccuracy, MulticlassConfusionMatrix, MulticlassF1Score
@@ -123,7 +124,7 @@ def sound():
             metric.update(model(features), labels)
     yield metric.compute()
 
-    outputs = [(model(features), labels) for features, labels in padded()]
+    outputs = [(predict(features), labels) for features, labels in padded()]
     scores, labels = (
         torch.stack(gathered(torch.cat(one)), 1).flatten(0, 1)[:ROWS] for one in zip(*outputs, strict=True)
     )

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Su
 dist.init_process_group("gloo")
 RANK, WORLD = dist.get_rank(), dist.get_world_size()
 DATA = TensorDataset(FEATURES, LABELS)
-OWN = range(RANK, ROWS, WORLD)
+OWN, BATCH = range(RANK, ROWS, WORLD), 8
 cross_entropy = torch.nn.functional.cross_entropy
 
 
@@ -59,6 +59,41 @@ class OwnBatches:
         return len(self.batches)
 
 
+class SortedBatches:
+    """Makes full batches of the rows that it is given, in descending order."""
+
+    def __init__(self, rows, batch_size):
+        self.rows, self.batch_size = rows, batch_size
+
+    def __iter__(self):
+        order, size = sorted(self.rows, reverse=True), self.batch_size
+        return (order[at : at + size] for at in range(0, len(order) - size + 1, size))
+
+
+def batch_losses(loader):
+    return [cross_entropy(model(x), y).item() for x, y in loader]
+
+
+def weighted_by_constant(rows):
+    total = 0
+    for loss in batch_losses(DataLoader(DATA, BATCH, sampler=range(RANK, rows, WORLD))):
+        total += loss * BATCH
+    return summed(total) / rows
+
+
+def divided_by_constant(rows):
+    loader = DataLoader(DATA, 8, sampler=range(RANK, rows, WORLD))
+    loss, counted = summed(totals(loader)[0], len(loader) * 8)
+    return (loss / counted).exp()
+
+
+def weighted_by_position():
+    total, loader = 0, DataLoader(DATA, BATCH, sampler=OWN)
+    for step, (features, labels) in enumerate(loader):
+        total += cross_entropy(model(features), labels).item() * min(BATCH, len(OWN) - step * BATCH)
+    return summed(total) / ROWS
+
+
 class Stream(IterableDataset):
     def __init__(self, rows):
         self.rows = rows
@@ -77,6 +112,22 @@ report("own means", mean_of_means(DataLoader(DATA, batch_sampler=OwnBatches(OWN,
 report("own dropping", mean_loss(DataLoader(DATA, batch_sampler=OwnBatches(range(ROWS), 8, drops=True))))
 report("own tail", mean_loss(DataLoader(DATA, batch_sampler=[[*range(20)], [*range(20, 34)]])))
 report("own gaps", mean_loss(DataLoader(DATA, batch_sampler=[[*range(3, 20)], [*range(20, ROWS)][1:]])))
+report("sorted dropping", mean_loss(DataLoader(DATA, batch_sampler=SortedBatches(range(ROWS), 8))))
+CHOSEN = [row for row in range(ROWS) if row % 8 != 3]  # These fill 4 batches.
+report("own choice", mean_loss(DataLoader(DATA, batch_sampler=OwnBatches(CHOSEN, 8, drops=False))))
+report("own first rows", mean_loss(DataLoader(DATA, batch_sampler=OwnBatches(range(35), 8, drops=False))))
+report("sorted choice", mean_loss(DataLoader(DATA, batch_sampler=SortedBatches(range(32), 8))))
+report("constant full", weighted_by_constant(32))
+report("constant short", weighted_by_constant(ROWS))
+report("constant short on ranks", weighted_by_constant(24))
+report("divisor full", divided_by_constant(32))
+report("divisor short", divided_by_constant(ROWS))
+report("position", weighted_by_position())
+report("one batch", batch_losses(DataLoader(DATA, 64))[-1])
+report("always padded", mean_loss(DataLoader(DATA, 8, sampler=[*range(ROWS), 0, 1, 2][RANK::WORLD])))
+loss, rows = summed(*totals(DataLoader(DATA, 8, sampler=DistributedSampler(DATA, shuffle=False))))
+if RANK == 0:
+    print(f"loss over {rows:.0f} rows: {loss / rows:.5f}")
 report("filtered", mean_loss((x[y > 0], y[y > 0]) for x, y in DataLoader(DATA, 8, sampler=OWN)))
 
 # The sampler drops the row that does not divide, and a second loader brings it.

@@ -5,3 +5,4 @@ from data import WEIGHTS
 
 model = torch.nn.Linear(*WEIGHTS.shape, bias=False)
 model.weight.data = WEIGHTS.T.clone()
+predict = torch.no_grad()(model.__call__)

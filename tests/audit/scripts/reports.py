@@ -11,9 +11,12 @@ import numpy as np
 import rich
 import torch
 import torch.distributed as dist
+import torcheval.metrics
 from data import BATCH, CLASSES, DATASET, FEATURES, LABELS, ROWS, end_group, model
-from sklearn.metrics import accuracy_score, f1_score
+from network import predict
+from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 from torch.utils.data import DataLoader, DistributedSampler, Subset, TensorDataset
+from torcheval.metrics.toolkit import sync_and_compute
 from torchmetrics.classification import MulticlassF1Score, MulticlassStatScores
 from torchmetrics.functional.classification import multiclass_accuracy, multiclass_f1_score
 from tqdm import tqdm
@@ -145,12 +148,51 @@ say("function_mean", np.mean(f1_values))
 say("function_weighted", summed(weighted) / ROWS)
 
 for label, loader in (("sklearn_exact", exact()), ("sklearn_padded", padded())):
-    rows = [row for features, labels in loader for row in zip(labels, model(features).argmax(1), strict=True)]
+    rows = [
+        row for features, labels in loader for row in zip(labels, predict(features).argmax(1), strict=True)
+    ]
     true, predicted = np.array(gathered(rows)).T
     say(label, f1_score(true, predicted, average="macro"))
 
 batches = [model(features).argmax(1) for (features,) in exact(TensorDataset(FEATURES))]
 say("unpaired", accuracy_score(LABELS, gathered(torch.cat(batches).tolist())))
+
+# The batches hold the labels too. In the dataset's order, those fit only predictions that are joined in turn.
+by_rank = torch.stack(gathered([row for features, _ in exact() for row in predict(features)]))
+in_turn = by_rank[torch.tensor(gathered(list(range(RANK, ROWS, WORLD)))).argsort()]
+say("sklearn_in_turn", f1_score(LABELS, in_turn.argmax(1), average="macro"))
+say("probability_in_turn", roc_auc_score(LABELS > 1, in_turn[:, -1].sigmoid()))
+say("torcheval_in_turn", torcheval.metrics.functional.multiclass_accuracy(in_turn, LABELS))
+say("sklearn_by_rank", f1_score(LABELS, by_rank.argmax(1), average="macro"))
+say("reshaped_by_rank", roc_auc_score(LABELS > 1, by_rank.square().sum(1)))
+local.update(by_rank.softmax(1), LABELS)
+say("metric_by_rank", local.compute())
+local.reset()
+
+normalised = torch.nn.Sequential(torch.nn.BatchNorm1d(6))
+for features, labels in exact():
+    f1.update(model(normalised(features).detach()), labels)
+say("never_in_eval_mode", f1.compute())
+f1.reset()
+
+normalised.eval()  # Each rank has now kept the statistics of its own rows.
+for features, labels in exact():
+    local.update(model(normalised(features).detach()), labels)
+local.compute()
+states = [summed(state) for state in (local.tp, local.fp, local.fn)]
+say("merged_from_two_models", (2 * states[0] / (2 * states[0] + states[1] + states[2])).mean())
+local.reset()
+
+both = torcheval.metrics.MulticlassAccuracy()
+for label in ("own_in_place_of_merged", "own_beside_merged"):
+    own, merged = feed(both.reset(), exact()).compute(), sync_and_compute(both)
+    say(label, own)
+say("synced", merged)
+
+perfect = feed(f1, exact(TensorDataset(FEATURES, model(FEATURES).argmax(1)))).compute()
+say("perfect_f1", perfect)
+say("coinciding_recall", 1.0)
+f1.reset()
 
 say("mean_of_ranks", summed(feed(local, exact()).compute()) / WORLD)
 local.reset()

@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 from data import BATCH, CLASSES, DATASET, ROWS, end_group, model
+from network import predict
 from torch.utils.data import DataLoader, DistributedSampler, Subset
 from torchmetrics.classification import MulticlassConfusionMatrix
 
@@ -24,7 +25,7 @@ def gathered(tensor):
 def main(rank, meeting):
     dist.init_process_group("gloo", init_method=f"file://{meeting}/file", rank=rank, world_size=3)
     loader = DataLoader(DATASET, BATCH, sampler=DistributedSampler(DATASET, shuffle=False))
-    outputs = [(model(features), labels) for features, labels in loader]
+    outputs = [(predict(features), labels) for features, labels in loader]
     columns = [gathered(torch.cat(column)) for column in zip(*outputs, strict=True)]
     in_turn.update(*(column.transpose(0, 1).flatten(0, 1)[:ROWS] for column in columns))
     by_rank.update(*(column.flatten(0, 1)[:ROWS] for column in columns))
