@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..catalog import DEFINITIONS, Definition
-from ..catalog.parameters import AVERAGES
+from ..catalog.parameters import averages_of
 from ..inputs.batch import Batch, arguments, call, concatenate, count_bytes
 from ..inputs.kind import InputKind, count_classes
 from ..inputs.tensors import float_types, narrowest, to_numpy, to_tensors
@@ -163,7 +163,7 @@ def _parameters(definition: Definition, attributes: dict[str, Any], rows: Any) -
     for name, attribute in (pair for library in LIBRARIES for pair in library.parameter_attributes):
         if name in (*definition.defaults, *definition.optional) and attributes.get(attribute) is not None:
             params.setdefault(name, np.asarray(attributes[attribute]).item())
-    for average in AVERAGES if "average" in definition.defaults else [None]:
+    for average in averages_of(definition.name) if "average" in definition.defaults else [None]:
         yield definition.resolve(params | ({"average": average} if average else {}))
 
 

@@ -10,7 +10,6 @@ from ..inputs.kind import Params
 from ..launch.resources import memory_bytes
 
 Average = Literal["macro", "micro", "weighted", "none"]
-AVERAGES: tuple[Average, ...] = get_args(Average)
 _MOST_BINS = 1 << 20
 
 
@@ -48,12 +47,16 @@ def check_values(metric: str, params: Params, *, binary_labels: bool = False) ->
                 f"{metric}: k = {checked['k']} is more than num_classes = {checked['num_classes']}. "
                 "Choose a smaller k, or more classes."
             )
-    averages = [one for one in AVERAGES if (metric, one) != ("multiclass_roc_auc", "micro")]
+    averages = averages_of(metric)
     if "average" in params and not (isinstance(params["average"], str) and params["average"] in averages):
         average = params["average"]
         shown = f'"{average}"' if isinstance(average, str) else repr(average)
         raise UsageError(f"{metric}: average cannot be {shown}. {suggest(str(average), averages)}")
     return checked
+
+
+def averages_of(metric: str) -> list[Average]:
+    return [one for one in get_args(Average) if (metric, one) != ("multiclass_roc_auc", "micro")]
 
 
 def whole_number(metric: str, name: str, value: Any, *, least: int, most: float = inf) -> int:

@@ -78,19 +78,22 @@ def fusing(data: ReportData) -> list[str]:
 
 
 def against_sort(data: ReportData) -> list[str]:
-    """Compare the fastest of each case that ranks scores with one sort of them, and with their size."""
+    """Compare the fastest of each case that ranks scores, and the fastest with a profile, with one sort."""
     sentences = []
     for ranking in data.rankings:
-        first = next(iter(ranking.ranked()), None)
-        if first is None or not (ratio := first.phases["total"].over_plain_sort):
-            continue
-        label, time = first.contender.label, units.ratio(ratio.value, *ratio.interval or ())
-        sentence = f"{data.heading(ranking.case)}: {label} takes {time} as long as sorting the scores"
-        for one in data.profiles.get(ranking.case.id, []):
-            if one.contender == label and one.peak_memory_bytes and one.first_input_bytes:
-                memory = units.ratio(one.peak_memory_bytes / one.first_input_bytes)
-                sentence += f", and its peak memory is {memory} their size"
-        sentences.append(f"{sentence}.")
+        memory = {
+            one.contender: one.peak_memory_bytes / one.first_input_bytes
+            for one in data.profiles.get(ranking.case.id, [])
+            if one.peak_memory_bytes and one.first_input_bytes
+        }
+        times = {e.contender.label: t for e in ranking.ranked() if (t := e.phases["total"].over_plain_sort)}
+        clauses = []
+        for label in dict.fromkeys([*list(times)[:1], *[one for one in times if one in memory][:1]]):
+            time = units.ratio(times[label].value, *times[label].interval or ())
+            peak = f", with a peak memory of {units.ratio(memory[label])} their size" if label in memory else ""
+            clauses.append(f"{label} takes {time} as long as sorting the scores{peak}")
+        if clauses:
+            sentences.append(f"{data.heading(ranking.case)}: {'; '.join(clauses)}.")
     return sentences
 
 

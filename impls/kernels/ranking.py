@@ -30,17 +30,19 @@ class RankingMetric(TensorCode, Accumulator):
         if not (is_plain(preds) and preds.nbytes >= _LARGE_BYTES):
             return super().update(preds, target)
         scores, labels = self.state.storage.ragged.values()
+        # This comes first, so that running out of memory leaves the states in step.
+        wide = floating(preds)
+        copy = allocate(wide.shape, wide.dtype).copy_(wide)
         narrow = None if isinstance(self.statistic, ClassScores) else as_zeros_and_ones(target)
         if narrow is None:
-            _, marks, bad = self.statistic.measure(preds, target)
+            _, marks, bad = self.statistic.measure(wide, target)
             labels.add(marks)
             self.state.views["bad_labels"].add_(bad)
             self._rows.add_(self.statistic.count_rows(preds, target))
         else:
             labels.chunks.append(narrow.view(labels.state.dtype or narrow.dtype))
             self._rows.add_(narrow.numel())
-        preds = floating(preds)
-        scores.chunks.append(allocate(preds.shape, preds.dtype).copy_(preds))
+        scores.chunks.append(copy)
         return None
 
     def _bind(self) -> None:

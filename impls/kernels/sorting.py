@@ -196,7 +196,8 @@ def _call(name: str, *arguments: Array | int) -> int:
 
 def is_plain(tensor: Tensor) -> bool:
     """Tell whether the tensor's memory holds its values, and is this process's."""
-    return type(tensor) is Tensor and tensor.is_cpu and tensor.dtype in TYPES and not tensor.is_neg()
+    is_usual = type(tensor) is Tensor and tensor.is_cpu and tensor.dtype in TYPES and not tensor.is_neg()
+    return is_usual and bool(tensor.data_ptr() or not tensor.numel())
 
 
 def _offsets(runs: Runs) -> Array:

@@ -101,6 +101,7 @@ def test_without_a_config_a_plug_in_chooses_the_metrics_and_verify_keeps_to_it(i
         ('[[study]]\nmetrics = "acuracy"', {}, 'c.toml: study[0].metrics[0]: no metric "acuracy".'),
         ("", {"workloads": ["digit"]}, '--workload: no workload "digit". Did you mean "digits"?'),
         ('baseline = "tm"', {}, 'baseline: no implementation "tm".'),
+        ('profile.impls = "tm"', {}, 'profile.impls[0]: no implementation "tm".'),
         ('axes.sync = "pakced"', {}, 'axes.sync[0]: no sync strategy "pakced".'),
         ('verify.scenarios = "tie"', {}, 'verify.scenarios[0]: no scenario "tie".'),
         ('metrics = "gmrae"\nimpls = ["ignite", "torcheval"]', {}, 'no implementation "torcheval" of gmrae.'),

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import torch
@@ -55,6 +56,19 @@ def test_the_default_config_goes_through_every_layer():
     assert all((run.path / trace).is_file() for trace in traces)
     assert list((run.path / "report").rglob("*.png"))
     assert str(Path.cwd()) not in (run.path / "run.json").read_text()
+
+
+def test_an_exact_curve_is_set_against_a_sort_and_only_the_chosen_are_profiled(capsys):
+    small = Path("small.toml").read_text().replace("enabled = false", 'impls = "CPU_tensor", traces = false')
+    Path("small.toml").write_text(small.replace('plugins = "planted.py"', ""))
+    impls = ["cpu-tensor", "python-float"]
+    run = mb.run("small.toml", metrics="roc_auc", impls=impls, world_sizes=1, device="cpu")
+    assert run.ok
+    assert set(run.samples.query("phase == 'compute'").impl) == {*impls, "plain-sort"}
+    assert run.profiles[["impl", "first_input_bytes"]].to_numpy().tolist() == [["cpu-tensor", 20 * 16 * 4]]
+    assert "as long as sorting the scores, with a peak memory of" in " ".join(capsys.readouterr().out.split())
+    summary = pd.read_csv(next((run.path / "report").rglob("summary.csv"))).dropna(subset="over_plain_sort")
+    assert sorted(zip(summary.impl, summary.phase, strict=True)) == [(impl, "total") for impl in impls]
 
 
 def test_what_this_process_has_registered_is_verified_without_a_file():
