@@ -90,7 +90,9 @@ def against_sort(data: ReportData) -> list[str]:
         clauses = []
         for label in dict.fromkeys([*list(times)[:1], *[one for one in times if one in memory][:1]]):
             time = units.ratio(times[label].value, *times[label].interval or ())
-            peak = f", with a peak memory of {units.ratio(memory[label])} their size" if label in memory else ""
+            peak = (
+                f", with a peak memory of {units.ratio(memory[label])} their size" if label in memory else ""
+            )
             clauses.append(f"{label} takes {time} as long as sorting the scores{peak}")
         if clauses:
             sentences.append(f"{data.heading(ranking.case)}: {'; '.join(clauses)}.")
