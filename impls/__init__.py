@@ -22,7 +22,7 @@ PLACEMENTS = {
     "cpu-tensor": ("cpu", "cuda", "xla"),
     "gpu-tensor": ("cuda", "xla"),
 }
-KERNELS = {"custom-cuda": ("cuda",), "custom-cpu": ("cpu",)}
+KERNELS: dict[str, tuple[str, ...]] = {"custom-cuda": ("cuda",), "custom-cpu": ("cpu",)}
 """Each maps an implementation's name to the devices that its inputs may be on."""
 
 ACCUMULATORS = {

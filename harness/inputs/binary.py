@@ -68,7 +68,8 @@ class RankingInputs(InputKind):
         return (lambda scores, labels: (scores * factor, labels)) if factor < 1 else None
 
     def perturbations(self) -> Perturbations:
-        found = super().perturbations() | {
+        found: Perturbations = {
+            **super().perturbations(),
             "ties": [round_to_quarters],
             "on-threshold": [_on_threshold],
             "single-class": [partial(_label_all, label) for label in (0, 1)],

@@ -5,6 +5,7 @@ plain name keeps the library's defaults. A variant has a suffix, and sets a docu
 
 Reproducers inline a factory's source, with the helpers that it names. So each is a module-level function, or
 a `partial` of one with literal keywords, and imports its library itself. That also keeps this import cheap.
+A module's name starts with its library's, which is how a reproducer knows the library.
 """
 
 # ruff: noqa: F401 - importing a module registers its factories
@@ -12,11 +13,12 @@ from . import (
     ignite_binary,
     ignite_classification,
     ignite_detection,
+    ignite_roc_auc,
     ignite_values,
     jiwer_all,
-    roc_auc,
     torcheval_all,
     torcheval_binary,
+    torcheval_roc_auc,
     torchmetrics_all,
     torchmetrics_detection,
     torchmetrics_examples,

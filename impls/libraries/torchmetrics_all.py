@@ -101,6 +101,8 @@ def binary_metric(ctx: mb.Context, kind: str, validate: bool = True) -> Any:
 _BINARY = {
     "roc_auc": "BinaryAUROC",
     "average_precision": "BinaryAveragePrecision",
+    "multiclass_roc_auc": "MulticlassAUROC",
+    "multilabel_roc_auc": "MultilabelAUROC",
     "binary_accuracy": "BinaryAccuracy",
     "binary_precision": "BinaryPrecision",
     "binary_recall": "BinaryRecall",

@@ -36,6 +36,11 @@ def refuse_horovod(ctx: mb.Context) -> None:
         raise mb.Unsupported("it merges nothing itself, and its adapter uses torch.distributed alone")
 
 
+def refuse_other_averages(ctx: mb.Context, *averages: str) -> None:
+    if ctx.params["average"] not in averages:
+        raise mb.Unsupported(f'the library\'s class has no average "{ctx.params["average"]}"')
+
+
 def ignores_a_class(ctx: mb.Context) -> bool:
     return ctx.params.get("ignore_index") in range(ctx.params["num_classes"])
 
