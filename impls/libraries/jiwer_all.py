@@ -26,7 +26,7 @@ class JiwerErrorRate:
     def update(self, preds: Any, target: Any) -> None:
         import jiwer
 
-        split = split_words if self.of_words else split_characters
+        split: Any = split_words if self.of_words else split_characters
         found = jiwer.process_words(target, preds, split, split)
         self.errors += found.substitutions + found.deletions + found.insertions
         self.total += found.substitutions + found.deletions + found.hits
