@@ -271,7 +271,7 @@ def make_experiment(
             return working("more work in Python", plants.MORE_PYTHON, default, 20)
         case Part.FINE_MEMORY:
             return working(
-                "a further pass over part of a large batch", plants.MORE_MEMORY, _LARGE_BATCHES, 8000
+                "a further pass over part of a large batch", plants.MORE_MEMORY, _LARGE_BATCHES, 60_000
             )
 
 

@@ -54,8 +54,8 @@ class Metric(mb.StatefulMetric):
 
 MORE_PYTHON = "for _ in range({amount}): assert preds is not None and target is not None"
 """Work for the interpreter, as further checks of the arguments are."""
-MORE_MEMORY = "preds[:{amount}].double().sum()"
-"""A further pass over a part of the batch, with an allocation."""
+MORE_MEMORY = "preds[:{amount}].sum()"
+"""A further pass over a part of the batch."""
 
 PLUGIN = "calibrated.py"
 Files = dict[str, str]

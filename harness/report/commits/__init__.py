@@ -13,10 +13,14 @@ from ..tables.contents import Section
 from ..terminal import layout
 from . import tables, wording
 
+_OTHER_COLUMNS = 67
+"""The characters that the table of commits needs beside the titles."""
+
 
 def show(history: CommitHistory, console: Console) -> None:
     width = layout.width_of(console)
-    lines = [*layout.heading("Commits", width), *layout.table(tables.commits(history), console.width)]
+    table = tables.commits(history, longest_title=max(width - _OTHER_COLUMNS, 12))
+    lines = [*layout.heading("Commits", width), *layout.table(table, console.width)]
     # Reversed, so that the steps end up beside the headline, where a log is read first.
     for heading, texts in reversed(wording.sections(history)):
         lines += layout.heading(heading, width)

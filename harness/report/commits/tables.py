@@ -1,7 +1,6 @@
 """Build a history's tables: of its steps and drifts, and of its commits."""
 
 from itertools import groupby
-from textwrap import shorten
 
 from ...analysis.grouping import group_by
 from ...store.history import Change, CommitHistory, CommitResult
@@ -10,7 +9,7 @@ from ..units import counted
 from . import wording
 from .wording import short
 
-_LONGEST_TITLE = 40
+_LONGEST_TITLE = 72
 _GAINS = ("faster", "fixed", "decreased", "new")
 _PASSED_OVER = {"skipped": "skipped: no used file changed", "not measured": "not measured"}
 
@@ -37,7 +36,7 @@ def steps(history: CommitHistory) -> TextTable:
     return TextTable("Steps", columns, rows, [note], "steps").without_empty_columns()
 
 
-def commits(history: CommitHistory) -> TextTable:
+def commits(history: CommitHistory, longest_title: int = _LONGEST_TITLE) -> TextTable:
     """Give a row to each commit that was measured, and one to each stretch of the others."""
     found = group_by(history.steps, lambda step: step.commit)
     rows = []
@@ -45,7 +44,7 @@ def commits(history: CommitHistory) -> TextTable:
         if passed_over:
             rows.append(_stretch(list(group)))
         else:
-            rows += (_commit(one, found.get(one.commit, [])) for one in group)
+            rows += (_commit(one, found.get(one.commit, []), longest_title) for one in group)
     notes = []
     if main := history.timing:
         notes = [f"The time is that of {main.contender}'s {main.what}() in {main.where}."]
@@ -65,7 +64,7 @@ def _stretch(stretch: list[CommitResult]) -> list[Cell]:
     return [Cell(name, tone="quiet"), Cell("; ".join(texts), tone="quiet")]
 
 
-def _commit(commit: CommitResult, steps: list[Change]) -> list[Cell]:
+def _commit(commit: CommitResult, steps: list[Change], longest_title: int) -> list[Cell]:
     if steps:
         words = (step.outcome + (", here or before" if len(step.suspects) > 1 else "") for step in steps)
         worst = min((tone(step.outcome) for step in steps), key=["bad", "warn", "good"].index)
@@ -74,6 +73,6 @@ def _commit(commit: CommitResult, steps: list[Change]) -> list[Cell]:
         result = Cell(commit.reason.partition(":")[0], tone="warn")
     else:
         result = Cell({"start": "start", "not timed": "not timed"}.get(commit.state, ""), tone="quiet")
-    title = shorten(commit.title, _LONGEST_TITLE, placeholder=" …")
+    title = commit.title if len(commit.title) <= longest_title else f"{commit.title[: longest_title - 1]}…"
     texts = [short(commit.commit), f"{commit.date:%Y-%m-%d}", title]
     return [*map(Cell, texts), ratio_cell(wording.estimate(commit.ratio)), result]
