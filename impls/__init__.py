@@ -40,7 +40,7 @@ FUSED = """
     iou perplexity binary_accuracy binary_precision binary_recall binary_f1 binned_roc_auc
     binned_average_precision multilabel_precision multilabel_recall multilabel_f1 mse rmse mae r2 psnr
     roc_auc average_precision multiclass_roc_auc multilabel_roc_auc wer cer
-    coco_map
+    coco_map ssim
 """
 """The metrics whose torchmetrics class `mb.fuse` covers."""
 

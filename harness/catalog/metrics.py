@@ -15,6 +15,7 @@ from .references import (
     examples,
     ranking,
     regression,
+    similarity,
     text,
     tokens,
 )
@@ -107,6 +108,9 @@ DEFINITIONS = {
         _of("images", regression.pixel_errors, defaults={"data_range": DefaultRange(1.0)})(
             regression.psnr, "Peak signal-to-noise ratio over all pixels."
         ),
+        _of(
+            "whole-images", similarity.by_image, defaults={"data_range": DefaultRange(1.0), "border": "valid"}
+        )(similarity.ssim, "Mean over images of the structural similarity of their windows."),
         _of("weighted", averages.weighted)(averages.mean, "Weighted mean."),
         _of("probabilities", averages.entropies)(
             averages.inception_score, "Exponential of the mean divergence from the marginal."

@@ -1,6 +1,6 @@
 """Validates the parameters of the catalogue's metrics, such as `num_classes` and `k`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
@@ -10,6 +10,7 @@ from ..inputs.kind import Params
 from ..launch.resources import memory_bytes
 
 Average = Literal["macro", "micro", "weighted", "none"]
+BORDERS = ("valid", "reflect")
 _MOST_BINS = 1 << 20
 
 
@@ -47,11 +48,9 @@ def check_values(metric: str, params: Params, *, binary_labels: bool = False) ->
                 f"{metric}: k = {checked['k']} is more than num_classes = {checked['num_classes']}. "
                 "Choose a smaller k, or more classes."
             )
-    averages = averages_of(metric)
-    if "average" in params and not (isinstance(params["average"], str) and params["average"] in averages):
-        average = params["average"]
-        shown = f'"{average}"' if isinstance(average, str) else repr(average)
-        raise UsageError(f"{metric}: average cannot be {shown}. {suggest(str(average), averages)}")
+    for name, choices in (("average", averages_of(metric)), ("border", BORDERS)):
+        if name in params:
+            _check_choice(metric, name, params[name], choices)
     return checked
 
 
@@ -64,6 +63,12 @@ def whole_number(metric: str, name: str, value: Any, *, least: int, most: float 
         span = f"of at least {least}" if most == inf else f"from {least} to {most}"
         raise UsageError(f"{metric}: {name} must be a whole number {span}, not {value!r}")
     return int(value)
+
+
+def _check_choice(metric: str, name: str, value: Any, choices: Sequence[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        shown = f'"{value}"' if isinstance(value, str) else repr(value)
+        raise UsageError(f"{metric}: {name} cannot be {shown}. {suggest(str(value), choices)}")
 
 
 def _check_room_for_matrix(classes: int) -> None:

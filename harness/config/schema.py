@@ -94,7 +94,7 @@ WorldSize = Annotated[int | Literal["all"], PlainValidator(_world_size)]
 Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(strict=True, ge=0, lt=1)]
 LowerCase = Annotated[str, BeforeValidator(_lowered)]
-Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16"], BeforeValidator(_lowered)]
+Dtype = Annotated[Literal["float32", "float64", "float16", "bfloat16", "uint8"], BeforeValidator(_lowered)]
 if TYPE_CHECKING:
     Device = str
     NamedDevice = str

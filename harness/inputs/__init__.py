@@ -26,6 +26,7 @@ from .regression import RegressionInputs
 from .sentences import SentenceInputs
 from .tokens import TokenInputs
 from .weighted import WeightedInputs
+from .whole_images import WholeImageInputs
 
 __all__ = ["INPUT_KINDS", "OWN", "InputKind", "input_kind"]
 
@@ -43,6 +44,7 @@ _KINDS = (
     ProbabilityInputs,
     ExampleInputs,
     ImageInputs,
+    WholeImageInputs,
     SentenceInputs,
     DetectionInputs,
 )

@@ -62,8 +62,12 @@ class InputKind(ABC):
     """Whether a row may hold many positions, such as pixels or tokens, each of which counts as a row does."""
     usual_shape: Shape = ()
     """The positions in a row where the user has chosen none."""
+    positions_are_rows = True
+    """If not, a metric needs each row whole, since it looks at a position together with its neighbours."""
+    varied_shapes: tuple[Shape, Shape, Shape] = ((3, 5, 7), (1, 4, 1), (2, 3, 19))
+    """The scenario `shapes` gives rows the last dimensions of these."""
     integer_params: ClassVar[Params] = {}
-    """The parameters that suit the rows of the perturbation "integers"."""
+    """The parameters that suit the rows of the perturbation "integers". With any, `dtype` may be uint8."""
     model: Literal["classifier", "autoencoder"] | None = "classifier"
     """The model whose output `readout` takes, if any. An autoencoder's images do not fit in a CSV file."""
     unbounded = 0
@@ -82,6 +86,10 @@ class InputKind(ABC):
     """Whether reading its tensors once is the least that a metric must do, and so a baseline."""
     takes_lone_rows = False
     """Whether a batch of one row may also come as that row alone, as a string does without a list."""
+
+    def least_shape(self, dims: int) -> Shape:
+        """Return the fewest positions that a row of so many dimensions may have."""
+        return (1,) * dims
 
     @abstractmethod
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:

@@ -15,8 +15,8 @@ def pieces(kind: InputKind, columns: Sequence[Any]) -> Iterator[tuple[tuple[Any,
 
 
 def flat_pieces(kind: InputKind, columns: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
-    """Yield the pieces with each position as a row."""
-    for views, dims in pieces(kind, columns):
+    """Yield the pieces with each position as a row, or else as whole rows."""
+    for views, dims in pieces(kind, columns) if kind.positions_are_rows else cut(tuple(columns), 1):
         yield tuple(one.reshape(prod(one.shape[:dims]), *one.shape[dims:]) for one in views)
 
 

@@ -54,6 +54,8 @@ def draw_batch(
         rows, *length = shape
         lists = kind.draw_rows(rng, rows, length[0], params) if length else kind.draw(rng, rows, params)
         return tuple(to_tensors(lists, dtype, device))
+    if dtype == "uint8":
+        params = {**params, **kind.integer_params}
     ones = kind.fold(kind.draw(np.random.default_rng(0), 1, params), (1,) * len(shape[1:]))
     views, dims = kind.by_position(to_tensors(ones, dtype, "cpu"))
     sizes = [[*shape, *view.shape[dims:]] for view in views]

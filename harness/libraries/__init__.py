@@ -10,6 +10,7 @@ from .ignite import Ignite
 from .jiwer import Jiwer
 from .library import KnownFault, Library, Logger, Watched
 from .lightning import Lightning
+from .pytorch_msssim import PytorchMsssim
 from .scikit_learn import ScikitLearn
 from .tensorboard import TensorBoard
 from .torcheval import Torcheval
@@ -27,6 +28,7 @@ LIBRARIES: tuple[Library, ...] = (
     TensorBoard(),
     ScikitLearn(),
     Jiwer(),
+    PytorchMsssim(),
 )
 _NO_LIBRARY = Library()
 

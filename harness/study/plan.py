@@ -163,6 +163,9 @@ def _points(
         values["dtype"] = [None]
     axes = {name: values[name] for name in ("world_size", "threads", *spec.axes)}
     axes["num_classes"] = _classes(inventory, one, spec, values["num_classes"])
+    if "uint8" in axes.get("dtype", ()) and definition.kind.columns and not definition.kind.integer_params:
+        place = request.place("axes", "dtype", study=one.study_index)
+        raise UsageError(f"{place}: only images can be uint8, and {one.metric.label} takes none.")
     if "model" in axes:
         axes["model"] = [_model(request, inventory, one, spec, name) for name in axes["model"]]
     if "shape" in axes:

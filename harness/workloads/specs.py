@@ -114,7 +114,7 @@ VARIED_BATCHES = 3
 """A case that repeats one batch is also verified on this many distinct ones."""
 
 _MOST_VARIED_NUMBERS = 1 << 26
-_FLOAT_BYTES = {"float64": 8, "float16": 2, "bfloat16": 2}
+_NUMBER_BYTES = {"float64": 8, "float16": 2, "bfloat16": 2, "uint8": 1}
 _IMAGE_BYTES = 3 * 32 * 32
 # What a forward pass holds for one image, or for 1024 pixels or tokens.
 # Training keeps about four times as much for the backward pass.
@@ -140,7 +140,7 @@ def estimated_bytes(case: Case, definition: Definition) -> int:
     if definition.inputs not in INPUT_KINDS:
         return 0
     numbers = (case.batch_size or 0) * prod(case.dims) * definition.kind.row_size(case.num_classes)
-    batch, batches = numbers * _FLOAT_BYTES.get(case.dtype or "", 4), case.batches or 0
+    batch, batches = numbers * _NUMBER_BYTES.get(case.dtype or "", 4), case.batches or 0
     # Rank 0 joins all ranks' rows for such a reference, which widens them or makes temporaries of their size.
     joined = 0 if definition.summed else 3 * case.world_size * batches * batch
     if case.workload == "metric-only":

@@ -118,6 +118,9 @@ def _plain_modes(device: torch.device) -> Iterator[None]:
     """Make tensors that can be changed outside inference mode, and on this device unless told otherwise."""
     with ExitStack() as modes:
         modes.enter_context(torch.inference_mode(False))
+        # Under autocast, a rule may hand the probe's batches back.
+        if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type):
+            modes.enter_context(torch.autocast(device.type, enabled=False))
         if torch.get_default_device().type not in ("cpu", device.type):
             modes.enter_context(device)
         yield

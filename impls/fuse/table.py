@@ -1,6 +1,6 @@
 """The rules. Each has the name of the torchmetrics class whose method it does, for all that inherit it."""
 
-from . import classification, curves, detection_compute, detection_update, sums, text
+from . import classification, curves, detection_compute, detection_update, similarity, sums, text
 from .rule import ComputeRule, Rule
 
 RULES: tuple[type[Rule], ...] = (
@@ -27,6 +27,7 @@ RULES: tuple[type[Rule], ...] = (
     text.WordInfoLost,
     text.WordInfoPreserved,
     detection_update.MeanAveragePrecision,
+    similarity.StructuralSimilarityIndexMeasure,
 )
 """The rules for `update()`. Of two with one name, a metric gets the one whose states it has."""
 

@@ -12,7 +12,7 @@ import metricbench as mb
 from .cxx import library
 from .fused import FusedKernel, FusedMetric
 
-SHAPES = ("columns", "matrices", "same", "classes", "tokens")
+SHAPES = ("columns", "matrices", "same", "classes", "tokens", "images")
 """The values of `Kernel.shapes`, in the order of cpp/layout.h."""
 
 

@@ -42,6 +42,8 @@ def entries(kernel: Kernel) -> list[str]:
         packed = [entry("sum_packed_pairs", name, *types) for types in PACKED_PAIRS]
         images = [entry("sum_squared_bytes", name)] if name in SQUARED_ERRORS else []
         return [entry("sum_any_pairs", name), *packed, *images]
+    if kernel.family == "windows":
+        return [entry("sum_windows", name)]
     if name == "EdgeBins":  # Its search takes longer than its loads, and it may ignore the label 0 or 1.
         return [entry("count_any_scores", name)]
     if kernel.family == "binary":
@@ -62,4 +64,9 @@ def symbol(entry: str) -> str:
 
 
 def declarations(chosen: Sequence[str]) -> str:
-    return "".join(f"KERNEL({symbol(entry)}, {entry})\n" for entry in chosen)
+    return "".join(f"KERNEL({symbol(entry)}, {_least_blocks(entry)}, {entry})\n" for entry in chosen)
+
+
+def _least_blocks(entry: str) -> int:
+    """Return how many blocks must fit a multiprocessor. With the registers that four leave, SSIM spills."""
+    return 3 if entry.startswith("sum_windows") else 4

@@ -12,7 +12,7 @@ from ..metrics.base import Kernel, Statistic
 from ..placements.base import Accumulator
 from ..state.local import LocalState
 from . import layout
-from .structs import FLOATS, MAX_DIMS, TYPES, BatchStruct
+from .structs import FLOATS, MAX_DIMS, MAX_STATES, TYPES, BatchStruct
 
 MAX_CLASSES = 2**30
 _SHARED_STATES = ("rows", "bad_labels", "bad_scores")
@@ -27,11 +27,11 @@ class FusedKernel:
     metric: str
 
     def _states(self) -> tuple[Tensor | None, ...]:
-        """Return the six states that a `BatchStruct` points to, in order, with None for any unused."""
+        """Return the states that a `BatchStruct` points to, in order, with None for any unused."""
         views = self.state.views
         own = [views[name] for name in self.statistic.measured if name not in _SHARED_STATES]
         own += self.statistic.constants
-        return (*map(views.get, _SHARED_STATES), *own, *[None] * (3 - len(own)))
+        return (*map(views.get, _SHARED_STATES), *own, *[None] * (MAX_STATES - len(own)))
 
     def _blank_batch(self) -> BatchStruct:
         """Return a kernel's argument with everything filled in but the inputs."""
@@ -43,6 +43,7 @@ class FusedKernel:
             classes=classes,
             k=min(getattr(statistic, "k", 1), max(classes, 1)),
             bins=getattr(statistic, "bins", 0),
+            margin=getattr(statistic, "margin", 0),
             threshold=getattr(statistic, "threshold", 0.0),
             has_ignore_index=ignore_index is not None,
             ignore_index=ignore_index or 0,

@@ -89,7 +89,7 @@ class LaunchCache:
         self._gpu = driver.find_gpu(device)
         self._functions = self._gpu.load(kernel)
         blocks = driver.MAX_BLOCKS_PER_MULTIPROCESSOR * self._gpu.multiprocessors
-        sums = plans.MAX_SUMS if kernel.family == "pairs" or kernel.name == "LogLoss" else 0
+        sums = plans.MAX_SUMS if kernel.family in ("pairs", "windows") or kernel.name == "LogLoss" else 0
         self.partials = torch.empty(blocks * sums, dtype=torch.float64, device=device)
         self.ticket = torch.zeros(1, dtype=torch.int32, device=device)
 

@@ -30,15 +30,18 @@ def class_dims(kernel: Kernel, tensors: Sequence[Tensor]) -> tuple[int | None, i
 def row_dims(kernel: Kernel, tensors: Sequence[Tensor]) -> list[Dimension]:
     """Return the other dimensions, innermost first, and merged wherever the strides of both inputs allow.
 
-    No statistic depends on the order of its rows, so they are taken in the order of the first input's memory.
+    They are taken in the order of the first input's memory. Only images, whose pixels have neighbours, keep
+    their dimensions apart and in order.
     """
     first, second = (
         [(one.shape[dim], one.stride(dim)) for dim in reversed(range(one.ndim)) if dim != class_dim]
         for one, class_dim in zip((tensors[0], tensors[-1]), class_dims(kernel, tensors), strict=True)
     )
-    dims = [Dimension(size, a, b) for (size, a), (_, b) in zip(first, second, strict=True) if size != 1]
+    dims = [Dimension(size, a, b) for (size, a), (_, b) in zip(first, second, strict=True)]
+    if kernel.shapes == "images":
+        return dims
     merged: list[Dimension] = []
-    for dim in sorted(dims, key=lambda dim: dim.first or dim.second):
+    for dim in sorted((dim for dim in dims if dim.size != 1), key=lambda dim: dim.first or dim.second):
         inner = merged[-1] if merged else None
         if inner and (dim.first, dim.second) == (inner.size * inner.first, inner.size * inner.second):
             merged[-1] = inner._replace(size=inner.size * dim.size)

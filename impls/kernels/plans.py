@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..metrics.base import Kernel
+from ..metrics.similarity import TAPS
 from .entries import LABELS, PACK_BYTES, PACKED_PAIRS, PACKED_SCORES, SQUARED_ERRORS, entry
 from .structs import TYPES, BatchStruct, ColumnStruct
 
@@ -23,6 +24,8 @@ SHARED_BYTES = 48 << 10
 """Every GPU gives a block this much shared memory without being asked."""
 HISTOGRAM_BYTES = SHARED_BYTES - THREADS * SHORT_ROW_BYTES
 MAX_COPIES = 8
+WINDOW_BYTES = 36 << 10
+"""Holds `WindowMemory` of cu/windows.cuh."""
 
 _DTYPES = {code: dtype for dtype, code in TYPES.items()}
 
@@ -44,6 +47,8 @@ def plan(kernel: Kernel, batch: BatchStruct) -> LaunchPlan:
         return _plan_binary(kernel.name, batch)
     if kernel.family == "probabilities":
         return _plan_probabilities(batch)
+    if kernel.family == "windows":
+        return _plan_windows(kernel.name, batch)
     if not batch.has_scores:
         return LaunchPlan(entry("count_labels", kernel.name), _divide_up(batch.rows, 2 * THREADS))
     return _plan_scans(kernel.name, batch)
@@ -62,7 +67,7 @@ def make_each_value_a_row(batch: BatchStruct) -> None:
 
 def histogram_copy_bytes(kernel: Kernel, own_states: Sequence[Tensor]) -> int:
     """Size one copy of a block's counters and sums in shared memory: 0 for a kernel that keeps none there."""
-    if kernel.family in ("pairs", "probabilities") or kernel.name in ("BinaryCounts", "LogLoss"):
+    if kernel.family in ("pairs", "probabilities", "windows") or kernel.name in ("BinaryCounts", "LogLoss"):
         return 0
     size = sum(state.numel() * (8 if state.is_floating_point() else 4) for state in own_states)
     return _divide_up(size, PACK_BYTES) * PACK_BYTES
@@ -132,6 +137,12 @@ def _plan_probabilities(batch: BatchStruct) -> LaunchPlan:
     blocks = strips * _divide_up(batch.rows, 8 * (THREADS // lanes))
     shared_bytes = 8 * (WARPS + THREADS * pack)
     return LaunchPlan(entry("sum_probabilities", dtype, pack), blocks, shared_bytes, lanes, strips)
+
+
+def _plan_windows(name: str, batch: BatchStruct) -> LaunchPlan:
+    width, height, channels, images = batch.sizes[:4]
+    across, down = (_divide_up(size + 2 * batch.margin - (TAPS - 1), WARP) for size in (width, height))
+    return LaunchPlan(entry("sum_windows", name), images * channels * down * across, WINDOW_BYTES)
 
 
 def _has_packs(batch: BatchStruct, pack: int) -> bool:

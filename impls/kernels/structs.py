@@ -12,6 +12,8 @@ TYPES = {dtype: code for code, dtype in enumerate([*FLOATS, *_INTEGERS])}
 
 MAX_DIMS = 5
 """The most dimensions that a batch's rows are laid out in."""
+MAX_STATES = 4
+"""The most states and constants that a statistic has of its own."""
 
 
 class ColumnStruct(Structure):
@@ -34,13 +36,14 @@ class BatchStruct(Structure):
         ("classes", c_int64),
         ("k", c_int64),
         ("bins", c_int64),
+        ("margin", c_int64),
         ("threshold", c_double),
         ("has_ignore_index", c_int64),
         ("ignore_index", c_int64),
         ("rows_seen", c_void_p),
         ("bad_labels", c_void_p),
         ("bad_scores", c_void_p),
-        ("state", c_void_p * 3),
+        ("state", c_void_p * MAX_STATES),
     )
 
 

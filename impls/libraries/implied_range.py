@@ -27,4 +27,4 @@ def in_implied_range(ratio: Tensor, batches: Tensor) -> Tensor:
     """Convert the library's ratio for a range of 1. `batches` is the sum of `classify` over all batches."""
     has_bytes, has_others, has_far_targets = batches.bool().tolist()
     mse = 10 ** (-ratio.item() / 10)
-    return ratio + 20 * math.log10(implied_range(has_bytes, has_others, has_far_targets, mse))
+    return ratio + 20 * math.log10(implied_range("psnr", has_bytes, has_others, has_far_targets, mse))

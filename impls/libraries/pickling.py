@@ -21,6 +21,8 @@ HELPERS = {
     "jiwer-error-rate": "jiwer_all:JiwerErrorRate",
     "ignite-bbox": "ignite_detection:_as_bbox",
     "ignite-coco-keys": "ignite_detection:_under_our_keys",
+    "ignite-byte-images": "ignite_ssim:_bytes_to_range_1",
+    "pytorch-msssim": "pytorch_msssim_all:MeanSsim",
     "torcheval-flat": "torcheval_binary:Flat",
     "torcheval-above-threshold": "torcheval_binary:AboveThreshold",
     "torcheval-binned-area": "torcheval_binary:BinnedArea",

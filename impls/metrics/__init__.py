@@ -12,7 +12,9 @@ A formula runs only if some rank has rows. It returns tensors on the states' dev
 they are counts or retained rows.
 """
 
-from . import classification, tokens, binary, ranking, regression, images, averages, examples, text, detection  # noqa: F401, I001
+# ruff: noqa: F401, I001 - importing a module registers its metrics, in this order
+from . import classification, tokens, binary, ranking, regression, images, similarity, averages, examples
+from . import text, detection
 from .table import METRICS
 
 __all__ = ["METRICS"]

@@ -28,10 +28,10 @@ class Kernel(NamedTuple):
     """Names a statistic in the C++ of kernels/, which takes its states in the order that Python declares."""
 
     name: str
-    family: Literal["classes", "pairs", "probabilities", "binary"]
-    """What it reads: class scores and labels, two sets of values, probabilities, or 0/1 labels."""
-    shapes: Literal["columns", "matrices", "same", "classes", "tokens"] = "columns"
-    """Its inputs are each (N,), each (N, C), of any one shape, (N, C, ...) or (N, ...), or (..., V)."""
+    family: Literal["classes", "pairs", "probabilities", "binary", "windows"]
+    """What it reads: class scores and labels, two sets of values, probabilities, 0/1 labels, or images."""
+    shapes: Literal["columns", "matrices", "same", "classes", "tokens", "images"] = "columns"
+    """Its inputs are (N,), (N, C), of any one shape, (N, C, ...) or (N, ...), (..., V), or (N, C, H, W)."""
 
 
 class Statistic:

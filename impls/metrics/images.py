@@ -70,7 +70,7 @@ def far_outside(target: Tensor) -> Tensor:
     return (target - 0.5).abs_() > 1
 
 
-def implied_range(has_bytes: bool, has_others: bool, has_far_targets: bool, mse: float) -> float:
+def implied_range(metric: str, has_bytes: bool, has_others: bool, has_far_targets: bool, mse: float) -> float:
     """Return the range of all ranks' images, or raise `UsageError` if the user must say what it is."""
     if not math.isfinite(mse):
         return 1.0  # The ratio is NaN or -inf in any range.
@@ -83,8 +83,8 @@ def implied_range(has_bytes: bool, has_others: bool, has_far_targets: bool, mse:
     else:
         return 255.0 if has_bytes else 1.0
     raise UsageError(
-        f"psnr: the range of the images is not clear, since {cause}. Put all images on one scale, and create "
-        "the metric with data_range: 1 for values from 0 to 1, 2 for -1 to 1, or 255 for 0 to 255."
+        f"{metric}: the range of the images is not clear, since {cause}. Put all images on one scale, and "
+        "create the metric with data_range: 1 for values from 0 to 1, 2 for -1 to 1, or 255 for 0 to 255."
     )
 
 
@@ -97,7 +97,9 @@ def psnr(state: MergedState, data_range: float) -> Tensor:
     mse = counts["total"] / counts["rows"]
     if not is_given(data_range):
         of_bytes = counts["byte_pixels"]
-        data_range = implied_range(of_bytes > 0, of_bytes < counts["rows"], counts["outside"] > 0, mse)
+        data_range = implied_range(
+            "psnr", of_bytes > 0, of_bytes < counts["rows"], counts["outside"] > 0, mse
+        )
     return 20 * math.log10(data_range) - 10 * state.scalar(mse).log10()
 
 

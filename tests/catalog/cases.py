@@ -1,5 +1,7 @@
 """Seeded rows and their expectations."""
 
+from math import prod
+
 import numpy as np
 
 from metricbench.catalog import DEFINITIONS
@@ -19,10 +21,12 @@ def parameters(name, num_classes=7, **params):
 def draw(name, rows=200, seed=0, **params):
     kind = input_kind(DEFINITIONS[name].inputs)
     rng, params = np.random.default_rng(seed), parameters(name, **params)
+    shape = kind.least_shape(len(kind.usual_shape))
+    rows *= prod(shape)
     few = {"num_classes": 7} | params
     # Short rows and few classes, since the references and libraries of such metrics are slow.
     columns = kind.draw(rng, rows, params) if name in OF_TENSORS else kind.draw_rows(rng, rows, 4, few)
-    return kind.fold(columns, (1,) * len(kind.usual_shape))
+    return kind.fold(columns, shape)
 
 
 def expect(name, *columns, dtype="float32", **params):

@@ -20,7 +20,11 @@ SKLEARN = {
     "f1": metrics.f1_score,
     "iou": metrics.jaccard_score,
 }
-SUMMED = [name for name, definition in DEFINITIONS.items() if definition.summed]
+SUMMED = [
+    name
+    for name, definition in DEFINITIONS.items()
+    if definition.summed and definition.kind.positions_are_rows
+]
 
 
 def batch(name, shape, **params):

@@ -65,6 +65,7 @@ BENCHMARKS = {
     "dense-maps": _DENSE(("iou",)),
     "dense-tokens": _DENSE(("perplexity", "token_accuracy")),
     "dense-scores": _DENSE(("binned_roc_auc", "binary_f1", "psnr")),
+    "ssim": Benchmark("costly-full", ("kernel",), ("ssim",), whole=False),
     "module": Benchmark("module", ("kernel", "module"), ("accuracy",)),
     "accumulators": Benchmark("accumulators", ("tensor",), ("accuracy",)),
     "default": Benchmark("default", ("kernel",), ("accuracy", "mse")),

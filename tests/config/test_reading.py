@@ -67,7 +67,10 @@ def test_utf_16_without_a_byte_order_mark_is_refused_with_advice(write):
         ("axes.world_size = true", "must be a whole number, not True."),
         ('timing.rounds = "ten"', "timing.rounds: must be a whole number, not 'ten'."),
         ("timeout = nan", "timeout: must be a finite number"),
-        ('axes.dtype = "half"', "must be 'float32', 'float64', 'float16' or 'bfloat16', not 'half'."),
+        (
+            'axes.dtype = "half"',
+            "must be 'float32', 'float64', 'float16', 'bfloat16' or 'uint8', not 'half'.",
+        ),
         ("axes = 3", "axes: must be a table, not 3."),
         ("impls = []", "impls: is empty."),
         ("metrics = [3]", "metrics[0]: must be a metric's name or a table, not 3."),

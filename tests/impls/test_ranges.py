@@ -43,6 +43,8 @@ def with_masks(name, mask):
     kind, first = DEFINITIONS[name].inputs, draw(name, 40)[0]
     if kind in ("multilabel", "label-ranking", "images"):
         yield from ((random(40, 7), mask), (mask[1:], mask[:-1]))
+    elif kind == "whole-images":
+        yield random(2, 1, 14, 20), mask.view(14, 20).expand(2, 1, 14, 20)
     elif kind == "tokens":
         yield from ((first, mask[:, :1]), (mask[:, None], mask[:, :1]))
     elif kind == "examples":

@@ -14,6 +14,7 @@ from tests.impls.shards import CLASSES, draw, feed, mismatch, resolve
 OTHER_VALUES = {
     "average": "micro",
     "bins": 3,
+    "border": "reflect",
     "data_range": 2.0,
     "ignore_index": 2,
     "k": 2,
@@ -62,7 +63,8 @@ def assert_the_library_reads_it(name, metric, parameter, rows):
     except TypeError:  # The library takes only a tensor there.
         assert parameter in ("thresholds", "data_range")
         return
-    assert not mismatch(name, value, rows, 1e-5, **{parameter: OTHER_VALUES[parameter]}), (metric, parameter)
+    params = {parameter: OTHER_VALUES[parameter]} | ({"border": "reflect"} if name == "ssim" else {})
+    assert not mismatch(name, value, rows, 1e-5, **params), (metric, parameter)
 
 
 @pytest.mark.parametrize("impl", ["module", "custom-cpu", "python-float"])

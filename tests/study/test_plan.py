@@ -154,7 +154,7 @@ def test_the_default_allows_the_failures_of_every_library_and_of_nothing_else(in
     libraries = {
         one.name
         for one in inventory.implementations
-        if one.name.startswith(("torchmetrics", "torcheval", "ignite"))
+        if one.name.startswith(("torchmetrics", "torcheval", "ignite", "pytorch-msssim"))
     }
     assert set(read(None).config.allow_failures) == {f"{name}/*" for name in libraries}
 

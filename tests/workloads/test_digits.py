@@ -52,6 +52,7 @@ def test_every_kind_of_input_comes_from_a_model_that_has_learned(launcher):
         "gmrae": (1e-3, 0.5),
         "mean": (0.01, 0.5),
         "inception_score": (5, 10),
+        "ssim": (0.7, 1),
     }
     cases = [digits_case(metric, "cpu-tensor", world_size=1) for metric in (*bounds, "worst_examples")]
     *scalars, examples = verify_alone(launcher, cases, cases[0].contenders[0]).verdicts

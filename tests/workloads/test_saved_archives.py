@@ -1,3 +1,5 @@
+from math import prod
+
 import numpy as np
 import pytest
 import torch
@@ -29,7 +31,8 @@ def pt(tmp_path):
     "kind", [one for one in INPUT_KINDS.values() if one.saved_forms], ids=lambda one: one.name
 )
 def test_every_kind_reads_back_by_name_and_by_position(npz, pt, kind):
-    columns = kind.draw(np.random.default_rng(0), 9, {"num_classes": 4})
+    shape = () if kind.positions_are_rows else kind.usual_shape
+    columns = kind.fold(kind.draw(np.random.default_rng(0), 9 * prod(shape), {"num_classes": 4}), shape)
     tensors = [torch.from_numpy(column) for column in columns]
     for save in (
         lambda: npz(*columns),

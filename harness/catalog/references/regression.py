@@ -99,15 +99,21 @@ def rmse(totals: Totals) -> Expectation:
 def psnr(totals: Totals, data_range: float) -> Expectation:
     error = mse(totals).value
     if isinstance(data_range, DefaultRange) and np.isfinite(error):
-        if totals["bytes"] == totals["rows"]:
-            data_range = 255.0
-        elif totals["bytes"] or totals["t"].low < -0.5 or totals["t"].high > 1.5 or error > 100:
-            raise UsageError(
-                "the images are neither all uint8 nor all from 0 to 1, so their range is not clear. "
-                "Give data_range: 2 for values from -1 to 1, or 255 for 0 to 255"
-            )
+        data_range = implied_range(totals)
     # A relative error in the mean becomes an absolute one, 10 / ln 10 times as large.
     return Expectation(20 * np.log10(data_range) - 10 * np.log10(error), scale=10 / np.log(10))
+
+
+def implied_range(totals: Totals) -> float:
+    """Return the range of images for which none was given, or raise `UsageError` if it is not clear."""
+    if totals["bytes"] == totals["rows"]:
+        return 255.0
+    if totals["bytes"] or totals["t"].low < -0.5 or totals["t"].high > 1.5 or mse(totals).value > 100:
+        raise UsageError(
+            "the images are neither all uint8 nor all from 0 to 1, so their range is not clear. "
+            "Give data_range: 2 for values from -1 to 1, or 255 for 0 to 255"
+        )
+    return 1.0
 
 
 def mae(totals: Totals) -> Expectation:

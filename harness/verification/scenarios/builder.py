@@ -129,7 +129,9 @@ class ScenarioContext:
     @property
     def shape(self) -> Shape:
         """The positions in an ordinary row."""
-        return tuple(min(size, 2) for size in self.definition.usual_shape)
+        usual = self.definition.usual_shape
+        least = self.definition.kind.least_shape(len(usual))
+        return tuple(min(size, fewest + 1) for size, fewest in zip(usual, least, strict=True))
 
     @property
     def row_width(self) -> int:

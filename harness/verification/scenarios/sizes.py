@@ -51,7 +51,7 @@ def shapes(context: ScenarioContext) -> Builders:
     if not context.kind.any_shape or not (usual or context.shipped):
         return
     dims = usual or 2
-    first, second, third = ((3, 5, 7)[-dims:], (1, 4, 1)[-dims:], (2, 3, 19)[-dims:])
+    first, second, third = (shape[-dims:] for shape in context.kind.varied_shapes)
     builder = context.builder(mode="as_given" if usual else "may_refuse").shaped(*first).update(3)
     yield builder.shaped(*second if context.definition.flat_rows else first).update(2).compute()
     for mode in ("channels_last", "cropped") if usual else ():

@@ -46,6 +46,8 @@ struct Column {
   Index strides[kDims];  // from one row to the next, in each dimension
 };
 
+constexpr int kStates = 4;
+
 // structs.py packs this, so every field is 8 bytes wide.
 struct Batch {
   Column first, second;
@@ -54,10 +56,11 @@ struct Batch {
   Index sizes[kDims];  // only the first `dims` are set
   Index has_scores;    // whether a row of the first column has a value for each class
   Index classes, k, bins;
+  Index margin;  // the pixels by which images are mirrored at each edge
   double threshold;
   Index has_ignore_index, ignore_index;
   Index *rows_seen, *bad_labels, *bad_scores;  // a kernel adds the labels that are not ignored to `rows_seen`
-  void* state[3];                              // the statistic's own states
+  void* state[kStates];                        // the statistic's own states
 };
 
 template <class To, class From>

@@ -6,6 +6,7 @@
 #include "pairs.h"
 #include "score_bins.h"
 #include "tokens.h"
+#include "windows.h"
 
 // What a kernel reads. Scores are floats, with one for each class.
 enum class Inputs { kScoresOrLabels, kScores, kValues, kProbabilities };
@@ -39,6 +40,9 @@ constexpr Kernel kKernels[] = {
     {"Comoments", Inputs::kValues, sum_pairs<Comoments>},
     {"WeightedSum", Inputs::kValues, sum_pairs<WeightedSum>},
     {"InceptionSums", Inputs::kProbabilities, sum_probabilities},
+    {"WindowsInGivenRange", Inputs::kValues, sum_windows<WindowsInGivenRange>},
+    {"WindowsInImpliedRange", Inputs::kValues, sum_windows<WindowsInImpliedRange>},
+    {"WindowsWithCancellation", Inputs::kValues, sum_windows<WindowsWithCancellation>},
 };
 
 inline const Kernel* find_kernel(const char* name) {

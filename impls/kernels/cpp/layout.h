@@ -3,10 +3,10 @@
 #pragma once
 #include <stdint.h>
 
-#include "../common/batch.h"
+#include "../common/windows.h"
 
 // These are in the order of SHAPES in cpu.py.
-enum class Shapes : int { kColumns, kMatrices, kSame, kClasses, kTokens };
+enum class Shapes : int { kColumns, kMatrices, kSame, kClasses, kTokens, kImages };
 
 struct Input {
   const void* data;
@@ -102,4 +102,17 @@ INLINE bool describe_inputs(const Input& first, const Input& second, Batch& batc
   batch.dims = 1, batch.rows = batch.sizes[0] = first.shape[0];
   batch.first.strides[0] = first.strides[0], batch.second.strides[0] = second.strides[0];
   return first.shape[0] == second.shape[0];
+}
+
+// Does the same for two (N, C, H, W) images with room for a window. Their dimensions stay apart and in order.
+inline bool describe_images(const Input& first, const Input& second, Batch& batch) {
+  if (first.ndim != 4 || second.ndim != 4) return false;
+  first.describe(batch.first), second.describe(batch.second);
+  batch.has_scores = false, batch.dims = 4, batch.rows = 1;
+  for (int dim = 0; dim < 4; ++dim) {
+    if (first.shape[3 - dim] != second.shape[3 - dim]) return false;
+    batch.rows *= batch.sizes[dim] = first.shape[3 - dim];
+    batch.first.strides[dim] = first.strides[3 - dim], batch.second.strides[dim] = second.strides[3 - dim];
+  }
+  return smaller(batch.sizes[0], batch.sizes[1]) + batch.margin >= kTaps;
 }

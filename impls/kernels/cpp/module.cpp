@@ -14,7 +14,7 @@ constexpr Index kLargeBytes = 2 * kTaskBytes;
 struct Binding {
   Batch blank;  // has the statistic's parameters
   Shapes shapes;
-  PyObject *rows_seen, *bad_labels, *bad_scores, *state[3];  // tensors, or null
+  PyObject *rows_seen, *bad_labels, *bad_scores, *state[kStates];  // tensors, or null
   const Kernel* kernel;
   const DLPackExchangeAPI* exchange;  // null in an older torch, where the slower `to_dlpack` describes a tensor
   PyObject *to_dlpack, *tensor_type, *get_num_threads;
@@ -84,7 +84,7 @@ bool locate(const Binding& binding, PyObject* state, T*& address) {
 }
 
 bool locate_states(const Binding& binding, Batch& batch) {
-  for (int i = 0; i < 3; ++i)
+  for (int i = 0; i < kStates; ++i)
     if (!locate(binding, binding.state[i], batch.state[i])) return false;
   return locate(binding, binding.rows_seen, batch.rows_seen) && locate(binding, binding.bad_labels, batch.bad_labels) &&
          locate(binding, binding.bad_scores, batch.bad_scores);
@@ -92,7 +92,7 @@ bool locate_states(const Binding& binding, Batch& batch) {
 
 // Copying the whole batch would add some percent to a small update.
 void copy_parameters(const Batch& from, Batch& to) {
-  to.classes = from.classes, to.k = from.k, to.bins = from.bins, to.threshold = from.threshold;
+  to.classes = from.classes, to.k = from.k, to.bins = from.bins, to.margin = from.margin, to.threshold = from.threshold;
   to.has_ignore_index = from.has_ignore_index, to.ignore_index = from.ignore_index;
 }
 
@@ -109,8 +109,11 @@ const Binding& binding_of(PyObject* self) {
 // Fills in the batch. Returns false for inputs that the kernel cannot take as they are.
 INLINE bool describe_batch(const Binding& binding, Input& first, Input& second, Batch& batch) {
   copy_parameters(binding.blank, batch);
-  return find_dims(binding.shapes, batch.classes, first, second) && describe_inputs(first, second, batch) &&
-         accepts(binding.kernel->inputs, batch) && locate_states(binding, batch);
+  const bool described = binding.shapes == Shapes::kImages
+                             ? describe_images(first, second, batch)
+                             : find_dims(binding.shapes, batch.classes, first, second) &&
+                                   describe_inputs(first, second, batch);
+  return described && accepts(binding.kernel->inputs, batch) && locate_states(binding, batch);
 }
 
 INLINE void run(const Binding& binding, const Batch& batch, Index bytes_a_row) {
@@ -137,7 +140,8 @@ PyObject* update(PyObject* self, PyObject* const* arguments, ssize_t count) {
   if ((count == 2 && !read_input(binding, arguments[1], tensors[1], second)) ||
       !describe_batch(binding, first, second, batch))
     return PyBool_FromLong(false);
-  run(binding, batch, count == 2 ? row_bytes(batch) : batch.classes * size_of(first.type));
+  const Index bytes_a_row = count == 2 ? row_bytes(batch) : batch.classes * size_of(first.type);
+  run(binding, batch, binding.shapes == Shapes::kImages ? kPixelBytes : bytes_a_row);
   return PyBool_FromLong(true);
 }
 
@@ -219,7 +223,7 @@ PyMethodDef stat_scores_method{"add_stat_scores", add_stat_scores, METH_FASTCALL
 }  // namespace
 
 // Returns the kernel `name` as a function of its inputs, or False if there is none. `capsule` may be None.
-// `states` is a tuple of rows_seen, bad_labels, bad_scores and the statistic's three own, or None for each.
+// `states` is a tuple of rows_seen, bad_labels, bad_scores and the statistic's four own, or None for each.
 extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(const char* name, Shapes shapes,
                                                                              const Batch* blank, PyObject* states,
                                                                              PyObject* capsule, PyObject* to_dlpack,
@@ -232,9 +236,17 @@ extern "C" __attribute__((visibility("default"))) PyObject* metricbench_bind(con
     PyObject* item = PyTuple_GetItem(states, place);
     return item == &_Py_NoneStruct ? nullptr : item;
   };
-  const Binding binding{
-      *blank,   shapes,    state(0),    state(1),       state(2), {state(3), state(4), state(5)}, find_kernel(name),
-      exchange, to_dlpack, tensor_type, get_num_threads};
+  const Binding binding{*blank,
+                        shapes,
+                        state(0),
+                        state(1),
+                        state(2),
+                        {state(3), state(4), state(5), state(6)},
+                        find_kernel(name),
+                        exchange,
+                        to_dlpack,
+                        tensor_type,
+                        get_num_threads};
   if (!binding.kernel) return PyBool_FromLong(false);
   PyObject* bytes = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&binding), sizeof binding);
   PyObject* self = bytes ? PyTuple_Pack(5, bytes, states, to_dlpack, tensor_type, get_num_threads) : nullptr;

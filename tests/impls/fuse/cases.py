@@ -21,12 +21,14 @@ CLASSIFIERS = [
     for name in f"{STAT_SCORES} {MATRICES} {CURVES}".split()
     if hasattr(classification, task + name)
 ]
+SSIM = "StructuralSimilarityIndexMeasure"
 SUMS = {
     "MeanSquaredError": regression.MeanSquaredError,
     "MeanAbsoluteError": regression.MeanAbsoluteError,
     "R2Score": regression.R2Score,
     "PeakSignalNoiseRatio": image.PeakSignalNoiseRatio,
     "Perplexity": text.Perplexity,
+    SSIM: image.StructuralSimilarityIndexMeasure,
 }
 NAMES = [*CLASSIFIERS, *SUMS]
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
@@ -53,6 +55,11 @@ def draw_case(name, rng):
             "R2Score": {"adjusted": pick([0, 0, 3]), "multioutput": pick(["uniform_average", "raw_values"])},
             "PeakSignalNoiseRatio": {"data_range": pick([1.0, 255.0, (0.0, 1.0)]), "base": pick([10.0, 2.0])},
             "Perplexity": {"ignore_index": pick(IGNORED)},
+            SSIM: {
+                "data_range": pick([None, 1.0, 255, (0.0, 1.0)]),
+                "reduction": pick(["elementwise_mean", "sum"]),
+                "k2": pick([0.03, 0.4]),
+            },
         }
         return Case(name, options[name])
     task = next(one for one in ("Binary", "Multiclass", "Multilabel") if name.startswith(one))
@@ -107,6 +114,8 @@ def draw_batch(case, rng, odd):
         preds *= pick([1, 1, 100]) if odd else 1
     elif name in SUMS:
         shape = (max(rows, 7 * (not odd)), *(pixels if odd or name != "R2Score" else pick([(), (1,)])))
+        images = (min(rows, 3), pick([1, 3]), pick([6, 13] + [5] * odd), 9) if name == SSIM else None
+        shape = images or shape
         preds, target = (torch.randn(shape, generator=generator) for _ in range(2))
         target += pick([0, 0, 1000]) if odd else 0
     elif name.startswith("Multiclass"):

@@ -81,5 +81,10 @@ def _check_states(made, expected, scores, described):
         elif made.metric == "perplexity" and scores.itemsize < 8:
             # A token's exponentials are in single precision, which gives its loss an absolute error.
             np.testing.assert_allclose(found, expected[name], 1e-7, 1e-6 * expected["rows"], err_msg=message)
+        elif made.metric == "ssim":
+            error = 1e-9 if scores.dtype == torch.float64 else 1e-5
+            np.testing.assert_allclose(
+                found, expected[name], error, error * expected["rows"], err_msg=message
+            )
         else:
             np.testing.assert_allclose(found, expected[name], 1e-12, 1e-13, err_msg=message)

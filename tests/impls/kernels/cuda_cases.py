@@ -36,6 +36,14 @@ def images(*shape, dtype=torch.uint8):
     return "psnr", (preds, target), {"data_range": 255}
 
 
+def similar_images(*shape, dtype=torch.float32, **params):
+    """Images from 0 to 1, or to 255 in an integer type, that are noisier towards their right edge."""
+    target = random(*shape, dtype=torch.float64)
+    preds = torch.lerp(target, target.flip(-2) ** 2, torch.linspace(0.1, 0.9, shape[-1], dtype=torch.float64))
+    top = 1 if dtype.is_floating_point else 255
+    return "ssim", tuple((top * one).to(dtype) for one in (preds, target)), params
+
+
 def drawn(metric, rows, classes=None, dtype=torch.float32):
     return metric, draw(metric, rows, classes, dtype), params_of(metric, classes)
 
@@ -58,6 +66,8 @@ def for_every_entry(rows, values):
     for metric in OF_SCORES:
         for dtype, labels in (*PACKED_SCORES, (torch.float64, torch.int16)):
             yield scores(metric, values, 3, dtype=dtype, labels=labels)
+    yield similar_images(2, 1, rows, 40)
+    yield similar_images(1, 2, 12, rows, dtype=torch.float64, data_range=2, border="reflect")
     yield images(values, 3)
     yield "psnr", images(values, 3)[1], {}
     for types in (*PACKED_PAIRS, (torch.float32, torch.int16)):

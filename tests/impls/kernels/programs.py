@@ -20,8 +20,9 @@ SANITIZERS = {
     "thread": ("-fsanitize=thread",),
 }
 _PARAMS = {"num_classes": 3, "num_labels": 3, "k": 2, "bins": 2, "thresholds": 2, "threshold": 0.5}
-_PARAMS |= {"ignore_index": None, "data_range": DefaultRange(1.0)}
+_PARAMS |= {"ignore_index": None, "data_range": DefaultRange(1.0), "border": "valid"}
 _STATISTICS = [entry.build(_PARAMS)[0] for entry in METRICS.values() if entry.fused]
+_STATISTICS.append(METRICS["ssim"].build(_PARAMS | {"data_range": 1.0})[0])
 KERNELS = {statistic.kernel.name: statistic.kernel for statistic in _STATISTICS}
 CATALOGUE_ENTRIES = [entry for kernel in KERNELS.values() for entry in entries(kernel)]
 FUSE_ENTRIES = [entry for statistic in (EdgeBins, RawMoments) for entry in entries(statistic.kernel)]
@@ -75,6 +76,15 @@ def sanitized_cpp(sanitizer):
     vectors = cxx.INSTRUCTION_SETS[cpu.instruction_set() if sanitizer == "address" else "portable"]
     program = build("cpp", '#include "replay_cpp.h"', *_flags(sanitizer), *vectors, "-pthread")
     return _sanitized(sanitizer, program)
+
+
+def emulated_avx512():
+    """Build the SSIM kernels with AVX-512's vectors and blocks, for a processor that need not have it."""
+    source = '#include "avx512.h"\n#include "replay_windows.h"'
+    flags = *_flags("address"), *cxx.INSTRUCTION_SETS["avx2"], "-Wno-psabi", "-pthread"
+    if cpu.instruction_set() == "portable":
+        pytest.skip("this processor has no avx2")
+    return _sanitized("address", build("avx512", source, *flags))
 
 
 def cpp_on_arm():

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from metricbench.catalog.references.similarity import by_image
 from metricbench.plugins import registry
 
 
@@ -104,6 +105,19 @@ def _pixel_errors(preds, target, params):
     }
 
 
+def _windows(preds, target, params):
+    of_bytes = preds.dtype == target.dtype == torch.uint8
+    images = (one.numpy() if of_bytes else numbers(one) for one in (preds, target))
+    totals, true = by_image(*images, **params), numbers(target)
+    return {
+        "rows": len(true),
+        "total": totals[params["border"]],
+        "squared_error": 0.0 if of_bytes else totals["squared"],
+        "outside": 0 if of_bytes else ((true < -0.5) | (true > 1.5)).sum(),
+        "byte_images": totals["bytes"],
+    }
+
+
 BY_METRIC = {
     "accuracy": partial(_classes, _hits),
     "top_k_accuracy": partial(_classes, _top_k_hits),
@@ -117,4 +131,5 @@ BY_METRIC = {
     "multilabel_f1": partial(_positives, axis=0),
     "binned_roc_auc": _score_bins,
     "psnr": _pixel_errors,
+    "ssim": _windows,
 }

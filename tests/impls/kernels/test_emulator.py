@@ -7,7 +7,7 @@ import pytest
 
 from . import programs
 from .backends import Backend
-from .cuda_cases import drawn, for_every_entry, maps, scores, tokens
+from .cuda_cases import drawn, for_every_entry, maps, scores, similar_images, tokens
 from .replay import KernelFault, Program
 
 # The one entry to build, and a function that makes a case which reaches it.
@@ -17,6 +17,7 @@ PAIRS = "sum_packed_pairs<SquaredError, float, float>", partial(drawn, "mse", 13
 PLANES = "count_planes<Calibration, float>", partial(maps, "calibration_error", 3, 4, 400)
 LOGITS = "count_rows<LogLoss, float>", partial(tokens, "perplexity", 2, 9, 4101)
 SCORES = "count_packed_scores<ScoreBins, float, Index>", partial(scores, "binned_roc_auc", 3001)
+WINDOWS = "sum_windows<WindowsInImpliedRange>", partial(similar_images, 1, 1, 20, 20)
 RACE, WRONG, OVERFLOW = "ThreadSanitizer: data race", "Mismatched elements", "buffer-overflow"
 
 # Each bug has an entry and its case, a sanitizer, the sound text, the faulty text, and the symptom.
@@ -72,6 +73,13 @@ BUGS = {
         SCORES,
         "thread",
         "__syncthreads();  // the histogram is complete",
+        "",
+        RACE,
+    ),
+    "no barrier before the columns are filtered": (
+        WINDOWS,
+        "thread",
+        "__syncthreads();  // the rows are filtered",
         "",
         RACE,
     ),

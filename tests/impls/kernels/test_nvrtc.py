@@ -14,7 +14,7 @@ from .programs import ALL_ENTRIES, KERNELS, require_nvrtc
 # The statistic of each family that needs the most registers.
 HEAVIEST = [
     entry
-    for name in ("TopKHits", "LogLoss", "ScoreBins", "Comoments", "InceptionSums")
+    for name in ("TopKHits", "LogLoss", "ScoreBins", "Comoments", "InceptionSums", "WindowsInImpliedRange")
     for entry in entries(KERNELS[name])
 ]
 

@@ -11,7 +11,18 @@ import metricbench as mb
 
 from .backends import Backend
 from .batches import OF_CLASSES, OF_PAIRS, channels_last
-from .cuda_cases import OF_MAPS, OF_SCORES, OF_TOKENS, drawn, for_every_entry, images, maps, scores, tokens
+from .cuda_cases import (
+    OF_MAPS,
+    OF_SCORES,
+    OF_TOKENS,
+    drawn,
+    for_every_entry,
+    images,
+    maps,
+    scores,
+    similar_images,
+    tokens,
+)
 
 pytestmark = pytest.mark.gpu
 
@@ -21,6 +32,7 @@ CASES = {
     **{metric: partial(tokens, metric, 4, 20_000, 101) for metric in OF_TOKENS},
     **{metric: partial(scores, metric, 20_000, 8) for metric in OF_SCORES},
     "psnr": partial(images, 4, 3, 128, 256),
+    "ssim": partial(similar_images, 4, 3, 128, 256),
 }
 every_kernel = pytest.mark.parametrize("metric", CASES)
 
@@ -94,6 +106,7 @@ def test_scores_that_fill_the_gpu_are_right_also_in_one_bin(metric, check):
 def test_images_that_fill_the_gpu_are_right(check):
     for dtype in (torch.uint8, torch.bfloat16):
         check(*images(8, 3, 1001, 1001, dtype=dtype))
+        check(*similar_images(2, 3, 1001, 1001, dtype=dtype, border="reflect"))
 
 
 @every_kernel
@@ -129,7 +142,7 @@ def test_even_the_first_update_can_be_captured_and_replayed_across_a_reset(metri
     assert_same(made, metric, before, batch)
 
 
-@pytest.mark.parametrize("metric", ["mse", "perplexity"])
+@pytest.mark.parametrize("metric", ["mse", "perplexity", "ssim"])
 def test_the_last_block_never_adds_the_sums_of_an_earlier_launch(metric):
     """Two batches take turns, so a stale sum would change the total, which must repeat bit for bit."""
     made, batch = set_up(metric)

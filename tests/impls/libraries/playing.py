@@ -8,13 +8,14 @@ import metricbench as mb
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins import registry
 
-LIBRARIES = ("torchmetrics", "ignite", "torcheval", "jiwer")
+LIBRARIES = ("torchmetrics", "ignite", "torcheval", "jiwer", "pytorch")
 CPU = torch.device("cpu")
 
 
 def adapters():
     """The libraries' `coco_map` needs torchvision. tests/verification/test_detections.py reports the skip."""
     entries = (entry for entry in registry.implementations() if not entry.backends)
+    entries = (entry for entry in entries if not entry.name.endswith("-compiled"))  # It takes long to build.
     entries = (entry for entry in entries if entry.metric != "coco_map" or find_spec("torchvision"))
     return [entry for entry in entries if entry.name.split("-")[0] in LIBRARIES]
 

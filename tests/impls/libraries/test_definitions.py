@@ -16,6 +16,8 @@ from tests.impls.libraries.playing import CPU, adapters, feed, halves
 
 AVERAGES = ("macro", "micro", "weighted", "none")
 NEEDED = {("psnr", "torchmetrics-fused"): {"data_range": 1.0}}
+MIRRORING = ("torchmetrics", "torchmetrics-fused", "ignite", "ignite-device")
+NEEDED |= {("ssim", impl): {"border": "reflect"} for impl in MIRRORING}
 
 
 def averages_of(entry):
