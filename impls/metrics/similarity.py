@@ -13,7 +13,7 @@ from metricbench import UsageError
 from ..state import MergedState, State
 from .base import Kernel, Statistic, count, total
 from .images import are_bytes, far_outside, implied_range, is_given
-from .inputs import same_shape
+from .inputs import count_true, same_shape
 from .table import register
 
 TAPS = 11
@@ -91,7 +91,7 @@ class WindowsInImpliedRange(Windows):
         if of_bytes:
             return indices, zero.double(), zero, zero + len(target)
         error = (preds - target).square_().sum() / math.prod(target.shape[1:])
-        return indices, error, torch.count_nonzero(far_outside(target)), zero
+        return indices, error, count_true(far_outside(target)), zero
 
 
 def _stabilizers(data_range: float) -> tuple[float, float]:
