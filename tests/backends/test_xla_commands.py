@@ -1,6 +1,7 @@
 """Each command under `--device xla`, with planted faults and costs, and with the libraries."""
 
 import json
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -181,3 +182,26 @@ def test_doctor(capsys):
     assert lines["two"] == "two ranks ready over gloo"
     assert lines["gpu-tensor"] == "gpu-tensor ready"
     assert lines["custom-cpu"].startswith("custom-cpu skipped")
+
+
+def in_a_job_of_two_replicas(rank):
+    """As `torch_xla.launch` sets a job up. XLA's own collectives would abort on a CPU."""
+    os.environ["CPU_NUM_DEVICES"] = "2"
+    import torch_xla
+    import torch_xla.core.xla_model as xm
+
+    made = [mb.module("mse", **options) for options in ({"sync_on_compute": False}, {})]
+    made.append(mb.create("mse", "cpu-tensor"))
+    for metric in made:
+        metric.update(torch.ones(2), torch.zeros(2))
+    assert [float(metric.compute()) for metric in made] == [1, 1, 1]
+    xm.set_replication(torch_xla.device(), xm.get_xla_supported_devices())
+    for metric in made[1:]:
+        with pytest.raises(mb.UsageError, match="several replicas"):
+            metric.compute()
+    return float(made[0].compute())
+
+
+@on_xla
+def test_a_replica_without_torch_distributed_never_gives_its_own_value_for_the_jobs(launcher):
+    assert launcher.run(1, in_a_job_of_two_replicas, distributed=False) == [1]

@@ -1,5 +1,6 @@
 """Binds a strategy to a metric's states and a process group."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -62,6 +63,12 @@ class Synchronizer:
         size = _group_size(self._ctx)
         if size < 0:
             raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
+        if size == 1 and not torch_joined() and _has_xla_replicas():
+            raise UsageError(
+                "compute(): this XLA job has several replicas, and states merge over torch.distributed, "
+                'which is not initialised. Call init_process_group("xla", init_method="xla://"), or give '
+                "mb.module a dist_sync_fn. For this replica's own value, give it sync_on_compute=False."
+            )
         if size == 1:
             return None
         self._comm = comm = (HorovodCommunicator if _over_horovod(self._ctx) else Communicator)(self._ctx)
@@ -78,8 +85,14 @@ def merge_by(gather: Gather, ctx: Context, storage: Storage) -> MergedState:
 
 
 def joined() -> bool:
-    """Say whether this process is a rank of torch.distributed or a worker of Horovod."""
-    return torch_joined() or running_horovod() is not None
+    """Say whether this process is a rank of torch.distributed, a worker of Horovod or a replica of XLA."""
+    return torch_joined() or running_horovod() is not None or _has_xla_replicas()
+
+
+def _has_xla_replicas() -> bool:
+    """torch_xla's `world_size()` would start its runtime, and remember a 1 that is asked for too early."""
+    xla = getattr(sys.modules.get("torch_xla"), "_XLAC", None)
+    return bool(xla and xla._xla_runtime_is_initialized() and xla._xla_get_replication_devices_count() > 1)
 
 
 def _group_size(ctx: Context) -> int:
