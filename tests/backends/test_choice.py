@@ -49,10 +49,11 @@ def test_a_library_that_cannot_run_on_a_back_end_says_why():
         adapt(made, mb.Context(device=torch.device("cpu"), backend="horovod"))
 
 
-def test_no_adapter_that_calls_torch_distributed_itself_is_run_under_horovod():
+@pytest.mark.parametrize("names", [("wer", "jiwer"), ("ssim", "pytorch-msssim")])
+def test_no_adapter_that_calls_torch_distributed_itself_is_run_under_horovod(names):
     ctx = mb.Context(device=torch.device("cpu"), backend="horovod")
     with pytest.raises(mb.Unsupported, match=r"torch\.distributed alone"):
-        find_implementation("wer", "jiwer").factory(ctx)
+        find_implementation(*names).factory(ctx)
 
 
 def test_an_implementation_is_skipped_on_a_back_end_that_it_does_not_claim():
