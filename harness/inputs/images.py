@@ -60,7 +60,7 @@ class ImageInputs(InputKind):
     def for_custom_metrics(self) -> Perturbations:
         return super().for_custom_metrics() | {"perfect": []}
 
-    def long_stream(self, params: Params) -> LongStream:
+    def long_stream(self, params: Params) -> LongStream | None:
         top = params.get("data_range", 1.0)
         return LongStream(([top], [0.0]), ([top / 2], [top / 4]), [([top], [0.0]), ([top], [top])], 4000)
 

@@ -14,7 +14,7 @@ def ssim(ctx: mb.Context, on_device: bool = False) -> Any:
     from ignite.metrics import SSIM
 
     data_range = ctx.params["data_range"]
-    options = {} if is_given(data_range) else {"output_transform": _bytes_to_range_1}
+    options: dict[str, Any] = {} if is_given(data_range) else {"output_transform": _bytes_to_range_1}
     return SSIM(float(data_range), device=state_device(ctx, on_device), **options)
 
 

@@ -59,13 +59,14 @@ def ssim(totals: Totals, data_range: float, border: str) -> Expectation:
 def _of_listed_images(preds: Any, target: Any, data_range: float, border: str) -> Totals:
     """Take arrays whose items are images of any sizes. An image that is repeated is measured once."""
     pairs = {(id(p), id(t)): (p, t) for p, t in zip(preds, target, strict=True)}
-    alike: dict[tuple[object, ...], list[tuple[Any, Any]]] = {}
+    alike: dict[tuple[Any, ...], list[tuple[Any, Any]]] = {}
     for key, copies in Counter(zip(map(id, preds), map(id, target), strict=True)).items():
         p, t = pairs[key]
         alike.setdefault((copies, p.shape, t.shape, p.dtype, t.dtype), []).append((p, t))
     parts = []
     for (copies, *_), images in alike.items():
-        totals = by_image(*map(np.stack, zip(*images, strict=True)), data_range=data_range, border=border)
+        p, t = map(np.stack, zip(*images, strict=True))
+        totals = by_image(p, t, data_range, border)
         parts.append([{name: one if name == "t" else one * copies for name, one in totals.items()}])
     return add_up(parts)[0]
 
@@ -81,7 +82,8 @@ def _indices(p: Floats, t: Floats, data_range: float) -> Floats:
     covariance = _local_means(p * t) - mean_p * mean_t
     mean_p, mean_t = mean_p + level_p, mean_t + level_t
     luminance = (2 * mean_p * mean_t + c1) / (mean_p**2 + mean_t**2 + c1)
-    return luminance * (2 * covariance + c2) / (variances + c2)
+    indices: Floats = luminance * (2 * covariance + c2) / (variances + c2)
+    return indices
 
 
 def _local_means(images: Floats) -> Floats:
