@@ -6,7 +6,7 @@ so the values differ by that rounding.
 """
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -134,8 +134,9 @@ class ExactArea(ComputeRule):
     """Hands back a NaN or an infinity, whose place on torchmetrics' curve depends on its sort."""
 
     states = _STATES
-    area: ClassVar[Area]
-    columns, ignore_index, average = 1, None, "micro"
+    area: Area
+    ignore_index: int | None = None
+    columns, average = 1, "micro"
     """A binary metric is the micro average of one column."""
 
     def __init__(self, metric: Any, device: torch.device) -> None:
@@ -157,7 +158,7 @@ class ExactArea(ComputeRule):
         # With `compute_on_cpu`, the states are not on the metric's device.
         sorter = kernel_sorter if batches.device.type == self.device.type == "cpu" else tensor_sorter
         dtype = torch.float64 if batches.is_wide() else torch.float32
-        sums = sum_by_column(sorter(batches, dtype), type(self).area, batches.rows, alone)
+        sums = sum_by_column(sorter(batches, dtype), self.area, batches.rows, alone)
         rows = sums["positives"] + sums["negatives"]
         # Beyond float32's whole numbers, torchmetrics' count of a few negative rows is far from exact.
         if ((rows == 0) | ((rows > _EXACT_COUNTS) & (sums["negatives"] < rows // 16))).any():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...judge.expectation import Expectation
+from ...judge.other_definitions import ChosenDefinition
 from ..columns import Floats, floats, labels, matrix, not_ignored
 from ..parameters import Average
 
@@ -60,7 +61,14 @@ def _averaged(columns: Iterable[tuple[Any, Any]], average: Average) -> Expectati
     if average == "none":
         return Expectation(areas, scale=scale)
     weights = positives if average == "weighted" else np.ones_like(areas)
-    return Expectation(np.average(areas[known], weights=weights[known]), scale=scale)
+    value = np.average(areas[known], weights=weights[known])
+    if known.all():
+        return Expectation(value, scale=scale)
+    others = {
+        f"with {filler} for an absent class": np.average(np.where(known, areas, filler), weights=weights)
+        for filler in (0, 0.5)
+    }
+    return ChosenDefinition(value, scale=scale, setting="leaving it out", others=others)
 
 
 def area_under_roc(positives: Floats, negatives: Floats) -> Expectation:
