@@ -68,7 +68,7 @@ KEYS = {
     schema.Axes: f"{_AXES} sync cold_cache shape forward",
     schema.Timing: "launches rounds batches distinct_batches min_effect",
     schema.Verify: "scenarios world_size shrink_seconds",
-    schema.Profiling: "enabled traces",
+    schema.Profiling: "enabled impls traces",
     schema.Gate: "threshold budget_seconds",
 }
 

@@ -115,7 +115,8 @@ class RankProcess:
         with suppress(psutil.Error):
             cpu_seconds = 0.0 if self.death else sum(psutil.Process(self.pid).cpu_times()[:2])
         runnable = bool(linux.runnable_threads(self.pid))
-        return Heartbeat(self.index, self._status.read()[0], cpu_seconds, runnable)
+        notes = self._status.read()[0]
+        return Heartbeat(self.index, notes, cpu_seconds, runnable, *linux.wakes_and_writes(self.pid))
 
     def is_computing(self) -> bool:
         """Tell whether the rank, or a process that it started such as a compiler, wants a core right now."""

@@ -39,6 +39,8 @@ _SILENCE_SECONDS = 60.0
 _IDLE_SHARE = 0.08
 """A rank that uses less of a core than this is idle. One that waits in gloo uses a little, for polling."""
 _ASLEEP_HEARTBEATS = 4
+_FEW_EXCHANGES = 4
+"""A rank that wakes and writes more often than this is passing messages. Each stack sample counts as one."""
 
 
 class Group(AbstractContextManager["Group"]):
@@ -233,22 +235,27 @@ class StallDetector:
     def __init__(self, now: float) -> None:
         self._progressed = self._worked = self._now = now
         self._notes: dict[int, int] = {}
-        self._cpu_seconds: dict[int, float] = {}
+        self._at_work: dict[int, Heartbeat] = {}
         self._asleep: Counter[int] = Counter()
 
     def observe(self, heartbeats: Sequence[Heartbeat], now: float) -> None:
         self._now = now
         notes = {heartbeat.rank: heartbeat.notes for heartbeat in heartbeats}
-        # CPU time comes in ticks of 10 ms, so a short stretch is allowed a few.
-        allowed = _IDLE_SHARE * (now - self._worked) + 0.03
         if notes != self._notes:
             self._notes, self._progressed = notes, now
-        elif all(one.cpu_seconds - self._cpu_seconds[one.rank] <= allowed for one in heartbeats):
+        elif not any(map(self._has_worked, heartbeats)):
             self._asleep.update(heartbeat.rank for heartbeat in heartbeats if not heartbeat.runnable)
             return
         self._worked = now
-        self._cpu_seconds = {heartbeat.rank: heartbeat.cpu_seconds for heartbeat in heartbeats}
+        self._at_work = {heartbeat.rank: heartbeat for heartbeat in heartbeats}
         self._asleep.clear()
+
+    def _has_worked(self, now: Heartbeat) -> bool:
+        """On a busy machine, a rank in a long run of small collectives gets almost no CPU time."""
+        before = self._at_work[now.rank]
+        # CPU time comes in ticks of 10 ms, so a short stretch is allowed a few.
+        computed = now.cpu_seconds - before.cpu_seconds > _IDLE_SHARE * (self._now - self._worked) + 0.03
+        return computed or min(now.wakes - before.wakes, now.writes - before.writes) > _FEW_EXCHANGES
 
     @property
     def stalled_seconds(self) -> float:
@@ -257,7 +264,7 @@ class StallDetector:
 
     @property
     def idle_seconds(self) -> float:
-        """The time since any rank last used a core. It is 0 unless all are asleep, not just descheduled."""
+        """The time since any rank last worked. It is 0 unless all are asleep, not just descheduled."""
         asleep = all(self._asleep[rank] >= _ASLEEP_HEARTBEATS for rank in self._notes)
         return self._now - self._worked if asleep else 0.0
 

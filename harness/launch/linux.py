@@ -43,6 +43,14 @@ def runnable_threads(pid: int) -> list[bytes]:
     return names
 
 
+def wakes_and_writes(pid: int) -> tuple[int, int]:
+    """Count how often the main thread has slept and woken, and how often any thread has written or sent."""
+    with suppress(psutil.Error, OSError, AttributeError):
+        process = psutil.Process(pid)
+        return process.num_ctx_switches().voluntary, process.io_counters().write_count
+    return 0, 0
+
+
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)

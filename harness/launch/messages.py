@@ -10,7 +10,7 @@ from typing import Any
 from ..backends import Backend
 from .confinement import Confinement
 
-PROTOCOL = 6
+PROTOCOL = 7
 """Raise this with any change to these messages, or to a function that ranks are sent by name."""
 
 JOINING = "joining the process group"
@@ -167,6 +167,8 @@ class Heartbeat:
     notes: int
     cpu_seconds: float
     runnable: bool
+    wakes: int
+    writes: int
 
 
 @dataclass(frozen=True)

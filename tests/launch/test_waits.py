@@ -4,6 +4,8 @@ import os
 import subprocess
 import threading
 import time
+from functools import partial
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -87,6 +89,17 @@ def test_a_rank_that_sleeps_while_its_own_collective_is_pending_is_no_hang():
         return work.wait()
 
     assert PATIENT.run(2, job) == [True, True]
+
+
+def test_a_long_run_of_collectives_that_uses_almost_no_cpu_is_no_hang():
+    def job(rank):
+        # As on a busy machine or a slow network, the ranks are asleep within a collective at every look.
+        with patch.object(dist.Work, "wait", staticmethod(partial(time.sleep, 0.1))):
+            for _ in range(10 * SLEEP):
+                summed(torch.ones(1))
+        rank.barrier()
+
+    assert PATIENT.run(2, job) == [None] * 2
 
 
 def by_another_name(_):
