@@ -29,6 +29,11 @@ _OTHER = re.compile(
 )
 _MAYBE_SETTING = re.compile(r"scale|norm|temperature|size|split|fraction|delta|weight|coef")
 """These end the names of settings, and of metrics too, as in `acc_norm`."""
+_MAYBE_RESULT = re.compile(
+    r"\b(mae|mse|rmse|mape|err|error|corr) (\w+ )?(time|duration|latency|speed|throughput|memory)$"
+    r"|\b(val|valid|validation|test|eval|evaluation|dev) data$"
+)
+"""These end as times do, but `mae_speed` may be the error of a predicted speed, and `Test data` a score."""
 _SETTING = re.compile(r"\b(loss scale|(grad|gradient|weight|param) norm|(model|batch|file) size)$")
 _POSITIONS = re.compile(r"(global_?)?(epochs?|steps?|iters?|iterations?|it|batch|batches|data|rank|fold)")
 """These say what a number is only as a word of their own, and not as in `dice_epoch`."""
@@ -198,7 +203,7 @@ def _words(label: str) -> list[str]:
 def _topic(label: str, is_whole: bool) -> Topic:
     """Go by the last word that is known, so that `loss_scale` is a setting and `gpu_loss` a metric."""
     words = _words(label)
-    if not words:
+    if not words or (_MAYBE_RESULT.search(" ".join(words)) and not _RATE.search(label)):
         return "unknown"
     qualified = (_METRIC.fullmatch(one) and _QUALIFIER.fullmatch(other) for one, other in pairwise(words))
     if not is_whole and any(qualified) and not _RATE.search(label) and not _TIMED.search(" ".join(words)):
