@@ -94,9 +94,13 @@ class StructuralSimilarityIndexMeasure(Sums):
         torch.square(self._factors * data_range, out=self._stabilizers)
 
     def _rounding_is_slight(self, preds: Tensor) -> bool:
-        """Estimate torchmetrics' error. All flat windows round alike, and the others' errors average out."""
+        """Estimate torchmetrics' error. All flat windows round alike, and the others' errors average out.
+
+        Its weights also sum to less than 1, which biases every window by a share of 1 less its index.
+        """
         views = self._totals.views
-        left_over = max(1 / 64, 2 / preds.numel() ** 0.5)
+        bias = 3 / 8 * (1 - views["total"].item() / len(preds))
+        left_over = max(1 / 64, 2 / preds.numel() ** 0.5) + bias
         cancellation = views["flat_cancellation"].item() + left_over * views["cancellation"].item()
         return bool(4 * torch.finfo(preds.dtype).eps * cancellation <= _MOST_ERROR * len(preds))
 

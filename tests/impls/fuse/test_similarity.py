@@ -39,6 +39,15 @@ def test_torchmetrics_keeps_its_own_rounding_where_that_shows(taken):
     assert taken[-1]
 
 
+def test_the_bias_of_torchmetrics_weights_stays_within_the_tolerance(taken):
+    generator = torch.Generator().manual_seed(0)
+    texture, noise = torch.rand(2, 1, 1, 128, 128, generator=generator)
+    for level in (0.1, 0.5, 0.9):
+        target = level + 0.03 * texture
+        assert_same(*both(target + 0.035 * (noise - 0.5), target), f"{level}", rounding=5e-5)
+    assert taken == [True, False, False]
+
+
 def test_what_the_kernel_does_not_cover_is_handed_back(taken):
     volume = torch.stack([PREDS[..., :8, :8]] * 8, 2)
     for batch in ((volume, volume**2), (PREDS[..., :5], TARGET[..., :5]), (PREDS.byte(), TARGET.byte())):
