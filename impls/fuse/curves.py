@@ -151,6 +151,9 @@ class ExactArea(ComputeRule):
 
     def compute(self, attributes: Attributes) -> Tensor | None:
         preds, target = (_detached(attributes[name]) for name in _STATES)
+        # torchmetrics compares with `ignore_index` after joining. Before, -1 would equal a uint8's 255.
+        if self.ignore_index is not None and len({one.dtype for one in target}) > 1:
+            return None
         labels = [self.labels(one) for one in target]
         if torch.get_default_dtype() not in (torch.float32, torch.float64) or not _are_finite(preds):
             return None

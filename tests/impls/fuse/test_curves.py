@@ -122,6 +122,13 @@ def test_rows_of_class_0_alone_keep_their_odd_average_precision():
     assert_same_value(*filled("MulticlassAveragePrecision", [(preds, target * 0)], average="none"))
 
 
+@pytest.mark.parametrize(("ignored", "dtype"), [(-1, torch.uint8), (255, torch.int8)])
+def test_labels_of_several_types_are_ignored_as_after_joining(ignored, dtype):
+    preds, target = batch_for("Multilabel")
+    wrapped = target.masked_fill(preds > 0.8, ignored).to(dtype)
+    assert_same_value(*filled("MultilabelAUROC", [(preds, wrapped), (preds, target)], ignore_index=ignored))
+
+
 def test_few_negatives_among_more_rows_than_float32_counts_are_handed_back(monkeypatch, computed):
     monkeypatch.setattr(curves, "_EXACT_COUNTS", 100)
     preds, target = batch_for("Binary")
