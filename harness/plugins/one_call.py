@@ -17,7 +17,7 @@ from ..launch.pickling import dumps
 from ..store import YOURS
 from .built_early import bring_up_to_date, find_notes
 from .contract import Context
-from .registry import RESERVED, BatchSource, Implementation, Registry, check_tolerance
+from .registry import FIRST_METRICS, BatchSource, Implementation, Registry, check_tolerance
 
 IMPL = "yours"
 UP_TO_DATE = "yours, up to date"
@@ -46,7 +46,7 @@ def registry_of(
         )
     maker = type(metric) if is_instance else getattr(metric, "func", metric)
     name = getattr(maker, "__name__", "").strip("<>").replace("lambda", "metric") or "metric"
-    name = name + YOURS if name in RESERVED else name
+    name = name + YOURS if name in FIRST_METRICS else name
 
     file = folder / "batches.pickle"
     file.write_bytes(dumps([rows.dataset for rows in OwnBatches.collect(batches, split=split).batches]))

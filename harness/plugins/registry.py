@@ -25,15 +25,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 SHIPPED = "metricbench.impls"
 
-_FIRST_METRICS = """
+_FIRST_NAMES = """
     accuracy top_k_accuracy precision recall f1 confusion_matrix cohen_kappa precision_times_recall collection
     iou calibration_error perplexity token_accuracy binary_accuracy binary_precision binary_recall binary_f1
     binned_roc_auc binned_average_precision multilabel_precision multilabel_recall multilabel_f1 roc_auc
     average_precision mse rmse mae r2 pearson max_absolute_error manhattan_distance mean_normalized_bias
     fractional_bias wave_hedges_distance gmrae psnr mean inception_score worst_examples best_examples
 """
-RESERVED = frozenset(_FIRST_METRICS.split())
-"""The metrics' names that only `@mb.metric` can take over. Never add one: plug-ins may already use it."""
+FIRST_METRICS = frozenset(_FIRST_NAMES.split())
+"""The metrics of version 0.1. A plug-in's batches for one of these are meant for the shipped metric.
+
+Under any later name they may be for a metric of the user's own that had the name first, so never add one.
+"""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Implementation:
         """Whether it is a user's, and takes the place of a shipped implementation of the same name."""
         if self.shipped or (self.metric, self.name) not in _SHIPPED_IMPLEMENTATIONS:
             return False
-        return self.metric in RESERVED or self.metric not in _own_definitions()
+        return self.metric in FIRST_METRICS or self.metric not in _own_definitions()
 
 
 @dataclass(frozen=True)
@@ -238,7 +241,7 @@ def _own_definitions() -> dict[str, Definition]:
     if any(one.inputs == OWN.name for one in REGISTRY.workloads.values()):
         implied += implemented
     taken = {
-        *RESERVED,
+        *FIRST_METRICS,
         *REGISTRY.definitions,
         *(name for name, one in REGISTRY.batches.items() if one.shipped),
     }

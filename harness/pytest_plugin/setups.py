@@ -14,7 +14,7 @@ from ..config import Overrides, Request, read, shipped
 from ..config.request import FLAGS
 from ..errors import UsageError
 from ..module_paths import file_of
-from ..plugins.registry import REGISTRY, RESERVED, Implementation
+from ..plugins.registry import FIRST_METRICS, REGISTRY, Implementation
 from ..plugins.sources import Sources
 from ..report.failures import FailureText
 from ..report.terminal.shared import failure_in_full
@@ -83,7 +83,7 @@ def set_up_for(test: pytest.Item, request: Request, kind: Kind) -> Setup:
         name: one
         for name, one in REGISTRY.batches.items()
         if file_of(one.module) == here
-        or (name in metrics and (one.module in modules or name not in RESERVED))
+        or (name in metrics and (one.module in modules or name not in FIRST_METRICS))
     }
     registry = replace(REGISTRY, implementations=implementations, batches=batches)
     return set_up(request, kind, Sources.of(request.config.plugins, registry))

@@ -90,7 +90,7 @@ def test_batches_and_workloads_can_feed_the_shipped_metric():
     assert len(run.profiles.query("contender == 'module' and note == ''")) == 3
 
 
-@pytest.mark.parametrize("name", [*sorted(set(DEFINITIONS) - registry.RESERVED), "mse"])
+@pytest.mark.parametrize("name", [*sorted(set(DEFINITIONS) - registry.FIRST_METRICS), "mse"])
 @pytest.mark.parametrize(
     ("parts", "is_own"),
     [
