@@ -100,7 +100,7 @@ def test_a_full_disk_while_the_plugin_loads_is_not_bad_input(capsys):
 def test_a_full_disk_before_the_first_record_leaves_the_folder_usable(monkeypatch, capsys):
     words = (*VERIFY, "--impl", "sound", "--world-size", "1")
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "_replace", Mock(side_effect=FULL))
+        patch.setattr(writer, "replace_file", Mock(side_effect=FULL))
         assert metricbench(*words) == 1
     assert f"out: cannot be written: {FULL.strerror}" in capsys.readouterr().err
     assert metricbench(*words) == 0

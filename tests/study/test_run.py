@@ -126,9 +126,9 @@ def test_a_full_disk_keeps_the_finished_cases_and_resume_runs_only_the_rest():
     selection = {"impls": "sound", "world_sizes": [1, 2], "device": "cpu", "out": "out", "quiet": True}
     mb.run("small.toml", **selection | {"world_sizes": 1, "out": "one-case"})
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(
-        resource.RLIMIT_FSIZE, (Path("one-case/samples.jsonl").stat().st_size * 3 // 2, usual[1])
-    )
+    one_case = Path("one-case/samples.jsonl").read_bytes()
+    within_the_next_line = len(one_case) + one_case.index(b"\n") // 2
+    resource.setrlimit(resource.RLIMIT_FSIZE, (within_the_next_line, usual[1]))
     try:
         cut_short = mb.run("small.toml", **selection)
     finally:

@@ -101,7 +101,7 @@ def test_rows_are_cut_repeated_and_joined_whatever_holds_them():
     assert [len(found["boxes"]) for found in details["found"]] == [2, 0, 0, 1]
 
 
-_NOT_FOR_TREES = ("refused", "on_busy", "channels_last", "cropped")
+_NOT_FOR_TREES = ("refused", "on_busy", "channels_last", "cropped", "without_lists")
 
 
 @pytest.mark.parametrize("mode", [one for one in get_args(InputMode) if not one.startswith(_NOT_FOR_TREES)])

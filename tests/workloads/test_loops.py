@@ -35,6 +35,7 @@ def test_each_loop_is_verified_and_timed_at_two_ranks(launcher_with, workload):
 def test_the_options_work_together_for_each_kind_of_input(launcher):
     metrics = {"accuracy": 7, "inception_score": 7, "roc_auc": None, "mse": None, "mean": None}
     metrics |= {"perplexity": 7, "binary_f1": None, "multilabel_f1": 7, "calibration_error": 7}
+    metrics |= {"multiclass_roc_auc": 3, "multilabel_roc_auc": 3}
     options = {"autocast": True, "loader": True, "padding": True, "batches": 2}
     cases = [
         live_case("train-loop", "cpu-tensor", metric=metric, num_classes=classes, **options)

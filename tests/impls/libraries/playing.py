@@ -8,7 +8,8 @@ import metricbench as mb
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from metricbench.plugins import registry
 
-LIBRARIES = ("torchmetrics", "ignite", "torcheval", "jiwer", "pytorch")
+LIBRARIES = ("torchmetrics", "ignite", "torcheval")
+_OF_ONE_FAMILY = ("jiwer", "pytorch-msssim")
 CPU = torch.device("cpu")
 
 
@@ -17,7 +18,7 @@ def adapters():
     entries = (entry for entry in registry.implementations() if not entry.backends)
     entries = (entry for entry in entries if not entry.name.endswith("-compiled"))  # It takes long to build.
     entries = (entry for entry in entries if entry.metric != "coco_map" or find_spec("torchvision"))
-    return [entry for entry in entries if entry.name.split("-")[0] in LIBRARIES]
+    return [entry for entry in entries if entry.name.startswith(LIBRARIES + _OF_ONE_FAMILY)]
 
 
 def halves(rows):
