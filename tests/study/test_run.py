@@ -121,10 +121,12 @@ def test_two_runs_at_once_do_not_collide():
     assert (first.ok, second.ok) == (True, True)
 
 
-def test_a_full_disk_keeps_the_finished_cases_and_resume_runs_only_the_rest():
+def test_a_full_disk_keeps_the_finished_cases_and_resume_runs_only_the_rest(launcher):
     Path("small.toml").write_text(Path("small.toml").read_text().replace("rounds = 2", "rounds = 150"))
     selection = {"impls": "sound", "world_sizes": [1, 2], "device": "cpu", "out": "out", "quiet": True}
     mb.run("small.toml", **selection | {"world_sizes": 1, "out": "one-case"})
+    # A fork server that started under the limit would keep it, and pass it on to later tests.
+    launcher.replace(distinct_hashes=True).run(2, lambda rank: None)
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     one_case = Path("one-case/samples.jsonl").read_bytes()
     within_the_next_line = len(one_case) + one_case.index(b"\n") // 2
