@@ -89,6 +89,7 @@ wait $!
 """
 
 
+@pytest.mark.slow
 def test_the_first_node_may_know_itself_by_a_loopback_address(nodes):
     """Debian and Ubuntu resolve a host's own name to 127.0.1.1. Each node is in a private network here."""
     private = ["unshare", "--map-root-user", "--net"]

@@ -163,6 +163,9 @@ def outcome(call, *inputs, **named):
     """Return what a call gives or raises, and its warnings."""
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
+        warnings.simplefilter(
+            "ignore", ResourceWarning
+        )  # The garbage of other tests gives these at any time.
         try:
             result = call(*inputs, **named)
         except Exception as error:

@@ -27,6 +27,7 @@ def compile_entries(chosen, target):
 @pytest.mark.parametrize(
     ("target", "chosen"), [("sm_80", HEAVIEST), ("sm_90", ALL_ENTRIES)], ids=["sm_80", "sm_90"]
 )
+@pytest.mark.slow
 def test_kernels_compile_without_warnings_spills_or_local_memory(target, chosen):
     image, log = compile_entries(chosen, target)
     assert image.startswith(b"\x7fELF")
