@@ -309,9 +309,8 @@ def _faults(observed: Observed, reference: Observed) -> list[Fault]:
         faults.append(Fault(DROPPED, f"it never saw {dropped} of the {counted(rows, 'row')}", dropped / rows))
     repeated = observed.delivered - min(observed.distinct, reference.distinct)
     if repeated > reference.delivered - reference.distinct:
-        same = [describe_same_sequences(one) for one in observed.facts if one.same_ranks or one.same_workers][
-            :1
-        ]
+        streams = [one for one in observed.facts if one.same_ranks or one.same_workers]
+        same = [describe_same_sequences(one) for one in streams[:1]]
         text = f"{counted(observed.delivered - repeated, 'row')} were delivered as {observed.delivered}"
         faults.append(Fault(REPEATED, ", so ".join([*same, text]), repeated / rows))
     return faults

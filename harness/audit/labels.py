@@ -110,7 +110,7 @@ def names_evaluation(label: str) -> bool:
     return _stage(label) == "evaluation"
 
 
-def name_other_metrics(first: str, second: str) -> bool:
+def are_different_metrics(first: str, second: str) -> bool:
     """Tell whether two names are plainly those of different metrics, as `val_recall` and `F1Score` are."""
     ours, theirs = ({one for one in _FAMILIES if re.search(one, name.lower())} for name in (first, second))
     return bool(ours and theirs) and ours.isdisjoint(theirs)

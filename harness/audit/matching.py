@@ -21,7 +21,7 @@ from ..store import plain
 from .batch_values import MEAN_OF_BATCHES, Derived
 from .events import CollectiveCalled, Updated
 from .judging import MERGED_WRONGLY, NOT_MERGED, ComputedValue, not_judged, wrong
-from .labels import name_other_metrics, names_evaluation, names_rank
+from .labels import are_different_metrics, names_evaluation, names_rank
 from .logs import RankLog, RecordedJob
 from .numbers import NumberKey, ReportedNumber
 
@@ -203,7 +203,7 @@ class Matcher:
                 continue
             if not is_sure and size > 2 * neighbours:
                 continue
-            if is_round and name_other_metrics(number.label, f"{self._metric.split()[0]} {element.path}"):
+            if is_round and are_different_metrics(number.label, f"{self._metric.split()[0]} {element.path}"):
                 continue
             finding = candidate.judge(number, element)
             if candidate.computed and candidate.computed.unmerged and not names_rank(number.line):

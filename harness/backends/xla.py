@@ -10,19 +10,16 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from traceback import FrameSummary
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 from . import waits
-from .backend import Backend, GraphCounts, Hardware, Meeting, Peers, require
+from .backend import Backend, F, GraphCounts, Hardware, Meeting, Peers, T, require
 from .cpu import Cpu
 
 if TYPE_CHECKING:
     import torch
 
     from ..modes.syncs import SyncLog
-
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 _INSTALL = "pip install torch==2.9.1 torch_xla==2.9.0, in a new environment, since it needs that older torch"
 

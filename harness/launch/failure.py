@@ -10,7 +10,7 @@ from ..errors import MachineFault, machine_fault_in
 from .messages import JOINING, AgentFailed, CallResult, Died, Raised, Returned, StackSample
 from .stacks import type_name
 
-# gloo and Horovod raise no exception of its own when another rank dies, so only the message can tell.
+# gloo and Horovod raise no exception of their own when another rank dies, so only the message can tell.
 _LOST_PEER = re.compile(
     r"Connection (closed|reset)|Broken pipe|remote process exited|Horovod has been shut down"
 )

@@ -40,7 +40,7 @@ def test_a_history_is_interrupted_resumed_and_extended_and_names_its_commits(pro
     project.write({"src/cost.py": "raise SystemExit('the working tree was run')"})
     before, ids, made = snapshot(project.root), commit_ids(project), []
 
-    def compare(bench, wanted, *arguments, real=measuring.Bench.compare):
+    def compare(bench, wanted, *arguments, real=measuring.CommitChecker.compare):
         made.append(wanted[:2])
         if made == [(0, 2), (1, 2)]:
             raise KeyboardInterrupt
@@ -50,7 +50,7 @@ def test_a_history_is_interrupted_resumed_and_extended_and_names_its_commits(pro
         code = metricbench("history", given, "gate.toml", "--out", str(project.out), *flags)
         return code, json.loads((project.out / "history.json").read_text())
 
-    monkeypatch.setattr(measuring.Bench, "compare", compare)
+    monkeypatch.setattr(measuring.CommitChecker, "compare", compare)
     code, found = history("HEAD~4..HEAD~2")
     assert (code, found["state"]) == (130, "interrupted")
     assert history("HEAD~4..HEAD~2")[0] == history("HEAD~4..", "--resume", "--world-size", "2")[0] == 2

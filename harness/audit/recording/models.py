@@ -120,7 +120,7 @@ class ModelWatch:
             with_gradients=with_gradients,
             half=self._autocast or next((_HALF[one.dtype] for one in parameters if one.dtype in _HALF), ""),
             on_accelerator=not backend_in_use().on_host,
-            layer_in_training_mode=next(filter(None, map(_if_in_training_mode, module.modules())), ""),
+            layer_in_training_mode=next(filter(None, map(_name_if_training, module.modules())), ""),
         )
         self.models.append(model)
         self._report(model)
@@ -132,7 +132,7 @@ def _tensors_with_rows(returned: Any) -> list[torch.Tensor]:
     return [one for one in parts if type(one) is torch.Tensor and one.ndim and one.numel()][:_OUTPUT_TENSORS]
 
 
-def _if_in_training_mode(layer: torch.nn.Module) -> str:
+def _name_if_training(layer: torch.nn.Module) -> str:
     """Return the class of a layer whose output is now random, or depends on the other rows of the batch."""
     name = type(layer).__name__
     is_affected = "BatchNorm" in name or ("Dropout" in name and bool(vars(layer).get("p")))

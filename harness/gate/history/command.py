@@ -20,7 +20,7 @@ from .. import sides
 from ..base import checkout
 from . import folder, ranges
 from .evidence import Evidence, has_changed
-from .measuring import Bench
+from .measuring import CommitChecker
 from .search import Purpose, Wanted, next_comparison
 from .summary import summarise
 
@@ -57,12 +57,12 @@ def run_history(
     commits = ranges.read_range(root, given, [one.commit for one in stored.commits] if stored else [])
     progress = _Progress(commits, Console(stderr=True, quiet=console.quiet))
     with ExitStack() as stack:
-        bench = Bench(request, commits, stack)
+        checker = CommitChecker(request, commits, stack)
         out = out or folders.new_folder("history")
         if stored:
-            folders.require_unchanged(out, stored.setup, bench.setup)
+            folders.require_unchanged(out, stored.setup, checker.setup)
         stack.enter_context(folder.locked(out))
-        setup = _setup(bench.setup, given, stored)
+        setup = _setup(checker.setup, given, stored)
         comparisons = folder.stored_comparisons(out, [one.id for one in commits.commits])
         changed_files = [one.changed_files for one in commits.commits]
         history = None
@@ -70,11 +70,13 @@ def run_history(
             while True:
                 evidence = Evidence(changed_files, comparisons)
                 wanted = next_comparison(evidence, commits.asked, every_commit=every_commit)
-                history = summarise(commits, evidence, setup, bench.notes, finished=not wanted, strict=strict)
+                history = summarise(
+                    commits, evidence, setup, checker.notes, finished=not wanted, strict=strict
+                )
                 save(history, out / HISTORY)
                 if wanted is None:
                     break
-                comparisons[wanted.base, wanted.commit] = _compare(bench, commits, wanted, out, progress)
+                comparisons[wanted.base, wanted.commit] = _compare(checker, commits, wanted, out, progress)
         except KeyboardInterrupt:
             if history:
                 save(history := history.model_copy(update={"state": "interrupted"}), out / HISTORY)
@@ -93,11 +95,11 @@ def _setup(found: Manifest, given: str, stored: CommitHistory | None) -> Manifes
 
 
 def _compare(
-    bench: Bench, commits: ranges.Range, wanted: Wanted, out: Path, progress: "_Progress"
+    checker: CommitChecker, commits: ranges.Range, wanted: Wanted, out: Path, progress: "_Progress"
 ) -> Comparison:
     name = comparison_name(*(commits.commits[number].id for number in wanted[:2]), full=wanted.full)
     progress.begin(wanted)
-    comparison = bench.compare(wanted, folder.cleared(out / name), progress.go_on)
+    comparison = checker.compare(wanted, folder.cleared(out / name), progress.go_on)
     folder.store(out, comparison)
     progress.end(comparison)
     return comparison

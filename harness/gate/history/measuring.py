@@ -35,15 +35,15 @@ class CannotBeImported(UsageError):
         """The files that the commit had used when it failed. One of them must change to mend it."""
 
 
-class Bench:
+class CommitChecker:
     """Makes the comparisons of one range. The start stays exported, and its scenarios run only once."""
 
     def __init__(self, request: Request, commits: Range, stack: ExitStack) -> None:
         self._request, self._range = request, commits
         self._start_run: Run | None = None
         self._start = stack.enter_context(open_commit(commits.root, commits.commits[0].id))
-        self._lent = self._uncommitted_plugins()
-        self._lend_plugins(self._start)
+        self._uncommitted = self._uncommitted_plugins()
+        self._copy_uncommitted_plugins(self._start)
         self._last = None
         try:
             start = self._load(self._start, "base", [])
@@ -61,7 +61,7 @@ class Bench:
         """The config, the machine, and the cases that the start has the code for."""
         self.notes = [
             f"No commit of the range has {shown_path(file)}, so each ran the working tree's."
-            for file in self._lent
+            for file in self._uncommitted
         ]
 
     def compare(self, wanted: Wanted, out: Path, tell: Callable[[str], None]) -> Comparison:
@@ -141,7 +141,7 @@ class Bench:
             yield self._start
             return
         with open_commit(self._range.root, self._range.commits[number].id) as commit:
-            self._lend_plugins(commit)
+            self._copy_uncommitted_plugins(commit)
             yield commit
 
     def _load(self, commit: Base, side: str, notes: list[str]) -> Version:
@@ -168,8 +168,8 @@ class Bench:
             raise UsageError(f"{absent[0]}: no such plug-in file, in the working tree or in the range.")
         return plugins
 
-    def _lend_plugins(self, commit: Base) -> None:
-        for plugin in self._lent:
+    def _copy_uncommitted_plugins(self, commit: Base) -> None:
+        for plugin in self._uncommitted:
             copy = commit.path_map.counterpart(plugin)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(plugin, copy)

@@ -100,7 +100,7 @@ def place(group: Any = None) -> tuple[int, int]:
 
 
 def in_steps(items: Iterable[int]) -> Iterable[int]:
-    """Return the items of a loop. This device needs no word that a step has ended."""
+    """Return the items of a loop unchanged. Only a lazy device must be told when a step ends."""
     return items
 
 
