@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench bytecode check calibrate history-check microbench gpu-check install-check scale-check versions-check backends-check test quick lint types tree
+.PHONY: bench bytecode check calibrate history-check manual-check microbench gpu-check install-check scale-check versions-check backends-check test quick lint types tree
 
 bench: bytecode
 	$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -26,6 +26,9 @@ calibrate: $(READY)
 
 history-check: bytecode
 	$(PYTHON) tests/checks/history.py $(ARGS)
+
+manual-check: $(READY)-dev bytecode
+	$(PYTHON) -m tests.checks.manual $(ARGS)
 
 microbench: $(READY)-dev
 	$(PYTHON) -m pytest tests/benchmarks --benchmark-only -q $(ARGS)

@@ -1,4 +1,8 @@
-"""The manual's examples. A page's blocks run in order in one folder; a first line `# name` saves a block."""
+"""The manual's examples and links. tests/manual.py describes the blocks.
+
+A page's `python`, `toml` and `sh` blocks run here, in order and in one folder. Its `console` commands, and
+the files that they name, take too long: they are only parsed here, and `make manual-check` runs them.
+"""
 
 import re
 import runpy
@@ -6,18 +10,21 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
+from itertools import groupby
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from typer.main import get_command
 
+from metricbench.cli.commands import app
 from metricbench.config import read
 from metricbench.study.setup import set_up
+from tests.manual import BLOCK, PAGES, ROOT, blocks, save_the_readme_s_plugin
 from tests.program import metricbench
 
-ROOT = Path(__file__).parents[1]
-PAGES = {str(page.relative_to(ROOT)): page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+MAKE_TARGETS = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
 BRIEF = """
 timing = { launches = 1, rounds = 1 }
 verify.scenarios = []
@@ -59,27 +66,75 @@ def run_command(words):
 @pytest.mark.usefixtures("in_tmp_path")
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_work(name):
-    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    # The README's plug-in, which other pages name too.
-    Path("my_metrics.py").write_text(re.search(r"# my_metrics.py\n[^`]*", PAGES["README.md"].read_text())[0])
-    for number, (language, text) in enumerate(BLOCK.findall(PAGES[name].read_text())):
-        named = re.match(r"# (\w+\.\w+)\n", text)
-        file = Path(named[1] if named else f"example_{number}.{language}")
-        file.write_text(text)
-        if language == "python" and not named:
+    save_the_readme_s_plugin(Path())
+    page = blocks(PAGES[name].read_text())
+    in_console = {word for block in page for command in block.commands for word in shlex.split(command.line)}
+    for number, block in enumerate(page):
+        file = Path(block.file or f"example_{number}.{block.language}")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(block.text)
+        if block.file in in_console:
+            continue
+        if block.language == "python" and not block.file:
             runpy.run_path(str(file.resolve()), run_name="__main__")
-        elif language == "python" and "__main__" in text:
+        elif block.language == "python" and "__main__" in block.text:
             subprocess.run([sys.executable, file], check=True)
-        elif language == "toml":
+        elif block.language == "toml":
             assert plan(read(file), "run")
-        elif language == "sh":
+        elif block.language == "sh":
             for program, *words in filter(
-                None, (shlex.split(line, comments=True) for line in text.split("\n"))
+                None, (shlex.split(line, comments=True) for line in block.text.split("\n"))
             ):
                 if program == "metricbench":
                     assert run_command(words) == 0, words
                 else:
-                    assert (program, words[0] in targets) == ("make", True)
+                    assert (program, words[0] in MAKE_TARGETS) == ("make", True)
+
+
+def parse(line):
+    """Raises if the shell could not split the line, or if it names a command, flag or target that we lack."""
+    lexer = shlex.shlex(line.replace("\\\n", ""), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    for _, group in groupby(lexer, key=lambda word: word in ("|", "||", "&&", ";", ">", ">>", ">&")):
+        program, *words = group
+        if program == "make":
+            assert words[0] in MAKE_TARGETS
+        elif program == "metricbench" and "--help" not in words:
+            get_command(app).commands[words[0]].make_context(words[0], words[1:])
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_files_and_console_commands_parse(name):
+    for block in blocks(PAGES[name].read_text()):
+        if block.language == "python":
+            compile(block.text, block.file or name, "exec")
+        elif block.language == "toml":
+            tomllib.loads(block.text)
+        for command in block.commands:
+            parse(command.line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "metricbench runs",
+        "cd a && metricbench run --plugins a.py",
+        "metricbench check",
+        "make none",
+        "echo 'a",
+    ],
+)
+def test_a_command_that_cannot_work_does_not_parse(line):
+    with pytest.raises(Exception, match=r"runs|--plugins|base|none|quotation"):
+        parse(line)
+
+
+def test_no_file_holds_the_markers_of_a_merge_conflict():
+    folders = ("docs", "harness", "impls", "configs", "scripts", "tests", ".ci")
+    files = [*ROOT.iterdir(), *(file for folder in folders for file in (ROOT / folder).rglob("*"))]
+    marker = re.compile(rb"\n([<>|]{7} |={7}\n)")
+    sources = [file for file in files if file.suffix != ".pyc" and file.is_file()]
+    assert [file for file in sources if marker.search(b"\n" + file.read_bytes())] == []
 
 
 def anchors(page):
