@@ -43,6 +43,10 @@ FUSED = """
     coco_map ssim
 """
 """The metrics whose torchmetrics class `mb.fuse` covers."""
+_OWN_METHOD = ("top_k_accuracy", "binned_roc_auc", "binned_average_precision")
+"""For these `mb.fuse` works in another way than `custom-cpu`, to match torchmetrics on ties and edges."""
+_BY_A_LIBRARY = ("wer", "cer", "coco_map")
+"""For these, every placement has one library do the work: rapidfuzz or hotcoco."""
 
 
 def build(metric: str, name: str, ctx: mb.Context) -> Any:
@@ -118,11 +122,20 @@ def kernels_of(metric: str) -> dict[str, tuple[str, ...]]:
     return KERNELS if entry.fused else {"custom-cpu": KERNELS["custom-cpu"]} if entry.cpu_kernel else {}
 
 
+def _wrapped(metric: str) -> tuple[str, ...]:
+    """Name the code that `mb.module` and `mb.fuse` run: the device's kernel, or else tensor code."""
+    return ("cpu-tensor",) if metric in _BY_A_LIBRARY else (*kernels_of(metric), "gpu-tensor", "cpu-tensor")
+
+
 for _metric, _entry in METRICS.items():
     for _name, _devices in (PLACEMENTS | kernels_of(_metric)).items():
-        _register = mb.implementation(_metric, name=_name, devices=_devices, subgroups=True, syncs=SYNCS)
+        _same: tuple[str, ...] = ("cpu-tensor",) if _metric in _BY_A_LIBRARY and _name != "cpu-tensor" else ()
+        _register = mb.implementation(
+            _metric, name=_name, devices=_devices, subgroups=True, syncs=SYNCS, variant_of=_same
+        )
         _register(partial(build, _metric, _name))
-    mb.implementation(_metric, name="module", subgroups=True)(partial(build, _metric, "module"))
+    _register = mb.implementation(_metric, name="module", subgroups=True, variant_of=_wrapped(_metric))
+    _register(partial(build, _metric, "module"))
     if _entry.fused:  # Every metric of fixed size is. Compiling takes too long for the default study.
         _register = mb.implementation(
             _metric, name="torch-compile", subgroups=True, syncs=SYNCS, by_default=False
@@ -135,7 +148,11 @@ from .libraries.horovod_hooks import with_horovod_hooks  # noqa: E402
 from .libraries.variants import TORCHMETRICS  # noqa: E402
 
 for _metric in FUSED.split():
-    mb.implementation(_metric, name="torchmetrics-fused", subgroups=True)(partial(build_fused, _metric))
+    _same = () if _metric in _OWN_METHOD else _wrapped(_metric)
+    _register = mb.implementation(_metric, name="torchmetrics-fused", subgroups=True, variant_of=_same)
+    _register(partial(build_fused, _metric))
 for _metric in TORCHMETRICS:
-    _register = mb.implementation(_metric, name="torchmetrics-horovod", backends="horovod")
+    _register = mb.implementation(
+        _metric, name="torchmetrics-horovod", backends="horovod", variant_of="torchmetrics"
+    )
     _register(partial(build_for_horovod, _metric))

@@ -32,7 +32,7 @@ SIGNATURES = {
     "create": "(metric, impl, *, device=None, group=None, sync=None, **params)",
     "fuse": "(metric, *, strict=False)",
     "implementation": """(metric, *, name, devices=('cpu', 'cuda', 'xla'), subgroups=False, syncs=(),
-        tolerance=None, by_default=True, backends=None)""",
+        tolerance=None, by_default=True, backends=None, variant_of=())""",
     "load": "(path)",
     "module": """(metric, *, device=None, process_group=None, sync_on_compute=True, dist_sync_on_step=False,
         dist_sync_fn=None, distributed_available_fn=None, **params)""",

@@ -1,4 +1,8 @@
-"""Reads runs of format 1, whose journal names the finished tasks but does not count their records."""
+"""Reads the runs of released versions.
+
+They do not say which implementations are variants of which. And in format 1, the journal names the finished
+tasks but does not count their records.
+"""
 
 import json
 import os
@@ -7,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..store import Run
+from ..store import Case, Contender, Run
 from ..store.journal import count_records
 from ..store.losses import TaskStates, check_tasks
 from ..store.records import JOURNAL
@@ -15,12 +19,45 @@ from ..store.records import JOURNAL
 _UNCOUNTED = (
     "This run is of format 1, which did not count its records, so its completeness cannot be checked."
 )
+_LIBRARY_VARIANTS = {
+    "torchmetrics-novalidate": "torchmetrics",
+    "ignite-device": "ignite",
+    "ignite-matrix": "ignite",
+    "ignite-mixed": "ignite",
+}
+_WRAPPERS = ("module", "torchmetrics-fused")
+_WRAPPED = {"cpu": ("custom-cpu", "cpu-tensor"), "cuda": ("custom-cuda", "gpu-tensor")}
 
 
 def read_run(read: Callable[[str | os.PathLike[str]], Run], path: str | os.PathLike[str]) -> Run:
     run = read(path)
-    if run.manifest.format_version != 1:
-        return run
+    cases = list(map(_with_variants, run.manifest.cases))
+    run = replace(run, manifest=run.manifest.model_copy(update={"cases": cases}))
+    return _count_tasks(run) if run.manifest.format_version == 1 else run
+
+
+def _with_variants(case: Case) -> Case:
+    """Tell the variants by their shipped names. Under a metric of the user's own, a name says nothing."""
+    if all("variant_of" in one.model_fields_set for one in case.contenders):
+        return case
+    from ..catalog import DEFINITIONS
+
+    if case.metric.name not in DEFINITIONS or case.oracle != "reference":
+        return case
+    present = {one.impl for one in case.contenders}
+
+    def originals(contender: Contender) -> tuple[str, ...]:
+        if contender.replaces_shipped:
+            return ()
+        if contender.impl in _WRAPPERS:
+            return tuple(name for name in _WRAPPED.get(case.device, ()) if name in present)
+        return (_LIBRARY_VARIANTS[contender.impl],) if contender.impl in _LIBRARY_VARIANTS else ()
+
+    contenders = tuple(one.model_copy(update={"variant_of": originals(one)}) for one in case.contenders)
+    return case.model_copy(update={"contenders": contenders})
+
+
+def _count_tasks(run: Run) -> Run:
     present, finished = count_records(run.records, run.manifest), run.manifest.state == "finished"
     names = [*_journal(run.path / JOURNAL), *(present if finished else ())]
     tasks = check_tasks(run.path, run.manifest, run.records, {name: present[name] for name in names})

@@ -1,11 +1,11 @@
 """Rank each case's correct contenders by time, and find the differences that noise does not explain."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from ..store import Case, Contender, Role, Run, Verdict
+from ..store import YOURS, Case, Contender, Role, Run, Verdict
 from .estimates import Estimate, Mean
 from .grouping import group_by
 from .pairing import Series, log_ratios_of, pair
@@ -49,6 +49,8 @@ class Entry:
     samples: ContenderTimes | None
     """The raw rounds; None if the contender was not timed, or is a metric that did not pass."""
     phases: dict[Phase, Measurement]
+    family: str
+    """The implementation whose code it runs. Its variants and all their sync strategies have this family."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,12 @@ class Fastest:
     runner_up: str | None
     lead: Estimate | None
     """The runner-up's time divided by the winner's."""
+    rival: str | None
+    """The fastest contender that runs other code than the winner, if any does."""
+    lead_over_rival: Estimate | None
+    """The rival's time divided by the winner's."""
+    undecided: tuple[str, ...]
+    """Those that run other code, and over which the winner has no detectable lead, the fastest first."""
 
 
 @dataclass(frozen=True)
@@ -176,13 +184,16 @@ def _rank(
     ranked_times = [timed[contender] for contender in correct]
     baselines = _Baselines(timed[baseline] if baseline else None, loops, ranked_times, case.min_effect)
 
+    judged = {one: verdicts.get((case.id, one.label)) for one in case.contenders}
+    skipped = {_name(one) for one, verdict in judged.items() if verdict and verdict.status == "skipped"}
+
     def entry(contender: Contender) -> Entry:
         times, ranked = timed.get(contender), contender in correct
         phases = {p: baselines.measure(times, p, ranked=ranked) for p in times.phases} if times else {}
         if contender.role == "plain-sort":  # Its updates do nothing.
             phases.pop("update", None)
         failed = tuple(failure for failure in failures if _concerns(failure, contender))
-        return Entry(contender, verdicts.get((case.id, contender.label)), ranked, failed, times, phases)
+        return Entry(contender, judged[contender], ranked, failed, times, phases, _family(contender, skipped))
 
     entries = tuple(map(entry, case.contenders))
     orders = {phase: _in_order(entries, phase) for phase in PHASES}
@@ -219,7 +230,26 @@ def _fastest(order: list[Entry], phase: Phase, comparisons: int, min_effect: flo
         if not any(differ(ahead, label) for ahead in tied):
             tied.append(label)
     runner_up = next(iter(others), None)
-    return Fastest(first, tuple(tied[1:]), runner_up, None if runner_up is None else lead(first, runner_up))
+    different = [entry.contender.label for entry in order if entry.family != order[0].family]
+    rival = next(iter(different), None)
+    return Fastest(
+        first,
+        ties=tuple(tied[1:]),
+        runner_up=runner_up,
+        lead=None if runner_up is None else lead(first, runner_up),
+        rival=rival,
+        lead_over_rival=None if rival is None else lead(first, rival),
+        undecided=tuple(one for one in different if one in tied or (one == rival and not differ(first, one))),
+    )
+
+
+def _family(contender: Contender, skipped: Collection[str]) -> str:
+    """A variant runs the first of its originals that can run: without a compiler, `module` has no kernel."""
+    return next((name for name in contender.variant_of if name not in skipped), _name(contender))
+
+
+def _name(contender: Contender) -> str:
+    return contender.impl + YOURS if contender.replaces_shipped else contender.impl
 
 
 def _in_order(entries: Sequence[Entry], phase: Phase) -> list[Entry]:

@@ -53,6 +53,7 @@ class Implementation:
     by_default: bool = True
     backends: tuple[str, ...] | None = None
     """The back ends that it runs on. None means all."""
+    variant_of: tuple[str, ...] = ()
     copied: bool = False
     """Whether this rank got it as a pickled copy from a script or a notebook, and so cannot import it."""
     plugin: Path | None = None
@@ -112,6 +113,7 @@ def implementation(
     tolerance: float | None = None,
     by_default: bool = True,
     backends: Iterable[str] | None = None,
+    variant_of: Iterable[str] = (),
 ) -> Callable[[F], F]:
     """Register a callable that turns a `Context` into an object with `reset`, `update` and `compute`.
 
@@ -119,11 +121,17 @@ def implementation(
     `subgroups` that it honours `ctx.group`, and `syncs` which values of `ctx.sync` it takes, default first.
     An approximation gives the relative error that it may have as `tolerance`. Without `by_default`, it runs
     only where it is named. With `backends`, such as `"horovod"`, it is skipped on all others.
+
+    `variant_of` names another implementation whose code this one runs, with an option set or under another
+    interface. Of several names, the first that can run counts. The summary gives the winner's lead over the
+    fastest implementation that is not its variant.
     """
     check_tolerance(tolerance)
     _check_name("metric", metric)
     _check_name("implementation", name)
-    devices, syncs = _as_tuple(devices), _as_tuple(syncs)
+    devices, syncs, originals = _as_tuple(devices), _as_tuple(syncs), _as_tuple(variant_of)
+    for original in originals:
+        _check_name("implementation", original)
     if not devices or not set(devices) <= set(DEVICES):
         raise UsageError(
             f'implementation "{name}": devices must be among {", ".join(DEVICES)}, not {devices}'
@@ -139,7 +147,7 @@ def implementation(
         if not callable(factory):
             raise UsageError(f'implementation "{name}" must be a class or function that takes a Context')
         entry = Implementation(
-            metric, name, factory, devices, subgroups, syncs, module, tolerance, by_default, only
+            metric, name, factory, devices, subgroups, syncs, module, tolerance, by_default, only, originals
         )
         table = _SHIPPED_IMPLEMENTATIONS if entry.shipped else REGISTRY.implementations
         taken = table.get((metric, name))

@@ -36,6 +36,8 @@ class Contender(Record):
     """A role other than `metric` computes no value: it is timed for scale, but not verified or ranked."""
     replaces_shipped: bool = False
     """Whether it is a user's implementation that has the name of a shipped one."""
+    variant_of: tuple[str, ...] = ()
+    """The implementations whose code it runs on this device, in the order in which it tries them."""
 
     @property
     def names_sync(self) -> bool:

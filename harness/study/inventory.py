@@ -35,6 +35,7 @@ class ImplementationInfo:
     by_default: bool = True
     replaces_shipped: bool = False
     backends: tuple[str, ...] | None = None
+    variant_of: tuple[str, ...] = ()
 
     def takes_part_unnamed(self, backend: str) -> bool:
         """One of ours that is made for another back end is left out. A user's is reported as skipped."""

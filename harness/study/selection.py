@@ -10,7 +10,7 @@ from ..inputs.own import OwnBatches
 from ..store import YOURS, Contender, MetricSpec
 from ..verification.scenarios import NAMES, SCENARIOS
 from ..workloads.specs import OWN_BATCHES, SPECS, USER_SPEC, WorkloadSpec
-from .inventory import Inventory
+from .inventory import ImplementationInfo, Inventory
 
 _DEFAULT_METRICS = ("accuracy", "mse")
 _PREDICTIONS = "predictions"
@@ -151,9 +151,28 @@ def _contenders(
                     sync=sync,
                     tolerance=info.tolerance,
                     replaces_shipped=info.replaces_shipped,
+                    variant_of=_originals(info, infos, inventory.environment.device),
                 )
             )
     return tuple(contenders)
+
+
+def _originals(
+    info: ImplementationInfo, infos: dict[str, ImplementationInfo], device: str
+) -> tuple[str, ...]:
+    """Return the implementations of which `info` is a variant on this device, as `Contender` names them."""
+    if info.shipped:  # It runs shipped code, even where a user's implementation has taken that code's name.
+        return tuple(name for name in info.variant_of if device in infos[name].devices)
+    problem = f'implementation "{info.name}": variant_of names'
+    for name in info.variant_of:
+        if name not in infos:
+            raise UsageError(
+                f'{problem} "{name}", which does not implement {info.metric}. {suggest(name, infos)}'
+            )
+        if further := infos[name].variant_of:
+            raise UsageError(f'{problem} "{name}", which is a variant itself. Name "{further[0]}" instead.')
+    found = (infos[name] for name in info.variant_of if device in infos[name].devices)
+    return tuple(one.name + YOURS if one.replaces_shipped else one.name for one in found)
 
 
 def _workloads(

@@ -84,7 +84,7 @@ def cohen_kappa(ctx: mb.Context, on_device: bool = False) -> Any:
     return CohenKappa(output_transform=_to_labels, device=_device(ctx, on_device))
 
 
-@mb.implementation("cohen_kappa", name="ignite-matrix")
+@mb.implementation("cohen_kappa", name="ignite-matrix", variant_of="ignite")
 def cohen_kappa_from_matrix(ctx: mb.Context) -> Any:
     """Tell ignite the number of classes, so that it keeps a confusion matrix and not every row."""
     import inspect
@@ -103,7 +103,7 @@ def precision_times_recall(ctx: mb.Context, on_device: bool = False) -> Any:
     return _product(_device(ctx, on_device), _device(ctx, on_device))
 
 
-@mb.implementation("precision_times_recall", name="ignite-mixed", devices=("cuda",))
+@mb.implementation("precision_times_recall", name="ignite-mixed", devices=("cuda",), variant_of="ignite")
 def precision_times_recall_mixed(ctx: mb.Context) -> Any:
     """Multiply a metric whose state is on the GPU by one whose state is on the CPU."""
     return _product(_device(ctx, True), "cpu")

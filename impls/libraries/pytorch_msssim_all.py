@@ -62,6 +62,7 @@ def msssim(ctx: mb.Context, compiled: bool = False, channels_last: bool = False)
 
 _register = partial(mb.implementation, "ssim", subgroups=True)
 _register(name="pytorch-msssim")(msssim)
+_variant = partial(_register, variant_of="pytorch-msssim")
 # On a CPU, torch filters each channel several times as fast in this layout.
-_register(name="pytorch-msssim-channels-last")(partial(msssim, channels_last=True))
-_register(name="pytorch-msssim-compiled", by_default=False)(partial(msssim, compiled=True))
+_variant(name="pytorch-msssim-channels-last")(partial(msssim, channels_last=True))
+_variant(name="pytorch-msssim-compiled", by_default=False)(partial(msssim, compiled=True))

@@ -36,6 +36,6 @@ def _twelve_numbers(result: dict[str, Any]) -> dict[str, Any]:
     return {key: one for key, one in result.items() if "class" not in key}
 
 
-mb.implementation("coco_map", name="torchmetrics-faster-coco-eval", subgroups=True)(
-    partial(coco_map, backend="faster_coco_eval")
-)
+mb.implementation(
+    "coco_map", name="torchmetrics-faster-coco-eval", subgroups=True, variant_of="torchmetrics"
+)(partial(coco_map, backend="faster_coco_eval"))

@@ -46,9 +46,8 @@ def ignores_a_class(ctx: mb.Context) -> bool:
 
 
 ignite = partial(mb.implementation, name="ignite")  # It takes no process group.
-ignite_pair = partial(
-    _pair, ignite, partial(ignite, name="ignite-device", devices=("cuda", "xla")), on_device=True
-)
+_ignite_device = partial(ignite, name="ignite-device", devices=("cuda", "xla"), variant_of="ignite")
+ignite_pair = partial(_pair, ignite, _ignite_device, on_device=True)
 
 TORCHMETRICS: dict[str, Factory] = {}
 """The factory of `torchmetrics` for each metric, on which `torchmetrics-fused` builds."""
@@ -62,5 +61,7 @@ def torchmetrics(metric: str) -> Callable[[Factory], Factory]:
     return register
 
 
-_novalidate = partial(mb.implementation, name="torchmetrics-novalidate", subgroups=True)
+_novalidate = partial(
+    mb.implementation, name="torchmetrics-novalidate", subgroups=True, variant_of="torchmetrics"
+)
 torchmetrics_pair = partial(_pair, torchmetrics, _novalidate, validate=False)

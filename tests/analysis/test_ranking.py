@@ -75,6 +75,47 @@ def test_only_those_that_passed_are_ranked_and_the_first_of_them_replaces_a_wron
     assert ranking.fastest["total"].lead.value == pytest.approx(2)
 
 
+def fastest_of(seconds, variants, skipped=()):
+    contenders = [
+        Contender(label=one, impl=one, variant_of=variants.get(one, ())) for one in (*seconds, *skipped)
+    ]
+    case = make_case(contenders=tuple(contenders))
+    times = [record for label, rounds in seconds.items() for record in timings(case, label, rounds, rounds)]
+    verdicts = [
+        verdict(one.label, "skipped" if one.label in skipped else "pass", case=case) for one in contenders
+    ]
+    return ranked(make_run([case], verdicts, times))
+
+
+def test_the_rival_is_the_fastest_that_runs_other_code_and_the_lead_is_the_tables_speed_up():
+    rng = np.random.default_rng(0)
+    seconds = simulate(rng, {"kernel": 1, "module": 1, "fused": 2, "torchmetrics": 4, "ignite": 8})
+    ranking = fastest_of(seconds, {"module": ("kernel", "tensor"), "fused": ("kernel",)})
+    best = ranking.fastest["total"]
+    assert {best.label, *best.ties} == {"kernel", "module"}
+    assert (best.rival, best.undecided) == ("torchmetrics", ())
+    assert best.lead_over_rival == ranking.entry(best.label).phases["total"].speedup
+
+
+def test_a_variant_whose_first_original_cannot_run_belongs_to_the_next():
+    seconds = {"module": steady(1), "tensor": steady(1.01), "torchmetrics": steady(3)}
+    variants = {"module": ("kernel", "tensor")}
+    assert fastest_of(seconds, variants, skipped=["kernel"]).fastest["total"].rival == "torchmetrics"
+    assert fastest_of(seconds, variants).fastest["total"].undecided == ("tensor",)
+
+
+def test_a_winner_is_undecided_against_a_rival_that_only_its_variant_is_shown_to_beat():
+    erratic = steady(1.0) * np.array([[0.2], [0.4], [1], [2], [4]])
+    seconds = {"kernel": erratic, "module": steady(1.1), "torchmetrics": steady(2)}
+    best = fastest_of(seconds, {"module": ("kernel",)}).fastest["total"]
+    assert (best.label, best.ties, best.undecided) == ("kernel", ("module",), ("torchmetrics",))
+
+
+def test_variants_alone_have_no_rival():
+    best = fastest_of({"kernel": steady(1), "module": steady(2)}, {"module": ("kernel",)}).fastest["total"]
+    assert (best.runner_up, best.rival, best.lead_over_rival, best.undecided) == ("module", None, None, ())
+
+
 def test_a_case_that_was_never_reached_has_no_baseline():
     ranking = ranked(make_run([make_case()]))
     assert (ranking.baseline, ranking.fastest, ranking.ranked()) == (None, {}, [])
