@@ -27,11 +27,12 @@ _UNFUSED = ("torchmetrics", "recorded")
 """The baselines that are `torchmetrics-fused` before fusing: the catalogue's, and an audited script's."""
 _VERBS = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes", "error": "raises an error"}
 _RIGHT_IN_AN_AUDIT = (
-    "Right means equal to the same metric in one process on every row of the dataset once, and not that it "
-    "computes what its name says."
+    "Here, right means that the same metric gives the same value in one process, with every row of the "
+    "dataset counted once. The audit does not check the metric's formula."
 )
 _SAME_IN_RERUNS = (
-    "The same in reruns means that a number depends on neither ranks nor batches, and not that it is right."
+    "A number that stays the same in the reruns depends on neither the number of ranks nor the batch size. "
+    "It can still be wrong, since a wrong formula gives the same value in every run."
 )
 
 
@@ -130,6 +131,8 @@ def update_cost(ranking: Ranking) -> list[str]:
 
 def faults(data: ReportData) -> list[str]:
     """Return a sentence for each implementation that failed anywhere."""
+    if data.run.manifest.kind == "audit":
+        return _audit_faults(data.run.records.verdicts)
     failed = group_by((verdict for verdict in data.run.records.verdicts if verdict.failed), at_fault)
     sentences = []
     for name, verdicts in sorted(failed.items(), key=lambda item: all(each.allowed for each in item[1])):
@@ -139,8 +142,7 @@ def faults(data: ReportData) -> list[str]:
             for status, verb in _VERBS.items()
             if (some := [each for each in verdicts if each.status == status])
         ]
-        who_allows = "--allow accepts" if data.run.manifest.kind == "audit" else "The config allows"
-        allowed = f" {who_allows} this." if all(each.allowed for each in verdicts) else ""
+        allowed = " The config allows this." if all(each.allowed for each in verdicts) else ""
         bases = [each.inherited for each in verdicts if each.inherited]
         share = "All" if len(bases) == len(verdicts) else "Part"
         inherited = f" {share} of this is inherited from {listed(bases)}." if bases else ""
@@ -213,32 +215,42 @@ def _standing(entries: Sequence[Entry]) -> str:
     return f"{gains} (a tie in {ties} of {len(totals)} cases)" if ties else gains
 
 
+def _audit_faults(verdicts: Iterable[Verdict]) -> list[str]:
+    sentences = []
+    for one in sorted((one for one in verdicts if one.failed), key=lambda one: one.allowed):
+        cause = f" ({one.cause})" if one.status == "wrong" and one.cause else ""
+        allowed = " --allow accepts this." if one.allowed else ""
+        sentences.append(f"{name_of(one)} {_VERBS[one.status]} on {ranks([one.world_size])}{cause}.{allowed}")
+    return list(dict.fromkeys(sentences))
+
+
 def _audit_outcome(run: Run) -> tuple[Outcome, str]:
     verdicts = run.records.verdicts
     numbers = [one for one in verdicts if one.line]
     values = [one for one in verdicts if one.compute and not one.line]
     sentences = [
-        "The script hangs." if one.status == "hang" else "The script failed."
+        "The script hung." if one.status == "hang" else "The script failed."
         for one in verdicts
         if not one.compute
     ]
     if numbers:
-        sentences.append(_audit_tally(numbers, "evaluation number", "reported"))
+        sentences.append(_audit_tally("The script reported", "evaluation number", numbers))
     if values and (
         not numbers or (any(one.failed for one in values) and not any(one.failed for one in numbers))
     ):
-        sentences.append(_audit_tally(values, "value", "computed"))
+        sentences.append(_audit_tally("The script's metrics computed", "value", values))
     if not numbers and not values:
-        sentences.append("No evaluation number was seen.")
+        sentences.append("The audit saw no evaluation number, so it has checked nothing.")
     if unjudged := left_unjudged(verdicts):
         names = map(name_of, unjudged)
         sentences.append(f"Not judged: {listed(names, 4)}.")
     if run.manifest.exit_code == 3:
         if numbers and not run.manifest.config.get("rerun"):
             sentences.append(
-                "With --rerun, the audit judges a number by running the script three more times."
+                "Add --rerun to judge such numbers: the audit then runs the script up to three more times "
+                "and compares what it reports."
             )
-        sentences.append("With --allow not-judged, it exits with 0.")
+        sentences.append("The exit code is 3; --allow not-judged makes it 0.")
     sentences += not_compared(one for one in values if one.status != "skipped")
     if any(one.status == "pass" and one.judged_by != "rerun" for one in numbers or values):
         sentences.append(_RIGHT_IN_AN_AUDIT)
@@ -249,18 +261,29 @@ def _audit_outcome(run: Run) -> tuple[Outcome, str]:
     return "Inconclusive" if unjudged or not (numbers or values) else "Passed", " ".join(sentences)
 
 
-def _audit_tally(verdicts: Sequence[Verdict], noun: str, verb: str) -> str:
-    def word(one: Verdict) -> str:
-        if one.failed:
-            return "wrong, which --allow accepts" if one.allowed else "wrong"
-        if one.status == "skipped":
-            return "not judged"
-        return "the same in reruns" if one.judged_by == "rerun" else "right"
+def _audit_tally(opening: str, noun: str, verdicts: Sequence[Verdict]) -> str:
+    """Count the verdicts of each kind, in a sentence that begins with `opening`."""
 
-    clauses = [
-        f"{counted(count, 'is', 'are')} {text}" for text, count in Counter(map(word, verdicts)).items()
-    ]
-    return f"The script {verb} {counted(len(verdicts), noun)}: {'; '.join(clauses)}."
+    def predicate(one: Verdict) -> tuple[str, str]:
+        """Return it for one number and for several."""
+        if one.failed:
+            how = " in a way that --allow accepts" if one.allowed else ""
+            return f"is wrong{how}", f"are wrong{how}"
+        if one.status == "skipped":
+            return "could not be judged", "could not be judged"
+        if one.judged_by == "rerun":
+            return "stays the same in the reruns", "stay the same in the reruns"
+        return "is right", "are right"
+
+    total, counts = counted(len(verdicts), noun), Counter(map(predicate, verdicts))
+    if len(counts) > 1:
+        return f"{opening} {total}: {listed(counted(count, *forms) for forms, count in counts.items())}."
+    singular, plural = predicate(verdicts[0])
+    if len(verdicts) == 1:
+        return f"{opening} {total}, and it {singular}."
+    if verdicts[0].status == "skipped":
+        return f"{opening} {total}, and none of them could be judged."
+    return f"{opening} {total}, and {'both' if len(verdicts) == 2 else 'all'} {plural}."
 
 
 def _result(ranking: Ranking) -> tuple[_Lead, str]:

@@ -108,6 +108,10 @@ class FailureText:
         if all(one.reason.startswith(PREDICTED) for one in failed.verdicts):
             self.brief += f", {PREDICTED}"
         self.also = _also(failed)
+        if data.run.manifest.kind == "audit":  # It has no scenarios, and names a number by its line.
+            self.where = ranks([first.world_size])
+            self.headline = self.brief = f"{self.status:5}  {name_of(first)}, on {self.where}"
+            self.also = self.also and f"It fails in this way {len(failed.verdicts)} times."
         self.allowed = failed.allowed
         self.advice = None if first.inherited else first.remedy
         """The remedy for a library's own failure, which its users need even if the config allows that."""

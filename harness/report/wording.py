@@ -20,6 +20,11 @@ def listed(names: Iterable[str], most: int | None = None) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def as_sentences(*clauses: str) -> str:
+    """Give each clause a capital letter and a full stop, and join them. Empty ones are left out."""
+    return " ".join(f"{one[0].upper()}{one[1:].removesuffix('.')}." for one in clauses if one)
+
+
 def ranks(world_sizes: Iterable[int]) -> str:
     """Format world sizes as `1 rank` or `2 and 3 ranks`."""
     sizes = sorted(set(world_sizes))

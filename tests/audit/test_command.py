@@ -52,7 +52,7 @@ def test_no_number_is_no_pass_and_the_users_own_start_up_still_runs(tmp_path, mo
     assert metricbench("audit", "--out", "run", "--", sys.executable, "-c", script) == 3
     output = capfd.readouterr().out
     assert output.startswith("theirs False\n")
-    assert "Inconclusive. No evaluation number was seen." in output
+    assert "Inconclusive. The audit saw no evaluation number" in output
     assert "Failed" not in output
     assert not mb.load("run").ok
 
@@ -63,7 +63,7 @@ def test_a_number_of_a_script_without_torch_is_not_judged_unless_that_is_allowed
     words = ["--", sys.executable, "eval.py"]
     assert metricbench("audit", "--out", "run", *words) == 3
     output = " ".join(capfd.readouterr().out.split())
-    assert all(part in output for part in ("Not judged: accuracy (printed at eval.py:2).", "With --rerun"))
+    assert all(part in output for part in ("Not judged: accuracy (printed at eval.py:2).", "Add --rerun"))
     assert metricbench("audit", "--out", "allowed", "--allow", "not-judged", *words) == 0
     (verdict,) = mb.load("allowed").records.verdicts
     assert (verdict.line, verdict.rank_values, mb.load("allowed").ok) == ("accuracy: 0.75", [0.75], True)

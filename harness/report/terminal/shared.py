@@ -66,7 +66,7 @@ def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[
         text = f"{who} ({counted(len(alike), 'check')} of {metrics}{where}): {why}"
         if is_audit:
             names = map(audit.name_of, alike)
-            text = f"{listed(names, 8)}: {why.removeprefix('not judged: ')}"
+            text = f"{listed(names, 8)}: {reason.removeprefix('not judged: ')}"
         yield from layout.paragraph(text, width, hang=2)
     if rest := [one for reason in reasons[shown:] for one in by_reason[reason]]:
         where = listed((one.scenario for one in rest), 6)
@@ -77,7 +77,8 @@ def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[
 def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[Text]:
     """List the allowed failures in a line each, and then the others, the first of them in full."""
     found = failures(data)
-    who_allows = "--allow accepts" if data.run.manifest.kind == "audit" else "the config allows"
+    is_audit = data.run.manifest.kind == "audit"
+    who_allows = "--allow accepts" if is_audit else "the config allows"
     if allowed := [failure for failure in found if failure.allowed]:
         yield from layout.heading(f"Failures that {who_allows}", width)
         yield from _in_a_line_each(allowed, width, "warn")
@@ -90,9 +91,9 @@ def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iter
     in_full = worth_details(serious)[: _MOST_IN_FULL_IF_VERBOSE if verbose else _MOST_IN_FULL]
     for number, failure in enumerate(in_full):
         essentials = (without_exceptions(line, in_full[:number]) for line in failure.essentials)
-        yield from failure_in_full(
-            failure, map(_shortened, failure.details if verbose else essentials), width
-        )
+        details = failure.details if verbose else essentials
+        # An audit's reason is long because it explains, and ends with the true value.
+        yield from failure_in_full(failure, details if is_audit else map(_shortened, details), width)
     yield from _in_a_line_each((failure for failure in serious if failure not in in_full), width, "bad")
 
 
