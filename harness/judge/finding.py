@@ -32,6 +32,9 @@ class Finding:
     """The first rank that was at fault."""
     rank_values: list[Any] = field(default_factory=list)
     expected: Any = None
+    elements: dict[str, Any] = field(default_factory=dict)
+    expected_elements: dict[str, Any] = field(default_factory=dict)
+    other_definition: str | None = None
     left_out: list[str] = field(default_factory=list)
     """The names of the entries that were not compared."""
     random: bool = False

@@ -17,11 +17,11 @@ class ChosenDefinition(Expectation):
     """The value for each other setting."""
 
     def deciding(self, computed: Any) -> Expectation:
-        return replace(self, mismatch="definition") if self._followed(computed) else self
+        return replace(self, mismatch="definition") if self.followed(computed) else self
 
     def compare(self, result: Any) -> Comparison:
         comparison = super().compare(result)
-        if other := self._followed(result):
+        if other := self.followed(result):
             reason = (
                 f"{self.others[other]:.6g} is the value by another definition, {other}; "
                 f"{self.setting} gives {self.value:.6g}"
@@ -29,7 +29,7 @@ class ChosenDefinition(Expectation):
             return replace(comparison, reason=reason)
         return comparison
 
-    def _followed(self, result: Any) -> str | None:
+    def followed(self, result: Any) -> str | None:
         """Return the other setting that explains a result which fails, if there is one."""
         if Expectation.compare(self, result).passed:
             return None

@@ -83,6 +83,8 @@ class Case(Record):
     predictions: str | None = None
     chosen_columns: str | None = None
     """The columns of `predictions` that the user named, quoted as in a shell: `preds=p 'target=my label'`."""
+    file_rows: int | None = None
+    """How many rows `predictions` holds. Older runs did not store that."""
     oracle: OracleName = "reference"
     contenders: tuple[Contender, ...]
     baseline: str | None = None

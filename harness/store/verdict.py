@@ -1,6 +1,7 @@
 """Define the verdict: whether an implementation was right in one scenario or case, and what was seen."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -27,7 +28,9 @@ THE_BASE = "the base"
 PREDICTED = "predicted without a GPU"
 """Opens the reason of a verdict for which a fake CUDA device stood in."""
 
-_MOST_ELEMENTS = 32
+MOST_ELEMENTS = 32
+"""A larger array is stored abridged, as a text."""
+_LONGEST_TEXT = 500
 
 
 class RankState(Record):
@@ -77,6 +80,12 @@ class Verdict(Record):
     """The largest relative error over all ranks and computes, recorded for a pass too."""
     rank_values: list[Any] = []
     expected: Any = None
+    elements: dict[str, Any] = {}
+    """In a timed case: the elements of the value's abridged arrays that differ most from another value's."""
+    expected_elements: dict[str, Any] = {}
+    """The same elements of the reference's value."""
+    other_definition: str | None = None
+    """In a timed case: the definition that a wrong value follows, such as `border="reflect"`."""
     distributed: bool | None = None
     """Whether the fault vanishes in one process on the same rows; None if that was not tried."""
     first_rank: int | None = None
@@ -128,7 +137,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        if value.size > _MOST_ELEMENTS:
+        if value.size > MOST_ELEMENTS:
             start = np.array2string(np.ravel(value), threshold=6, precision=6, separator=", ")
             return f"{start} of shape {value.shape}"
         return plain(value.tolist())
@@ -136,4 +145,16 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    return value if value is None or isinstance(value, int | float) else str(value)[:500]
+    return value if value is None or isinstance(value, int | float) else str(value)[:_LONGEST_TEXT]
+
+
+def is_abridged(part: Any) -> bool:
+    """Tell whether `plain` has made this text of a large array, or may have cut it short."""
+    if not isinstance(part, str):
+        return False
+    return len(part) >= _LONGEST_TEXT or bool(re.fullmatch(r"(?s)\[.*\] of shape \([\d, ]+\)", part))
+
+
+def element_name(path: Sequence[Any], index: Sequence[int]) -> str:
+    """Name a part of a value by its keys and its index, as in `scores/f1[2]`. A lone number has no name."""
+    return "/".join(map(str, path)) + (str(list(index)) if index else "")

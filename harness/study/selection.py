@@ -256,7 +256,7 @@ def with_saved_predictions(
             kept += [replace(one, workloads=others)] if others else []
         else:
             notes += found.notes
-            known = {_PREDICTIONS: replace(spec, num_classes=found.num_classes)}
+            known = {_PREDICTIONS: replace(spec, num_classes=found.num_classes, file_rows=found.rows)}
             kept.append(replace(one, workloads=one.workloads | known))
     if refusals and (_names_metrics(request) or len(refusals) == len(readers)):
         raise refusals[0]

@@ -75,14 +75,7 @@ def _time(setup: Setup, cases: list[Case]) -> Task:
 
 
 def _check(setup: Setup, cases: list[Case]) -> Task:
-    def run(on_progress: Callable[[str], None]) -> Records:
-        records = Records()
-        for contender in dict.fromkeys(contender for case in cases for contender in case.contenders):
-            on_progress(contender.label)
-            records.extend(timing.verify_alone(setup.launcher, cases, contender))
-        return records
-
-    return _case_task("checking", cases, run)
+    return _case_task("checking", cases, partial(timing.verify_cases, setup.launcher, cases))
 
 
 def _profile(setup: Setup, cases: list[Case], passed: Passed) -> Task:

@@ -12,8 +12,7 @@ stopping rule is satisfied, and a `case_runner` drives each. In every rank a `wo
 """
 
 from .case_runner import CaseRunner
-from .isolation import verify_alone
-from .loop import time_cases
+from .loop import time_cases, verify_cases
 from .outcome import CaseFailed
 
-__all__ = ["CaseFailed", "CaseRunner", "time_cases", "verify_alone"]
+__all__ = ["CaseFailed", "CaseRunner", "time_cases", "verify_cases"]

@@ -1,26 +1,30 @@
 """Has the timed values of a metric with no reference judged against the same contender in one process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from ..inputs.batch import Batch, Rows
 from ..inputs.tensors import float_types, narrowest
+from ..judge.differences import Place, elements_at, largest_differences
 from ..judge.evaluation import Evaluation, Judge
 from ..judge.expectation import agree
-from ..judge.finding import Finding
+from ..judge.finding import Finding, of_all_ranks
 from ..judge.one_process import OneRank
 from ..judge.randomness import union
 from ..judge.row_order import in_turns
 from ..judge.values import LeftOut, without
 from ..launch import Launcher
 from ..plugins.building import builder
-from ..store import Case, Contender
+from ..store import Case, Contender, Verdict
+from ..store.verdict import THE_BASE
 from ..workloads.repeats import sample_epoch
 from .gathering import Expected, is_users, repeated_rows, without_padding
 from .outcome import Unjudged
 
 _MOST_CACHED = 64
+_OF_ONE_EPOCH = ("rank_values", "expected", "unpadded", "padding_error")
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,37 @@ class Value:
     value: Any
     tolerance: float
     left_out: LeftOut
+    finding: Finding
+    """What the judge said of it."""
 
     def disagrees(self, other: "Value") -> bool:
-        tolerance, left_out = 2 * max(self.tolerance, other.tolerance), union(self.left_out, other.left_out)
-        first, second = (without(one.value, left_out) for one in (self, other))
-        return self.inputs == other.inputs and not agree(first, second, tolerance)
+        tolerance = 2 * max(self.tolerance, other.tolerance)
+        return self.inputs == other.inputs and not agree(*self._comparable(other), tolerance)
+
+    def differs_most(self, other: "Value") -> list[Place]:
+        return largest_differences(*self._comparable(other)) if self.disagrees(other) else []
+
+    def _comparable(self, other: "Value") -> tuple[Any, Any]:
+        left_out = union(self.left_out, other.left_out)
+        return without(self.value, left_out), without(other.value, left_out)
+
+
+def with_disagreements(
+    verdicts: Mapping[str, Verdict], values: Mapping[str, Value], on_base: Mapping[str, Value]
+) -> list[Verdict]:
+    """Mark each contender whose value is not another's, or not its own on the base of a check.
+
+    A workload may give other batches in each round, so a verdict gets the values that were compared.
+    """
+    places = [place for one, other in combinations(values.values(), 2) for place in one.differs_most(other)]
+    marked = dict(verdicts)
+    for label, value in values.items():
+        others = {**values, THE_BASE: on_base[label]} if label in on_base else values
+        changes = {name: getattr(value.finding, name) for name in _OF_ONE_EPOCH}
+        changes["disagrees_with"] = [name for name, other in others.items() if value.disagrees(other)]
+        changes["elements"] = elements_at(value.value, places)
+        marked[label] = verdicts[label].model_copy(update=changes)
+    return list(marked.values())
 
 
 class ConsistencyCheck:
@@ -65,9 +95,10 @@ class ConsistencyCheck:
             return [
                 Finding("error", reason=f"there is no value to compare with: {expectation.undefined}")
             ] * len(sent)
-        first = Value(key[1], sent[0].value, expectation.widest, expectation.left_out)
+        found = [self._cache[key].judge(one.value) for one in sent.values()]
+        first = Value(key[1], sent[0].value, expectation.widest, expectation.left_out, of_all_ranks(found))
         self.values.setdefault(contender.label, first)
-        return [self._cache[key].judge(one.value) for one in sent.values()]
+        return found
 
     def _expect(self, contender: Contender, padded: list[int]) -> Expected:
         case = self._case

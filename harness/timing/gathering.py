@@ -14,9 +14,12 @@ from ..inputs.own import digest, plain_copy
 from ..inputs.pieces import cut
 from ..inputs.samples import Samples
 from ..inputs.tensors import float_types, narrowest, to_numpy
+from ..judge.differences import elements_at, largest_differences
 from ..judge.expectation import Expectation
 from ..judge.finding import Finding, judge_value
+from ..judge.other_definitions import ChosenDefinition
 from ..judge.row_order import over_ranks
+from ..judge.values import without
 from ..launch import Rank
 from ..plugins import registry
 from ..store import Case
@@ -45,7 +48,20 @@ class Expected:
             )
         unpadded = self.unpadded and self.unpadded.loosened(tolerance)
         finding = judge_value(value, self.expectation.loosened(tolerance), unpadded)
+        if finding.status == "wrong":
+            finding = self._with_difference(finding, value)
         return replace(finding, repeated_rows=self.repeated_rows)
+
+    def _with_difference(self, finding: Finding, value: Any) -> Finding:
+        """Add what the table of values needs to show how a wrong value differs."""
+        right = self.expectation
+        places = largest_differences(without(value, right.left_out), right.value)
+        return replace(
+            finding,
+            elements=elements_at(value, places),
+            expected_elements=elements_at(right.value, places),
+            other_definition=right.followed(value) if isinstance(right, ChosenDefinition) else None,
+        )
 
 
 ExpectedCache = dict[str, Expected]

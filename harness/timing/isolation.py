@@ -143,14 +143,6 @@ class Precheck:
         raise skipped
 
 
-def verify_alone(launcher: Launcher, cases: Sequence[Case], contender: Contender) -> Records:
-    """Verify a contender on the data of each case, without timing it."""
-    records = Records()
-    for found in Precheck(launcher).verify(cases, contender).values():
-        records.extend(found)
-    return records
-
-
 def _blame_workload(failure: CaseFailed) -> CaseFailed:
     if failure.status == "skipped":
         return failure

@@ -60,6 +60,11 @@ def time_cases(launcher: Launcher, cases: Sequence[Case], on_progress: Callable[
     return side.records()
 
 
+def verify_cases(launcher: Launcher, cases: Sequence[Case], on_progress: Callable[[str], None]) -> Records:
+    """Return a verdict for each implementation in each case, and time nothing."""
+    return Side(launcher, cases, on_progress).records()
+
+
 def _time_launch(rule: StoppingRule, pool: RankPool, case: Case) -> tuple[Side, CaseFailed] | None:
     """Time one launch of a case on every side. If it fails, return the side on which it did, and how."""
     order = rule.sides[:: -1 if rule.states[case.id].launches % 2 else 1]

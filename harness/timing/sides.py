@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from ..launch import Group, Launcher
 from ..store import Case, Contender, Records, Timings, Verdict
 from ..store.timings import THE_WORKLOAD
-from ..store.verdict import SHARED_LAUNCH, THE_BASE
+from ..store.verdict import SHARED_LAUNCH
 from ..workloads.specs import always_in_group
 from .case_runner import CaseRunner
-from .consistency import Value
+from .consistency import Value, with_disagreements
 from .isolation import GroupNeeds, Precheck
 from .outcome import CaseFailed
 
@@ -95,17 +95,14 @@ class Side:
         """Return all results, and mark each value that is not another contender's, or its own on `base`."""
         records = Records()
         for case_id, state in self.states.items():
-            values, verdicts = self.values(case_id), dict(state.verdicts)
-            for label, value in values.items():
-                before = base.values(case_id).get(label) if base else None
-                others = values | ({THE_BASE: before} if before else {})
-                differing = [name for name, other in others.items() if value.disagrees(other)]
-                verdicts[label] = verdicts[label].model_copy(update={"disagrees_with": differing})
+            values = self.values(case_id)
+            on_base = base.values(case_id) if base and values else {}
+            verdicts = with_disagreements(state.verdicts, values, on_base)
             needs = self._precheck.needs[case_id]
             if state.case.world_size == 1 and always_in_group(state.case):
                 needs = [THE_WORKLOAD]
             timings = [one.model_copy(update={"group_needed_by": list(needs)}) for one in state.timings]
-            records.extend(Records(list(verdicts.values()), timings, files=state.files))
+            records.extend(Records(verdicts, timings, files=state.files))
         return records
 
     def blame(self, case_ids: Sequence[str], failure: CaseFailed) -> None:

@@ -24,6 +24,8 @@ class WorkloadSpec:
     baselines: tuple[Role, ...]
     num_classes: int | None = None
     """The number of classes, if the workload's data fixes it."""
+    file_rows: int | None = None
+    """The number of rows in the file of saved predictions, once that has been read."""
     needs_group: bool = False
     """Whether it needs a process group even at one rank. Of a user's workload, a trial finds that out."""
     models: tuple[str, str] = ("small", "resnet18")

@@ -14,9 +14,9 @@ from metricbench.impls.metrics import METRICS
 from metricbench.impls.placements import compiled
 from metricbench.inputs.tensors import draw_batch, to_numpy
 from metricbench.judge.values import value_of
-from metricbench.timing import verify_alone
 from tests.catalog.cases import parameters
 from tests.records import make_case
+from tests.timing.cases import verify_alone
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import pytest
 
-from metricbench.timing import verify_alone
-from tests.timing.cases import live_case, mse_case
+from tests.timing.cases import live_case, mse_case, verify_alone
 
 
 def verdict_of(launcher, case):

@@ -7,12 +7,11 @@ import torch
 import metricbench as mb
 from metricbench.report.data import ReportData
 from metricbench.store import MetricSpec
-from metricbench.timing import verify_alone
 from metricbench.workloads import saved
 from metricbench.workloads.opening import open_workload
 from metricbench.workloads.specs import varied
 from tests.records import make_case
-from tests.timing.cases import live_case
+from tests.timing.cases import live_case, verify_alone
 
 CPU = torch.device("cpu")
 

@@ -7,9 +7,8 @@ from metricbench.catalog import DEFINITIONS
 from metricbench.inputs import input_kind
 from metricbench.inputs.batch import concatenate
 from metricbench.inputs.tensors import to_numpy
-from metricbench.timing import verify_alone
 from metricbench.workloads.opening import open_workload
-from tests.timing.cases import live_case, timed
+from tests.timing.cases import live_case, timed, verify_alone
 
 
 def digits_case(metric, *impls, **fields):

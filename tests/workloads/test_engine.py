@@ -2,10 +2,9 @@ import ignite.metrics
 from ignite.engine import Engine
 
 from metricbench.libraries.ignite import IgniteAdapter
-from metricbench.timing import verify_alone
 from metricbench.workloads.opening import open_workload
 from metricbench.workloads.workload import Observer
-from tests.timing.cases import PLANTED, live_case
+from tests.timing.cases import PLANTED, live_case, verify_alone
 
 
 def engine_case(*impls, **fields):

@@ -3,11 +3,10 @@ import pytest
 import torch
 
 from metricbench.inputs.tensors import to_numpy
-from metricbench.timing import verify_alone
 from metricbench.workloads.models import resnet18
 from metricbench.workloads.opening import open_workload
 from metricbench.workloads.specs import SPECS
-from tests.timing.cases import PLANTED, live_case, statuses, timed
+from tests.timing.cases import PLANTED, live_case, statuses, timed, verify_alone
 
 LOOPS = ["eval-loop", "train-loop", "ignite-engine"]
 BASELINES = ["no-metric", "data-only"]

@@ -17,6 +17,8 @@ _NESTED_IN_VERDICTS = [
     "ranks",
     "rank_values",
     "expected",
+    "elements",
+    "expected_elements",
     "unpadded",
     "disagrees_with",
     "left_out",

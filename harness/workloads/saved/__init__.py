@@ -32,6 +32,7 @@ Asked = Mapping[str, str] | None
 
 
 class Description(NamedTuple):
+    rows: int
     num_classes: int | None
     """None if the kind of input has no classes."""
     notes: list[str]
@@ -56,7 +57,8 @@ def describe(path: Path, inputs: str, params: Params, columns: Asked = None) -> 
     """Check the whole file, and say how it is read."""
     (parts, notes), kind = _read(Path(path), inputs, params, columns or {}), input_kind(inputs)
     classes = int(parts[0][0].shape[kind.class_axis]) if kind.has_classes else None
-    return Description(classes, [f"{Path(path).name}: {note}" for note in notes])
+    rows = sum(len(columns[0]) for columns in parts)
+    return Description(rows, classes, [f"{Path(path).name}: {note}" for note in notes])
 
 
 def _read(
