@@ -79,12 +79,14 @@ def restore_part(part: str | type) -> Any:
         return object.__new__(part)
 
 
-def fuse_in_place(subject: object, strict: bool) -> None:
+def fuse_in_place(subject: object, strict: bool) -> str:
+    """Return a text that says what was fused, and why anything was not."""
     try:
-        _fusing().fuse(subject, strict)
-    except mb.Unsupported:
+        return str(_fusing().fuse(subject, strict))
+    except mb.Unsupported as reason:
         if strict:
             raise
+        return str(reason)
 
 
 def _fusing() -> Any:

@@ -74,14 +74,17 @@ def module(
     return cast("torchmetrics.Metric", made)
 
 
-def fuse(metric: T, *, strict: bool = False) -> T:
+def fuse(metric: T, *, strict: bool = False, verbose: bool = False) -> T:
     """Move the work of a torchmetrics object's `update()` and `forward()` to a fused kernel, and return it.
 
     `metric` may also be a collection, a wrapper, a model, or a list or dictionary of these. Each metric in it
-    is changed in place, and keeps its class, states and values. One that no kernel covers is left as it is.
-    With `strict`, that raises `Unsupported` with the reason, and nothing is changed.
+    is changed in place, and keeps its class, states and values. A metric that no kernel covers is left as it
+    is. With `strict`, such a metric raises `Unsupported` with the reason instead, and nothing is changed.
+    With `verbose`, a line is printed for each metric, with its kernel or the reason that it has none.
     """
-    import_module(SHIPPED).fuse_in_place(metric, strict)
+    outcome = import_module(SHIPPED).fuse_in_place(metric, strict)
+    if verbose:
+        print(outcome)
     return metric
 
 

@@ -29,38 +29,44 @@ _OBSTACLES = mb.Unsupported, AttributeError
 """The second is from a torchmetrics that has lost one of the private methods which fusing builds on."""
 
 
-def fuse(subject: object, strict: bool) -> None:
+def fuse(subject: object, strict: bool) -> str:
+    """Fuse every metric in `subject`, and return a text that says what became of each."""
     ready: list[FusedMetric | FusedCollection] = []
-    reasons, fused_any = [], False
+    lines, refusals = [], []
     for path, module in {id(module): (path, module) for path, module in _modules(subject, "")}.values():
         if isinstance(module, MetricCollection) and not Hooks.of(module):
             with suppress(*_OBSTACLES):  # Its members are fused all the same.
                 ready.append(FusedCollection(module))
         if not isinstance(module, Metric) or isinstance(module, WrapperMetric | CompositionalMetric):
             continue
+        name = f"{path} ({type(module).__name__})" if path else type(module).__name__
         try:
             fused = FusedMetric.of(module) or FusedMetric(module)
             fused.choose(probe_again=True)
             if fused.obstacle:
                 raise mb.Unsupported(fused.obstacle)
         except _OBSTACLES as reason:
-            place = f" at {path}" if path else ""
-            reasons.append(f"{type(module).__name__}{place}: {reason}")
+            refusals.append(f"{name}, because {reason}")
+            lines.append(f"{name}: not fused, because {reason}")
             continue
-        fused_any = True
+        lines.append(f"{name}: {fused.description}")
         if not Hooks.of(module):
             ready.append(fused)
-    if strict and reasons:
+    if strict and refusals:
         raise mb.Unsupported(
-            f"mb.fuse cannot fuse {'; '.join(reasons)}. Without strict=True, such a metric is left as it is."
+            f"mb.fuse cannot fuse {'; nor '.join(refusals)}. "
+            "Nothing was changed. Without strict=True, it fuses what it can and leaves the rest as it is."
         )
-    if strict and not fused_any:
+    if not lines:
         raise mb.Unsupported(
             f"mb.fuse found no torchmetrics object in a {type(subject).__name__}. "
             "Give it a metric, a collection, or a module that holds some."
         )
-    for one in ready if fused_any else ():
+    fused_count = len(lines) - len(refusals)
+    for one in ready if fused_count else ():
         one.attach()
+    metrics = "1 metric" if len(lines) == 1 else f"{len(lines)} metrics"
+    return "\n  ".join([f"mb.fuse found {metrics} and fused {fused_count}:", *lines])
 
 
 def blank(kind: Any) -> Any:

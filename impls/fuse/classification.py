@@ -182,7 +182,9 @@ class Decisions(Classification):
         self.labels = whole_number(metric, "num_labels", 2) if self.multilabel else 1
         self.is_matrix = self.states == ("confmat",)
         if type(metric.threshold) is not float or not 0 <= metric.threshold <= 1:
-            raise mb.Unsupported(f"its threshold is {metric.threshold!r}, and no float from 0 to 1")
+            raise mb.Unsupported(
+                f"its threshold is {metric.threshold!r}, and the kernel needs a float from 0 to 1"
+            )
         # Unless it validates them, torchmetrics leaves bad labels out of its stat scores.
         self._refuses_bad_labels = self.is_matrix or metric.validate_args
         # The faster kernels cannot ignore a label of 0 or 1, and do not count what each column leaves out.
@@ -341,9 +343,7 @@ class BinaryPrecisionRecallCurve(Curve):
 
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device, 1, metric.ignore_index)
-        self._normalization = getattr(metric, "normalization", "sigmoid")
-        if self._normalization not in ("sigmoid", None):
-            raise mb.Unsupported(f"its normalization is {self._normalization!r}")
+        self._takes_logits = takes_logits(metric)
 
     def accepts(self, preds: Tensor, target: Tensor) -> bool:
         labels_fit = target.dtype in (*INTEGERS, torch.bool) and self.holds_ignore_index(target.dtype)
@@ -351,7 +351,7 @@ class BinaryPrecisionRecallCurve(Curve):
 
     def measure(self, attributes: Attributes, preds: Tensor, target: Tensor) -> Changes | None:
         preds, target = preds.flatten(), target.flatten()
-        if self._normalization:
+        if self._takes_logits:
             preds, target = self.probabilities(preds, target, "sigmoid", True)
         matrices = self.matrices(attributes, preds.unsqueeze(1), target.unsqueeze(1))
         return None if matrices is None else {"confmat": matrices.squeeze(1)}
@@ -367,8 +367,7 @@ class MulticlassPrecisionRecallCurve(Curve):
     settings = ("num_classes", "thresholds", "average", "ignore_index", "validate_args")
 
     def __init__(self, metric: Any, device: torch.device) -> None:
-        if metric.average == "micro":
-            raise mb.Unsupported("no kernel takes the micro average of a multiclass curve")
+        refuse_micro_average(metric)
         ignored = None if metric.ignore_index is None else -1
         super().__init__(metric, device, whole_number(metric, "num_classes", 2), ignored)
         self.most_compared_exactly = 1_000_000 // self.columns
@@ -379,7 +378,7 @@ class MulticlassPrecisionRecallCurve(Curve):
         return fits and are_class_scores(preds, target, self.columns)
 
     def measure(self, attributes: Attributes, preds: Tensor, target: Tensor) -> Changes | None:
-        preds, target = self.probabilities(_by_column(preds), target.flatten(), "softmax", True)
+        preds, target = self.probabilities(by_column(preds), target.flatten(), "softmax", True)
         target = target.unsqueeze(1)
         # Each class is counted against the rest. The kernel takes 2 for a bad label, and ignores -1.
         labels = (target == self._classes).to(torch.int32)
@@ -409,7 +408,7 @@ class MultilabelPrecisionRecallCurve(Curve):
         return target.dtype in _WIDE_INTEGERS and mark < torch.finfo(preds.dtype).max
 
     def measure(self, attributes: Attributes, preds: Tensor, target: Tensor) -> Changes | None:
-        preds, target = self.probabilities(_by_column(preds), _by_column(target), "sigmoid", False)
+        preds, target = self.probabilities(by_column(preds), by_column(target), "sigmoid", False)
         matrices = self.matrices(attributes, preds, target)
         return None if matrices is None else {"confmat": matrices}
 
@@ -440,9 +439,22 @@ def all_within(values: Tensor, highest: int) -> bool:
     return least.item() >= 0 and most.item() <= highest
 
 
-def _by_column(values: Tensor) -> Tensor:
+def by_column(values: Tensor) -> Tensor:
     """Turn (N, C, ...) into (rows, C), in the layout that torchmetrics gives it."""
-    return values if values.ndim == 2 else values.transpose(0, 1).reshape(values.shape[1], -1).T
+    return values.transpose(0, 1).reshape(values.shape[1], -1).T
+
+
+def takes_logits(curve: Any) -> bool:
+    """Tell whether a binary curve puts scores outside [0, 1] through a sigmoid."""
+    normalization = getattr(curve, "normalization", "sigmoid")
+    if normalization not in ("sigmoid", None):
+        raise mb.Unsupported(f"its normalization is {normalization!r}, and the kernel knows only the sigmoid")
+    return normalization is not None
+
+
+def refuse_micro_average(curve: Any) -> None:
+    if curve.average == "micro":
+        raise mb.Unsupported("no kernel covers the micro average of a multiclass curve")
 
 
 def _zeros(*shape: int) -> Tensor:

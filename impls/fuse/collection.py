@@ -26,13 +26,17 @@ class FusedCollection(Hooks):
         super().__init__(collection)
         refuse_overrides(collection, MetricCollection, _PARTS_OF_UPDATE)
         if hasattr(MetricCollection.update, "__wrapped__"):
-            raise mb.Unsupported("its class's update() is watched, as by metricbench audit")
+            raise mb.Unsupported(
+                "another tool, such as metricbench audit, has wrapped MetricCollection.update()"
+            )
         methods = MetricCollection.update, MetricCollection._compute_groups_create_state_ref
         if methods not in _AGREES:
             _AGREES[methods] = False  # The probe's own collections stay plain, even where all are fused.
             _AGREES[methods] = _agrees()
         if not _AGREES[methods]:
-            raise mb.Unsupported("this torchmetrics' collections share their states in another way")
+            raise mb.Unsupported(
+                "the installed torchmetrics shares a collection's states in a way that mb.fuse does not know"
+            )
 
     def attach(self) -> None:
         self.install(update=self.update)

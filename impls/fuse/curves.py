@@ -17,7 +17,15 @@ import metricbench as mb
 from ..kernels.sorting import as_zeros_and_ones, kernel_sorter, require_library
 from ..metrics.areas import Area, alone, area_under_roc, misordered_pairs, sum_by_column, summed_precisions
 from ..metrics.sorting import Batches, tensor_sorter
-from .classification import Classification, all_within, are_class_scores, probabilities_and_logits
+from .classification import (
+    Classification,
+    all_within,
+    are_class_scores,
+    by_column,
+    probabilities_and_logits,
+    refuse_micro_average,
+    takes_logits,
+)
 from .rule import FLOATS, INTEGERS, Attributes, Batch, Changes, ComputeRule, example_scores, whole_number
 
 _STATES = ("preds", "target")
@@ -47,9 +55,11 @@ class KeptBatches(Classification):
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
         if not self.on_cpu:
-            raise mb.Unsupported("on a GPU, checking and dropping labels would wait as torchmetrics does")
+            raise mb.Unsupported(
+                "on a GPU the kernel would be no faster, since checking the labels waits for the device"
+            )
         if metric.thresholds is not None:
-            raise mb.Unsupported("it has been given thresholds")
+            raise mb.Unsupported("its thresholds were set after it was made")
         self._validates = metric.validate_args
 
     def accepts(self, preds: Tensor, target: Tensor) -> bool:
@@ -77,16 +87,14 @@ class BinaryPrecisionRecallCurve(KeptBatches):
 
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
-        self._normalization = getattr(metric, "normalization", "sigmoid")
-        if self._normalization not in ("sigmoid", None):
-            raise mb.Unsupported(f"its normalization is {self._normalization!r}")
+        self._takes_logits = takes_logits(metric)
 
     def accepts(self, preds: Tensor, target: Tensor) -> bool:
         return preds.shape == target.shape and super().accepts(preds, target)
 
     def formatted(self, preds: Tensor, target: Tensor) -> Batch:
         preds, target = self.not_ignored(preds.flatten(), target.flatten())
-        return self.probabilities(preds, target, "sigmoid", False) if self._normalization else (preds, target)
+        return self.probabilities(preds, target, "sigmoid", False) if self._takes_logits else (preds, target)
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
         return probabilities_and_logits(self, (12, 2), 2, (12, 2), generator)
@@ -97,15 +105,14 @@ class MulticlassPrecisionRecallCurve(KeptBatches):
 
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
-        if metric.average == "micro":
-            raise mb.Unsupported("no kernel takes the micro average of a multiclass curve")
+        refuse_micro_average(metric)
         self.classes = whole_number(metric, "num_classes", 2)
 
     def accepts(self, preds: Tensor, target: Tensor) -> bool:
         return are_class_scores(preds, target, self.classes) and super().accepts(preds, target)
 
     def formatted(self, preds: Tensor, target: Tensor) -> Batch:
-        return self.probabilities(*self.not_ignored(_as_columns(preds), target.flatten()), "softmax", False)
+        return self.probabilities(*self.not_ignored(by_column(preds), target.flatten()), "softmax", False)
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
         return probabilities_and_logits(self, (12, self.classes, 2), self.classes, (12, 2), generator)
@@ -123,7 +130,7 @@ class MultilabelPrecisionRecallCurve(KeptBatches):
         return fits and super().accepts(preds, target)
 
     def formatted(self, preds: Tensor, target: Tensor) -> Batch:
-        return self.probabilities(_as_columns(preds), _as_columns(target), "sigmoid", False)
+        return self.probabilities(by_column(preds), by_column(target), "sigmoid", False)
 
     def examples(self, generator: torch.Generator) -> Iterator[Batch]:
         shape = (12, self._labels, 2)
@@ -142,7 +149,7 @@ class ExactArea(ComputeRule):
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
         if metric.thresholds is not None:
-            raise mb.Unsupported("it has been given thresholds")
+            raise mb.Unsupported("its thresholds were set after it was made")
         if device.type not in ("cpu", "cuda"):
             raise mb.Unsupported(f"there is no kernel for {device.type}")
         if device.type == "cpu":
@@ -166,10 +173,10 @@ class ExactArea(ComputeRule):
         # Beyond float32's whole numbers, torchmetrics' count of a few negative rows is far from exact.
         if ((rows == 0) | ((rows > _EXACT_COUNTS) & (sums["negatives"] < rows // 16))).any():
             return None
-        values = self.by_column(batches, **sums)
+        values = self.column_values(batches, **sums)
         return None if values is None else self.averaged(values, sums["positives"])
 
-    def by_column(
+    def column_values(
         self, batches: Batches, area: Tensor, positives: Tensor, negatives: Tensor
     ) -> Tensor | None:
         """Return each column's value in torchmetrics' type, and give its warnings about them."""
@@ -216,7 +223,7 @@ class ExactArea(ComputeRule):
 class RocArea(ExactArea):
     area = staticmethod(misordered_pairs)
 
-    def by_column(
+    def column_values(
         self, batches: Batches, area: Tensor, positives: Tensor, negatives: Tensor
     ) -> Tensor | None:
         dtype = torch.get_default_dtype()
@@ -229,7 +236,7 @@ class RocArea(ExactArea):
 class MeanPrecision(ExactArea):
     area = staticmethod(summed_precisions)
 
-    def by_column(
+    def column_values(
         self, batches: Batches, area: Tensor, positives: Tensor, negatives: Tensor
     ) -> Tensor | None:
         values = (area / positives).to(torch.get_default_dtype())
@@ -246,7 +253,7 @@ class OfColumns(ExactArea):
         super().__init__(metric, device)
         self.columns, self.average = whole_number(metric, self.settings[0], 2), metric.average
         if self.average not in ("macro", "weighted", "none", None, "micro"):
-            raise mb.Unsupported(f"its average is {self.average!r}")
+            raise mb.Unsupported(f"no kernel covers average={self.average!r}")
 
     def batches(self, preds: list[Tensor], labels: list[Tensor]) -> Batches:
         batches = Batches(preds, labels, self.columns)
@@ -258,8 +265,7 @@ class OfClasses(OfColumns):
 
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
-        if self.average == "micro":
-            raise mb.Unsupported("no kernel takes the micro average of a multiclass curve")
+        refuse_micro_average(metric)
 
     def labels(self, target: Tensor) -> Tensor:
         fits = target.dtype in INTEGERS and torch.iinfo(target.dtype).max >= self.columns - 1
@@ -282,7 +288,9 @@ class OfLabels(OfColumns):
         if metric.ignore_index is not None:
             self.ignore_index = whole_number(metric, "ignore_index", -(2**31) + 1)
         if self.ignore_index in (0, 1):
-            raise mb.Unsupported(f"its ignore_index is {self.ignore_index}, which leaves one kind of label")
+            raise mb.Unsupported(
+                f"its ignore_index is {self.ignore_index}, and the kernel cannot ignore a label of 0 or 1"
+            )
 
     def batches(self, preds: list[Tensor], labels: list[Tensor]) -> Batches:
         if any(one.ndim != 2 for one in labels):
@@ -302,7 +310,9 @@ class BinaryAUROC(RocArea):
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
         if metric.max_fpr not in (None, 1):
-            raise mb.Unsupported(f"no kernel takes a part of the curve, for max_fpr={metric.max_fpr!r}")
+            raise mb.Unsupported(
+                f"it has max_fpr={metric.max_fpr!r}, and the kernel gives only the area under the whole curve"
+            )
 
 
 class BinaryAveragePrecision(MeanPrecision):
@@ -323,10 +333,6 @@ class MultilabelAUROC(OfLabels, RocArea):
 
 class MultilabelAveragePrecision(OfLabels, MeanPrecision):
     pass
-
-
-def _as_columns(values: Tensor) -> Tensor:
-    return values.transpose(0, 1).reshape(values.shape[1], -1).T
 
 
 def _are_labels(target: Tensor, classes: int, ignore_index: int | None) -> bool:

@@ -30,10 +30,12 @@ class MeanAveragePrecision(ComputeRule):
         refuse_masks(metric)
         require_hotcoco()
         if metric.extended_summary:
-            raise mb.Unsupported("extended_summary returns its back end's own arrays")
+            raise mb.Unsupported(
+                "it has extended_summary=True, which returns arrays that only its own back end makes"
+            )
         lists = metric.iou_thresholds, metric.rec_thresholds, metric.max_detection_thresholds
         if not all(sorted(set(one)) == list(one) for one in lists) or len(lists[2]) != 3:
-            raise mb.Unsupported("its thresholds do not rise")
+            raise mb.Unsupported("its thresholds are not in increasing order")
         if not (0 < lists[0][0] <= lists[0][-1] < 1 and lists[2][0] > 0):
             raise mb.Unsupported("it has an IoU threshold of 0 or 1, or allows no detections")
         self._settings = Settings(*map(tuple, lists))

@@ -63,7 +63,7 @@ class MeanAveragePrecision(Rule):
 
 def refuse_masks(metric: Any) -> None:
     if tuple(metric.iou_type) != ("bbox",):
-        raise mb.Unsupported("it evaluates masks")
+        raise mb.Unsupported("it evaluates masks, and only boxes are covered")
 
 
 def _plain_columns(images: Sequence[Any], *keys: str) -> list[list[Tensor]] | None:

@@ -35,4 +35,4 @@ def refuse_overrides(subject: Any, base: type, names: Iterable[str]) -> None:
     """Raise `Unsupported` if the object has its own version of one of these methods, or of copying."""
     for name in (*names, *_COPYING):
         if name in vars(subject) or getattr(type(subject), name, None) is not getattr(base, name, None):
-            raise mb.Unsupported(f"it has its own {name}()")
+            raise mb.Unsupported(f"it has its own {name}(), which mb.fuse will not bypass")

@@ -41,18 +41,22 @@ class Method(Generic[AnyRule]):
     def _find(self, rules: Sequence[type[AnyRule]]) -> type[AnyRule]:
         metric, name, owner = self._metric, self.name, self.owner
         if not owner.__module__.startswith("torchmetrics."):
-            raise mb.Unsupported(f"it has its own {name}()")
+            raise mb.Unsupported(f"it has its own {name}(), and the kernels cover only torchmetrics' code")
         named = [rule for rule in rules if rule.__name__ == owner.__name__]
         if not named:
-            raise mb.Unsupported(f"no kernel does what {owner.__name__}.{name}() does")
+            raise mb.Unsupported(f"no kernel covers {owner.__name__}.{name}()")
         found = next((rule for rule in named if metric._defaults.keys() >= set(rule.states)), None)
         if found is None:
-            raise mb.Unsupported(f"it has no state {min(set(named[0].states) - metric._defaults.keys())}")
+            missing = min(set(named[0].states) - metric._defaults.keys())
+            raise mb.Unsupported(f"it has no state named {missing}, which the kernel needs")
         for setting in found.settings:
             if hasattr(type(metric), setting):  # A property could change without a sign.
-                raise mb.Unsupported(f"its {setting} is an attribute of its class")
+                raise mb.Unsupported(
+                    f"its {setting} is a property or a class attribute, so mb.fuse would not notice a change "
+                    "of it"
+                )
         if not _has_usual_wrapper(metric, name):
-            raise mb.Unsupported(f"its {name}() has been replaced")
+            raise mb.Unsupported(f"other code has replaced its {name}()")
         return found
 
     def is_stale(self) -> bool:
@@ -75,7 +79,7 @@ class Method(Generic[AnyRule]):
         except mb.Unsupported as reason:
             self.reason = str(reason)
         except Exception as error:  # Such as a kernel that does not build, or a setting that is gone.
-            self.reason = f"{type(error).__name__}: {error}"
+            self.reason = f"setting its kernel up raised {type(error).__name__}: {error}"
         else:
             self.rule = rule
 
@@ -83,12 +87,13 @@ class Method(Generic[AnyRule]):
         defaults: Attributes = self._metric._defaults
         is_for_tensors = isinstance(rule, Rule) and not rule.keeps_batches
         if is_for_tensors and any(isinstance(defaults[name], list) for name in rule.states):
-            raise mb.Unsupported("one of its states is a list")
+            raise mb.Unsupported("one of its states is a list, and the kernel adds only to tensors")
         code = inspect.unwrap(getattr(self.owner, self.name)).__code__
         known = {*rule.settings, *defaults, *(rule.read_each_time if isinstance(rule, Rule) else ())}
         if unknown := (set(code.co_names) & vars(self._metric).keys()) - known:
             raise mb.Unsupported(
-                f"this torchmetrics' {self.name}() reads {min(unknown)}, which the kernel does not"
+                f"the installed torchmetrics' {self.name}() reads the attribute {min(unknown)}, which the "
+                "kernel does not know"
             )
 
 

@@ -40,7 +40,7 @@ class FusedMetric(Hooks):
         refuse_overrides(metric, self._methods[0].owner, _PARTS_OF_UPDATE)
         for name in _REPLACED:
             if name in vars(metric):
-                raise mb.Unsupported(f"it has its own {name}()")
+                raise mb.Unsupported(f"it has its own {name}(), which mb.fuse will not bypass")
         self._has_usual_forward = all(
             getattr(type(metric), name, None) is getattr(Metric, name, False)
             for name in (*_PARTS_OF_FORWARD, "_forward_reduce_state_update")
@@ -63,6 +63,11 @@ class FusedMetric(Hooks):
         if self._update.rule_class and self._update.rule_class.needs_compute_rule:
             return None if self._compute.rule else self._compute.reason
         return None if any(one.rule for one in self._methods) else self._methods[0].reason
+
+    @property
+    def description(self) -> str:
+        """Which kernels do the work, such as `fused by custom-cpu (Confusion)`."""
+        return ", ".join(filter(None, (one.rule and one.rule.description for one in self._methods)))
 
     def attach(self) -> None:
         metric, attributes = self.subject, vars(self.subject)
@@ -138,10 +143,7 @@ class FusedMetric(Hooks):
         if any(one.is_stale() for one in self._methods):
             self._choose_again()
         own = type(self.subject).extra_repr(self.subject)
-        if obstacle := self.obstacle:
-            words = f"without its kernel: {obstacle.splitlines()[0]}"
-        else:
-            words = ", ".join(filter(None, (one.rule and one.rule.description for one in self._methods)))
+        words = f"not fused, because {self.obstacle.splitlines()[0]}" if self.obstacle else self.description
         return f"{own}, {words}" if own else words
 
     def _state_device(self) -> torch.device:
@@ -182,8 +184,8 @@ class FusedMetric(Hooks):
         if found:
             raise RuntimeError(
                 f"{type(self.subject).__name__}: an earlier update() was given labels that are out of range. "
-                "A fused metric on a GPU finds that only in compute(). Correct the labels or set "
-                "ignore_index, and call reset()."
+                "On a GPU, a fused metric reports that only in compute(), so that update() need not wait "
+                "for the device. Correct the labels or set ignore_index, and call reset()."
             )
 
 

@@ -48,7 +48,8 @@ def probe(metric: Metric, owner: type[Metric], rule: Rule | ComputeRule, *, agai
                 difference = _update_difference(owner, attributes, small)
         if difference:
             raise mb.Unsupported(
-                f"this torchmetrics' {owner.__name__} does not {verb} as the kernel does: {difference}"
+                f"the installed torchmetrics' {owner.__name__} does not {verb} as the kernel does. On a few "
+                f"test batches, {difference}"
             )
         _NARROWED[key] = narrowed
     if _NARROWED[key] and isinstance(rule, Rule):
@@ -127,11 +128,11 @@ def _update_difference(owner: type[Metric], attributes: Attributes, rule: Rule) 
             try:
                 results = expected(*inputs) or {}, found(*inputs) or {}
             except Exception as error:
-                return f"{type(error).__name__}: {error}"
+                return f"one of the two raised {type(error).__name__}: {error}"
             if name := _differing(*results) or _differing(_snapshot(plain), _snapshot(fused)):
                 return f"its {name} differs"
     own = [one for one in warned if "torchmetrics" in one.filename or one.filename == __file__]
-    return f"it warns: {own[0].message}" if own else None
+    return f"it gives the warning: {own[0].message}" if own else None
 
 
 def _compute_difference(owner: type[Metric], attributes: Attributes, rule: ComputeRule) -> str | None:
@@ -149,7 +150,7 @@ def _compute_difference(owner: type[Metric], attributes: Attributes, rule: Compu
             with _warnings() as plain_warned:
                 expected = owner.compute(plain)
         except Exception as error:
-            return f"{type(error).__name__}: {error}"
+            return f"one of the two raised {type(error).__name__}: {error}"
         if not _same(expected, found, rtol=0, atol=rule.rounding):
             return "its value differs"
         if _for_users(rule_warned) != _for_users(plain_warned):

@@ -56,7 +56,9 @@ class Rule:
         if "ignore_index" in self.settings and metric.ignore_index is not None:
             self.ignore_index = whole_number(metric, "ignore_index", -(2**31) + 1)
         if getattr(metric, "multidim_average", "global") != "global":
-            raise mb.Unsupported(f"it keeps every sample, for multidim_average={metric.multidim_average!r}")
+            raise mb.Unsupported(
+                f"it has multidim_average={metric.multidim_average!r}, and the kernel covers only 'global'"
+            )
 
     def accepts(self, preds: Tensor, target: Tensor) -> bool:
         """Tell by shapes and dtypes whether torchmetrics takes a batch, and reads it as the rule does."""
@@ -170,7 +172,7 @@ def whole_number(metric: Any, name: str, least: int) -> int:
     value = getattr(metric, name)
     if type(value) is not int or not least <= value <= 2**30:
         raise mb.Unsupported(
-            f"its {name} is {value!r}, and a kernel takes whole numbers from {least} to 2**30"
+            f"its {name} is {value!r}, and the kernel needs a whole number from {least} to 2**30"
         )
     return value
 

@@ -50,15 +50,17 @@ class StructuralSimilarityIndexMeasure(Sums):
         super().__init__(metric, device)
         for name, covered in _COVERED.items():
             if (value := getattr(metric, name)) not in covered:
-                raise mb.Unsupported(f"the kernel needs {name}={covered[0]!r}, and it has {value!r}")
+                raise mb.Unsupported(f"it has {name}={value!r}, and the kernel covers only {covered[0]!r}")
         size = metric.kernel_size  # A Gaussian's follows from its sigma, but torchmetrics checks this one.
         sizes = size if isinstance(size, list | tuple) else (size, size)
         if len(sizes) != 2 or not all(type(one) is int and one > 0 and one % 2 for one in sizes):
-            raise mb.Unsupported(f"its kernel_size is {size!r}, and not one or two odd numbers")
+            raise mb.Unsupported(
+                f"its kernel_size is {size!r}, and the fused kernel needs one or two odd numbers"
+            )
         self._limits = metric.data_range if isinstance(metric.data_range, tuple) else None
         self._range = self._limits[1] - self._limits[0] if self._limits else metric.data_range
         if not all(type(one) in (int, float) for one in (metric.k1, metric.k2, self._range or 0)):
-            raise mb.Unsupported("its k1, k2 or data_range is no plain number")
+            raise mb.Unsupported("its k1, k2 or data_range is not a plain number")
         self._factors = torch.tensor([metric.k1, metric.k2], dtype=torch.float64, device=device)
         statistic = (WindowsWithCancellation if self.on_cpu else WindowsInGivenRange)(1, "reflect", device)
         self._stabilizers, self._totals = statistic.stabilizers, self.totals(statistic)

@@ -50,7 +50,9 @@ class MeanSquaredError(Sums):
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
         if metric.num_outputs != 1:
-            raise mb.Unsupported(f"a kernel sums one output, and it has num_outputs={metric.num_outputs!r}")
+            raise mb.Unsupported(
+                f"it has num_outputs={metric.num_outputs!r}, and the kernel covers only one output"
+            )
         self._totals = self.totals(self.statistic())
 
     def statistic(self) -> ErrorSum:
@@ -78,9 +80,9 @@ class PeakSignalNoiseRatio(Sums):
     def __init__(self, metric: Any, device: torch.device) -> None:
         super().__init__(metric, device)
         if metric.dim is not None:
-            raise mb.Unsupported(f"it keeps a sum for every image, for dim={metric.dim!r}")
+            raise mb.Unsupported(f"it has dim={metric.dim!r}, and the kernel covers only dim=None")
         if metric.data_range is None:
-            raise mb.Unsupported("it has no data_range")
+            raise mb.Unsupported("it has no data_range, which the kernel needs")
         self._clamp = metric.clamping_fn
         self._totals = self.totals(ErrorSum(squared, "SquaredError"))
 

@@ -95,7 +95,10 @@ class MetricModule(FixedSettings, torchmetrics.Metric):
         over_ranks = self.sync_on_compute and not self._is_synced and self._is_distributed()
         merged = self._merged(self._accumulator, over_ranks)
         if not merged.numbers["rows"]:
-            warnings.warn(f"{self.metric}: compute() found no rows, and gives NaN.", stacklevel=2)
+            warnings.warn(
+                f"{self.metric}: compute() found no rows, so it returns NaN. Call update() first.",
+                stacklevel=2,
+            )
         return self._accumulator.value_or_nan(merged)
 
     def reset(self) -> None:
@@ -242,7 +245,7 @@ def _fastest(metric: str, ctx: mb.Context) -> tuple[Accumulator, str]:
     kernel = next((name for name, devices in kernels_of(metric).items() if ctx.device.type in devices), None)
     try:
         if not kernels_of(metric):
-            reason = "the metric keeps rows"
+            reason = "this metric has no fused kernel"
         elif kernel is None:
             reason = f"there is no kernel for {ctx.device.type}"
         else:

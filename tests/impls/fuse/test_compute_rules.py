@@ -75,7 +75,7 @@ def test_copies_stay_fused_and_a_changed_setting_is_followed():
     assert CosineSimilarity.calls == 2
     fused.reduction = "mean"
     assert_same(fused.compute(), plain.compute() / 2)
-    assert "without its kernel: it takes no sum" in repr(fused)
+    assert "not fused, because it takes no sum" in repr(fused)
 
 
 def test_a_subclass_keeps_the_method_that_it_has_written():
@@ -103,5 +103,5 @@ def test_a_subclass_keeps_the_method_that_it_has_written():
 def test_a_torchmetrics_that_computes_otherwise_is_left_unfused(change, reason, monkeypatch):
     usual = torchmetrics.CosineSimilarity.compute
     monkeypatch.setattr(torchmetrics.CosineSimilarity, "compute", lambda self: change(usual(self)))
-    with pytest.raises(mb.Unsupported, match=f"does not compute as the kernel does: its {reason}"):
+    with pytest.raises(mb.Unsupported, match=f"does not compute as the kernel does.* its {reason}"):
         mb.fuse(torchmetrics.CosineSimilarity(), strict=True)

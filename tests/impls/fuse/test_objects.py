@@ -225,12 +225,12 @@ def replaced_update():
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
-        (lambda: OwnUpdate(4), r"OwnUpdate at 1: it has its own update\(\)"),
-        (replaced_update, r"its update\(\) has been replaced"),
-        (OwnThreshold, "its threshold is an attribute of its class"),
-        (MeanMetric, r"no kernel does what MeanMetric.update\(\) does"),
-        (lambda: f1(multidim_average="samplewise"), "keeps every sample"),
-        (classes.BinaryROC, r"no kernel does what BinaryROC.compute\(\) does"),
+        (lambda: OwnUpdate(4), r"1 \(OwnUpdate\), because it has its own update\(\)"),
+        (replaced_update, r"other code has replaced its update\(\)"),
+        (OwnThreshold, "its threshold is a property or a class attribute"),
+        (MeanMetric, r"no kernel covers MeanMetric.update\(\)"),
+        (lambda: f1(multidim_average="samplewise"), "multidim_average='samplewise'"),
+        (classes.BinaryROC, r"no kernel covers BinaryROC.compute\(\)"),
         (lambda: classes.BinaryAUROC(max_fpr=0.1), "max_fpr=0.1"),
         (lambda: MeanSquaredError(num_outputs=3), "num_outputs=3"),
         (lambda: f1().to("meta"), "no kernel for meta"),
@@ -254,6 +254,19 @@ def test_it_looks_into_lists_and_dictionaries_and_says_when_it_finds_nothing():
     assert mb.fuse(print) is print
     with pytest.raises(mb.Unsupported, match="found no torchmetrics object in a Linear"):
         mb.fuse(torch.nn.Linear(1, 1), strict=True)
+
+
+def test_verbose_says_what_became_of_each_metric(capsys):
+    mb.fuse(f1())
+    assert capsys.readouterr().out == ""
+    mb.fuse(torch.nn.ModuleDict({"loss": MeanMetric(), "val": MetricCollection({"f1": f1()})}), verbose=True)
+    assert capsys.readouterr().out.splitlines() == [
+        "mb.fuse found 2 metrics and fused 1:",
+        "  loss (MeanMetric): not fused, because no kernel covers MeanMetric.update()",
+        "  val.f1 (MulticlassF1Score): fused by custom-cpu (ClassCounts)",
+    ]
+    mb.fuse(torch.nn.Linear(1, 1), verbose=True)
+    assert "found no torchmetrics object in a Linear" in capsys.readouterr().out
 
 
 def test_without_a_compiler_nothing_is_fused_and_a_pickle_still_works(monkeypatch):
@@ -304,7 +317,7 @@ def test_a_torchmetrics_that_behaves_otherwise_is_left_unfused(change, monkeypat
     assert is_fused(mb.fuse(f1()))
     change(monkeypatch)
     assert not is_fused(mb.fuse(f1()))
-    with pytest.raises(mb.Unsupported, match=r"does not update as the kernel does: its .* differs"):
+    with pytest.raises(mb.Unsupported, match=r"does not update as the kernel does.* its .* differs"):
         mb.fuse(f1(), strict=True)
 
 
