@@ -17,6 +17,7 @@ import numpy as np
 
 from ..inputs.batch import count_rows
 from ..inputs.samples import Samples, alike, joined, sample_rows
+from ..judge.row_order import order_in_turns
 from .evaluations import Updates
 from .events import Updated
 from .loaded_rows import Indices, LoadedRows, Untraceable
@@ -80,11 +81,13 @@ def identical(updates: Updates) -> bool:
 def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
     """Return the layout that the evidence leaves. Raise `Untraceable` if it leaves none, or several."""
     if any(size_of(one) is None for of_rank in updates.values() for one in of_rank):
-        raise Untraceable("update() is given values for whole batches, and not rows")
+        raise Untraceable("update() is given one value for each batch instead of the batch's rows")
     tested = [one for one in _guesses(rows, updates) if _passes_tests(one, rows)]
     best = [one for one in tested if one.confirmed and one.copies_alike] or tested
     if not best:
-        raise Untraceable("update() is not given the rows of the batches, as when the script filters them")
+        raise Untraceable(
+            "update() is not given the rows of the batches, as happens when the script filters them"
+        )
     first = best[0]
     if len(first.places) == len(rows.indices) and not first.cut:
         return first
@@ -98,7 +101,9 @@ def find_layout(rows: LoadedRows, updates: Updates, world_size: int) -> Layout:
         if first.after_loop:
             return first
         # They may as well be other rows, for which an earlier DataLoader was merely the last one seen.
-        raise Untraceable("update() is not given the rows of the last DataLoader, or only a part of them")
+        raise Untraceable(
+            "update() is not given the rows of the last DataLoader, or is given only some of them"
+        )
     unsure = first.cut and lost and not first.confirmed and rows.repeats >= world_size
     if unsure or len({_first_copies(rows, one).tobytes() for one in best}) > 1:
         raise Untraceable("the script leaves rows out, and nothing shows which")
@@ -111,7 +116,7 @@ def gathered_orders(rows: LoadedRows) -> list[list[Indices]]:
     by_step = [np.concatenate([one for one in step if one is not None]) for step in steps]
     shards = [np.concatenate(of_rank) for of_rank in rows.batches.values() if of_rank]
     by_rank = np.concatenate(shards)
-    in_turn = by_rank[np.argsort(np.concatenate([np.arange(len(one)) for one in shards]), kind="stable")]
+    in_turn = by_rank[order_in_turns(map(len, shards))]
     return [by_step, [by_rank], [in_turn], [np.unique(rows.indices, return_index=True)[1]]]
 
 

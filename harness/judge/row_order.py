@@ -8,12 +8,13 @@ judged.
 Reproducers embed `Tied`, so that uses NumPy alone.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..inputs.batch import Rows, arguments, concatenate, map_arguments
 from .expectation import Comparison, Expectation
@@ -90,7 +91,12 @@ def rows_in_turns(shards: Sequence[Sequence[Any]]) -> Rows | None:
     counts = [len(Rows.of(batch)) for batch in joined]
     if rows.whole or np.count_nonzero(counts) < 2:
         return None
-    return rows.select(np.argsort(np.concatenate(list(map(np.arange, counts))), kind="stable"))
+    return rows.select(order_in_turns(counts))
+
+
+def order_in_turns(counts: Iterable[int]) -> NDArray[np.intp]:
+    """Index the ranks' rows, which lie one rank after another, so as to take a row of each rank at a time."""
+    return np.argsort(np.concatenate([np.arange(count) for count in counts]), kind="stable")
 
 
 def _as_list(argument: Any) -> Any:
