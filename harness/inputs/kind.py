@@ -74,6 +74,8 @@ class InputKind(ABC):
     """How many leading columns may hold numbers of any size and sign."""
     saved_forms: ClassVar[Preference] = NUMBERS
     """Chooses among a file's columns that could each be the first input. Empty if no file can hold it."""
+    saved_as_text = False
+    """Whether a file's columns are sentences, which are given to the metric just as they are."""
     class_names = False
     """Whether a file may name the classes, in place of numbering them."""
     usual_axes: ClassVar[Params] = {}

@@ -96,15 +96,18 @@ def predictions(case: Case, kind: InputKind, ctx: Context) -> Workload:
             batches.append((part, indices[places[start : start + case.batch_size]] - starts[part]))
 
     def cut(parts: Sequence[Sequence[Any]]) -> list[Any]:
-        return [
-            tuple(to_tensors(one[rows], one.dtype.name, ctx.device) for one in parts[part])
-            for part, rows in batches
-        ]
+        return [tuple(_take(one, rows, ctx) for one in parts[part]) for part, rows in batches]
 
     first, *others = parts[0]
     if isinstance(first, OneHot) and first.labels.ndim == 1 and _one_batch_at_a_time(case, first):
         return OneHotBatches(cut([(first.labels, *others)]), first.classes, mine.padded_rows)
     return FixedBatches(cut(parts), len(batches), mine.padded_rows)
+
+
+def _take(column: Any, rows: Any, ctx: Context) -> Any:
+    if isinstance(column, list):
+        return [column[row] for row in rows]
+    return to_tensors(column[rows], column.dtype.name, ctx.device)
 
 
 def _one_batch_at_a_time(case: Case, scores: OneHot) -> bool:
