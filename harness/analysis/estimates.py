@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 ALPHA = 0.05
+POWER = 0.8
+"""The chance of finding a difference that is meant where a message says what it would take."""
 
 Floats = NDArray[np.float64]
 
@@ -62,7 +64,11 @@ class Mean:
     def within(self, margin: float) -> Estimate:
         return Estimate(self.value, (self.value - margin, self.value + margin) if self.freedom else None)
 
-    def estimate(self, comparisons: int = 1) -> Estimate:
+    def with_launches(self, count: int) -> "Mean":
+        """Return the mean that this many launches would give, if they were like those so far."""
+        return Mean(self.value, self.error * math.sqrt((self.freedom + 1) / count), count - 1)
+
+    def estimate(self, comparisons: float = 1) -> Estimate:
         """Add a 95% interval, widened by Bonferroni's rule to hold for all `comparisons` together."""
         return self.within(self.margin(ALPHA / 2 / max(comparisons, 1)))
 

@@ -1,13 +1,17 @@
 """Rank each case's correct contenders by time, and find the differences that noise does not explain."""
 
-from collections.abc import Collection, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from math import log1p
 from typing import Literal
 
-from ..store import YOURS, Case, Contender, Role, Run, Verdict
-from .estimates import Estimate, Mean
+from ..config.limits import MOST_LAUNCHES
+from ..store import YOURS, Case, Contender, Records, Role, Run, Verdict
+from .estimates import ALPHA, POWER, Estimate, Mean
 from .grouping import group_by
+from .looks import share_of_error
 from .pairing import Series, log_ratios_of, pair
 from .series import PHASES, ContenderTimes, Phase, Summary, collect, log_ratios, summarise
 
@@ -72,6 +76,19 @@ class Fastest:
 
 
 @dataclass(frozen=True)
+class Undecided:
+    """Two contenders of which the launches so far show neither that they differ nor that they are as fast."""
+
+    ahead: str
+    behind: str
+    lead: Estimate
+    """The time of the one behind, divided by that of the one ahead."""
+    launches: int
+    needed: int | None
+    """The launches in all that would probably decide it; None if it takes over `MOST_LAUNCHES`."""
+
+
+@dataclass(frozen=True)
 class Ranking:
     """The entries of one case, and the fastest of them in each phase."""
 
@@ -81,6 +98,8 @@ class Ranking:
     entries: tuple[Entry, ...]
     """An entry for each of the case's contenders, in their order."""
     fastest: dict[Phase, Fastest]
+    undecided: tuple[Undecided, ...]
+    """The open questions about a whole round's time: who is first, and then who beats the baseline."""
 
     def entry(self, label: str) -> Entry | None:
         return next((entry for entry in self.entries if entry.contender.label == label), None)
@@ -103,11 +122,15 @@ class Ranking:
 
 def rank(run: Run) -> list[Ranking]:
     """Return a ranking for each planned case, in the plan's order."""
-    timed = collect(run.records.timings)
-    verdicts = {(one.case, one.contender): one for one in run.records.verdicts if one.case}
-    failed = (verdict for verdict in run.records.verdicts if verdict.case is None and verdict.failed)
+    return rank_cases(run.manifest.cases, run.records)
+
+
+def rank_cases(cases: Sequence[Case], records: Records) -> list[Ranking]:
+    timed = collect(records.timings)
+    verdicts = {(one.case, one.contender): one for one in records.verdicts if one.case}
+    failed = (verdict for verdict in records.verdicts if verdict.case is None and verdict.failed)
     failures = group_by(failed, lambda verdict: verdict.metric)
-    return [_rank(case, timed, verdicts, failures.get(case.metric.label, [])) for case in run.manifest.cases]
+    return [_rank(case, timed, verdicts, failures.get(case.metric.label, [])) for case in cases]
 
 
 def claim(speedup: Estimate, min_effect: float) -> Claim | None:
@@ -136,16 +159,18 @@ class _Baselines:
     loops: dict[Role, ContenderTimes]
     ranked: list[ContenderTimes]
     min_effect: float
+    share: float
+    """The share of the error rate that these launches may spend."""
 
     def measure(self, timed: ContenderTimes, phase: Phase, *, ranked: bool) -> Measurement:
-        series, count = timed.phases[phase], len(self.ranked)
+        series, count = timed.phases[phase], len(self.ranked) / self.share
         baseline = _series(None if self.baseline is timed else self.baseline, phase)
         rivals = [baseline] if baseline else [_series(one, phase) for one in self.ranked if one is not timed]
         whole = summarise(series, rivals)
         call = whole.per(timed.updates) if phase == "update" else whole
         if not ranked:
             return Measurement(series, whole, call)
-        speedup = _ratio(baseline, series, _comparisons(count))
+        speedup = _ratio(baseline, series, _comparisons(len(self.ranked)) / self.share)
         sort = self.loops.get("plain-sort") if phase == "total" else None
         with_loop = pair(series, _series(self.loops.get("no-metric"), phase)).counted
         seconds = share = None
@@ -182,7 +207,9 @@ def _rank(
     baseline = choose_baseline(case.baseline, correct)
     loops: dict[Role, ContenderTimes] = {one.role: timed[one] for one in timed if one.role != "metric"}
     ranked_times = [timed[contender] for contender in correct]
-    baselines = _Baselines(timed[baseline] if baseline else None, loops, ranked_times, case.min_effect)
+    launches = max((len(one.phases["total"]) for one in ranked_times), default=0)
+    share = share_of_error(launches, case.launches) if case.budget_seconds else 1.0
+    baselines = _Baselines(timed[baseline] if baseline else None, loops, ranked_times, case.min_effect, share)
 
     judged = {one: verdicts.get((case.id, one.label)) for one in case.contenders}
     skipped = {_name(one) for one, verdict in judged.items() if verdict and verdict.status == "skipped"}
@@ -198,11 +225,13 @@ def _rank(
     entries = tuple(map(entry, case.contenders))
     orders = {phase: _in_order(entries, phase) for phase in PHASES}
     fastest = {
-        phase: _fastest(order, phase, _comparisons(len(correct)), case.min_effect)
+        phase: _fastest(order, phase, _comparisons(len(correct)) / share, case.min_effect)
         for phase, order in orders.items()
         if order
     }
-    return Ranking(case, baseline.label if baseline else None, entries, fastest)
+    label = baseline.label if baseline else None
+    undecided = tuple(_undecided(orders["total"], fastest.get("total"), label, share, case.min_effect))
+    return Ranking(case, label, entries, fastest, undecided)
 
 
 def _comparisons(ranked: int) -> int:
@@ -213,7 +242,7 @@ def _comparisons(ranked: int) -> int:
     return ranked * (ranked - 1) // 2 * len(PHASES)
 
 
-def _fastest(order: list[Entry], phase: Phase, comparisons: int, min_effect: float) -> Fastest:
+def _fastest(order: list[Entry], phase: Phase, comparisons: float, min_effect: float) -> Fastest:
     series = {entry.contender.label: entry.phases[phase].series for entry in order}
 
     def lead(ahead: str, behind: str) -> Estimate | None:
@@ -243,6 +272,45 @@ def _fastest(order: list[Entry], phase: Phase, comparisons: int, min_effect: flo
     )
 
 
+def _undecided(
+    order: list[Entry], fastest: Fastest | None, baseline: str | None, share: float, min_effect: float
+) -> Iterator[Undecided]:
+    """Find the open comparisons. Nobody needs to know which of two names for the same code is faster."""
+    if fastest is None:
+        return
+    first, comparisons, limit = order[0], _comparisons(len(order)), log1p(min_effect)
+    for_first = [(first, one) for one in order if one.contender.label in (*fastest.ties, *fastest.undecided)]
+    with_baseline = [
+        two for two in combinations(order, 2) if baseline in (one.contender.label for one in two)
+    ]
+    pairs = {(a.contender.label, b.contender.label): (a, b) for a, b in (*for_first, *with_baseline)}
+    for labels, (ahead, behind) in pairs.items():
+        if ahead.family == behind.family and ahead.contender.impl != behind.contender.impl:
+            continue
+        launches = log_ratios(behind.phases["total"].series, ahead.phases["total"].series)
+        if len(launches) < 2:
+            continue
+        change = Mean.of(launches)
+        if not _is_decided(change, change.margin(ALPHA / 2 * share / comparisons), limit):
+            lead = change.estimate(comparisons / share).exp()
+            yield Undecided(*labels, lead, len(launches), _launches_needed(change, comparisons, limit))
+
+
+def _is_decided(change: Mean, margin: float, limit: float) -> bool:
+    """Tell whether a logarithm of a ratio is shown to differ from 0, or to be too small to matter."""
+    size = abs(change.value)
+    return size > margin or size + margin <= limit
+
+
+def _launches_needed(change: Mean, comparisons: int, limit: float) -> int | None:
+    def decides(count: int) -> bool:
+        later = change.with_launches(count)
+        return _is_decided(later, later.margin(ALPHA / 2 / comparisons) + later.margin(1 - POWER), limit)
+
+    counts = range(int(change.freedom) + 2, MOST_LAUNCHES + 1)
+    return next(iter(counts[bisect_left(counts, True, key=decides) :]), None)
+
+
 def _family(contender: Contender, skipped: Collection[str]) -> str:
     """A variant runs the first of its originals that can run: without a compiler, `module` has no kernel."""
     return next((name for name in contender.variant_of if name not in skipped), _name(contender))
@@ -270,6 +338,6 @@ def _series(timed: ContenderTimes | None, phase: Phase) -> Series:
     return timed.phases.get(phase, {}) if timed else {}
 
 
-def _ratio(top: Series, bottom: Series, comparisons: int) -> Estimate | None:
+def _ratio(top: Series, bottom: Series, comparisons: float) -> Estimate | None:
     launches = log_ratios(top, bottom)
     return Mean.of(launches).estimate(comparisons).exp() if launches else None

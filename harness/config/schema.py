@@ -18,7 +18,7 @@ from pydantic import (
 
 from ..backends import DEVICES, FRAMEWORKS
 from ..store import MetricSpec
-from .limits import MOST_RANKS
+from .limits import MOST_LAUNCHES, MOST_RANKS
 
 T = TypeVar("T")
 
@@ -152,11 +152,23 @@ class Axes(Table):
 
 
 class Timing(Table):
-    launches: Annotated[Count, Field(le=1000)] = 5
+    launches: Annotated[Count, Field(le=MOST_LAUNCHES)] | None = None
+    """None means 5, and more for a case that is then undecided."""
+    budget_seconds: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)] | None = None
+    """The time that each case may take for further launches. None means 20, or 0 if `launches` is set."""
     rounds: Annotated[Count, Field(le=100_000)] = 10
     batches: Count = 20
     distinct_batches: Count = 1
     min_effect: Fraction = 0.03
+
+    def of_a_case(self) -> dict[str, Any]:
+        """Return the values that a case stores, with the defaults filled in."""
+        usual_budget = 0.0 if self.launches else 20.0
+        return {
+            "launches": self.launches or 5,
+            "budget_seconds": usual_budget if self.budget_seconds is None else self.budget_seconds,
+            **self.model_dump(include={"rounds", "min_effect"}),
+        }
 
 
 class Verify(Table):

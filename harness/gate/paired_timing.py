@@ -4,15 +4,14 @@ Each launch starts a fresh group of ranks for each side. The supervisor waits fo
 sleeps while the other works, and the machine's slow and fast periods fall on both alike.
 """
 
-import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from ..analysis.looks import launches_at
 from ..launch import Group, JobFailed, Rank
-from ..report.units import counted
 from ..store import Case, Run, Verdict
 from ..study import Setup
 from ..study.capacity import with_spares
@@ -20,10 +19,11 @@ from ..study.inventory import code_under_test, hash_files
 from ..study.plan import shown_path
 from ..timing import CaseFailed, CaseRunner
 from ..timing.isolation import GroupNeeds
-from ..timing.loop import StoppingRule, time_sides
+from ..timing.loop import time_sides
 from ..timing.sides import Side
+from ..timing.stopping import StoppingRule
 from . import affinity, rules, slowdowns
-from .slowdowns import Caution, launches_at
+from .slowdowns import Caution
 
 # Rounds cost less than launches, so a quick contender gets more than the config's, to fill this time.
 _PAIRED_SECONDS = 0.2
@@ -58,7 +58,7 @@ class PairedSide(Side):
 
 
 class UntilConclusive(StoppingRule):
-    """Tests for a slowdown at several points, called looks, and adds launches where it cannot yet tell."""
+    """Adds launches where it cannot yet tell whether the new side is slower. All cases share one budget."""
 
     sides: tuple[PairedSide, PairedSide]
 
@@ -68,26 +68,11 @@ class UntilConclusive(StoppingRule):
         super().__init__((base, new), tell)
         self._gate = new.setup.request.config.gate
         self._caution = caution
-        self._deadline = math.inf
-        self._broken = rules.broken(*self._runs())
+        self.after_case()
 
     def labels(self, case: Case) -> list[str]:
         """Leave out what is broken, in whichever case or scenario: the check fails however fast it is."""
         return [label for label in super().labels(case) if (case.metric.label, label) not in self._broken]
-
-    def launches(self) -> Iterator[Iterable[Case]]:
-        for look in range(slowdowns.LOOKS):
-            # When the time budget ends, test once more with the launches so far, then stop.
-            while behind := self._behind(look):
-                launch = min(self.states[case.id].launches for case in behind) + 1
-                cases = counted(len(behind), "inconclusive case" if look else "case")
-                self.on_progress(f"timing in turns: launch {launch}, for {cases}")
-                yield self._while_wanted(behind)
-            self._deadline = min(self._deadline, time.monotonic() + self._gate.budget_seconds)
-            checks = slowdowns.paired(*self._runs(), self._gate.threshold, self._caution)
-            settled = {(check.where, check.contender) for check in checks} - slowdowns.undecided(checks)
-            for case_id, state in self.states.items():
-                state.settled = {label for where, label in settled if where == case_id}
 
     def rounds(self, case: Case) -> Iterator[list[str]]:
         """Give one contender all its rounds, and then the next."""
@@ -98,30 +83,24 @@ class UntilConclusive(StoppingRule):
                 yield [label]
                 rounds += 1
 
+    def first_launches(self, case: Case) -> int:
+        return launches_at(0, case.launches)
+
+    def seconds_left(self, case: Case) -> float:
+        return self._gate.budget_seconds - sum(self.further_seconds.values())
+
+    def look(self) -> None:
+        checks = slowdowns.paired(*self._runs(), self._gate.threshold, self._caution)
+        settled = {(check.where, check.contender) for check in checks} - slowdowns.undecided(checks)
+        for case_id, state in self.states.items():
+            state.settled = {label for where, label in settled if where == case_id}
+
+    def after_case(self) -> None:
+        self._broken = rules.broken(*self._runs())
+
     def _runs(self) -> tuple[Run, Run]:
         base, new = self.sides
         return base.so_far(base), new.so_far(base)
-
-    def _while_wanted(self, cases: Iterable[Case]) -> Iterator[Case]:
-        """Yield the cases of one launch. Any of them may show that a contender is broken."""
-        for case in filter(self._affordable, cases):
-            yield case
-            self._broken = rules.broken(*self._runs())
-
-    def _behind(self, look: int) -> list[Case]:
-        """List the cases that need another launch before this look, ordered so that they share ranks."""
-        cases = [
-            one.case
-            for one in self.states.values()
-            if self.labels(one.case) and self._affordable(one.case)
-            if one.launches < launches_at(look, one.case.launches)
-        ]
-        return sorted(cases, key=lambda case: (case.world_size, case.threads))
-
-    def _affordable(self, case: Case) -> bool:
-        """Tell whether the case may have a launch. The budget limits only those after its first look."""
-        launches = self.states[case.id].launches
-        return time.monotonic() < self._deadline or launches < launches_at(0, case.launches)
 
 
 def time_in_pairs(

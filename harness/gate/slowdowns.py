@@ -13,18 +13,15 @@ from statistics import geometric_mean, median
 from typing import Literal, NamedTuple
 
 from ..analysis.comparability import why_incomparable
-from ..analysis.estimates import ALPHA, Estimate, Floats, Mean
+from ..analysis.estimates import ALPHA, POWER, Estimate, Floats, Mean
 from ..analysis.history import common_anchor, is_library, over_anchor
+from ..analysis.looks import LOOKS
 from ..analysis.pairing import PairedTimes, Series, log_ratios_of, pair
 from ..analysis.ranking import Entry, Ranking, rank
 from ..store import Case, Contender, Run
 from .result import Check, CheckOutcome, TimeComparison, TimedCall
 
 JUDGED: tuple[Literal["update", "compute"], ...] = ("update", "compute")
-
-
-LOOKS = 7
-"""The most *looks*, or tests of the launches so far, that a timing gets. Each has an equal error rate."""
 
 INTERPRETER_BIAS = 0.03
 """How far two interpreters may differ in speed, by hash seed and memory layout, which forks inherit."""
@@ -33,7 +30,6 @@ INTERPRETER_BIAS = 0.03
 # or, with several ranks, from how soon the scheduler woke the last of them.
 _COMPUTE_FLOOR_SECONDS = 5e-6
 _COLLECTIVE_FLOOR_SECONDS = 50e-6
-_POWER = 0.8
 
 
 class Caution(NamedTuple):
@@ -90,10 +86,10 @@ class DecisionRule:
         return change.within(margin).exp()
 
     def detectable(self, change: Mean, threshold: float) -> float | None:
-        """Return the slowdown that these launches would catch with probability `_POWER`."""
+        """Return the slowdown that these launches would catch with probability `POWER`."""
         if not change.freedom:
             return None
-        logarithm = max(math.log1p(threshold), self._margin(change)) + change.margin(1 - _POWER)
+        logarithm = max(math.log1p(threshold), self._margin(change)) + change.margin(1 - POWER)
         return Estimate(logarithm, None).exp().value - 1
 
     def _margin(self, change: Mean) -> float:
@@ -102,11 +98,6 @@ class DecisionRule:
     def _margin_for_same(self, change: Mean) -> float:
         # Only its own timing can miss a slowdown, so this error rate is not shared with the others.
         return change.margin(ALPHA / self.looks)
-
-
-def launches_at(look: int, first: int) -> int:
-    """Count the launches due at a look (from 0). Each look adds half, so a few cover a long budget."""
-    return math.ceil(max(first, 3) * 1.5**look)
 
 
 def undecided(checks: Sequence[Check]) -> set[tuple[str, str]]:

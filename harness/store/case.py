@@ -90,6 +90,8 @@ class Case(Record):
     baseline: str | None = None
     """The baseline that was asked for. If it is missing or wrong, the first correct contender is used."""
     launches: int = 5
+    budget_seconds: float = 0.0
+    """The time that `run` may spend on further launches, while a comparison is undecided."""
     rounds: int = 10
     min_effect: float = 0.03
     seed: int = 0

@@ -222,7 +222,7 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
         oracle=inventory.definitions[one.metric.name].oracle,
         classes_last=inventory.definitions[one.metric.name].kind.class_axis == -1,
         seed=request.config.seed,
-        **one.study.timing.model_dump(include={"launches", "rounds", "min_effect"}),
+        **one.study.timing.of_a_case(),
         **axes,
     )
     try:

@@ -6,8 +6,8 @@ round      One turn for each contender, in a seeded random order.
 launch     The rounds that one fresh group of ranks runs, after a warm-up.
 side       One version of the code under test. `run` times one side, and `check` two, turn and turn about.
 
-In the supervisor, `isolation` first verifies each contender alone. `loop` then starts launches until a
-stopping rule is satisfied, and a `case_runner` drives each. In every rank a `worker` runs the turns: the
+In the supervisor, `isolation` first verifies each contender alone. `loop` then starts launches until the
+`stopping` rule is satisfied, and a `case_runner` drives each. In every rank a `worker` runs the turns: the
 `stopwatch` takes the spans, the `recorder` copies the inputs, and `gathering` finds the expected value.
 """
 

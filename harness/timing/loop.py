@@ -1,42 +1,13 @@
-"""The one timing loop, and its simplest stopping rule: as many launches and rounds as the config says."""
+"""The one timing loop: it starts launches and plays rounds for as long as a stopping rule asks for them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from ..launch import Launcher, RankPool
 from ..store import Case, Records
 from .outcome import CaseFailed
 from .sides import Side
-
-
-class StoppingRule:
-    """Decides how many launches and rounds each case gets. This base class takes the config's numbers."""
-
-    def __init__(self, sides: Sequence[Side], on_progress: Callable[[str], None]) -> None:
-        self.sides = sides
-        self.states = sides[-1].states
-        """The last side's states. All sides have had equally many launches of a case."""
-        self.on_progress = on_progress
-
-    def labels(self, case: Case) -> list[str]:
-        """List the contenders that pass in the case on every side, and are not yet settled."""
-        if any(case.id not in side.states for side in self.sides):
-            return []
-        *others, last = ([one.label for one in side.states[case.id].passing] for side in self.sides)
-        wanted = set(last).intersection(*others) - self.states[case.id].settled
-        return [label for label in last if label in wanted]
-
-    def launches(self) -> Iterator[Iterable[Case]]:
-        """Yield the cases of each further launch. They share its ranks as far as their sizes allow."""
-        states = self.states.values()
-        while pending := [one for one in states if one.passing and one.launches < one.case.launches]:
-            behind = max(pending, key=lambda one: one.case.launches - one.launches)
-            self.on_progress(f"timing, launch {behind.launches + 1} of {behind.case.launches}")
-            yield [state.case for state in pending]
-
-    def rounds(self, case: Case) -> Iterable[list[str] | None]:
-        """Yield the contenders of each further round of a launch. None means all, in a random order."""
-        return [None] * case.rounds
+from .stopping import StoppingRule
 
 
 def time_sides(rule: StoppingRule) -> None:

@@ -5,12 +5,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from metricbench.analysis.looks import LOOKS, launches_at
 from metricbench.analysis.pairing import pair
 from metricbench.analysis.ranking import rank
 from metricbench.analysis.series import log_ratios
 from metricbench.gate import slowdowns
 from metricbench.gate.rules import compare_stored
-from metricbench.gate.slowdowns import LOOKS, DecisionRule, launches_at
+from metricbench.gate.slowdowns import DecisionRule
 from tests.analysis.runs import simulate, steady, timed_run
 
 TRIALS = 100

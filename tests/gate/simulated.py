@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from metricbench.analysis.estimates import Mean
+from metricbench.analysis.looks import LOOKS, launches_at
 from metricbench.gate.history.evidence import Evidence
 from metricbench.gate.history.ranges import Range, RangeCommit
 from metricbench.gate.history.search import next_comparison
 from metricbench.gate.history.summary import summarise
 from metricbench.gate.result import REGRESSIONS
-from metricbench.gate.slowdowns import LOOKS, DecisionRule, launches_at
+from metricbench.gate.slowdowns import DecisionRule
 from metricbench.store.history import Comparison, Observation, Ratio
 from tests.records import make_case, make_manifest
 

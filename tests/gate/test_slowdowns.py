@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from metricbench.analysis.estimates import Estimate, Mean
+from metricbench.analysis.looks import LOOKS, launches_at
 from metricbench.analysis.series import log_ratios
 from metricbench.gate import slowdowns
 from metricbench.gate.result import Check, TimeComparison
-from metricbench.gate.slowdowns import LOOKS, Caution, DecisionRule, launches_at
+from metricbench.gate.slowdowns import Caution, DecisionRule
 from tests.analysis.runs import simulate, steady, timed_run
 from tests.records import make_case
 

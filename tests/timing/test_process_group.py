@@ -7,8 +7,9 @@ import pytest
 
 from metricbench.analysis.comparability import group_notes
 from metricbench.profiling import profile_cases
-from metricbench.timing.loop import StoppingRule, time_sides
+from metricbench.timing.loop import time_sides
 from metricbench.timing.sides import Side
+from metricbench.timing.stopping import StoppingRule
 from tests.analysis.runs import make_run
 from tests.timing.cases import live_case, mse_case, statuses, timed
 

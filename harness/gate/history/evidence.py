@@ -10,9 +10,10 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ...analysis.estimates import Estimate, Mean
+from ...analysis.looks import LOOKS
 from ...store.history import Comparison, Observation, Place
 from ..result import CheckOutcome
-from ..slowdowns import LOOKS, DecisionRule
+from ..slowdowns import DecisionRule
 
 Pair = tuple[int, int]
 """The numbers of an earlier and a later commit."""
