@@ -35,5 +35,6 @@ _NO_LIBRARY = Library()
 
 def library_of(made: object) -> Library:
     """Return the first library of which `made` has a base class, or else a `Library` that changes nothing."""
-    packages = {base.__module__.partition(".")[0] for base in type(made).__mro__}
+    modules = {base.__module__ for base in type(made).__mro__}
+    packages = modules | {module.partition(".")[0] for module in modules}
     return next((one for one in LIBRARIES if not packages.isdisjoint(one.packages)), _NO_LIBRARY)

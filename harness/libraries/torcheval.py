@@ -46,7 +46,7 @@ class Torcheval(Library):
     preload = ("torcheval.metrics.toolkit",)
     adapter = TorchevalAdapter
     unsupported_on = MappingProxyType(
-        {"horovod": "torcheval merges over torch.distributed alone, and has no hook for Horovod"}
+        {"horovod": "torcheval merges ranks only through torch.distributed, and has no hook for Horovod"}
     )
     watched = (Watched("torcheval.metrics.metric", "Metric", ("update", "compute", "reset", "merge_state")),)
     # Every way to merge a torcheval metric goes through these two.

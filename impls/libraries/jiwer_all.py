@@ -9,7 +9,6 @@ import torch.distributed as dist
 import metricbench as mb
 
 from .pickling import pickled_by_name
-from .variants import refuse_horovod
 
 
 @pickled_by_name
@@ -49,7 +48,6 @@ def split_characters(sentences: list[str]) -> list[list[str]]:
 
 
 def error_rate(ctx: mb.Context, of_words: bool) -> Any:
-    refuse_horovod(ctx)
     try:
         import jiwer  # noqa: F401
     except ImportError as error:

@@ -11,7 +11,6 @@ import metricbench as mb
 
 from ..metrics.images import are_bytes, is_given
 from .pickling import pickled_by_name
-from .variants import refuse_horovod
 
 
 @pickled_by_name
@@ -55,7 +54,6 @@ def _msssim_function(compiled: bool) -> Any:
 
 
 def msssim(ctx: mb.Context, compiled: bool = False, channels_last: bool = False) -> Any:
-    refuse_horovod(ctx)
     _msssim_function(compiled)
     return MeanSsim(ctx, compiled, channels_last)
 

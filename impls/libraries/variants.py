@@ -30,12 +30,6 @@ def refuse_ignoring(ctx: mb.Context) -> None:
         raise mb.Unsupported("the library's class has no ignore_index")
 
 
-def refuse_horovod(ctx: mb.Context) -> None:
-    """For a library of plain functions, whose results the adapter itself adds up over the ranks."""
-    if ctx.backend == "horovod":
-        raise mb.Unsupported("it merges nothing itself, and its adapter uses torch.distributed alone")
-
-
 def refuse_other_averages(ctx: mb.Context, *averages: str) -> None:
     if ctx.params["average"] not in averages:
         raise mb.Unsupported(f'the library\'s class has no average "{ctx.params["average"]}"')

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import metricbench as mb
 from metricbench.backends import choose_backend
 from metricbench.config import Overrides, read
 from metricbench.plugins.adapters import adapt
+from metricbench.plugins.building import build
 from metricbench.plugins.registry import find_implementation
 from tests.program import metricbench
 
@@ -45,15 +47,17 @@ def test_a_missing_package_is_bad_input_and_the_error_says_how_to_install_it(in_
 
 def test_a_library_that_cannot_run_on_a_back_end_says_why():
     made = {"mean": pytest.importorskip("torcheval.metrics").Mean()}
-    with pytest.raises(mb.Unsupported, match=r"torch\.distributed alone"):
+    with pytest.raises(mb.Unsupported, match=r"torcheval .* only through torch\.distributed"):
         adapt(made, mb.Context(device=torch.device("cpu"), backend="horovod"))
 
 
 @pytest.mark.parametrize("names", [("wer", "jiwer"), ("ssim", "pytorch-msssim")])
 def test_no_adapter_that_calls_torch_distributed_itself_is_run_under_horovod(names):
-    ctx = mb.Context(device=torch.device("cpu"), backend="horovod")
-    with pytest.raises(mb.Unsupported, match=r"torch\.distributed alone"):
-        find_implementation(*names).factory(ctx)
+    entry, params = find_implementation(*names), {"data_range": 1.0}
+    ctx = mb.Context(device=torch.device("cpu"), params=params)
+    assert hasattr(build(entry, ctx), "compute")
+    with pytest.raises(mb.Unsupported, match=rf"{entry.name} .* only through torch\.distributed"):
+        build(entry, replace(ctx, backend="horovod"))
 
 
 def test_an_implementation_is_skipped_on_a_back_end_that_it_does_not_claim():

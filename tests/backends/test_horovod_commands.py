@@ -95,7 +95,7 @@ def test_the_libraries(tmp_path):
     assert [one.status for one in (ignite, plain, hooked, torcheval)] == ["pass", "wrong", "pass", "skipped"]
     assert plain.cause == "torchmetrics does not see Horovod's ranks"
     assert all(hook in plain.remedy for hook in ("dist_sync_fn", "distributed_available_fn"))
-    assert "torch.distributed alone" in torcheval.reason
+    assert "only through torch.distributed" in torcheval.reason
 
     script = run.path / plain.reproducer
     assert "metricbench" not in script.read_text()
