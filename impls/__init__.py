@@ -94,13 +94,14 @@ def _fusing() -> Any:
         return import_module(f"{__name__}.fuse")
     except (ImportError, AttributeError) as error:
         raise mb.Unsupported(
-            f"mb.fuse does not know this release of torchmetrics ({error}). Install one from 1.7 to 1.9."
+            f"mb.fuse does not know this release of torchmetrics ({error}). "
+            "Install a release from 1.7 to 1.9."
         ) from error
 
 
 def build_fused(metric: str, ctx: mb.Context) -> Any:
     if metric == "psnr" and not is_given(ctx.params["data_range"]):
-        raise mb.Unsupported("needs a data_range, as torchmetrics' class does")
+        raise mb.Unsupported("torchmetrics' PSNR class needs a data_range, and none was given")
     return mb.fuse(TORCHMETRICS[metric](ctx), strict=True)
 
 

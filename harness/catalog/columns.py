@@ -45,7 +45,10 @@ def not_ignored(ignore_index: int | None, preds: Any, target: Any) -> tuple[Any,
 
 def from_0_to_1(name: str, values: NDArray[Any]) -> NDArray[Any]:
     if (outside := values[(values < 0) | (values > 1)]).size:
-        raise UsageError(f"{name} holds {outside[0]}, but must be from 0 to 1. Apply a sigmoid or a softmax")
+        raise UsageError(
+            f"{name} holds {outside[0]}, but must be from 0 to 1. "
+            "If these are logits, apply a sigmoid or a softmax first."
+        )
     return values
 
 

@@ -95,7 +95,7 @@ class Definition:
             given = {classes: given["num_classes"]} | {k: v for k, v in given.items() if k != "num_classes"}
         for name in given:
             if name not in known:
-                advice = suggest(str(name), known) if known else "It takes none."
+                advice = suggest(str(name), known) if known else "It takes no parameters."
                 raise UsageError(f'{self.name} has no parameter "{name}". {advice}')
         params = {**self.defaults, **given}
         if self.kind.has_classes and classes not in (*params, *self.optional):
@@ -167,11 +167,13 @@ class Definition:
         if isinstance(rows, dict) and rows.keys() == set(columns):
             rows = tuple(rows[name] for name in columns)
         if len(rows) != len(columns) or isinstance(rows, dict):
-            raise UsageError(f"{self.name} takes ({', '.join(columns)}), but a batch has {len(rows)} parts")
+            raise UsageError(
+                f"{self.name} takes ({', '.join(columns)}), but a batch has {len(rows)} arguments"
+            )
         lengths = [_length(column) for column in arguments(rows)]
         if len(set(lengths)) > 1:
             found = ", ".join(f"{name} has {length}" for name, length in zip(columns, lengths, strict=True))
-            raise UsageError(f"{self.name} needs as many rows in each input, but {found}")
+            raise UsageError(f"{self.name} needs the same number of rows in each input, but {found}")
         return rows
 
     def _evaluate(self, rows: Batch, params: Params) -> Expectation:

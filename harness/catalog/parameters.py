@@ -33,7 +33,10 @@ def check_values(metric: str, params: Params, *, binary_labels: bool = False) ->
     if params.get("ignore_index") is not None:
         label = whole_number(metric, "ignore_index", params["ignore_index"], least=-(2**31), most=2**31 - 1)
         if binary_labels and label in (0, 1):
-            raise UsageError(f"{metric}: ignore_index cannot be {label}, which would leave only one label")
+            raise UsageError(
+                f"{metric}: ignore_index cannot be {label}. The labels are 0 and 1, "
+                "so ignoring one of them would leave only one label."
+            )
         checked["ignore_index"] = label
     if "threshold" in params:
         checked["threshold"] = _real(
@@ -76,8 +79,8 @@ def _check_room_for_matrix(classes: int) -> None:
     if 2 * size > memory:
         raise UsageError(
             f"confusion_matrix: a matrix of {classes:,} classes takes {size / 2**30:,.1f} GiB, and compute() "
-            f"as much again, but this machine has {memory / 2**30:,.1f} GiB. Use fewer classes, or precision "
-            'and recall with average="none", which keep no matrix.'
+            f"needs as much again, but this machine has {memory / 2**30:,.1f} GiB. Use fewer classes, or "
+            'use precision and recall with average="none", which keep no matrix.'
         )
 
 

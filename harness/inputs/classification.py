@@ -80,8 +80,8 @@ class ClassificationInputs(InputKind):
         if preds.shape == target.shape and "float" not in str(preds.dtype):
             return (preds, target), target.ndim
         raise UsageError(
-            f"preds has shape {tuple(preds.shape)} and target has {tuple(target.shape)}, but (N, ...) labels "
-            "go with (N, C, ...) scores, or with integer predictions in their shape"
+            f"preds has shape {tuple(preds.shape)} and target has {tuple(target.shape)}, which do not fit. "
+            "For labels of shape (N, ...), give (N, C, ...) scores, or predicted labels of the same shape."
         )
 
     def fold(self, columns: Sequence[Array], shape: Shape) -> Columns:

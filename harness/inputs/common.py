@@ -105,7 +105,7 @@ def same_shape(names: Sequence[str], first: Any, second: Any) -> tuple[Any, Any]
     if first.shape != second.shape:
         raise UsageError(
             f"{names[0]} has shape {tuple(first.shape)} and {names[1]} has {tuple(second.shape)}, "
-            "but they must have one shape"
+            "but they must have the same shape"
         )
     return first, second
 

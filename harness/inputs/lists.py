@@ -50,7 +50,7 @@ class ListInputs(InputKind):
         return tuple(columns)
 
     def readout(self, classes: Any) -> NoReturn:
-        raise UsageError(f"no shipped model gives {self.name}")
+        raise UsageError(f"no shipped model gives {self.name}, so write a workload of your own for them")
 
     def conditions(self, columns: Columns, rows: int) -> set[str]:
         return set()

@@ -27,7 +27,10 @@ class OwnInputs(InputKind):
     columns = ()
 
     def draw(self, *_: Any, **__: Any) -> NoReturn:
-        raise UsageError("a metric without `inputs` runs only on its own batches or workload")
+        raise UsageError(
+            "the metric names no kind of `inputs`, so metricbench cannot generate data for it. "
+            "It runs only on its own batches or workload."
+        )
 
     draw_shard = validate = readout = draw
 
@@ -65,7 +68,7 @@ class OwnBatches:
             batches.append(Rows.of(map_leaves(_true_as_1, plain_copy(batch, f"batch {index}")), split=split))
         if not any(batches):
             what = "the batches have no rows" if batches else "there are no batches"
-            raise UsageError(f"{what}. Give at least one, with the arguments of an update().")
+            raise UsageError(f"{what}. Give at least one batch that holds the arguments of an update().")
         return cls(tuple(batches))
 
     @cached_property
@@ -135,8 +138,8 @@ def plain_copy(value: Any, place: str) -> Any:
     if value is None or type(value) in (bool, int, float, complex, str, bytes):
         return value
     raise UsageError(
-        f"{place} is a {type(value).__name__}. A batch holds dense tensors, arrays, numbers and strings, "
-        "in lists, tuples and dictionaries."
+        f"{place} is a {type(value).__name__}. A batch may hold only dense tensors, arrays, numbers and "
+        "strings, which may be nested in lists, tuples and dictionaries."
     )
 
 

@@ -46,8 +46,9 @@ class OneHot:
         true = np.where(true == ignored, 0, true)
         if classes is None:
             most = max(MOST_ONE_HOT_SCORES // true.size, _LARGEST_VOCABULARY // true[0].size)
-            preds.refuse(chosen >= most, "so many classes would not fit in memory")
-            target.refuse(true >= most, "so many classes would not fit in memory")
+            too_many = "a label this large means more classes than would fit in memory"
+            preds.refuse(chosen >= most, too_many)
+            target.refuse(true >= most, too_many)
         return cls(chosen, classes or max(int(chosen.max()), int(true.max()), 1) + 1)
 
     @property
@@ -101,7 +102,9 @@ class SavedColumn:
 
     def flat(self) -> "SavedColumn":
         if self.values.shape[1:] not in ((), (1,)):
-            raise UsageError(f"{self.name} must have one value a row, but its shape is {self.values.shape}")
+            raise UsageError(
+                f"{self.name} must have one value in each row, but its shape is {self.values.shape}"
+            )
         return self.holding(self.values.reshape(-1))
 
     def holding(self, values: NDArray[Any]) -> "SavedColumn":
@@ -120,7 +123,7 @@ class SavedColumn:
         if not advice and bad.any() and self.has_probabilities:
             advice = ". These are probabilities: choose the true labels with --column target=NAME."
         if not advice and ignored is None and np.isin(values[bad], _OFTEN_IGNORED).all():
-            advice = ". If it marks rows to leave out, give the metric that ignore_index."
+            advice = ". If this label marks rows to leave out, set the metric's ignore_index to it."
         self.refuse(bad, f"labels are whole numbers {span}{advice}")
         return values.astype(np.int64)
 
@@ -160,12 +163,16 @@ def _refuse_scores(preds: SavedColumn, target: SavedColumn, ignored: int | None)
         advice = f"The column holds probabilities, which binary metrics take: {_BINARY_METRICS}"
         if (true > 1).any():
             advice = (
-                "The column holds probabilities, which binary metrics take, but there are over two classes"
+                "The column holds one probability for each row, which suits only two classes, "
+                "and the true labels have more than two"
             )
     elif has_fractions(true):
         advice = "Real numbers suit regression metrics, such as --metric mse"
     else:
-        advice = f"For logits, save their sigmoid and use {_BINARY_METRICS}. Real numbers suit --metric mse"
+        advice = (
+            f"For logits, save their sigmoid and use {_BINARY_METRICS}. "
+            "For the predictions of a regression, use --metric mse"
+        )
     otherwise = "Otherwise save the predicted labels, or a score for each class."
     preds.refuse(fractions, f"predicted labels are whole numbers. {advice}. {otherwise}")
 
@@ -181,7 +188,7 @@ def check_columns(columns: Sequence[SavedColumn], *, names: bool = False) -> Non
             held = "text" if column.has_names else column.values.dtype
             raise UsageError(f"{column.name} must hold real numbers, not {held}")
         if column.values.ndim == 0:
-            raise UsageError(f"{column.name} is a single number, where there must be one for each row")
+            raise UsageError(f"{column.name} is a single number, but it must hold one for each row")
     shortest, *_, longest = sorted([*columns, columns[0]], key=lambda column: len(column.values))
     if len(shortest.values) != len(longest.values):
         raise UsageError(
@@ -196,4 +203,4 @@ def check_columns(columns: Sequence[SavedColumn], *, names: bool = False) -> Non
             missing = np.isin(column.values, marks)
         else:  # With a NaN in the rows most results are NaN, and every implementation would pass.
             missing = np.isnan(column.values)
-        column.refuse(missing, "every row needs its values. Fill it in or drop the row.")
+        column.refuse(missing, "no value may be missing. Fill it in or drop the row.")

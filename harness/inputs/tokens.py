@@ -26,7 +26,7 @@ class TokenInputs(ClassificationInputs):
         if logits.shape[:-1] != target.shape:
             raise UsageError(
                 f"preds has shape {tuple(logits.shape)} and target has {tuple(target.shape)}, "
-                "but (B, T, V) logits go with (B, T) labels"
+                "but the logits must have shape (B, T, V) and the labels (B, T)"
             )
         return (logits, target), target.ndim
 

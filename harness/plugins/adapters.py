@@ -30,7 +30,9 @@ class DictAdapter:
 def adapt(made: Any, ctx: Context) -> Metric:
     """Wrap what an implementation returned, if it needs an adapter. Raise `Unsupported` if it cannot run."""
     if isinstance(made, type):
-        raise TypeError(f"the implementation gave the class {made.__name__}; return an instance of it")
+        raise TypeError(
+            f"the implementation returned the class {made.__name__} itself. Return an instance of it."
+        )
     if reason := library_of(made).unsupported_on.get(ctx.backend):
         raise Unsupported(reason)
     if adapter := library_of(made).adapter:
@@ -42,6 +44,9 @@ def adapt(made: Any, ctx: Context) -> Metric:
         return one_by_one if others else library.adapt_dictionary(made, ctx, one_by_one)
     if missing:
         given = "None" if made is None else f"a {type(made).__name__}"
-        raise TypeError(f"the implementation gave {given}, which lacks {', '.join(missing)}()")
+        raise TypeError(
+            f"the implementation returned {given}, which lacks {'(), '.join(missing)}(). "
+            "Return an object that has reset(), update() and compute(), or a library's metric."
+        )
     metric: Metric = made
     return metric

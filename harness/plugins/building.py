@@ -119,12 +119,14 @@ def context(
 def build(entry: Implementation, ctx: Context) -> Metric:
     """Build the metric. Raise `Unsupported` for a back end, device or subgroup that it does not claim."""
     if entry.backends and ctx.backend not in entry.backends:
-        raise Unsupported(f"runs only with --backend {' or '.join(entry.backends)}")
+        raise Unsupported(f"this implementation runs only with --backend {' or '.join(entry.backends)}")
     # An accelerator that has no back end, such as Apple's, counts as a GPU.
     if BACKENDS.get(ctx.device.type, CUDA).device not in entry.devices:
         raise Unsupported(wrong_device(entry.devices))
     if ctx.group is not None and ctx.group is not dist.group.WORLD and not entry.subgroups:
-        raise Unsupported("does not take a process group")
+        raise Unsupported(
+            "this implementation does not take a process group, so it cannot merge over a subgroup"
+        )
     return adapt(entry.factory(ctx), ctx)
 
 

@@ -102,7 +102,7 @@ def _takes_context(factory: Callable[..., Any]) -> bool:
         required and isinstance(factory, type) and required[0] not in ("ctx", "context")
     ):
         raise UsageError(
-            f"the metric cannot be built: it needs {', '.join(required)}. Give an instance, or a function "
-            "that takes nothing or a ctx."
+            f"the metric cannot be built: it needs {', '.join(required)}. Give an instance of it, or a "
+            "function that builds it and takes either no argument or an mb.Context."
         )
     return bool(required)

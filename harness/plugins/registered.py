@@ -69,7 +69,7 @@ class Registered:
             if taken is None:
                 REGISTRY.implementations[key] = replace(entry, copied=True)
             elif taken.module != entry.module:
-                raise UsageError(f'{key[0]} has two implementations "{key[1]}". Give one another name.')
+                raise UsageError(f'{key[0]} has two implementations named "{key[1]}". Rename one of them.')
 
 
 def _by_value(added: Registry, names: set[str]) -> bytes:
@@ -83,7 +83,8 @@ def _by_value(added: Registry, names: set[str]) -> bytes:
         return dumps((added, cells))
     except Exception as error:
         raise UsageError(
-            f"what this process has registered cannot be sent to the ranks: {error}. "
+            "your registered code uses an object that cannot be pickled, "
+            f"so it cannot be sent to the ranks: {error}. "
             "Create such objects inside the function or class that builds the metric, or use a plug-in file."
         ) from error
     finally:

@@ -43,7 +43,7 @@ def cached(
         except OSError as failure:
             failures.append(str(failure))
     raise BuildError(
-        f"cannot store and load {name}: {'; '.join(failures)}. "
+        f"cannot store and load the compiled kernels ({name}): {'; '.join(failures)}. "
         "Set XDG_CACHE_HOME to a folder that you can write to and run programs from."
     )
 

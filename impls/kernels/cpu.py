@@ -46,7 +46,7 @@ class CpuKernel(FusedKernel):
         )
         self._bound = bind(kernel.name.encode(), SHAPES.index(kernel.shapes), ctypes.byref(blank), *objects)
         if not self._bound:
-            raise mb.Unsupported(f"has no kernel named {kernel.name}")
+            raise mb.Unsupported(f"custom-cpu has no kernel named {kernel.name}")
 
     def stat_scores_adder(self) -> Callable[..., Any]:
         """Return `add_stat_scores` of cpp/module.cpp, which runs this kernel."""

@@ -30,7 +30,7 @@ def find_compiler() -> list[str]:
     if chosen := shlex.split(os.environ.get("CXX", "")):
         if not shutil.which(chosen[0]):
             raise mb.Unsupported(
-                f'needs a C++ compiler, and CXX names "{chosen[0]}", which is not a program. '
+                f'the C++ kernels need a compiler, and CXX names "{chosen[0]}", which is not a program. '
                 "Correct or unset CXX."
             )
         return chosen
@@ -38,7 +38,7 @@ def find_compiler() -> list[str]:
         if shutil.which(name):
             return [name]
     raise mb.Unsupported(
-        "needs a C++ compiler, and there is none on the PATH. Install g++ or clang++, or set CXX."
+        "the C++ kernels need a compiler, and there is none on the PATH. Install g++ or clang++, or set CXX."
     )
 
 

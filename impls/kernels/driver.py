@@ -102,9 +102,11 @@ class Gpu:
 
 def find_gpu(device: torch.device) -> Gpu:
     if device.type != "cuda" or not torch.cuda.is_available():
-        raise mb.Unsupported("needs a GPU. Use custom-cpu for inputs on the CPU.")
+        raise mb.Unsupported("custom-cuda needs a GPU. Use custom-cpu for inputs on the CPU.")
     if torch.version.hip:
-        raise mb.Unsupported("needs an NVIDIA GPU, and this torch is built for ROCm. Use gpu-tensor.")
+        raise mb.Unsupported(
+            "custom-cuda needs an NVIDIA GPU, and this torch is built for ROCm. Use gpu-tensor."
+        )
     return open_gpu(device.index)
 
 
@@ -121,6 +123,6 @@ def _load_api() -> Any:
         from cuda.bindings import driver
     except ImportError as error:
         raise mb.Unsupported(
-            f"needs cuda-bindings ({error}). Install the release for CUDA {torch.version.cuda}."
+            f"custom-cuda needs cuda-bindings ({error}). Install its release for CUDA {torch.version.cuda}."
         ) from error
     return driver

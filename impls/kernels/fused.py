@@ -71,7 +71,7 @@ class FusedKernel:
         plain = [_plain(name, tensor) for name, tensor in zip(self.statistic.columns, tensors, strict=True)]
         class_dim = layout.class_dims(kernel, plain)[0]
         if class_dim is not None and plain[0].shape[class_dim] > MAX_CLASSES:
-            raise mb.UsageError(f"update(): a fused kernel takes at most {MAX_CLASSES} scores a row")
+            raise mb.UsageError(f"update(): a fused kernel takes at most {MAX_CLASSES} scores in each row")
         if class_dim is not None and kernel.family != "binary" and plain[0].dtype not in FLOATS:
             plain[0] = plain[0].to(torch.float64)
         plain = [one if one.dtype in TYPES else one.to(_wide_type(kernel, one)) for one in plain]
@@ -83,13 +83,13 @@ class FusedKernel:
 class FusedMetric(FusedKernel, Accumulator):
     def __init__(self, ctx: mb.Context, metric: str) -> None:
         if max(ctx.params.get(name) or 0 for name in ("num_classes", "num_labels")) > MAX_CLASSES:
-            raise mb.Unsupported(f"takes at most {MAX_CLASSES} classes")
+            raise mb.Unsupported(f"a fused kernel takes at most {MAX_CLASSES} classes")
         super().__init__(ctx, metric, ctx.device)
 
     def _load(self, values: dict[str, Tensor], saved_on: torch.device) -> None:
         if (device := values["rows"].device) != saved_on:
             raise mb.UsageError(
-                f"this {self.metric} was saved on {saved_on}, and its kernel cannot reach {device}. "
+                f"this {self.metric} was saved on {saved_on}, and its kernel cannot run on {device}. "
                 "Load it without map_location, or create a metric there and copy the states into it."
             )
         super()._load(values, saved_on)
@@ -103,7 +103,8 @@ def _wide_type(kernel: Kernel, tensor: Tensor) -> torch.dtype:
 def _plain(name: str, tensor: Tensor) -> Tensor:
     if not _has_memory(tensor):
         raise mb.UsageError(
-            f"update(): {name} is a {type(tensor).__name__} without plain memory for a fused kernel to read. "
+            f"update(): {name} is a {type(tensor).__name__} "
+            "without plain memory, so a fused kernel cannot read it. "
             "Give an ordinary tensor, or use cpu-tensor or gpu-tensor."
         )
     return tensor.as_subclass(Tensor).resolve_neg()

@@ -35,12 +35,13 @@ def choose_target(capability: int, supported: Iterable[int]) -> str:
     """Choose machine code if NVRTC knows the GPU. For a newer one choose PTX, which the driver compiles."""
     if capability < 60:  # Older cards cannot add a float64 atomically.
         raise mb.Unsupported(
-            f"needs compute capability 6.0 or later, and this GPU has {capability / 10}. Use gpu-tensor."
+            f"custom-cuda needs compute capability 6.0 or later, and this GPU has {capability / 10}. "
+            "Use gpu-tensor."
         )
     usable = [known for known in supported if known <= capability]
     if not usable:
         raise mb.Unsupported(
-            f"this NVRTC no longer compiles for compute capability {capability / 10}. "
+            f"the installed NVRTC no longer compiles for compute capability {capability / 10}. "
             "Install a build of torch for an older CUDA."
         )
     return f"sm_{capability}" if capability in usable else f"compute_{max(usable)}"
@@ -98,8 +99,8 @@ def _api() -> Any:
         nvrtc.nvrtcVersion()  # The first call loads the library.
     except (ImportError, OSError, RuntimeError) as error:
         raise mb.Unsupported(
-            f"needs NVRTC, which did not load ({str(error).splitlines()[0]}). "
-            "Install a CUDA build of torch, which brings it, or this package's nvrtc extra."
+            f"custom-cuda needs NVRTC, CUDA's compiler, which did not load ({str(error).splitlines()[0]}). "
+            "Install a CUDA build of torch, which includes it, or metricbench's extra `nvrtc`."
         ) from error
     return nvrtc
 

@@ -41,7 +41,10 @@ class _Described:
         pairs = list(zip(several, self.offsets, strict=True))
         # A user's function may have gathered them.
         if any(at[-1] != len(one.values) or (one.lengths < 0).any() for one, at in pairs):
-            raise UsageError("compute(): the gathered tensors are not those that the ranks have sent")
+            raise UsageError(
+                "compute(): the gathered tensors are not those that the ranks have sent. "
+                "If you gave a gather function, it must return each rank's tensor unchanged."
+            )
         self.structs = np.array([(one.values.data_ptr(), at.ctypes.data) for one, at in pairs], np.int64)
 
 

@@ -43,7 +43,7 @@ def coco_map(ctx: mb.Context, on_device: bool = False) -> Any:
 @pickled_by_name
 def _as_bbox(output: Any) -> Any:
     if any("area" in image for image in output[1]):
-        raise mb.Unsupported("the library's class takes no given areas")
+        raise mb.Unsupported('ignite\'s class does not read "area", and these targets have one')
     return tuple([{**image, "bbox": image["boxes"]} for image in images] for images in output)
 
 

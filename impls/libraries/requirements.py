@@ -10,5 +10,5 @@ def require_torchvision() -> None:
         import_module("torchvision")
     except (ImportError, RuntimeError, OSError) as error:  # A build for another torch fails as it loads.
         raise mb.Unsupported(
-            f"its class needs torchvision ({error}). Install the build that belongs to your torch."
+            f"the library's class needs torchvision ({error}). Install the build that matches your torch."
         ) from None

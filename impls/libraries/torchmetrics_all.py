@@ -189,4 +189,6 @@ def _multiclass(kind: str, ctx: mb.Context, validate: bool, **options: Any) -> A
 
 def _refuse_other_micro(ctx: mb.Context) -> None:
     if ctx.params.get("average") == "micro" and ignores_a_class(ctx):
-        raise mb.Unsupported("its micro average includes the predictions of an ignored class")
+        raise mb.Unsupported(
+            "torchmetrics defines this micro average differently: it counts predictions of the ignored class"
+        )

@@ -17,7 +17,9 @@ from .variants import torchmetrics
 def coco_map(ctx: mb.Context, backend: Any = "pycocotools") -> Any:
     require_torchvision()
     if not find_spec(backend):
-        raise mb.Unsupported(f"its back end is not installed. Run: pip install {backend.replace('_', '-')}")
+        raise mb.Unsupported(
+            f"torchmetrics' back end {backend} is not installed. Run: pip install {backend.replace('_', '-')}"
+        )
     from torchmetrics.detection import MeanAveragePrecision
     from torchmetrics.metric import CompositionalMetric
 

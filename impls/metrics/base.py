@@ -84,7 +84,8 @@ class Statistic:
         rest = self.columns[len(inputs) :]
         if named.keys() != set(rest):
             raise UsageError(
-                f"update() takes ({', '.join(self.columns)}); got {len(inputs)} inputs and {list(named)}"
+                f"update() takes ({', '.join(self.columns)}), "
+                f"but got {len(inputs)} by position and {list(named)} by keyword"
             )
         return (*inputs, *(named[name] for name in rest))
 
@@ -98,7 +99,7 @@ class ListStatistic(Statistic):
             if len(rows) != len(first):
                 raise UsageError(
                     f"update(): {self.columns[0]} has {len(first)} rows but {name} has {len(rows)}. "
-                    "Give each the same rows."
+                    "Give both the same number of rows."
                 )
         return lists
 
@@ -106,7 +107,7 @@ class ListStatistic(Statistic):
         """Return an input as a list, or raise `UsageError`. A subclass checks the items too."""
         if not isinstance(rows, list | tuple):
             raise UsageError(
-                f"update(): {name} must be a list with one item a row, not a {type(rows).__name__}."
+                f"update(): {name} must be a list with one item for each row, not a {type(rows).__name__}."
             )
         return rows if isinstance(rows, list) else list(rows)
 

@@ -69,7 +69,8 @@ class LabelCounts(BinaryCounts):
         if preds.shape[1:] != (self.num_labels,):
             raise UsageError(
                 f"update(): preds and target must have shape (N, num_labels) = (N, {self.num_labels}), not "
-                f"{tuple(preds.shape)}. Give one column a label, or create the metric with this num_labels."
+                f"{tuple(preds.shape)}. Give one column for each label, "
+                "or create the metric with the num_labels that your data has."
             )
         return preds, target
 

@@ -67,8 +67,9 @@ class Classification(Labelled):
         if preds.shape == target.shape and not preds.is_floating_point():
             return preds, target
         raise UsageError(
-            f"update(): preds has shape {tuple(preds.shape)} and target {tuple(target.shape)}. Give (N, ...) "
-            f"labels, with (N, {self.num_classes}, ...) scores or with integer predictions in their shape."
+            f"update(): preds has shape {tuple(preds.shape)} and target {tuple(target.shape)}. For labels of "
+            f"shape (N, ...), give (N, {self.num_classes}, ...) scores, or integer predictions of the same "
+            "shape as the labels."
         )
 
     def _rows(self, preds: Tensor, target: Tensor) -> LabelPairs:
@@ -103,7 +104,7 @@ class TopKHits(Hits):
         preds, target = super().check(*inputs)
         if preds.ndim == target.ndim and self.k > 1 and len(preds):
             raise UsageError(
-                f"update(): predicted labels rank one class only, and k is {self.k}. "
+                f"update(): preds holds predicted labels, which cannot show the top {self.k} classes. "
                 f"Give scores of shape (N, {self.num_classes})."
             )
         return preds, target
@@ -168,7 +169,7 @@ class Calibration(Classification):
         preds, target = super().check(*inputs)
         if preds.ndim == target.ndim and len(preds):
             raise UsageError(
-                "update(): predicted labels have no confidence. "
+                "update(): preds holds predicted labels, which do not say how confident the model was. "
                 f"Give probabilities of shape (N, {self.num_classes}, ...)."
             )
         return preds, target
@@ -196,8 +197,8 @@ def _check_room(num_classes: int, device: torch.device) -> None:
     if size >= _LARGE_BYTES and memory_of and 2 * size > (memory := memory_of(device)[1]):
         raise UsageError(
             f"confusion_matrix: a matrix of {num_classes:,} classes takes {size / 2**30:,.1f} GiB, and "
-            f"compute() as much again, but {device} has {memory / 2**30:,.1f} GiB. Use fewer classes, or "
-            'precision and recall with average="none", which keep no matrix.'
+            f"compute() needs as much again, but {device} has {memory / 2**30:,.1f} GiB. Use fewer classes, "
+            'or use precision and recall with average="none", which keep no matrix.'
         )
 
 

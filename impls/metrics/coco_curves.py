@@ -154,7 +154,7 @@ def _torchs_thread_count() -> Iterator[None]:
     if _threads_started_in not in (None, os.getpid()):
         raise RuntimeError(
             "this process was forked from one that had computed coco_map, and hotcoco would wait for ever "
-            'for threads that a fork does not copy. Start it with the method "spawn" or "forkserver".'
+            'for threads that a fork does not copy. Start the process with "spawn" or "forkserver".'
         )
     _threads_started_in, before = os.getpid(), os.environ.get(_THREADS)
     os.environ[_THREADS] = str(torch.get_num_threads())

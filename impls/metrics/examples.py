@@ -26,7 +26,9 @@ class Extremes(Statistic):
         if name == "loss":
             return column(name, tensor)
         if not tensor.ndim:
-            raise UsageError(f"update(): {name} must have shape (N, ...), not (). Give one for each loss.")
+            raise UsageError(
+                f"update(): {name} must have shape (N, ...), not (). Give one {name} for each loss."
+            )
         return tensor
 
     def select(self, loss: Tensor) -> Tensor:

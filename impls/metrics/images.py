@@ -77,9 +77,11 @@ def implied_range(metric: str, has_bytes: bool, has_others: bool, has_far_target
     if has_bytes and has_others:
         cause = "some batches are uint8, with a range of 255, and others are not"
     elif has_far_targets:
-        cause = "the images are not both uint8, and the targets are not from 0 to 1"
+        cause = "preds and target are not both uint8, and the targets are not from 0 to 1"
     elif has_others and mse > _LARGEST_RMSE**2:
-        cause = f"the targets are from 0 to 1, but the predictions are about {math.sqrt(mse):.3g} away"
+        cause = (
+            f"the targets are from 0 to 1, but the predictions are about {math.sqrt(mse):.3g} away from them"
+        )
     else:
         return 255.0 if has_bytes else 1.0
     raise UsageError(

@@ -30,7 +30,7 @@ def same_rows(
         if tensor.shape[0] != first.shape[0]:
             raise UsageError(
                 f"update(): {names[0]} has {len(first)} rows but {name} has {len(tensor)}. "
-                "Give each the same rows."
+                "Give both the same number of rows."
             )
         if tensor.device != first.device:
             raise UsageError(
@@ -46,7 +46,7 @@ def column(name: str, tensor: Tensor) -> Tensor:
     if tensor.shape[1:] not in ((), (1,)):
         raise UsageError(
             f"update(): {name} must have shape (N,) or (N, 1), not {tuple(tensor.shape)}. "
-            "Give one value a row."
+            "Give one value for each row."
         )
     return tensor.reshape(-1)
 
@@ -55,7 +55,8 @@ def matrix(name: str, tensor: Tensor, num_classes: int) -> Tensor:
     if tensor.ndim != 2 or tensor.shape[1] != num_classes:
         raise UsageError(
             f"update(): {name} must have shape (N, num_classes) = (N, {num_classes}), not "
-            f"{tuple(tensor.shape)}. Give one column a class, or create the metric with this num_classes."
+            f"{tuple(tensor.shape)}. Give one column for each class, "
+            "or create the metric with the num_classes that your data has."
         )
     return tensor
 

@@ -45,7 +45,8 @@ class Batches:
             if not fits or one.shape[1:] != (columns,):
                 raise UsageError(
                     f"the metric holds scores of shape {tuple(one.shape)} and labels of shape "
-                    f"{tuple(its_labels.shape)}, but has {columns} columns. Load a state with its settings."
+                    f"{tuple(its_labels.shape)}, but was created for {columns} classes or labels. "
+                    "Load a saved state only into a metric that has the same settings."
                 )
 
     def is_wide(self) -> bool:

@@ -55,7 +55,7 @@ class Accumulator(FixedSettings, StatefulMetric):
             classes = getattr(self.statistic, "num_classes", None)
             raise UsageError(
                 f"{self.metric}: update() was given {bad} labels that are not whole numbers from 0 to "
-                f"{classes - 1 if classes else 'V - 1, for V logits a token'}. "
+                f"{classes - 1 if classes else 'V - 1, where V is the size of the vocabulary'}. "
                 "Drop or correct those rows, and call reset()."
             )
         if bad := state.numbers.get("bad_scores"):

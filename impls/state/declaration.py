@@ -32,7 +32,9 @@ class State:
 
     def __init__(self, initial: Any, *, dtype: torch.dtype | None = None, reduce: Reduction = "sum") -> None:
         if not callable(reduce) and reduce not in REDUCTIONS:
-            raise UsageError(f"State: no reduction {reduce!r}. Give a function, or one of {REDUCTIONS}.")
+            raise UsageError(
+                f"State: there is no reduction {reduce!r}. Give a function, or one of {REDUCTIONS}."
+            )
         if dtype is not None and dtype not in DTYPES:
             raise UsageError(f"State: cannot hold dtype {dtype!r}. Choose from {DTYPES}.")
         self.reduce = reduce
@@ -41,13 +43,14 @@ class State:
         self.dtype = dtype if self.initial is None else self.initial.dtype
         if self.initial is None and reduce in ELEMENTWISE:
             raise UsageError(
-                f'State: rows cannot be reduced by "{reduce}", since each rank has its own number of them. '
+                f'State: a state that starts from [] keeps rows, and rows cannot be reduced by "{reduce}", '
+                "since each rank has its own number of them. "
                 'Give reduce="concat", or an initial value other than [].'
             )
         if self.initial is not None and reduce == "concat":
             raise UsageError(
-                'State: "concat" would take the initial value for rows of data. '
-                'Start from [], or give reduce="gather" to get one value a rank.'
+                'State: with reduce="concat", the initial value would be mistaken for rows of data. '
+                'Start from [], or give reduce="gather" to get one value for each rank.'
             )
         if reduce == "mean" and self.dtype is not None and not self.dtype.is_floating_point:
             raise UsageError(
@@ -75,7 +78,8 @@ def _initial(initial: Any, dtype: torch.dtype | None) -> Tensor:
     given = as_tensor(initial)
     if given is None:
         raise UsageError(
-            f"State: cannot start from {initial!r}. Give a number, an array, a tensor, or [] for rows."
+            f"State: cannot start from {initial!r}. Give a number, an array, a tensor, "
+            "or [] for a state that keeps rows."
         )
     tensor = given.to("cpu", dtype, copy=True)
     if tensor.dtype not in DTYPES:

@@ -89,7 +89,7 @@ class LocalState(Mapping[str, Tensor]):
 
     def _checked(self, name: str, value: Any) -> Tensor:
         if name not in self.states:
-            raise UsageError(f'no state "{name}". The declared ones are: {", ".join(self.states)}.')
+            raise UsageError(f'there is no state "{name}". The declared ones are: {", ".join(self.states)}.')
         if isinstance(value, int | float):
             # torch.tensor() would copy from the host and wait for the device, and a fill does not.
             wide = torch.float64 if isinstance(value, float) else None

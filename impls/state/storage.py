@@ -81,13 +81,13 @@ class RaggedState:
     def _check_can_keep(self, rows: Tensor) -> None:
         if rows.ndim > MAX_DIMENSIONS or rows.dtype not in DTYPES:
             raise UsageError(
-                f'state "{self.name}": cannot keep {rows.dtype} rows of shape {tuple(rows.shape)}. '
+                f'state "{self.name}" cannot keep {rows.dtype} rows of shape {tuple(rows.shape)}. '
                 f"Give real numbers in at most {MAX_DIMENSIONS} dimensions."
             )
         if not rows.is_cpu and _is_capturing(rows.device):
             raise UsageError(
                 f'state "{self.name}" keeps rows, so its update cannot be captured in a CUDA graph: a replay '
-                "would overwrite the captured batch, and add none. Call update() outside the graph."
+                "would overwrite the captured batch and add no rows. Call update() outside the graph."
             )
 
     def _copy(self, rows: Tensor) -> Tensor:

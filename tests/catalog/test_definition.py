@@ -29,7 +29,7 @@ def test_defaults_are_filled_in_as_plain_values():
         ("worst_examples", {"k": True}, "not True"),
         ("f1", {"num_classes": 3, "average": "makro"}, 'Did you mean "macro"'),
         ("f1", {"num_classes": 3, "average": None}, 'cannot be None. Did you mean "none"'),
-        ("mse", {"num_classes": 3}, "It takes none"),
+        ("mse", {"num_classes": 3}, "It takes no parameters"),
     ],
 )
 def test_bad_parameters_are_refused_with_the_way_out(name, params, message):

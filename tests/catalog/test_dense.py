@@ -185,13 +185,13 @@ def test_pieces_far_from_zero_and_constant_in_themselves_keep_their_spread(monke
             (np.zeros((2, 7, 3, 3)), np.zeros((2, 3, 4), int)),
             r"\(2, 7, 3, 3\) and target has \(2, 3, 4\)",
         ),
-        ("accuracy", (np.zeros((2, 7)), np.zeros((2, 7), int)), "integer predictions in their shape"),
-        ("perplexity", (np.zeros((2, 3, 7)), np.zeros((2, 4), int)), r"\(B, T, V\) logits go with"),
+        ("accuracy", (np.zeros((2, 7)), np.zeros((2, 7), int)), "predicted labels of the same shape"),
+        ("perplexity", (np.zeros((2, 3, 7)), np.zeros((2, 4), int)), r"logits must have shape \(B, T, V\)"),
         ("perplexity", (np.zeros((1, 1, 7)), [[7]]), "whole numbers from 0 to 6"),
         ("binary_f1", ([2.5], [1]), "must be from 0 to 1"),
         ("calibration_error", (np.full((1, 7), 3.0), [1]), "must be from 0 to 1"),
         ("multilabel_f1", (np.zeros((2, 3)), np.zeros((2, 3), int)), r"\(N, num_labels\) = \(N, 7\)"),
-        ("psnr", (np.zeros((2, 3)), np.zeros((2, 4))), "must have one shape"),
+        ("psnr", (np.zeros((2, 3)), np.zeros((2, 4))), "must have the same shape"),
     ],
 )
 def test_bad_rows_are_refused(name, columns, words):

@@ -111,8 +111,8 @@ def test_a_dropped_metric_frees_its_state_without_the_collector(placement):
         ("mse", ({"preds": ones(1), "y": ones(1)},), "or a dictionary with those keys"),
         ("accuracy", (ones(3, 6), zeros(3)), r"\(N, 7\), not \(3, 6\)"),
         ("accuracy", (ones(3, 7, 2), zeros(3)), r"shape \(3, 7, 2\) and target \(3,\)"),
-        ("accuracy", (ones(3, 7), ones(3, 7)), "or with integer predictions in their shape"),
-        ("top_k_accuracy", (zeros(3), zeros(3)), "predicted labels rank one class only"),
+        ("accuracy", (ones(3, 7), ones(3, 7)), "or integer predictions of the same shape"),
+        ("top_k_accuracy", (zeros(3), zeros(3)), "predicted labels, which cannot show the top"),
         ("inception_score", (ones(7),), r"\(N, 7\), not \(7,\)"),
         ("worst_examples", (ones(1), ones(()), ones(1)), r"image must have shape \(N, ...\)"),
         (

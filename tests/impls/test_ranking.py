@@ -161,5 +161,5 @@ def test_a_checkpoint_of_another_width_is_refused():
     narrow.update(*draw("multiclass_roc_auc", {"num_classes": 3}, 9))
     narrow.persistent(True)
     wide.load_state_dict(narrow.state_dict())
-    with pytest.raises(mb.UsageError, match=r"holds scores of shape \(9, 3\).* but has 40 columns"):
+    with pytest.raises(mb.UsageError, match=r"holds scores of shape \(9, 3\).* created for 40 classes"):
         wide.compute()

@@ -48,7 +48,7 @@ def test_a_state_starts_as_declared(state, dtype, value):
     [
         (0, {"reduce": "cat"}, "no reduction 'cat'"),
         (0, {"reduce": None}, "no reduction None"),
-        (torch.zeros(2), {"reduce": "concat"}, "would take the initial value for rows"),
+        (torch.zeros(2), {"reduce": "concat"}, "initial value would be mistaken for rows"),
         ([], {}, 'rows cannot be reduced by "sum"'),
         (0, {"reduce": "mean"}, "cannot hold a mean"),
         (False, {}, "cannot hold a sum"),

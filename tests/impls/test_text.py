@@ -89,7 +89,7 @@ def test_the_forms_of_a_batch(name, expected, placement):
         ((["a", None], ["a", "b"]), r"preds\[1\] is a NoneType"),
         ((["a"], [["a"]]), r"target\[0\] is a list. Give each sentence as one string"),
         (([b"a"], ["a"]), r"preds\[0\] is a bytes"),
-        ((torch.ones(1, 2), ["a"]), "preds must be a list with one item a row, not a Tensor"),
+        ((torch.ones(1, 2), ["a"]), "preds must be a list with one item for each row, not a Tensor"),
     ],
 )
 def test_a_wrong_batch_is_refused_and_loses_nothing(inputs, message):

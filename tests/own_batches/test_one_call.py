@@ -272,7 +272,7 @@ def broken():
         (Local, [*PAIRS, (torch.ones(2), torch.ones(3))], {}, "refuses batch 3 in one process: RuntimeError"),
         (Locked(), PAIRS, {}, "cannot be sent to the ranks: cannot pickle"),
         (broken, PAIRS, {}, "cannot be built: OSError: no weights"),
-        (dict, PAIRS, {}, "cannot be built: TypeError.*lacks reset, compute"),
+        (dict, PAIRS, {}, r"cannot be built: TypeError.*lacks reset\(\), compute"),
         (
             torchmetrics.classification.MulticlassCohenKappa,
             PAIRS,

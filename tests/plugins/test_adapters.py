@@ -64,7 +64,11 @@ def test_a_dictionary_of_torcheval_metrics_is_merged_across_ranks(launcher):
 
 @pytest.mark.parametrize(
     ("made", "message"),
-    [(None, "gave None, which lacks reset, update, compute"), ({}, "lacks reset"), (Accuracy, "an instance")],
+    [
+        (None, r"returned None, which lacks reset\(\), update\(\), compute\(\)"),
+        ({}, "lacks reset"),
+        (Accuracy, "an instance"),
+    ],
 )
 def test_anything_else_is_refused(made, message):
     with pytest.raises(TypeError, match=message):

@@ -40,7 +40,8 @@ def test_a_correct_metric_passes_everything(verify, metric, impl, world_sizes):
 
 def test_a_float32_maximum_passes_all_that_it_claims(verify):
     records = verify("max_absolute_error", "reduce-and-broadcast", world_sizes=[2], seed=1)
-    assert not_passed(records) == {("subgroup", "skipped"): "does not take a process group"}
+    reason = "this implementation does not take a process group, so it cannot merge over a subgroup"
+    assert not_passed(records) == {("subgroup", "skipped"): reason}
 
 
 def test_stable_float32_moments_are_within_the_tolerance(verify):

@@ -133,7 +133,7 @@ def test_saved_maps_may_be_scores_or_labels_and_images_stay_bytes(tmp_path):
     scores = np.moveaxis(np.eye(4)[predicted], -1, 1)
     np.savez(path := tmp_path / "saved.npz", preds=scores, target=target)
     with pytest.raises(
-        mb.UsageError, match=r"target\[0, 0, 2\] is 255, .* give the metric that ignore_index"
+        mb.UsageError, match=r"target\[0, 0, 2\] is 255, .* set the metric's ignore_index to it"
     ):
         saved.read(path, "classification", {})
     for kind, preds, labels in (

@@ -156,7 +156,7 @@ def test_columns_that_cannot_be_found_are_refused(saved, content, columns, messa
     [
         ("probability,label\n1,1\n0.25,0\n", "line 3: .* holds probabilities, .* --metric binary_accuracy"),
         ("probability,label\n0.75,dog\n0.25,cat\n", "line 2: .* holds probabilities, .* binary_f1"),
-        ("probability,label\n0.75,2\n0.25,0\n", "holds probabilities, .* over two classes"),
+        ("probability,label\n0.75,2\n0.25,0\n", "holds one probability .* more than two"),
         ("logit,label\n1.5,1\n-0.25,0\n", "save their sigmoid"),
         ("pred,label\n1.5,1.25\n", "regression metrics, such as --metric mse"),
         ("pred,label\n1,0.75\n", '"label" is 0.75, .* These are probabilities: .* --column target=NAME'),
@@ -276,7 +276,7 @@ def test_multilabel_targets_are_put_in_the_order_of_the_scores(saved):
 @pytest.mark.parametrize(
     ("content", "kind", "message"),
     [
-        ("pred,y\ncat,cat\ndog,\n", "classification", "line 3: \"y\" is '', but every row needs"),
+        ("pred,y\ncat,cat\ndog,\n", "classification", "line 3: \"y\" is '', but no value may be missing"),
         ("pred,y\ncat,cat\nN/A,dog\n", "classification", "line 3: \"pred\" is 'N/A'"),
         ("pred,y\n1,1\n0,0\nl,1\n", "classification", "line 4: \"pred\" is 'l', which is not a number"),
         ("pred,y\n1,cat\n0,dog\n", "classification", '"y" holds class names and "pred" numbers'),

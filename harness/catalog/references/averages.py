@@ -34,7 +34,9 @@ def entropies(probabilities: Any, num_classes: int) -> Totals:
 def inception_score(totals: Totals) -> Expectation:
     marginal = totals["sum"] / totals["rows"]
     if abs(marginal.sum() - 1) > 0.05:
-        raise UsageError(f"the rows sum to {marginal.sum():.3g} on average, and not to 1. Apply a softmax")
+        raise UsageError(
+            f"the rows sum to {marginal.sum():.3g} on average, but probabilities sum to 1. Apply a softmax"
+        )
     marginal_entropy = _entropy(marginal)
     value = np.exp(marginal_entropy - totals["entropy"] / totals["rows"])
     # The terms are in the exponent, where an absolute error becomes a relative one.

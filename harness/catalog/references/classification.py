@@ -72,7 +72,7 @@ def cohen_kappa(totals: Totals) -> Expectation:
     missed = rows - totals["hits"].sum()
     missed_by_chance = (totals["actual"] / rows * (rows - totals["predicted"])).sum()
     if missed_by_chance == 0:
-        return Expectation(np.nan, undefined="all predictions and targets are one class")
+        return Expectation(np.nan, undefined="all predictions and targets are the same class")
     return Expectation(1 - missed / missed_by_chance, scale=missed / missed_by_chance)
 
 
@@ -159,7 +159,9 @@ def by_rank(preds: Any, target: Any, num_classes: int, k: int, ignore_index: int
 
 def top_k_accuracy(totals: Totals) -> Expectation:
     if totals["unranked"]:
-        return Expectation(np.nan, undefined="predicted labels rank one class only")
+        return Expectation(
+            np.nan, undefined="preds holds predicted labels, and the top k classes need scores"
+        )
     rows, least, most = totals["rows"], totals["least"], totals["most"]
     return AnyTieBreak(np.float64(totals["first"] / rows), scale=1 / rows, rows=rows, least=least, most=most)
 

@@ -55,7 +55,7 @@ def coco_map(preds: Sequence[Any], target: Sequence[Any], num_classes: int | Non
     if not all(np.isfinite(one.corners).all() and not np.isnan(one.scores).any() for one in predicted + true):
         nan = np.full((len(AREAS), len(IOU_THRESHOLDS), 1), np.nan)
         value = _summary(nan, np.stack([nan] * len(MOST_DETECTIONS)), np.ones((len(AREAS), 1), bool))
-        return Expectation(value, undefined="a score is NaN, or a corner is not finite")
+        return Expectation(value, undefined="a score is NaN, or a box's corner is not finite")
     boxes = Boxes(*map(np.concatenate, zip(*true, strict=True)))
     counted = _in_range(boxes.area) & ~boxes.crowd
     found, pairs = _pair_up(predicted, true)

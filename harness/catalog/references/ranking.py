@@ -56,7 +56,8 @@ def _averaged(columns: Iterable[tuple[Any, Any]], average: Average) -> Expectati
         return replace(UNORDERED, value=np.full_like(areas, np.nan)) if average == "none" else UNORDERED
     if not known.any() or (average == "none" and not known.all()):
         return Expectation(
-            areas if average == "none" else np.nan, undefined="a column's targets are one class"
+            areas if average == "none" else np.nan,
+            undefined="a class or label has no positive rows, or no negative ones",
         )
     if average == "none":
         return Expectation(areas, scale=scale)
@@ -65,17 +66,19 @@ def _averaged(columns: Iterable[tuple[Any, Any]], average: Average) -> Expectati
     if known.all():
         return Expectation(value, scale=scale)
     others = {
-        f"with {filler} for an absent class": np.average(np.where(known, areas, filler), weights=weights)
+        f"which counts an absent class as {filler}": np.average(
+            np.where(known, areas, filler), weights=weights
+        )
         for filler in (0, 0.5)
     }
-    return ChosenDefinition(value, scale=scale, setting="leaving it out", others=others)
+    return ChosenDefinition(value, scale=scale, setting="leaving that class out", others=others)
 
 
 def area_under_roc(positives: Floats, negatives: Floats) -> Expectation:
     """Take the numbers of positive and negative rows at each score, from the highest score down."""
     pairs = positives.sum() * negatives.sum()
     if pairs == 0:
-        return Expectation(np.nan, undefined="all targets are one class")
+        return Expectation(np.nan, undefined="all targets are the same class")
     ordered_pairs = (negatives * (np.cumsum(positives) - positives / 2)).sum()
     return Expectation(ordered_pairs / pairs, scale=1 / (positives.sum() + negatives.sum()))
 

@@ -154,7 +154,7 @@ def fractional_bias(totals: Totals) -> Expectation:
 
 
 def wave_hedges_distance(totals: Totals) -> Expectation:
-    return _sum_of_terms(totals, 1, "a row pairs zero with a negative value")
+    return _sum_of_terms(totals, 1, "a row's prediction and target are zero and a negative value")
 
 
 def gmrae(preds: Any, target: Any) -> Expectation:

@@ -62,11 +62,14 @@ class Synchronizer:
         """Bind the strategy to the present process group. Return None if there is no other rank."""
         size = _group_size(self._ctx)
         if size < 0:
-            raise UsageError("compute(): this rank is not in the metric's group. Call it on members only.")
+            raise UsageError(
+                "compute(): this rank is not in the metric's group. Call compute() only on the group's ranks."
+            )
         if size == 1 and not torch_joined() and _has_xla_replicas():
             raise UsageError(
-                "compute(): this XLA job has several replicas, and states merge over torch.distributed, "
-                'which is not initialised. Call init_process_group("xla", init_method="xla://"), or give '
+                "compute(): this XLA job has several replicas, but their states cannot be merged, since "
+                "torch.distributed is not initialised. "
+                'Call init_process_group("xla", init_method="xla://"), or give '
                 "mb.module a dist_sync_fn. For this replica's own value, give it sync_on_compute=False."
             )
         if size == 1:

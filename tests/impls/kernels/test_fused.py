@@ -138,7 +138,7 @@ def test_states_are_followed_when_torch_moves_them_to_shared_memory(backend):
 def test_a_copy_loaded_onto_another_device_is_refused(backend, elsewhere):
     saved = io.BytesIO()
     torch.save(backend.create("mae"), saved)
-    with pytest.raises(mb.UsageError, match=f"cannot reach {elsewhere}"):
+    with pytest.raises(mb.UsageError, match=f"cannot run on {elsewhere}"):
         torch.load(io.BytesIO(saved.getvalue()), map_location=elsewhere, weights_only=False)
 
 

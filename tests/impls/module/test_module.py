@@ -89,7 +89,7 @@ def test_it_falls_back_to_tensor_code_and_says_why(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     monkeypatch.setattr("metricbench.impls.kernels.cpu.instruction_set", lambda: "not built")
     metric, given = module("f1"), batches("f1")
-    assert "tensor code (kernel unavailable: needs a C++ compiler" in repr(metric)
+    assert "tensor code (kernel unavailable: the C++ kernels need a compiler" in repr(metric)
     for batch in given:
         metric.update(*batch)
     assert_right("f1", metric.compute(), given)
