@@ -19,6 +19,7 @@ from ..libraries import LIBRARIES, library_of
 from ..plugins import building, registry
 from ..plugins.adapters import adapt
 from ..plugins.contract import Context, Metric
+from ..report.wording import listed
 
 _IMPLS = ("cpu-tensor", "custom-cpu", "gpu-tensor", "custom-cuda")
 _BATCHES, _BYTES, _DRAWN_ROWS, _DRAWN_NUMBERS = 20, 16 << 20, 200, 1 << 20
@@ -75,7 +76,7 @@ def find_matches(make: Callable[[], Any], batches: list[Batch], ctx: Context) ->
 
 def describe(matches: Matches) -> str:
     calls = (f"{one.metric}({', '.join(_keywords(one.params))})" for one in matches.values())
-    return f"the catalogue's {' and '.join(calls)}"
+    return f"metricbench's {listed(calls)}"
 
 
 def plugin_source(rank: Rank, by_name: dict[str, Matches]) -> str:

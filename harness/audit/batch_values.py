@@ -22,8 +22,10 @@ from .logs import RankLog, RecordedJob, read_value
 from .tracing import DROPPED
 
 MEAN_OF_BATCHES = "mean-of-batches"
-_MEAN = {MEAN_OF_BATCHES: "it is a mean of the batches' values, which is not the value of all their rows"}
-_LAST = {DROPPED: "it is the value of the last batch alone"}
+_MEAN = {
+    MEAN_OF_BATCHES: "the number is a mean of the batches' values, which differs from the value of all rows"
+}
+_LAST = {DROPPED: "the number is the value of the last batch alone"}
 _MOST_CALLS = 8
 """A function that one line calls more often after a pass is called for each class or each row."""
 
@@ -88,7 +90,10 @@ def function_values(job: RecordedJob, source: Origin, note: Callable[[str], None
             at = {rank: call.update.at for rank, call in calls.items()}
             value = EvaluationAudit(job, evaluation, note).value(values, at, {})
             if value.finding and value.finding.cause == NOT_MERGED and value.finding.expected is None:
-                why = "each rank calls the function on its own rows, which cannot be traced to a dataset"
+                why = (
+                    "each rank calls the metric function on its own rows, and the audit cannot tell which "
+                    "rows of the dataset those are"
+                )
                 value = replace(value, finding=not_judged(why))
             yield value
 

@@ -16,7 +16,7 @@ from rich.console import Console
 from ..errors import UsageError
 from ..judge.finding import Finding
 from ..report.tables.audit import WAYS_OUT
-from ..report.wording import listed
+from ..report.wording import as_sentences, listed
 from ..store import Manifest, Records, Run, RunWriter
 from ..store.verdict import NOT_JUDGED
 from ..store.writer import check_free
@@ -32,16 +32,18 @@ from .script import WARNINGS, ScriptEnd, handling, run_script, say
 
 RECORDING = "recording"
 _NOTHING_SEEN = (
-    "No DataLoader, process group or metric was seen. The command's Python must be able to import "
-    "metricbench, and must see the audit's PYTHONPATH: a launcher may add to that variable but not replace "
-    "it, and -I, -E and -S hide it. Ranks on other machines need a TMPDIR that this one shares."
+    "The audit saw no DataLoader, process group or metric, so it may not have reached the script. The "
+    "script's Python must be able to import metricbench, and must get the PYTHONPATH that the audit sets. A "
+    "launcher may add to that variable but must not replace it, and Python's options -I, -E and -S hide it. "
+    "Ranks on other machines need a TMPDIR that they share with this one."
 )
 _NO_NUMBER = (
-    "The script printed and logged no number after an evaluation. What it prints within the loop over a "
-    "DataLoader is taken for a running value, and what it writes to files is not read."
+    "The script did not print or log a number after an evaluation loop. The audit takes a number that is "
+    "printed inside the loop for a progress value, and it does not read the files that the script writes."
 )
 _LOGS_DELETED = (
-    "The recording was deleted while the command ran. Set TMPDIR to a folder that the command leaves alone."
+    "The audit's temporary files were deleted while the command ran, so nothing could be judged. Set TMPDIR "
+    "to a folder that the command leaves alone."
 )
 _TASKS = {
     "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
@@ -64,7 +66,10 @@ class AuditOptions:
             if value is not None and not (math.isfinite(value) and value > 0):
                 raise UsageError(f"{flag} must be a number above 0, not {value:g}.")
         if self.one_process is not None and not self.rerun:
-            raise UsageError("--one-process is the command for a rerun. Add --rerun, or leave it out.")
+            raise UsageError(
+                "--one-process says how --rerun should start the script in one process, so it has no use "
+                "alone. Add --rerun, or leave --one-process out."
+            )
         for cause in self.allow:
             if cause not in (known := [*WAYS_OUT, NOT_JUDGED]):
                 raise UsageError(f"--allow {cause}: no such cause. Choose from {', '.join(known)}.")
@@ -112,7 +117,10 @@ def run_audit(command: list[str], options: AuditOptions, *, out: Path | None, ve
         end = run_script(command, logs, most_bytes, options.timeout)
         notes = []
         if end.left_running:
-            notes.append(f"The command has left these processes running: {listed(end.left_running, 20)}.")
+            notes.append(
+                "The command has ended, but these processes that it started are still running: "
+                f"{listed(end.left_running, 20)}."
+            )
             say(printable(notes[-1]))
         if end.interrupted:
             raise KeyboardInterrupt
@@ -122,7 +130,7 @@ def run_audit(command: list[str], options: AuditOptions, *, out: Path | None, ve
         jobs = read_jobs(logs)
         outcome = reruns.run(logs, jobs, end, most_bytes, options.timeout) if reruns else None
         _return_to(home)
-        say("the command has ended. Judging its numbers.")
+        say("the command has ended, and the audit is now judging its numbers.")
         with handling(WARNINGS, lambda _: None):
             folder = _judge_and_store(_Audit(command, options, started, logs, end, jobs, outcome, notes), out)
     return conclude(folder, Console(), None, verbose=verbose)
@@ -194,10 +202,15 @@ def _check_out(out: Path) -> None:
     """Raise `UsageError` if a run cannot be stored in this folder. It creates nothing."""
     check_free(out)
     if (out / RECORDING).exists():
-        raise UsageError(f"{out}: already holds {RECORDING}. Choose another --out.")
+        raise UsageError(
+            f"{out}: already holds a folder named {RECORDING}, which the audit needs for its own. Choose "
+            "another --out."
+        )
     nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise UsageError(f"{out}: cannot be written: {nearest} is no writable folder. Choose another --out.")
+        raise UsageError(
+            f"{out}: cannot be written, because {nearest} is not a writable folder. Choose another --out."
+        )
 
 
 def _create_run(out: Path | None, manifest: Manifest) -> RunWriter:
@@ -207,7 +220,10 @@ def _create_run(out: Path | None, manifest: Manifest) -> RunWriter:
             _check_out(out)
             return RunWriter.create(out, manifest)
         except UsageError as error:
-            say(f"the run is stored elsewhere. {printable(str(error))}")
+            say(
+                "the audit's results go to another folder, because --out can no longer be used. "
+                f"{printable(str(error))}"
+            )
     with suppress(UsageError):
         return RunWriter.create(folders.new_folder("audit"), manifest)
     return RunWriter.create(Path(mkdtemp(prefix="metricbench-audit-")), manifest)
@@ -218,9 +234,10 @@ def _next_commands(recording: Path) -> list[str]:
     verify, beside = shlex.join(["metricbench", "verify", *plugins]), ""
     if (recording / CATALOGUE_PLUGIN).exists():
         plugins += ["--plugin", str(recording / CATALOGUE_PLUGIN)]
-        beside = ", beside the catalogue's implementations"
+        beside = ", and compare them with metricbench's implementations"
     return [
-        f"To put the script's metrics and batches through every scenario: {verify}",
+        "To test the script's metrics on their recorded batches, with uneven shards, empty ranks and more: "
+        f"{verify}",
         f"To time them on those batches{beside}: {shlex.join(['metricbench', 'run', *plugins])}",
     ]
 
@@ -228,11 +245,10 @@ def _next_commands(recording: Path) -> list[str]:
 def _failure(command: list[str], end: ScriptEnd, timeout: float | None) -> Finding | None:
     quoted = f"`{shlex.join(command)}`"
     if end.hang:
-        return Finding("hang", reason=end.hang, cause="hang")
+        return Finding("hang", reason=f"No rank could go on: {end.hang}.", cause="hang")
     if end.timed_out:
-        return Finding(
-            "error", reason=f"{quoted} was killed after --timeout {timeout:g}. {end.standing}".strip()
-        )
+        killed = f"{quoted} was killed after the {timeout:g} s of --timeout"
+        return Finding("error", reason=as_sentences(killed, end.standing and f"at that time, {end.standing}"))
     if end.code > 0:
         return Finding("error", reason=f"{quoted} exited with code {end.code}")
     if end.code < 0:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..judge.expectation import RELATIVE
 from ..judge.finding import Finding
 from ..report.units import counted
+from ..report.wording import as_sentences, listed
 from ..store import plain
 from .cuts import chooses_rows
 from .events import Batching, Fingerprint
@@ -26,15 +27,18 @@ from .tracing import DEPENDS_ON_RANKS, DROPPED, REPEATED
 
 DEPENDS_ON_BATCH_SIZE = "depends-on-batch-size"
 
-_AGREES = "the reruns agree, so it depends on neither ranks nor batches. That does not show that it is right"
+_AGREES = (
+    "The number stays the same in the reruns, so it depends on neither the ranks nor the batch size. That "
+    "does not show that its formula is right."
+)
 _AGREES_ALONE = (
-    "the reruns agree, so it does not depend on the batches. That does not show that it is right, "
-    "or that it would be the same on several ranks"
+    "The number stays the same in the reruns, so it does not depend on the batch size. That does not show "
+    "that its formula is right, or that it would be the same on several ranks."
 )
 _UNCUT: dict[Batching, str] = {
-    "dataset": "the dataset makes them",
-    "sampler": "they have one row each, or the loader also trains",
-    "size": "the loader also trains, or makes its batches in a way of its own",
+    "dataset": "the dataset makes its own batches",
+    "sampler": "the batch sampler gives one row at a time, or the loader is also used for training",
+    "size": "the loader is also used for training, or makes its batches in a way of its own",
 }
 _MOST_SHIFT = 3
 """A row that is repeated or dropped rarely moves a mean by more than this many rows' share of its range."""
@@ -97,7 +101,10 @@ def compare_runs(runs: Runs) -> Comparisons:
                 result.per_rank.add(key)
                 continue
             if finding.status == "pass" or (finding.failed and may_be_meant):
-                finding = not_judged("the ranks report different values, and each may be meant as its own")
+                finding = not_judged(
+                    "the ranks report different values, and the script may mean each as that rank's own "
+                    "result. Print the merged value too"
+                )
         values = {one.rank: plain(one.value) for one in (first, *others)}
         result.findings[key] = replace(finding, rank_values=[values.get(at) for at in range(max(values) + 1)])
     return result
@@ -149,39 +156,54 @@ class _NumberAudit:
             raise CannotJudge(run.failure)
         rank = given.number.rank if run is self._runs.given_again else 0
         if not (number := run.counterpart(given.number, given.run, rank)):
-            raise CannotJudge(f"the run {run.name} did not report it, or not as often")
+            raise CannotJudge(
+                f"the run {run.name} did not report this number, or reported it more or less often"
+            )
         other = Observed(run, number)
         ours, theirs = given.weights(), other.weights()
         if not (ours and theirs) and (given.has_trained or other.has_trained):
-            raise CannotJudge("the script trains first, and its weights could not be compared")
+            raise CannotJudge(
+                "the script trains before it evaluates, and the audit could not check that every run had "
+                "the same weights. Audit a command that loads a checkpoint and only evaluates"
+            )
         # One run may call a wrapper that holds more modules than those which the other calls.
         if not (_is_subset(ours, theirs) or _is_subset(theirs, ours)):
             hint = (
-                ". The script trains first: audit a command that only evaluates" if given.has_trained else ""
+                (
+                    ". The script trains before it evaluates, so audit a command that loads a checkpoint and "
+                    "only evaluates"
+                )
+                if given.has_trained
+                else ""
             )
-            raise CannotJudge(f"rank 0's weights differ in the run {run.name}{hint}")
+            raise CannotJudge(
+                f"rank 0's weights differ in the run {run.name}, so the runs cannot be compared{hint}"
+            )
         return other
 
     def _require_repeatable(self) -> None:
         given, again = self._given, self._observe(self._runs.given_again)
         if _rounding(given).closeness(given.value, again.value) != "equal":
             raise CannotJudge(
-                f"it differs between the two runs as given: {given.text()}, then {again.text()}"
+                f"the script does not repeat itself: your command gave {given.text()} the first time and "
+                f"{again.text()} the second. Seed the script"
             )
 
     def _in_one_process(self) -> Observed:
         given, alone = self._given, self._observe(self._runs.one_process)
         if alone.job.world_size > 1:
             raise CannotJudge(
-                f"the run meant for one process had {alone.job.world_size} ranks. Give --one-process CMD"
+                f"the run that was meant to have one process had {alone.job.world_size} ranks. Say how to "
+                "run the script in one process, with --one-process CMD"
             )
         _require_whole(alone)
         repeats = any(one.size or one.same_ranks for one in given.facts)
         of_one_rank = sum(sum(one.counts) for one in given.passes.values())
         if not repeats and alone.delivered <= of_one_rank < given.delivered:
             raise CannotJudge(
-                f"one process saw {alone.delivered} rows and the ranks {given.delivered}, as if each rank "
-                "had data of its own"
+                f"the ranks saw {given.delivered} rows together, but one process saw only {alone.delivered}, "
+                "so each rank seems to have data of its own. The runs can be compared only if one process "
+                "reads all of it"
             )
         return alone
 
@@ -201,33 +223,46 @@ class _NumberAudit:
     def _require_clear(self, first: Observed, second: Observed, reference: Observed) -> None:
         if self._closeness(first, second, reference) == "unclear":
             facts = [fault.text for fault in _faults(first, reference)]
-            raise CannotJudge("; ".join([f"{_values(first, second)}, which rounding may explain", *facts]))
+            doubt = f"{_values(first, second)}, a difference that may be rounding or may be a fault"
+            advice = "print more digits, or evaluate in float32"
+            raise CannotJudge(as_sentences(doubt, *(f"it may matter that {one}" for one in facts), advice))
 
     def _wrong(self, alone: Observed, recut: Observed | None, *, moves_with_batches: bool) -> Finding:
         given, reference = self._given, recut or alone
         others = [one for one in (alone, recut) if one and one is not given]
         values = _values(given, *others)
         if any(one.is_random for one in (given, *others)):
-            raise CannotJudge(f"{values}, but the loop draws random numbers, as dropout or random crops do")
+            raise CannotJudge(
+                f"{values}. That may be chance, because the loop draws random numbers, as dropout or random "
+                "crops do. Call model.eval(), and take random transforms out"
+            )
         faults = _faults(given, reference)
         likely = [fault for fault in faults if _could_move(fault, given.value, reference.value)]
         if recut and moves_with_batches and not _faults(alone, recut):
             cause, why = DEPENDS_ON_BATCH_SIZE, _why_batches_matter(alone)
         elif likely:
-            cause, why = likely[0].cause, f"The likely cause: {likely[0].text}."
+            cause, why = likely[0].cause, f"The likely cause is that {likely[0].text}."
             faults.remove(likely[0])
         elif moves_with_batches:
             cause, why = DEPENDS_ON_BATCH_SIZE, _why_batches_matter(alone)
         else:
-            cause, why = DEPENDS_ON_RANKS, "Check that the ranks' results are merged, and in the right order."
-        sentences = [f"`{given.number.line}`: {values}.", why, *(f"Also, {one.text}." for one in faults)]
+            cause, why = (
+                DEPENDS_ON_RANKS,
+                "Neither the rows nor the models explain that. Check that the script merges the ranks' "
+                "results, and in the right order.",
+            )
+        sentences = [f"The script reported `{given.number.line}`.", values, why]
+        sentences += [f"Also, {one.text}." for one in faults]
         if cause not in (DEPENDS_ON_RANKS, DEPENDS_ON_BATCH_SIZE) and recut and recut.has_each_row_once:
             if moves_with_batches:
                 sentences.append(f"Only the run {recut.run.name} saw every row once.")
             elif not _why_not_recut(alone, recut):
-                sentences.append(f"{recut.text()} is the true value: rank 0's model on every row once.")
+                sentences.append(
+                    f"The true value is {recut.text()}, which rank 0's model gives when every row counts "
+                    "once."
+                )
         other = reference if self._differs(given, reference, reference) else others[0]
-        return Finding("wrong", reason=" ".join(sentences), cause=cause, expected=plain(other.value))
+        return Finding("wrong", reason=as_sentences(*sentences), cause=cause, expected=plain(other.value))
 
 
 def _is_subset(some: set[Fingerprint], others: set[Fingerprint]) -> bool:
@@ -248,7 +283,8 @@ def _rounding(observed: Observed) -> Rounding:
 def _require_whole(observed: Observed) -> None:
     if not all(one.complete for one in observed.facts):
         raise CannotJudge(
-            f"the loop stops before its loader's end in the run {observed.run.name}, and so sees other rows"
+            f"the loop stops before its loader's end in the run {observed.run.name}, so the runs do not see "
+            "the same rows. Let the loop read the whole loader"
         )
 
 
@@ -258,18 +294,22 @@ def _require_free_batch_size(alone: Observed, recut: Observed) -> None:
     for origin, one in alone.passes.items():
         size = max(one.counts, default=0)
         if size == 1 < len(one.counts):
-            raise CannotJudge(f"{values}, but the script may rely on its batches of one row")
+            raise CannotJudge(
+                f"{values}. That may be no fault, because the script may rely on its batches of one row"
+            )
         uses = find_uses(size, one.start.loader.stack, origin.stack, alone.number.stack)
         place = uses.to_find_rows
         if alone.has_full_batches:  # Otherwise it is wrong to count each batch as a full one.
             place = place or uses.near_loop or (uses.anywhere if _scales_with_batches(alone, recut) else "")
         if place:
             raise _ReliesOnBatchSize(
-                f"{values}, but the script computes with a batch size of its own at {place}, which a rerun "
-                "cannot change. Use the length of each batch there"
+                f"{values}. That may be no fault, because the script computes with a batch size of its own "
+                f"at {place}, which a rerun cannot change. Use the length of each batch there"
             )
     if alone.batches == len(alone.passes):
-        raise CannotJudge(f"{values}, but the script may rely on having all rows in one batch")
+        raise CannotJudge(
+            f"{values}. That may be no fault, because the script may rely on having all rows in one batch"
+        )
 
 
 def _scales_with_batches(alone: Observed, recut: Observed) -> bool:
@@ -283,7 +323,10 @@ def _same_repeats(*runs: Observed) -> str:
     """Say so if a sampler pads alike in all runs. A few rows too many then move the number in none."""
     facts = [one for one in runs[-1].facts if one.seen and one.repeated % one.seen]
     if facts and len({run.delivered for run in runs}) == 1:
-        return f"every run repeats {counted(facts[0].repeated, 'row')}, so none shows whether they count"
+        return (
+            f"the sampler repeats {counted(facts[0].repeated, 'row')} in every run, so no run shows whether "
+            "the repeats change the number"
+        )
     return ""
 
 
@@ -292,11 +335,11 @@ def _why_not_recut(alone: Observed, recut: Observed) -> str:
     for before, after, facts in zip(alone.passes.values(), recut.passes.values(), recut.facts, strict=False):
         batching = after.start.batching
         if sum(after.counts) > 1 and (batching == "dataset" or max(before.counts) == max(after.counts)):
-            return f"its batches could not be cut differently: {_UNCUT[batching]}"
+            return f"the audit could not change the batch size, because {_UNCUT[batching]}"
         if batching == "sampler" and facts.never_seen and not chooses_rows(before):
             return (
-                f"its batch sampler leaves out {counted(facts.never_seen, 'row')} in every run, and whether "
-                "it drops them or is meant to is not known"
+                f"the batch sampler leaves out {counted(facts.never_seen, 'row')} in every run, and the "
+                "audit cannot tell whether that is intended. If it is, give the loader a Subset"
             )
     return ""
 
@@ -306,13 +349,17 @@ def _faults(observed: Observed, reference: Observed) -> list[Fault]:
     faults = [Fault(MODELS_DIFFER, one.models) for one in observed.facts if one.models][:1]
     rows = max(reference.distinct, 1)
     if (dropped := reference.distinct - observed.distinct) > 0:
-        faults.append(Fault(DROPPED, f"it never saw {dropped} of the {counted(rows, 'row')}", dropped / rows))
+        text = f"the loop never saw {dropped} of the {counted(rows, 'row')}"
+        faults.append(Fault(DROPPED, text, dropped / rows))
     repeated = observed.delivered - min(observed.distinct, reference.distinct)
     if repeated > reference.delivered - reference.distinct:
         streams = [one for one in observed.facts if one.same_ranks or one.same_workers]
         same = [describe_same_sequences(one) for one in streams[:1]]
-        text = f"{counted(observed.delivered - repeated, 'row')} were delivered as {observed.delivered}"
-        faults.append(Fault(REPEATED, ", so ".join([*same, text]), repeated / rows))
+        text = (
+            f"the loaders repeated {counted(repeated, 'row')}, and so delivered {observed.delivered} rows "
+            f"instead of {observed.delivered - repeated}"
+        )
+        faults.append(Fault(REPEATED, ": ".join([*same, text]), repeated / rows))
     return faults
 
 
@@ -324,14 +371,15 @@ def _could_move(fault: Fault, value: float, other: float) -> bool:
 
 def _why_batches_matter(observed: Observed) -> str:
     if mode := next(filter(None, (one.training_mode for one in observed.facts)), ""):
-        return f"It moves with the batches, and {mode}."
+        return f"It changes with the batch size, and {mode}."
     return (
-        "It moves with the batches, as a mean of their values does, or a result that their padding reaches."
+        "It changes with the batch size. That happens when a script averages the values of its batches, or "
+        "when the padding of a batch reaches the result."
     )
 
 
 def _values(first: Observed, *others: Observed) -> str:
-    label = first.number.label
-    return ", ".join(
-        [f"{label} is {first.text()} {first.run.name}", *(f"{one.text()} {one.run.name}" for one in others)]
-    )
+    """Give the value in each run, as in `the number is 1 with your command, but 2 in one process`."""
+    elsewhere = listed(f"{one.text()} {one.run.name}" for one in others)
+    is_same = others[0].text() == first.text()
+    return f"the number is {first.text()} {first.run.name}, {'' if is_same else 'but '}{elsewhere}"

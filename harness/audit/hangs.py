@@ -95,7 +95,7 @@ class HangWatch:
                 self._stuck, self._stuck_at = ranks, self._looked
             elif self._has_gone_on(ranks):
                 if self._announced:
-                    self._say("the ranks have gone on after all.")
+                    self._say("that was no hang after all: the ranks are running again.")
                 self._stuck, self._announced = [], False
             self._mention(ranks)
 
@@ -127,7 +127,9 @@ class HangWatch:
             waits = frozenset(tuple(one.lines) for one in ranks if one.collective)
             if waits not in self._mentioned:  # A script may wait for the same work in every epoch.
                 self._mentioned.add(waits)
-                self._say(f"still waiting: {explain(ranks)}.")
+                self._say(
+                    f"some ranks have long been waiting for others, which may just be slow: {explain(ranks)}."
+                )
 
     def _read(self) -> list[list[Standing]]:
         """Return each job's ranks. Of a rank that has been started again, the newest file counts."""

@@ -12,7 +12,7 @@ from ..judge.expectation import EXACT, Expectation, agree
 from ..judge.finding import Finding
 from ..judge.values import entries, is_readable
 from ..libraries import library_of
-from ..report.wording import listed
+from ..report.wording import as_sentences, listed
 from ..store import plain
 from .evaluations import RecordedEvaluation
 from .events import Computed
@@ -22,6 +22,12 @@ from .replay import NoValue, Replay, Selection, only_rank, together
 from .tracing import SAME_ROWS, RowTrace, as_given, held_fault, trace_rows
 
 NOT_MERGED, MERGED_WRONGLY = "not-merged", "merged-wrongly"
+_COPIES_DIFFER = (
+    "the copies of a repeated row differ from each other, as they do with dropout or random crops"
+)
+_MERGED_RIGHTLY = (
+    "the merging of the ranks is right, though: one process gives the same value on the same rows"
+)
 _GPU_ROUNDING = 1e-2
 """How much a network or a top k within a metric may differ between a GPU and the CPU that replays it."""
 
@@ -37,14 +43,15 @@ class Explanation(NamedTuple):
     faults: dict[str, str]
 
 
-def not_judged(why: str, **fields: Any) -> Finding:
-    return Finding("skipped", reason=f"not judged: {why}", **fields)
+def not_judged(*why: str, **fields: Any) -> Finding:
+    """Each reason becomes a sentence."""
+    return Finding("skipped", reason=f"not judged: {as_sentences(*why)}", **fields)
 
 
 def wrong(faults: Mapping[str, str], **fields: Any) -> Finding:
     """Make the finding of these faults, each a cause with its sentence."""
     cause, *others = faults
-    return Finding("wrong", reason="; ".join(faults.values()), cause=cause, other_causes=others, **fields)
+    return Finding("wrong", reason=as_sentences(*faults.values()), cause=cause, other_causes=others, **fields)
 
 
 @dataclass
@@ -120,7 +127,7 @@ class EvaluationAudit:
         try:
             finding = self._judge(Replay(self._job, self.given, views, self._note), values)
         except NoValue as why:
-            finding = not_judged("; ".join([str(why), *self._trace.faults.values()]))
+            finding = not_judged(str(why), *self._trace.faults.values())
         shown = [plain(values.get(rank)) for rank in range(self._job.world_size)]
         finding = replace(self._unless_in_doubt(finding), rank_values=shown)
         return ComputedValue(values, at, finding, self._trace.faults, self._doubt)
@@ -140,11 +147,11 @@ class EvaluationAudit:
                 if not fits(self._expect(rank)):
                     faults = fault | faults
                 elif rank not in self._trace.whole:
-                    faults = {NOT_MERGED: f"the ranks are not merged: rank {rank} has its own rows"} | faults
+                    faults = {NOT_MERGED: _not_merged([rank])} | faults
         except NoValue as why:
             return not_judged(str(why))
         if not faults:
-            return not_judged("; ".join(self._trace.known) or "nothing explains its value")
+            return not_judged(*self._trace.known or ["the recorded rows do not explain the number"])
         return wrong(faults)
 
     def true_value(self) -> Any:
@@ -167,7 +174,7 @@ class EvaluationAudit:
         """A replay gives the metric the same predictions again, and so cannot tell how they were made."""
         for origin in filter(None, self._evaluation.passes):
             if how := models_differ(self._job, origin) or in_training_mode(self._job, origin):
-                return f"every row counts once, but {how}"
+                return f"every row counts once, but the predictions themselves may be wrong, because {how}"
         return ""
 
     def _unless_in_doubt(self, finding: Finding) -> Finding:
@@ -177,22 +184,24 @@ class EvaluationAudit:
 
     def _judge(self, replay: Replay, values: dict[int, Any]) -> Finding:
         if not self._evaluation.matched:
-            raise NoValue("the ranks reset it at different points, so their updates cannot be matched")
+            raise NoValue(
+                "the ranks reset the metric at different points, so the audit cannot tell which of their "
+                "updates belong together"
+            )
         if not (values := self._results(values)):
-            raise NoValue("compute() gave no number")
+            raise NoValue("the metric's compute() returned no number")
         once, known = self.once, self._trace.known
         differ = self._trace.copies_differ
         if once and differ and not all(_matches(replay, once, one, exactly=True) for one in values.values()):
-            once, known = None, ["the copies of a repeated row differ, as with dropout or random crops"]
+            once, known = None, [_COPIES_DIFFER]
         faults = self._faults(replay, once, values)
         if once is None:
-            why = "; ".join(known)
             if faults:
-                finding = wrong(faults)
-                return replace(finding, reason=f"{finding.reason}. No true value is claimed: {why}")
+                why = as_sentences(*faults.values(), "the audit cannot give the true value", *known)
+                return replace(wrong(faults), reason=why)
             if self._job.world_size == 1:
-                return not_judged(why)
-            return not_judged(f"{why}. On the rows that it got, one process agrees", merge_checked=True)
+                return not_judged(*known)
+            return not_judged(*known, _MERGED_RIGHTLY, merge_checked=True)
         finding = replay.judge(once, values)
         if faults:
             return wrong(faults, error=finding.error, expected=finding.expected, left_out=finding.left_out)
@@ -233,13 +242,15 @@ class EvaluationAudit:
         self, replay: Replay, given: Explanation, found: dict[int, Explanation | None], values: dict[int, Any]
     ) -> dict[str, str]:
         faults = {cause: text for one in found.values() if one for cause, text in one.faults.items()}
-        if local := [str(rank) for rank, one in found.items() if one and NOT_MERGED in one.faults]:
-            who = f"rank {local[0]}" if len(local) == 1 else f"each of ranks {listed(local, 4)}"
-            faults[NOT_MERGED] = f"the ranks are not merged: {who} has the value of its own rows"
+        if local := [rank for rank, one in found.items() if one and NOT_MERGED in one.faults]:
+            faults[NOT_MERGED] = _not_merged(local)
         if unexplained := [values[rank] for rank, one in found.items() if not one]:
             difference = replay.judge(given.rows, {0: unexplained[0]})
             self._require_comparable(replay, given.rows, difference.error)
-            text = f"it differs from one process on the very rows that it was given: {difference.reason}"
+            text = (
+                "the same metric gives another value in one process on exactly the same rows: "
+                f"{difference.reason}"
+            )
             faults = {MERGED_WRONGLY: text} | faults | given.faults
         return faults
 
@@ -280,27 +291,33 @@ class EvaluationAudit:
         excuses = [log.unrecorded.get(source, "") for log in job.ranks.values() for source in sources]
         excuses.append(replay.instability(rows))
         if any(map(_keeps_world_size, replay.parts)):
-            excuses.append("it keeps the world size, which one process does not have")
+            excuses.append("the metric keeps the world size, which is different in one process")
         if len(self._evaluation.ranks) < job.world_size:
-            excuses.append("it may hold rows from ranks on which it was not seen")
+            excuses.append("the metric may hold rows from ranks on which the audit did not see it")
         if job.world_size == 1:
-            excuses.append("something else has changed its state, such as a write to a tensor that it holds")
+            excuses.append(
+                "something other than update() must have changed the metric's state, such as a write to a "
+                "tensor that it holds"
+            )
         near = (
             any(job.built(source).gpu for source in sources) and error is not None and error < _GPU_ROUNDING
         )
         has_counts = any(one.dtype.kind in "iu" for one in entries(replay.run(rows).value).values())
         if near and not has_counts and replay.run(rows, probed=True).differs_on_gpus:
             excuses.append(
-                "it multiplies matrices or takes a top k, where a GPU rounds or breaks ties differently"
+                "the metric multiplies matrices or takes a top k, where a GPU rounds or breaks ties "
+                "differently"
             )
         if excuse := next(filter(None, excuses), None):
-            raise NoValue(f"one process gives another value on the same rows, but {excuse}")
+            raise NoValue(
+                f"one process gives another value on the same rows. That may be no fault, because {excuse}"
+            )
 
     def _remark(self, replay: Replay, value: Any) -> None:
         if (datasets := self._trace.datasets) > 1:
             self.remarks["datasets"] = (
-                f"is judged on {datasets} datasets together, since no reset() came between them. "
-                "If it is meant for one of them, its value is wrong."
+                f"was judged on {datasets} datasets together, because the script did not reset it between "
+                "them. If it is meant for only one of them, its value is wrong."
             )
         faults = {} if self._trace.copies_differ else dict(self._trace.faults)
         if not all(library_of(part).merges_ranks(part) for part in replay.parts):
@@ -310,7 +327,14 @@ class EvaluationAudit:
             rows, faults, self._held.remarked = self._with_held(), held_fault(self._evaluation) | faults, True
         if faults and _matches(replay, rows, value, exactly=False):
             for cause, text in faults.items():
-                self.remarks[cause] = f"is right here, but a count or a sum may not be: {text}."
+                self.remarks[cause] = (
+                    f"has the right value, although {text}. That could make a count or a sum wrong."
+                )
+
+
+def _not_merged(ranks: list[int]) -> str:
+    who = f"rank {ranks[0]}" if len(ranks) == 1 else f"each of ranks {listed(map(str, ranks), 4)}"
+    return f"the ranks' results are not merged, so {who} has the value of its own rows only"
 
 
 def _keeps_world_size(metric: Any) -> bool:

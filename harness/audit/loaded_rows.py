@@ -12,7 +12,7 @@ from .logs import RecordedJob, read_value
 
 Indices = NDArray[np.int64]
 
-_OWN_DATASETS = "each rank has a dataset of its own, and what those were cut from is not known"
+_OWN_DATASETS = "each rank has a dataset of its own"
 
 
 class Untraceable(Exception):
@@ -58,10 +58,10 @@ class LoadedRows:
 def loaded_rows(job: RecordedJob, origin: Origin | None) -> LoadedRows:
     """Raise `Untraceable` unless the ranks read one dataset by its indices."""
     if stopped := next((log.stopped[None] for log in job.ranks.values() if None in log.stopped), None):
-        raise Untraceable(f"the DataLoaders' rows were not kept, since {stopped}")
+        raise Untraceable(f"the DataLoaders' rows were not recorded ({stopped})")
     passes = {rank: log.passes[origin] for rank, log in job.ranks.items() if origin in log.passes}
     if not passes:
-        raise Untraceable("no DataLoader was seen to deliver them")
+        raise Untraceable("they did not come from a DataLoader")
     read = {rank: list(map(read_value, one.batches)) for rank, one in passes.items()}
     sizes = {one.start.size for one in passes.values()}
     if None in sizes or any(indices is None for batches in read.values() for indices, _ in batches):
@@ -111,6 +111,11 @@ def _require_one_dataset(rows: LoadedRows) -> None:
         return
     _, first, inverse = np.unique(rows.indices, return_index=True, return_inverse=True)
     if not np.array_equal(rows.samples, rows.samples[first[inverse]]):
-        raise Untraceable("one index gives other rows on other ranks, as if each had a dataset of its own")
+        raise Untraceable(
+            "the same index gives different rows on different ranks, as if each had a dataset of its own"
+        )
     if rows.repeats and not changes(rows.samples):
-        raise Untraceable("the ranks read the same indices, but nothing shows that they read one dataset")
+        raise Untraceable(
+            "the ranks read the same indices, and the rows are too alike to show whether they share one "
+            "dataset"
+        )

@@ -130,8 +130,8 @@ class RecordedJob:
                 return reason
         if len(self.ranks) < self.world_size:
             return (
-                f"only {len(self.ranks)} of {self.world_size} ranks were recorded, as when the others are on "
-                "another machine. Set TMPDIR to a folder that all the machines share"
+                f"only {len(self.ranks)} of {self.world_size} ranks were recorded, as happens when the "
+                "others run on another machine. Set TMPDIR to a folder that all the machines share"
             )
         return ""
 

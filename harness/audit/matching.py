@@ -35,10 +35,16 @@ _SHORT_RESOLUTION = 1e-3
 """A number such as 0.5 may be exact, and must not match all from 0.45 to 0.55."""
 _LARGEST_ARRAY = 10_000
 _BY_HAND = (
-    "each rank has the value of its own rows, and the script then exchanges data, as in merging by hand"
+    "each rank computes the value of its own rows and then calls a collective, so the script may be merging "
+    "the values by hand"
 )
-_MEAN_OF_RANKS = "it is a mean of the ranks' own values, which is not the value of all their rows"
-_FOR_EACH_ROW = "it is a mean of values for single rows, which may be what is meant"
+_MEAN_OF_RANKS = (
+    "the number is a mean of the ranks' own values, which differs from the value of all their rows together"
+)
+_FOR_EACH_ROW = (
+    "the number is a mean of one value for each row. That differs from the value of all rows together, but "
+    "may be what the script intends"
+)
 
 
 class Match(NamedTuple):
@@ -238,7 +244,7 @@ def _as_computed(value: ComputedValue, number: ReportedNumber, element: _Element
         return None
     expected = plain(element.of(value_of(finding.expected)))
     if finding.status == "pass" and expected is None and finding.left_out:
-        return not_judged("it changes from run to run")
+        return not_judged("the metric gives another value each time, even on the same rows")
     return replace(finding, expected=expected, left_out=[], error=None)
 
 
@@ -278,9 +284,11 @@ def _as_derived(derived: Derived, number: ReportedNumber, element: _Element) -> 
 
     finding = derived.audit().derived(derived.rank, fits, derived.fault)
     if None in compared:
-        return not_judged("it changes from run to run")
+        return not_judged("the metric gives another value each time, even on the same rows")
     if finding.cause == MEAN_OF_BATCHES and derived.for_each_row:
         return not_judged(_FOR_EACH_ROW)
     if finding.failed and number.digits < _DIGITS_TO_BLAME:
-        return not_judged(f"it has too few digits to be sure, but it seems that {finding.reason}")
+        return not_judged(
+            finding.reason, "but the number has too few digits to be sure of that, so print more"
+        )
     return replace(finding, expected=plain(element.of(derived.audit().true_value())))

@@ -68,7 +68,10 @@ class Observed:
         passes = {origin: self._recorded(origin) for origin in number.passes or evaluations}
         self.passes = _without_warm_ups({origin: one for origin, one in passes.items() if one})
         if not self.passes:
-            raise CannotJudge(f"no pass over a DataLoader was seen before it in the run {run.name}")
+            raise CannotJudge(
+                f"in the run {run.name}, the audit saw no loop over a DataLoader before this number was "
+                "reported"
+            )
         self.facts: list[PassFacts] = [run.facts(number.job, origin) for origin in self.passes]
         order = list(job.purposes)
         self._until_now = order[: max(map(order.index, self.passes)) + 1]

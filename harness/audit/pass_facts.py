@@ -8,7 +8,7 @@ import numpy as np
 
 from ..inputs.samples import BEYOND_CHANCE, Samples, changes, joined
 from ..report.units import counted
-from ..report.wording import listed
+from ..report.wording import as_sentences, listed
 from .events import Model, Origin
 from .loaded_rows import Untraceable, loaded_rows
 from .logs import RecordedJob, RecordedPass, read_value
@@ -109,7 +109,7 @@ def in_training_mode(job: RecordedJob, origin: Origin) -> str:
     """Say so if a pass ran dropout or batch norm as in training. Otherwise return ""."""
     models = (model for log in job.ranks.values() for model in log.models.get(origin, []))
     layer = next(filter(None, (model.layer_in_training_mode for model in models)), "")
-    return f"the model's {layer} is in training mode, as it is until eval() is called" if layer else ""
+    return f"the model's {layer} is in training mode, which model.eval() would switch off" if layer else ""
 
 
 def describe_passes(jobs: list[RecordedJob]) -> list[str]:
@@ -125,36 +125,33 @@ def describe_passes(jobs: list[RecordedJob]) -> list[str]:
     sentences = []
     for (place, facts), count in kinds.items():
         if (place, facts) in shown:
-            which = "Evaluation pass" if count == 1 else f"Each of {count} evaluation passes"
-            sentences.append(f"{which} {place}: {describe(facts)}.")
+            which = "the evaluation pass" if count == 1 else f"each of {count} evaluation passes"
+            sentences.append(f"In {which} {place}, {describe(facts)}")
     if others := [facts for place, facts in found if (place, facts) not in shown]:
         irregular = sum(not facts.is_regular for facts in others)
         sentences.append(
-            f"Not listed: {counted(len(others), 'more evaluation pass', 'more evaluation passes')}, "
-            f"{irregular} of them with repeated or unseen rows or with models that differ."
+            f"This list leaves out {counted(len(others), 'more evaluation pass', 'more evaluation passes')}. "
+            f"In {irregular} of them, rows were repeated or never seen, or the ranks' models differed."
         )
     return sentences
 
 
 def describe(facts: PassFacts) -> str:
+    """Say who saw which rows, in a clause that goes on from "In the pass, ...", and then the other facts."""
     ranks, rows = counted(facts.ranks, "rank"), counted(facts.delivered, "row")
     if facts.size is not None:
-        parts = [
-            f"the dataset has {counted(facts.size, 'row')}, of which {ranks} saw {facts.seen}, "
-            f"with {facts.repeated} repeated and {facts.never_seen} never seen"
-        ]
+        seen = f"{ranks} saw {facts.seen} of the dataset's {counted(facts.size, 'row')}"
+        repeats = counted(facts.repeated, "row was a repeat", "rows were repeats")
+        more = [f"the loaders delivered {rows}, so {repeats}" if facts.repeated else "no row was repeated"]
     elif facts.stream:
-        parts = [f"{ranks} saw {rows} of a stream"]
-        parts += [describe_same_sequences(facts)] if describe_same_sequences(facts) else []
+        seen, more = f"{ranks} saw {rows} of a stream", [describe_same_sequences(facts)]
     else:
-        parts = [f"{ranks} saw {rows}, which cannot be traced to one dataset"]
+        seen, more = f"{ranks} saw {rows}, which the audit cannot trace to one dataset", []
     if not facts.complete:
-        parts.append("the loop stopped before the loader's end")
+        more.append("the loop stopped before the loader's end")
     if facts.models_compared:
-        parts.append(facts.models or "the ranks' models are equal")
-    if facts.training_mode:
-        parts.append(facts.training_mode)
-    return "; ".join(parts)
+        more.append(facts.models or "the ranks' models are equal")
+    return f"{seen}. {as_sentences(*more, facts.training_mode)}".strip()
 
 
 def describe_same_sequences(facts: PassFacts) -> str:
@@ -163,7 +160,7 @@ def describe_same_sequences(facts: PassFacts) -> str:
     if facts.workers > 1:
         readers["loader workers"] = facts.same_workers
     if same := [name for name, is_same in readers.items() if is_same]:
-        return f"{listed(same)} delivered the same sequence"
+        return f"{listed(same)} delivered the same sequence of rows"
     return f"no two {' or '.join(readers)} were seen to deliver the same sequence" if readers else ""
 
 

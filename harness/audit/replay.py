@@ -103,14 +103,14 @@ class Replay:
         """Give the rows to a new instance, rank by rank. `trial` has further fields of a `Trial`."""
         (result,) = self._one_process.run({}, [replace(self._trial(rows), **trial)])
         if result.problem:
-            raise NoValue(result.problem)
+            raise NoValue(f"the audit ran the metric again and got no value: {result.problem}")
         return result
 
     def judge(self, rows: Selection, values: Mapping[int, Any], *, exactly: bool = False) -> Finding:
         self.run(rows)
         finding = self._judge.evaluate(_evaluation(rows, values), exactly=exactly)
         if finding.random:
-            raise NoValue("it is random")
+            raise NoValue("the metric is random: it gives another value each time, even on the same rows")
         return finding
 
     def expect(self, rows: Selection) -> Expectation:
@@ -127,12 +127,12 @@ class Replay:
             self.run(rows, seed=100)
         logs = Path(self._job.built(next(iter(self._given))).snapshot.file).parents[1]
         if outside := [one for one in inputs if not Path(one).is_relative_to(logs)]:
-            return f"it reads {outside[0]}, which need not give a replay what it gave the script"
+            return f"the metric reads {outside[0]}, which may have held something else when the script ran"
         if isinstance(expectation, AnyOrder) and expectation.others:
-            return "its value depends on the order of the batches"
+            return "the metric's value depends on the order of the batches"
         (computed_early,) = self._one_process.run({"early_computes": _EARLY_COMPUTES}, [self._trial(rows)])
         if not expectation.compare(computed_early.value).passed:
-            return "its value depends on its earlier compute() calls"
+            return "the metric's value depends on its earlier compute() calls"
         return ""
 
     def _trial(self, rows: Selection) -> Trial:

@@ -1,4 +1,4 @@
-"""Carries out `--rerun`: runs the script in one process, then in other batches too, and last as given again.
+"""Carries out `--rerun`: runs the script in one process, then with other batches too, and last as given.
 
 reruns = Reruns(command, one_process=None)
 reruns.announce()
@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import TYPE_CHECKING, NoReturn
 
 from ..errors import UsageError
-from ..report.wording import listed
+from ..report.wording import as_sentences, listed
 from ..text import printable
 from .events import CUTS, Cut, Origin
 from .logs import RecordedJob, read_jobs
@@ -33,8 +33,11 @@ if TYPE_CHECKING:
     from ..judge.finding import Finding
     from .numbers import NumberKey
 
-_GIVEN, _ONE_PROCESS, _RECUT, _AGAIN = "as given", "in one process", "in other batches", "as given again"
-_NOTHING_TO_CUT = "every loader that evaluates also trains, so no batches could be cut differently"
+_GIVEN, _AGAIN = "with your command", "with your command again"
+_ONE_PROCESS, _RECUT = "in one process", "with another batch size"
+_NOTHING_TO_CUT = (
+    "the audit could not change the batch size, because every evaluation loader is also used for training"
+)
 
 
 @dataclass
@@ -62,22 +65,20 @@ class Reruns:
         self._home = Path.cwd()
         self._input_start = _seek_input(0, os.SEEK_CUR)
         self._count = 4 if self._one_process else 3
+        self._recut = f"{_ONE_PROCESS} {_RECUT}" if self._one_process else _RECUT
         self._notes: list[str] = []
         self._warning = (
-            "The script's files may be those of a rerun, in one process or in other batches. For the real "
-            f"ones, run it again: {printable(shlex.join(command))}"
+            "The script's output files may be those of a rerun, which had one process or another batch "
+            f"size. To get the real ones, run it again: {printable(shlex.join(command))}"
         )
 
     def announce(self) -> None:
-        runs = (
-            [_GIVEN, _ONE_PROCESS, f"{_ONE_PROCESS} and {_RECUT}"] if self._one_process else [_GIVEN, _RECUT]
-        )
         times = "four" if self._one_process else "three"
         say(
-            f"--rerun runs the script {times} times: {', '.join(runs)}, and {_AGAIN}. Whatever it writes, "
-            f"uploads or logs happens {times} times. Press Ctrl-C if it must not."
+            f"--rerun runs the script {times} times, so whatever it writes, uploads or logs happens {times} "
+            "times. Press Ctrl-C now if that would do harm."
         )
-        say(f"run 1 of {self._count}, {_GIVEN}.")
+        say(printable(f"run 1 of {self._count}, {_GIVEN}: {shlex.join(self._command)}"))
 
     def run(
         self, logs: Path, jobs: list[RecordedJob], end: ScriptEnd, most_bytes: int, timeout: float | None
@@ -90,9 +91,9 @@ class Reruns:
 
         numbers = reported_numbers(logs, jobs)
         if obstacle := self._obstacle(jobs, end, bool(numbers)):
-            say(note := f"no rerun is made: {obstacle}.")
-            findings = {number.key: not_judged(f"no rerun was made: {obstacle}") for number in numbers}
-            return RerunOutcome(findings, [note[0].upper() + note[1:]])
+            say(note := f"the script was not run again, because {obstacle}.")
+            findings = {number.key: not_judged(note) for number in numbers}
+            return RerunOutcome(findings, [as_sentences(note)])
         with TemporaryDirectory(prefix="metricbench-reruns-", ignore_cleanup_errors=True) as temporary:
             made = self._make_runs(
                 _FinishedRun(logs, jobs), partial(self._make, Path(temporary), most_bytes, timeout)
@@ -105,21 +106,22 @@ class Reruns:
                 for name, one in made.items()
             }
             compared = compare_runs(
-                Runs(given, others.get(_ONE_PROCESS, given), others[_RECUT], others[_AGAIN])
+                Runs(given, others.get(_ONE_PROCESS, given), others[self._recut], others[_AGAIN])
             )
         return RerunOutcome(compared.findings, self._notes, compared.per_rank)
 
     def _obstacle(self, jobs: list[RecordedJob], end: ScriptEnd, has_numbers: bool) -> str:
         """Say why reruns could judge nothing, if the first run shows that."""
         if end.code or end.timed_out:
-            return "the script has failed"
+            return "it failed"
         if not has_numbers:
-            return "the script has reported no evaluation number"
+            return "it reported no evaluation number"
         if not _evaluates(jobs):
-            return "no evaluation pass over a DataLoader was seen"
+            return "the audit saw no evaluation loop over a DataLoader"
         if not self._one_process and (ranks := max(job.world_size for job in jobs)) > 1:
             return (
-                f"the command starts {ranks} ranks. Say how to run it in one process, with --one-process CMD"
+                f"the audit cannot tell how to make this command start one process instead of {ranks}. Give "
+                "that command with --one-process CMD"
             )
         return ""
 
@@ -134,17 +136,19 @@ class Reruns:
                 if self._one_process:
                     first = made[_ONE_PROCESS] = make(2, _ONE_PROCESS, command, {})
                 if not first.failure and (cuts := plan_cuts(first.jobs)):
-                    made[_RECUT] = make(self._count - 1, _RECUT, command, cuts)
+                    made[self._recut] = make(self._count - 1, self._recut, command, cuts)
                 else:
-                    made[_RECUT] = _FinishedRun(failure=first.failure or _NOTHING_TO_CUT)
-                    say(f"run {self._count - 1} of {self._count} is left out: {made[_RECUT].failure}.")
+                    made[self._recut] = _FinishedRun(failure=first.failure or _NOTHING_TO_CUT)
+                    say(f"run {self._count - 1} of {self._count} is left out: {made[self._recut].failure}.")
                 made[_AGAIN] = make(self._count, _AGAIN, self._command, {})
         except BaseException:
-            say(f"the reruns were stopped before the last had ended. {self._warning}")
+            say(f"the audit was stopped before its last run had ended. {self._warning}")
             raise
         if failure := made[_AGAIN].failure:
             say(f"{failure}. {self._warning}")
-            self._notes.append(f"The last run was not like the first: {failure}. {self._warning}")
+            self._notes.append(
+                f"The last run should have restored the script's files, but {failure}. {self._warning}"
+            )
         return made
 
     def _make(
@@ -188,7 +192,7 @@ def _failure(end: ScriptEnd) -> str:
     if end.hang:
         return f"hung: {end.hang}"
     if end.timed_out:
-        return "was killed at --timeout"
+        return "was killed because it took longer than --timeout"
     if end.code:
         return f"failed with exit code {end.code}"
     return "got a signal, and may have ended early" if end.signalled else ""

@@ -60,7 +60,9 @@ def judge_recording(
                 with grouped.lease(launcher, 1) as group:
                     (result,) = group.call(judge_metric, logs, metric, numbers, end.code != 0)
             except JobFailed as failed:
-                why = not_judged(f"its replay in one process failed: {failed.failure.reason}")
+                why = not_judged(
+                    f"the audit could not run the metric again in one process: {failed.failure.reason}"
+                )
                 result = MetricResult([(jobs[metric.instances[0][0]].world_size, why)])
             label, name = metric.name, saving.free_name(metric.kind, saved)
             if result.example:
@@ -72,10 +74,16 @@ def judge_recording(
                         (found,) = group.call(_look_up, logs, *result.example)
                     if found:
                         matches[name], labels[name] = found, label
-                        results.notes.append(f"{label} has the values of {alternatives.describe(found)}.")
+                        results.notes.append(
+                            f"{label} gives the same values as {alternatives.describe(found)}."
+                        )
                 except JobFailed as failed:
-                    step = "looked up in the catalogue" if name in saved else "saved for verify and run"
-                    results.notes.append(f"{label} is not {step}: {failed.failure.reason}")
+                    step = (
+                        "compared with metricbench's own metrics"
+                        if name in saved
+                        else "saved for `metricbench verify` and `metricbench run`"
+                    )
+                    results.notes.append(f"{label} could not be {step}: {failed.failure.reason}")
             results.findings[metric.kind, metric.place] = result.findings
             results.costs.append(cost_of(metric, jobs, end.seconds))
             results.notes += result.notes
@@ -97,8 +105,8 @@ def judge_recording(
             (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
             if names:
                 results.notes.append(
-                    f"mb.fuse(metric) gives {listed(labels[name] for name in names)} the same values from a "
-                    "fused kernel. The command that times the recording measures the gain."
+                    f"mb.fuse(metric) can move {listed(labels[name] for name in names)} to a fused kernel, "
+                    "with the same values. The `metricbench run` command below measures the gain."
                 )
     return results
 

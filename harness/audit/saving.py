@@ -202,7 +202,8 @@ def confine_reproducer() -> None:
     confinement.enter_namespaces()
     if not seal():
         print(
-            "Recorded code may not write files or use the network. An error from that is not its fault.",
+            "This script runs recorded code, which is not allowed to write files or use the network here. "
+            "If the metric fails for that reason, it is not at fault.",
             file=sys.stderr,
         )
     tempfile.tempdir = scratch

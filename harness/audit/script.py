@@ -125,7 +125,7 @@ class _Watcher:
     def __init__(self, connection: socket.socket, logs: Path, timeout: float | None, if_killed: str) -> None:
         self._connection, self._logs = connection, logs
         self._timeout, self._if_killed = timeout or inf, if_killed
-        advice = "Press Ctrl-C to end it, or give --timeout SECONDS."
+        advice = "Press Ctrl-C to end it. With --timeout SECONDS, the audit would end it for you."
         if timeout:
             advice = f"It will be killed when it has run for {timeout:g} s."
         self._hangs = HangWatch(logs, lambda message: say(printable(message)), advice)
@@ -157,7 +157,10 @@ class _Watcher:
             self._wait_while(self._may_be_recording, _STRAGGLER_SECONDS)
         # After a failure, a rank may wait for the dead one for ever.
         if self._code == 0 and (ranks := self._ranks()):
-            say(f"waiting for ranks that outlive the command: {', '.join(map(_name, ranks))}.")
+            say(
+                "the command has ended, and the audit is waiting for its ranks: "
+                f"{', '.join(map(_name, ranks))}."
+            )
             self._wait_while(self._ranks, deadline - time.monotonic())
         if self._code is None or (self._code == 0 and self._ranks()):
             end = self._time_out(seconds)
@@ -170,7 +173,7 @@ class _Watcher:
 
     def _time_out(self, seconds: float) -> ScriptEnd:
         standing, hang = self._hangs.last_look(), self._hangs.hang
-        say(f"the command is killed, since it has run for the {self._timeout:g} s of --timeout.")
+        say(f"killing the command, because it has run for the {self._timeout:g} s of --timeout.")
         self._pass_on(signal.SIGTERM, in_our_group=False)
         self._wait_while(lambda: self._code is None or self._ranks(), _STRAGGLER_SECONDS)
         self._kill_all()

@@ -126,8 +126,9 @@ def _call_helper(helper: Callable[..., Any], *arguments: Any) -> Any:
 def _require_library(module: str, name: str) -> None:
     if module != "torch" and not any(f"{module}.".startswith(f"{one}.") for one in _LIBRARY_PACKAGES):
         raise Unsupported(
-            f"it holds {module}.{name}, which might change files if it ran again. Only the libraries' own "
-            "classes run where Linux's namespaces or Landlock cannot prevent that"
+            f"the metric holds {module}.{name}, which might change files if it ran again. Neither Linux's "
+            "namespaces nor Landlock prevents that in this process, so only the metric libraries' own "
+            "classes may run here"
         )
 
 

@@ -19,12 +19,13 @@ from .pairing import Pairing, check_pairing
 
 REPEATED, DROPPED, SAME_ROWS, NOT_RESET = "rows-repeated", "rows-dropped", "same-rows", "not-reset"
 TRAINING_ROWS, DEPENDS_ON_RANKS = "training-rows", "depends-on-ranks"
-_MISPAIRED = "the ranks' predictions are joined in another order than their labels"
+_MISPAIRED = "the script joins the ranks' predictions in a different order from their labels"
 _PAIRING_UNKNOWN = (
-    "its rows are joined after the loop, and nothing shows that each prediction meets its own label, since "
-    "one of them can be traced neither to the batches nor to a model's output"
+    "the script joins the rows after the loop, and the audit cannot check that each prediction meets its "
+    "own label. One of the metric's arguments comes neither from the batches nor straight from a model's "
+    "output"
 )
-_SAME_ROWS = "every rank gives it the same rows, and merging the ranks counts each row {} times"
+_SAME_ROWS = "every rank gives the metric the same rows, so merging the ranks counts each row {} times"
 _ENOUGH_ROWS = 10_000
 
 
@@ -91,13 +92,17 @@ def trace_rows(job: RecordedJob, evaluation: RecordedEvaluation, updates: Update
     )
     if evaluation.shares_pass and DROPPED in trace.faults:
         del trace.faults[DROPPED]
-        trace.known = ["the script evaluates parts of one pass separately"]
+        trace.known = [
+            "the script evaluates parts of one pass separately, so no value is meant to cover all rows"
+        ]
     if len(set(datasets)) < len(datasets) and not is_one_dataset:
-        trace.known.append(f"it sums {len(passes)} passes, some of which may be over the same dataset")
+        trace.known.append(
+            f"the metric adds up {len(passes)} passes, some of which may be over the same dataset"
+        )
     if discarded:
         lost = counted(sum(map(len, discarded.values())), "update")
         trace.faults = trace.faults | {
-            DROPPED: f"it is reset or built anew within the loop, and loses {lost}"
+            DROPPED: f"the script resets or rebuilds the metric inside the loop, which loses {lost}"
         }
     if trace.known or any(one.once is None for one in traces):
         trace.once = None
@@ -107,9 +112,12 @@ def trace_rows(job: RecordedJob, evaluation: RecordedEvaluation, updates: Update
 def held_fault(evaluation: RecordedEvaluation) -> dict[str, str]:
     """Say what is wrong with a value that includes the rows which the metric still held."""
     if evaluation.holds_training:
-        return {TRAINING_ROWS: "it is updated in training too, and its value includes those rows"}
+        return {TRAINING_ROWS: "the metric is updated in training too, and its value includes those rows"}
     earlier = counted(evaluation.held_passes, "earlier pass", "earlier passes")
-    return {NOT_RESET: f"it was not reset after its last compute(), and still holds the rows of {earlier}"}
+    return {
+        NOT_RESET: "the metric was not reset after its last compute(), so it still holds the rows of "
+        f"{earlier}"
+    }
 
 
 def _dataset(job: RecordedJob, origin: Origin | None) -> tuple[str, int | None, int] | None:
@@ -173,7 +181,8 @@ def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> _P
     counted_rows = max(map(len, indices.values())) if same_rows else len(layout.places)
     if repeats := counted_rows - distinct:
         trace.faults[REPEATED] = (
-            f"the sampler repeats {counted(repeats, 'row')}, so {distinct} count as {counted_rows}"
+            f"the sampler repeats {counted(repeats, 'row')}, so the metric counts {counted_rows} rows "
+            f"instead of {distinct}"
         )
     if same_rows:
         trace.faults[SAME_ROWS] = _SAME_ROWS.format(len(indices))
@@ -183,7 +192,9 @@ def _trace_pass(job: RecordedJob, origin: Origin | None, updates: Updates) -> _P
         if pairing == "wrong":
             trace.faults[DEPENDS_ON_RANKS] = _MISPAIRED
         trace.known.append(
-            "the right pairs never reached the metric" if pairing == "wrong" else _PAIRING_UNKNOWN
+            "the metric never got the predictions with their own labels"
+            if pairing == "wrong"
+            else _PAIRING_UNKNOWN
         )
     else:
         trace.once = _each_row_once(rows, layout, by_rank=same_rows)
@@ -211,18 +222,24 @@ def _explain_missing(trace: RowTrace, rows: LoadedRows, layout: Layout, distinct
     at_hand = [batch for rank in layout.ranks for batch in rows.batches.get(rank, [])]
     passed_over = len(np.unique(rows.indices[np.concatenate([layout.places, *at_hand])])) - distinct
     if layout.after_loop:
-        trace.faults[DROPPED] = f"it is given the last batch alone, after the loop, so it sees {share}"
+        trace.faults[DROPPED] = (
+            f"the script calls update() after the loop, with the last batch only, so the metric sees {share}"
+        )
         trace.known.append("the other rows never reached the metric")
     elif not rows.complete:
         trace.known.append(f"the loop stopped after {share}")
     elif rows.least_chosen is not None and rows.size - rows.distinct >= rows.least_chosen:
-        trace.known.append(f"a sampler or a Subset chooses {share}, and which were meant is not known")
+        trace.known.append(
+            f"a sampler or a Subset chooses {share}, and the audit cannot tell whether that is intended"
+        )
     # More than a last batch, as with a metric for each group of rows.
     elif passed_over >= rows.step or (rows.distinct == rows.size and _left_out_by_label(rows, layout)):
-        trace.known.append(f"the script gives it {share}, and which were meant is not known")
+        trace.known.append(
+            f"the script gives the metric {share}, and the audit cannot tell whether that is intended"
+        )
     else:
         who = "the DataLoaders drop" if rows.distinct == distinct else "the script drops"
-        trace.faults[DROPPED] = f"{who} {counted(rows.size - distinct, 'row')}, so it sees {share}"
+        trace.faults[DROPPED] = f"{who} {counted(rows.size - distinct, 'row')}, so the metric sees {share}"
         trace.known.append("the dropped rows never reached the metric")
 
 
@@ -257,17 +274,23 @@ def _each_row_once(rows: LoadedRows, layout: Layout, *, by_rank: bool) -> Pieces
 
 
 def _untraced(updates: Updates, rows: LoadedRows | None, why: str) -> RowTrace:
-    trace = RowTrace(None, [f"its rows cannot be traced to a dataset: {why}"])
+    trace = RowTrace(None, [f"the audit cannot tell which rows of the dataset the metric got, because {why}"])
     if rows and rows.repeats:
-        trace.known.append(f"the DataLoaders repeat {counted(rows.repeats, 'row')}, which it may count")
+        trace.known.append(
+            f"the DataLoaders repeat {counted(rows.repeats, 'row')}, and the metric may count the repeats"
+        )
     if rows and rows.distinct < rows.size:
-        trace.known.append(f"the DataLoaders deliver {rows.distinct} of {counted(rows.size, 'row')}")
+        trace.known.append(
+            f"the DataLoaders deliver only {rows.distinct} of the dataset's {counted(rows.size, 'row')}"
+        )
     if identical(updates):
         trace.whole = set(updates)
         if len(updates) > 1 and _vary(next(iter(updates.values()))):
             trace.faults[SAME_ROWS] = _SAME_ROWS.format(len(updates))
         elif len(updates) > 1:
-            trace.known.append("the ranks' rows are equal, which may be chance")
+            trace.known.append(
+                "every rank gives the metric equal rows, but they vary so little that this may be chance"
+            )
     return trace
 
 

@@ -14,8 +14,12 @@ from .logs import RecordedJob
 from .matching import Match, NumberId
 from .numbers import PRINTED, NumberKey, ReportedNumber, by_key
 
-_NO_METRIC_GAVE_IT = "no recorded metric gave this number"
-_TOO_MUCH_OUTPUT = "not all of it was kept, since there was too much or the disk was full"
+_NO_METRIC_GAVE_IT = (
+    "the number does not come from a metric that the audit records, such as one of torchmetrics"
+)
+_TOO_MUCH_OUTPUT = (
+    "the audit could not keep all of the script's output, because there was too much or the disk was full"
+)
 
 
 def verdict(who: str, metric: str, world_size: int, finding: Finding, **fields: Any) -> Verdict:
@@ -103,9 +107,9 @@ def _joined(
     """A number is wrong if either finds that, and otherwise passes if either could judge it."""
     recorded = match.finding if match and match.finding else not_judged(_NO_METRIC_GAVE_IT)
     if match and recorded.failed:
-        reason = f"`{number.line}` comes from {match.metric}: {recorded.reason}"
+        reason = f"The script reported `{number.line}`, which comes from {match.metric}. {recorded.reason}"
         if rerun and rerun.failed and recorded.expected is None:
-            return replace(recorded, reason=f"{reason}. {rerun.reason}", expected=rerun.expected), "rerun"
+            return replace(recorded, reason=f"{reason} {rerun.reason}", expected=rerun.expected), "rerun"
         return replace(recorded, reason=reason), "recording"
     if rerun and rerun.failed:
         return rerun, "rerun"
@@ -114,7 +118,9 @@ def _joined(
     if rerun and rerun.status == "pass":
         return rerun, "rerun"
     if rerun:
+        if not (match and match.finding):  # Reruns are for just such numbers, so only their reason tells.
+            return rerun, None
         return replace(
-            recorded, reason=f"{recorded.reason}; {rerun.reason.removeprefix('not judged: ')}"
+            recorded, reason=f"{recorded.reason} {rerun.reason.removeprefix('not judged: ')}"
         ), None
     return recorded, None

@@ -109,10 +109,16 @@ class _MetricAudit:
             result.findings += [(size, one) for at, one in enumerate(findings) if one not in findings[:at]]
         only_trains = self._computed or (self._purposes and "evaluation" not in self._purposes)
         if not result.findings and only_trains:
-            result.notes.append(f"{self._name} is a training metric, and those are left out.")
+            result.notes.append(
+                f"{self._name} is used only in training, and the audit does not judge training metrics."
+            )
         elif not result.findings and not result.matches:
-            in_passing = f"{counted(self._running, 'compute() call')} came in the middle of a pass"
-            why = in_passing if self._running else "no compute() was seen after an update()"
+            why = "the audit saw no compute() after an update()"
+            if self._running:
+                why = (
+                    f"the script calls compute() only inside the loop ({counted(self._running, 'time')}), "
+                    "and the audit takes such a value for progress"
+                )
             result.findings.append((world_size, not_judged(why)))
         result.notes += [f"{self._name} {text}" for text in self._remarks.values()]
         return result
@@ -123,7 +129,11 @@ class _MetricAudit:
         if _purpose(job, evaluation.last_pass) != "evaluation":
             return _training_values(evaluation)
         if self._script_failed and len(evaluation.computes) < job.world_size:
-            values = [ComputedValue({}, {}, not_judged("the script failed before all ranks computed it"), {})]
+            values = [
+                ComputedValue(
+                    {}, {}, not_judged("the script failed before every rank had called compute()"), {}
+                )
+            ]
         else:
             self._note("tracing rows")
             audit = EvaluationAudit(job, evaluation, self._note, self._held)

@@ -71,7 +71,7 @@ def test_a_number_of_a_script_without_torch_is_not_judged_unless_that_is_allowed
 
 def test_past_the_limit_the_largest_metric_is_not_judged_and_the_others_are(limited):
     assert limited.output.split()[:4] == ["1.0", "37.0", "37.0", "37.0"]
-    assert limited.verdict("large").reason == "not judged: the recording reached --max-gb"
+    assert limited.verdict("large").reason.startswith("not judged: The recording reached --max-gb")
     assert [limited.verdict(name).status for name in ("small", "counter")] == ["pass", "pass"]
     assert limited.code == 3
     assert "**Inconclusive.**" in (limited.run.path / "report" / "summary.md").read_text()
@@ -84,7 +84,10 @@ def test_an_object_that_cannot_be_pickled_is_not_judged_and_one_that_was_not_add
 
 def test_a_compiled_step_is_recorded_unless_it_must_be_one_graph(limited):
     assert limited.verdict("compiled").status == "pass"
-    assert limited.verdict("compiled whole").reason == "not judged: no compute() was seen after an update()"
+    assert (
+        limited.verdict("compiled whole").reason
+        == "not judged: The audit saw no compute() after an update()."
+    )
 
 
 def test_the_recordings_time_is_not_charged_to_a_metric(limited):
@@ -96,7 +99,7 @@ def test_the_recordings_time_is_not_charged_to_a_metric(limited):
 def test_a_failed_write_stops_the_recording_and_a_failed_script_fails_the_audit(tmp_path):
     found = audit(tmp_path, [sys.executable], LIMITS, "small-files", "fail")
     assert found.output.split()[:4] == ["1.0", "37.0", "37.0", "37.0"]
-    assert found.verdict("large").reason == "not judged: the recording could not be written: File too large"
+    assert found.verdict("large").reason == "not judged: The recording could not be written: File too large."
     *metrics, script = found.run.records.verdicts
     assert {one.status for one in metrics} == {"skipped"}
     assert (found.code, script.status, script.reason[-18:]) == (1, "error", "exited with code 3")
@@ -143,11 +146,11 @@ def test_one_process_whose_rows_cannot_be_traced_has_had_nothing_checked(limited
 @pytest.mark.parametrize(
     ("name", "why"),
     [
-        ("no compute", "it has no method compute()"),
-        ("class method", "its update is a classmethod"),
-        ("static method", "its update is a staticmethod"),
-        ("a class", "was given the class Frozen"),
-        ("no object", "it has no method update()"),
+        ("no compute", "has no method compute()"),
+        ("class method", "object's update is a classmethod"),
+        ("static method", "object's update is a staticmethod"),
+        ("a class", "gave mb.audited the class Frozen"),
+        ("no object", "has no method update()"),
         ("captured", "while a CUDA graph is captured"),
     ],
 )

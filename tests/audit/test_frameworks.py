@@ -143,7 +143,7 @@ def test_three_forked_ranks_that_gather_at_the_end(tmp_path):
     in_turn, by_rank = found.verdict("sound: in turn"), found.verdict("faulty: by rank")
     assert (in_turn.status, in_turn.expected) == ("pass", confusion_matrix(LABELS, PREDICTED).tolist())
     assert (by_rank.status, by_rank.expected) == ("wrong", None)
-    assert all(part in by_rank.reason for part in ("repeats 1 row", "the script drops 1 row"))
+    assert all(part in by_rank.reason for part in ("repeats 1 row", "The script drops 1 row"))
     empty, one_shard = found.verdict("sound: an empty rank"), found.verdict("faulty: one shard")
     matrix = confusion_matrix(LABELS[:2], PREDICTED[:2], labels=range(4)).tolist()
     assert (empty.status, empty.rank_values) == ("pass", [matrix] * 3)

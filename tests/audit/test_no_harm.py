@@ -117,7 +117,7 @@ def test_under_landlock_a_metric_that_saves_is_skipped_and_others_are_verified(f
 def test_a_process_that_is_not_confined_runs_only_the_libraries_classes(found, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     load = partial(saved_parts, found.run.path / "recording")
-    with pytest.raises(mb.Unsupported, match=r"it holds __main__\.Saver, which might change files"):
+    with pytest.raises(mb.Unsupported, match=r"metric holds __main__\.Saver, which might change files"):
         load(2)
     assert type(load(5)[0]).__name__ == "MulticlassAccuracy"
 

@@ -39,10 +39,10 @@ WRONG = {
     "one_rank": ("not-merged", F1),
 }
 NOT_JUDGED = {
-    **dict.fromkeys([*BY_HAND, "merged_ratio", "coinciding_recall"], "no recorded metric gave this number"),
-    "filtered": "which were meant is not known",
+    **dict.fromkeys([*BY_HAND, "merged_ratio", "coinciding_recall"], "does not come from a metric"),
+    "filtered": "cannot tell whether that is intended",
     **dict.fromkeys(
-        ["unpaired", "reshaped_by_rank"], "nothing shows that each prediction meets its own label"
+        ["unpaired", "reshaped_by_rank"], "cannot check that each prediction meets its own label"
     ),
     "never_in_eval_mode": "BatchNorm1d is in training mode",
     "merged_from_two_models": "the ranks' models differ",

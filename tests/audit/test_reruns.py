@@ -66,13 +66,13 @@ def test_the_runs_come_in_order_and_leave_the_training_loader_alone(meters):
 )
 def test_a_right_number_passes_and_is_not_called_right(meters, name):
     assert meters[name].status == "pass"
-    assert "depends on neither ranks nor batches" in meters[name].reason
+    assert "depends on neither the ranks nor the batch size" in meters[name].reason
 
 
 @pytest.mark.parametrize(
     ("name", "cause", "expected", "words"),
     [
-        ("padded", "rows-repeated", MEAN, "37 rows were delivered as 38"),
+        ("padded", "rows-repeated", MEAN, "delivered 38 rows instead of 37"),
         ("dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
         ("own dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
         ("sorted dropping", "rows-dropped", MEAN, "never saw 5 of the 37 rows"),
@@ -80,7 +80,7 @@ def test_a_right_number_passes_and_is_not_called_right(meters, name):
         ("workers", "rows-repeated", SUM, "loader workers delivered the same sequence"),
         ("whole stream", "rows-repeated", SUM, "ranks delivered the same sequence"),
         ("misordered", "depends-on-ranks", MEAN, "in the right order"),
-        ("unmerged", "depends-on-ranks", MEAN, "are merged"),
+        ("unmerged", "depends-on-ranks", MEAN, "merges the ranks' results"),
     ],
 )
 def test_a_fault_gets_its_cause(meters, name, cause, expected, words):
@@ -93,7 +93,7 @@ def test_a_finding_quotes_the_line_and_names_the_true_side_only_if_it_is_known(m
     printed, true = f"{LOSSES[PADDED].mean():.5f}", f"{LOSSES.mean():.5f}"
     assert meters["padded"].rank_values == [float(printed)]
     assert f"`padded loss {printed}`" in meters["padded"].reason
-    assert f"{true} is the true value" in meters["padded"].reason
+    assert f"The true value is {true}" in meters["padded"].reason
     for name in ("uneven means", "misordered", "dropping"):
         assert "true" not in meters[name].reason
 
@@ -124,11 +124,11 @@ def test_a_ranks_share_beside_the_merged_value_is_no_result(meters):
 @pytest.mark.parametrize(
     ("name", "why"),
     [
-        ("noisy", "differs between the two runs as given"),
+        ("noisy", "does not repeat itself"),
         ("limited", "stops before its loader's end"),
         ("perturbed", "draws random numbers"),
         ("first rows", "may rely on its batches of one row"),
-        ("prebatched", "could not be cut differently"),
+        ("prebatched", "could not change the batch size"),
         ("own gaps", "leaves out 4 rows in every run"),
         ("own tail", "leaves out 3 rows in every run"),
         ("sorted choice", "leaves out 5 rows in every run"),
@@ -136,9 +136,9 @@ def test_a_ranks_share_beside_the_merged_value_is_no_result(meters):
         ("divisor full", "a batch size of its own at meters.py:"),
         ("position", "a batch size of its own at meters.py:"),
         ("one batch", "all rows in one batch"),
-        ("always padded", "every run repeats 3 rows"),
-        ("distributed", "in one process did not report it"),
-        ("trained", "rank 0's weights differ"),
+        ("always padded", "repeats 3 rows in every run"),
+        ("distributed", "in one process did not report this number"),
+        ("trained", "Rank 0's weights differ"),
     ],
 )
 def test_what_a_rerun_cannot_judge_is_not_blamed(meters, name, why):
@@ -159,17 +159,17 @@ def test_the_facts_of_each_pass(meters):
     assert list(job.purposes.values())[-6:] == ["training", "evaluation"] * 3
     sentences = describe_passes([job])
     assert len(sentences) == 6
-    assert "1 repeated and 0 never seen; the ranks' models are equal" in sentences[0]
+    assert "so 1 row was a repeat. The ranks' models are equal." in sentences[0]
     job.purposes = dict.fromkeys(passes("epochs"), "evaluation")
     (sentence,) = describe_passes([job])
-    assert sentence.startswith("Each of 3 evaluation passes")
+    assert sentence.startswith("In each of 3 evaluation passes")
 
 
 @pytest.mark.parametrize(
     ("one_process", "why"),
     [
-        ("sh -c 'exit 3'", "the run in one process failed with exit code 3"),
-        ("true", "the run in one process did not evaluate"),
+        ("sh -c 'exit 3'", "The run in one process failed with exit code 3"),
+        ("true", "The run in one process did not evaluate"),
         (None, "--one-process CMD"),
     ],
 )

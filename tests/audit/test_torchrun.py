@@ -78,10 +78,10 @@ def test_doubled_rows_that_leave_a_ratio_right_get_a_note(sound):
 
 
 def test_only_a_fault_that_may_matter_gets_a_note(sound):
-    notes = [note for note in sound.run.manifest.notes if "is right here" in note or "together" in note]
+    notes = [note for note in sound.run.manifest.notes if "has the right value" in note or "together" in note]
     assert len(notes) == 2
     assert "FirstRankMeter" in notes[0]
-    assert "is judged on 2 datasets together" in notes[0]
+    assert "was judged on 2 datasets together" in notes[0]
 
 
 def test_the_script_prints_what_it_prints_without_an_audit(sound, tmp_path):
@@ -140,7 +140,7 @@ def test_repeats_whose_copies_differ_have_no_true_value(faulty):
 def test_a_setting_that_the_script_changes_is_no_finding(faulty):
     first, second = faulty.verdicts("unknown: setting changed")
     assert (first.status, second.status) == ("pass", "skipped")
-    assert "the script changes its top_k" in second.reason
+    assert "the script changes the metric's top_k" in second.reason
 
 
 def test_repeats_among_flattened_rows(faulty):
@@ -199,13 +199,13 @@ def test_findings_without_a_dataloader_claim_no_value(faulty, name, cause):
         ("stream", "IterableDataset", True),
         ("own datasets", "a dataset of its own", True),
         ("equal rows", "may be chance", True),
-        ("filtered", "the DataLoaders repeat 1 row", True),
+        ("filtered", "The DataLoaders repeat 1 row", True),
         ("stopped early", "stopped after 16 of the dataset's 37 rows", True),
         ("after another loader", "not given the rows of the last DataLoader", True),
-        ("one group of rows", "the script gives it 18 of the dataset's 37 rows", True),
-        ("world size in a global", "it keeps the world size", False),
-        ("random", "it is random", False),
-        ("one for each batch", "5 compute() calls came in the middle of a pass", False),
+        ("one group of rows", "The script gives the metric 18 of the dataset's 37 rows", True),
+        ("world size in a global", "the metric keeps the world size", False),
+        ("random", "The metric is random", False),
+        ("one for each batch", "only inside the loop (5 times)", False),
     ],
 )
 def test_what_cannot_be_judged_is_no_pass_and_no_finding(faulty, name, known, merge_checked):
@@ -226,7 +226,7 @@ def test_costs_count_the_scripts_own_calls(sound):
 def test_the_report_has_the_values_and_the_causes(faulty):
     for name in ("index.html", "summary.md"):
         text = (faulty.run.path / "report" / name).read_text()
-        assert all(part in text for part in ("0.333333", "the sampler repeats 1 row", "not judged", "Costs"))
+        assert all(part in text for part in ("0.333333", "The sampler repeats 1 row", "not judged", "Costs"))
         assert "shard without padding" in text
     f1 = f1_score(LABELS, PREDICTED, average="macro")
     (row,) = (line.split("|") for line in text.splitlines() if r"\[f1\]" in line)
@@ -254,5 +254,5 @@ def test_verify_and_run_take_the_recording(faulty, tmp_path):
     samples = mb.load(tmp_path / "run").samples
     assert set(samples.workload) == {"own-batches"}
     assert set(samples.impl) == {"recorded", "cpu-tensor", "torchmetrics-fused"}
-    assert any(note.startswith("mb.fuse(metric) gives") for note in faulty.run.manifest.notes)
+    assert any(note.startswith("mb.fuse(metric) can move") for note in faulty.run.manifest.notes)
     assert "faster" not in (faulty.run.path / "report" / "summary.md").read_text()

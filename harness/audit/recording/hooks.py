@@ -51,7 +51,7 @@ def audited(metric: T) -> T:
 def _watch_object(metric: Any) -> str | None:
     """Wrap the object's methods. If that might change what they do, wrap none and return the reason."""
     if isinstance(metric, type):
-        return f"mb.audited was given the class {metric.__name__}, and not an instance of it"
+        return f"the script gave mb.audited the class {metric.__name__}. Give it an instance"
     steps = []
     for name in _METHODS:
         member = inspect.getattr_static(metric, name, None)
@@ -63,9 +63,12 @@ def _watch_object(metric: Any) -> str | None:
         elif type(member) is FunctionType and not inspect.iscoroutinefunction(member):
             steps.append(partial(_watch_method, type(metric), name))
         elif member is not None:
-            return f"its {name} is a {type(member).__name__}, and only ordinary methods can be recorded"
+            return (
+                f"the object's {name} is a {type(member).__name__}, and the audit can record only ordinary "
+                "methods"
+            )
         elif name != "reset":
-            return f"it has no method {name}(), so the audit cannot see its value"
+            return f"the object has no method {name}(), so the audit cannot see its value"
     for step in steps:
         step()
     return None

@@ -43,7 +43,10 @@ class LogWriter:
                 while self.is_recording(key) and not self._take(len(data)):
                     sizes = {other: whole.size for other, whole in self._files.items()}
                     sizes[key] = sizes.get(key, 0) + len(data)
-                    self.stop(max(sizes, key=sizes.__getitem__), "the recording reached --max-gb")
+                    self.stop(
+                        max(sizes, key=sizes.__getitem__),
+                        "the recording reached --max-gb, so part of it was dropped",
+                    )
                 return self._append(key, data) if self.is_recording(key) else None
             except OSError as error:
                 self._give_up(error, key)

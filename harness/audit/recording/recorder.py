@@ -44,8 +44,13 @@ _UPDATES = ("update", "forward")
 _LARGEST_BATCH_VALUE = 2000
 """The most numbers that are kept of what a batch returns. A large matrix is not reported batch by batch."""
 _SETTINGS = (bool, int, float, str)
-_SHARED = "it is updated both directly and through a collection or a wrapper, or through two of those"
-_CAPTURED = "it is called while a CUDA graph is captured, and a graph's replays cannot be recorded"
+_SHARED = (
+    "the script updates the metric both directly and through a collection or a wrapper, or through two of "
+    "those, and the audit cannot keep those updates apart"
+)
+_CAPTURED = (
+    "the metric is called while a CUDA graph is captured, and the audit cannot record a graph's replays"
+)
 
 
 class ThreadState(threading.local):
@@ -124,7 +129,7 @@ class Recorder:
                 if method == "compute" and log.is_recording(entry.owner.origin):
                     self._write_value(log, metric, entry, result)
                 if method == "merge_state":
-                    log.write(Unrecorded(entry.owner.origin, "the script calls its merge_state()"))
+                    log.write(Unrecorded(entry.owner.origin, "the script calls the metric's merge_state()"))
                 self._write_resets(log, [entry] if method == "reset" else [])
             return result
         finally:
@@ -193,7 +198,9 @@ class Recorder:
             yield
         except Exception as error:
             if self._log:
-                self._log.stop(metric, f"it cannot be recorded: {type(error).__name__}: {error}"[:400])
+                self._log.stop(
+                    metric, f"the audit could not record it: {type(error).__name__}: {error}"[:400]
+                )
         self._seconds += perf_counter() - started
 
     def _copy_batch(
@@ -220,7 +227,7 @@ class Recorder:
                 log.stop(entry.origin, _SHARED)
             member.source, member.part = entry, part
         if pickler.has_subgroup:
-            log.write(Unrecorded(entry.origin, "it merges over a subgroup of the ranks"))
+            log.write(Unrecorded(entry.origin, "the metric merges over a subgroup of the ranks"))
         if snapshot:
             backend = backend_in_use()
             devices = (one.device for one in leaves(batch) if isinstance(one, torch.Tensor))
@@ -297,7 +304,9 @@ def _compare_settings(log: LogWriter, metric: Any, entry: MetricEntry) -> None:
     now = {name: value for name, value in public if name != "training" and type(value) in _SETTINGS}
     entry.settings, entry.is_empty = entry.settings or now, False
     if changed := [name for name, value in entry.settings.items() if now.get(name, value) != value]:
-        log.write(Unrecorded(entry.origin, f"the script changes its {changed[0]}"))
+        log.write(
+            Unrecorded(entry.origin, f"the script changes the metric's {changed[0]} between evaluations")
+        )
 
 
 def _clock() -> float:

@@ -13,22 +13,25 @@ from .model import Cell, TextTable, Tone, time_cell
 _LONGEST_VALUE, _MOST_ALIKE, _MOST_KEYS, _MOST_NUMBERS = 20, 3, 6, 30
 _VERDICTS: dict[Status, tuple[str, Tone]] = {"pass": ("right", "good"), "skipped": ("not judged", "warn")}
 WAYS_OUT = {
-    "rows-repeated": "shard without padding, as with Subset(dataset, range(rank, len(dataset), world_size)).",
-    "rows-dropped": "count every row: no drop_last in the DataLoader or its sampler, no cut, update() within "
-    "the loop and reset() outside it.",
-    "same-rows": "either gather the rows or let the metric merge, not both. In torchmetrics, "
+    "rows-repeated": "give each rank its shard without padding. In place of a DistributedSampler, use "
+    "Subset(dataset, range(rank, len(dataset), world_size)). Split a stream between its ranks and workers.",
+    "rows-dropped": "count every row. Turn drop_last off in the DataLoader and its sampler, cut no rows off, "
+    "call update() inside the loop, and call reset() outside it.",
+    "same-rows": "either gather the rows or let the metric merge the ranks, but not both. In torchmetrics, "
     "sync_on_compute=False turns the merging off.",
-    "not-merged": "merge the state, as with torcheval's sync_and_compute.",
-    "not-reset": "call reset() between passes.",
-    "merged-wrongly": "check that the script reuses no tensor that it has given to update(), and that "
-    "spawned ranks do not share one metric's memory. Then verify the recording, which finds a small case.",
+    "not-merged": "merge the metric's state over the ranks, as torcheval's sync_and_compute does.",
+    "not-reset": "call reset() before each evaluation pass.",
+    "merged-wrongly": "merge sums and counts, and not the ranks' finished values. Check that the script does "
+    "not overwrite a tensor that it has given to update(), and that spawned ranks do not share one metric's "
+    "memory. If the fault is in the metric, `metricbench verify` on the recording finds a small example.",
     "training-rows": "keep one metric object for training, and another for validation.",
     "mean-of-batches": "update one metric object with every batch, and report its compute(). In Lightning, "
     "log the object itself, and not what it returns.",
-    "depends-on-ranks": "add up sums and counts over the ranks, with every row once and with its own label.",
+    "depends-on-ranks": "add up sums and counts over all ranks, count every row once, and keep each "
+    "prediction with its own label.",
     "depends-on-batch-size": "add up sums and counts over the batches, and divide once at the end.",
     "models-differ": "broadcast rank 0's buffers before evaluating, or use SyncBatchNorm.",
-    "hang": "have every rank make the same collective calls, also after its data has run out.",
+    "hang": "have every rank make the same collective calls, even after its own data has run out.",
 }
 """What to do about each cause of a finding. These are the causes that `--allow` takes."""
 
@@ -37,7 +40,7 @@ def tables(data: ReportData) -> list[TextTable]:
     found = [table for table in (_values(data), _numbers(data)) if table.rows]
     causes = {cause for one in data.run.records.verdicts for cause in (one.cause, *one.other_causes)}
     if found:
-        ways_out = [f"For {cause}: {text}" for cause, text in WAYS_OUT.items() if cause in causes]
+        ways_out = [f"To fix {cause}, {text}" for cause, text in WAYS_OUT.items() if cause in causes]
         found[-1] = replace(found[-1], notes=[*ways_out, *found[-1].notes])
     return [table for table in (*found, _costs(data)) if table.rows]
 
@@ -49,10 +52,11 @@ def name_of(verdict: Verdict) -> str:
 
 def _values(data: ReportData) -> TextTable:
     values = [one for one in data.run.records.verdicts if one.compute and not one.line]
-    shown, notes = _latest(values), []
+    shown, notes = _latest(values), ["Each row is one result of a metric's compute(), numbered from 1."]
     if len(shown) < len(values):
         notes.append(
-            f"A metric's last {_MOST_ALIKE} results of each verdict are shown. verdicts.csv has all."
+            f"A metric that gets the same verdict many times is shown with its last {_MOST_ALIKE} results. "
+            "verdicts.csv has them all."
         )
     rows = [row for one in shown for row in _rows(one)]
     return TextTable("Values", ("metric", "result", "verdict", "the ranks got", "true value"), rows, notes)
@@ -71,7 +75,7 @@ def _numbers(data: ReportData) -> TextTable:
         place = Cell(one.impl.rpartition(" at ")[2])
         rows.append([Cell(one.metric), place, Cell(word, tone=tone), *_compared(got, one.expected)])
     if len(rows) < len(numbers):
-        notes.append(f"{len(rows)} of {len(numbers)} numbers are shown. verdicts.csv has all.")
+        notes.append(f"{len(rows)} of {len(numbers)} numbers are shown. verdicts.csv has them all.")
     return TextTable(
         "Reported numbers", ("number", "line", "verdict", "reported", "compared with"), rows, notes
     )
@@ -122,8 +126,9 @@ def _costs(data: ReportData) -> TextTable:
         for cost in costs
     ]
     notes = [
-        "Times are totals from one run, on the slowest rank, without the recording's. compute() includes "
-        "waiting for other ranks. The share is of the command's wall time, with its start-up.",
+        "Each time is the total over this one run, on the slowest rank, without the time that recording "
+        "took. The time in compute() includes waiting for other ranks. The share is the metric's part of "
+        "the command's wall time, start-up included.",
     ]
     return TextTable(
         "Costs", ("metric", "updates", "update()", "computes", "compute()", "share"), rows, notes
