@@ -24,7 +24,7 @@ from ..report.wording import listed
 _IMPLS = ("cpu-tensor", "custom-cpu", "gpu-tensor", "custom-cuda")
 _BATCHES, _BYTES, _DRAWN_ROWS, _DRAWN_NUMBERS = 20, 16 << 20, 200, 1 << 20
 
-_PLUGIN = '''"""Adds the catalogue's implementations to the recorded metrics that have the same values."""
+_PLUGIN = '''"""Adds other implementations of the recorded metrics, which give the same values."""
 
 import metricbench as mb
 from metricbench.reproduce import build_recorded
@@ -102,6 +102,13 @@ def plugin_source(rank: Rank, by_name: dict[str, Matches]) -> str:
                 )
             )
     return "".join(parts)
+
+
+def compile_kernels(rank: Rank) -> None:
+    """Compile both libraries of kernels that `mb.fuse` may use: that of the sums, and that of the sorts."""
+    for metric in ("accuracy", "roc_auc"):
+        with suppress(Exception):
+            building.create(metric, "custom-cpu", device=rank.device)
 
 
 def can_be_fused(made: Any) -> bool:

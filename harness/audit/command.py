@@ -234,7 +234,7 @@ def _next_commands(recording: Path) -> list[str]:
     verify, beside = shlex.join(["metricbench", "verify", *plugins]), ""
     if (recording / CATALOGUE_PLUGIN).exists():
         plugins += ["--plugin", str(recording / CATALOGUE_PLUGIN)]
-        beside = ", and compare them with metricbench's implementations"
+        beside = ", and compare them with other implementations"
     return [
         "To test the script's metrics on their recorded batches, with uneven shards, empty ranks and more: "
         f"{verify}",

@@ -26,7 +26,8 @@ _COPIES_DIFFER = (
     "the copies of a repeated row differ from each other, as they do with dropout or random crops"
 )
 _MERGED_RIGHTLY = (
-    "the merging of the ranks is right, though: one process gives the same value on the same rows"
+    "the ranks were merged correctly, though: one process gives the same value on the rows that the metric "
+    "got"
 )
 _GPU_ROUNDING = 1e-2
 """How much a network or a top k within a metric may differ between a GPU and the CPU that replays it."""
@@ -197,8 +198,8 @@ class EvaluationAudit:
         faults = self._faults(replay, once, values)
         if once is None:
             if faults:
-                why = as_sentences(*faults.values(), "the audit cannot give the true value", *known)
-                return replace(wrong(faults), reason=why)
+                unknown = f"the true value is not known: {'; '.join(known)}"
+                return replace(wrong(faults), reason=as_sentences(*faults.values(), unknown))
             if self._job.world_size == 1:
                 return not_judged(*known)
             return not_judged(*known, _MERGED_RIGHTLY, merge_checked=True)

@@ -9,6 +9,7 @@ from ..backends import CPU
 from ..judge.finding import Finding
 from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..launch.confinement import Confinement
+from ..libraries import library_of
 from ..plugins import building
 from ..report.wording import listed
 from ..store import Environment, MetricCost
@@ -53,6 +54,7 @@ def judge_recording(
     saved: dict[str, str] = {}
     labels: dict[str, str] = {}
     matches: dict[str, alternatives.Matches] = {}
+    of_torchmetrics: list[str] = []
     with RankPool() as grouped, RankPool() as ungrouped:
         for number, metric in enumerate(list_metrics(jobs), 1):
             try:
@@ -71,9 +73,12 @@ def judge_recording(
                         (files,) = group.call(_pack, logs, *result.example)
                         saved[name] = f"metric-{number}"
                         saving.write_metric(recording / saved[name], files)
-                        (found,) = group.call(_look_up, logs, *result.example)
+                        ((library, found),) = group.call(_look_up, logs, *result.example)
+                    labels[name] = label
+                    if library == "torchmetrics":
+                        of_torchmetrics.append(name)
                     if found:
-                        matches[name], labels[name] = found, label
+                        matches[name] = found
                         results.notes.append(
                             f"{label} gives the same values as {alternatives.describe(found)}."
                         )
@@ -94,21 +99,41 @@ def judge_recording(
                 results.add_matches(*group.call(judge_function, logs, metric, numbers))
     if saved:
         saving.write_plugin(recording, saved)
-    if matches:
         with suppress(JobFailed):
-            (source,) = free.run(1, alternatives.plugin_source, matches, distributed=False)
-            (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
-            # Only now, since that has compiled the kernels, which a confined rank cannot keep.
-            stems = {name: recording / saved[name] for name in matches}
-            (names,) = launcher.run(1, _fusable, stems, distributed=False)
-            source += "".join(alternatives.fused_source(name, saved[name]) for name in names)
-            (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
-            if names:
+            candidates = {name: saved[name] for name in of_torchmetrics}
+            if fused := _write_alternatives(free, launcher, recording, matches, candidates):
                 results.notes.append(
-                    f"mb.fuse(metric) can move {listed(labels[name] for name in names)} to a fused kernel, "
+                    f"mb.fuse(metric) can move {listed(labels[name] for name in fused)} to a fused kernel, "
                     "with the same values. The `metricbench run` command below measures the gain."
                 )
     return results
+
+
+def _write_alternatives(
+    free: Launcher,
+    confined: Launcher,
+    recording: Path,
+    matches: dict[str, alternatives.Matches],
+    candidates: dict[str, str],
+) -> list[str]:
+    """Write the plug-in of what can be timed beside the saved metrics. Return those that `mb.fuse` covers.
+
+    `candidates` has the stem of each saved torchmetrics object's files. A confined rank cannot keep the
+    kernels that it compiles, so a free one compiles them first.
+    """
+    if not (matches or candidates):
+        return []
+    (source,) = free.run(1, alternatives.plugin_source, matches, distributed=False)
+    if matches:
+        (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
+    if candidates.keys() - matches.keys():
+        free.run(1, alternatives.compile_kernels, distributed=False)
+    stems = {name: recording / stem for name, stem in candidates.items()}
+    fused: list[str] = confined.run(1, _fusable, stems, distributed=False)[0]
+    if fused:
+        source += "".join(alternatives.fused_source(name, candidates[name]) for name in fused)
+        (recording / CATALOGUE_PLUGIN).write_text(source, "utf-8")
+    return fused
 
 
 def _environment(jobs: list[RecordedJob]) -> Environment:
@@ -133,7 +158,11 @@ def _fusable(rank: Rank, stems: dict[str, Path]) -> list[str]:
     return [name for name, stem in stems.items() if alternatives.can_be_fused(saving.load(stem).build(ctx))]
 
 
-def _look_up(rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece]) -> alternatives.Matches:
+def _look_up(
+    rank: Rank, logs: Path, job: int, origin: Origin, pieces: list[Piece]
+) -> tuple[str, alternatives.Matches]:
+    """Return the name of the metric's library, and the catalogue's metrics that have its values."""
     rank.note("the catalogue's references")
     saved, ctx = saving.SavedMetric.of(open_jobs(logs)[job], origin), building.context(rank.device, {})
-    return alternatives.find_matches(partial(saved.build, ctx), saving.example_batches(saved, pieces), ctx)
+    found = alternatives.find_matches(partial(saved.build, ctx), saving.example_batches(saved, pieces), ctx)
+    return library_of(saved.build(ctx)).name, found

@@ -1,6 +1,7 @@
 """Plain loops under torchrun. The true values come from scikit-learn."""
 
 import json
+import re
 import shlex
 import subprocess
 
@@ -70,6 +71,12 @@ def test_a_wrapper_counts_once_and_each_epoch_is_judged(sound):
     first, second = sound.verdicts("sound: wrapper")
     assert (first.impl, first.compute, second.compute) == ("ClasswiseWrapper", 1, 2)
     assert list(second.expected.values()) == approx(f1_score(LABELS, PREDICTED, average=None))
+
+
+def test_a_metric_that_the_catalogue_lacks_can_still_be_timed_fused(sound):
+    plugin = (sound.run.path / "recording" / "catalogue.py").read_text()
+    registered = re.findall(r"implementation\('ClasswiseWrapper', name=.([\w-]+)", plugin)
+    assert registered == ["torchmetrics-fused"]
 
 
 def test_doubled_rows_that_leave_a_ratio_right_get_a_note(sound):
