@@ -91,7 +91,7 @@ def save_the_readme_s_plugin(folder):
 
 
 def _matches(shown, output):
-    pieces = _masked("\n".join(shown)).split("...")
+    pieces = map(_masked, re.split(r"\.\.\.(?!\.)", "\n".join(shown)))
     return fnmatchcase(_masked(output), "*".join(map(glob.escape, pieces)))
 
 

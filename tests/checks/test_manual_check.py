@@ -18,6 +18,7 @@ Passed at 49016da. The report is in results/20270115-093000-default/report.
         "Times ───\nmine 980 µs ± 20 µs faster\n  [1.1, 3.4]\n...",
         "...\nPassed at 254da2f. The report is in\nresults/20280101-000000-2-default/report.",
         "Times\n...\ntheirs 3 s ...\nPassed at ...",
+        "...\nPassed at 254da2f.\n...",
     ],
 )
 def test_numbers_wrapping_and_what_is_left_out_make_no_difference(shown):
