@@ -9,6 +9,7 @@ from numpy.random import Generator
 from ..errors import UsageError
 from .batch import Batch, map_arguments
 from .kind import Columns, InputKind, Params, Shape
+from .saved import Preference
 
 
 class ListInputs(InputKind):
@@ -18,7 +19,7 @@ class ListInputs(InputKind):
     """
 
     model = None
-    saved_forms = ()
+    saved_forms: ClassVar[Preference] = ()
     usual_axes: ClassVar[Params] = {"batch_size": 8, "shape": "20", "batches": 4}
     has_plain_read = False
 

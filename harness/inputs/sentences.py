@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import cycle
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
 from .kind import Change, Columns, LongStream, Params, Perturbations
 from .lists import ListInputs
+from .saved import Preference
 
 Sentences = list[str]
 
@@ -32,6 +33,8 @@ _LOOKALIKES = (
 class SentenceInputs(ListInputs):
     name = "sentences"
     has_tensors = False
+    saved_forms: ClassVar[Preference] = (("names",),)
+    saved_as_text = True
     takes_lone_rows = True
     most_rows = 10_007
 

@@ -55,7 +55,7 @@ def test_both_sides_read_the_working_trees_predictions(project):
     project.write({"saved.csv": "guess,target\n1,2\n3,5\n", "mine.py": plugin(seconds="2.0")})
     result = project.check(predictions="saved.csv", columns={"preds": "guess"})
     assert kinds(result) == {("mine", "update", "slower")}
-    assert 'saved.csv: preds is "guess", as asked.' in result["notes"]
+    assert 'saved.csv: preds is read from "guess", as you asked.' in result["notes"]
 
 
 def noisy(counter, swing):

@@ -44,8 +44,8 @@ def test_the_flags_reach_the_ranks_and_the_output_states_the_classes(capsys):
     run, text = mb.load("out"), " ".join(capsys.readouterr().out.split())
     assert run.verdicts.expected.tolist() == [pytest.approx(5 / 6)]
     assert run.manifest.command[-4:] == flags.split()[-4:]
-    assert 'pets.csv: preds is "probability" and target is "groundtruth", as asked.' in text
-    assert "the classes are cat = 0, dog = 1" in text
+    assert 'pets.csv: preds is read from "probability" and target is read from "groundtruth"' in text
+    assert "the classes are numbered cat = 0, dog = 1" in text
     assert "correct, but not timed" not in text
 
 
@@ -56,6 +56,13 @@ def test_the_api_takes_columns_and_verbose(capsys):
     text = " ".join(capsys.readouterr().out.split())
     assert "correct, but not timed" in text
     assert "pets.csv: mse is not run on it. --metric mse says why." in text
+
+
+def test_sentences_are_scored_on_every_row_once_although_the_ranks_are_padded(capsys):
+    Path("heard.csv").write_text("hypothesis,reference\nthe cat,the cat sat\n,a dog\nit ran far,it ran\n")
+    Path("padded.toml").write_text(f"{BRIEF}axes.padding = true\n")
+    run = mb.verify("padded.toml", predictions="heard.csv", metrics="wer")
+    assert run.verdicts[["status", "expected"]].values.tolist() == [["pass", pytest.approx(5 / 10)]]
 
 
 def test_studies_that_read_other_columns_have_their_own_cases(plan):

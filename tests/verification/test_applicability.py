@@ -127,7 +127,9 @@ def test_every_perturbation_changes_the_rows(kind):
 
 
 @pytest.mark.parametrize(
-    "kind", [one for one in INPUT_KINDS.values() if one.saved_forms], ids=lambda one: one.name
+    "kind",
+    [one for one in INPUT_KINDS.values() if one.saved_forms and not one.saved_as_text],
+    ids=lambda one: one.name,
 )
 def test_every_scenario_gives_valid_inputs_of_its_kind(kind):
     """Ranking scores stay between 0 and 1 and labels stay labels, in `long-stream` too."""

@@ -28,7 +28,9 @@ def pt(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", [one for one in INPUT_KINDS.values() if one.saved_forms], ids=lambda one: one.name
+    "kind",
+    [one for one in INPUT_KINDS.values() if one.saved_forms and not one.saved_as_text],
+    ids=lambda one: one.name,
 )
 def test_every_kind_reads_back_by_name_and_by_position(npz, pt, kind):
     shape = () if kind.positions_are_rows else kind.usual_shape
@@ -90,7 +92,7 @@ def test_no_code_in_a_file_is_run(npz, pt, tmp_path):
         ({"preds": ["cat"], "target": [0]}, {}, "preds holds class names and target numbers"),
         ({"preds": 1, "target": 1}, {}, "a single number"),
         ({"preds": [], "target": []}, {}, "no rows"),
-        ({"preds": [0], "answers": [0]}, {}, 'no "target" among "preds", "answers"'),
+        ({"preds": [0], "answers": [0]}, {}, 'input target. The file has "preds", "answers"'),
     ],
 )
 def test_bad_arrays_are_refused_with_the_row(npz, arrays, params, message):

@@ -47,32 +47,42 @@ def result(path, kind, params=None, **columns):
             BOTH,
             "classification",
             [1, 0, 0],
-            'preds is "prediction" and not "probability", since it holds labels',
+            'preds is read from "prediction" and not from "probability", since it holds labels',
         ),
-        (BOTH, "binary", SCORES, 'preds is "probability" and not "prediction", since it holds probabilities'),
-        (BOTH, "ranking", SCORES, "To change that: --column preds=prediction"),
-        ("y,logit,prob\n1,2,.75\n0,-1,.25\n1,-.5,.375\n", "ranking", SCORES, 'is "prob" and not "logit"'),
-        ("y,pred_label,pred_prob\n1,1,.75\n0,0,.25\n1,0,.375\n", "ranking", SCORES, 'is "pred_prob"'),
+        (BOTH, "binary", SCORES, '"probability" and not from "prediction", since it holds probabilities'),
+        (BOTH, "ranking", SCORES, "To change that, pass --column preds=prediction"),
+        ("y,logit,prob\n1,2,.75\n0,-1,.25\n1,-.5,.375\n", "ranking", SCORES, '"prob" and not from "logit"'),
+        ("y,pred_label,pred_prob\n1,1,.75\n0,0,.25\n1,0,.375\n", "ranking", SCORES, 'from "pred_prob" and'),
         ("y,p0,p1\n1,.25,.75\n0,.75,.25\n1,.625,.375\n", "binary", SCORES, "the score of class 1"),
         ("y,prob_positive\n1,.75\n0,.25\n1,.375\n", "binary", SCORES, ""),
         ("y,pred,prob\n1,1,.75\n0,0,.875\n1,0,.625\n", "binary", [1, 0, 0], '"prob" is the confidence in'),
-        ("y,preds,prob\n1,1,.75\n0,0,.25\n1,0,.375\n", "binary", [1, 0, 0], "by its name"),
+        ("y,preds,prob\n1,1,.75\n0,0,.25\n1,0,.375\n", "binary", [1, 0, 0], "its name fits better"),
         (
             "label,class,pred\n1,5,1\n0,6,0\n1,7,0\n",
             "classification",
             [1, 0, 0],
-            'is "label" and not "class"',
+            '"label" and not from "class"',
         ),
-        ("label,truth,pred\n1,1,1\n0,0,0\n1,1,0\n", "classification", [1, 0, 0], "which says the same"),
-        ("label,truth,pred\ndog,1,1\ncat,0,0\ndog,1,0\n", "classification", [1, 0, 0], 'target is "truth"'),
-        ("label,actual,pred\na,1,.75\nb,0,.25\nc,1,.375\n", "regression", SCORES, 'target is "actual"'),
+        ("label,truth,pred\n1,1,1\n0,0,0\n1,1,0\n", "classification", [1, 0, 0], "the same information"),
+        (
+            "label,truth,pred\ndog,1,1\ncat,0,0\ndog,1,0\n",
+            "classification",
+            [1, 0, 0],
+            'target is read from "truth"',
+        ),
+        (
+            "label,actual,pred\na,1,.75\nb,0,.25\nc,1,.375\n",
+            "regression",
+            SCORES,
+            'target is read from "actual"',
+        ),
         ("y,score_a,score_b,pred\n1,.1,.2,1\n0,.1,.2,0\n1,.1,.2,0\n", "classification", [1, 0, 0], ""),
-        ({"label": LABELS, "probs": SCORES, "predicted": [1, 0, 0]}, "binary", SCORES, 'preds is "probs"'),
+        ({"label": LABELS, "probs": SCORES, "predicted": [1, 0, 0]}, "binary", SCORES, 'read from "probs"'),
         (
             {"label": LABELS, "logits": np.eye(3) * 2, "probs": np.eye(3)},
             "class-probabilities",
             np.eye(3).tolist(),
-            'preds is "probs" and not "logits"',
+            '"probs" and not from "logits"',
         ),
     ],
 )
@@ -112,7 +122,7 @@ def test_otherwise_the_refusal_shows_flags_that_work(saved, content, kind, flags
         read(saved(content), kind, {})
     *found, notes = result(saved(content), kind, **parse_columns(shlex.split(flags)[1::2]))
     assert found == [preds, LABELS]
-    assert "as asked." in notes
+    assert "as you asked." in notes
 
 
 @pytest.mark.parametrize(
@@ -134,11 +144,11 @@ def test_any_column_can_be_named(saved, content, columns):
 @pytest.mark.parametrize(
     ("content", "columns", "message"),
     [
-        (BOTH, {"preds": "probabilty"}, 'no "probabilty" to be the preds. Did you mean "probability"'),
-        (BOTH, {"preds": "label", "target": "label"}, '"label" is named for two inputs'),
+        (BOTH, {"preds": "probabilty"}, '"probabilty" was chosen for preds, .* Did you mean "probability"'),
+        (BOTH, {"preds": "label", "target": "label"}, '"label" was chosen for two inputs'),
         ("x,x,y\n1,0,1\n", {"preds": "x"}, '2 columns are called "x"'),
-        ("pred,pred,y\n1,0,1\n", {}, "could each be the preds. Rename all but one"),
-        ("guess,label\n1,1\n", {}, 'no "preds" among "guess", "label". .* --column preds=NAME$'),
+        ("pred,pred,y\n1,0,1\n", {}, "could each be the input preds. Rename all but one"),
+        ("guess,label\n1,1\n", {}, 'input preds. The file has "guess", "label". .* --column preds=NAME$'),
         ("guess,answer\n1,1\n", {}, "--column preds=NAME --column target=NAME$"),
         # A bad cell in the right column does not make another column the right one.
         (BOTH.replace("0.25", "inf"), {}, 'line 3: "probability" is inf'),
@@ -220,14 +230,19 @@ def test_score_columns_name_their_classes_even_one_that_no_row_has(saved, header
             "y,pred,p0,p1\ncat,dog,.75,.25\ndog,cat,0,1\n",
             [[0.75, 0.25], [0, 1]],
             [1, 0],
-            "dog = 0, cat = 1, as the predicted",
+            "dog = 0, cat = 1, in the order that makes",
         ),
-        ("y,p0,p1\ndog,.75,.25\ncat,0,1\n", [[0.75, 0.25], [0, 1]], [1, 0], "are assumed to follow"),
+        (
+            "y,p0,p1\ndog,.75,.25\ncat,0,1\n",
+            [[0.75, 0.25], [0, 1]],
+            [1, 0],
+            "are assumed to be in that order",
+        ),
         (
             "y,pred,p_dog,p_cat\n0,1,.75,.25\n1,0,0,1\n",
             [[0.25, 0.75], [1, 0]],
             [0, 1],
-            "cat = 0, dog = 1, as the predicted",
+            "cat = 0, dog = 1, in the order that makes",
         ),
         ("y,p1,p2\n2,.75,.25\n1,0,1\n", [[0.75, 0.25], [0, 1]], [1, 0], "1 = 0, 2 = 1"),
         (
@@ -247,10 +262,10 @@ def test_scores_and_labels_are_matched_by_what_the_file_shows(saved, content, pr
 @pytest.mark.parametrize(
     ("content", "note"),
     [
-        ("y,prob_cat\ncat,.75\ndog,.25\ncat,.375\n", 'dog = 0, cat = 1, since "prob_cat" names its class'),
+        ("y,prob_cat\ncat,.75\ndog,.25\ncat,.375\n", 'dog = 0, cat = 1, since the name "prob_cat"'),
         (
             "y,pred,prob\ncat,cat,.75\ndog,dog,.25\ncat,dog,.375\n",
-            "dog = 0, cat = 1, as the predicted labels",
+            "dog = 0, cat = 1, in the order that makes",
         ),
         ("y,prob\nyes,.75\nno,.25\nyes,.375\n", '"prob" is assumed to be the score of the second'),
         ("y,p_spam,p_ham\nspam,.75,.25\nham,.25,.75\nspam,.375,.625\n", "ham = 0, spam = 1"),
@@ -260,7 +275,7 @@ def test_the_positive_class_is_the_one_that_the_score_belongs_to(saved, content,
     *found, notes = result(saved(content), "binary")
     assert found == [SCORES, LABELS]
     assert note in notes
-    assert "For binary metrics, 1 is positive." in notes
+    assert "Binary metrics treat class 1 as the positive one." in notes
 
 
 def test_names_in_a_pt_file_and_an_ignored_label(saved):
@@ -280,17 +295,17 @@ def test_multilabel_targets_are_put_in_the_order_of_the_scores(saved):
         ("pred,y\ncat,cat\nN/A,dog\n", "classification", "line 3: \"pred\" is 'N/A'"),
         ("pred,y\n1,1\n0,0\nl,1\n", "classification", "line 4: \"pred\" is 'l', which is not a number"),
         ("pred,y\n1,cat\n0,dog\n", "classification", '"y" holds class names and "pred" numbers'),
-        ("pred,y\npos,positive\nneg,negative\n", "classification", "share no class"),
+        ("pred,y\npos,positive\nneg,negative\n", "classification", "no class in common"),
         (
             "y,p_cat,p_dog\ncat,.5,.5\nfox,.5,.5\n",
             "classification",
-            "line 3: .* 'fox', but the scores are those",
+            "line 3: .* 'fox', but the scores are for the classes",
         ),
-        ("y,p0,p1,p2\ncat,.5,.5,0\ndog,0,0,1\n", "classification", "nothing says which score is whose"),
+        ("y,p0,p1,p2\ncat,.5,.5,0\ndog,0,0,1\n", "classification", "which score belongs to which class"),
         ("y,cat,dog,loss\ncat,2.5,.5,.1\ndog,1,3,.2\n", "classification", "a list or a pattern"),
         ("y,pred\ncat,dog\ndog,cat\nTotal,cat\n", "classification", 'line 4: "Total" looks like a summary'),
         ("prob,y\n.5,cat\n.25,dog\n.75,fox\n", "binary", "3 classes .* binary metrics take two"),
-        ("prob,y\n.5,cat\n.25,cat\n", "binary", 'all "cat", and nothing says whether that is positive'),
+        ("prob,y\n.5,cat\n.25,cat\n", "binary", 'all "cat", and nothing says whether that is the positive'),
         ({"preds": np.array(["a"], object), "target": ["a"]}, "classification", r"\.astype\(str\)"),
         ({"preds": ["a"], "target": ["a"]}, "regression", "must hold real numbers, not text"),
     ],

@@ -72,6 +72,8 @@ def _read(
             raise UsageError(f"predictions must be saved as one of {', '.join(OPENERS)}")
         with OPENERS[path.suffix.lower()](path, kind, asked) as contents:
             choice = choose(contents, kind, asked)
+            if kind.saved_as_text:
+                return [tuple(contents.texts([one.places[0] for one in choice.inputs]))], choice.notes
             parts = contents.load([candidate.places for candidate in choice.inputs])
             for columns in parts:
                 check_columns(columns, names=kind.class_names)

@@ -15,7 +15,7 @@ from ...errors import UsageError
 from ...inputs import InputKind
 from ...inputs.saved import Parts, SavedColumn
 from .contents import Contents
-from .names import quoted, wanted
+from .names import UNDECODED, quoted, wanted
 
 _UNREADABLE = np.empty(0)
 
@@ -33,16 +33,22 @@ class _Npz(Contents):
     def load(self, inputs: Sequence[Sequence[int]]) -> Parts:
         return [[self._column(place) for (place,) in inputs]]
 
+    def texts(self, places: Sequence[int]) -> list[list[str]]:
+        return _sentences({self.names[place]: _decoded(self._array(place)).tolist() for place in places})
+
     def _column(self, place: int) -> SavedColumn:
+        return SavedColumn(self._archive.files[place], _trimmed(self._array(place)))
+
+    def _array(self, place: int) -> NDArray[Any]:
         key = self._archive.files[place]
         try:
-            return SavedColumn(key, _trimmed(np.asarray(self._archive[key])))
+            return np.asarray(self._archive[key])
         except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
             if "pickle" not in str(error):
                 raise UsageError(f'"{key}" is damaged. {self._advice}') from None
             raise UsageError(
-                f'"{key}" holds Python objects, which could run code. {self._advice} '
-                "Class names need .astype(str)."
+                f'"{key}" holds Python objects, and loading those could run code. {self._advice} '
+                "Convert class names or sentences with .astype(str) first."
             ) from None
 
 
@@ -59,11 +65,14 @@ class _Pt(Contents):
     def load(self, inputs: Sequence[Sequence[int]]) -> Parts:
         return _in_parts({self.names[place]: self._saved[place] for (place,) in inputs})
 
+    def texts(self, places: Sequence[int]) -> list[list[str]]:
+        return _sentences({self.names[place]: _unbatched(self._saved[place]) for place in places})
+
 
 @contextmanager
 def open_npz(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterator[Contents]:
     example = ", ".join(f"{column}=..." for column in kind.columns)
-    advice = f"Save arrays of numbers with numpy.savez(file, {example})."
+    advice = f"Save the arrays with numpy.savez(file, {example})."
     if not zipfile.is_zipfile(path):
         raise UsageError(f"this is not an .npz archive, or it is cut short. {advice}")
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -77,24 +86,27 @@ def open_pt(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterator[C
     import torch
 
     example = ", ".join(f'"{column}": ...' for column in kind.columns)
-    advice = f"Save tensors with torch.save({{{example}}}, file)."
+    what = "lists of strings" if kind.saved_as_text else "tensors"
+    advice = f"Save {what} with torch.save({{{example}}}, file)."
     with path.open("rb") as file:
         try:
             saved = torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
             raise UsageError(
-                f"this holds more than tensors, and loading it could run code. {advice}"
+                f"the file holds objects other than tensors, and loading those could run code. {advice}"
             ) from None
         except Exception:  # torch has no one error for a file that is damaged or not its own.
-            raise UsageError(f"torch cannot load this; it may be cut short. {advice}") from None
+            raise UsageError(f"torch cannot load the file, which may be cut short. {advice}") from None
     if isinstance(saved, torch.Tensor):
         saved = (saved,)
     if isinstance(saved, list | tuple) and saved:
         saved = _by_column(saved, kind) or saved
     if isinstance(saved, list | tuple) and len(saved) == len(kind.columns):
-        raise UsageError(f"this holds a sequence whose parts are not tensors. {advice}")
+        raise UsageError(f"the file holds a list or tuple whose parts are not tensors. {advice}")
     if not isinstance(saved, Mapping):
-        raise UsageError(f"this holds a {type(saved).__name__}, not {wanted(kind)}. {advice}")
+        raise UsageError(
+            f"the file holds a {type(saved).__name__}, where {wanted(kind)} are needed. {advice}"
+        )
     yield _Pt(saved)
 
 
@@ -131,7 +143,10 @@ def _in_parts(columns: Mapping[str, Any]) -> Parts:
     if all(len({batch.shape[1:] for batch in one}) == 1 for one in listed_batches):
         return [[SavedColumn(key, _to_array(key, saved)) for key, saved in columns.items()]]
     if len(listed_batches) < len(columns) or len(set(map(len, listed_batches))) > 1:
-        raise UsageError(f"the batches differ in shape, so {quoted(list(columns))} must each list them all")
+        raise UsageError(
+            f"the batches differ in shape, so each of {quoted(list(columns))} must be saved as a list with "
+            "one tensor for every batch."
+        )
     return [
         [SavedColumn(f"{key}[{index}]", _to_array(key, saved[index])) for key, saved in columns.items()]
         for index in range(len(listed_batches[0]))
@@ -146,9 +161,34 @@ def _previewed(values: NDArray[Any]) -> NDArray[Any]:
 
 def _trimmed(values: NDArray[Any]) -> NDArray[Any]:
     """Return class names as text, without spaces around them. Numbers stay as they are."""
-    if values.dtype.kind == "S":
-        values = np.char.decode(values, "utf-8", "surrogateescape")
+    values = _decoded(values)
     return np.asarray(np.char.strip(values)) if values.dtype.kind == "U" else values
+
+
+def _decoded(values: NDArray[Any]) -> NDArray[Any]:
+    return np.char.decode(values, "utf-8", "surrogateescape") if values.dtype.kind == "S" else values
+
+
+def _unbatched(saved: Any) -> Any:
+    """Join a list of batches, each of which is a list of sentences."""
+    batched = isinstance(saved, list | tuple) and all(isinstance(one, list | tuple) for one in saved)
+    return [row for batch in saved for row in batch] if batched else saved
+
+
+def _sentences(columns: Mapping[str, Any]) -> list[list[str]]:
+    """Check that the columns hold a string for each row, and as many rows each."""
+    for key, rows in columns.items():
+        if not isinstance(rows, list | tuple) or not rows:
+            raise UsageError(f'"{key}" must be a list of strings, with one sentence for each row.')
+        for row, one in enumerate(rows):
+            if not isinstance(one, str):
+                raise UsageError(f"{key}[{row}] is of type {type(one).__name__}, but must be a string.")
+            if UNDECODED.search(one):
+                raise UsageError(f"{key}[{row}] holds bytes that are not UTF-8. Save it as a string.")
+    if len(set(map(len, columns.values()))) > 1:
+        counts = " and ".join(f'"{key}" has {len(rows):,}' for key, rows in columns.items())
+        raise UsageError(f"the inputs must have the same number of sentences, but {counts}.")
+    return list(map(list, columns.values()))
 
 
 def _to_array(key: object, saved: Any) -> NDArray[Any]:

@@ -73,20 +73,23 @@ def _asked_for(contents: Contents, column: str, asked: str) -> Candidate:
     if contents.is_table and (family := names.asked_family(asked, contents.names)):
         return Candidate.of(contents, family)
     known = [names.short(name) for name in contents.names[:40] if name]
-    raise UsageError(f"there is no {quoted([asked])} to be the {column}. {suggest(asked, known)}")
+    raise UsageError(
+        f"{quoted([asked])} was chosen for {column}, but no column has that name. {suggest(asked, known)}"
+    )
 
 
-def _by_name(contents: Contents, column: str) -> list[Candidate]:
+def _by_name(contents: Contents, kind: InputKind, column: str) -> list[Candidate]:
     """List the single columns whose names could mean the input `column`."""
-    rated = ((place, name, names.clarity(column, name)) for place, name in enumerate(contents.names))
     return [
-        Candidate(contents, name, (place,), rating) for place, name, rating in rated if rating is not None
+        Candidate(contents, name, (place,), rating)
+        for place, name in enumerate(contents.names)
+        if (rating := names.clarity(column, name, text=kind.saved_as_text)) is not None
     ]
 
 
 def _for_scores(contents: Contents, kind: InputKind, classes: Collection[str]) -> list[Candidate]:
     """List what could be the first input. `classes` are the names that the targets hold, if any."""
-    singles = _by_name(contents, kind.columns[0])
+    singles = _by_name(contents, kind, kind.columns[0])
     if not contents.is_table or not (kind.has_classes or kind.binary_labels):
         return singles
     named = [_trimmed(contents, family, classes) for family in names.named_families(contents.names)]
@@ -190,7 +193,9 @@ def choose(contents: Contents, kind: InputKind, asked: Mapping[str, str]) -> Cho
     named = {key: _asked_for(contents, key, asked[key]) for key in kind.columns if key in asked}
     taken = [place for one in named.values() for place in one.places]
     if twice := [place for place in taken if taken.count(place) > 1]:
-        raise UsageError(f"{quoted([contents.names[twice[0]]])} is named for two inputs. Give each its own.")
+        raise UsageError(
+            f"{quoted([contents.names[twice[0]]])} was chosen for two inputs. Choose another column for one."
+        )
 
     def free(found: list[Candidate], column: str) -> list[Candidate]:
         return (
@@ -200,27 +205,27 @@ def choose(contents: Contents, kind: InputKind, asked: Mapping[str, str]) -> Cho
         )
 
     first, *others = kind.columns
-    options = {column: free(_by_name(contents, column), column) for column in others}
+    options = {column: free(_by_name(contents, kind, column), column) for column in others}
     targets = options.get("target", []) if kind.class_names else []
     classes = {name for one in targets if one.form == "names" for name in np.unique(one.values).tolist()}
     scores = [] if first in named else _for_scores(contents, kind, classes)
     options = {first: free(scores, first), **options}
-    spare = (one for one in _by_name(contents, first) if one.places[0] not in taken)
+    spare = (one for one in _by_name(contents, kind, first) if one.places[0] not in taken)
     predicted = [one for one in spare if one.form in LABELS] if kind.class_names else []
 
     lists = {first: _best_scores(options[first], kind, targets, predicted)}
     with_names = any(one.has_names for one in lists[first].left)
+    forms = kind.saved_forms if kind.saved_as_text else (LABELS,) if kind.class_names else NUMBERS
     for column in others:
-        lists[column] = _best(options[column], kind, (LABELS,) if kind.class_names else NUMBERS, with_names)
+        lists[column] = _best(options[column], kind, forms, with_names)
     if any(len(left) != 1 for left, _ in lists.values()):
         raise _refusal(contents, kind, {column: left for column, (left, _) in lists.items()})
 
     inputs = [left[0] for left, _ in lists.values()]
     notes = [_note(column, options[column], lists[column]) for column in lists if len(options[column]) > 1]
     if named:
-        notes.insert(
-            0, " and ".join(f"{key} is {quoted([one.name])}" for key, one in named.items()) + ", as asked."
-        )
+        chosen = (f"{key} is read from {quoted([one.name])}" for key, one in named.items())
+        notes.insert(0, f"{' and '.join(chosen)}, as you asked.")
     alike = [one for one in predicted if one.places != inputs[0].places and one.form == inputs[-1].form]
     return Choice(inputs, notes, alike[0].values if len(alike) == 1 else None, _class_list(contents))
 
@@ -256,9 +261,11 @@ def _best(options: list[Candidate], kind: InputKind, forms: Preference, with_nam
     if any(not np.array_equal(first.values, one.values) for one in rest):
         return _Shortlist([first, *rest])
     if rest or any(_stands_in(first, one, with_names) for one in usable):
-        return _Shortlist([first], "which says the same")
+        return _Shortlist([first], "which gives the same information")
     if len(suited) > 1 or (len(usable) > 1 and exact == [first] and not first.family):
-        return _Shortlist([first], "by its name")
+        return _Shortlist([first], "since its name fits better")
+    if kind.saved_as_text:
+        return _Shortlist([first], "since it holds text")
     form = "class names" if first.form == "names" else first.form
     return _Shortlist([first], f"since it holds {form}, which suit {kind.name} metrics best")
 
@@ -296,8 +303,8 @@ def _class_list(contents: Contents) -> list[str] | None:
 def _note(column: str, options: Sequence[Candidate], best: _Shortlist) -> str:
     chosen, others = best.left[0], [one for one in options if one is not best.left[0]]
     return (
-        f"{column} is {quoted([chosen.name])} and not {quoted([one.name for one in others])}, {best.reason}. "
-        f"To change that: {_flag(column, others[0].name)}"
+        f"{column} is read from {quoted([chosen.name])} and not from {quoted([one.name for one in others])}, "
+        f"{best.reason}. To change that, pass {_flag(column, others[0].name)}"
     )
 
 
@@ -305,11 +312,11 @@ def _refusal(contents: Contents, kind: InputKind, left: Mapping[str, list[Candid
     missing = [column for column, options in left.items() if not options]
     sentences = []
     if missing:
-        among = quoted([name for name in contents.names if name], 12) or "its contents"
-        sentences.append(f'there is no "{missing[0]}" among {among}.')
+        found = quoted([name for name in contents.names if name], 12) or "no named column"
+        sentences.append(f"no column has a usual name for the input {missing[0]}. The file has {found}.")
     for column, options in left.items():
         if len(options) > 1:
-            sentences.append(f"{quoted([one.name for one in options])} could each be the {column}.")
+            sentences.append(f"{quoted([one.name for one in options])} could each be the input {column}.")
             if len({one.name for one in options}) < len(options):
                 return UsageError(f"{sentences[-1]} Rename all but one.")
     if [len(options) for options in left.values()] == [0, 2] and "target" in left:
@@ -318,7 +325,7 @@ def _refusal(contents: Contents, kind: InputKind, left: Mapping[str, list[Candid
             left["target"], key=lambda one: not names.simplified(one.name).startswith("label")
         )
         flags = f"{_flag(kind.columns[0], preds.name)} {_flag('target', target.name)}"
-        return UsageError(f"{' '.join(sentences)} Say which is which, as in: {flags}")
+        return UsageError(f"{' '.join(sentences)} Choose a column for each input, as in: {flags}")
     flags = " ".join(
         _flag(column, options[-1].name if options else "NAME")
         for column, options in left.items()
@@ -326,9 +333,9 @@ def _refusal(contents: Contents, kind: InputKind, left: Mapping[str, list[Candid
     )
     if kind.has_classes and contents.is_table and kind.columns[0] in missing:
         sentences.append(
-            "NAME may be a list or a pattern of columns with a score for each class: cat,dog or 'p_*'."
+            "If each class has a column of scores, NAME is a list or a pattern: cat,dog or 'p_*'."
         )
-    return UsageError(f"{' '.join(sentences)} Say which, as in: {flags}")
+    return UsageError(f"{' '.join(sentences)} Choose the column yourself, as in: {flags}")
 
 
 def _flag(column: str, name: str) -> str:

@@ -18,9 +18,9 @@ from .names import Family, quoted
 
 _MOST_SHOWN = 10
 _BY_COLUMNS = "in the order of the score columns"
-_BY_PREDICTED = "as the predicted labels show"
+_BY_PREDICTED = "in the order that makes the scores match the predicted labels"
 _SORTED = "in sorted order"
-_ASSUMED = "in sorted order, which the scores are assumed to follow"
+_ASSUMED = "in sorted order. The scores are assumed to be in that order too"
 
 Numbering = tuple[list[str], str]
 """The classes in the order of their numbers, and how that order was found."""
@@ -44,7 +44,11 @@ def number_classes(
             _require_sortable(classes)
         notes = _stated(classes, how)
         if len(classes) > (limit := 2 if binary else params.get("num_classes") or len(classes)):
-            rule = "binary metrics take two. Use accuracy or f1" if binary else f"num_classes is {limit}"
+            rule = (
+                "binary metrics take two. Use --metric accuracy or f1"
+                if binary
+                else f"num_classes is {limit}"
+            )
             raise UsageError(f"there are {len(classes)} classes ({quoted(classes)}), but {rule}.")
         if binary and family and not _counts_from_zero(family):
             spelt = names.same_classes(family.classes.values(), classes)
@@ -59,13 +63,16 @@ def number_classes(
         notes = _stated(*numbering)
     if binary and family:
         if len(family.classes) != 2:
-            raise UsageError(f"{preds.name} are {len(family.classes)} scores, but binary metrics take one.")
+            raise UsageError(
+                f"{preds.name} give {len(family.classes)} scores for each row, but binary metrics take one."
+            )
         preds = preds.holding(preds.values[:, 1])
     if binary and notes:
-        notes[0] += " For binary metrics, 1 is positive."
+        notes[0] += " Binary metrics treat class 1 as the positive one."
     elif binary and family:
         notes = [
-            f"for binary metrics, preds is the second of {quoted([family.pattern])}, the score of class 1."
+            f"binary metrics read preds from the second column of {quoted([family.pattern])}, which is the "
+            "score of class 1."
         ]
     return [preds, target], notes
 
@@ -83,14 +90,15 @@ def _numbering(
         text, numbers = (preds, target) if preds.has_names else (target, preds)
         raise UsageError(
             f"{text.name} holds class names and {numbers.name} numbers, and nothing says which number is "
-            "which class. Save both in one way, or choose others with --column."
+            "which class. Save both as names or both as numbers, or choose other columns with --column."
         )
     true = _distinct(target, ignored)
     if preds.has_names:
         predicted = _distinct(preds, ignored)
         if not (shared := names.same_classes(predicted, true)):
             raise UsageError(
-                f"{preds.name} ({quoted(predicted, 3)}) and {target.name} ({quoted(true, 3)}) share no class."
+                f"{preds.name} ({quoted(predicted, 3)}) and {target.name} ({quoted(true, 3)}) "
+                "have no class in common."
             )
         return sorted({*true, *(name for name in predicted if name not in shared)}), _SORTED
     if one_a_row:
@@ -104,10 +112,14 @@ def _numbering(
     if shown := _by_predicted(preds.values, choice.predicted, true):
         return shown, _BY_PREDICTED
     if len(true) != width:
-        way_out = "Name the columns as in score_cat" if family else 'Save their names in order as "classes"'
+        way_out = (
+            "Name each column after its class, as in score_cat"
+            if family
+            else 'Save the names of the classes, in order, as an array "classes"'
+        )
         raise UsageError(
-            f"{preds.name} has the scores of {width} classes and {target.name} names {len(true)}, so nothing "
-            f"says which score is whose. {way_out}."
+            f"{preds.name} has the scores of {width} classes, but {target.name} names {len(true)} classes, "
+            f"so it is unknown which score belongs to which class. {way_out}."
         )
     return true, _ASSUMED
 
@@ -128,10 +140,13 @@ def _positive_last(scores: SavedColumn, true: list[str], choice: Choice) -> Numb
     families = names.named_families([name])
     spelt = names.same_classes([*families[0].classes.values()] if families else [name], true)
     if spelt and len(true) > 1:
-        return sorted(true, key=lambda one: one in spelt.values()), f"since {scores.name} names its class"
+        return sorted(
+            true, key=lambda one: one in spelt.values()
+        ), f"since the name {scores.name} says which class it scores"
     if len(true) < 2:
         raise UsageError(
-            f"the targets are all {quoted(true)}, and nothing says whether that is positive. Save 0 or 1."
+            f"the targets are all {quoted(true)}, and nothing says whether that is the positive class. "
+            "Save the targets as 0 or 1."
         )
     if choice.predicted is not None and choice.predicted.size == scores.values.size and len(true) == 2:
         predicted, values = choice.predicted.ravel(), scores.values.ravel()
@@ -139,7 +154,7 @@ def _positive_last(scores: SavedColumn, true: list[str], choice: Choice) -> Numb
         for low, high in (true, true[::-1]) if len(spelled) == 2 else ():
             if values[predicted == spelled[low]].max() < values[predicted == spelled[high]].min():
                 return [low, high], _BY_PREDICTED
-    return true, f"in sorted order, and {scores.name} is assumed to be the score of the second"
+    return true, f"in sorted order. {scores.name} is assumed to be the score of the second class"
 
 
 def _by_predicted(
@@ -174,7 +189,7 @@ def _ordered_as_labels(
     """Order named scores as numbered targets need them."""
     classes = list(family.classes.values())
     if not (labels := _by_predicted(preds.values, predicted, range(len(classes)))):
-        return preds, (classes, f"{_BY_COLUMNS}, which the labels are assumed to follow")
+        return preds, (classes, f"{_BY_COLUMNS}. The labels are assumed to be numbered in the same way")
     order = np.argsort(labels)
     return preds.holding(preds.values[:, order]), ([classes[place] for place in order], _BY_PREDICTED)
 
@@ -215,25 +230,30 @@ def _numbered(column: SavedColumn, classes: list[str], ignored: Any) -> SavedCol
     distinct, inverse = np.unique(column.values, return_inverse=True)
     numbers = {name: number for number, name in enumerate(classes)}
     if len(numbers) < len(classes):
-        raise UsageError(f"two scores belong to {quoted([Counter(classes).most_common()[0][0]])}. Keep one.")
+        twice = quoted([Counter(classes).most_common()[0][0]])
+        raise UsageError(f"two columns of scores belong to the class {twice}. Remove one.")
     found = {name: numbers[same] for name, same in names.same_classes(distinct.tolist(), numbers).items()}
     found |= {} if ignored is None else {str(ignored): ignored}
     values = np.array([found.get(name, np.nan) for name in distinct.tolist()])[inverse].reshape(
         column.values.shape
     )
-    column.refuse(np.isnan(values), f"the scores are those of {quoted(classes)}. Spell each class one way.")
+    column.refuse(
+        np.isnan(values), f"the scores are for the classes {quoted(classes)}. Spell each class one way."
+    )
     return column.holding(values)
 
 
 def _stated(classes: list[str], how: str) -> list[str]:
     shown = [f"{names.short(name)} = {number}" for number, name in enumerate(classes[:_MOST_SHOWN])]
     more = f" and {len(classes) - _MOST_SHOWN:,} more" if len(classes) > _MOST_SHOWN else ""
-    notes = [f"the classes are {', '.join(shown)}{more}, {how}."]
+    notes = [f"the classes are numbered {', '.join(shown)}{more}, {how}."]
     spellings: dict[str, list[str]] = {}
     for name in classes:
         spellings.setdefault(" ".join(normalize("NFKC", name).casefold().rstrip(".").split()), []).append(
             name
         )
     if alike := [each for each in spellings.values() if len(each) > 1]:
-        notes.append(f"{quoted(alike[0])} count as different classes. If they are one, spell them alike.")
+        notes.append(
+            f"{quoted(alike[0])} count as different classes. If they mean the same, spell them alike."
+        )
     return notes

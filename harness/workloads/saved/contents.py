@@ -31,3 +31,7 @@ class Contents(ABC):
     @abstractmethod
     def load(self, inputs: Sequence[Sequence[int]]) -> Parts:
         """Read each input from its places. Raise `UsageError` for whatever cannot be read."""
+
+    @abstractmethod
+    def texts(self, places: Sequence[int]) -> list[list[str]]:
+        """Read a sentence a row from each place, with every character as it is, or raise `UsageError`."""

@@ -34,6 +34,16 @@ _ALIASES = {
     "weights": (("weight",), ()),
     "loss": (("losses",), ()),
 }
+_TEXT_ALIASES = {
+    "preds": (
+        (*_PREDICTIONS, "hypothesis", "hypotheses", "hyp", "predtext", "predstr", "predictedtext"),
+        (),
+    ),
+    "target": (
+        (*_TARGETS, "reference", "ref", "referencetext", "targettext", "truetext", "gt"),
+        ("text", "sentence", "transcript", "transcription"),
+    ),
+}
 EXACT, USUAL, RARE = range(3)
 """How clearly a name says which input it is. Of two candidates that suit alike, the clearer one is taken."""
 
@@ -71,11 +81,14 @@ def simplified(name: object) -> str:
     return re.sub(r"\(\D*\)|\[\D*\]|[\W_]", "", str(name).casefold())
 
 
-def clarity(column: str, name: object) -> int | None:
-    """Say how clearly `name` means the input `column`, or return None if it does not."""
+def clarity(column: str, name: object, *, text: bool = False) -> int | None:
+    """Say how clearly `name` means the input `column`, or return None if it does not.
+
+    Inputs that are `text`, as sentences are, go by other names.
+    """
     if simplified(name) == column:
         return EXACT
-    usual, rare = _ALIASES.get(column, ((), ()))
+    usual, rare = (_TEXT_ALIASES if text else _ALIASES).get(column, ((), ()))
     spellings = {simplified(name), simplified(name).removesuffix("s")}
     return USUAL if spellings & {column, *usual} else RARE if spellings & set(rare) else None
 

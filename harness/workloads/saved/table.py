@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -38,6 +38,8 @@ MOST_ROWS_ABOVE_HEADER = 50
 SUMMARY = re.compile(r"\s*((grand|sub)\W?)?(totals?|sum|mean|average|avg)\W*", re.IGNORECASE)
 REMARK = re.compile(r"\s*(#\s|```)")  # Not "#N/A" or "####", which stand for values.
 _NOT_TEXT = f"this is not a text file in UTF-8 or UTF-16. {SAVE_AS_UTF8}"
+_TEXT_SUITS = ". Class names suit metrics such as accuracy and f1, and sentences suit wer and cer."
+_QUOTING = "Put such a sentence in quotation marks, and double each quotation mark inside it."
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -61,6 +63,8 @@ class Header:
     line: int
     names: list[str]
     delimiter: str
+    verbatim: bool = False
+    """Whether the cells below it are sentences, in which every character counts."""
 
 
 class _DelimitedFile(Contents):
@@ -96,6 +100,15 @@ class _DelimitedFile(Contents):
             columns.append(SavedColumn(" to ".join(quoted([self.names[end]]) for end in ends), values, lines))
         return [columns]
 
+    def texts(self, places: Sequence[int]) -> list[list[str]]:
+        self._refuse_summaries(places)
+        for line, cells in self._rows:
+            # A letter takes one byte in some code pages and two in others, so it cannot even be counted.
+            if undecoded := [self.names[place] for place in places if UNDECODED.search(cells[place])]:
+                what = f"{quoted(undecoded[:1])} holds a character that is not UTF-8"
+                raise UsageError(f"line {line}: {what}. {SAVE_AS_UTF8}")
+        return [[cells[place] for _, cells in self._rows] for place in places]
+
     def _numbers(self, places: Sequence[int]) -> NDArray[Any]:
         """Parse these columns together, so that all have one decimal mark."""
         cells = [row[place] for _, row in self._rows for place in places]
@@ -104,7 +117,7 @@ class _DelimitedFile(Contents):
         except _BadCell as bad:
             row, column = divmod(bad.index, len(places))
             is_text = self.preview(places[column]).dtype.kind == "U" and not self._class_names
-            advice = ". Class names suit metrics such as accuracy and f1." if is_text else ""
+            advice = _TEXT_SUITS if is_text else ""
             raise UsageError(
                 f"line {self._rows[row][0]}: {quoted([self.names[places[column]]])} {bad}{advice}"
             ) from None
@@ -113,7 +126,9 @@ class _DelimitedFile(Contents):
         """Refuse a row such as "Total". In a first column of classes, "average" may be one of them."""
         for line, cells in self._rows:
             if SUMMARY.fullmatch(cells[0]) and not (0 in text and self._is_class(cells, text)):
-                what = f"{quoted(cells[:1])} looks like a summary, not a prediction"
+                what = (
+                    f"{quoted(cells[:1])} looks like a summary of the other rows, and not like a prediction"
+                )
                 raise UsageError(f"line {line}: {what}. Remove the row.")
 
     def _is_class(self, cells: list[str], text: Sequence[int]) -> bool:
@@ -136,11 +151,14 @@ def open_table(path: Path, kind: InputKind, asked: Mapping[str, str]) -> Iterato
         raise UsageError(_NOT_TEXT)
     # Files that were joined end to end each bring a byte-order mark; old Windows tools end one with Ctrl-Z.
     text = text.replace("\ufeff", "").rstrip("\x1a")
-    yield _DelimitedFile(text, _find_header(text, kind, asked), kind.class_names)
+    header = replace(_find_header(text, kind, asked), verbatim=kind.saved_as_text)
+    yield _DelimitedFile(text, header, kind.class_names)
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+def _rows(text: str, delimiter: str, *, strict: bool = False, skip_spaces: bool = True) -> Iterator[Row]:
+    """Split the text into cells. Unless `strict`, a stray quotation mark is dropped without a word."""
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip_spaces, strict=strict)
     line = 1
     try:
         for cells in reader:
@@ -148,12 +166,14 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise UsageError(f"line {line}: {error}. Is a quotation mark left open?") from None
+        advice = f" Does a sentence start with one? {_QUOTING}" if strict else ""
+        raise UsageError(f"line {line}: {error}. Is a quotation mark left open?{advice}") from None
 
 
 def _find_header(text: str, kind: InputKind, asked: Mapping[str, str]) -> Header:
     """Find the first row that names every input or, failing that, the first that names most."""
     rows = [Header(line, cells, delimiter) for line, delimiter, cells in _top_rows(text) if len(cells) > 1]
+    rows = [header for header in rows if header.delimiter != " " or not kind.saved_as_text]
     best, most = None, 0
     for header in rows:
         count = sum(_names_input(header.names, kind, column, asked.get(column)) for column in kind.columns)
@@ -169,12 +189,12 @@ def _find_header(text: str, kind: InputKind, asked: Mapping[str, str]) -> Header
     opening = text.lstrip().partition("\n")[0].strip()
     if not opening:
         raise UsageError("the file is empty")
-    per_class = ', with "score_0", "score_1", ... for a score a class' if kind.has_classes else ""
+    per_class = ' (class scores may be "score_0", "score_1", ...)' if kind.has_classes else ""
     names = " and ".join(quoted([asked.get(column, column)]) for column in kind.columns)
     flags = " ".join(f"--column {column}=NAME" for column in kind.columns)
     raise UsageError(
-        f"no row names the columns {names}{per_class}. The file begins {opening[:80]!r}. "
-        f"Add such a header, or say which columns they are with: {flags}"
+        f"no header was found: no row names the columns {names}{per_class}. The file begins with "
+        f"{opening[:80]!r}. Add such a header, or give the names that your header uses with: {flags}"
     )
 
 
@@ -197,7 +217,7 @@ def _top_rows(text: str) -> list[tuple[int, str, list[str]]]:
 def _names_input(names: list[str], kind: InputKind, column: str, asked: str | None) -> bool:
     if asked and (asked_places(asked, names) or asked_family(asked, names)):
         return True
-    if any(clarity(column, name) is not None for name in names):
+    if any(clarity(column, name, text=kind.saved_as_text) is not None for name in names):
         return True
     scores = column == kind.columns[0] and (kind.has_classes or kind.binary_labels)
     families = (*numbered_families(names), *named_families(names)) if scores else ()
@@ -206,18 +226,30 @@ def _names_input(names: list[str], kind: InputKind, column: str, asked: str | No
 
 def _data_rows(text: str, header: Header) -> Iterator[Row]:
     width = max(place for place, name in enumerate(header.names) if name.strip()) + 1
-    for line, cells in _rows(text, header.delimiter):
+    skip_spaces = not header.verbatim or _is_spaced(text, header)
+    for line, cells in _rows(text, header.delimiter, strict=header.verbatim, skip_spaces=skip_spaces):
         if line <= header.line or (REMARK.match(cells[0]) and (len(cells) < width or not any(cells[1:]))):
             continue
         # Files from several ranks, joined end to end, repeat the header.
         if cells == header.names:
             continue
         if len(cells) < width or any(map(str.strip, cells[len(header.names) :])):
-            advice = (
-                " Is a decimal comma not in quotes?" if len(cells) > width and header.delimiter == "," else ""
-            )
-            raise UsageError(f"line {line}: the header has {width} cells, and this row {len(cells)}.{advice}")
+            advice = _on_extra_cells(header) if len(cells) > width else ""
+            counts = f"the header has {width} cells, but this row has {len(cells)}"
+            raise UsageError(f"line {line}: {counts}.{advice}")
         yield line, cells
+
+
+def _is_spaced(text: str, header: Header) -> bool:
+    """Tell whether the header has spaces after its delimiters. In the rows they then belong to no cell."""
+    rows = _rows(text, header.delimiter, skip_spaces=False)
+    return next((cells for line, cells in rows if line == header.line), None) != header.names
+
+
+def _on_extra_cells(header: Header) -> str:
+    if header.verbatim:
+        return f" Does a sentence contain {header.delimiter!r}? {_QUOTING}"
+    return " A number with a decimal comma must be in quotation marks." if header.delimiter == "," else ""
 
 
 class _BadCell(Exception):
@@ -241,9 +273,9 @@ def _parse_numbers(cells: Sequence[str], delimiter: str) -> NDArray[np.float64]:
             numbers[index] = _number(text, mark)
         except ValueError:
             if not text:
-                raise _BadCell(index, "is empty. Fill it in or drop the row.") from None
+                raise _BadCell(index, "is empty. Fill it in, or remove the row.") from None
             if UNDECODED.search(text):
-                raise _BadCell(index, f"holds a sign that is not UTF-8. {SAVE_AS_UTF8}") from None
+                raise _BadCell(index, f"holds a character that is not UTF-8. {SAVE_AS_UTF8}") from None
             known = f' with "{mark}" as the decimal mark' if re.fullmatch(r"[+-]?[\d.,]+", text) else ""
             raise _BadCell(index, f"is {cells[index].strip()[:40]!r}, which is not a number{known}") from None
     return numbers
