@@ -45,7 +45,7 @@ def _run_differences(data: ReportData) -> Iterator[str]:
     for label, run in zip(data.run_labels[1:], later, strict=True):
         for change in differences(first.manifest, run.manifest):
             text = shorten(change.text, _LONGEST_DIFFERENCE, placeholder=" …")
-            yield f"The run of {label} against the first. {text}"
+            yield f"The run of {label} was not set up like the first run. {text}"
 
 
 def _unfinished(data: ReportData) -> Iterator[str]:
@@ -66,15 +66,18 @@ def _unfinished(data: ReportData) -> Iterator[str]:
         lacks.append(f"the profiles of {counted(len(bare), 'case')}")
     state = "was interrupted" if manifest.state == "interrupted" else "is still running, or was killed"
     lacking = f" It lacks {listed(lacks)}." if lacks else ""
-    resume = " The same command with --resume goes on from here."
-    yield f"This run {state}.{lacking} Scenarios that it had not reached are missing.{resume}"
+    yield (
+        f"This run {state}.{lacking} Any scenario that it had not reached is missing too. "
+        "To finish it, repeat the command with --resume."
+    )
 
 
 def _disagreeing(data: ReportData) -> Iterator[str]:
     marked = (verdict for verdict in data.run.records.verdicts if verdict.disagrees_with)
     for metric, verdicts in group_by(marked, lambda verdict: verdict.metric).items():
         names = listed(name for one in verdicts for name in (one.contender, *one.disagrees_with))
-        yield f"{names} disagree on the value of {metric}, so their times may be those of different metrics."
+        why = ", so comparing their times may be unfair" if data.run.manifest.kind == "run" else ""
+        yield f"{names} do not all give the same value of {metric}. They may compute different things{why}."
 
 
 def _approximate(data: ReportData) -> Iterator[str]:
@@ -82,8 +85,8 @@ def _approximate(data: ReportData) -> Iterator[str]:
     for contender, alike in group_by(entries, lambda entry: entry.contender).items():
         error = max(entry.verdict.error or 0.0 for entry in alike if entry.verdict)
         yield (
-            f"{contender.label} is an approximation. It is ranked with an error of up to {error:.1e}, "
-            f"within the {contender.tolerance:g} that it declares."
+            f"{contender.label} is an approximation. Its relative error was up to {error:.1e}. That is "
+            f"within the tolerance of {contender.tolerance:g} that it declares, so it is ranked."
         )
 
 
@@ -95,11 +98,14 @@ def _repeated_rows(data: ReportData) -> Iterator[str]:
         where = f"{workload} at {ranks([worst.world_size])}"
         rows = counted(worst.repeated_rows, "row") if worst.repeated_rows else "rows"
         if worst.repeated_rows == 0:
-            yield f"padding = true repeats no row of {where}, since its shards are even."
+            yield f"padding = true repeats no row of {where}, since the rows divide evenly among the ranks."
         elif worst.unpadded is None:
-            yield f"{where} gives {rows} more than once, so {metric} on it is not the value of a dataset."
+            yield (
+                f"{where} gives {rows} more than once. The value of {metric} counts those repeats, so it is "
+                "not the value on a dataset with every row once."
+            )
         elif worst.padding_error == 0:
-            yield f"The sampler's padding repeats {rows} of {where}, and leaves {metric} as on the dataset."
+            yield f"The sampler's padding repeats {rows} of {where}, which does not change {metric}."
         else:
             moved = (
                 f"moves {metric} by {units.percent(worst.padding_error)}"
@@ -108,7 +114,8 @@ def _repeated_rows(data: ReportData) -> Iterator[str]:
             )
             yield (
                 f"The sampler's padding repeats {rows} of {where}, and {moved}: "
-                f"{format_value(worst.expected)} with it, {format_value(worst.unpadded)} on the dataset."
+                f"it is {format_value(worst.expected)} with the padding, and {format_value(worst.unpadded)} "
+                "with every row once."
             )
 
 
@@ -120,7 +127,7 @@ def _oversubscribed(data: ReportData) -> Iterator[str]:
         unit, each = ("GPU", len(machine.gpus)) if shared.endswith("GPUs") else ("core", machine.cores)
         yield (
             f"{counted(len(cases), 'case')} had {shared} ({sizes} on {counted(each * machine.nodes, unit)}). "
-            "Those times include waiting for a turn, so they say nothing of scaling."
+            f"Those times include waiting for a free {unit}, so they do not show how a metric scales."
         )
 
 
@@ -132,9 +139,9 @@ def _placement(data: ReportData) -> Iterator[str]:
         for ranking in data.rankings
     ):
         yield (
-            "These loops ran on a CPU, where state placement cannot matter: there is no device to wait for "
-            "or to copy from. Differences between placements here are the cost of their Python and tensor "
-            "operations, and say nothing of a GPU."
+            "These loops ran on a CPU, where state placement cannot matter: a metric's state is on the same "
+            "device wherever it is kept. The times differ only by Python and tensor operations, and do not "
+            "predict those on a GPU."
         )
 
 
@@ -147,7 +154,7 @@ def _disturbed_gpus(data: ReportData) -> Iterator[str]:
     for disturbance, pairs in group_by(found, lambda pair: pair[0]).items():
         titles = list(dict.fromkeys(data.titles[case] for _, case in pairs))
         more = f" and {len(titles) - 2} more" if len(titles) > 2 else ""
-        yield f"{disturbance} ({'; '.join(titles[:2])}{more})."
+        yield f"{disturbance}. This affects {'; '.join(titles[:2])}{more}."
 
 
 def _process_groups(data: ReportData) -> Iterator[str]:
@@ -158,8 +165,8 @@ def _copies(data: ReportData) -> Iterator[str]:
     loops = {ranking.case.id for ranking in data.rankings if is_loop(ranking)}
     if any(one.includes_copies and one.case in loops for one in data.run.records.timings):
         yield (
-            "This run is from a version whose steps include the harness's copying of the inputs, "
-            "so each share of a step is understated."
+            "An older metricbench made this run. It counted its own copying of the inputs as part of each "
+            "step of a loop, so a metric's share of a step is larger than the run shows."
         )
 
 
@@ -174,23 +181,27 @@ def _recompiling(data: ReportData) -> Iterator[str]:
         for metric, found in group_by(profiles, lambda one: data.run.cases[one.case].metric.label).items():
             most = counted(max(getattr(one, field) for one in found), "update")
             yield (
-                f"XLA recompiles {metric} in {listed(one.contender for one in found)} {cause} (up to {most} "
-                "of a profile). The times leave that out, since every round repeats the same batches."
+                f"XLA recompiles {metric} in {listed(one.contender for one in found)} {cause}. "
+                f"In a profile, up to {most} caused a compilation. The times do not include compiling, since "
+                "every round repeats the same batches."
             )
 
 
 def _recurring(data: ReportData) -> Iterator[str]:
     """Explain a rank that the median in the table does not account for."""
-    for metric, rankings in data.metrics.items():
-        rounds = [(e.contender.label, e.phases["total"].round) for one in rankings for e in one.ranked()]
-        notable = (pair for pair in rounds if pair[1].typical > _NOTABLE_COST * pair[1].median > 0)
-        for label, found in group_by(notable, lambda pair: pair[0]).items():
-            worst = max((summary for _, summary in found), key=lambda one: one.typical / one.median)
-            yield (
-                f"{label} has slow rounds of {metric} that recur across launches, so they count in its rank. "
-                f"With them a round takes {units.duration(worst.typical)}, where the median is "
-                f"{units.duration(worst.median)}."
-            )
+    rounds = (
+        (entry.contender.label, ranking.case.metric.label, entry.phases["total"].round)
+        for ranking in data.rankings
+        for entry in ranking.ranked()
+    )
+    if notable := [one for one in rounds if one[2].typical > _NOTABLE_COST * one[2].median > 0]:
+        label, metric, worst = max(notable, key=lambda one: one[2].typical / one[2].median)
+        others = len({one[0] for one in notable}) - 1
+        yield (
+            f"{label} has slow rounds of {metric} that recur across launches, so it is ranked by "
+            f"{units.duration(worst.typical)} a round, not by its median of {units.duration(worst.median)}."
+            + (f" Such rounds also count for {counted(others, 'other implementation')}." if others else "")
+        )
 
 
 def _resets(data: ReportData) -> Iterator[str]:
@@ -198,8 +209,8 @@ def _resets(data: ReportData) -> Iterator[str]:
         for label, pairs in group_by(ranking.lost_in_reset(), lambda pair: pair[0].contender.label).items():
             others = (second.contender.label for _, second in pairs)
             yield (
-                f"{label} does much of its work in reset(), which the times leave out. With that it is "
-                f"slower than {listed(others)} ({data.titles[ranking.case.id]})."
+                f"{label} does much of its work in reset(), which is not timed. If reset() counted, it would "
+                f"be slower than {listed(others)} ({data.titles[ranking.case.id]})."
             )
 
 
@@ -207,8 +218,8 @@ def _single_launch(data: ReportData) -> Iterator[str]:
     leads = (ranking.fastest["total"].lead for ranking in data.rankings if ranking.fastest)
     if count := sum(lead is not None and lead.interval is None for lead in leads):
         yield (
-            f"{counted(count, 'case')} had a single launch, which gives no interval and so cannot show a "
-            "difference. Set timing.launches to 5 or more."
+            f"{counted(count, 'case')} had a single launch (one start of the processes). That gives no "
+            "confidence interval, so no difference can be shown. Set timing.launches to 5 or more."
         )
 
 

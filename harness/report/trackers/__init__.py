@@ -32,8 +32,8 @@ def sender(tracker: str) -> Callable[[ReportData, Path, str | None], str]:
         client = import_module(f"{__name__}.to_{tracker}")
     except ImportError as error:
         raise UsageError(
-            f"--to {tracker}: its client cannot be imported ({error}). "
-            f'In a clone of metricbench, run: pip install ".[{tracker}]"'
+            f"--to {tracker}: the package {tracker} cannot be imported ({error}). "
+            f'To install it, run this in a clone of metricbench: pip install ".[{tracker}]"'
         ) from None
 
     def send(data: ReportData, report: Path, title: str | None) -> str:

@@ -9,7 +9,10 @@ from clearml.backend_api import Session
 from ..escape import printable
 from .contents import TrackedRun
 
-ADVICE = "`clearml-init` sets up a server. With CLEARML_OFFLINE_MODE=1 the run is stored on this machine."
+ADVICE = (
+    "Run `clearml-init` to connect to your server, or set CLEARML_OFFLINE_MODE=1 to store the run on this "
+    "machine."
+)
 
 # ClearML does all of these unless each is named. `detect_repository` would send the uncommitted changes of
 # the working directory, and ask ClearML's makers for updates.

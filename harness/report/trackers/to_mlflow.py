@@ -9,7 +9,10 @@ from mlflow.entities import Metric, Param
 from ..escape import markdown
 from .contents import TrackedRun
 
-ADVICE = "MLFLOW_TRACKING_URI chooses the server or store, and MLFLOW_EXPERIMENT_NAME the experiment."
+ADVICE = (
+    "Check MLFLOW_TRACKING_URI, which chooses the server or the local store, and MLFLOW_EXPERIMENT_NAME, "
+    "which chooses the experiment."
+)
 
 _LONGEST_VALUE = 5000
 
