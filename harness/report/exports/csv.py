@@ -5,10 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from ...analysis.agreement import as_number, parts
 from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ..data import ReportData
 from ..escape import csv_field
+from ..tables import predictions, values
 from ..tables.model import TextTable
 from ..titles import shape_text
 
@@ -34,6 +36,8 @@ def files(data: ReportData) -> dict[str, str]:
     frames = {
         # Use objects, since a missing value would turn a column of counts into floats.
         "summary.csv": pd.DataFrame(rows, dtype=object),
+        "values.csv": pd.DataFrame(_values(data), dtype=object),
+        "file-values.csv": pd.DataFrame(_whole_files(data), dtype=object),
         "samples.csv": run.samples,
         "verdicts.csv": run.verdicts,
         "profiles.csv": run.profiles,
@@ -54,6 +58,32 @@ def _text(frame: pd.DataFrame) -> str:
         if unsafe := {text: safe for text in texts if (safe := csv_field(text)) != text}:
             frame[name] = frame[name].replace(unsafe)
     return frame.to_csv(index=False, lineterminator="\n")
+
+
+def _values(data: ReportData) -> list[dict[str, Any]]:
+    """Make a row for each case, contender and entry of its value. The reference is listed as a contender."""
+    return [
+        {"case": ranking.case.id, "metric": ranking.case.metric.label, "contender": row.name}
+        | {"group": row.group, "remark": row.remark.text, "entry": name, "value": _field(part)}
+        for ranking in data.rankings
+        for row in values.rows(ranking)
+        for name, part in (row.parts | row.elements).items()
+    ]
+
+
+def _whole_files(data: ReportData) -> list[dict[str, Any]]:
+    return [
+        {"predictions": case.predictions, "chosen_columns": case.chosen_columns, "rows": case.file_rows}
+        | {"case": case.id, "metric": case.metric.label, "computed_by": source}
+        | {"entry": name, "value": _field(part)}
+        for case, value, source in predictions.whole_files(data)
+        for name, part in parts(value).items()
+    ]
+
+
+def _field(part: Any) -> Any:
+    """As text, -inf would be escaped like a formula. As a number, NaN would leave its field empty."""
+    return as_number(part) if part == "-inf" else part if isinstance(part, int | float) else str(part)
 
 
 def _summary(data: ReportData, ranking: Ranking) -> Iterator[dict[str, Any]]:

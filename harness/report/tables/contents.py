@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...store import file_name
 from ..data import ReportData
-from . import audit, history, profiles, timings, verdicts
+from . import audit, history, predictions, profiles, timings, values, verdicts
 from .model import TextTable
 
 
@@ -18,6 +18,7 @@ class Section(NamedTuple):
 
 def sections(data: ReportData) -> list[Section]:
     whole = {file_name(table.title.lower()): table for table in audit.tables(data)}
+    whole |= predictions.tables(data)
     whole |= {"fastest": timings.winners(data), "checks": verdicts.status_counts(data)}
     whole["skipped"] = verdicts.skipped(data)
     changed = Section("Before and after", history.before_and_after(data))
@@ -34,7 +35,7 @@ def cases(data: ReportData) -> dict[str, Section]:
     """Return the section of each case that has any table, by the case's id."""
     found = {}
     for ranking in data.rankings:
-        tables = {"times": timings.times(ranking)}
+        tables = {"times": timings.times(ranking), "values": values.of_case(ranking)}
         if ranking.baseline:
             tables |= {
                 "update": timings.times(ranking, "update"),
