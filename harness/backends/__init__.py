@@ -58,8 +58,8 @@ def choose_backend(device: str, framework: str = "auto") -> Backend:
         return next(present, next(iter(offered.values())))
     if device not in offered:
         raise UsageError(
-            f"the back end {framework} runs on {' or '.join(offered)}, and not on the device {device}. "
-            "Leave out --device or --backend."
+            f"--backend {framework} works only with --device {' or '.join(offered)}, but the device is "
+            f"{device}. Leave out --device or --backend."
         )
     return offered[device]
 
@@ -79,7 +79,10 @@ class Refusal(NamedTuple):
 def refusal(devices: Sequence[str]) -> Refusal:
     """Say why an implementation for these devices is skipped on another, and how to get it to run."""
     if CPU.device in devices and len(devices) > 1:
-        return Refusal(f"is registered for {' and '.join(devices)} only", "Add this device to its devices=.")
+        return Refusal(
+            f"is registered only for the devices {' and '.join(devices)}",
+            "To run it here, add this device to the devices= argument of its @mb.implementation.",
+        )
     needed = CUDA if CUDA.device in devices else BACKENDS[devices[0]]
     return Refusal(needed.requirement, needed.advice)
 

@@ -34,7 +34,9 @@ def require(module: str, flag: str, install: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         cause = str(error).strip().partition("\n")[0]
-        raise UsageError(f"{flag} needs {module} ({cause}). To install it: {install}") from None
+        raise UsageError(
+            f"{flag} needs {module}, which cannot be imported ({cause}). To install it, {install}"
+        ) from None
 
 
 class OverMemoryLimit(Exception):

@@ -31,7 +31,7 @@ class Cuda(Backend):
     device = profiler_device = "cuda"
     hardware = "GPU"
     requirement = "needs a GPU"
-    advice = "That must be an NVIDIA card, with a CUDA build of torch."
+    advice = "That must be an NVIDIA card, and torch must be built for CUDA."
     on_host = False
     starts_slowly = True
     deadlock_seconds = 10.0  # A healthy collective sleeps for a while as NCCL sets itself up.
@@ -48,7 +48,11 @@ class Cuda(Backend):
 
         if not torch.cuda.is_available():
             built = "ROCm" if torch.version.hip else torch.version.cuda and "CUDA"
-            cause = f"this {built} build finds no working driver or card" if built else "this is a CPU build"
+            cause = (
+                f"it was built for {built}, but finds no working driver or card"
+                if built
+                else "it is a CPU build"
+            )
             seen = _nvidia_card() or _amd_card() or "the device is cuda"
             raise UsageError(f"{seen}, but torch {torch.__version__} cannot use a GPU: {cause}. {_ADVICE}")
         try:

@@ -98,7 +98,10 @@ class DeviceTensor(Tensor):
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if func is torch.ops.aten._has_compatible_shallow_copy_type.default:
             return all(isinstance(tensor, cls) for tensor in args)
-        raise CannotPredict(f"{func} got a tensor of the fake CUDA device outside its block or thread")
+        raise CannotPredict(
+            f"{func} used a tensor of the fake CUDA device in another thread, or after "
+            "the simulation had ended"
+        )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return self.detach().clone().requires_grad_(self.requires_grad)
@@ -143,7 +146,9 @@ class FakeCudaCalls(SyncLog):
         if name in ("__get__", "__set__"):
             return _attribute(func, *args)
         if name in _RAW_MEMORY:
-            raise CannotPredict(f"it hands device memory to other code, by {name}()")
+            raise CannotPredict(
+                f"it calls {name}(), which hands a tensor's memory to code that cannot be followed"
+            )
         if name in ("numpy", "__array__") and not kwargs.get("force"):
             raise TypeError(
                 "can't convert cuda:0 device type tensor to numpy. "
@@ -227,7 +232,7 @@ class FakeCudaOperators(OperatorMode):
         if not given and (target is None or target.type != BACKING.type):
             return func(*args, **kwargs)
         if func.namespace not in ("aten", *COLLECTIVE_NAMESPACES):
-            raise CannotPredict(f"{func} is a custom operator")
+            raise CannotPredict(f"{func} is a custom operator, whose behaviour on a GPU is unknown")
 
         arguments = named_arguments(func, args, kwargs)
         outputs = [arguments[name] for name in _written_arguments(func) if name in arguments]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _MODULE = "horovod.torch"
 _INSTALL = (
     "run `python scripts/install_horovod.py` in a clone of metricbench. A plain `pip install horovod` "
-    "does not compile against this torch. docs/backends.md names the versions that are tested."
+    "does not compile against torch 2.6 or later. docs/backends.md names the versions that are tested."
 )
 _COLLECTIVE_FILES = ("horovod/torch/mpi_ops.py", "horovod/torch/functions.py")
 
@@ -36,7 +36,8 @@ class Horovod(Cpu):
         # Horovod imports without its compiled library, and then lacks all its functions.
         if not hasattr(hvd, "init") or not hvd.gloo_built():
             raise UsageError(
-                f"this Horovod was not built with gloo for this torch. To build it again: {_INSTALL}"
+                "the installed Horovod was built without gloo, or for another version of torch. "
+                f"To build it again, {_INSTALL}"
             )
         return Hardware(versions={"horovod": sys.modules["horovod"].__version__})
 

@@ -108,7 +108,7 @@ def unfinished_collective(device: torch.device, group: Any = None) -> str:
     name = "the next allreduce" if PROCESS_SETS else None
     total = hvd.allreduce(probe, name=name, op=hvd.Sum, process_set=group or hvd.global_process_set).item()
     right = size * (size + 1) / 2 / 1024
-    return "" if total == right else f"the next allreduce gave {total:g} for {right:g}"
+    return "" if total == right else f"the next allreduce gave {total:g} instead of {right:g}"
 
 
 def sum_after_collectives(tensor: torch.Tensor) -> torch.Tensor:

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
     from ..modes.syncs import SyncLog
 
-_INSTALL = "pip install torch==2.9.1 torch_xla==2.9.0, in a new environment, since it needs that older torch"
+_INSTALL = (
+    "run `pip install torch==2.9.1 torch_xla==2.9.0`. Use a new environment, since torch_xla works only with "
+    "that older torch."
+)
 
 
 class Xla(Backend):
@@ -125,7 +128,7 @@ class Xla(Backend):
         import torch.distributed as dist
 
         if dist.is_initialized() and dist.get_backend() == "xla":  # A count of 0 would be false.
-            raise RuntimeError("a TPU's collectives are part of XLA's graph, and are not counted")
+            raise RuntimeError("collectives cannot be counted on a TPU, where they are part of XLA's graph")
         return super().watch_collectives(count)
 
     def graph_counts(self) -> GraphCounts:

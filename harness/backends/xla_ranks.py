@@ -42,7 +42,7 @@ def xla_platform() -> str:
     wanted = os.environ.get("PJRT_DEVICE") or ("TPU" if has_tpu else "CPU")
     if wanted == "CPU" or (wanted == "TPU" and has_tpu):
         return wanted
-    cause = "this machine has no TPU" if wanted == "TPU" else "XLA is supported on a CPU or a TPU only"
+    cause = "this machine has no TPU" if wanted == "TPU" else "metricbench runs XLA on a CPU or a TPU only"
     raise UsageError(f"PJRT_DEVICE is {wanted}, but {cause}. Unset it, or set it to CPU.")
 
 
@@ -60,8 +60,8 @@ def start_xla(local_rank: int, local_ranks: int) -> str:
         pjrt.initialize_multiprocess(local_rank, local_ranks)
     else:
         raise UsageError(
-            f"a TPU takes one rank, or one for each of its {tpu.num_available_chips()} chips, and not "
-            f"{local_ranks}. Pass --world-size all."
+            f"{local_ranks} ranks cannot run on this TPU. It takes either one rank, or one for each of its "
+            f"{tpu.num_available_chips()} chips. Pass --world-size 1 or --world-size all."
         )
     if platform == "CPU":
         return "gloo"
@@ -116,7 +116,7 @@ def xm_all_reduce(
 ) -> Any:
     """As in torch_xla, a list of tensors is reduced in place, and a single tensor into a new one."""
     if groups:
-        needs_tpu("xm.all_reduce with groups")
+        needs_tpu("xm.all_reduce with groups=")
     names = {"mul": "PRODUCT", "and": "BAND", "or": "BOR"}
     tensors = [inputs.clone()] if isinstance(inputs, Tensor) else inputs
     for tensor in tensors:
@@ -130,7 +130,7 @@ def xm_all_gather(
     value: Any, dim: int = 0, groups: Any = None, output: Any = None, *_: Any, **__: Any
 ) -> Tensor:
     if groups or not isinstance(value, Tensor):
-        needs_tpu("xm.all_gather with groups or a list")
+        needs_tpu("xm.all_gather with groups= or with a list of tensors")
     parts = [torch.empty_like(value) for _ in range(dist.get_world_size())]
     dist.all_gather(parts, value)
     return torch.cat(parts, dim, out=output)

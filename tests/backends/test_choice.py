@@ -34,7 +34,7 @@ def test_horovod_is_chosen_only_by_name_and_only_for_the_cpu():
         "horovod",
         "cpu",
     )
-    with pytest.raises(mb.UsageError, match="horovod runs on cpu, and not on the device cuda"):
+    with pytest.raises(mb.UsageError, match="horovod works only with --device cpu, but the device is cuda"):
         choose_backend("cuda", "horovod")
 
 
