@@ -51,18 +51,19 @@ def _find(given: str, under_test: Sequence[Path], scratch: Path) -> Base:
     if root is None:
         raise UsageError(
             f'--base: "{given}" is not a folder, and {under_test[0]} is in no repository that git can read. '
-            "Give a folder with the base's files, or run the check in a git checkout."
+            "Give a folder that holds the version to compare with, or run the check in a git checkout."
         )
     if commit is None:
         raise UsageError(
-            f'--base: "{given}" is neither a folder nor a commit of {root}. Check the name, or fetch it: '
-            "a shallow clone, as CI makes by default, has no other branch and no history."
+            f'--base: "{given}" is neither a folder nor a commit of {root}. Check the name, or fetch the '
+            "commit. CI systems make a shallow clone by default, which has no other branch "
+            "and no earlier commit."
         )
     for file in under_test:
         if file.is_relative_to(root) and git.ignores(file) and not is_installed(file):
             raise UsageError(
-                f"{file}: git ignores it, so no commit has a copy and the check could only pass. "
-                "Commit it, or give --base a folder that holds the base's copy."
+                f"{file}: git ignores it, so no commit has an earlier version to compare it with. "
+                "Commit it, or give --base a folder that holds the earlier version."
             )
     return _export(root, commit, f"{given} ({commit[:12]})", scratch)
 
@@ -71,7 +72,10 @@ def _export(root: Path, commit: str, name: str, scratch: Path) -> Base:
     # The copy keeps the top folder's name, since some projects are imported by it.
     copy = scratch / "tree" / (root.name or "base")
     missing = git.export(root, commit, copy)
-    notes = tuple(f"The base lacks the submodule {one}, whose commit is not here." for one in missing)
+    notes = tuple(
+        f"{name} ran without the submodule {one}, since this checkout lacks the commit that it pins."
+        for one in missing
+    )
     return Base(name, PathMap(root, copy), scratch, Commit(id=commit), notes)
 
 
@@ -92,7 +96,7 @@ def _path_map(folder: Path, under_test: Sequence[Path], project: Path) -> PathMa
                 return PathMap(root, folder)
     if not {entry.name for entry in folder.iterdir()} & {entry.name for entry in project.iterdir()}:
         raise UsageError(
-            f"--base: {folder} has no copy of {under_test[0]}, nor anything else that {project} has. "
-            "Give the folder that holds the base's copy of the project."
+            f"--base: {folder} has no copy of {under_test[0]}, and shares no file name with {project}. "
+            "Give the top folder of the version that you want to compare with."
         )
     return PathMap(project, folder)

@@ -28,7 +28,10 @@ def check(
 
 def compare(base_run: Run, new_run: Run, *, strict: bool, out: Path | None, console: Console) -> bool:
     if base_run.path.resolve() == new_run.path.resolve():
-        raise UsageError(f"{new_run.path}: is given as both runs, which could only pass. Give two runs.")
+        raise UsageError(
+            f"{new_run.path}: is given as both runs, and a run cannot differ from itself. "
+            "Give two different runs."
+        )
     refuse_mixed_backends([base_run, new_run])
     if out is not None:
         outputs.check_free(out)

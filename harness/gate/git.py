@@ -98,8 +98,8 @@ def export(root: Path, commit: str, target: Path) -> list[str]:
             listing = _git(root, "ls-files", "--stage", "-z", index=index)
         except subprocess.CalledProcessError as error:
             raise UsageError(
-                f"--base: git could not export {commit[:12]}: {os.fsdecode(error.stderr).strip()}. "
-                "Fetch that commit in full, or give a folder as the base."
+                f"git could not export the commit {commit[:12]}: {os.fsdecode(error.stderr).strip()}. "
+                "Fetch all the files of that commit, or put them in a folder and run `check --base FOLDER`."
             ) from None
     missing = []
     for entry in listing.split("\0"):

@@ -27,6 +27,7 @@ from .separation import Usage
 from .slowdowns import INTERPRETER_BIAS, Caution
 
 _FOLDERS = ("base", "new")
+_SIDES = ("the base", "the new code")
 _SOMETHING_MISSING = {type_name(ImportError), type_name(FileNotFoundError)}
 _NAMES_SHOWN = 8
 
@@ -79,13 +80,13 @@ def measure(
         if earlier:
             writers[0].append(_untimed_records(earlier, both.setups[0].plan))
         try_groups(both.setups[1].launcher, both.setups[1].plan)
-        for name, setup, writer in zip(_FOLDERS, both.audited, writers, strict=True):
-            tell(f"scenarios: {name}")
+        for name, setup, writer in zip(_SIDES, both.audited, writers, strict=True):
+            tell(f"running the scenarios on {name}")
             runner.work(replace(setup, plan=replace(setup.plan, cases=[])), writer, progress)
         timed = time_in_pairs(both.setups, [list(writer.verdicts) for writer in writers], caution, tell)
         runs = []
-        for name, setup, writer, side in zip(_FOLDERS, both.audited, writers, timed, strict=True):
-            tell(f"counts: {name}")
+        for name, setup, writer, side in zip(_SIDES, both.audited, writers, timed, strict=True):
+            tell(f"counting the synchronisations and collectives of {name}")
             runs.append(_complete(setup, writer, side, side.records(timed[0]), progress))
     if whole_base:
         _require_complete(writers[0].verdicts, writers[1].verdicts)
@@ -95,11 +96,17 @@ def measure(
 def run_notes(request: Request, new: Run) -> list[str]:
     """Say what the new side's run has not compared."""
     notes = [ONE_PROCESS] if any(verdict.oracle == "one-process" for verdict in new.records.verdicts) else []
-    notes += [f"Not used: {unused}." for unused in new.manifest.unused]
+    notes += [f"Not used, and so not checked: {unused}." for unused in new.manifest.unused]
     if not request.config.profile.enabled:
-        notes.append("The config switches profiling off, so no counts were compared.")
+        notes.append(
+            "The config switches profiling off, so added synchronisations, collectives or "
+            "state would go unseen."
+        )
     elif impls := request.config.profile.impls:
-        notes.append(f"The config profiles only {', '.join(impls)}, so no other's counts were compared.")
+        notes.append(
+            f"The config profiles only {listed(impls)}. In any other implementation, added synchronisations, "
+            "collectives or state would go unseen."
+        )
     return notes
 
 
@@ -122,7 +129,7 @@ def _complete(setup: Setup, writer: RunWriter, side: PairedSide, records: Record
     writer.append(records, tasks.journal_keys("timing", setup.plan.cases))
     writer.manifest = writer.manifest.model_copy(update={"sources": side.sources | writer.manifest.sources})
     if trouble := runner.execute(setup, writer, progress):
-        writer.finish("interrupted", [f"It stopped early: {trouble}."])
+        writer.finish("interrupted", [f"The run stopped early: {trouble}."])
     return load(writer.folder)
 
 
@@ -133,9 +140,10 @@ def _require_complete(base: list[Verdict], new: list[Verdict]) -> None:
         raised = {name for rank in verdict.ranks for name in rank.exception_types}
         if verdict.key in passed and raised & _SOMETHING_MISSING:
             raise UsageError(
-                f"--base: the base's {verdict.contender} lacks a module or a file: {verdict.reason}. "
-                "Install it, name data that git does not hold by an absolute path, or build the base in a "
-                "folder and give that."
+                f"on the base, {verdict.contender} lacks a module or a file, so it cannot be compared: "
+                f"{verdict.reason}. Install a missing package. Name a data file that is not in git by its "
+                "absolute path. If the code needs a build step, build the base in a folder and run "
+                "`check --base FOLDER`."
             )
 
 
@@ -151,7 +159,7 @@ class Changes:
     def between(cls, base: Manifest, new: Manifest, usage: Usage) -> Self:
         old, now = base.environment.versions, new.environment.versions
         versions = [
-            f"{name} is {old.get(name, 'absent')} on the base and {now.get(name, 'absent')} here."
+            f"{name} is {old.get(name, 'absent')} on the base and {now.get(name, 'absent')} for the new code."
             for name in old | now
             if old.get(name) != now.get(name)
         ]
@@ -169,11 +177,20 @@ class Changes:
     def notes(self) -> list[str]:
         notes = list(self.versions)
         if self.files:
-            notes.append(f"Files that differ: {listed(self.files, _NAMES_SHOWN)}.")
+            notes.append(
+                "Of the files that were used, these differ from the base's: "
+                f"{listed(self.files, _NAMES_SHOWN)}."
+            )
         elif self.usage.unused:
-            notes.append(f"Changed, but used by neither side: {listed(self.usage.unused, _NAMES_SHOWN)}.")
+            unused = listed(self.usage.unused, _NAMES_SHOWN)
+            notes.append(
+                f"These files have changed but were not tested, since neither side used them: {unused}."
+            )
         else:
-            notes.append("The code under test is identical in content on both sides.")
+            notes.append("Every file that was used has the same content as on the base.")
         if shared := listed(self.usage.shared, _NAMES_SHOWN):
-            notes.append(f"Not compared, since both sides import them from outside the project: {shared}.")
+            notes.append(
+                "Changes in these packages would go unseen, since both sides import the same copy from "
+                f"outside the project: {shared}."
+            )
         return notes

@@ -12,15 +12,21 @@ from rich.console import Console
 from rich.text import Text
 
 from ..errors import UsageError
+from ..report import checks as words
 from ..report import escape, units
 from ..report.exports.markdown import grid
 from ..report.tables.model import Cell, TextTable, Tone, ratio_cell, time_cell
 from ..report.terminal import layout
+from ..report.wording import listed
 from ..store import Run
 from ..store.records import MANIFEST
 from .result import Check, CheckOutcome, GateResult, Rule
 
-_TIME_COLUMNS = ("Outcome", "Implementation", "Case", "Phase", "Base", "New", "New / base", "Launches")
+_TIME_COLUMNS = ("Outcome", "Implementation", "Case", "Call", "Base", "New", "New / base", "Launches")
+_TIME_NOTE = (
+    "Base and New are the time of one call. The brackets hold the confidence interval of their ratio. "
+    "A launch is one timing in freshly started processes."
+)
 
 _ORDER = get_args(CheckOutcome)
 _PLACES_SHOWN = 3
@@ -57,7 +63,7 @@ class GateReport:
         if not self.result.compared:
             return ", but nothing was compared"
         if inconclusive := self.result.tally["inconclusive"]:
-            return f", with {units.counted(inconclusive, 'check')} inconclusive"
+            return f", but {units.counted(inconclusive, 'check')} stayed inconclusive"
         return self.same_code
 
     @property
@@ -65,7 +71,7 @@ class GateReport:
         tally = self.result.tally
         parts = ", ".join(f"{tally[outcome]} {outcome}" for outcome in _ORDER if tally[outcome])
         checks = units.counted(tally.total(), "check")
-        return f"{checks}: {parts}." if parts else f"{checks}."
+        return f"The outcomes of {checks}: {parts}." if parts else "No check was made."
 
 
 def sections(result: GateResult) -> list[tuple[str, list[str]]]:
@@ -74,9 +80,12 @@ def sections(result: GateResult) -> list[tuple[str, list[str]]]:
     changed = ("allowed", "known failure", "fixed", "decreased", "faster")
     found = [
         ("Why it fails", [*result.problems, *_lines(result.failures)]),
-        ("Inconclusive", _lines(check for check in others if check.outcome == "inconclusive")),
-        ("New cases", _lines(check for check in others if check.outcome == "new")),
-        ("Other outcomes", _lines(check for check in others if check.outcome in changed)),
+        ("What could not be decided", _lines(check for check in others if check.outcome == "inconclusive")),
+        (
+            "What is new, and has no base to compare with",
+            _lines(check for check in others if check.outcome == "new"),
+        ),
+        ("Other outcomes, which do not fail", _lines(check for check in others if check.outcome in changed)),
         ("Notes", list(result.notes)),
     ]
     return [(heading, lines) for heading, lines in found if lines]
@@ -88,7 +97,7 @@ def _time_table(result: GateResult) -> TextTable:
             Cell(check.outcome, tone=_TONES.get(check.outcome, "")),
             Cell(check.contender),
             Cell(check.where),
-            Cell(timing.phase),
+            Cell(f"{timing.phase}()"),
             time_cell(timing.base_seconds),
             time_cell(timing.new_seconds),
             ratio_cell(timing.ratio),
@@ -97,36 +106,35 @@ def _time_table(result: GateResult) -> TextTable:
         for check in _worst_first(result.checks)
         if (timing := check.timing)
     ]
-    return TextTable("", _TIME_COLUMNS, rows)
+    return TextTable("", _TIME_COLUMNS, rows, [_TIME_NOTE])
 
 
 def explain(check: Check) -> str:
+    """Say what the check has found, in a clause that needs neither its `what` nor its outcome."""
     if (timing := check.timing) is None:
-        return check.detail
+        return (
+            f"{check.what}() could not be compared: {check.detail}" if check.rule == "time" else check.detail
+        )
     launches = units.counted(timing.launches, "launch", "launches")
-    measured = f"{ratio_cell(timing.ratio).text} the base's time, from {launches}"
+    measured = f"{words.takes(timing.phase, timing.ratio)} as on the base, measured in {launches}"
     if check.outcome != "inconclusive":
-        return f"{measured}; the threshold is {units.percent(timing.threshold)}"
+        return f"{measured}; a change counts if it is over {units.percent(timing.threshold)}"
     if timing.detectable is None:
-        return f"{measured}, which can detect nothing"
+        return f"{measured}; it takes at least two launches to tell a change from noise"
     detectable = units.percent(timing.detectable)
-    return f"{measured}; only a slowdown of {detectable} or more could have been detected"
+    return (
+        f"{measured}; with this much noise, only a slowdown of {detectable} or more could have been detected"
+    )
 
 
 def _lines(checks: Iterable[Check]) -> list[str]:
     places = defaultdict(list)
     for check in _worst_first(checks):
-        subject = f"{check.outcome}: {check.contender} {check.metric}"
-        places[subject, ": ".join(filter(None, (check.what, explain(check))))].append(check.where)
+        subject = f"{check.outcome}: {words.subject(check.contender, check.metric)}"
+        places[subject, explain(check).rstrip(".")].append(words.place(check.where))
     return [
-        f"{subject} ({_abridge(where)}): {text}" if text else f"{subject} ({_abridge(where)})"
-        for (subject, text), where in places.items()
+        f"{subject}, in {listed(where, _PLACES_SHOWN)}: {text}." for (subject, text), where in places.items()
     ]
-
-
-def _abridge(places: list[str]) -> str:
-    rest = len(places) - _PLACES_SHOWN
-    return "; ".join(places[:_PLACES_SHOWN]) + (f"; and {rest} more" if rest > 0 else "")
 
 
 def _worst_first(checks: Iterable[Check]) -> list[Check]:
@@ -139,7 +147,9 @@ def check_free(out: Path, *folders: str) -> None:
         raise UsageError(f"{out}: is a file. Give a folder as --out.")
     for name in (MARKDOWN, JUNIT, JSON, MANIFEST, *folders):
         if (out / name).exists():
-            raise UsageError(f"{out}: already holds results ({name}). Choose another --out.")
+            raise UsageError(
+                f"{out}: already holds results ({name}), which would be overwritten. Choose another --out."
+            )
 
 
 def write(report: GateReport, out: Path) -> None:
@@ -153,12 +163,13 @@ def write(report: GateReport, out: Path) -> None:
 
 def show(report: GateReport, console: Console) -> None:
     lines: list[Text] = []
+    width = layout.width_of(console)
     if (times := _time_table(report.result)).rows:
         lines += layout.table(times, console.width)
     # Reversed, so that the reasons for a failure end up beside the headline, where a log is read first.
     for heading, texts in reversed(sections(report.result)):
-        lines += layout.heading(heading, layout.width_of(console))
-        lines += (Text(f"  {escape.printable(text)}") for text in texts)
+        lines += layout.heading(heading, width)
+        lines += (line for text in texts for line in layout.paragraph(text, width, indent=2, hang=2))
     style = "bold green" if report.result.ok else "bold red"
     lines += [Text(), Text(escape.printable(f"{report.headline}. {report.totals}"), style)]
     layout.write(lines, console)
@@ -172,7 +183,7 @@ def markdown(report: GateReport) -> str:
         parts += [f"### {heading}", _truncate(bullets, _SECTION_CHARACTERS)]
     if (times := _time_table(report.result)).rows:
         table = _truncate(grid(times), _TABLE_CHARACTERS)
-        parts += ["<details><summary>All timings</summary>", table, "</details>"]
+        parts += ["<details><summary>All timings</summary>", table, _TIME_NOTE, "</details>"]
     return "\n\n".join(parts) + "\n"
 
 
@@ -239,5 +250,11 @@ def _truncate(lines: list[str], characters: int) -> str:
     for kept, line in enumerate(lines):
         characters -= len(line) + 1
         if characters < 0:
-            return "\n".join([*lines[:kept], "", f"{len(lines) - kept} more are in {JSON}."])
+            return "\n".join(
+                [
+                    *lines[:kept],
+                    "",
+                    f"The remaining {len(lines) - kept} lines did not fit. {JSON} has them all.",
+                ]
+            )
     return "\n".join(lines)

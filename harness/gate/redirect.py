@@ -172,8 +172,9 @@ class _RedirectingFinder:
                 return spec_from_file_location(name, file)
         self.log.add("missing", "", name)
         raise NotInBase(
-            f"{name} is at {origin}, on the other side, and {self.path_map.base} has no copy of its own. "
-            "If it is generated or git ignores it, build the base in a folder and give that as --base",
+            f"the module {name} is missing from {self.path_map.base}, and {origin} may not stand in for it, "
+            "since that file belongs to another version of the code. Commit the file. If it is generated, "
+            "build the base in a folder and run `check --base FOLDER`",
             name=name,
         )
 

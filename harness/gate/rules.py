@@ -5,11 +5,13 @@ They apply to two sides that were timed in turns, and to two stored runs. `slowd
 
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import shorten
+from typing import NamedTuple
 
 from ..analysis import comparability
 from ..analysis.allowances import is_allowed
 from ..config.schema import Gate
 from ..judge.expectation import RELATIVE, agree
+from ..report.checks import scenario_place, subject
 from ..report.conclusions import not_compared, only_random
 from ..report.wording import NO_VALUE_COMPARED, format_value, listed
 from ..store import Profile, Run, SyncSite, Verdict
@@ -19,12 +21,30 @@ from .result import Check, CheckOutcome, GateResult
 from .slowdowns import USUAL, Caution
 
 _CountChange = tuple[str, CheckOutcome, str]
+
+
+class _Count(NamedTuple):
+    what: str
+    """Its name in gate.json and junit.xml, by which programs know it."""
+    words: str
+    """What is counted, to follow "the number of" in a sentence."""
+
+
+_SYNCS = _Count("host synchronisations an update", "host synchronisations per update()")
+_PREDICTED_SYNCS = _Count(f"predicted {_SYNCS.what}", f"{_SYNCS.words} that are predicted for a GPU")
+_READS = _Count("host reads an update", "reads to the host (such as .item()) per update()")
+_UPDATE_COLLECTIVES = _Count("collectives an update", "collective calls per update()")
+_COMPUTE_COLLECTIVES = _Count("collectives a compute", "collective calls per compute()")
+_STATE_GROWTH = _Count("state bytes a row", "bytes by which the state grows per row")
 _GRAPH_COUNTS = {
-    "compilations_per_update": "compilations an update",
-    "executions_per_update": "executions an update",
-    "host_copies_per_update": "copies to the host an update",
-    "recompiled_for_new_shapes": "recompilations for new shapes of batch",
+    "compilations_per_update": _Count("compilations an update", "graphs compiled per update()"),
+    "executions_per_update": _Count("executions an update", "graphs run per update()"),
+    "host_copies_per_update": _Count("copies to the host an update", "copies to the host per update()"),
+    "recompiled_for_new_shapes": _Count(
+        "recompilations for new shapes of batch", "updates that compile again for a new shape of batch"
+    ),
 }
+_FAILS = {"wrong": "gives a wrong result", "hang": "hangs", "crash": "crashes", "error": "ends in an error"}
 _LONGEST_VALUE = 200
 
 
@@ -38,8 +58,8 @@ def compare_live(
         for check in slowdowns.paired(base, new, _threshold(new), caution)
         if check.outcome != "inconclusive" or (check.metric, check.contender) not in untimed
     ]
-    if names := listed((f"{contender} {metric}" for metric, contender in sorted(untimed)), 8):
-        notes = [*notes, f"What is broken is not timed further: {names}."]
+    if names := listed((subject(contender, metric) for metric, contender in sorted(untimed)), 8):
+        notes = [*notes, f"Timing was stopped for {names}, since what is broken fails however fast it is."]
     return _apply(base, new, times, notes, strict)
 
 
@@ -55,13 +75,14 @@ def compare_stored(base: Run, new: Run, *, strict: bool) -> GateResult:
     notes = [difference.text for difference in comparability.differences(base.manifest, new.manifest)]
     if anchors:
         notes.append(
-            f"Times are judged as ratios to a baseline within each run ({', '.join(anchors)}), and the new "
-            "times are shown scaled by that baseline's change. A baseline cannot show its own slowdown, nor "
-            "one that all implementations share, and if it became faster the others look slower. "
-            "`metricbench check` has no such blind spot."
+            "The two runs were timed at different moments, so each time is judged by its ratio to a baseline "
+            f"in the same run ({', '.join(anchors)}). The new times are shown as they would be if that "
+            "baseline's time had not changed. A baseline cannot show its own slowdown, nor one that all "
+            "implementations share, and if the baseline became faster the others look slower. "
+            "`metricbench check` times both versions together, and has no such blind spot."
         )
     if base.manifest.state != "finished":
-        notes.append("The base run did not finish, so what it never reached counts as new.")
+        notes.append("The base run did not finish, so the cases that it never reached count as new.")
     return _apply(base, new, times, notes, strict)
 
 
@@ -74,15 +95,19 @@ def _apply(base: Run, new: Run, times: list[Check], notes: Iterable[str], strict
         problems.append(NO_VALUE_COMPARED)
     elif all(verdict.status == "skipped" for verdict in new.records.verdicts):
         reasons = dict.fromkeys(verdict.reason for verdict in new.records.verdicts)
-        problems.append(f"Nothing could be executed: {'; '.join(reasons) or 'no case was run'}.")
+        problems.append(
+            f"Nothing could be executed in the new code: {'; '.join(reasons) or 'no case was run'}."
+        )
     elif not any(verdict.status == "pass" for verdict in new.records.verdicts):
-        problems.append("Nothing passed, so nothing could be compared.")
+        problems.append("No scenario or case passed in the new code, so nothing could be compared.")
     elif strict and not any(verdict.status == "pass" for verdict in base.records.verdicts):
-        problems.append("Nothing passed on the base, so nothing could be compared.")
+        problems.append(
+            "No scenario or case passed on the base, so nothing could be compared. That fails under --strict."
+        )
     elif not times and not any(check.outcome == "broken" for check in verdicts):
-        notes.append("No time was compared: no timed case passes on both sides.")
+        notes.append("No time was compared, since no timed case passes both on the base and in the new code.")
     if new.manifest.state != "finished":
-        problems.append("The new run did not finish.")
+        problems.append("The new run did not finish, so some of its cases were never checked.")
     return GateResult(checks, tuple(notes), tuple(problems), strict)
 
 
@@ -91,7 +116,10 @@ def _skipped_throughout(run: Run) -> list[str]:
     verdicts = run.records.verdicts
     ran = {verdict.contender for verdict in verdicts if verdict.status != "skipped"}
     skipped = {verdict.contender: verdict.reason for verdict in verdicts if verdict.contender not in ran}
-    return [f"{name} was skipped throughout: {reason.rstrip('.')}." for name, reason in skipped.items()]
+    return [
+        f"{name} was not tested, since every scenario and case skipped it: {reason.rstrip('.')}."
+        for name, reason in skipped.items()
+    ]
 
 
 def _threshold(run: Run) -> float:
@@ -107,7 +135,7 @@ def verdict_checks(base: Run, new: Run, allow_failures: Sequence[str]) -> list[C
             outcome, detail = found
             if _allowed(allow_failures, verdict, outcome):
                 outcome = "allowed"
-            where = verdict.case or f"{verdict.scenario}, world size {verdict.world_size}"
+            where = verdict.case or scenario_place(verdict.scenario, verdict.world_size)
             checks.append(Check("correctness", verdict.metric, verdict.contender, where, "", outcome, detail))
     return checks
 
@@ -123,8 +151,9 @@ def _redefined(base: Run, new: Run) -> list[str]:
         and THE_BASE not in verdict.disagrees_with
     }
     return [
-        f"The right value of {metric} in {now.case} has changed "
-        f"{_from_base(before[now.key].expected, now.expected)}: its reference or its data is not the base's."
+        f"The expected value of {metric} in the case {now.case} has changed "
+        f"{_from_base(before[now.key].expected, now.expected)}, so its reference or its data has changed. "
+        "Each side was judged by its own expected value."
         for metric, now in moved.items()
     ]
 
@@ -145,30 +174,43 @@ def _names_the_metric(pattern: str) -> bool:
 
 def _verdict_change(old: Verdict | None, new: Verdict | None) -> tuple[CheckOutcome, str] | None:
     """Classify how a verdict changed, and give the detail. Return None if neither side ran it."""
-    absence = ""
+    absence = "did not run on the base"
     if old and old.status == "skipped":
-        absence = f"was skipped on the base: {old.reason}"
+        absence = f"was skipped on the base ({old.reason})"
         old = None
     if new is None or new.status == "skipped":
         if old is None:
             return None
-        now = f"is now skipped: {new.reason}" if new else "is gone"
+        now = f"is now skipped: {new.reason}" if new else "no longer exists under this name"
         if old.failed:
-            return "known failure", f"failed on the base, and {now}"
-        return "stopped", f"passed on the base, and {now}"
+            return "known failure", f"it failed on the base, and {now}"
+        return "stopped", f"it passed on the base, and {now}"
     if old and old.cause in SHARED_CAUSES and (not new.failed or new.cause in SHARED_CAUSES):
         return "inconclusive", f"the base could not run this case: {old.reason}"
     if new.failed:
-        outcome: CheckOutcome = "new failure" if old is None else "known failure" if old.failed else "broken"
-        return outcome, f"{new.status}: {new.reason}{_wrong_value(old, new)}"
+        return _failure(old, new, absence)
     if THE_BASE in new.disagrees_with:
         values = _from_base(old and old.expected, new.expected)
-        return "broken", f"it has no reference, and its value on the same batches has changed {values}"
+        return (
+            "broken",
+            f"it has no reference to go by, and its value on the same batches has changed {values}",
+        )
     if old is None:
-        return "new", absence
+        return "new", f"it {absence}, and passes now"
     if not old.failed and (weaker := _weakened(old, new)):
         return "stopped", weaker
-    return ("fixed", f"on the base, {old.status}: {old.reason}") if old.failed else ("same", "")
+    if old.failed:
+        return "fixed", f"it passes now, whereas the base {_FAILS[old.status]}: {old.reason}"
+    return "same", ""
+
+
+def _failure(old: Verdict | None, new: Verdict, absence: str) -> tuple[CheckOutcome, str]:
+    now = f"now {_FAILS[new.status]}: {new.reason}{_wrong_value(old, new)}"
+    if old is None:
+        return "new failure", f"it {absence}, and {now}"
+    if old.failed:
+        return "known failure", f"it failed on the base too, and {now}"
+    return "broken", f"it passed on the base, and {now}"
 
 
 def _wrong_value(old: Verdict | None, new: Verdict) -> str:
@@ -190,11 +232,11 @@ def _from_base(was: object, now: object) -> str:
 def _weakened(old: Verdict, new: Verdict) -> str | None:
     """Say what the base's pass has shown that the new pass does not, if anything."""
     if new.random and not old.random:
-        return "its value was compared on the base, and cannot be now, since it changes from run to run"
+        return "its value could be checked on the base, but now changes from run to run and cannot be"
     if not old.random and (lost := [entry for entry in new.left_out if entry not in old.left_out]):
-        return f"the base's result was compared in {listed(lost, 8)}, which cannot be compared now"
+        return f"these parts of its result were checked on the base, and cannot be now: {listed(lost, 8)}"
     if old.oracle == "reference" and new.oracle != "reference":
-        return "it was compared with a reference on the base, and now has none"
+        return "its value was checked against a reference on the base, and the metric now has no reference"
     return None
 
 
@@ -216,10 +258,10 @@ def _missing_counts(base: Run, new: Run) -> list[Check]:
 
     def why(old: Profile) -> str:
         if old.key not in taken:
-            return "the base was profiled and the new side was not"
+            return "its counts cannot be compared, since only the base was profiled"
         # Unknown synchronisations are no gap, since the host reads are then compared instead.
         gaps = None in (old.host_reads_per_update, old.collectives_per_compute, old.state_bytes_per_row)
-        return f"the base's counts are incomplete. {old.note}" if gaps and old.note else ""
+        return f"some of its counts could not be taken on the base. {old.note}" if gaps and old.note else ""
 
     return [
         Check("counts", new.cases[old.case].metric.label, old.contender, old.case, "", "inconclusive", reason)
@@ -229,57 +271,57 @@ def _missing_counts(base: Run, new: Run) -> list[Check]:
 
 
 def _count_changes(old: Profile, new: Profile) -> Iterator[_CountChange]:
-    why = new.note or "the profile does not say why"
+    why = new.note or "the new run's profile lacks it, and gives no reason"
     yield from _host_syncs(old, new, why)
     yield from _collectives(old, new, why)
-    for field, what in _GRAPH_COUNTS.items():
-        yield from _count(what, getattr(old, field), getattr(new, field), why)
+    for field, count in _GRAPH_COUNTS.items():
+        yield from _count(count, getattr(old, field), getattr(new, field), why)
     was, now = old.state_bytes_per_row, new.state_bytes_per_row
     if was and now:
         # A state that keeps its rows grows in steps that depend on its buffers, so sizes are not compared.
         was = now
-    yield from _count("state bytes a row", was, now, why)
+    yield from _count(_STATE_GROWTH, was, now, why)
 
 
 def _collectives(old: Profile, new: Profile, why: str) -> Iterator[_CountChange]:
     # An older run has a group at one rank whether or not it is needed, and a library then runs collectives.
     comparable = {old.process_group, new.process_group} != {None, False}
-    for what, was, now in (
-        ("collectives an update", old.collectives_per_update, new.collectives_per_update),
-        ("collectives a compute", old.collectives_per_compute, new.collectives_per_compute),
+    for count, was, now in (
+        (_UPDATE_COLLECTIVES, old.collectives_per_update, new.collectives_per_update),
+        (_COMPUTE_COLLECTIVES, old.collectives_per_compute, new.collectives_per_compute),
     ):
         if comparable or was == now:
-            yield from _count(what, was, now, why)
+            yield from _count(count, was, now, why)
         else:
             yield from _count(
-                what, was, None, "one rank had a process group in one run and none in the other"
+                count, was, None, "the single rank had a process group in one run and none in the other"
             )
 
 
 def _host_syncs(old: Profile, new: Profile, why: str) -> Iterator[_CountChange]:
     was, now = old.host_syncs_per_update, new.host_syncs_per_update
     if old.host_syncs_basis != new.host_syncs_basis and was is not None and now is not None:
-        now, why = None, f"{old.host_syncs_basis} on the base and {new.host_syncs_basis} now"
-    what = "host synchronisations an update"
-    what = f"predicted {what}" if old.host_syncs_basis == "predicted" else what
-    yield from _count(what, was, now, why, _added(old.sync_sites, new.sync_sites))
+        now, why = None, f"it was {old.host_syncs_basis} on the base and is {new.host_syncs_basis} now"
+    count = _PREDICTED_SYNCS if old.host_syncs_basis == "predicted" else _SYNCS
+    yield from _count(count, was, now, why, _added(old.sync_sites, new.sync_sites))
     if was is None or now is None:
         # Reads such as .item() are what would synchronise, and they can be counted on any device.
         reads = old.host_reads_per_update, new.host_reads_per_update
-        yield from _count("host reads an update", *reads, why, _added(old.read_sites, new.read_sites))
+        yield from _count(_READS, *reads, why, _added(old.read_sites, new.read_sites))
 
 
 def _count(
-    what: str, was: float | None, now: float | None, why: str, sites: str = ""
+    count: _Count, was: float | None, now: float | None, why: str, sites: str = ""
 ) -> Iterator[_CountChange]:
     if was is None:
         return
+    what, number = count.what, f"the number of {count.words}"
     if now is None:
-        yield what, "inconclusive", f"was {was:g} and cannot be compared now: {why}"
+        yield what, "inconclusive", f"{number} is {was:g} on the base, and cannot be compared now: {why}"
     elif now > was:
-        yield what, "increased", f"from {was:g} to {now:g}{sites}"
+        yield what, "increased", f"{number} rose from {was:g} on the base to {now:g}{sites}"
     elif now < was:
-        yield what, "decreased", f"from {was:g} to {now:g}"
+        yield what, "decreased", f"{number} fell from {was:g} on the base to {now:g}"
     else:
         yield what, "same", ""
 
@@ -291,4 +333,6 @@ def _added(old: Sequence[SyncSite], new: Sequence[SyncSite]) -> str:
         return sum(site.per_update for site in sites if site.source == source)
 
     added = [site for site in new if count(new, site.source) > count(old, site.source)]
-    return "".join(dict.fromkeys(f"; at {site.where}: {site.source or site.operation}" for site in added))
+    return "".join(
+        dict.fromkeys(f"; there are more at {site.where}: {site.source or site.operation}" for site in added)
+    )

@@ -84,13 +84,14 @@ class Separation:
         # Whatever one commit uses from elsewhere, the other would use too.
         foreign = {file: use for file, use in commit.uses.items() if not _is_source(commit.tree, file)}
         work = _SideUses("the working tree", path_map, foreign, set())
-        for use in foreign.values():
-            self._refuse(self._foreign(use, commit, work))
+        faults = [self._foreign(use, commit, work) for use in foreign.values()]
         folders = {commit.tree.counterpart(file).parent for file in commit.uses.keys() - foreign.keys()}
         for folder, module in product({path_map.root, *folders}, commit.missing):
             for file in (folder / f"{module.rpartition('.')[2]}{suffix}" for suffix in all_suffixes()):
                 if file.is_file():
-                    self._refuse(self._one_sided(Use("imported", file, module), work, commit))
+                    faults.append(self._one_sided(Use("imported", file, module), work, commit))
+        if fault := next(filter(None, faults), None):
+            raise UsageError(fault)
         imported = (
             use for use in foreign.values() if use.how == "imported" and not self._is_library(use.file)
         )
@@ -114,8 +115,9 @@ class Separation:
         if not lacking:
             return None
         return (
-            f"only {side.name} has {use.file}, which it uses and which is no source in git. Build both sides "
-            "alike, and give the base's folder as --base. Or commit the file."
+            f"only {side.name} has {use.file}, a built or ignored file that its code uses, so {other.name} "
+            "may silently run other code. Commit the file, or build both versions in folders of their own "
+            "and run `check --base FOLDER`."
         )
 
     def _foreign(self, use: Use, side: _SideUses, other: _SideUses) -> str | None:
@@ -131,11 +133,11 @@ class Separation:
             original = self._copies.outdated_original(use, side.tree.root, other.tree.root)
         if original:
             folder = original.import_root and self._trees.root / original.import_root
-            way_out = f"put {folder} on PYTHONPATH, " if folder and use.how != "preloaded" else ""
+            way_out = f", or put {folder} on PYTHONPATH" if folder and use.how != "preloaded" else ""
             return (
                 f"{use.module or file.name} is a copy of the project installed at {file}, so {side.name} "
-                f"does not run its own code. Use `pip install -e` in this checkout, {way_out}or "
-                "install each side in an environment of its own and give --base-python."
+                f"does not run its own code. Install this checkout with `pip install -e`{way_out}. "
+                "Or install each version in an environment of its own, and run `check` with --base-python."
             )
         if file in other.uses and use.how != "read" and not self._is_library(file):
             return self._beside_the_working_tree(file)
@@ -145,15 +147,16 @@ class Separation:
         subject = "it" if other.tree.root == self._trees.root else side.name
         if use.how != "read":
             return (
-                f"{subject} runs {use.file}, a file of {other.name}. If a plug-in names that path, import "
-                "the file or find it from `__file__`. If it is part of torch or a metric library, give "
-                "--base-python."
+                f"{subject} runs {use.file}, which belongs to {other.name}. If your code loads that file by "
+                "its path, import it instead, or build the path from `__file__`. If the file is part of "
+                "torch or of a metric library, install each version in an environment of its own and run "
+                "`check` with --base-python."
             )
         name = use.file.relative_to(other.tree.root)
         if (side.tree.root / name).exists() and self._trees.has_changed(name):
             return (
-                f"{subject} reads {use.file}, a file of {other.name}, although its own copy differs. "
-                "Find the file from `__file__`."
+                f"{subject} reads {use.file}, which belongs to {other.name}, although its own copy differs. "
+                "Build the file's path from `__file__`, so that each version reads its own."
             )
         return None
 
@@ -165,15 +168,15 @@ class Separation:
         for folder in self._surroundings:
             if _is_source(PathMap(folder, self._trees.base), file):
                 return (
-                    f"both sides run {file}, since the base stands only for {root}. Give a base for all of "
-                    f"{folder}, and run the check there. If the file is not under test, move it out of "
-                    "that folder."
+                    f"both sides run {file}, since the base replaces only the files below {root}. Run the "
+                    f"check in {folder}, with a base for that whole folder. If the file is not under test, "
+                    "move it out of that folder."
                 )
         checkout = self._repository(file.parent)
         if checkout and checkout != self._repository(root) and self._share_history(checkout, root):
             return (
                 f"both sides run {file}, from {checkout}, another checkout of this repository. "
-                "Use `pip install -e` in this checkout, or give that one as --base."
+                "Install this checkout with `pip install -e`, or give the other one to `check --base`."
             )
         return None
 

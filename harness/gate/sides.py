@@ -127,7 +127,10 @@ def _for_timing(setup: Setup, sources: Sources) -> Setup:
 def _interpreter(given: str) -> str:
     found = shutil.which(Path(given).expanduser())
     if found is None:
-        raise UsageError(f'--base-python: "{given}" is no program. Name an environment\'s python.')
+        raise UsageError(
+            f'--base-python: "{given}" is no program that can be run. '
+            "Give the path of an environment's python."
+        )
     # Do not resolve it: a virtual environment's python is a link, whose location selects the environment.
     return os.path.abspath(found)  # noqa: PTH100
 
@@ -141,33 +144,37 @@ def _base_sources(
         if python:
             return Sources(tuple(plugins))
         raise UsageError(
-            f"--base: {base.name} is the working tree itself, so the check could only pass. Give a git ref "
-            "or another folder; or, to judge this code in another environment, add --base-python."
+            f"--base: {base.name} is the working tree itself, so the code would be compared with itself. "
+            "Give a git ref or another folder. To compare the same code in two "
+            "environments, add --base-python."
         )
     if base.commit and not plugins and git.repository(Path.cwd()) not in (path_map.root, None):
         raise UsageError(
-            f"the shipped implementations are installed from {path_map.root}, so the check would test that "
-            "checkout and not this one. Name your code with --plugin or in the config, or install from here."
+            "no plug-in was given, and metricbench's own implementations are installed from "
+            f"{path_map.root}, so the check would test that checkout and not this one. Name your code with "
+            "--plugin or in the config. If this is a checkout of metricbench, install it "
+            "with `pip install -e .`."
         )
     copies = []
-    for plugin in _base_plugins(request, former, notes):
+    for plugin in _base_plugins(request, former, base.name, notes):
         if (copy := _base_copy(plugin, path_map, python)).exists():
             copies.append(copy)
         else:
-            notes.append(f"The base has no {shown_path(plugin)}.")
+            notes.append(f"The plug-in {shown_path(plugin)} does not exist in {base.name}.")
     # Name the shipped implementations even if both sides share them, so that both load them the same way.
     impls = None if python else SHIPPED_FILE.parent
     if path_map.holds(SHIPPED_FILE) and (copy := _base_copy(SHIPPED_FILE, path_map, python)).exists():
         impls = copy.parent
     elif not plugins and not copies and not python:
         raise UsageError(
-            f"--base: {base.name} has no implementations of its own, so the check could only pass. "
-            "Name your code with --plugin or in the config, or another environment with --base-python."
+            f"no plug-in was given and {base.name} has no implementations of its own, so both sides would "
+            "run the same installed code. Name your code with --plugin or in the config. To test an upgrade "
+            "of a library, run `check` with --base-python."
         )
     elif path_map.holds(SHIPPED_FILE):
         impls = SHIPPED_FILE.parent
         path_map = replace(path_map, shared=(*path_map.shared, impls))
-        notes.append(f"The base has no {shown_path(impls)}/, so both sides use the working tree's.")
+        notes.append(f"{base.name} has no folder {shown_path(impls)}/, so it ran the working tree's.")
     return SideSources(tuple(copies), impls, side="base", path_map=path_map, scratch=base.scratch)
 
 
@@ -189,13 +196,16 @@ def _former_request(request: Request, path_map: PathMap) -> Request | None:
         return None
 
 
-def _base_plugins(request: Request, former: Request | None, notes: list[str]) -> list[Path]:
+def _base_plugins(request: Request, former: Request | None, name: str, notes: list[str]) -> list[Path]:
     """List the plug-ins of the base's copy of the config, so that a moved or dropped one is compared."""
     if former is None or request.path is None:
         return request.config.plugins
     changed = (key for key, value in former.written if value != getattr(request.written, key))
     if keys := [key for key in changed if key != "plugins"]:
-        notes.append(f"The config has changed ({', '.join(keys)}). Both sides ran the working tree's.")
+        notes.append(
+            f"The config in {name} differs from the working tree's in {', '.join(keys)}. "
+            "Both sides ran with the working tree's."
+        )
     listed = (request.path.resolve().parent / file.expanduser() for file in former.written.plugins)
     flagged = (Path(file).expanduser() for file in request.overrides.plugins)
     return list(dict.fromkeys(file.resolve() for file in (*listed, *flagged)))
@@ -215,14 +225,14 @@ def _base_copy(file: Path, path_map: PathMap, python: str | None) -> Path:
         if python:
             return file
         raise UsageError(
-            f"{file}: is not part of the working tree {path_map.root}, so the base would run this very file. "
-            "Move it there, or give --base a folder that holds the base's copy."
+            f"{file}: is outside the working tree {path_map.root}, so both sides would run this same file. "
+            "Move it into the working tree, or give --base a folder that holds its earlier version."
         )
     copy = path_map.counterpart(file)
     if path_map.holds(copy):
         raise UsageError(
-            f"--base: {copy} leads to the working tree's {copy.resolve()}, so the check could only pass. "
-            "Give the base a copy of its own."
+            f"--base: {copy} leads to the working tree's {copy.resolve()}, so both sides would run the "
+            "same file. Replace the link with a copy of the base's version."
         )
     return copy
 

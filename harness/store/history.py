@@ -77,6 +77,8 @@ class Comparison(Record):
     commit: str
     full: bool
     """If not, it is a quick one, whose inconclusive timings got no further launches."""
+    only: list[tuple[str, str]] = []
+    """For a retiming, the cases and contenders that it timed. It ran no scenario and took no counts."""
     checks: int = 1
     """The number of checks among which its chance of a false alarm was divided."""
     problem: str = ""
@@ -89,7 +91,7 @@ class Comparison(Record):
 
     @property
     def name(self) -> str:
-        return comparison_name(self.base, self.commit, full=self.full)
+        return comparison_name(self.base, self.commit, full=self.full, retiming=bool(self.only))
 
 
 class CommitResult(Record):
@@ -144,8 +146,9 @@ class CommitHistory(Record):
     """The config, the machine and the start's cases, which `--resume` requires to be as they were."""
 
 
-def comparison_name(base: str, commit: str, *, full: bool) -> str:
-    return f"checks/{base[:12]}-{commit[:12]}{'' if full else '-quick'}"
+def comparison_name(base: str, commit: str, *, full: bool, retiming: bool) -> str:
+    kind = "-retimed" if retiming else "" if full else "-quick"
+    return f"checks/{base[:12]}-{commit[:12]}{kind}"
 
 
 def save(record: Record, file: Path) -> None:
@@ -167,4 +170,6 @@ def read(file: Path, kind: type[R]) -> R:
     except ValueError as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else error
         raise UsageError(f"{file}: is damaged: {problem}") from None
-    raise UsageError(f"{file}: has format version {version}. Upgrade metricbench to open it.")
+    raise UsageError(
+        f"{file}: was written by a newer metricbench (format {version}). Upgrade metricbench to open it."
+    )

@@ -20,6 +20,7 @@ from metricbench.store.history import Comparison, Observation, Ratio
 from tests.records import make_case, make_manifest
 
 CASE = make_case("mse", ["mine"], world_size=1)
+SCENARIO = "empty-rank, world size 2"
 THRESHOLD = 0.05
 
 
@@ -36,6 +37,10 @@ class Repository:
     factors: dict = field(default_factory=dict)
     """By how much each commit multiplies the time of update()."""
     wrong: range = range(0)
+    failing_a_scenario: range = range(0)
+    """The commits that are right in the timed case, and wrong in a scenario."""
+    failing_by_chance: frozenset = frozenset()
+    """The pairs whose later commit happens to fail that scenario."""
     unimportable: range = range(0)
     synchronising: range = range(0)
     absent: range = range(0)
@@ -43,7 +48,7 @@ class Repository:
     files: dict = field(default_factory=dict)
     """The file that a commit changes, if that is not the used `mine.py`."""
     title: str = "A change"
-    comparisons: dict = field(default_factory=dict)
+    comparisons: list = field(default_factory=list)
     made: list = field(default_factory=list)
 
     def search(self, *, stop_after=math.inf, every_commit=False, asked=None):
@@ -62,7 +67,7 @@ class Repository:
                     whole, evidence, make_manifest([CASE]), [], finished=not wanted, strict=False
                 )
             self.made.append(wanted)
-            self.comparisons[wanted[:2]] = self._compare(*wanted[:2], wanted.full, wanted.checks)
+            self.comparisons.append((wanted[:2], self._compare(wanted)))
 
     def steps(self, **options):
         """The outcome of each step, with the numbers of its suspects."""
@@ -71,12 +76,14 @@ class Repository:
     def number(self, commit):
         return next(number for number in range(self.length + 1) if commit_id(number) == commit)
 
-    def _compare(self, base, commit, full, checks):
+    def _compare(self, wanted):
+        base, commit = wanted[:2]
         pair = {
             "base": commit_id(base),
             "commit": commit_id(commit),
-            "full": full,
-            "checks": checks,
+            "full": wanted.full,
+            "only": sorted(wanted.only),
+            "checks": wanted.checks,
             "used": ["mine.py"],
         }
         if base in self.unimportable or commit in self.unimportable:
@@ -90,20 +97,29 @@ class Repository:
         if outcome := outcomes.get((before, after)):
             state = "" if before == after else outcome
             found.append(_observed("correctness", "", outcome, state=state, passes=after == "pass"))
-        if outcome == "same":
+        in_scenario = self._scenario(wanted)
+        if in_scenario:
+            state = "" if in_scenario == "known failure" else in_scenario
+            found.append(_observed("correctness", "", in_scenario, SCENARIO, state=state, detail="it hangs"))
+        if outcome == "same" and not wanted.only:
             rise = (commit in self.synchronising) - (base in self.synchronising)
-            outcome = ["same", "increased", "decreased"][rise]
-            found.append(_observed("counts", "host synchronisations", outcome, state=str(rise or "")))
-            found += self._times(base, commit, full, checks)
+            count = ["same", "increased", "decreased"][rise]
+            found.append(_observed("counts", "host synchronisations", count, state=str(rise or "")))
+        if outcome == "same" and in_scenario != "broken":
+            found += self._times(wanted)
         return Comparison(
             **pair, observations=found, passed=all(one.outcome not in REGRESSIONS for one in found)
         )
 
-    def _times(self, base, commit, full, checks):
-        rng, rule = (
-            np.random.default_rng([self.seed, base, commit, full]),
-            DecisionRule(THRESHOLD, 2 * checks, LOOKS),
-        )
+    def _scenario(self, wanted):
+        before, after = (number in self.failing_a_scenario for number in wanted[:2])
+        after |= wanted[:2] in self.failing_by_chance
+        return not wanted.only and [["", "broken"], ["fixed", "known failure"]][before][after]
+
+    def _times(self, wanted):
+        base, commit, full = wanted.base, wanted.commit, wanted.full
+        rng = np.random.default_rng([self.seed, base, commit, full + bool(wanted.only)])
+        rule = DecisionRule(THRESHOLD, 2 * wanted.checks, LOOKS)
         slowdown = sum(math.log(factor) for at, factor in self.factors.items() if base < at <= commit)
         for phase, truth in (("update", slowdown), ("compute", 0.0)):
             launches = truth + self.noise * rng.standard_t(5, launches_at(LOOKS - 1, 5)) / math.sqrt(5 / 3)
@@ -118,7 +134,7 @@ class Repository:
             )
 
 
-def _observed(rule, what, outcome, **fields):
+def _observed(rule, what, outcome, where=CASE.id, **fields):
     return Observation(
-        rule=rule, metric="mse", contender="mine", where=CASE.id, what=what, outcome=outcome, **fields
+        rule=rule, metric="mse", contender="mine", where=where, what=what, outcome=outcome, **fields
     )

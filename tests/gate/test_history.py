@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from metricbench import UsageError
 from metricbench.gate.history import measuring
 from metricbench.gate.history.ranges import read_range
+from metricbench.gate.history.search import Wanted
 from metricbench.report import commits as report
 from tests.gate.project import plugin
 from tests.gate.test_base import snapshot
@@ -71,9 +73,9 @@ def test_a_history_is_interrupted_resumed_and_extended_and_names_its_commits(pro
         "no used file changed",
         pytest.approx(1.2),
         "cannot be imported: mine.py: line 11: Synta",
-        "broken: mine mse",
+        "broken: mine (mse)",
     ]
-    assert "confirming a step" in capsys.readouterr().err
+    assert "checking a suspected commit" in capsys.readouterr().err
     assert snapshot(project.root) == before
 
 
@@ -85,6 +87,46 @@ def test_commits_that_would_quietly_do_without_a_built_file_are_refused(project,
     assert metricbench("history", "HEAD^..", "gate.toml") == 2
     assert f"only the working tree has {project.root / 'fast.py'}" in capsys.readouterr().err
     assert not (project.root / "results").exists()
+
+
+@contextmanager
+def checker(project, **overrides):
+    with ExitStack() as stack:
+        commits = read_range(project.root, "HEAD^..", [])
+        yield measuring.CommitChecker(project.request(**overrides), commits, stack)
+
+
+def test_a_retiming_runs_only_its_case_with_the_plugin_as_it_was_when_the_search_began(project):
+    """The plug-in is new, and so is its entry in the config, of which each commit has an older copy."""
+    project.configure("batch_size = 8", "batch_size = [8, 9]")
+    project.configure('["mine.py"]', "[]")
+    for seconds in (1, 1.2):
+        project.commit({"cost.py": f"SECONDS = {seconds}"})
+    project.configure("plugins = []", 'plugins = ["mine.py"]')
+    project.write({"mine.py": plugin(top="import cost", seconds="cost.SECONDS")})
+    with checker(project) as checking:
+        project.write({"mine.py": plugin(seconds="5")})
+        case = checking.setup.cases[1].id
+        wanted = Wanted(0, 1, "retiming", only=frozenset([(case, "mine")]))
+        found = checking.compare(wanted, project.out, print)
+    assert [(one.where, one.what, one.outcome) for one in found.observations] == [
+        (case, "", "same"),
+        (case, "update", "slower"),
+        (case, "compute", "same"),
+    ]
+    assert found.observations[1].ratio.value == pytest.approx(1.2)
+
+
+def test_a_plugin_is_not_copied_through_a_link_in_a_commit(project):
+    (theirs := project.root.parent / "theirs").mkdir()
+    (project.root / "bench").symlink_to(theirs)
+    project.commit({})
+    project.commit({"README": ""})
+    (project.root / "bench").unlink()
+    project.write({"mine.py": "", "bench/more.py": ""})
+    with pytest.raises(UsageError, match="is a link"), checker(project, plugins=["bench/more.py"]):
+        pass
+    assert not list(theirs.iterdir())
 
 
 def test_a_plugin_that_exists_nowhere_is_refused_rather_than_passed(merged, capsys):

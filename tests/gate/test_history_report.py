@@ -35,18 +35,20 @@ def shown(history):
 def test_the_terminal_names_each_step_and_says_why_a_commit_has_no_time(history):
     text = shown(history)
     assert re.search(
-        rf'slower at {short(6)} "\[red\].*?": mine mse \S+ update\(\) takes 1\.\d\d× \[1\.', text
+        rf'slower at {short(6)} "\[red\].*?": mine \(mse\), in the case \S+ update\(\) takes 1\.\d\d× \[1\.',
+        text,
     )
-    assert f"faster at one of {short(19)} and {short(20)}: mine mse" in text
+    assert f"faster at one of {short(19)} and {short(20)}: mine (mse)" in text
     assert f"{short(19)} cannot be imported: mine.py: line 1: SyntaxError." in text
-    assert "4 commits 3 skipped: no used file changed; 1 not measured" in text
-    assert "Drift that no single commit explains" in text
-    assert f"Passed. {short(40)} passes against {short(0)}. Found 4 steps and 1 drift in 40 commits" in text
+    assert "4 commits 3 skipped: no file that the metric uses changed; 1 not needed" in text
+    assert "gradual changes that no single commit explains" in text
+    assert f"Passed. The last commit, {short(40)}, passes against the start, {short(0)}." in text
+    assert "of the 40 commits, and found 4 steps (a change at one commit) and 1 drift" in text
     assert "\x1b" not in text
 
 
 def test_an_unfinished_history_is_not_called_passed(history):
-    assert "Incomplete. Found 0 steps" in shown(Repository(40).search(stop_after=3))
+    assert "Incomplete. The search measured 3 of the 40 commits" in shown(Repository(40).search(stop_after=3))
 
 
 @pytest.mark.slow
@@ -62,7 +64,7 @@ def test_report_draws_a_stored_history_and_one_figure_or_table_of_it(history, tm
         f"{short(11)} broken",
         f"{short(15)} fixed",
         f"{short(20)}? faster",
-        "drift",
+        "gradual change (drift)",
     ]
     assert [mark for mark in marks if f">{mark}<" not in drawn] == []
     report([tmp_path], table="steps", title="Regressions")

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 
 import pytest
 
@@ -84,6 +85,36 @@ def test_a_slowdown_that_came_while_the_value_was_wrong_is_not_laid_on_the_commi
     assert not repository.search().drifts
 
 
+def test_a_fix_that_costs_time_is_one_step_and_no_speed_up_is_made_up_to_balance_it():
+    for seed in range(10):
+        repository = Repository(40, seed, factors={15: 1.2}, failing_a_scenario=range(10, 15))
+        assert repository.steps() == [("broken", 10), ("fixed", 15), ("slower", 15)]
+        assert not repository.search().drifts
+
+
+def test_a_slowdown_behind_a_failing_scenario_is_still_reported():
+    repository = Repository(40, factors={12: 1.2}, failing_a_scenario=range(10, 15))
+    assert repository.steps() == [("broken", 10), ("slower", 10, 11, 12, 13, 14, 15), ("fixed", 15)]
+
+
+def test_a_failure_that_no_commit_shows_again_is_reported_and_blamed_on_none():
+    history = Repository(10, failing_by_chance=frozenset([(0, 10)])).search()
+    assert (history.passed, history.steps) == (False, [])
+    assert history.notes[-1].startswith("mine (mse) may fail only now and then")
+    assert history.notes[-1].endswith('in the scenario "empty-rank" at 2 ranks, it hangs.')
+    assert not Repository(10, failing_a_scenario=range(4, 6)).search().notes
+
+
+def test_doubt_that_comes_from_noise_is_settled_without_whole_checks():
+    purposes = Counter()
+    for seed in range(10):
+        repository = Repository(11, seed, noise=0.05)
+        repository.search()
+        purposes.update(wanted.purpose for wanted in repository.made)
+    assert purposes["retiming"] > 50
+    assert purposes["confirmation"] + purposes["doubt"] + purposes["drift"] < 15
+
+
 def test_a_range_that_ends_in_commits_that_do_not_import_has_steps_and_no_verdict():
     repository = Repository(100, factors={88: 1.2}, unimportable=range(89, 101))
     assert repository.steps() == [("slower", 88)]
@@ -144,6 +175,6 @@ def test_a_search_that_is_resumed_makes_the_same_comparisons_and_an_extended_one
 def test_the_exit_code_never_rests_on_a_check_that_shared_its_error_rate():
     repository = Repository(40, factors={13: 1.2})
     repository.search()
-    assert repository.comparisons[12, 13].checks == 40
+    assert dict(repository.comparisons)[12, 13].checks == 40
     assert repository.search(asked=(12, 13)).passed is False
-    assert repository.comparisons[12, 13].checks == 1
+    assert dict(repository.comparisons)[12, 13].checks == 1

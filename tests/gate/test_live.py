@@ -24,7 +24,7 @@ def test_identical_code_passes_in_strict_turns_and_leaves_two_ordinary_runs(proj
     assert result["passed"]
     assert {check["outcome"] for check in result["checks"]} == {"same"}
     assert {check["rule"] for check in result["checks"]} == {"correctness", "counts", "time"}
-    assert "The code under test is identical in content on both sides." in result["notes"]
+    assert "Every file that was used has the same content as on the base." in result["notes"]
     (old,) = (file for file in result["base"]["sources"] if file.endswith("/mine.py"))
     assert not old.startswith(str(project.root))
     assert result["base"]["sources"][old] == result["new"]["sources"]["mine.py"]
@@ -46,7 +46,7 @@ def test_a_slowdown_in_a_neighbour_of_the_plugin_fails(project):
     result = project.check()
     assert kinds(result) == {("mine", "update", "slower")}
     assert timing(result, "update")["timing"]["ratio"]["value"] == pytest.approx(1.1)
-    assert "Files that differ: cost.py." in result["notes"]
+    assert "Of the files that were used, these differ from the base's: cost.py." in result["notes"]
 
 
 def test_both_sides_read_the_working_trees_predictions(project):
@@ -87,7 +87,7 @@ def test_one_added_item_fails_without_a_gpu_and_its_line_is_shown(project):
     project.write({"mine.py": plugin(update="self.sums[0].item()")})
     (failure,) = failures(project.check())
     assert failure["what"] == "predicted host synchronisations an update"
-    assert failure["detail"].startswith("from 0 to 1; at ")
+    assert failure["detail"].count("rose from 0 on the base to 1; there are more at ") == 1
     assert failure["detail"].endswith("self.sums[0].item()")
 
 
@@ -125,7 +125,9 @@ def test_what_a_scenario_shows_to_be_broken_gets_no_launch_unless_that_is_allowe
     project.write({"mine.py": plugin(compute="sums[0] *= self.ctx.world_size") + second})
     result = project.check(impls=["mine", "excused"])
     assert kinds(result) == {("mine", "", "broken")}
-    assert "What is broken is not timed further: mine mse." in result["notes"]
+    assert (
+        "Timing was stopped for mine (mse), since what is broken fails however fast it is." in result["notes"]
+    )
     for side in ("base", "new"):
         assert {one.contender for one in load(project.out / side).records.timings} == {"excused"}
 
@@ -155,7 +157,7 @@ def test_a_check_that_executes_nothing_fails(project):
     project.commit({"mine.py": plugin(init="raise mb.Unsupported('not today')")})
     result = project.check()
     assert not result["passed"]
-    assert result["problems"] == ["Nothing could be executed: not today."]
+    assert result["problems"] == ["Nothing could be executed in the new code: not today."]
 
 
 @pytest.mark.parametrize("use", ["import built", "open('built.py').close()"])

@@ -32,7 +32,7 @@ def test_a_slowdown_is_in_every_output_and_a_users_name_stays_text(tmp_path):
     passed, terminal, files = compare(tmp_path, *runs)
     shown = HOSTILE.replace("\x1b", "\\x1b").replace("\n", " ")
     assert not passed
-    assert f"slower: {shown} accuracy" in terminal
+    assert f"slower: {shown} (accuracy)" in terminal
     page = MarkdownIt().enable("table").render(files[".md"])
     assert "<h2>metricbench: Failed against" in page
     assert "[red]a|b&lt;/td&gt;&lt;script&gt; `x`" in page
@@ -53,7 +53,7 @@ def test_an_inconclusive_timing_is_said_and_fails_only_when_strict(tmp_path, str
     )
     passed, _, files = compare(tmp_path, *runs, strict=strict)
     assert passed is not strict
-    assert "from 1 launch, which can detect nothing" in files[".md"]
+    assert "measured in 1 launch; it takes at least two launches" in files[".md"]
     assert len(ElementTree.fromstring(files[".xml"]).findall(f".//{tag}")) == 2
 
 
@@ -74,7 +74,7 @@ def test_a_huge_result_still_fits_a_pull_request_comment(tmp_path):
     new = make_run(verdicts=[verdict(f"impl{index}", "wrong", reason="*" * 5000) for index in range(300)])
     summary = compare(tmp_path, make_run(), new)[2][".md"]
     assert len(summary) < 65_536
-    assert "more are in gate.json" in summary
+    assert "lines did not fit. gate.json has them all" in summary
 
 
 def test_a_run_is_not_compared_with_itself():
@@ -118,5 +118,5 @@ def test_a_narrow_ascii_log_gets_every_name_and_number_whole():
     outputs.show(
         outputs.GateReport(compare_stored(*runs, strict=False), "main", *runs), Console(file=log, width=60)
     )
-    table = log.buffer.getvalue().decode().partition("Notes")[0]
+    table = log.buffer.getvalue().decode().partition("Base and New")[0]
     assert all(text in table for text in (name, "accuracy-metric-only-w1", "20.0 us", "2.00x [1.94, 2.06]"))

@@ -117,7 +117,10 @@ def test_counts_that_neither_side_could_take_are_inconclusive():
 
 def test_an_implementation_that_never_ran_is_named():
     run = with_status("skipped")
-    assert "mine was skipped throughout: it was skipped." in compare_live(run, run, strict=False).notes
+    assert (
+        "mine was not tested, since every scenario and case skipped it: it was skipped."
+        in compare_live(run, run, strict=False).notes
+    )
 
 
 def test_a_change_within_a_study_is_named_by_its_key():
@@ -138,7 +141,7 @@ def test_an_added_synchronisation_is_shown_by_its_line_although_the_others_moved
     base = with_counts(host_syncs_per_update=1, sync_sites=[site(5, "a.item()")])
     new = with_counts(host_syncs_per_update=2, sync_sites=[site(5, "b.item()"), site(6, "a.item()")])
     (failure,) = compare_live(base, new, strict=False).failures
-    assert failure.detail == "from 1 to 2; at mine.py:5: b.item()"
+    assert failure.detail.endswith("rose from 1 on the base to 2; there are more at mine.py:5: b.item()")
 
 
 def test_stored_runs_are_judged_by_ratios_and_the_blind_spot_is_named():

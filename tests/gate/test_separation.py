@@ -66,7 +66,7 @@ def test_changed_data_and_a_module_that_only_a_scenario_imports_are_not_called_i
     project.configure("shrink_seconds = 0", "shrink_seconds = 0, world_size = 2")
     project.commit({"mine.py": text, "table.txt": "1", "merging.py": "A = 1"})
     project.write({"table.txt": "2", "merging.py": "A = 2"})
-    assert "Files that differ: merging.py and table.txt." in project.check()["notes"]
+    assert "differ from the base's: merging.py and table.txt." in " ".join(project.check()["notes"])
     assert "identical" not in headline(project)
 
 
@@ -75,8 +75,8 @@ def test_a_change_that_no_rank_used_and_code_from_elsewhere_are_named(project, t
     project.commit({"mine.py": plugin(top="import helpers"), "csrc/kernel.cu": "old", "README": "old"})
     project.write({"csrc/kernel.cu": "new", "README": "new", "../elsewhere/helpers.py": "A = 1"})
     notes = project.check()["notes"]
-    assert "Changed, but used by neither side: csrc/kernel.cu." in notes
-    assert "Not compared, since both sides import them from outside the project: helpers." in notes
+    assert "since neither side used them: csrc/kernel.cu." in " ".join(notes)
+    assert "the same copy from outside the project: helpers." in " ".join(notes)
     assert headline(project).endswith(", but no changed code was run")
 
 

@@ -35,7 +35,7 @@ def test_a_fault_planted_in_the_working_trees_implementations_is_caught(project,
     plant(impls, *fault)
     result = project.check(impls=[impl])
     assert [check["outcome"] for check in failures(result)] == ["broken", "broken"]
-    assert f"Files that differ: {fault[0].rpartition('/')[2]}." in result["notes"]
+    assert f"these differ from the base's: {fault[0].rpartition('/')[2]}." in " ".join(result["notes"])
 
 
 def test_the_base_runs_its_own_implementations_although_the_installed_ones_are_the_working_trees(

@@ -96,7 +96,7 @@ def test_the_working_tree_is_refused_as_its_own_base(project, tmp_path):
 
 def test_a_plugin_outside_the_working_tree_is_refused(project, tmp_path):
     project.commit({"mine.py": plugin(), "../outside.py": plugin("outside")})
-    assert "the base would run this very file" in refusal(project, plugins=[tmp_path / "outside.py"])
+    assert "both sides would run this same file" in refusal(project, plugins=[tmp_path / "outside.py"])
 
 
 def test_a_project_without_code_under_test_is_refused(project, tmp_path, monkeypatch):

@@ -5,6 +5,8 @@ Terms:
     comparison  One `check` of a commit against an earlier one. A *quick* one stops at its first look, and a
                 *full* one goes on while a timing is inconclusive.
     probe       A comparison with the start. It gives the commit's ratios, and steers the search.
+    retiming    A comparison of two probed commits that only times the cases in which their probes were too
+                noisy to tell. It costs a fraction of a check, and only steers the search too.
     suspect     A commit that changed a file which some commit's ranks have used. All others are skipped.
     step        A change that a full comparison shows between a commit and its parent. If the commits just
                 before it cannot be measured, the comparison reaches back over them, and any may be to blame.

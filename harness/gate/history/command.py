@@ -25,12 +25,13 @@ from .search import Purpose, Wanted, next_comparison
 from .summary import summarise
 
 _PURPOSES: dict[Purpose, str] = {
-    "ends": "checking the range's ends",
-    "survey": "surveying",
+    "ends": "checking the end of the range",
+    "survey": "sampling the range",
     "bisection": "bisecting",
-    "doubt": "settling a doubt",
-    "confirmation": "confirming a step",
-    "drift": "confirming a drift",
+    "doubt": "comparing two commits directly",
+    "retiming": "timing noisy cases again",
+    "confirmation": "checking a suspected commit",
+    "drift": "looking for a gradual change",
 }
 _SILENT_SECONDS = 30.0
 
@@ -76,7 +77,8 @@ def run_history(
                 save(history, out / HISTORY)
                 if wanted is None:
                     break
-                comparisons[wanted.base, wanted.commit] = _compare(checker, commits, wanted, out, progress)
+                comparison = _compare(checker, commits, wanted, out, progress)
+                comparisons.append(((wanted.base, wanted.commit), comparison))
         except KeyboardInterrupt:
             if history:
                 save(history := history.model_copy(update={"state": "interrupted"}), out / HISTORY)
@@ -84,7 +86,7 @@ def run_history(
             raise
         _conclude(history, out, console)
     if history.passed is None:
-        raise UsageError(f"{given}: {history.caveat}.")
+        raise UsageError(f"{given}: there is no verdict on the range, since {history.caveat}.")
     return history.passed
 
 
@@ -97,7 +99,8 @@ def _setup(found: Manifest, given: str, stored: CommitHistory | None) -> Manifes
 def _compare(
     checker: CommitChecker, commits: ranges.Range, wanted: Wanted, out: Path, progress: "_Progress"
 ) -> Comparison:
-    name = comparison_name(*(commits.commits[number].id for number in wanted[:2]), full=wanted.full)
+    ids = (commits.commits[number].id for number in wanted[:2])
+    name = comparison_name(*ids, full=wanted.full, retiming=bool(wanted.only))
     progress.begin(wanted)
     comparison = checker.compare(wanted, folder.cleared(out / name), progress.go_on)
     folder.store(out, comparison)
@@ -133,9 +136,12 @@ class _Progress:
             one.outcome for one in observations if has_changed(one) or one.outcome == "inconclusive"
         )
         text = comparison.problem or ", ".join(found) or "same"
-        ratios = (one.ratio.value for one in observations if one.ratio and one.what == "update")
-        if furthest := max(ratios, key=lambda ratio: max(ratio, 1 / ratio), default=None):
-            text += f"; update() {units.ratio(furthest)}"
+        if text == "inconclusive" and not comparison.full:
+            text = "no clear change"
+        ratios = [one.ratio.value for one in observations if one.ratio and one.what == "update"]
+        if ratios:
+            extremes = dict.fromkeys(map(units.ratio, (min(ratios), max(ratios))))
+            text += f"; update() takes {' to '.join(extremes)} as long"
         self._print(f"  {text}")
 
     def _print(self, text: str) -> None:

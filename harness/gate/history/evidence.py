@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -45,15 +45,17 @@ class Finding:
 
 class Evidence:
     def __init__(
-        self, changed_files: Sequence[Collection[str]], comparisons: Mapping[Pair, Comparison]
+        self, changed_files: Sequence[Collection[str]], made: Sequence[tuple[Pair, Comparison]]
     ) -> None:
-        """`changed_files` has what each commit changed. A pair's full comparison replaces its quick one."""
+        """`changed_files` has what each commit changed. A pair's later comparison replaces its earlier."""
+        comparisons = {pair: one for pair, one in made if not one.only}
+        self.retimings = {pair: one for pair, one in made if one.only}
         self._changed_files = changed_files
         self.last = len(changed_files) - 1
         self.probes = {commit: one for (base, commit), one in sorted(comparisons.items()) if base == 0}
         self.usable = [0, *(commit for commit, probe in self.probes.items() if not probe.problem)]
         self.full = {pair: one for pair, one in sorted(comparisons.items()) if one.full}
-        self.used = {file for comparison in comparisons.values() for file in comparison.used}
+        self.used = {file for _, comparison in made for file in comparison.used}
 
     @cached_property
     def suspects(self) -> list[int]:
@@ -152,7 +154,7 @@ class Evidence:
     def without_steps(self, change: Mean, place: Place, pair: Pair) -> Mean:
         """Take the steps that lie within the pair out of a timing's change between its commits."""
         sizes = self.step_sizes.get(place, {}).items()
-        inside = (size for (base, commit), size in sizes if pair[0] <= base and commit <= pair[1])
+        inside = (size for step, size in sizes if lies_within(step, pair))
         return reduce(Mean.minus, inside, change)
 
     @cached_property
@@ -173,7 +175,7 @@ class Evidence:
 
     @cached_property
     def _narrowed_down(self) -> list[Finding]:
-        return [
+        found = [
             Finding(
                 pair, one, one.outcome, Estimate(one.ratio.value, one.ratio.interval) if one.ratio else None
             )
@@ -181,6 +183,26 @@ class Evidence:
             for one in comparison.observations
             if (one.state or one.log_ratio) and self.is_narrowed_down(pair, one.place)
         ]
+        changes = [finding for finding in found if finding.ratio and seems_changed(finding.observation)]
+        return [finding for finding in found if not (finding.ratio and _is_seen_twice(finding, changes))]
+
+
+def lies_within(inner: Pair, outer: Pair) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
+
+
+def _is_seen_twice(timing: Finding, changes: list[Finding]) -> bool:
+    """Tell whether a comparison of another pair accounts better for this timing's change.
+
+    Commits that fail a scenario are not timed against the start, so a comparison reaches back over them. But
+    they are timed against the commit that mends them, and then two comparisons show that commit's step.
+    """
+    changes = [one for one in changes if one.observation.place.subject == timing.observation.place.subject]
+    conclusive = {one.pair for one in changes if has_changed(one.observation)}
+    if any(lies_within(pair, timing.pair) for pair in conclusive - {timing.pair}):
+        return True
+    wider = (one for one in changes if one.pair != timing.pair and lies_within(timing.pair, one.pair))
+    return timing.pair not in conclusive and any(wider)
 
 
 def has_changed(observation: Observation) -> bool:

@@ -30,7 +30,9 @@ def split(given: str) -> tuple[str, str]:
     """Return the two refs of `A..B`. As in git, one that is left out is HEAD."""
     first, dots, last = given.partition("..")
     if not dots or last.startswith("."):
-        raise UsageError(f'"{given}" is no range of commits. Write A..B, as in v1.0..main or HEAD~50..HEAD.')
+        raise UsageError(
+            f'"{given}" is not a range of commits. Write A..B, as in v1.0..main or HEAD~50..HEAD.'
+        )
     return first or "HEAD", last or "HEAD"
 
 
@@ -43,12 +45,13 @@ def read_range(root: Path, given: str, stored: list[str]) -> Range:
     start, notes = git.resolve(root, f"{ids[0]}^"), []
     if start is None:
         raise UsageError(
-            f"{given}: the two share no history here. If this is a shallow clone, fetch the rest."
+            f"{given}: these two commits have no common ancestor in this checkout. "
+            "If it is a shallow clone, run `git fetch --unshallow`."
         )
     if start != first:
         notes.append(
-            f"{split(given)[0]} is not among the first parents of {split(given)[1]}, so the range starts at "
-            f"{start[:7]}, the last commit before it that is."
+            f"{split(given)[0]} is not among the first parents of {split(given)[1]}: it is on another "
+            f"branch. So the range starts at {start[:7]}, the last of those parents that it contains."
         )
     ids = _extended(root, given, stored, [start, *ids]) if stored else [start, *ids]
     commits = [
@@ -61,8 +64,8 @@ def read_range(root: Path, given: str, stored: list[str]) -> Range:
 def _resolve(root: Path, ref: str) -> str:
     if (commit := git.resolve(root, ref)) is None:
         raise UsageError(
-            f'"{ref}" is no commit of {root}. Check the name, or fetch it: a shallow clone, as CI makes by '
-            "default, has no other branch and no history."
+            f'"{ref}" is no commit of {root}. Check the name, or fetch the commit. CI systems make a '
+            "shallow clone by default, which has no other branch and no earlier commit."
         )
     return commit
 
@@ -73,6 +76,6 @@ def _extended(root: Path, given: str, stored: list[str], asked: list[str]) -> li
     if not joins or not {*asked} <= {*stored, *later}:
         raise UsageError(
             f"{given}: neither lies within the stored range {stored[0][:7]}..{stored[-1][:7]} "
-            "nor continues it. Choose another --out, and leave out --resume."
+            "nor continues it. To start a new history, choose another --out and leave out --resume."
         )
     return stored + later

@@ -1,18 +1,20 @@
 """Chooses the next comparison to make, from the evidence so far.
 
 Bisection alone sees nothing in a range whose ends are alike, so a survey first probes commits all along it.
-Probes only steer. Where two of them leave doubt, the two commits are compared directly, and a commit is named
-only by a comparison with its parent that is made afresh. So a wrong turn costs time, and blames nobody.
+Probes only steer. Where two of them leave doubt, the two commits are compared directly: by a retiming if the
+doubt is due to noise. A commit is named only by a whole comparison with its parent that is made afresh. So a
+wrong turn costs time, and blames nobody.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
 from ...analysis.estimates import ALPHA, Mean
 from ...store.history import Place
-from .evidence import Evidence, Level, Pair, Reading, seems_changed
+from .evidence import Evidence, Level, Pair, Reading, has_changed, lies_within, seems_changed
 
 SURVEY = 12
 """The probes that are spread over the suspects before any change has been seen."""
@@ -23,7 +25,7 @@ _ALIKE = 0.6
 _RULED_OUT = 2.0
 
 Difference = Literal["alike", "unclear", "different"]
-Purpose = Literal["ends", "survey", "bisection", "doubt", "confirmation", "drift"]
+Purpose = Literal["ends", "survey", "bisection", "doubt", "retiming", "confirmation", "drift"]
 
 
 class Wanted(NamedTuple):
@@ -32,6 +34,8 @@ class Wanted(NamedTuple):
     purpose: Purpose
     checks: int = 1
     """The number of checks that share one chance of a false alarm."""
+    only: frozenset[tuple[str, str]] = frozenset()
+    """For a retiming, the cases and contenders to time."""
 
     @property
     def full(self) -> bool:
@@ -49,14 +53,19 @@ def next_comparison(evidence: Evidence, asked: Pair, *, every_commit: bool = Fal
     )
     for wanted in stages:
         if not _is_made(wanted, evidence):
-            # Any suspect may be checked, and noise must not name even one. The ends get a usual check.
-            return wanted._replace(checks=1 if wanted.purpose == "ends" else max(len(evidence.suspects), 1))
+            if wanted.purpose in ("ends", "retiming"):
+                return wanted
+            # Any suspect may be checked, and noise must not name even one.
+            return wanted._replace(checks=max(len(evidence.suspects), 1))
     return None
 
 
 def _is_made(wanted: Wanted, evidence: Evidence) -> bool:
     if not wanted.full:
         return wanted.commit in evidence.probes
+    if wanted.only:
+        retiming = evidence.retimings.get((wanted.base, wanted.commit))
+        return retiming is not None and wanted.only.issubset(retiming.only)
     made = evidence.full.get((wanted.base, wanted.commit))
     # One that shared its error rate is slower to fail than `check`, and so cannot give the exit code.
     return made is not None and (wanted.purpose != "ends" or made.checks == 1)
@@ -79,13 +88,21 @@ def _last_usable(evidence: Evidence) -> Iterator[Wanted]:
 
 
 def _steps(evidence: Evidence) -> Iterator[Wanted]:
+    noisy: dict[Pair, set[tuple[str, str]]] = defaultdict(set)
     for place, readings in evidence.readings.items():
         for pair in pairwise(readings):
             difference = _difference(readings[pair[0]], readings[pair[1]])
             if difference != "different" and _shows_change(evidence, pair, place):
                 difference = "different"
-            if difference != "alike":
+            if difference == "unclear" and all(isinstance(readings[one], Level) for one in pair):
+                noisy[pair].add((place.where, place.contender))
+            elif difference != "alike":
                 yield from _narrow_down(evidence, pair, place, difference)
+    # These come last, since narrowing down another check may split the pair, or compare it in full.
+    for (base, commit), timings in noisy.items():
+        suspects = evidence.suspects_in(base, commit)
+        if suspects and evidence.full.keys().isdisjoint([(base, commit), (suspects[0] - 1, commit)]):
+            yield Wanted(base, commit, "retiming", only=frozenset(timings))
 
 
 def _narrow_down(evidence: Evidence, pair: Pair, place: Place, difference: Difference) -> Iterator[Wanted]:
@@ -130,8 +147,9 @@ def _change(earlier: Level, later: Level) -> tuple[Mean, float]:
 
 
 def _shows_change(evidence: Evidence, pair: Pair, place: Place) -> bool:
-    """Tell whether a full comparison of the pair seems to show a change in the place's case."""
-    observations = evidence.full[pair].observations if pair in evidence.full else []
+    """Tell whether a full comparison or a retiming of the pair seems to show a change in the place's case."""
+    comparison = evidence.full.get(pair) or evidence.retimings.get(pair)
+    observations = comparison.observations if comparison else []
     return any(
         seems_changed(one)
         for one in observations
@@ -147,6 +165,15 @@ def _drifts(evidence: Evidence) -> Iterator[Wanted]:
         for outcome, sign in (("slower", 1), ("faster", -1)):
             if (place, outcome) not in known and (pair := _largest_drift(evidence, place, sign)):
                 yield Wanted(*pair, "drift")
+    # A retiming names nothing, so a change that it shows and no step explains needs a whole comparison.
+    for pair, retiming in evidence.retimings.items():
+        explained = {
+            step.observation.place.subject
+            for step in evidence.steps
+            if lies_within(step.pair, pair) and step.ratio
+        }
+        if any(has_changed(one) and one.place.subject not in explained for one in retiming.observations):
+            yield Wanted(*pair, "drift")
     # Noise may have made a small step look like no change. Before it passes as drift, look at it again.
     for drift in evidence.drifts:
         place, (first, last) = drift.observation.place, drift.pair

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ...analysis.estimates import Estimate, Mean
 from ...analysis.grouping import group_by
+from ...report.checks import place, subject
 from ...report.units import counted
 from ...report.wording import listed
 from ...store import Manifest
@@ -36,7 +37,11 @@ def summarise(
     timings = {number: _timings(probe) for number, probe in evidence.probes.items()}
     main = _main_timing([*steps, *drifts], [one for its in timings.values() for one in its])
     passed, caveat = _verdict(evidence, commits, strict)
-    of_the_ends = [f"The end against the start: {note}" for note in (ends.notes if ends else [])]
+    of_the_ends = [
+        f"From the check of the range's end against its start: {note}"
+        for note in (ends.notes if ends else [])
+    ]
+    unconfirmed = _unconfirmed(evidence) if finished else []
     return CommitHistory(
         state="finished" if finished else "running",
         base=commits.commits[commits.asked[0]].id,
@@ -46,7 +51,7 @@ def summarise(
         steps=steps,
         drifts=drifts,
         unsettled=_changes(commits, evidence, evidence.unsettled),
-        notes=[*commits.notes, *notes, *_notes(commits, evidence), *of_the_ends],
+        notes=[*commits.notes, *notes, *_notes(commits, evidence), *unconfirmed, *of_the_ends],
         timing=main,
         commits=[_commit(commits, evidence, n, timings.get(n, []), main) for n in range(evidence.last + 1)],
         setup=setup,
@@ -56,9 +61,12 @@ def summarise(
 def _verdict(evidence: Evidence, commits: Range, strict: bool) -> tuple[bool | None, str]:
     """Say what `check` says of the range's end against its start, and qualify a pass that proves little."""
     if (ends := evidence.full.get(commits.asked)) is None:
-        return None, "the range's ends have not been compared"
+        return None, "the range's end has not been compared with its start"
     if ends.problem:
-        return None, f"an end of the range {ends.problem}"
+        return (
+            None,
+            f"{'the end' if commits.asked[0] in evidence.usable else 'an end'} of the range {ends.problem}",
+        )
     outcomes = [one.outcome for one in ends.observations]
     compared = any(outcome in ("same", "broken", "stopped") for outcome in outcomes)
     if not ends.passed or (strict and ("inconclusive" in outcomes or not compared)):
@@ -133,7 +141,7 @@ def _commit(
     if number == 0:
         state, ratio, reason = "start", Ratio(value=1.0), ""
     elif probe is None and number in evidence.suspects:
-        state, reason = "not measured", "the search has not needed it"
+        state, reason = "not measured", "the search did not need to measure it"
     elif probe is None:
         state, reason = "skipped", "no used file changed"
     elif probe.problem:
@@ -155,32 +163,54 @@ def _why_not_timed(probe: Comparison, main: Result | None) -> str:
     for one in probe.observations:
         failed = one.state and one.rule == "correctness" and one.outcome in (*REGRESSIONS, "allowed")
         if failed and (main is None or one.place.subject == main.place.subject):
-            return f"{one.outcome}: {one.contender} {one.metric}"
+            return f"{one.outcome}: {subject(one.contender, one.metric)}"
     return "no timed case passes both here and at the start"
 
 
 def _notes(commits: Range, evidence: Evidence) -> Iterator[str]:
     if longest := max((len(between) for _, between in evidence.gaps(0, evidence.last)), default=0):
         yield (
-            f"Up to {counted(longest, 'commit')} in a row changed a used file without being measured. What "
-            "is done and undone between two measured commits is not seen; --every-commit measures all."
+            f"Up to {counted(longest, 'commit')} in a row changed a used file without being measured. A "
+            "change that was made and undone between two measured commits would go unseen. To measure them "
+            "all, repeat the command with --resume --every-commit."
         )
     if evidence.probes and not evidence.suspects:
         changed = (file for one in commits.commits for file in sorted(one.changed_files))
         if unused := listed((file for file in changed if file.endswith(SOURCE_SUFFIXES)), _NAMES_SHOWN):
-            yield f"Changed, but used by no commit that ran: {unused}."
-    untimed = (place for place, readings in evidence.readings.items() if None in readings.values())
-    if names := listed((f"{place.contender} {place.metric}" for place in untimed), _NAMES_SHOWN):
+            yield f"These files changed but were not tested, since no commit that ran used them: {unused}."
+    untimed = (one for one, readings in evidence.readings.items() if None in readings.values())
+    if names := listed((subject(one.contender, one.metric) for one in untimed), _NAMES_SHOWN):
         yield (
-            f"Not timed against the start, since they did not pass there or have broken since: {names}. "
-            "Their commits were compared with each other, which finds steps but gives no ratios to plot."
+            f"Later commits could not be timed against the start for {names}, which did not pass there or "
+            "broke afterwards. Those commits were compared with each other instead. That finds the steps, "
+            "but gives no ratios to plot."
         )
-    for (base, commit), one in evidence.full.items():
+    for (base, commit), one in (evidence.retimings | evidence.full).items():
         span = f"{one.base[:7]}..{one.commit[:7]}"
         if one.problem and base:
-            yield f"A change may be hidden in {span}, as one of the two {one.problem}"
+            yield f"A change may be hidden in {span}, since one of these two commits {one.problem}"
         if (base, commit) != commits.asked and (left := _left_inconclusive(one)):
-            yield f"A change may be hidden in {span}: {left.contender}'s {left.what}() took {left.detail}."
+            who = f"{subject(left.contender, left.metric)} in {place(left.where)}"
+            yield f"Noise may hide a change in {span}, for {who}: {left.detail}."
+
+
+def _unconfirmed(evidence: Evidence) -> list[str]:
+    """Report each failure that was seen and that no step explains, since it may be what fails the range."""
+    failures = (*REGRESSIONS, "allowed")
+    steps = [step for step in evidence.steps if step.observation.state and step.outcome in failures]
+    probes = {(0, commit): probe for commit, probe in evidence.probes.items()}
+    notes: dict[tuple[str, str], str] = {}
+    for (_, commit), comparison in (probes | evidence.full).items():
+        explained = {step.observation.place.subject for step in steps if step.pair[0] < commit}
+        for one in comparison.observations:
+            if one.state and one.outcome in REGRESSIONS and one.place.subject not in explained:
+                notes.setdefault(
+                    one.place.subject,
+                    f"{subject(one.contender, one.metric)} may fail only now and then, since no check of a "
+                    f"commit against its parent showed this again. At {comparison.commit[:7]} against "
+                    f"{comparison.base[:7]}, in {place(one.where)}, {one.detail.rstrip('.')}.",
+                )
+    return list(notes.values())
 
 
 def _left_inconclusive(comparison: Comparison) -> Observation | None:

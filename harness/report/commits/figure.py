@@ -20,10 +20,13 @@ from ..titles import full_titles
 from . import tables, wording
 
 TOPICS = {
-    "history": ("Time by commit", "The timing that changed most. Lower is faster."),
+    "history": (
+        "Time by commit",
+        "This is the timing that changed most, as a ratio to the start of the range. Lower is faster.",
+    ),
     "timings": (
         "All timings",
-        "Each commit was timed in turns with the start, so the machine's drift cancels.",
+        "Each commit was timed alternately with the start, so changes in the machine's speed cancel out.",
     ),
 }
 
@@ -75,7 +78,7 @@ def _panel(history: CommitHistory, metric: str, case: str, phase: str, lines: di
         ("cannot be imported or used", _UNUSABLE): [
             n for n, one in enumerate(commits) if one.state == "unusable"
         ],
-        ("run, but not timed", _NOT_TIMED): [
+        ("checked, but could not be timed", _NOT_TIMED): [
             number
             for number, one in enumerate(commits)
             if one.state in ("timed", "not timed") and not any(number in line for line in lines.values())
@@ -102,11 +105,13 @@ def _panel(history: CommitHistory, metric: str, case: str, phase: str, lines: di
                 places, [0.04] * len(places), transform=axes.get_xaxis_transform(), zorder=5, **style.points
             )
 
-    subtitle = f"Against {wording.short(commits[0].commit)}, with 95% intervals."
+    subtitle = (
+        f"Relative to the start, {wording.short(commits[0].commit)}. Bars are 95% confidence intervals."
+    )
     if steps:
-        subtitle += " Dashed lines are steps."
+        subtitle += " A dashed line marks a commit at which something changed."
     if any(len(step.suspects) > 1 for step in steps):
-        subtitle += " One marked ? may lie at any commit in the grey band."
+        subtitle += " A change marked ? may be due to any commit in the grey band."
     title = full_titles(history.setup.cases, {}).get(case, case)
     return Panel(
         f"{phase}() of {title}",
@@ -117,7 +122,7 @@ def _panel(history: CommitHistory, metric: str, case: str, phase: str, lines: di
         legend=[
             *styles.items(),
             *(key for key, places in marks.items() if places),
-            *[("drift", _DRIFT)][: len(drifts)],
+            *[("gradual change (drift)", _DRIFT)][: len(drifts)],
         ],
         name=f"{case}.{phase}",
     )

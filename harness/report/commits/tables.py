@@ -4,6 +4,7 @@ from itertools import groupby
 
 from ...analysis.grouping import group_by
 from ...store.history import Change, CommitHistory, CommitResult
+from ..checks import place, subject
 from ..tables.model import Cell, TextTable, Tone, ratio_cell
 from ..units import counted
 from . import wording
@@ -11,7 +12,10 @@ from .wording import short
 
 _LONGEST_TITLE = 72
 _GAINS = ("faster", "fixed", "decreased", "new")
-_PASSED_OVER = {"skipped": "skipped: no used file changed", "not measured": "not measured"}
+_PASSED_OVER = {
+    "skipped": "skipped: no file that the metric uses changed",
+    "not measured": "not needed by the search",
+}
 
 
 def all_tables(history: CommitHistory) -> list[TextTable]:
@@ -25,14 +29,22 @@ def tone(outcome: str) -> Tone:
 def steps(history: CommitHistory) -> TextTable:
     def row(who: str, change: Change) -> list[Cell]:
         check = change.checks[0]
-        texts = [change.contender, change.metric, wording.place(change), check.what]
+        texts = [
+            change.contender,
+            change.metric,
+            wording.place(change),
+            f"{check.what}()" if check.ratio else "",
+        ]
         outcome = Cell(change.outcome, tone=tone(change.outcome))
         return [Cell(who), outcome, *map(Cell, texts), ratio_cell(wording.estimate(change.ratio))]
 
     rows = [row(wording.culprit(step), step) for step in history.steps]
     rows += [row(f"drift over {wording.span(one.base, one.commit)}", one) for one in history.drifts]
-    columns = ["commit", "outcome", "implementation", "metric", "where", "what", "after / before"]
-    note = "Each step was confirmed by a check of the commit against its parent. The intervals hold together."
+    columns = ["commit", "outcome", "implementation", "metric", "seen in", "call", "time after / before"]
+    note = (
+        "Each step was confirmed by a check of the commit against its parent. The confidence intervals in "
+        "brackets are widened to allow for the number of commits and timings that were checked."
+    )
     return TextTable("Steps", columns, rows, [note], "steps").without_empty_columns()
 
 
@@ -47,9 +59,12 @@ def commits(history: CommitHistory, longest_title: int = _LONGEST_TITLE) -> Text
             rows += (_commit(one, found.get(one.commit, []), longest_title) for one in group)
     notes = []
     if main := history.timing:
-        notes = [f"The time is that of {main.contender}'s {main.what}() in {main.where}."]
+        notes = [
+            f"The ratio is the time of {main.what}() divided by its time at the start, with a 95% confidence "
+            f"interval. It is that of {subject(main.contender, main.metric)} in {place(main.where)}."
+        ]
     return TextTable(
-        "Commits", ["commit", "date", "title", "time / start's [95%]", "result"], rows, notes, "commits"
+        "Commits", ["commit", "date", "title", "time / start's time", "result"], rows, notes, "commits"
     )
 
 
@@ -66,7 +81,7 @@ def _stretch(stretch: list[CommitResult]) -> list[Cell]:
 
 def _commit(commit: CommitResult, steps: list[Change], longest_title: int) -> list[Cell]:
     if steps:
-        words = (step.outcome + (", here or before" if len(step.suspects) > 1 else "") for step in steps)
+        words = (step.outcome + (" (here or earlier)" if len(step.suspects) > 1 else "") for step in steps)
         worst = min((tone(step.outcome) for step in steps), key=["bad", "warn", "good"].index)
         result = Cell("; ".join(dict.fromkeys(words)), tone=worst)
     elif commit.state == "unusable":

@@ -1,8 +1,8 @@
 """Put a history's result, steps and drifts into sentences."""
 
 from ...analysis.estimates import Estimate
-from ...store.history import Change, CommitHistory, Ratio, Result
-from ..tables.model import ratio_cell
+from ...store.history import Change, CommitHistory, Ratio
+from .. import checks
 from ..units import counted
 from ..wording import listed
 
@@ -23,16 +23,18 @@ def estimate(ratio: Ratio | None) -> Estimate | None:
 
 def outcome(history: CommitHistory) -> tuple[str, str]:
     """Return the result in a word, and the sentences that follow it."""
-    found = counted(len(history.steps), "step")
+    found = f"{counted(len(history.steps), 'step')} (a change at one commit)"
     if history.drifts:
-        found += f" and {counted(len(history.drifts), 'drift')}"
+        found += f" and {counted(len(history.drifts), 'drift')} (a gradual change)"
     measured = sum(one.state not in ("start", "skipped", "not measured") for one in history.commits)
-    totals = f"Found {found} in {counted(len(history.commits) - 1, 'commit')}, by measuring {measured}."
+    commits = counted(len(history.commits) - 1, "commit")
+    totals = f"The search measured {measured} of the {commits}, and found {found}."
     if history.state != "finished":
         return "Incomplete", f"{totals} To finish the search, repeat the command with --resume."
     if history.passed is None:
         return "Inconclusive", f"{totals} There is no verdict, since {history.caveat}."
-    ends = f"{short(history.commit)} {'passes' if history.passed else 'fails'} against {short(history.base)}"
+    verb = "passes" if history.passed else "fails"
+    ends = f"The last commit, {short(history.commit)}, {verb} against the start, {short(history.base)}"
     but = f", but {history.caveat}" if history.caveat else ""
     return "Passed" if history.passed else "Failed", f"{ends}{but}. {totals}"
 
@@ -42,10 +44,13 @@ def sections(history: CommitHistory) -> list[tuple[str, list[str]]]:
     titles = {one.commit: one.title for one in history.commits}
     unusable = [f"{short(one.commit)} {one.reason}." for one in history.commits if one.state == "unusable"]
     found = [
-        ("Steps", [_step(one, titles) for one in history.steps]),
-        ("Drift that no single commit explains", [_drift(one) for one in history.drifts]),
-        ("Perhaps steps, but too noisy to tell", [_step(one, titles) for one in history.unsettled]),
-        ("Commits that were stepped over", unusable),
+        ("Steps: the commits at which something changed", [_step(one, titles) for one in history.steps]),
+        ("Drifts: gradual changes that no single commit explains", [_drift(one) for one in history.drifts]),
+        (
+            "Possible steps, whose timings were too noisy to tell",
+            [_step(one, titles) for one in history.unsettled],
+        ),
+        ("Commits that could not be measured", unusable),
         ("Notes", history.notes),
     ]
     return [(heading, texts) for heading, texts in found if texts]
@@ -61,26 +66,23 @@ def culprit(step: Change) -> str:
 def place(change: Change) -> str:
     """Say where the change is largest, and in how many other checks it shows."""
     first, *others = change.checks
-    return first.where + (f" and {counted(len(others), 'more check')}" if others else "")
-
-
-def evidence(check: Result) -> str:
-    if check.ratio:
-        return f"{check.what}() takes {ratio_cell(estimate(check.ratio)).text} the time"
-    return ": ".join(filter(None, (check.what, check.detail)))
+    return checks.place(first.where) + (f" and {counted(len(others), 'more check')}" if others else "")
 
 
 def _step(step: Change, titles: dict[str, str]) -> str:
-    who, why = f'{culprit(step)} "{titles[step.commit]}"', ""
     if len(step.suspects) > 1:
-        who, why = culprit(step), " Only the last of them can be measured."
-    return f"{step.outcome} at {who}: {_what(step)}.{why}"
+        why = "Only the last of these commits could be measured, so any of them may be the cause."
+        return f"{step.outcome} at {culprit(step)}: {_what(step)}. {why}"
+    return f'{step.outcome} at {culprit(step)} "{titles[step.commit]}": {_what(step)}.'
 
 
 def _drift(drift: Change) -> str:
-    return f"{drift.outcome} over {span(drift.base, drift.commit)}: {_what(drift)}, apart from any steps."
+    return f"{drift.outcome} over {span(drift.base, drift.commit)}: {_what(drift)}, not counting any steps."
 
 
 def _what(change: Change) -> str:
-    subject = f"{change.contender} {change.metric} ({place(change)})"
-    return ": ".join(filter(None, (subject, evidence(change.checks[0]).rstrip("."))))
+    subject = f"{checks.subject(change.contender, change.metric)}, in {place(change)}"
+    first, base = change.checks[0], short(change.base)
+    if ratio := estimate(first.ratio):
+        return f"{subject}: {checks.takes(first.what, ratio)} as at {base}"
+    return f"{subject}, with {base} as the base: {first.detail.rstrip('.')}"
