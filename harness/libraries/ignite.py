@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Unsupported
-from .library import KnownFault, Library, Watched
+from .library import KnownFault, Library, Watched, instances_in
 
 if TYPE_CHECKING:
     from ..plugins.contract import Context, Metric
@@ -80,6 +81,39 @@ def refuse_xla_collectives() -> None:
         )
 
 
+def _control(ctx: Context) -> Any:
+    from ignite.metrics import EpochMetric
+
+    return EpochMetric(lambda values, weights: float((values * weights).sum()), device=ctx.device)
+
+
+def _with_all_rows(metric: Any) -> bool:
+    """Replace `EpochMetric.compute` in this process, since a subclass may call it from its own."""
+    from ignite.metrics import EpochMetric
+
+    if not instances_in(metric, EpochMetric):
+        return False
+    usual = EpochMetric.compute
+    EpochMetric.compute = _compute_from_all_rows  # type: ignore[assignment]
+    for adapter in instances_in(metric, object):  # An adapter holds the method that it was built with.
+        compute: Any = getattr(adapter, "__dict__", {}).get("compute")
+        if getattr(compute, "__func__", None) is usual:
+            adapter.compute = partial(_compute_from_all_rows, compute.__self__)
+    return True
+
+
+def _compute_from_all_rows(metric: Any) -> Any:
+    import torch
+    import torch.distributed as dist
+
+    parts: list[Any] = [(metric._predictions, metric._targets)]
+    if dist.is_initialized():
+        parts *= dist.get_world_size()
+        dist.all_gather_object(parts, parts[0])
+    columns = ([rows.to(metric._device) for part in parts for rows in part[at]] for at in (0, 1))
+    return metric.compute_fn(*map(torch.cat, columns))
+
+
 class Ignite(Library):
     name = "ignite"
     packages = ("ignite",)
@@ -94,9 +128,11 @@ class Ignite(Library):
         KnownFault(
             "ignite gathers rows without padding",
             "ignite.metrics.EpochMetric",
-            "give every rank the same number of rows, or gather them with all_gather_object yourself",
+            "give every rank the same number of rows before each compute(), or override compute() to gather "
+            "them with all_gather_object",
             frozenset({"uneven-rows", "empty-rank"}),
-            frame="ignite/metrics/epoch_metric.py",
+            _with_all_rows,
+            _control,
         ),
     )
 

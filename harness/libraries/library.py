@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
+from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -16,16 +16,33 @@ class KnownFault(NamedTuple):
     name: str
     base: str
     remedy: str
+    """What goes wrong and how to avoid it, in words for the user."""
     conditions: frozenset[str]
     """A failing program must hold one of these."""
-    apply: Callable[[Any], None] | None = None
-    """Makes the remedy on an instance, or raises. The fault is inherited only if the program then passes."""
-    frame: str = ""
-    """Where no remedy can be tried: the library's file in which the ranks must have hung or crashed."""
-    distributed: bool = True
-    """Whether it needs several ranks to show."""
+    apply: Callable[[Any], bool]
+    """Applies the remedy to a metric, and tells whether the metric could have the fault at all.
+
+    It must change nothing else, or it could hide a fault of the metric's own. Reproducers embed it.
+    """
+    control: Callable[[Context], Any] | None = None
+    """Builds a minimal sound subclass that has the fault. It takes `values` and integer `weights`, and
+    computes the sum of their products."""
     backend: str | None = None
-    """The one back end on which it shows. There it needs no condition, and is named for the library too."""
+    """The one back end on which it shows. There it shows on any shards, so it needs no condition and no
+    control, and it is named for the library's own metrics too."""
+
+
+def instances_in(metric: Any, kind: type) -> list[Any]:
+    """Find the objects of a class in a metric, such as the members of a collection or a wrapper's metric."""
+    found, seen, waiting = [], set(), [metric]
+    while waiting:
+        if id(one := waiting.pop()) in seen or isinstance(one, type | ModuleType):
+            continue
+        seen.add(id(one))
+        found += [one] if isinstance(one, kind) else []
+        waiting += one.values() if isinstance(one, dict) else one if isinstance(one, list | tuple) else ()
+        waiting += getattr(one, "__dict__", {}).values()
+    return found
 
 
 class Watched(NamedTuple):

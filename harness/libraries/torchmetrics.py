@@ -4,32 +4,75 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .library import KnownFault, Library, Watched
+from .library import KnownFault, Library, Watched, instances_in
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from ..plugins.contract import Context
+
+
+def _control(ctx: Context, *, keeps_rows: bool = False, least_rows: int = 0) -> Any:
+    """Build a sound weighted sum. With `least_rows` it refuses to compute from fewer, as R2Score does."""
+    import torch
+    from torchmetrics import Metric
+    from torchmetrics.utilities import dim_zero_cat
+
+    class Sum(Metric):
+        total: Tensor
+        rows: Tensor
+        weights: list[Tensor]
+
+        def __init__(self) -> None:
+            super().__init__(process_group=ctx.group)
+            self.add_state("total", torch.tensor(0.0), "sum")
+            self.add_state("rows", torch.tensor(0), "sum")
+            if keeps_rows:
+                self.add_state("weights", [], "cat")
+
+        def update(self, values: Tensor, weights: Tensor) -> None:
+            self.total += (values * weights).sum()
+            self.rows += len(weights)
+            if keeps_rows:
+                self.weights.append(weights.clone())
+
+        def compute(self) -> Tensor:
+            if (len(dim_zero_cat(self.weights)) if keeps_rows else self.rows) < least_rows:
+                raise ValueError(f"it needs {least_rows} rows")
+            return self.total
+
+    return Sum().to(ctx.device)
+
 
 def _torchmetrics_in(metric: Any) -> list[Any]:
-    """Find the torchmetrics objects in a metric, such as those of a collection or a wrapper."""
     from torchmetrics import Metric
 
-    found = [one for one in getattr(metric, "modules", tuple)() if isinstance(one, Metric)]
-    if not found:
-        raise TypeError("it is not built on torchmetrics")
-    return found
+    return instances_in(metric, Metric)
 
 
-def _without_cache(metric: Any) -> None:
-    for one in _torchmetrics_in(metric):
+def _without_cache(metric: Any) -> bool:
+    caching = [one for one in _torchmetrics_in(metric) if one.compute_with_cache]
+    for one in caching:
         one.compute_with_cache = False
+    return bool(caching)
 
 
-def _with_object_gather(metric: Any) -> None:
-    for one in _torchmetrics_in(metric):
-        one.compute_with_cache, one.dist_sync_fn = False, _gather_objects
+def _with_object_gather(metric: Any) -> bool:
+    affected = list(filter(_sends_placeholders, _torchmetrics_in(metric)))
+    for one in affected:
+        one.dist_sync_fn = _gather_objects
+    return bool(affected)
+
+
+def _sends_placeholders(metric: Any) -> bool:
+    """Tell whether torchmetrics itself gathers a list state, and no other state looks like a placeholder."""
+    defaults = metric._defaults.values()
+    has_list = any(isinstance(one, list) for one in defaults)
+    has_empty_tensor = any(getattr(one, "shape", None) == (0,) for one in defaults)
+    return has_list and not has_empty_tensor and metric.dist_sync_fn is None
 
 
 def _gather_objects(state: Tensor, group: Any = None) -> list[Tensor]:
@@ -48,12 +91,13 @@ def _without_placeholders(parts: list[Tensor], state: Tensor) -> list[Tensor]:
     return filled
 
 
-def _with_horovod_hooks(metric: Any) -> None:
+def _with_horovod_hooks(metric: Any) -> bool:
     """The cache goes too, since it would make ranks hang that have only now begun to merge."""
-    for one in _torchmetrics_in(metric):
+    for one in (found := _torchmetrics_in(metric)):
         if one.dist_sync_fn is None or not one.distributed_available_fn():
             one.dist_sync_fn, one.distributed_available_fn = _gather_over_horovod, _is_distributed
             one.compute_with_cache = False
+    return bool(found)
 
 
 def _gather_over_horovod(state: Tensor, group: Any = None) -> list[Tensor]:
@@ -67,19 +111,32 @@ def _is_distributed() -> bool:
     return True
 
 
-def _without_casts(metric: Any) -> None:
-    for one in _torchmetrics_in(metric):
+def _without_casts(metric: Any) -> bool:
+    for one in (found := _torchmetrics_in(metric)):
         one._apply = lambda *_, **__: None
+    return bool(found)
 
 
-def _forward_on_a_copy(metric: Any) -> None:
-    _torchmetrics_in(metric)
-    metric.forward = lambda *inputs, **named: type(metric).forward(deepcopy(metric), *inputs, **named)
+def _forward_on_a_copy(metric: Any) -> bool:
+    forward = getattr(type(metric), "forward", None)
+    if forward is None or not forward.__module__.startswith("torchmetrics."):
+        return False
+    metric.forward = lambda *inputs, **named: forward(deepcopy(metric), *inputs, **named)
+    return True
 
 
-def _without_sync(metric: Any) -> None:
-    for one in _torchmetrics_in(metric):
-        one._to_sync = False
+def _unsynced_after_errors(metric: Any) -> bool:
+    for one in (found := _torchmetrics_in(metric)):
+        one.compute = partial(_compute_or_unsync, one, one.compute)
+    return bool(found)
+
+
+def _compute_or_unsync(metric: Any, compute: Any) -> Any:
+    try:
+        return compute()
+    except Exception:
+        metric.unsync(should_unsync=metric._is_synced)
+        raise
 
 
 class Torchmetrics(Library):
@@ -116,13 +173,16 @@ class Torchmetrics(Library):
             "compute()",
             frozenset({"one-rank-updates"}),
             _without_cache,
+            _control,
         ),
         KnownFault(
             "torchmetrics gathers a list state that is empty on some rank",
             "torchmetrics.Metric",
-            "give every rank a batch before compute(), or pass a dist_sync_fn that uses all_gather_object",
+            "give every rank a batch before compute(), or pass a dist_sync_fn that uses all_gather_object "
+            "and leaves out the empty tensors",
             frozenset({"empty-rank"}),
             _with_object_gather,
+            partial(_control, keeps_rows=True),
         ),
         KnownFault(
             "torchmetrics casts its states with the parent module",
@@ -130,7 +190,7 @@ class Torchmetrics(Library):
             "keep the metric out of the module that is cast, or override _apply() to keep the states' types",
             frozenset({"cast"}),
             _without_casts,
-            distributed=False,
+            _control,
         ),
         KnownFault(
             "torchmetrics loses its state when forward() raises",
@@ -138,15 +198,15 @@ class Torchmetrics(Library):
             "call update() in place of forward() wherever a batch may have no value of its own",
             frozenset({"after-exception"}),
             _forward_on_a_copy,
-            distributed=False,
+            partial(_control, least_rows=2),
         ),
         KnownFault(
             "torchmetrics stays synced when compute() raises",
             "torchmetrics.Metric",
             "call unsync() after catching the exception",
             frozenset({"after-exception"}),
-            _without_sync,
-            distributed=False,
+            _unsynced_after_errors,
+            partial(_control, least_rows=2),
         ),
     )
 

@@ -6,10 +6,11 @@ program     A list of steps for the ranks, as plain data: build, update, compute
             an operation such as a checkpoint.
 outcome     How one run of a program ended: passed, wrong, hung, crashed, raised or skipped.
 condition   What makes a scenario hard, which a program of another scenario may hold by chance.
+control     A minimal sound subclass of a library's base class, which shows whether a fault is inherited.
 cause       What several failures of an implementation seem to have in common.
 reproducer  A failing program, shrunk and written out as a script.
 
-    scenarios -> expected -> runners, worker -> outcome -> diagnosis, shrinking -> reproducers
+    scenarios -> expected -> runners, worker -> outcome -> inherited -> diagnosis, shrinking -> reproducers
 
 `subject` goes through those modules in that order. Only `worker`, with `input_modes`, `operations` and
 `side_effects`, runs in the ranks. Nothing is imported here, so that scenarios can be listed without torch.

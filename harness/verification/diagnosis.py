@@ -1,13 +1,13 @@
 """Finds out whether a failure is distributed, which others share its cause, and its smallest form."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from ..libraries import LIBRARIES, KnownFault
+from ..libraries import KnownFault
 from .conditions import conditions
 from .expected import Expecter
 from .outcome import WRONG_VALUES, Outcome
-from .program import Build, Program
+from .program import Program
 from .runners import ProgramRunner
 from .shrinking import shrink
 
@@ -41,11 +41,9 @@ class Diagnosis:
         expecter: Expecter,
         failed: set[str],
         shrink_seconds: float,
-        framework: str,
     ) -> None:
         self._runner = runner
         self._expecter = expecter
-        self._framework = framework
         # Where even shards fail, every condition does, and none of them is the reason.
         self._failing_conditions = _NEVER_GAINED | (set() if "even" in failed else failed)
         self._shrink_seconds = shrink_seconds
@@ -67,48 +65,26 @@ class Diagnosis:
             self._runner.pool.discard()
         return None if alone.status == "skipped" else alone
 
-    def inherited(self, outcome: Outcome, distributed: bool, shipped: bool) -> KnownFault | None:
-        """Return the known fault of a library's base class whose remedy makes this program pass.
-
-        A `shipped` contender may be the library itself. Only a fault of this back end is named for it.
-        """
-        faults = _known_faults(outcome, conditions(outcome.program), distributed, self._framework)
-        for fault in (one for one in faults if one.backend or not shipped):
-            steps = [
-                replace(one, remedy=fault.apply) if isinstance(one, Build) else one
-                for one in outcome.program.steps
-            ]
-            mended = (
-                not fault.apply
-                or self._runner.run(outcome.program.with_steps(steps), fresh=True).status == "pass"
-            )
-            self._runner.pool.discard()
-            if mended:
-                return fault
-        return None
-
     def cause(
         self,
         metric: str,
         scenario: str,
         outcome: Outcome,
         distributed: bool | None,
-        inherited: KnownFault | None,
     ) -> Cause:
         """Return the earlier cause that explains this failure, or else a new one."""
         held = {"even", scenario, *conditions(outcome.program)}
-        finite = outcome.error is not None
+        finite, inherited = outcome.error is not None, outcome.inherited
         for cause in self._causes:
+            if inherited and cause.inherited == inherited:
+                return cause
             # What gives NaN or infinity does not explain a value that is merely off in another scenario.
             if outcome.kind in WRONG_VALUES and finite and not cause.finite and cause.scenario != scenario:
                 continue
             # A fault in one process is there in many as well, whatever else may fail in the merging.
             alike = cause.symptom == outcome.symptom and not (cause.distributed and distributed is False)
-            if (
-                alike
-                and cause.inherited == inherited
-                and (outcome.kind not in _AMBIGUOUS or cause.scenario in held)
-            ):
+            alike &= not (inherited or cause.inherited)
+            if alike and (outcome.kind not in _AMBIGUOUS or cause.scenario in held):
                 return cause
         # A line of code is the same in every metric that goes through it, so such a cause can span metrics.
         where = outcome.site or metric
@@ -150,19 +126,3 @@ def _as_clear(outcome: Outcome, original: Outcome) -> bool:
     if outcome.kind not in WRONG_VALUES or outcome.error is None:
         return True
     return outcome.error >= min(_CLEAR_ERROR, _CLEAR_ERROR if original.error is None else original.error / 2)
-
-
-def _known_faults(
-    outcome: Outcome, conditions: set[str], distributed: bool, framework: str
-) -> list[KnownFault]:
-    """List the faults that could explain a failure whose program holds these conditions."""
-    stacks = "".join(rank.stack for rank in outcome.failure.ranks) if outcome.failure else ""
-    stopped = outcome.status in ("hang", "crash")
-    return [
-        fault
-        for library in LIBRARIES
-        for fault in library.faults
-        if (fault.backend == framework if fault.backend else fault.conditions & conditions)
-        if fault.distributed == distributed
-        if (fault.apply or (stopped and fault.frame in stacks))
-    ]

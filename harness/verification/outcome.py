@@ -10,6 +10,7 @@ from typing import Literal
 from ..judge.finding import Finding, judge_value, of_all_ranks
 from ..launch import Failure
 from ..launch.confinement import Blocked
+from ..libraries import KnownFault
 from ..store import plain
 from .program import Build, Compute, Program
 from .worker import RankFault, RankReport
@@ -49,6 +50,8 @@ class Outcome(Finding):
     """Set if the ranks did not survive."""
     fresh: bool = False
     """Whether the ranks had run nothing before."""
+    inherited: KnownFault | None = None
+    """The fault of a library's base class that alone explains the failure, if one does."""
 
     @property
     def site(self) -> str:

@@ -16,6 +16,8 @@ from ..inputs.batch import Rows, concatenate
 from ..judge.expectation import Expectation
 
 if TYPE_CHECKING:
+    from ..libraries import KnownFault
+    from ..plugins.contract import Context
     from .scenarios import Scenario
 
 Groups = tuple[tuple[int, ...], ...]
@@ -64,8 +66,10 @@ class Build:
     groups: Groups = ()
     """The ranks of each process group, if not the default one. A rank in none of them gets no instance."""
     instance: int = 0
-    remedy: Callable[[Any], None] | None = None
-    """A change to the new instance, which shows whether a known fault of its base class is the cause."""
+    remedies: tuple[KnownFault, ...] = ()
+    """The known faults of a base class whose remedies are applied to the new instance, in this order."""
+    control: Callable[[Context], Any] | None = None
+    """Builds a library's minimal sound metric, which then takes the place of the one under test."""
     offered: tuple[str, ...] = ()
     """The optional parameters that the user has not asked for. The program applies only if they are read."""
 
@@ -199,6 +203,17 @@ class Program:
     @property
     def held_bytes(self) -> int:
         return self.source.held_bytes(self.updates)
+
+    @property
+    def remedies(self) -> tuple[KnownFault, ...]:
+        """The known faults whose remedies are applied to its metrics."""
+        return next((step.remedies for step in self.steps if isinstance(step, Build)), ())
+
+    def with_remedies(self, faults: Sequence[KnownFault]) -> Program:
+        return self.with_steps(
+            replace(step, remedies=(*step.remedies, *faults)) if isinstance(step, Build) else step
+            for step in self.steps
+        )
 
     def with_steps(self, steps: Iterable[Step]) -> Program:
         return replace(self, steps=tuple(steps))

@@ -9,11 +9,13 @@ from typing import Self
 
 from ..judge.expectation import Expectation, Refused
 from ..launch import Group, JobFailed, Launcher, RankPool
+from ..libraries import KnownFault
 from ..store import Subject
 from ..store.verdict import Status
 from . import worker
 from .conditions import conditions
 from .expected import Expecter
+from .inherited import Inheritance
 from .outcome import Outcome, of_failed_job, of_reports, reported_faults
 from .program import Compute, Program, Step
 from .scenarios import SCENARIOS
@@ -27,6 +29,7 @@ class ProgramRunner:
 
     def __init__(self, pool: RankPool, launcher: Launcher, subject: Subject) -> None:
         self.pool = pool
+        self.framework = launcher.backend.framework
         self._usual = self._latest = launcher
         self._with_rules = launcher_with_rules(launcher)
         self._subject = subject
@@ -48,11 +51,18 @@ class ProgramRunner:
             outcome = replace(self._run(group, program), fresh=fresh)
             self.history = history if outcome.status == "skipped" else [*history, outcome.program]
             # The ranks may be out of step, or have settings that the next program could not change again.
-            spoilt = outcome.kind in ("refusal", "unfinished", "settings")
+            # A remedy may have changed a library's class.
+            spoilt = outcome.kind in ("refusal", "unfinished", "settings") or bool(program.remedies)
             if spoilt or sum(one.held_bytes for one in self.history) > _MOST_HISTORY_BYTES:
                 group.close()
                 self.history = []
         return judge_by_rules(outcome, launcher.device) if with_rules else outcome
+
+    def run_apart(self, program: Program) -> Outcome:
+        """Run a program in ranks that have run nothing before, and will run nothing after."""
+        outcome = self.run(program, fresh=True)
+        self.pool.discard()
+        return outcome
 
     def _run(self, group: Group, program: Program) -> Outcome:
         begin = partial(worker.Worker, self._subject, program.setting)
@@ -79,11 +89,12 @@ class ProgramRunner:
 def _telling_most(outcomes: Sequence[Outcome]) -> Outcome:
     """Choose a failure, a value that could not be decided, or else the pass with the largest error.
 
-    It names all entries that were left out.
+    A failure of the metric's own comes before an inherited one. The result names all entries that were left out.
     """
 
     def weight(one: Outcome) -> tuple[float, ...]:
-        return one.failed, one.kind == "undecided", one.status == "pass", not one.random, one.error or 0.0
+        failures = one.failed and not one.inherited, one.failed
+        return *failures, one.kind == "undecided", one.status == "pass", not one.random, one.error or 0.0
 
     chosen = max(outcomes, key=weight)
     return replace(chosen, left_out=list(dict.fromkeys(name for one in outcomes for name in one.left_out)))
@@ -101,8 +112,9 @@ _LARGE_BYTES = 4 << 20
 class ScenarioRunner:
     """Runs many scenarios in the same ranks, without blaming one for what another has left behind."""
 
-    def __init__(self, runner: ProgramRunner, expecter: Expecter) -> None:
+    def __init__(self, runner: ProgramRunner, expecter: Expecter, *, shipped: bool = False) -> None:
         self._runner = runner
+        self._inheritance = Inheritance(runner.run_apart, runner.framework, shipped)
         self._expecter = expecter
         self.outcomes: dict[tuple[str, int], Outcome] = {}
         """The outcome for each scenario and world size. Only `whole` gives its program's steps for sure."""
@@ -138,15 +150,22 @@ class ScenarioRunner:
         return [size for (_, size), one in self.outcomes.items() if one.failed and one.kind == "reference"]
 
     def run(self, name: str, programs: Iterable[Program]) -> None:
-        """Run a scenario. It fails with its first program that fails, and is skipped only if all are."""
+        """Run a scenario. It fails with its first program that fails, and is skipped only if all are.
+
+        After a fault that is inherited, the other programs run with its remedy, so that it hides nothing.
+        """
         if self._sizes_without_reference:
             return
-        outcomes = []
+        outcomes: list[Outcome] = []
+        remedies: Sequence[KnownFault] = ()
         for drawn in programs:
-            program, undefined = self._expecter.attach(drawn)
+            program, undefined = self._expecter.attach(drawn.with_remedies(remedies))
             found = [self._run_program(name, program)] if program else self._unjudged(name, drawn, undefined)
+            if program and found[0].failed:
+                found[0], program = self._inheritance.examine(program, found[0])
+                remedies = program.remedies
             outcomes += [one if one.failed else _without_steps(one) for one in found]
-            if outcomes and outcomes[-1].failed:
+            if any(one.failed and not (one.inherited and remedies) for one in found):
                 break
         if outcomes := [one for one in outcomes if one.kind != "not applicable"]:
             self._record(name, _telling_most(outcomes))
@@ -183,8 +202,8 @@ class ScenarioRunner:
         likely = self.failed & {name, "even", *conditions(program)}
         if program.setting == "nccl-rules" and "empty-rank" in likely:
             return Outcome("skipped", program, reason="not tried, since an empty rank fails already")
-        history = self._runner.history
-        outcome = first = self._runner.run(program, fresh=bool(likely) or program.heavy)
+        history, fresh = self._runner.history, bool(likely) or program.heavy or SCENARIOS[name].often_hangs
+        outcome = first = self._runner.run(program, fresh=fresh)
         if first.failed and not first.fresh:
             outcome = self._runner.run(program, fresh=True)
             if not outcome.failed:
@@ -202,9 +221,7 @@ class ScenarioRunner:
             steps = [step for one in (*before, program) for step in one.steps]
             source = next((one.source for one in before if one.source.asks_one_process), program.source)
             together = replace(program.with_steps(steps), source=source)
-            outcome = self._runner.run(together, fresh=True)
-            self._runner.pool.discard()
-            if outcome.failed:
+            if (outcome := self._runner.run_apart(together)).failed:
                 reason = f"{name} fails only after another instance has run in the process: {outcome.reason}"
                 self._record(_AFTER_ANOTHER, replace(outcome, reason=reason))
                 return

@@ -83,7 +83,7 @@ def verify_subject(
         expecter = Expecter(reference, subject.contender.tolerance, on_own)
 
         def new_runner(ranks: RankPool) -> ScenarioRunner:
-            return ScenarioRunner(ProgramRunner(ranks, launcher, subject), expecter)
+            return ScenarioRunner(ProgramRunner(ranks, launcher, subject), expecter, shipped=shipped)
 
         try_sizes = partial(_try_sizes, new_runner, programs, by_size)
         first, *others = (sizes[start::sizes_at_once] for start in range(sizes_at_once))
@@ -102,18 +102,8 @@ def verify_subject(
             tried.skip_passes(_CONSTANT)
 
         records = Records()
-        explainer = _Explainer(
-            subject,
-            Diagnosis(
-                ProgramRunner(pool, launcher, subject),
-                expecter,
-                tried.failed,
-                shrink_seconds,
-                launcher.backend.framework,
-            ),
-            Reproducers(launcher, subject),
-            records,
-        )
+        diagnosis = Diagnosis(ProgramRunner(pool, launcher, subject), expecter, tried.failed, shrink_seconds)
+        explainer = _Explainer(subject, diagnosis, Reproducers(launcher, subject), records)
         for name, size in sorted(tried.outcomes, key=lambda key: (NAMES.index(key[0]), key[1])):
             outcome = tried.whole((name, size))
             fields = explainer.explain(name, outcome, shipped) if outcome.failed else {}
@@ -202,14 +192,15 @@ class _Explainer:
         alone = diagnosis.in_one_process(outcome)
         distributed = None if alone is None else alone.symptom != outcome.symptom
         shown = alone if alone and not distributed else outcome
-        inherited = None if alone is None else diagnosis.inherited(shown, bool(distributed), shipped)
-        cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed, inherited)
+        inherited = outcome.inherited
+        cause = diagnosis.cause(subject.metric.label, scenario, outcome, distributed)
         name = f"{subject.contender.label}-{subject.metric.label}-{scenario}"
         sized = f"{name}-{outcome.program.world_size}-ranks"
         if scenario not in cause.reproducers:
             path = f"reproducers/{file_name(name)}.py"
             path = f"reproducers/{file_name(sized)}.py" if path in self._files else path
-            smallest = diagnosis.smallest(shown, cause)
+            # Shrinking takes seconds, and helps only someone who has to find the fault.
+            smallest = shown if inherited and not shipped else diagnosis.smallest(shown, cause)
             self._files |= self._reproducers.write(path, scenario, smallest, _reason(smallest, distributed))
             cause.reproducers[scenario] = path
         if outcome.failure:

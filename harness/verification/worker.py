@@ -96,12 +96,14 @@ class Worker:
         entry = registry.find_implementation(self.subject.metric.name, contender.impl)
         sync = building.choose_sync(entry, contender.sync)
         ctx = building.context(self.device, step.params, group=group, sync=sync)
+        entry = replace(entry, factory=step.control) if step.control else entry
         self.create = lambda: building.build(entry, ctx)
         if step.offered and not _reads(entry, ctx, step.offered):
             raise NotApplicable
         self.metrics[step.instance] = self._call(self.create, "the constructor")
-        if step.remedy:
-            step.remedy(self.metrics[step.instance])
+        applied = [fault.apply(self.metrics[step.instance]) for fault in step.remedies]
+        if not all(applied) and not step.control:
+            raise NotApplicable
 
     def _compute(self, step: Compute, report: RankReport) -> None:
         kept_graph = self.graphs.fault()

@@ -66,6 +66,8 @@ class Reproducers:
             f"{play}\n{start}",
             [one.__name__ for one in (input_modes, operations, side_effects, runtime, values)],
         )
+        for fault in program.remedies:
+            support.add(fault.apply.__module__, fault.apply.__name__)
         for kind in sorted(batches.classes, key=str):
             support.add(kind.__module__, kind.__name__)
         imports |= construction.imports | support.imports

@@ -78,7 +78,7 @@ def _of_this_process(entry: registry.Implementation, subject: Subject) -> Constr
         "    packed = (\n" + "".join(f'        "{line}"\n' for line in packed) + "    )\n"
         "    return pickle.loads(zlib.decompress(base64.b64decode(packed)))"
     ]
-    construction.preparation = [_search_path(getattr(entry.factory, "__module__", entry.module))]
+    construction.preparation = [_search_path(getattr(entry.factory, "__module__", ""), entry.module)]
     return construction
 
 
@@ -88,11 +88,12 @@ def _through_metricbench(arguments: str, entry: registry.Implementation, subject
     return Construction(f"build(ctx, {arguments})", imports, sync=sync)
 
 
-def _search_path(module: str) -> str:
+def _search_path(*modules: str) -> str:
     """Write a line that lets the script import what this process can, beyond what is installed."""
     folders = [Path(entry).resolve() for entry in sys.path]
-    with suppress(KeyError, AttributeError, TypeError, IndexError):
-        folders.append(Path(sys.modules[module].__file__ or "").resolve().parents[module.count(".")])
+    for module in modules:
+        with suppress(KeyError, AttributeError, TypeError, IndexError):
+            folders.append(Path(sys.modules[module].__file__ or "").resolve().parents[module.count(".")])
     installed = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib")]
     added = [one for one in folders if one.is_dir() and not any(map(one.is_relative_to, installed))]
     return f"sys.path[:0] = {list(dict.fromkeys(map(str, added)))!r}"

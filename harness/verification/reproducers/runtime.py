@@ -20,6 +20,7 @@ from ...judge.values import map_entries, value_of, without
 from ..input_modes import NotApplicable
 
 Play = Callable[[int, torch.device], Iterable[str | None]]
+NOT_JUDGED = "not judged"
 
 
 def run(
@@ -32,22 +33,25 @@ def run(
 ) -> None:
     """Play on forked ranks, which start at once. If they pass, play on new interpreters with `hash_seeds`."""
     seconds = float(sys.argv[1]) if sys.argv[1:] else seconds
-    run_ranks(play, [None] * world_size, device, seconds, joined)
+    judged = run_ranks(play, [None] * world_size, device, seconds, joined)
     if hash_seeds:
         print("Again, in ranks that hash strings differently, as a real job's do:", flush=True)
-        run_ranks(play, list(hash_seeds), device, seconds, joined)
+        judged &= run_ranks(play, list(hash_seeds), device, seconds, joined)
+    if not judged:
+        print(f"{NOT_JUDGED}: no fault was seen, but a value could be shown neither right nor wrong")
+        sys.exit(3)
     print("passed")
 
 
-def run_ranks(play: Play, hash_seeds: list[str | None], device: str, seconds: float, joined: bool) -> None:
-    """Start a rank for each seed, and exit if one fails. Ranks that need no seed are forked."""
+def run_ranks(play: Play, hash_seeds: list[str | None], device: str, seconds: float, joined: bool) -> bool:
+    """Start a rank for each seed, and exit if one fails. Tell whether every value was judged."""
     context: Any = multiprocessing.get_context("spawn" if any(hash_seeds) else "fork")
-    meeting, ranks = context.Barrier(len(hash_seeds)), []
+    meeting, unjudged, ranks = context.Barrier(len(hash_seeds)), context.Event(), []
     with tempfile.TemporaryDirectory() as folder:
         for rank, seed in enumerate(hash_seeds):
             if seed:
                 os.environ["PYTHONHASHSEED"] = seed
-            arguments = play, rank, meeting, device, folder if joined else None, seconds
+            arguments = play, rank, meeting, unjudged, device, folder if joined else None, seconds
             ranks.append(context.Process(target=play_rank, args=arguments))
             ranks[-1].start()
         try:
@@ -56,9 +60,12 @@ def run_ranks(play: Play, hash_seeds: list[str | None], device: str, seconds: fl
                 pass
         except ProcessExitedException as error:
             sys.exit(f"FAILED: {error}")
+    return not unjudged.is_set()
 
 
-def play_rank(play: Play, rank: int, meeting: Any, device: str, folder: str | None, seconds: float) -> None:
+def play_rank(
+    play: Play, rank: int, meeting: Any, unjudged: Any, device: str, folder: str | None, seconds: float
+) -> None:
     """Ranks meet at each `yield` of `play`, which gives a fault, "" for none, or None for no check."""
     faulthandler.enable()
     faulthandler.dump_traceback_later(max(seconds, 120), exit=True)
@@ -67,7 +74,10 @@ def play_rank(play: Play, rank: int, meeting: Any, device: str, folder: str | No
         for fault in play(rank, join(rank, meeting.parties, device, folder)):
             if fault is not None:
                 print(f"rank {rank}: {fault or 'as expected'}\n", end="", flush=True)
-            failed = failed or bool(fault)
+            if fault and fault.startswith(NOT_JUDGED):
+                unjudged.set()
+            elif fault:
+                failed = True
             faulthandler.dump_traceback_later(2 * seconds, exit=True)
             meeting.wait()
             faulthandler.dump_traceback_later(seconds, exit=True)
@@ -131,8 +141,10 @@ def filled(shape: tuple[int, ...], fill: float, others: dict[int, float], dtype:
 def mismatch(result: Any, expectation: Expectation) -> str:
     """Say what is wrong with a result, by the very comparison that found the fault."""
     comparison = expectation.compare(result)
-    if comparison.passed or comparison.undecided:
+    if comparison.passed:
         return ""
+    if comparison.undecided:
+        return f"{NOT_JUDGED}: {comparison.reason}"
     got, expected = (shown(value_of(one)) for one in (result, expectation.value))
     return f"got {got}, expected {expected} ({comparison.reason})"
 

@@ -70,6 +70,8 @@ def _build(metric: str, step: Build, create: str = "create") -> Iterator[str]:
         yield f"{metric} = group and {create}(device, {dict(step.params)!r}, group)"
     else:
         yield f"{metric} = {create}(device, {dict(step.params)!r})"
+    for fault in step.remedies:
+        yield f"{fault.apply.__name__}({metric})  # Avoids a fault that is not yours: {fault.name}."
     yield "yield None"
 
 

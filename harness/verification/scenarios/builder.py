@@ -59,6 +59,8 @@ class Scenario:
     """Whether every metric must have a value on its rows, so that a reference without one is at fault."""
     without_group: bool = False
     """Whether its ranks join no process group, and so cannot be shared with other scenarios."""
+    often_hangs: bool = False
+    """Whether it starts in fresh ranks, since a hang in used ones would have to be waited for twice."""
     in_order: bool = False
     """Whether the user's own batches are dealt from the first on, and not from one that the seed picks."""
     redealt: bool = True

@@ -18,7 +18,7 @@ def update_after_compute(context: ScenarioContext) -> Builders:
     yield context.builder().update().compute().update().compute().epoch()
 
 
-@scenario(quick=True)
+@scenario(quick=True, often_hangs=True)
 def one_rank_updates(context: ScenarioContext) -> Builders:
     """After a compute only one rank gets more rows, and all compute again."""
     if context.world_size > 1:
