@@ -44,7 +44,7 @@ class AnyOrder(Expectation):
             for table in self._tables():
                 got |= _in_order_of(expected, got, table)
             comparisons.append(super()._compare(map_entries(lambda path, _: got[path], computed)))
-        depends = f"{first.reason} (in one process too it depends on the order of the batches)"
+        depends = f"{first.reason} (even in one process, the value depends on the order of the batches)"
         return next((one for one in comparisons if one.passed), replace(first, reason=depends))
 
     def _tables(self) -> list[Table]:

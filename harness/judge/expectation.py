@@ -150,26 +150,29 @@ def _compare_numbers(
     got, want = computed.astype(np.float64), expected.astype(np.float64)
     if (not_finite := ~same & ~(np.isfinite(got) & np.isfinite(want))).any():
         at = int(np.argmax(not_finite))
-        return Comparison(False, None, f"{got.flat[at]:g}{_place(at, got)}, expected {want.flat[at]:g}")
+        reason = f"the value{_place(at, got)} is {got.flat[at]:g}, but {want.flat[at]:g} was expected"
+        return Comparison(False, None, reason)
 
     size = np.maximum(np.abs(want), finite(scale))
     # Where the expected value and all its terms are zero, any other value has a relative error of 1.
     errors = np.where(same, 0.0, np.nan_to_num(np.where(size > 0, np.abs(got - want) / size, 1.0)))
     if expected.dtype.kind != "f":
         at = int(np.argmax(~same))
-        reason = f"count {computed.flat[at]}{_place(at, got)}, expected exactly {expected.flat[at]}"
+        reason = f"the count{_place(at, got)} is {computed.flat[at]}, but must be exactly {expected.flat[at]}"
         return Comparison(False, float(errors.max()), reason)
     at = int(np.argmax(errors))
     error = float(errors.flat[at])
     if error <= tolerance:
         return Comparison(True, error)
-    return Comparison(False, error, f"relative error {error:.3g}{_place(at, got)}, above {tolerance:.3g}")
+    reason = f"the relative error{_place(at, got)} is {error:.3g}, above the tolerance of {tolerance:.3g}"
+    return Comparison(False, error, reason)
 
 
 def _compare_texts(computed: NDArray[Any], expected: NDArray[Any], tolerance: float) -> Comparison:
     for at, (got, want) in enumerate(zip(computed.flat, expected.flat, strict=True)):
         if got != want and not _differ_by_rounding(got, want, tolerance):
-            return Comparison(False, None, f"text {got!r:.200}{_place(at, expected)}, expected {want!r:.200}")
+            reason = f"the text{_place(at, expected)} is {got!r:.200}, but {want!r:.200} was expected"
+            return Comparison(False, None, reason)
     return Comparison(True, 0.0)
 
 

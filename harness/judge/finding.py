@@ -11,8 +11,8 @@ from .expectation import Expectation
 from .values import LeftOut, entries, form_mismatch, without
 
 RANDOM = (
-    "all of its value that depends on the rows changes from run to run, or is neither numbers nor text, "
-    "so only a hang, a crash or an error could have failed it"
+    "no value was compared, because the result changes from run to run or is neither numbers nor text. "
+    "The metric did not hang, crash or raise an error"
 )
 _MOST_NAMED = 3
 

@@ -112,7 +112,7 @@ class OneRank(OneProcess):
             with self._pool.lease(self._launcher, 1, distributed=False) as group:
                 return group.call(function, self._build, *args)[0]
         except JobFailed as error:
-            return Result(problem=f"one process fails: {error.failure.reason}")
+            return Result(problem=f"it fails even in one process: {error.failure.reason}")
 
 
 def is_constant(
@@ -170,7 +170,7 @@ def _try_feeding(process: Process, build: Build, params: Params, feed: Callable[
     try:
         feed(process, metric := build(process.device, params))
     except Exception as error:
-        return _problem("refuses this input in one process too", error)
+        return _problem("refuses this input even in one process", error)
     with suppress(Exception):
         metric.reset()
     return Result()
@@ -178,5 +178,5 @@ def _try_feeding(process: Process, build: Build, params: Params, feed: Callable[
 
 def _problem(step: str, error: Exception) -> Result:
     if isinstance(declined := attributed(error), Blocked | Unsupported):
-        return Result(problem=str(declined) or "it declines the case", unsupported=True)
+        return Result(problem=str(declined) or "it raises Unsupported", unsupported=True)
     return Result(problem=f"it {step}: {type(error).__name__}: {' '.join(str(error).split())[:300]}")

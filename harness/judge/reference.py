@@ -47,7 +47,7 @@ class Reference(AbstractContextManager["Reference"]):
         except UsageError as error:
             return Expectation(np.nan, undefined=str(error))
         except ValueError as error:
-            return Expectation(np.nan, undefined=f"the batches differ in their arguments: {error}")
+            return Expectation(np.nan, undefined=f"the batches cannot be joined for the reference: {error}")
 
     def expect(self, rows: Batch | Rows, params: Params, dtype: str) -> Expectation:
         """Return the expectation for the rows of all ranks, which the metric saw as `dtype`."""
@@ -81,7 +81,7 @@ class ReferenceInRank(Reference):
             with self._pool.lease(self._launcher, 1, distributed=False) as group:
                 return group.call(_expect, partial(self._find, self.definition.name), rows, params, dtype)[0]
         except JobFailed as error:
-            return Expectation(np.nan, undefined=f"its reference failed: {error.failure.reason}")
+            return Expectation(np.nan, undefined=f"the reference failed: {error.failure.reason}")
 
     def __exit__(self, *_: object) -> None:
         self._pool.discard()

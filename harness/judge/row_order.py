@@ -43,10 +43,13 @@ class Tied(Expectation):
         least, most = entries(self.least), entries(self.most)
         nearest = map_entries(lambda path, one: np.fmin(np.fmax(one, least[path]), most[path]), computed)
         if not Expectation(nearest, tolerance=self.tolerance).compare(computed).passed:
-            return replace(first, reason=f"{first.reason} (no order of the tied scores gives that)")
+            return replace(
+                first, reason=f"{first.reason} (some scores are tied, but no order of them gives that value)"
+            )
         reason = (
-            "tied scores make the value depend on the order of the rows. It is in the range that orders can "
-            "give, but is not that of the ranks one after another, nor of their batches or rows in turns"
+            "tied scores make the value depend on the order in which the ranks' rows are merged. This value "
+            "may come from some order, but not from one of the three that were tried: rank after rank, batch "
+            "by batch and row by row"
         )
         return Comparison(False, None, reason, undecided=True)
 

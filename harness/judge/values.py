@@ -122,20 +122,22 @@ def form_mismatch(computed: Any, expected: Any) -> str:
     if isinstance(expected, Mapping):
         wanted = ", ".join(map(str, expected))
         if not isinstance(computed, Mapping):
-            return f"got {_describe(computed)}, expected a dictionary of {wanted}"
+            return f"the result is {_describe(computed)}, but a dictionary of {wanted} was expected"
         if set(computed) != set(expected):
-            return f"keys {', '.join(map(str, computed)) or 'none'}; expected {wanted}"
+            return f"the keys are {', '.join(map(str, computed)) or 'none'}, but should be {wanted}"
         found = ((key, form_mismatch(computed[key], part)) for key, part in expected.items())
         return next((f"{key}: {mismatch}" for key, mismatch in found if mismatch), "")
     expected = np.asarray(expected)
     if not isinstance(computed, np.ndarray) or is_text(computed) != is_text(expected):
-        return f"got {_describe(computed)}, expected {_describe(expected)}"
-    return "" if computed.shape == expected.shape else f"shape {computed.shape}, expected {expected.shape}"
+        return f"the result is {_describe(computed)}, but should be {_describe(expected)}"
+    if computed.shape != expected.shape:
+        return f"the shape is {computed.shape}, but should be {expected.shape}"
+    return ""
 
 
 def _describe(value: Any) -> str:
     if not isinstance(value, np.ndarray):
         return "None" if value is None else "a dictionary"
     if not is_text(value):
-        return "numbers" if value.ndim else "a number"
+        return "an array" if value.ndim else "a number"
     return str(value.flat[0])[1:-1] if unreadable(value) else "text"

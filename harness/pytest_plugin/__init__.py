@@ -20,7 +20,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         f"{_MARKER}(config=None, *, plugins, metrics, impls, world_sizes, scenarios, device, "
-        f"backend, allow_failures): what a test that takes {_VERDICTS} verifies, once for each scenario.",
+        f"backend, allow_failures): say which metrics to verify. The test must take the fixture {_VERDICTS}, "
+        "and runs once for each scenario.",
     )
 
 

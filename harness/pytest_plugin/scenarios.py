@@ -47,7 +47,9 @@ def verdicts(test: pytest.Item, folders: pytest.TempPathFactory) -> list[Verdict
     runs = test.session.stash.setdefault(_RUNS, {})
     with usage_errors_as_failures():
         if _scenario(test) is None:
-            raise UsageError(f"{_FIXTURE} must be an argument of the test, to give it its scenarios.")
+            raise UsageError(
+                f"{_FIXTURE} must be an argument of the test itself, since it parametrizes the test."
+            )
         if _key(test) not in runs:
             try:
                 runs[_key(test)] = _verify(test, folders)
@@ -94,7 +96,7 @@ def _request(test: pytest.Item) -> Request:
     if unknown := [name for name in marker.kwargs if name not in _ARGUMENTS]:
         raise UsageError(f'the marker has no argument "{unknown[0]}". {suggest(unknown[0], _ARGUMENTS)}')
     if len(marker.args) + ("config" in marker.kwargs) > 1:
-        raise UsageError('the marker takes one config, and the rest by name, as in plugins="my_metrics.py".')
+        raise UsageError('the marker takes only a config by position. Name the rest, as in plugins="my.py".')
     arguments = dict(marker.kwargs)
     allowed = validate({"allow_failures": arguments.pop("allow_failures", [])}, key_path).allow_failures
     request = make_request(test, *marker.args, **arguments)

@@ -57,25 +57,31 @@ def group(verdicts: Iterable[Verdict]) -> list[FailureGroup]:
 
 def details(verdict: Verdict) -> list[str]:
     """Describe a failure in lines of plain text. Its stacks and logs are in `verdict.ranks`."""
-    lines = [verdict.reason]
-    ranks = enumerate(verdict.rank_values)
-    values = [f"rank {rank}: {format_value(value)}" for rank, value in ranks if value is not None]
-    if verdict.expected is not None:
-        values.append(f"expected: {format_value(verdict.expected)}")
-    together = "   ".join(values)
-    lines += [together] if len(together) <= 100 else values
-    lines += [f"rank {state.rank}: {describe_rank(state)}" for state in verdict.ranks]
+    lines = [verdict.reason, *_values(verdict)]
+    lines += [f"rank {state.rank} {describe_rank(state)}" for state in verdict.ranks]
     if verdict.distributed is not None and verdict.world_size > 1:
         lines.append(
-            "distributed: it vanishes in one process on the same rows"
+            "one process does not fail in this way on the same rows, so look at how the ranks are merged"
             if verdict.distributed
-            else "not distributed: it also shows in one process on the same rows"
+            else "one process fails in the same way on the same rows, so the fault is not in merging the ranks"
         )
     if verdict.inherited:
-        lines.append(f"inherited from {verdict.inherited}, not from your own code")
+        lines.append(f"the fault is inherited from {verdict.inherited}, and is not in your own code")
     if verdict.remedy:
         lines.append(f"remedy: {verdict.remedy}")
     return [line for line in lines if line]
+
+
+def _values(verdict: Verdict) -> list[str]:
+    """Say what the ranks got and what was expected, in one line if that is short."""
+    got = "got" if verdict.status == "wrong" else "finished and got"
+    ranks = enumerate(verdict.rank_values)
+    parts = [f"rank {rank} {got} {format_value(value)}" for rank, value in ranks if value is not None]
+    # Where no rank finished, the expected value would be compared with nothing.
+    if verdict.expected is not None and (parts or verdict.status == "wrong"):
+        parts.append(f"the expected value is {format_value(verdict.expected)}")
+    together = "; ".join(parts)
+    return [together] if len(together) <= 100 else parts
 
 
 def describe_rank(state: RankState) -> str:
@@ -170,6 +176,6 @@ def _also(failed: FailureGroup) -> str:
     places = {
         (each.metric, each.scenario, each.world_size, each.case, each.compute) for each in failed.verdicts
     }
-    extent = f"{listed(failed.scenarios, 6)}; {ranks(failed.world_sizes)}"
-    metrics = f"{listed(failed.metrics, 6)}: " if len(failed.metrics) > 1 else ""
-    return f"fails {len(places)} checks in this way: {metrics}{extent}" if len(places) > 1 else ""
+    extent = f"{listed(failed.scenarios, 6)}, at {ranks(failed.world_sizes)}"
+    metrics = f"{listed(failed.metrics, 6)} in " if len(failed.metrics) > 1 else ""
+    return f"It fails in this way in {len(places)} checks: {metrics}{extent}." if len(places) > 1 else ""

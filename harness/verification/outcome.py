@@ -29,7 +29,7 @@ nccl                A collective is one that NCCL refuses.
 reference           There is no right value to compare with.
 """
 WRONG_VALUES: tuple[Fault, ...] = ("value", "definition", "one-process")
-UNFINISHED = "a collective was left unfinished"
+UNFINISHED = "a collective was left unfinished, since only some ranks started it"
 
 _FRAME = re.compile(
     rf'File "(?!(?:.*/)?torch/|{__package__}/|metricbench/(?:modes|backends)/)(.*)", line (\d+)'
@@ -85,7 +85,7 @@ def of_reports(program: Program, reports: Sequence[RankReport]) -> Outcome:
         return replace(fault, error=outcome.error, rank_values=outcome.rank_values, expected=outcome.expected)
     if outcome.first_rank is None:
         return outcome
-    reason = f"the batch's value from forward(): {outcome.reason}" if last.of_batch else outcome.reason
+    reason = f"for the batch's value from forward(), {outcome.reason}" if last.of_batch else outcome.reason
     decided = replace(last, expected=tuple(one and one.deciding(value) for one, value in expected))
     return replace(
         outcome,
@@ -144,4 +144,4 @@ def _refusal(program: Program, reports: dict[int, RankReport | None]) -> Outcome
 
 
 def _on(rank: int, program: Program, reason: str) -> str:
-    return f"rank {rank}: {reason}" if program.world_size > 1 else reason
+    return f"on rank {rank}, {reason}" if program.world_size > 1 else reason

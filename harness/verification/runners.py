@@ -197,11 +197,11 @@ class ScenarioRunner:
         """Run a program. A failure counts only once it has shown in fresh ranks."""
         even = self.outcomes.get(("even", program.world_size))
         if even and even.status == "hang":
-            return Outcome("skipped", program, reason="not tried, since even shards hang already")
+            return Outcome("skipped", program, reason="not tried, since the scenario `even` hangs already")
         # Where a failure is likely, starting in fresh ranks saves running the program twice.
         likely = self.failed & {name, "even", *conditions(program)}
         if program.setting == "nccl-rules" and "empty-rank" in likely:
-            return Outcome("skipped", program, reason="not tried, since an empty rank fails already")
+            return Outcome("skipped", program, reason="not tried, since `empty-rank` fails already")
         history, fresh = self._runner.history, bool(likely) or program.heavy or SCENARIOS[name].often_hangs
         outcome = first = self._runner.run(program, fresh=fresh)
         if first.failed and not first.fresh:
@@ -222,12 +222,14 @@ class ScenarioRunner:
             source = next((one.source for one in before if one.source.asks_one_process), program.source)
             together = replace(program.with_steps(steps), source=source)
             if (outcome := self._runner.run_apart(together)).failed:
-                reason = f"{name} fails only after another instance has run in the process: {outcome.reason}"
+                reason = (
+                    f"{name} fails only after another instance has run in the same process: {outcome.reason}"
+                )
                 self._record(_AFTER_ANOTHER, replace(outcome, reason=reason))
                 return
         # An overloaded machine can look like a deadlock, but it cannot make a value wrong.
         if first.status != "hang":
-            reason = f"{name} failed once, and not when it was run again: {first.reason}"
+            reason = f"{name} failed once, but passed when it was run again: {first.reason}"
             self._record(_AFTER_ANOTHER, replace(first, reason=reason))
 
 

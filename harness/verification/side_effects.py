@@ -54,7 +54,7 @@ class InputCheck:
     def fault(self) -> str:
         changed = [index for index, x, copy in self.seen if not identical(x.cpu(), copy)]
         if changed and not self.found:
-            return f"the caller's tensor, argument {changed[0] + 1} of an earlier update(), was changed later"
+            return f"the metric kept argument {changed[0] + 1} of update(), and later changed the caller's tensor"
         return self.found
 
 
@@ -78,7 +78,9 @@ class GraphCheck:
         if any(tag() is not None for tag in self.tags):
             gc.collect()
         alive = any(tag() is not None for tag in self.tags)
-        return "the autograd graph of an input is kept alive after update(); detach it" if alive else ""
+        return (
+            "the metric keeps an input's autograd graph alive. Detach what update() stores" if alive else ""
+        )
 
 
 class ResultCheck:
@@ -93,9 +95,8 @@ class ResultCheck:
 
     def fault(self) -> str:
         unchanged = all(agree(copy, result, 0.0) for result, copy in self.seen if copy is not None)
-        return (
-            "" if unchanged else "an earlier result of compute() changed later: it is the state, not a copy"
-        )
+        fault = "compute() returned the metric's state and not a copy, so its result changed afterwards"
+        return "" if unchanged else fault
 
 
 def global_settings() -> dict[str, Any]:
@@ -168,7 +169,7 @@ class SettingsCheck:
                 self.found = self.found or f"{name} reseeds {owner} global random generator"
 
     def fault(self) -> str:
-        return self.found and f"{self.found}, which the caller's own code depends on"
+        return self.found and f"{self.found}. That affects the caller's own code"
 
 
 def unfinished_collective(device: torch.device, group: Any = None) -> str:
@@ -177,4 +178,4 @@ def unfinished_collective(device: torch.device, group: Any = None) -> str:
     dist.all_reduce(probe, group=group)
     size = dist.get_world_size(group)
     right = size * (size + 1) / 2 / 1024
-    return "" if probe.item() == right else f"the next all_reduce gave {probe.item():g} for {right:g}"
+    return "" if probe.item() == right else f"the next all_reduce gave {probe.item():g} instead of {right:g}"

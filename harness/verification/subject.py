@@ -26,8 +26,8 @@ from .runners import ProgramRunner, ScenarioRunner
 from .scenarios import NAMES, SCENARIOS, DrawnSource, NotTried, OwnSource
 
 _CONSTANT = (
-    "every part of your batches gives the same value, so ranks that are never merged would pass too. "
-    "Give batches that differ more"
+    "every part of your batches gives the same value, so even a metric that never merges its ranks would "
+    "pass. Give batches that differ more"
 )
 
 
@@ -58,7 +58,9 @@ def verify_subject(
     smallest = min(world_sizes)
     drawn = DrawnSource(definition, subject.metric.params, seed, smallest, shipped)
     if isinstance(own, Unsupported):
-        skipped = Outcome("skipped", Program(smallest, (), drawn), reason=f"its batches cannot be had: {own}")
+        skipped = Outcome(
+            "skipped", Program(smallest, (), drawn), reason=f"its batches could not be loaded: {own}"
+        )
         return Records([_verdict(subject, definition, scenarios[0], skipped, {})])
     params = own and own.params(definition.kind, subject.metric.params)
     sources: list[Source] = [drawn] if own is None or definition.takes_drawn_rows(own) else []
@@ -217,21 +219,31 @@ class _Explainer:
 
 
 def _reason(outcome: Outcome, distributed: bool | None) -> str:
+    reason = _compared(outcome, distributed)
+    if outcome.program.remedies and not outcome.inherited:
+        return f"{reason} (with a known fault of {outcome.program.remedies[0].base} worked around)"
+    return reason
+
+
+def _compared(outcome: Outcome, distributed: bool | None) -> str:
     """Say what a wrong value on the user's own batches was compared with."""
     if outcome.kind == "definition":
-        return f"differs from the definition: {outcome.reason}"
+        return f"the value differs from the definition: {outcome.reason}"
     if outcome.kind != "one-process":
         return outcome.reason
     if distributed is not False:
-        return f"differs across ranks from one process on the same batches: {outcome.reason}"
+        return f"the ranks' value differs from that of one process on the same batches: {outcome.reason}"
     if outcome.program.setting == "rebatched":
         return (
-            f"depends on how the rows are cut into batches, as a mean of batch means does: {outcome.reason}. "
-            "If that is meant, or the first dimension is not rows, pass split=False"
+            "the value depends on how the rows are cut into batches, as a mean of batch means does: "
+            f"{outcome.reason}. If you mean that, or if the first dimension is not rows, pass split=False"
         )
     if any(update.mode == "true_as_255" for update in outcome.program.updates):
-        return f"differs where a true bool is the byte 255, and not 1: {outcome.reason}"
-    return f"differs from a new instance that is given the same batches plainly: {outcome.reason}"
+        return f"the value changes if a true bool is stored as the byte 255 instead of 1: {outcome.reason}"
+    return (
+        "the value differs from that of a new instance which gets the same batches through plain update() "
+        f"calls: {outcome.reason}"
+    )
 
 
 def _verdict(

@@ -12,7 +12,10 @@ from ..store.verdict import PREDICTED
 from .outcome import Outcome
 
 NCCL: Final = "nccl"
-_ADVICE = 'If it is not meant for GPUs, register it with devices=("cpu",), or give verify_metric device="cpu"'
+_ADVICE = (
+    'If the metric is not meant for GPUs, register it with devices=("cpu",), or pass device="cpu" to '
+    "assert_metric or verify_metric"
+)
 
 
 @dataclass(frozen=True)

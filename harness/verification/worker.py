@@ -116,7 +116,7 @@ class Worker:
             self.results.keep(result)
         elif not step.of_batch:  # forward() need not return a value.
             found = "None" if result is None else f"a {type(result).__name__}"
-            report.faults["form"] = f"compute() gave {found}: not a number, an array or a dictionary of them"
+            report.faults["form"] = f"compute() gave {found}, in which there is no number, array or text"
 
 
 class _WatchedParams(UserDict[str, Any]):

@@ -73,7 +73,8 @@ def test_counts_are_exact_however_large():
     expectation = expect("confusion_matrix", zeros, zeros, num_classes=2)
     assert expectation.compare([[100_000.0, 0], [0, 0]]).passed
     assert (
-        expectation.compare([[99_999, 0], [0, 0]]).reason == "count 99999 at [0, 0], expected exactly 100000"
+        expectation.compare([[99_999, 0], [0, 0]]).reason
+        == "the count at [0, 0] is 99999, but must be exactly 100000"
     )
 
 
@@ -126,10 +127,12 @@ def test_gmrae_excuses_a_mean_rounded_to_float32():
 
 
 def test_shapes_and_keys_must_match():
-    assert expect("mae", [3.0], [1.0]).compare(np.array([2.0])).reason == "shape (1,), expected ()"
+    assert (
+        expect("mae", [3.0], [1.0]).compare(np.array([2.0])).reason == "the shape is (1,), but should be ()"
+    )
     expectation = expect("collection", *draw("collection"))
     assert "keys" in expectation.compare(expectation.value | {"loss": 0.1}).reason
-    assert expectation.compare(expectation.value | {"f1": 0.1}).reason.startswith("f1: relative error")
+    assert expectation.compare(expectation.value | {"f1": 0.1}).reason.startswith("f1: the relative error")
 
 
 def test_infinity_passes_only_where_the_reference_has_the_same():

@@ -206,7 +206,7 @@ def test_text_is_compared(with_reference):
     reference = reference_of(lambda preds, target: {"rows": len(preds)}) if with_reference else None
     assert judged(function, shards, merged(function, shards), reference).status == "pass"
     local = [one | {"rows": 9} for one in unmerged(function, shards)]
-    assert judged(function, shards, local, reference).reason.startswith("mae: text 'MAE ")
+    assert judged(function, shards, local, reference).reason.startswith("mae: the text is 'MAE ")
 
 
 @pytest.mark.parametrize(

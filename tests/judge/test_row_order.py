@@ -67,7 +67,7 @@ def test_each_usual_way_to_merge_passes(order, judge):
 def test_another_order_neither_passes_nor_fails(judge):
     finding = judged(value_of("oxxxooxxoxxo"), judge)
     assert finding.status == "skipped"
-    assert "order of the rows" in finding.reason
+    assert "order in which the ranks" in finding.reason
 
 
 @pytest.mark.parametrize("judge", JUDGES)

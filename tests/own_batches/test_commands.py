@@ -192,7 +192,7 @@ class Clamps:
 """
     run = mb.verify(plugins=write(plugin), scenarios=["even", "ties"], world_sizes=1, quiet=True)
     assert run.verdicts.status.tolist() == ["wrong", "pass"]
-    assert run.verdicts.reason[0].startswith("differs from the definition")
+    assert run.verdicts.reason[0].startswith("the value differs from the definition")
 
 
 def test_bad_batches_give_exit_code_2(capsys):

@@ -54,8 +54,8 @@ def test_random_and_timed_entries_are_named_and_the_others_compared(reference, c
 
     run = verify(lambda local, shards: {"mae": mae(local)} | extras(), reference=reference)
     (verdict,) = run.records.verdicts
-    assert (run.ok, verdict.status, "mae: relative error" in verdict.reason) == (False, "wrong", True)
-    assert "(mae: relative error" in run_script((run.path / verdict.reproducer).read_text())[1]
+    assert (run.ok, verdict.status, "mae: the relative error" in verdict.reason) == (False, "wrong", True)
+    assert "(mae: the relative error" in run_script((run.path / verdict.reproducer).read_text())[1]
 
 
 def test_a_run_in_which_nothing_could_be_compared_is_not_ok(capsys):
@@ -67,8 +67,8 @@ def test_a_run_in_which_nothing_could_be_compared_is_not_ok(capsys):
 def test_text_that_is_one_ranks_is_wrong(run_script):
     run = verify(lambda local, shards: {"rows": len(torch.cat(shards)), "summary": f"MAE {mae(local):.3f}"})
     (verdict,) = run.records.verdicts
-    assert (verdict.status, "summary: text 'MAE " in verdict.reason) == ("wrong", True)
-    assert "(summary: text 'MAE " in run_script((run.path / verdict.reproducer).read_text())[1]
+    assert (verdict.status, "summary: the text is 'MAE " in verdict.reason) == ("wrong", True)
+    assert "(summary: the text is 'MAE " in run_script((run.path / verdict.reproducer).read_text())[1]
 
 
 PLUGIN = """

@@ -59,7 +59,7 @@ def test_a_metric_collection_is_judged_rightly(verify):
     assert failed(records) == {}
     assert having(records, "pass") >= ALWAYS | ON_TENSORS | {"forward", "checkpoint", "cast"}
     assert (
-        "MulticlassConfusionMatrix: count"
+        "MulticlassConfusionMatrix: the count"
         in failed(verify("collection-of-own", "never-merges", ["even"]))["even"]
     )
 
@@ -68,7 +68,7 @@ def test_a_metric_collection_is_judged_rightly(verify):
 def test_ranks_that_are_not_merged_differ_from_one_process(verify, form):
     [verdict] = verify(form, "never-merges", ["even"]).verdicts
     assert (verdict.status, verdict.distributed) == ("wrong", True)
-    assert verdict.reason.startswith("differs across ranks")
+    assert verdict.reason.startswith("the ranks' value differs")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -112,8 +112,8 @@ def test_with_a_reference_the_two_failures_are_told_apart(verify):
     convention, unmerged = (
         verify("tokens-with-reference", impl, ["even"], [1, 2]) for impl in ("in-bits", "never-merges")
     )
-    assert [one.reason[:28] for one in convention.verdicts] == ["differs from the definition:"] * 2
-    assert [one.reason[:20] for one in unmerged.verdicts] == ["", "differs across ranks"]
+    assert [one.reason[:37] for one in convention.verdicts] == ["the value differs from the definition"] * 2
+    assert [one.reason[:24] for one in unmerged.verdicts] == ["", "the ranks' value differs"]
 
 
 def test_a_result_that_lists_rows_may_have_them_in_any_order_but_not_other_rows(verify):
@@ -121,7 +121,7 @@ def test_a_result_that_lists_rows_may_have_them_in_any_order_but_not_other_rows(
         "rows", "ListsRows", ["even", "uneven-rows", "uneven-batches", "rebatched", "reset"], [2, 3]
     )
     assert (failed(records), len(records.verdicts)) == ({}, 10)
-    assert "differs across ranks" in failed(verify("rows", "MixesColumns", ["even"]))["even"]
+    assert "the ranks' value differs" in failed(verify("rows", "MixesColumns", ["even"]))["even"]
 
 
 def test_a_dependence_on_order_is_not_taken_for_rounding(verify):
@@ -149,7 +149,7 @@ def test_what_one_process_refuses_too_is_no_fault(verify):
     )
     assert (having(records, "pass"), failed(records)) == ({"even", "bfloat16"}, {})
     assert all(
-        "one process too: ValueError: too hard" in one.reason
+        "even in one process: ValueError: too hard" in one.reason
         for one in records.verdicts
         if one.status == "skipped"
     )

@@ -40,7 +40,7 @@ def test_a_wrong_metric_fails_and_records_no_time(project, pytester):
     source = benchmark(f'"mae", "unmerged", plugins="unmerged.py", world_size=2, {QUICK}')
     result = project(source, "--benchmark-json=out.json")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["wrong  unmerged  mae  metric-only, 2 ranks*", "*expected: *"])
+    result.stdout.fnmatch_lines(["wrong  unmerged  mae  metric-only, 2 ranks*", "*the expected value is *"])
     assert saved(pytester) == {}
 
 

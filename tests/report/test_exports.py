@@ -49,7 +49,7 @@ def test_the_markdown_summary_has_the_answers_and_the_failures(full_report):
     text = (full_report / "summary.md").read_text()
     assert "**Failed.**" in text
     assert "**accuracy**: custom-cpu is the fastest correct implementation" in text
-    assert "rank 0: 1.5   rank 1: 4.609e+18   expected: 1.5" in text
+    assert "rank 0 got 1.5; rank 1 got 4.609e+18; the expected value is 1.5" in text
 
 
 def test_pytest_benchmark_compares_the_json(full, full_report, tmp_path):

@@ -44,20 +44,28 @@ def test_a_wrong_value_is_told_with_digits_enough():
     told = details(verdict(reason="too far", rank_values=[1.5, 1.50020001], expected=1.5, distributed=True))
     assert told == [
         "too far",
-        "rank 0: 1.5   rank 1: 1.5002   expected: 1.5",
-        "distributed: it vanishes in one process on the same rows",
+        "rank 0 got 1.5; rank 1 got 1.5002; the expected value is 1.5",
+        "one process does not fail in this way on the same rows, so look at how the ranks are merged",
     ]
 
 
 def test_long_values_get_a_line_each():
     value = {"counts": list(range(20))}
     told = details(verdict(rank_values=[None, value], expected=value))
-    assert [line[:25] for line in told] == ["rank 1: {counts: [0, 1, 2", "expected: {counts: [0, 1,"]
+    assert [line[:25] for line in told] == ["rank 1 got {counts: [0, 1", "the expected value is {co"]
 
 
 def test_one_rank_is_not_asked_whether_it_is_distributed():
     assert details(verdict(world_size=1, distributed=False)) == []
-    assert details(verdict(distributed=False))[0].startswith("not distributed")
+    assert details(verdict(distributed=False))[0].startswith("one process fails in the same way")
+
+
+def test_a_hang_gives_values_only_for_the_ranks_that_finished():
+    hang = {"status": "hang", "expected": 1.0}
+    assert details(verdict(**hang, rank_values=[None, 1.0])) == [
+        "rank 1 finished and got 1; the expected value is 1"
+    ]
+    assert details(verdict(**hang, rank_values=[None, None])) == []
 
 
 @pytest.mark.parametrize(

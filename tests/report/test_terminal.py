@@ -41,7 +41,7 @@ def test_failures_are_shown_in_the_table_and_in_full(full):
     assert re.search(r"^mine +wrong, not ranked", text, re.MULTILINE)
     assert re.search(r"^ignite † .* faster$", text, re.MULTILINE)
     assert "wrong  ignite  accuracy  2 ranks, empty-rank\n" in text
-    assert "rank 0: 1.5   rank 1: 4.609e+18   expected: 1.5\n" in text
+    assert "rank 0 got 1.5; rank 1 got 4.609e+18; the expected value is 1.5\n" in text
     assert re.search(r"custom-cuda .*: it was skipped", text)
     assert text.splitlines()[-1].startswith("Failed. ")
 

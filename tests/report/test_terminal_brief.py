@@ -89,7 +89,7 @@ def test_long_names_cost_columns_and_never_wrap_a_row(tmp_path, length):
 def test_failures_skips_and_notes_are_all_there(full):
     text = flowing(full)
     expected = [
-        "wrong ignite accuracy 2 ranks, empty-rank it was wrong rank 0: 1.5 rank 1: 4.609e+18 expected: 1.5",
+        "wrong ignite accuracy 2 ranks, empty-rank it was wrong rank 0 got 1.5; rank 1 got 4.609e+18;",
         f"reproduce: python {full.path}/reproducers/ignite.py",
         "wrong mine accuracy metric-only",
         "hang torchmetrics: accuracy (one-rank-updates)",

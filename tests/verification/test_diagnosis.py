@@ -44,7 +44,7 @@ def test_a_crash_gives_the_signal_and_the_end_of_that_ranks_log(verify):
 def test_an_endless_loop_is_waited_for_once(verify):
     even, reset = verify("mse", "spins", ["even", "reset"], [1], timeout=2).verdicts
     assert (even.status, even.ranks[0].state) == ("hang", "running")
-    assert (reset.status, reset.reason) == ("skipped", "not tried, since even shards hang already")
+    assert (reset.status, reset.reason) == ("skipped", "not tried, since the scenario `even` hangs already")
 
 
 def test_failures_with_one_cause_are_one_group(verify):

@@ -112,7 +112,7 @@ def test_a_sound_metric_passes_in_every_input_mode(ranks, mode):
 
 def test_a_change_to_a_nested_tensor_is_noticed(ranks):
     outcome = ProgramRunner(*ranks, subject("clears-boxes")).run(program())
-    assert outcome.reason == "rank 0: update() changed the caller's tensor, argument 2"
+    assert outcome.reason == "on rank 0, update() changed the caller's tensor, argument 2"
 
 
 def test_a_fault_is_shrunk_to_its_row_and_reproduced_from_a_file(ranks, tmp_path, monkeypatch):
@@ -133,5 +133,5 @@ def test_a_fault_is_shrunk_to_its_row_and_reproduced_from_a_file(ranks, tmp_path
     ended = subprocess.run([sys.executable, tmp_path / "fault.py"], capture_output=True, text=True)
     assert (ended.returncode, ended.stdout) == (
         1,
-        "rank 0: got 32.0, expected 28.0 (relative error 0.143, above 0.0001)\n",
+        "rank 0: got 32.0, expected 28.0 (the relative error is 0.143, above the tolerance of 0.0001)\n",
     ), ended.stderr

@@ -74,7 +74,10 @@ def _of_this_process(entry: registry.Implementation, subject: Subject) -> Constr
     construction.imports |= {"import base64", "import pickle", "import zlib"}
     construction.definitions = [
         "def load_factory():\n"
-        '    """Code from a notebook or script is a frozen copy. To try a fix, return that here."""\n'
+        '    """Return the function that builds the metric.\n\n'
+        "    A class that can be imported is loaded from its file, so a fix to it takes effect. Code from a\n"
+        "    notebook or a script is a copy as it was. To try a fix to that, return a function of ctx here.\n"
+        '    """\n'
         "    packed = (\n" + "".join(f'        "{line}"\n' for line in packed) + "    )\n"
         "    return pickle.loads(zlib.decompress(base64.b64decode(packed)))"
     ]

@@ -8,26 +8,26 @@ _RANDOM_SIZES = (None, None, 0, 1, 2, 3, 5, 8, 8, 13, 13, 21, 34)
 
 @scenario(quick=True, ordinary_rows=True)
 def compute_twice(context: ScenarioContext) -> Builders:
-    """Computing again, with no update between."""
+    """compute() is called twice, with no update in between."""
     yield context.builder().epoch().compute().compute()
 
 
 @scenario(quick=True, ordinary_rows=True)
 def update_after_compute(context: ScenarioContext) -> Builders:
-    """A running value: every rank updates after each compute."""
+    """Every rank goes on updating after each compute(), as for a running value."""
     yield context.builder().update().compute().update().compute().epoch()
 
 
 @scenario(quick=True, often_hangs=True)
 def one_rank_updates(context: ScenarioContext) -> Builders:
-    """After a compute only one rank gets more rows, and all compute again."""
+    """After a compute(), only one rank gets more rows, and then all ranks compute again."""
     if context.world_size > 1:
         yield context.builder().update().compute().only(0).compute().only(context.ranks[-1]).compute()
 
 
 @scenario(quick=True, ordinary_rows=True)
 def reset(context: ScenarioContext) -> Builders:
-    """Resetting after a compute, without one, before any update, and twice."""
+    """reset() is called after a compute(), without one, before any update, and twice in a row."""
     # What came before the reset is more extreme than what follows, or a stale maximum would not show.
     yield context.builder(context.kind.scale(4)).epoch().reset().changing(None).epoch()
     yield context.builder().reset().update().update().reset().reset().update().compute().reset().epoch()
@@ -35,20 +35,20 @@ def reset(context: ScenarioContext) -> Builders:
 
 @scenario()
 def two_instances(context: ScenarioContext) -> Builders:
-    """Two instances at once, as for training and validation."""
+    """Two instances are used at once, as for training and validation."""
     builder = context.builder().update().instance(1).build().update().compute()
     yield builder.instance(0).update().compute().reset().instance(1).update().compute()
 
 
 @scenario()
 def back_to_back(context: ScenarioContext) -> Builders:
-    """A new instance after an old one; also any failure that shows only after another scenario."""
+    """A new instance follows an old one. A failure that needs an earlier scenario is listed here too."""
     yield context.builder().epoch().build(classes=8).epoch()
 
 
 @scenario(quick=True)
 def forward(context: ScenarioContext) -> Builders:
-    """Batches through `forward()`, alone and mixed with `update()`. Each batch's own value is judged too."""
+    """Batches go through forward(), alone and mixed with update(). What forward() returns is judged too."""
     yield context.builder().forward().forward().forward().compute()
     yield (
         context.builder()
@@ -66,7 +66,7 @@ def forward(context: ScenarioContext) -> Builders:
 
 @scenario()
 def after_exception(context: ScenarioContext) -> Builders:
-    """A call that raises and is caught. The rows that came before it must still count."""
+    """A call raises, and the caller goes on. The rows that came before it must still count."""
     yield context.builder().update().refused("refused", forward=True).update().compute()
     for mode in ("refused", "refused_none", "refused_shapes"):
         yield context.builder().update().refused(mode).update().compute()
@@ -76,13 +76,13 @@ def after_exception(context: ScenarioContext) -> Builders:
 
 @scenario()
 def checkpoint(context: ScenarioContext) -> Builders:
-    """The state is saved in mid-stream and loaded into a new instance. Both go on."""
+    """The state is saved in mid-stream and loaded into a new instance. Then both instances get more rows."""
     return _two_from_one(context, "checkpoint")
 
 
 @scenario()
 def copied(context: ScenarioContext) -> Builders:
-    """A deep copy and a pickled copy in mid-stream. The copy and the original go on apart."""
+    """The metric is deep-copied or pickled in mid-stream. Then the copy and the original get other rows."""
     yield from _two_from_one(context, "deep_copy")
     yield from _two_from_one(context, "pickled")
 
@@ -103,7 +103,7 @@ def _two_from_one(context: ScenarioContext, operation: Operation) -> Builders:
 
 @scenario()
 def random(context: ScenarioContext) -> Builders:
-    """Seeded programs of update, compute and reset, over varied shards, batches and ranges of values."""
+    """Seeded random sequences of update(), compute() and reset(), on batches of varied sizes and values."""
     rng = context.rng
     changes = (
         context.kind.scale(2.0 ** rng.integers(-4, 0)),

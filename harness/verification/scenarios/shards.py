@@ -5,7 +5,7 @@ from .builder import Builders, ScenarioContext, scenario
 
 @scenario(quick=True, at_more_ranks=True, ordinary_rows=True, in_order=True)
 def even(context: ScenarioContext) -> Builders:
-    """Equal batches on every rank, from distributions that differ."""
+    """Every rank gets as many rows as the others, but with different values."""
     builder = context.builder()
     for _ in range(context.rounds):
         builder.update()
@@ -14,7 +14,7 @@ def even(context: ScenarioContext) -> Builders:
 
 @scenario()
 def equal_shards(context: ScenarioContext) -> Builders:
-    """The very same rows on every rank, alone and then beside others: each copy must count."""
+    """Every rank gets the very same rows, first alone and then among others. Each copy must count."""
     if context.world_size > 1:
         yield context.builder().same().compute().update().same().compute()
         if context.world_size > 2:  # Two of the ranks have equal states, and a third has not.
@@ -23,20 +23,20 @@ def equal_shards(context: ScenarioContext) -> Builders:
 
 @scenario(needs="rows", quick=True)
 def rebatched(context: ScenarioContext) -> Builders:
-    """The user's own rows in uneven pieces, which must give the value of the same rows in one batch."""
+    """Your rows are cut into batches of uneven sizes, and must give the same value as in one batch."""
     return context.builder().rebatched()
 
 
 @scenario(quick=True, ordinary_rows=True, without_group=True)
 def no_group(context: ScenarioContext) -> Builders:
-    """One process, in which torch.distributed is not initialised."""
+    """The metric runs in one process, in which torch.distributed is not initialised."""
     if context.world_size == 1:
         yield context.builder().epoch().epoch().reset().epoch().under("no-group")
 
 
 @scenario()
 def subgroup(context: ScenarioContext) -> Builders:
-    """Two process groups that merge apart; then one that merges without rank 0."""
+    """The ranks form two process groups that each merge on their own, and then one without rank 0."""
     if others := tuple(context.ranks[1:]):
         yield context.builder(groups=((0,), others)).epoch()
         yield context.builder(groups=(others,)).only(*others).compute()
@@ -44,7 +44,7 @@ def subgroup(context: ScenarioContext) -> Builders:
 
 @scenario(needs="rows", quick=True, at_more_ranks=True)
 def uneven_rows(context: ScenarioContext) -> Builders:
-    """As many batches on every rank, of different sizes, and with a total that does not divide evenly."""
+    """Every rank gets the same number of batches, but the batches differ in size."""
     sizes = [9 + 7 * (rank % 4) for rank in context.ranks]
     for order in (sizes[::-1], sizes):
         yield context.builder().update(order).update([size + 5 for size in order]).compute()
@@ -55,7 +55,7 @@ def uneven_rows(context: ScenarioContext) -> Builders:
 
 @scenario(quick=True)
 def uneven_batches(context: ScenarioContext) -> Builders:
-    """More batches on one rank than on the others."""
+    """One rank gets more batches than the others."""
     if context.world_size > 1:
         for busy in (0, context.world_size - 1):
             yield context.builder().update().only(busy).only(busy).compute()
@@ -63,7 +63,7 @@ def uneven_batches(context: ScenarioContext) -> Builders:
 
 @scenario(quick=True, at_more_ranks=True)
 def empty_rank(context: ScenarioContext) -> Builders:
-    """Ranks that get no batch before a compute: from the start, and after a reset."""
+    """A rank gets no batch before compute(), either from the start or after a reset()."""
     if context.world_size > 1:
         yield context.builder().only(*context.ranks[:-1]).compute().update().compute()
         yield context.builder().only(context.ranks[-1]).compute()
@@ -72,7 +72,7 @@ def empty_rank(context: ScenarioContext) -> Builders:
 
 @scenario(needs="rows")
 def empty_batch(context: ScenarioContext) -> Builders:
-    """Batches of no rows: first, last, and as all that a rank gets."""
+    """A batch has no rows. It is a rank's first batch, its last, or its only one."""
     yield context.builder().update(0).update().update(0).compute()
     if context.world_size > 1:
         builder = context.builder()
@@ -81,7 +81,7 @@ def empty_batch(context: ScenarioContext) -> Builders:
 
 @scenario(needs="rows")
 def single_row(context: ScenarioContext) -> Builders:
-    """Batches of one row, from a single one a rank upwards, and as the end of an epoch."""
+    """Batches have one row: a rank's only batch, all of its batches, or the last of an epoch."""
     builder = context.builder().update(1).compute()
     for _ in range(5):
         builder.update(1)
@@ -91,7 +91,7 @@ def single_row(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def lone_row(context: ScenarioContext) -> Builders:
-    """A string in place of a list of one, which must be refused or read as a sentence and not as letters."""
+    """A string is passed without a list. It must be refused or read as one sentence, not as letters."""
     if context.kind.takes_lone_rows and context.definition.known_limits:
         builder = context.builder(mode="without_lists")
         for _ in range(6):
@@ -101,7 +101,7 @@ def lone_row(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def sorted_rows(context: ScenarioContext) -> Builders:
-    """An unshuffled dataset: each rank and batch gets its own classes, targets or losses."""
+    """The dataset is sorted, so each rank and batch gets classes, targets or losses of its own."""
     for sort in context.changes("sorted"):
         builder = context.builder(sort)
         columns = builder.draw(0, 32 * context.world_size)

@@ -17,7 +17,7 @@ _STALL = 1 << 24
 
 @scenario(needs="kind")
 def two_classes(context: ScenarioContext) -> Builders:
-    """Two columns of scores, which are not a binary problem's one; also in a square batch."""
+    """There are two classes, with a column of scores for each. One batch also has just two rows."""
     if context.free_classes and count_classes(context.params(2)) == 2:
         yield context.builder(classes=2).epoch()
         yield context.builder(classes=2).update(2).update(2).update(2).compute()
@@ -25,7 +25,7 @@ def two_classes(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def many_classes(context: ScenarioContext) -> Builders:
-    """Widths just past a vector, a warp, a byte and a block of threads; labels past float16 and int16."""
+    """The number of classes is just past a vector, a warp, a byte, a thread block, float16 and int16."""
     if not context.free_classes:
         return
     for classes in (17, 67, 300, 1031) if context.smallest else (67, 300):
@@ -38,14 +38,14 @@ def many_classes(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def odd_sizes(context: ScenarioContext) -> Builders:
-    """Batches that fill no whole number of vectors, warps or blocks, with the extreme rows at the end."""
+    """Batches fill no whole number of vectors, warps or blocks, and their extreme rows come last."""
     for size in (3, 7, 31, 33, 127, 257, 1031) if context.smallest else (7, 257):
         yield context.builder(context.change("extreme-last")).update(size).compute()
 
 
 @scenario(needs="kind", quick=True)
 def shapes(context: ScenarioContext) -> Builders:
-    """Maps and sequences whose size changes between batches; with channels last; and as cropped views."""
+    """Maps and sequences change their size between batches, have channels last, or are cropped views."""
     usual = len(context.shape)
     # An implementation of a metric that is flat as a rule may have been written for flat rows alone.
     if not context.kind.any_shape or not (usual or context.shipped):
@@ -62,13 +62,13 @@ def shapes(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def long_rows(context: ScenarioContext) -> Builders:
-    """Sentences longer than a machine word has bits or a byte can count; over 100 detections in an image."""
+    """Sentences are longer than 64 and than 255 words, or an image has over 100 detections."""
     return (context.builder(change).update().compute() for change in context.changes("long-rows"))
 
 
 @scenario(needs="kind")
 def large_batch(context: ScenarioContext) -> Builders:
-    """One batch past 16-bit counters and, for states of fixed size, past a million threads."""
+    """One batch overflows a 16-bit counter. For a state of fixed size it has over a million rows."""
     builder, definition = context.builder(context.change("extreme-last")), context.definition
     size = 1_200_007 if context.smallest and definition.fixed_size else 100_003
     row = context.kind.draw_shard(np.random.default_rng(0), 1, builder.params, 0.0)
@@ -79,7 +79,7 @@ def large_batch(context: ScenarioContext) -> Builders:
 
 @scenario()
 def many_batches(context: ScenarioContext) -> Builders:
-    """Hundreds of updates, more on one rank than on the next; and over a thousand, past any window."""
+    """Ranks make hundreds of updates, some more than others; then over a thousand, to outlast a window."""
     if context.world_size > 1:
         builder = context.builder().update()
         for rank in context.ranks:
@@ -96,7 +96,7 @@ def many_batches(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def long_stream(context: ScenarioContext) -> Builders:
-    """Single rows after 2^24 others, which a float32 sum or count no longer takes in."""
+    """Single rows follow 2^24 others, after which a float32 sum or count no longer grows by 1."""
     if not (context.smallest and (stream := _stream(context))):
         return
     builder, rows = context.builder(classes=2), (1 << 16) // stream.terms

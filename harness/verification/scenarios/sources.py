@@ -68,10 +68,12 @@ class OwnSource(Source):
 
     def programs(self, scenario: Scenario, world_size: int) -> list[Program]:
         if scenario.needs == "kind":
-            raise NotTried("it cannot be cut from your batches, and needs a metric that names its `inputs`")
+            raise NotTried(
+                "the scenario makes up its own rows, which needs a metric that declares its `inputs`"
+            )
         if scenario.needs == "rows" and not self.own.can_cut:
             raise NotTried(
-                "it cuts batches, which needs split=True and arguments that share a first dimension"
+                "the scenario cuts batches, which needs split=True and arguments that share a first dimension"
             )
         rng, params = scenario.rng(self.seed, world_size), self.own.params(self.definition.kind, self.params)
         start = 0 if scenario.in_order else int(rng.integers(len(self.own.batches)))
@@ -202,7 +204,7 @@ class OwnBuilder(ProgramBuilder):
             if len(places)
         ]
         if len(pieces) == len(batches):
-            raise NotTried("no batch has two rows, and the batches cannot be joined")
+            raise NotTried("there is nothing to cut, since each batch has one row and they cannot be joined")
         # Each rank gets consecutive pieces, so that those of one batch are joined again in rank order.
         for index, rows in enumerate(pieces):
             self._give(index * self.context.world_size // len(pieces), rows, 1)
@@ -220,7 +222,7 @@ class OwnBuilder(ProgramBuilder):
     def _give(self, rank: int, rows: Rows, times: int) -> None:
         if times > _MOST_TIMES and count_bytes(rows.expand()) > _SMALL_BYTES:
             raise NotTried(
-                f"it repeats a few rows hundreds of times, and these take over {_SMALL_BYTES >> 10} KiB"
+                f"the scenario repeats a few rows hundreds of times, and yours take over {_SMALL_BYTES >> 10} KiB"
             )
         batch = rows.dataset
         if self._change:

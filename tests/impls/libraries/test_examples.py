@@ -60,7 +60,7 @@ def test_what_the_tempting_metric_computes_is_rejected(launcher_with, name, loss
     expectation = expect(name, *concatenate([*shards[0], *shards[1]]), k=2)
     for result in launcher_with(TEMPTING).run(2, on_rank, name, "zeros-and-cat", {"k": 2}, shards):
         assert result["loss"].tolist() == losses
-        assert expectation.compare(result).reason == "loss: shape (2, 2), expected (2,)"
+        assert expectation.compare(result).reason == "loss: the shape is (2, 2), but should be (2,)"
 
 
 def test_the_verifier_rejects_the_tempting_metric_and_passes_the_sound_one(tmp_path):
