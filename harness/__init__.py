@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 from . import _released as _released
 
 if TYPE_CHECKING:
+    from .api import assert_metric as assert_metric
     from .api import run as run
     from .api import verify as verify
     from .api import verify_metric as verify_metric
     from .audit.recording.hooks import audited as audited
+    from .errors import LibraryFaultWarning as LibraryFaultWarning
     from .errors import Unsupported as Unsupported
     from .errors import UsageError as UsageError
     from .impls.state import State as State
@@ -32,11 +34,13 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Context": ".plugins.contract",
+    "LibraryFaultWarning": ".errors",
     "Run": ".store",
     "State": ".impls.state",
     "StatefulMetric": ".impls.state.metric",
     "Unsupported": ".errors",
     "UsageError": ".errors",
+    "assert_metric": ".api",
     "audited": ".audit.recording.hooks",
     "batches": ".plugins.registry",
     "create": ".plugins.building",

@@ -1,7 +1,8 @@
-"""The `run` and `verify` commands as functions, and `verify_metric`, for notebooks, scripts and tests."""
+"""The `run` and `verify` commands as functions, and the two checks of a single metric."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -9,15 +10,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias, TypeVar
 
-from .config import Overrides, read
+from .config import Overrides, Request, read
 from .config.problems import key_path, validate
 from .errors import UsageError
 from .plugins.built_early import find_notes
 from .plugins.one_call import IMPL, UP_TO_DATE, registry_of
 from .plugins.sources import Sources
 from .store import Run
-from .study import Setup
-from .study.preload import start_fork_server
+from .store.writer import check_free
+from .study import Setup, set_up
+from .study.preload import start_fork_server, start_lean_fork_servers
 from .study.run import run_study
 from .verification.scenarios import NAMES
 
@@ -25,6 +27,8 @@ T = TypeVar("T")
 File: TypeAlias = str | PathLike[str]
 Some: TypeAlias = T | Iterable[T] | None
 """One value or several."""
+
+_REGISTERED = ("metric", "batches", "reference", "split", "tolerance", "device")
 
 
 def run(
@@ -47,7 +51,7 @@ def run(
     """Verify, time, profile and report. Whatever this process has registered takes part.
 
     `columns` says which of the columns of `predictions` holds an input, as in `{"preds": "probability"}`.
-    Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
+    A failure raises nothing: look at the run's `ok` and `verdicts`. Bad input raises `UsageError`.
     """
     overrides = _overrides(locals())
     return run_study(
@@ -105,29 +109,79 @@ def verify_metric(
     `device="cpu"` says that the metric is not meant for GPUs, so that it need not follow NCCL's rules.
     `backend` says what the ranks merge through, if that is not torch.distributed.
 
-    Failures are results: look at `ok` and `verdicts`. Bad input raises `UsageError`.
+    A failure raises nothing: look at the run's `ok` and `verdicts`, or call `assert_metric` in a test.
+    Bad input raises `UsageError`.
     """
-    caller = str(sys._getframe(1).f_globals.get("__name__", "__main__"))
+    given = locals()
     start_fork_server()
+    with _one_metric(given, _calling_module()) as (request, sources, check):
+        return run_study(
+            request, "verify", out=_folder(out), quiet=quiet, verbose=verbose, sources=sources, check=check
+        )
+
+
+def assert_metric(
+    metric: Any,
+    batches: Iterable[Any],
+    *,
+    reference: Callable[..., Any] | None = None,
+    split: bool = True,
+    tolerance: float | None = None,
+    allow_failures: Some[str] = None,
+    world_sizes: Some[int | str] = None,
+    scenarios: Some[str] = None,
+    device: str | None = None,
+    backend: str | None = None,
+    out: File | None = None,
+    quiet: bool = False,
+    verbose: bool = False,
+) -> Run:
+    """Check a metric as `verify_metric` does, for use in a test: return the run, or raise `AssertionError`.
+
+    The error holds each finding and the path of a script that reproduces it. It is also raised if too little
+    could be judged. A fault that the metric only inherits from its library's base class fails nothing, and
+    is reported as a `LibraryFaultWarning` with its remedy.
+
+    By default this plays the quick scenarios at 1 and 2 ranks. For more, pass `scenarios="all"` and
+    `world_sizes=[1, 2, 3]`. The run is stored in a temporary folder unless you give `out`.
+    """
+    __tracebackhide__ = True  # pytest shows the test's own line, and not this one.
+    world_sizes = (1, 2) if world_sizes is None else world_sizes
+    scenarios = "quick" if scenarios is None else scenarios
+    given = locals()
+    if folder := _folder(out):
+        check_free(folder)
+    preload = start_lean_fork_servers()
+    from .study.assertion import assert_passes
+
+    with _one_metric(given, _calling_module()) as (request, sources, check):
+        check(setup := set_up(request, "verify", sources, preload=preload))
+        return assert_passes(setup, folder, quiet=quiet, verbose=verbose)
+
+
+def _calling_module() -> str:
+    """Name the module that has called the function which calls this one."""
+    return str(sys._getframe(2).f_globals.get("__name__", "__main__"))
+
+
+@contextmanager
+def _one_metric(
+    given: Mapping[str, Any], caller: str
+) -> Iterator[tuple[Request, Sources, Callable[[Setup], None]]]:
+    """Turn `verify_metric`'s arguments into a request, the code to load, and a check to make once set up."""
     with TemporaryDirectory(prefix="metricbench-batches-") as folder:
-        registry = registry_of(metric, batches, reference, split, tolerance, device, caller, Path(folder))
+        parts = {name: given[name] for name in _REGISTERED}
+        registry = registry_of(**parts, caller=caller, folder=Path(folder))
         (name,) = registry.batches
-        selection = {"metrics": name, "impls": IMPL, "world_sizes": world_sizes, "scenarios": scenarios}
-        request = read(None, _overrides(selection | {"device": device, "backend": backend}), fallback=None)
-        given = [] if allow_failures in ([], ()) else _listed("allow_failures", allow_failures)
-        patterns = validate({"allow_failures": given}, key_path).allow_failures
+        request = read(None, _overrides({**given, "metrics": name, "impls": IMPL}), fallback=None)
+        entries = given["allow_failures"]
+        entries = [] if entries in ([], ()) else _listed("allow_failures", entries)
+        patterns = validate({"allow_failures": entries}, key_path).allow_failures
         allowed = [f"*/*/{pattern}" if pattern in NAMES else pattern for pattern in patterns]
         request = replace(request.with_config(allow_failures=allowed), name=name)
         has_notes = (name, UP_TO_DATE) in registry.implementations
-        return run_study(
-            request,
-            "verify",
-            out=_folder(out),
-            quiet=quiet,
-            verbose=verbose,
-            sources=Sources.of([], registry),
-            check=partial(_refuse_if_built_early, metric) if has_notes else None,
-        )
+        check = partial(_refuse_if_built_early, given["metric"]) if has_notes else lambda _: None
+        yield request, Sources.of([], registry), check
 
 
 def _refuse_if_built_early(metric: Any, setup: Setup) -> None:
@@ -148,10 +202,10 @@ def _refuse_if_built_early(metric: Any, setup: Setup) -> None:
     if any(one.status == "pass" and one.scenario in failed for one in verdicts):
         notes = ", ".join(f"{note.path} is {note.value!r:.40}" for note in find_notes(metric)[:3])
         raise UsageError(
-            f"{given.metric.name} was built before there was a process group, and noted that: {notes}. "
-            "Its copies in the ranks act as if they were alone, unlike one that is built in a real job. "
-            "Give its class, or a function that builds it, in place of the instance, as in "
-            f"mb.verify_metric(lambda: {type(metric).__name__}(...), batches)."
+            f"{given.metric.name} was built before there was a process group, and has kept what it saw then: "
+            f"{notes}. Its copies in the ranks would act as if they were alone, unlike one that a real job "
+            "builds. In place of the instance, give its class or a function that builds it, such as "
+            f"lambda: {type(metric).__name__}(...)."
         )
 
 

@@ -24,6 +24,10 @@ class Unsupported(Exception):
     """Raised on every rank, with the reason, by an implementation that cannot run a case: it is skipped."""
 
 
+class LibraryFaultWarning(UserWarning):
+    """`mb.assert_metric` found a fault that the metric only inherits from its library's base class."""
+
+
 class MachineFault(OSError):
     """The machine failed, as with a full disk. No implementation is to blame; commands exit with 1."""
 

@@ -44,6 +44,7 @@ SIGNATURES = {
         world_sizes=None, scenarios=None, device=None, backend=None, out=None, quiet=False, verbose=False)""",
     "workload": "(name, *, inputs=None)",
 }
+SIGNATURES["assert_metric"] = SIGNATURES["verify_metric"]
 
 _SHARED = (
     "config --plugin --metric --impl --world-size --workload --predictions --column --device --backend --out"
@@ -107,7 +108,7 @@ def missing(names, present):
 
 
 def test_the_public_names_are_these_and_no_others():
-    assert set(mb.__all__) == {*SIGNATURES, "Run", "Unsupported", "UsageError"}
+    assert set(mb.__all__) == {*SIGNATURES, "LibraryFaultWarning", "Run", "Unsupported", "UsageError"}
     assert issubclass(mb.UsageError, ValueError)
     assert issubclass(mb.Unsupported, Exception)
     assert not missing("add finish compute reset gather syncs __mul__", dir(mb.StatefulMetric))

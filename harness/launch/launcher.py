@@ -158,6 +158,16 @@ class Launcher:
         """Return the fork server. Calling this early lets it import while the caller does other work."""
         return self._server(_hash_seed(self.cluster.node if self.cluster else 0))
 
+    def start_servers(self) -> None:
+        """Start every fork server that a group on this machine needs, so that they import side by side."""
+        for seed in self.hash_seeds(2):
+            self._server(seed)
+
+    @property
+    def has_server(self) -> bool:
+        """Whether its first fork server has been started."""
+        return (self.python or sys.executable, self.preload, _hash_seed(0)) in _SERVERS
+
     def _server(self, hash_seed: str) -> ForkServer:
         """Return the running server with these settings, or start one, which imports in the background."""
         key = self.python or sys.executable, self.preload, hash_seed

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
-from rich.text import Text
 
 from ..config import Overrides, Request, read, shipped
 from ..config.request import FLAGS
@@ -17,13 +16,10 @@ from ..module_paths import file_of
 from ..plugins.registry import FIRST_METRICS, REGISTRY, Implementation
 from ..plugins.sources import Sources
 from ..report.failures import FailureText
-from ..report.terminal.shared import failure_in_full
 from ..study import Setup, set_up
+from ..study.assertion import as_text
 from ..study.plan import Kind
 from ..study.preload import start_fork_server
-
-_UNWRAPPED = 10_000
-"""A width at which no line is wrapped, since pytest also puts the message into XML and logs."""
 
 
 @contextmanager
@@ -40,13 +36,11 @@ def usage_errors_as_failures() -> Iterator[None]:
 
 def fail(test: pytest.Item, found: Sequence[FailureText]) -> NoReturn:
     """Fail the test with these failures, written as a run's summary writes them."""
-    lines: list[Text] = []
     for failure in found:
-        lines += failure_in_full(failure, [*failure.details, *failure.stack.splitlines()], _UNWRAPPED)
         if script := failure.reproducer:
             # In CI the temporary folder is gone by the time that anyone reads the log.
             test.add_report_section("call", script.name, script.read_text("utf-8"))
-    pytest.fail("\n".join(line.plain for line in lines), pytrace=False)
+    pytest.fail("\n".join(map(as_text, found)), pytrace=False)
 
 
 def make_request(test: pytest.Item, config: Any = None, **selection: Any) -> Request:

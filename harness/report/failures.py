@@ -104,6 +104,7 @@ class FailureText:
     def __init__(self, data: ReportData, failed: FailureGroup) -> None:
         first = failed.first
         self.status, self.who, self.metric = first.status, at_fault(first), first.metric
+        self.scenario = None if first.case else first.scenario
         if first.case:
             self.where = data.titles[first.case].removeprefix(f"{first.metric}, ")
         else:

@@ -1,7 +1,7 @@
 """Works through the tasks of a plan, and stores each as it ends."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -40,9 +40,10 @@ def work(setup: Setup, writer: RunWriter, console: Console, *, verbose: bool = F
         _work(prepared, writer, console, verbose)
 
 
-def mark_allowed(records: Records, patterns: list[str]) -> Records:
+def mark_allowed(records: Records, patterns: list[str], causes: Collection[str] = ()) -> Records:
     verdicts = [
-        one.model_copy(update={"allowed": allowances.is_allowed(patterns, one)}) for one in records.verdicts
+        one.model_copy(update={"allowed": one.cause in causes or allowances.is_allowed(patterns, one)})
+        for one in records.verdicts
     ]
     return replace(records, verdicts=verdicts)
 
@@ -58,7 +59,8 @@ def _work(setup: Setup, writer: RunWriter, console: Console, verbose: bool) -> N
                 ended = ((task, _start(task, progress)) for task in stage)
             with closing(ended):
                 for task, records in ended:
-                    writer.append(mark_allowed(records, setup.request.config.allow_failures), task.keys)
+                    allowed = setup.request.config.allow_failures, setup.allowed_causes
+                    writer.append(mark_allowed(records, *allowed), task.keys)
                     passed |= _passed(records)
                     progress.finish(task)
 

@@ -38,6 +38,8 @@ class Setup:
     plan: Plan
     manifest: Manifest
     own: OwnData
+    allowed_causes: frozenset[str] = frozenset()
+    """The causes of failure that are allowed, whatever `allow_failures` lists."""
 
 
 def set_up(
@@ -46,8 +48,9 @@ def set_up(
     sources: Sources | None = None,
     python: str | None = None,
     cluster: Cluster | None = None,
+    preload: tuple[str, ...] = PRELOAD,
 ) -> Setup:
-    launcher, inventory = discover(request, sources, python, cluster)
+    launcher, inventory = discover(request, sources, python, cluster, preload)
     setup = make_setup(request, launcher, inventory, make_plan(request, inventory, kind), kind)
     try_groups(launcher, setup.plan)
     notes = try_in_one_process(launcher, inventory, setup.plan, setup.own)
@@ -64,6 +67,7 @@ def discover(
     sources: Sources | None = None,
     python: str | None = None,
     cluster: Cluster | None = None,
+    preload: tuple[str, ...] = PRELOAD,
 ) -> tuple[Launcher, Inventory]:
     """Return a launcher whose ranks load the code under test on the chosen device, and what they find."""
     config = request.config
@@ -73,7 +77,7 @@ def discover(
         raise UsageError(f"{request.given or request.name}: {error}") from None
     sources = sources or Sources.of(config.plugins)
     launcher = Launcher(
-        prepare=sources.load, preload=PRELOAD, timeout=config.timeout, python=python, cluster=cluster
+        prepare=sources.load, preload=preload, timeout=config.timeout, python=python, cluster=cluster
     )
     launcher = launcher.replace(hide_gpus=config.device == "cpu", confinement=sources.confinement())
     inventory = take_inventory(launcher, sources, config)

@@ -62,7 +62,7 @@ def shapes(context: ScenarioContext) -> Builders:
 
 @scenario(needs="kind")
 def long_rows(context: ScenarioContext) -> Builders:
-    """Sentences are longer than 64 and than 255 words, or an image has over 100 detections."""
+    """A sentence has over 64 words or over 255 errors, or an image has over 100 detections."""
     return (context.builder(change).update().compute() for change in context.changes("long-rows"))
 
 
