@@ -1,4 +1,4 @@
-"""ignite: its adapter, what an audit records of it, and its known fault."""
+"""ignite: its adapter, what an audit records of it, and its known faults."""
 
 from __future__ import annotations
 
@@ -114,6 +114,18 @@ def _compute_from_all_rows(metric: Any) -> Any:
     return metric.compute_fn(*map(torch.cat, columns))
 
 
+def _with_loadable_rows(metric: Any) -> bool:
+    """Change the class, since a checkpoint is loaded into a new instance."""
+    from ignite.metrics import EpochMetric, Metric
+
+    def load(self: Any, state_dict: Any) -> None:
+        self._predictions, self._targets = list(state_dict["_predictions"]), list(state_dict["_targets"])
+        Metric._load_state_dict_per_rank(self, state_dict)
+
+    EpochMetric._load_state_dict_per_rank = load  # type: ignore[method-assign]
+    return bool(instances_in(metric, EpochMetric))
+
+
 class Ignite(Library):
     name = "ignite"
     packages = ("ignite",)
@@ -132,6 +144,15 @@ class Ignite(Library):
             "them with all_gather_object",
             frozenset({"uneven-rows", "empty-rank"}),
             _with_all_rows,
+            _control,
+        ),
+        KnownFault(
+            "ignite cannot load the rows of an EpochMetric into a new instance",
+            "ignite.metrics.EpochMetric",
+            "save checkpoints only between epochs, or override _load_state_dict_per_rank() to assign the "
+            "saved _predictions and _targets",
+            frozenset({"checkpoint"}),
+            _with_loadable_rows,
             _control,
         ),
     )

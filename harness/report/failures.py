@@ -63,7 +63,7 @@ def details(verdict: Verdict) -> list[str]:
         lines.append(
             "one process does not fail in this way on the same rows, so look at how the ranks are merged"
             if verdict.distributed
-            else "one process fails in the same way on the same rows, so the fault is not in merging the ranks"
+            else "one process fails in the same way on the same rows, so merging the ranks is not at fault"
         )
     if verdict.inherited:
         lines.append(f"the fault is inherited from {verdict.inherited}, and is not in your own code")

@@ -76,7 +76,7 @@ def as_text(failure: FailureText) -> str:
     """Write a failure as a run's summary does, together with what its scenario does and the stack."""
     scenario = SCENARIOS.get(failure.scenario or "")
     about = [f"scenario: {scenario.summary}"] if scenario else []
-    lines = failure_in_full(failure, [*about, *failure.details, *failure.stack.splitlines()], _UNWRAPPED)
+    lines = failure_in_full(failure, [*about, *failure.essentials, *failure.stack.splitlines()], _UNWRAPPED)
     return "\n".join(line.plain for line in lines)
 
 
@@ -154,11 +154,12 @@ def _inherited_faults(run: Run, setup: Setup) -> Iterator[str]:
     unlisted = (one for one in excused if not allowances.is_allowed(patterns, one))
     for cause, (first, *others) in group_by(unlisted, lambda one: one.cause).items():
         verb = {"wrong": "is wrong", "hang": "hangs", "crash": "crashes"}.get(first.status, "raises an error")
-        also = [one.scenario for one in others if one.scenario != first.scenario]
-        yield printable(
-            f"{first.metric} {verb} in the scenario {first.scenario}, because {cause}. "
-            f"{SCENARIOS[first.scenario].summary} "
-            + (f"It fails {listed(also)} for the same reason. " if also else "")
-            + f"This is not a fault of your code: a minimal subclass of {first.inherited} fails there too. "
-            f"To avoid it, {first.remedy}."
-        )
+        also = listed(one.scenario for one in others if one.scenario != first.scenario)
+        sentences = [
+            f"{first.metric} {verb} in the scenario {first.scenario}.",
+            f"({SCENARIOS[first.scenario].summary})",
+            f"The fault is not in your code: {cause}, so a minimal subclass of {first.inherited} fails too.",
+            f"That also makes it fail {also}." if also else "",
+            f"To avoid it, {first.remedy}.",
+        ]
+        yield printable(" ".join(filter(None, sentences)))

@@ -24,7 +24,7 @@ from .outcome import Outcome
 from .program import Build, Compute, ComputeScope, Program, Step, Update
 
 _BATCH_TOTAL = 1.0004
-"""What each batch of a control adds up to. Both half-precision types round it by more than the tolerance."""
+"""What a control's batch adds up to. Both half-precision types round that by more than the tolerance."""
 
 
 class Inheritance:
@@ -84,7 +84,7 @@ def _for_control(fault: KnownFault, program: Program) -> Program:
                 return replace(step, control=fault.control, offered=())
             case Update():
                 count = len(step.rows)
-                values = torch.full((count,), _BATCH_TOTAL / max(count, 1))
+                values = torch.full((count,), _total(step) / max(count, 1))
                 rows = Rows.of((values, torch.ones(count, dtype=torch.int64)))
                 return replace(step, rows=rows, dtype=None, mode=step.mode if step.raises else "as_given")
             case Compute():
@@ -95,9 +95,14 @@ def _for_control(fault: KnownFault, program: Program) -> Program:
     return program.with_steps(convert(position, step) for position, step in enumerate(program.steps))
 
 
+def _total(update: Update) -> float:
+    """A batch that raises adds up to less, or counting it would make up for losing another."""
+    return _BATCH_TOTAL / 2 if update.raises else _BATCH_TOTAL
+
+
 def _expected(scope: ComputeScope) -> dict[int, Expectation]:
     def total(updates: Sequence[Update]) -> Expectation:
-        return Expectation(np.float64(_BATCH_TOTAL * sum(one.times for one in updates if len(one.rows))))
+        return Expectation(np.float64(sum(_total(one) * one.times for one in updates if len(one.rows))))
 
     return {
         rank: Either.of(total(scope.counted(group)), total(scope.at_most(group)))

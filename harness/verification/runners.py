@@ -89,7 +89,7 @@ class ProgramRunner:
 def _telling_most(outcomes: Sequence[Outcome]) -> Outcome:
     """Choose a failure, a value that could not be decided, or else the pass with the largest error.
 
-    A failure of the metric's own comes before an inherited one. The result names all entries that were left out.
+    The metric's own failure comes before an inherited one. The result names all entries that were left out.
     """
 
     def weight(one: Outcome) -> tuple[float, ...]:

@@ -54,7 +54,7 @@ class InputCheck:
     def fault(self) -> str:
         changed = [index for index, x, copy in self.seen if not identical(x.cpu(), copy)]
         if changed and not self.found:
-            return f"the metric kept argument {changed[0] + 1} of update(), and later changed the caller's tensor"
+            return f"the metric later changed the caller's tensor, argument {changed[0] + 1} of an update()"
         return self.found
 
 

@@ -1,4 +1,4 @@
-"""`mb.assert_metric` fails for the metric's own faults, for a run that shows too little, and for nothing else."""
+"""`mb.assert_metric` fails for the metric's own faults and for a run that shows too little."""
 
 import re
 from pathlib import Path
@@ -86,8 +86,9 @@ def test_a_sound_metric_passes_says_what_was_played_and_leaves_no_folder(capsys)
 def test_a_failure_holds_the_finding_and_a_reproducer_that_shows_it(run_script):
     message = failure(Unmerged())
     assert re.search(r"rank 0 got \d+; rank 1 got \d+; the expected value is \d+", message)
+    assert not list(Path().iterdir())
     code, output = run_script(Path(re.search(r"reproduce: python (.*)", message)[1]).read_text())
-    assert (code[:6], "got" in output, list(Path().iterdir())) == ("FAILED", True, [])
+    assert (code[:6], "got" in output) == ("FAILED", True), output
 
 
 def test_the_faults_of_torchmetrics_are_warnings_with_their_remedies():
@@ -98,9 +99,9 @@ def test_the_faults_of_torchmetrics_are_warnings_with_their_remedies():
     assert (run.ok, warned[0].filename) == (True, __file__)
 
 
-def test_ignites_unpadded_gather_is_a_warning():
+def test_a_fault_of_ignite_is_a_warning():
     with pytest.warns(mb.LibraryFaultWarning, match="minimal subclass of ignite.metrics.EpochMetric"):
-        check(lambda: EpochMetric(weighted_sum), "uneven-batches")
+        check(lambda: EpochMetric(weighted_sum), "checkpoint", world_sizes=1)
 
 
 def weighted_sum(values, weights):

@@ -137,3 +137,15 @@ def test_an_exceptions_text_stays_a_comment(reproducer):
     assert lines
     assert all(line.startswith("#") for line in lines)
     assert "injected" not in ast.unparse(ast.parse(text.encode()))
+
+
+@pytest.mark.parametrize(("values", "code"), [((0.2, 0.4), None), ((0.2, 0.3), 3), ((0.9, 0.3), "FAILED")])
+def test_a_value_that_ties_leave_open_is_not_judged(run_script, values, code):
+    ended, output = run_script(
+        "from metricbench.judge.row_order import Tied\n"
+        "from metricbench.verification.reproducers.runtime import mismatch, run\n"
+        "tied = Tied(0.2, least=0.1, most=0.5, others=(0.4,))\n"
+        f"run(lambda rank, _: [mismatch({values}[rank], tied)], 2, 'cpu', seconds=60)\n"
+    )
+    assert (ended[:6] if isinstance(ended, str) else ended) == code, output
+    assert ("rank 1: not judged" in output, "passed" in output) == (code is not None, code is None)

@@ -100,10 +100,10 @@ class Reproducers:
             "",
             reason,
             "",
-            "Run this file with python. It starts its own ranks, and each takes the steps in play(). It exits "
-            "with 1 while the fault is there, with 0 once it is gone, and with 3 if a value cannot be judged. "
-            "If a step hangs, each rank prints its stack. To set how long they wait first, give the number of "
-            "seconds as an argument.",
+            "Run this file with python. It starts its own ranks, and each takes the steps in play(). It "
+            "exits with 1 while the fault is there, with 0 once it is gone, and with 3 if a value cannot be "
+            "judged. If a step hangs, each rank prints its stack. To set how long they wait first, give the "
+            "number of seconds as an argument.",
         ]
         printable = ("".join(one if one.isprintable() else " " for one in text) for text in paragraphs)
         lines = (line for text in printable for line in textwrap.wrap(text, _WIDTH - 2) or [""])

@@ -222,7 +222,8 @@ class OwnBuilder(ProgramBuilder):
     def _give(self, rank: int, rows: Rows, times: int) -> None:
         if times > _MOST_TIMES and count_bytes(rows.expand()) > _SMALL_BYTES:
             raise NotTried(
-                f"the scenario repeats a few rows hundreds of times, and yours take over {_SMALL_BYTES >> 10} KiB"
+                "the scenario repeats a few rows hundreds of times, and yours take over "
+                f"{_SMALL_BYTES >> 10} KiB"
             )
         batch = rows.dataset
         if self._change:
