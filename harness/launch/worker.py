@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import torch
+from wrapt import register_post_import_hook
 
 from ..backends import BACKENDS, Backend
 from ..backends.backend import Meeting, Peers
@@ -71,8 +72,10 @@ def serve(
             _answer_requests(requests, index, start.backend, peers)
         else:
             requests.close()
-        if "torch._dynamo" in sys.modules:
+        if "torch._dynamo" in sys.modules:  # Then no import hook need slow down the rank's imports.
             _report_compiling(status)
+        else:
+            register_post_import_hook(lambda _: _report_compiling(status), "torch._dynamo")
         if settings.prepare is not None:
             status.write("loading the plug-ins")
             pickle.loads(settings.prepare)()

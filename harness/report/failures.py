@@ -179,4 +179,4 @@ def _also(failed: FailureGroup) -> str:
     }
     extent = f"{listed(failed.scenarios, 6)}, at {ranks(failed.world_sizes)}"
     metrics = f"{listed(failed.metrics, 6)} in " if len(failed.metrics) > 1 else ""
-    return f"It fails in this way in {len(places)} checks: {metrics}{extent}." if len(places) > 1 else ""
+    return f"fails in this way in {len(places)} checks: {metrics}{extent}" if len(places) > 1 else ""
