@@ -16,7 +16,7 @@ BASE ?= HEAD
 .PHONY: bench bytecode check calibrate history-check manual-check microbench gpu-check install-check scale-check versions-check backends-check test quick lint types tree
 
 bench: bytecode
-	$(METRICBENCH) run $(CONFIG) $(ARGS)
+	@$(METRICBENCH) run $(CONFIG) $(ARGS)
 
 check: bytecode
 	$(METRICBENCH) check $(CONFIG) --base "$(BASE)" $(ARGS)
@@ -65,7 +65,7 @@ types: $(READY)-dev tree
 
 # Every rank imports the implementations, and would compile them anew where Python is told to cache nothing.
 bytecode: $(READY)
-	$(PYTHON) -m compileall -q harness impls configs
+	@$(PYTHON) -m compileall -q harness impls configs
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they read links under the installed names.
 tree:
@@ -74,10 +74,10 @@ tree:
 	cp -rs "$(CURDIR)/impls" "$(CURDIR)/configs" build/tree/metricbench/
 
 $(READY): pyproject.toml .ci/constraints.txt
-	$(if $(PINS),test -x $(PYTHON) || python3 -m venv .venv)
-	$(if $(PINS),rm -f .venv/ready*)
+	@$(if $(PINS),test -x $(PYTHON) || python3 -m venv .venv)
+	@$(if $(PINS),rm -f .venv/ready*)
 	$(INSTALL) torcheval
-	mkdir -p $(@D) && touch $@
+	@mkdir -p $(@D) && touch $@
 
 $(READY)-dev: $(READY)
 	$(INSTALL) torcheval nvrtc dev

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import json
 import pickle
 import shutil
 import subprocess
@@ -16,11 +17,13 @@ import pytest
 import torch
 
 import metricbench as mb
+from metricbench.analysis.ranking import rank
 from metricbench.catalog import DEFINITIONS
 from metricbench.gate import sides
 from metricbench.inputs.tensors import to_numpy, to_tensors
 from tests.gate.project import Project, failures, plugin
 from tests.program import metricbench
+from tests.report import runs
 
 FIXTURES = Path(__file__).with_name("fixtures")
 RELEASES = {commit: FIXTURES / f"release-{commit}" for commit in ("a8a7404", "34d0bd2")}
@@ -195,6 +198,21 @@ def test_a_recordings_reproducer_shows_the_fault(tmp_path):
     (script := tmp_path / "reproducer.py").write_text(text.replace("/srv/project", str(tmp_path)))
     ended = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert (ended.returncode, "expected 0.5" in ended.stdout) == (1, True), ended.stdout + ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("metric", "yours", "family"),
+    [("accuracy", False, "custom-cpu"), ("accuracy", True, "module (yours)"), ("own", False, "module")],
+)
+def test_a_run_that_does_not_name_variants_is_read_by_the_shipped_names(tmp_path, metric, yours, family):
+    only = runs.case(metric, ("module", "custom-cpu"))
+    runs.stored(tmp_path, [only], runs.timed(only))
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    for contender in manifest["cases"][0]["contenders"]:
+        del contender["variant_of"], contender["registered_in"]
+        contender["replaces_shipped"] = yours and contender["impl"] == "module"
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    assert rank(mb.load(tmp_path))[0].entry("module").family == family
 
 
 def test_an_audits_run_opens_whole(tmp_path):

@@ -8,7 +8,7 @@ from math import log1p
 from typing import Literal
 
 from ..config.limits import MOST_LAUNCHES
-from ..store import YOURS, Case, Contender, Records, Role, Run, Verdict
+from ..store import Case, Contender, Records, Role, Run, Verdict
 from .estimates import ALPHA, POWER, Estimate, Mean
 from .grouping import group_by
 from .looks import share_of_error
@@ -212,7 +212,7 @@ def _rank(
     baselines = _Baselines(timed[baseline] if baseline else None, loops, ranked_times, case.min_effect, share)
 
     judged = {one: verdicts.get((case.id, one.label)) for one in case.contenders}
-    skipped = {_name(one) for one, verdict in judged.items() if verdict and verdict.status == "skipped"}
+    skipped = {one.name for one, verdict in judged.items() if verdict and verdict.status == "skipped"}
 
     def entry(contender: Contender) -> Entry:
         times, ranked = timed.get(contender), contender in correct
@@ -281,7 +281,7 @@ def _undecided(
     first, comparisons, limit = order[0], _comparisons(len(order)), log1p(min_effect)
     for_first = [(first, one) for one in order if one.contender.label in (*fastest.ties, *fastest.undecided)]
     with_baseline = [
-        two for two in combinations(order, 2) if baseline in (one.contender.label for one in two)
+        two for two in combinations(order, 2) if baseline in [one.contender.label for one in two]
     ]
     pairs = {(a.contender.label, b.contender.label): (a, b) for a, b in (*for_first, *with_baseline)}
     for labels, (ahead, behind) in pairs.items():
@@ -313,11 +313,7 @@ def _launches_needed(change: Mean, comparisons: int, limit: float) -> int | None
 
 def _family(contender: Contender, skipped: Collection[str]) -> str:
     """A variant runs the first of its originals that can run: without a compiler, `module` has no kernel."""
-    return next((name for name in contender.variant_of if name not in skipped), _name(contender))
-
-
-def _name(contender: Contender) -> str:
-    return contender.impl + YOURS if contender.replaces_shipped else contender.impl
+    return next((name for name in contender.variant_of if name not in skipped), contender.name)
 
 
 def _in_order(entries: Sequence[Entry], phase: Phase) -> list[Entry]:

@@ -64,6 +64,13 @@ class Implementation:
         return f"{self.module}.".startswith(f"{SHIPPED}.")
 
     @property
+    def registered_in(self) -> str | None:
+        """For a user's implementation, the module to import in order to register it."""
+        if self.shipped:
+            return None
+        return self.plugin.stem if self.plugin else self.module
+
+    @property
     def replaces_shipped(self) -> bool:
         """Whether it is a user's, and takes the place of a shipped implementation of the same name."""
         if self.shipped or (self.metric, self.name) not in _SHIPPED_IMPLEMENTATIONS:

@@ -18,9 +18,9 @@ _SUBJECTS: dict[Probe, str] = {
     probes.graphs: "compilations, executions and copies to the host",
     probes.host_syncs: "calls that read from the device",
     probes.collectives: "collectives",
-    probes.state: "state",
+    probes.state: "size of the state",
     probes.traced_pass: "trace",
-    probes.operators_and_memory: "operators and memory",
+    probes.operators_and_memory: "operators and peak memory",
     probes.predicted_syncs: "host synchronisations",
 }
 
@@ -134,7 +134,9 @@ def _profile(
             if (trace := reading.pop("trace", None)) and keep_traces:
                 files[f"traces/{case.id}/{file_name(label)}/rank-{rank}.json.gz"] = trace
         fields |= _largest(readings)
-    note = " ".join(f"Unknown ({', '.join(what)}): {why.rstrip('.')}." for why, what in unknown.items())
+    note = " ".join(
+        f"Could not measure the {' or the '.join(what)}: {why.rstrip('.')}." for why, what in unknown.items()
+    )
     profile = Profile(
         case=case.id, contender=label, traces=list(files), note=note, process_group=in_group, **fields
     )

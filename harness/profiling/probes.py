@@ -92,9 +92,9 @@ def predicted_syncs(rank: Rank) -> Reading:
             gpu.syncs.clear()
             replay.feed(metric, replay.counted)
     except Unsupported as reason:
-        return {"note": f"on a fake CUDA device it is skipped: {reason}"}
+        return {"note": f"it declines to run on the fake CUDA device: {reason}"}
     except Exception as error:
-        return {"note": f"on a fake CUDA device it stops with {describe_error(error)}"}
+        return {"note": f"on the fake CUDA device it stops with {describe_error(error)}"}
     return _sync_fields(gpu.syncs, replay, "predicted") if replay.batches else {}
 
 

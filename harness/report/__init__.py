@@ -1,7 +1,7 @@
 """Turn stored runs into a terminal summary, figures, a page and exports. Nothing here imports torch.
 
-Every output reads a `data.ReportData`, which analyses the runs once. `conclusions`, `caveats`, `failures` and
-`tables` make plain text of it, which `terminal`, `page` and `exports` escape and lay out.
+Every output reads a `data.ReportData`, which analyses the runs once. `headline`, `adoption`, `conclusions`,
+`caveats`, `failures` and `tables` make plain text of it, which `terminal`, `page` and `exports` lay out.
 
     page = write([load("results/reference")], Path("out"))
 """

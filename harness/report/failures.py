@@ -110,14 +110,15 @@ class FailureText:
         else:
             self.where = f"{ranks([first.world_size])}, {first.scenario}"
         self.headline = "  ".join([self.status, self.who, self.metric, self.where])
-        everywhere = f"{listed(failed.metrics, 2)} ({listed(failed.scenarios, 2)})"
-        self.brief = f"{self.status:5}  {self.who}: {everywhere}"
+        self.subject, self.places = self.who, f": {listed(failed.metrics, 2)} ({listed(failed.scenarios, 2)})"
+        """The two parts of the line of a failure that gets only one."""
         if all(one.reason.startswith(PREDICTED) for one in failed.verdicts):
-            self.brief += f", {PREDICTED}"
+            self.places += f", {PREDICTED}"
         self.also = _also(failed)
         if data.run.manifest.kind == "audit":  # It has no scenarios, and names a number by its line.
             self.where = ranks([first.world_size])
-            self.headline = self.brief = f"{self.status:5}  {name_of(first)}, on {self.where}"
+            self.subject, self.places = name_of(first), f", on {self.where}"
+            self.headline = f"{self.status:5}  {self.subject}{self.places}"
             self.also = self.also and f"It fails in this way {len(failed.verdicts)} times."
         self.allowed = failed.allowed
         self.advice = None if first.inherited else first.remedy

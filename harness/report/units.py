@@ -1,6 +1,7 @@
 """Format numbers for people: with three significant digits, and always with a unit."""
 
 import math
+from collections.abc import Callable, Sequence
 
 UNKNOWN = "?"
 
@@ -100,6 +101,11 @@ def amount(count: float | None) -> str:
     if count is None:
         return UNKNOWN
     return f"{count:.0f}" if abs(count) >= 100 else f"{count:.3g}"
+
+
+def span(values: Sequence[float], formatter: Callable[[float], str]) -> str:
+    """Format the least and the greatest value as `2.10× to 3.40×`, or one of them if they read alike."""
+    return " to ".join(dict.fromkeys(map(formatter, (min(values), max(values)))))
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

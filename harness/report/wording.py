@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from typing import Any
 
 ONE_PROCESS = (
-    "With no reference, a metric is compared with itself in one process. That shows consistency, "
-    "not that it computes what its name says."
+    "A metric that has no reference is compared with its own value in one process. That shows "
+    "consistency, but not that its formula is right."
 )
 NO_VALUE_COMPARED = (
-    "No value could be compared: each changes from run to run, or is neither numbers nor text."
+    "No value could be compared, since each one changes from run to run or is neither numbers nor text."
 )
 
 
-def listed(names: Iterable[str], most: int | None = None) -> str:
+def listed(names: Iterable[str], most: int | None = None, *, conjunction: str = "and") -> str:
     """Join the distinct names as `a, b and c`, or with `most=2` as `a, b and 5 more`."""
     items = list(dict.fromkeys(names))
     if most is not None and len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def as_sentences(*clauses: str) -> str:

@@ -38,6 +38,13 @@ class Contender(Record):
     """Whether it is a user's implementation that has the name of a shipped one."""
     variant_of: tuple[str, ...] = ()
     """The implementations whose code it runs on this device, in the order in which it tries them."""
+    registered_in: str | None = None
+    """For a user's implementation, the module to import in order to register it."""
+
+    @property
+    def name(self) -> str:
+        """The implementation's name, with `YOURS` if a shipped one has that name too."""
+        return self.impl + YOURS if self.replaces_shipped else self.impl
 
     @property
     def names_sync(self) -> bool:

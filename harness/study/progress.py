@@ -19,7 +19,7 @@ from ..report.escape import printable
 from .tasks import Task
 
 _VERBOSE_SECONDS = 10.0
-_FEWEST_SECONDS, _MOST_SECONDS = 30.0, 300.0
+_FEWEST_SECONDS, _MOST_SECONDS = 60.0, 300.0
 """The pause between a log's lines doubles from the first to the second. CI services end silent jobs."""
 
 

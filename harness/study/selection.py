@@ -152,6 +152,7 @@ def _contenders(
                     tolerance=info.tolerance,
                     replaces_shipped=info.replaces_shipped,
                     variant_of=_originals(info, infos, inventory.environment.device),
+                    registered_in=info.registered_in,
                 )
             )
     return tuple(contenders)

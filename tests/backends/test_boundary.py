@@ -20,6 +20,7 @@ EMBEDDED = dict.fromkeys(
     "reproducers embed its functions, and can import nothing of metricbench",
 )
 STORED = {
+    ("_released/runs.py", "cuda"): "the device of a case in run.json",
     ("libraries/ignite.py", "xla"): "the name of the process group in which ignite cannot merge",
     ("analysis/comparability.py", "cuda"): "a key of the versions in run.json",
     ("analysis/comparability.py", "nccl"): "a key of the versions in run.json",

@@ -137,7 +137,7 @@ def test_profiles_count_graphs_and_the_report_names_each_cause_of_recompiling(tm
     assert ".item()" in profiles.loc["reads", "sync_sites"][0]["source"]
     assert set(profiles.note) == {""}
     page = (run.path / "report/index.html").read_text()
-    assert "compilations an update" in page
+    assert "compilations per update" in page
     assert "XLA recompiles mae in masks and grows although the batches keep their shape" in page
     assert "more ranks than GPUs" not in page
 

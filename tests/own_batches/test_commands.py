@@ -170,7 +170,7 @@ def test_what_was_not_used_is_named_beside_the_pass(capsys):
     run = mb.verify(plugins=plugin, metrics="mse", impls="cpu-tensor", scenarios="even", world_sizes=1)
     assert run.ok
     unused = 'the workload "seg" and the batches of "letters"'
-    expected = f"Passed. 1 of 1 check passed. Not used, and so not checked: {unused}."
+    expected = f"Passed. 1 of 1 check passed. No check used {unused}."
     assert expected in " ".join(capsys.readouterr().out.split())
 
 

@@ -139,5 +139,5 @@ def test_a_metric_whose_value_is_random_is_never_green(project):
     result = project(NOISY + marked('world_sizes=1, scenarios="even"') + f"\n{benchmark}\n", "-rs")
     result.assert_outcomes(failed=1, skipped=1)
     result.stdout.fnmatch_lines(
-        ["No value could be compared*", "SKIPPED*Random, and so judged on*noisy noise."]
+        ["No value could be compared*", "SKIPPED*These metrics give random values*noisy noise."]
     )

@@ -33,9 +33,17 @@ HOSTILE = (
 )
 
 
-def case(metric="accuracy", impls=("custom-cpu", "ignite", "torchmetrics"), loops=(), **fields):
+def case(
+    metric="accuracy", impls=("custom-cpu", "ignite", "torchmetrics"), loops=(), variants=None, **fields
+):
+    originals = {name: (original,) for name, original in (variants or {}).items()}
     contenders = [
-        Contender(label=name, impl=name.partition("+")[0], sync=name.partition("+")[2] or None)
+        Contender(
+            label=name,
+            impl=name.partition("+")[0],
+            sync=name.partition("+")[2] or None,
+            variant_of=originals.get(name, ()),
+        )
         for name in impls
     ]
     contenders += [Contender(label=role, impl=role, role=role) for role in loops]

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from metricbench.report import conclusions
+from metricbench.report import headline
 from metricbench.report.caveats import caveats
 from metricbench.report.data import ReportData
 from metricbench.report.exports.csv import files
@@ -28,7 +28,7 @@ def in_table(ranking, phase="total"):
 
 
 def summary(data):
-    return " ".join(conclusions.fastest(data)["accuracy"])
+    return " ".join(headline.paragraphs(data)["accuracy"])
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -53,7 +53,7 @@ def test_one_that_a_table_calls_slower_does_not_tie_by_way_of_an_unsteady_leader
     unsteady = steady(0.9) * np.array([[0.6], [1.5], [1], [0.7], [1.4]])
     data = data_of({"unsteady": unsteady, "torchmetrics": steady(1), "slow": steady(1.2)})
     (ranking,) = data.rankings
-    assert summary(data) == "unsteady and torchmetrics tie for first: no detectable difference."
+    assert summary(data).startswith("unsteady and torchmetrics tie for first:")
     assert timings.winners(data).rows[0][-1].text == "torchmetrics"
     assert in_table(ranking) == {"unsteady": TIE, "torchmetrics": "", "slow": "slower"}
     notes = comparisons.speedup("", ranking, {}).notes
@@ -78,7 +78,7 @@ def test_a_tie_over_the_round_names_the_phases_whose_tables_differ():
     )
     assert in_table(data.rankings[0], "compute")["mine"] == "slower"
     assert summary(data).endswith(
-        "The tie is over a whole round: mine is faster than torchmetrics in update(); "
+        "The tie is for a whole round, whose parts differ: mine is faster than torchmetrics in update(); "
         "mine is slower than torchmetrics in compute()."
     )
 

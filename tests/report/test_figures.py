@@ -184,7 +184,9 @@ def test_figures_of_a_metric_without_a_reference_say_so_and_explain_their_marks(
         assert "one process" in found[topic][0].subtitle
         assert "float64" not in found[topic][0].subtitle
     for topic in ("overview", "times", "speedup", "phases", "error"):
-        assert found[topic][0].subtitle.endswith(" ‡ Disagrees with another implementation.")
+        assert found[topic][0].subtitle.endswith(
+            " ‡ marks one whose value differs from another implementation's."
+        )
     assert r"word \ddag{}" in (text := latex.tables(sections(ReportData(run))))
     assert "torchmetrics" not in text
 

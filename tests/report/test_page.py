@@ -63,7 +63,10 @@ def visit(browser, tmp_path):
 def test_it_opens_with_the_answers_and_holds_its_figures(visit, full_report):
     page = visit(full_report)
     first = page.locator("main section").first.inner_text()
-    assert 0 < first.index("custom-cpu is the fastest correct") < first.index("ignite is wrong in accuracy")
+    assert 0 < first.index("custom-cpu is the fastest correct") < first.index("ignite is wrong for accuracy")
+    assert page.inner_text("#adoption").startswith(
+        'metric = mb.create("accuracy", "custom-cpu", num_classes=10)'
+    )
     widths = [image.evaluate(DECODED) for image in page.locator("figure image").all()]
     assert len(widths) == len(list(full_report.glob("figures/*.svg")))
     assert min(widths) > 300

@@ -57,7 +57,7 @@ def test_profiles_point_at_the_line_and_keep_unknown_apart_from_zero(tmp_path):
     text = printed(stored(tmp_path, [only], timed(only), *parts), 120).partition("Profiles")[2]
     syncs = dict(re.findall(r"^(\S+) +(\w+) +5 +2 +32 B +16 B", text, re.MULTILINE))
     assert syncs == {"ignite": "1", "custom-cpu": "unknown", "torchmetrics": "0"}
-    assert re.search(r"ignite: 1 predicted sync an update \(item\)\s+mine.py:12\s+n \+= hits.item\(\)", text)
+    assert re.search(r"ignite: 1 predicted sync per update \(item\)\s+mine.py:12\s+n \+= hits.item\(\)", text)
     assert "custom-cpu: it cannot be modelled" in text
 
 
@@ -79,9 +79,9 @@ def test_few_cases_get_a_table_for_each_phase_and_many_a_line(tmp_path, full):
     ]
     text = printed(full, 120)
     assert "One update()" not in text
-    assert re.search(r"update\(\): custom-cpu takes (1\.9|2\.0)\d µs, (19|20)\.\d× \[.*\] as fast as", text)
+    assert re.search(r"update\(\) is (1\.9|2\.0)\d µs, by custom-cpu, which is (19|20)\.\d× \[", text)
     assert re.search(
-        r"Added to a step: \+[34]\.\d% \[.*\] by \S+ to \+(19|20)\.\d% \[.*\] by torchmetrics", text
+        r"adds to a step: \+[34]\.\d% \[.*?\] with \S+ to \+(19|20)\.\d% \[.*?\] with\s+torchmetrics", text
     )
 
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from metricbench import store
-from metricbench.report import conclusions, terminal
+from metricbench.report import headline, terminal
 from metricbench.report.caveats import caveats
 from metricbench.report.data import ReportData
 from metricbench.report.wording import ONE_PROCESS
@@ -18,8 +18,8 @@ from metricbench.store.verdict import PREDICTED
 from tests.records import verdict
 from tests.report.runs import case, printed, simple, stored, timed
 
-OTHER_LINES = 10
-"""The command that make echoes, at most 7 lines of progress (test_progress.py), and the two paths."""
+OTHER_LINES = 9
+"""The command that installs, at most 6 lines of progress (test_progress.py), and the two paths."""
 
 
 def flowing(run):
@@ -51,7 +51,7 @@ def test_a_case_has_one_line_with_the_fastest_and_its_lead(tmp_path):
     assert re.search(
         r"^  2 ranks +custom-cpu +(59|60)\.\d µs +(9\.9\d|10\.\d)× \[\S+, \S+\] +ignite$", text, re.M
     )
-    assert re.search(r"accuracy, speed-up over torchmetrics: custom-cpu 11\d×; ignite 11\.\d×\.", text)
+    assert re.search(r"Speed-up of accuracy over torchmetrics: custom-cpu 11\d×; ignite 11\.\d×\.", text)
     assert "median" not in text
 
 
@@ -79,11 +79,12 @@ def test_a_speed_up_counts_only_where_it_is_detectable(tmp_path):
 
 
 @pytest.mark.parametrize("length", [10, 20, 30, 50])
-def test_long_names_cost_columns_and_never_wrap_a_row(tmp_path, length):
+def test_long_names_cost_columns_and_are_never_cut(tmp_path, length):
     first, second = "a" * length, "b" * length
     text = printed(simple(tmp_path, {first: (1e-6, 1e-6)}, impls=[first, second]), 80)
-    assert re.search(rf"^  2 ranks +{first} .*\d×", text, re.MULTILINE)
-    assert max(map(cell_len, text.partition("Details:")[0].splitlines())) <= 80
+    table = text.partition("A round is")[0]
+    assert re.search(rf"^  2 ranks +{first} .*\d×.*\s+(over )?{second}$", table, re.MULTILINE)
+    assert max(map(cell_len, table.splitlines())) <= 80
 
 
 def test_failures_skips_and_notes_are_all_there(full):
@@ -95,7 +96,7 @@ def test_failures_skips_and_notes_are_all_there(full):
         "hang torchmetrics: accuracy (one-rank-updates)",
         "custom-cuda (3 checks of accuracy in metric-only): it was skipped",
         "ignite † ",
-        "Waits for the GPU in update() (predicted): python-float.",
+        "On a GPU, update() would wait for the device in python-float (predicted).",
         *caveats(ReportData(full)),
         "Failed. ",
         f"Details: metricbench report {full.path} --verbose",
@@ -108,7 +109,7 @@ def test_what_qualifies_a_pass_is_said(tmp_path, state):
     checks = verdict(oracle="one-process"), verdict(scenario="nccl-rules", reason=PREDICTED)
     text = flowing(stored(tmp_path, [], *checks, kind="verify", unused=['the workload "w"'], state=state))
     assert ONE_PROCESS in text
-    assert 'Not used, and so not checked: the workload "w".' in text
+    assert 'No check used the workload "w".' in text
     assert "The verdicts of nccl-rules are predicted with a fake CUDA device" in text
 
 
@@ -137,7 +138,7 @@ def test_an_exception_is_quoted_once(tmp_path):
 def test_of_many_failures_none_is_dropped(tmp_path):
     failed = [verdict(f"impl-{number}", "wrong", reproducer="a.py") for number in range(20)]
     text = printed(stored(tmp_path, [], *failed, Records(files={"a.py": b""})), 80)
-    assert sorted(re.findall(r"^wrong  (impl-\d+)", text, re.MULTILINE)) == sorted(one.impl for one in failed)
+    assert sorted(re.findall(r"impl-\d+", text.partition("Notes")[0])) == sorted(one.impl for one in failed)
     assert text.count("reproduce:") == 6
 
 
@@ -151,7 +152,7 @@ def test_of_many_skips_those_that_left_code_unchecked_are_kept(tmp_path):
         stored(tmp_path, [], verdict(), *common, verdict("other", "skipped", reason="no compiler"))
     )
     assert "other (1 check of accuracy in even): no compiler" in text
-    assert "10 more checks for 5 other reasons, in s3, s4, s5, s6 and s7." in text
+    assert "10 more checks were skipped for 5 other reasons, in s3, s4, s5, s6 and s7." in text
 
 
 @pytest.mark.parametrize("verbose", [False, True])
@@ -161,5 +162,5 @@ def test_a_passed_verify_does_not_miss_timings(tmp_path, verbose):
     text = " ".join(printed(run, 80, verbose=verbose).split())
     assert "Passed. 2 of 2 checks passed." in text
     assert "No implementation" not in text
-    assert conclusions.fastest(ReportData(run)) == {}
+    assert headline.paragraphs(ReportData(run)) == {}
     assert verbose or "Checked accuracy in 1 scenario and on predictions, at 2 ranks." in text

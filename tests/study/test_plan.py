@@ -59,6 +59,41 @@ def test_the_sync_axis_multiplies_only_the_implementations_that_have_strategies(
     ]
 
 
+@pytest.mark.parametrize(
+    ("metric", "device", "impl", "originals"),
+    [
+        ("mse", "cpu", "module", ("custom-cpu", "cpu-tensor")),
+        ("mse", "cuda", "torchmetrics-fused", ("custom-cuda", "gpu-tensor", "cpu-tensor")),
+        ("mse", "xla", "module", ("gpu-tensor", "cpu-tensor")),
+        ("roc_auc", "cuda", "module", ("gpu-tensor", "cpu-tensor")),
+        ("wer", "cuda", "gpu-tensor", ("cpu-tensor",)),
+        ("mse", "cuda", "gpu-tensor", ()),
+        ("top_k_accuracy", "cpu", "torchmetrics-fused", ()),
+        ("accuracy", "cpu", "torchmetrics-novalidate", ("torchmetrics",)),
+    ],
+)
+def test_a_variant_names_the_code_that_it_runs_on_the_device(inventory, metric, device, impl, originals):
+    inventory = replace(inventory, environment=inventory.environment.model_copy(update={"device": device}))
+    request = read(None, Overrides(metrics=[metric], impls=[impl], workloads=["metric-only"]))
+    assert make_plan(request, inventory, "run").cases[0].contenders[0].variant_of == originals
+
+
+def test_every_shipped_variant_names_implementations_that_exist_and_are_no_variants(inventory):
+    originals = {(one.metric, one.name) for one in inventory.implementations if not one.variant_of}
+    assert {(one.metric, name) for one in inventory.implementations for name in one.variant_of} <= originals
+
+
+@pytest.mark.parametrize(
+    ("original", "message"),
+    [("ignit", 'does not implement r2. Did you mean "ignite"?'), ("module", 'Name "custom-c')],
+)
+def test_a_users_variant_must_name_an_original(inventory, original, message):
+    mine = ImplementationInfo("r2", "mine", ("cpu",), (), shipped=False, variant_of=(original,))
+    with pytest.raises(UsageError) as refused:
+        make_plan(read(None), replace(inventory, implementations=[*inventory.implementations, mine]), "run")
+    assert message in str(refused.value)
+
+
 def test_names_are_found_in_any_letter_case(plan):
     (case,) = plan('metrics = "MSE"\nimpls = "CPU_Tensor"\naxes.workload = "Digits"', world_sizes=[1]).cases
     assert (case.metric.label, labels(case)[0], case.workload) == ("mse", "cpu-tensor", "digits")

@@ -27,7 +27,7 @@ def logged(seconds, *, terminal=False, **options):
 
 def test_a_log_gets_few_lines_that_fit_and_name_each_stage():
     lines = logged(300).splitlines()
-    assert len(lines) <= 7
+    assert len(lines) <= 6
     assert max(map(len, lines)) <= 80
     assert lines[0].startswith("0:00 timing 1/10: a-long-title")
     assert {line.split()[1] for line in lines} == set(STAGES)

@@ -66,7 +66,9 @@ def test_an_exact_curve_is_set_against_a_sort_and_only_the_chosen_are_profiled(c
     assert run.ok
     assert set(run.samples.query("phase == 'compute'").impl) == {*impls, "plain-sort"}
     assert run.profiles[["impl", "first_input_bytes"]].to_numpy().tolist() == [["cpu-tensor", 20 * 16 * 4]]
-    assert "as long as sorting the scores, with a peak memory of" in " ".join(capsys.readouterr().out.split())
+    assert "as long as one sort of the scores, and at its peak holds" in " ".join(
+        capsys.readouterr().out.split()
+    )
     summary = pd.read_csv(next((run.path / "report").rglob("summary.csv"))).dropna(subset="over_plain_sort")
     assert sorted(zip(summary.impl, summary.phase, strict=True)) == [(impl, "total") for impl in impls]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .. import conclusions
+from .. import adoption, conclusions, headline
 from ..caveats import caveats
 from ..data import ReportData
 from ..environment import machine
@@ -38,8 +38,12 @@ def _summary(data: ReportData) -> Iterator[str]:
     word, why = conclusions.outcome(data)
     yield f"## metricbench: {markdown(data.run.manifest.name)}"
     yield f"**{word}.** {markdown(why)} {markdown(machine(data.run.manifest))}."
-    for metric, paragraphs in conclusions.fastest(data).items():
+    for metric, paragraphs in headline.paragraphs(data).items():
         yield f"**{markdown(metric)}**: {markdown(' '.join(paragraphs))}"
+    yield from map(markdown, headline.undecided(data))
+    if lines := adoption.lines(data):
+        yield markdown(adoption.INTRODUCTION)
+        yield markdown_block("\n".join(lines))
     yield from map(markdown, conclusions.fusing(data))
     if faults := conclusions.faults(data):
         yield "\n".join(f"- {markdown(fault)}" for fault in faults)

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...store import Manifest
-from .. import conclusions, environment
+from .. import adoption, conclusions, environment, headline
 from ..caveats import caveats
 from ..data import ReportData
 from ..escape import printable
@@ -42,7 +42,10 @@ def render(
         data=data,
         runs=[*data.earlier, data.run],
         outcome=conclusions.outcome(data),
-        fastest=conclusions.fastest(data),
+        fastest=headline.paragraphs(data),
+        undecided=headline.undecided(data),
+        introduction=adoption.INTRODUCTION,
+        adoption=adoption.lines(data),
         fusing=conclusions.fusing(data),
         faults=conclusions.faults(data),
         caveats=caveats(data),

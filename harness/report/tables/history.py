@@ -22,10 +22,13 @@ def _table(title: str, history: History, runs: list[str]) -> TextTable:
         else:
             change = [Cell(), Cell()]
         rows.append([Cell(label), *times, *change])
-    gain = f"The gain is the change in the speed-up over {history.anchor}, whose own change cannot be seen."
-    note = f"Not compared: {history.unjudged}." if history.unjudged else gain
+    gain = (
+        f"Times drift from run to run, so the gain is the change in each one's speed-up over "
+        f"{history.anchor}. A change in {history.anchor} itself cannot be seen."
+    )
+    note = f"The runs are not compared: {history.unjudged}." if history.unjudged else gain
     columns = ["implementation", *runs, "gain [95%]", "result"]
     name = f"before-after.{file_name(history.case.id)}"
     return TextTable(
-        title, columns, rows, [f"Typical times of a round. {note}"], name
+        title, columns, rows, [f"Each time is that of a typical round. {note}"], name
     ).without_empty_columns()

@@ -11,16 +11,16 @@ from ..wording import listed
 from .model import Cell, TextTable
 
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "operators_per_update": ("ops an update", units.amount),
-    "kernel_launches_per_update": ("kernels an update", units.amount),
-    "compilations_per_update": ("compilations an update", units.amount),
-    "executions_per_update": ("executions an update", units.amount),
-    "host_copies_per_update": ("copies to the host an update", units.amount),
-    "collectives_per_update": ("collectives an update", units.amount),
-    "collectives_per_compute": ("collectives a compute", units.amount),
-    "bytes_per_compute": ("bytes a compute", units.size),
+    "operators_per_update": ("operators per update", units.amount),
+    "kernel_launches_per_update": ("kernels per update", units.amount),
+    "compilations_per_update": ("compilations per update", units.amount),
+    "executions_per_update": ("executions per update", units.amount),
+    "host_copies_per_update": ("copies to the host per update", units.amount),
+    "collectives_per_update": ("collectives per update", units.amount),
+    "collectives_per_compute": ("collectives per compute", units.amount),
+    "bytes_per_compute": ("bytes sent per compute", units.size),
     "state_bytes": ("state", units.size),
-    "state_bytes_per_row": ("growth a row", lambda count: units.size(count) if count else "none"),
+    "state_bytes_per_row": ("growth per row", lambda count: units.size(count) if count else "none"),
     "peak_memory_bytes": ("peak memory", units.size),
     "device_idle_share": ("device idle", units.percent),
 }
@@ -42,13 +42,13 @@ def counts(title: str, profiles: Sequence[Profile]) -> TextTable:
     by_name = group_by(profiles, lambda profile: profile.contender)
     bases = {profile.host_syncs_basis for profile in profiles} - {"unknown"}
     columns = {"implementation": [Cell(name) for name in by_name]}
-    heading = f"host syncs an update ({listed(sorted(bases))})" if bases else "host syncs an update"
+    heading = f"host syncs per update ({listed(sorted(bases))})" if bases else "host syncs per update"
     columns[heading] = [_largest(alike, "host_syncs_per_update", units.amount) for alike in by_name.values()]
     fixed = all(profile.state_bytes_per_row == 0 for profile in profiles if profile.state_bytes is not None)
     for field, (heading, formatter) in _COLUMNS.items():
         cells = [_largest(alike, field, formatter) for alike in by_name.values()]
         if any(cell.order if field in _USUALLY_ZERO else cell.order is not None for cell in cells):
-            columns["state (fixed)" if field == "state_bytes" and fixed else heading] = cells
+            columns["state (fixed size)" if field == "state_bytes" and fixed else heading] = cells
     by_note = group_by(profiles, lambda profile: profile.note)
     notes = [f"{listed(one.contender for one in some)}: {note}" for note, some in by_note.items() if note]
     return TextTable(title, list(columns), list(zip(*columns.values(), strict=True)), notes)
@@ -67,7 +67,7 @@ def sites(profiles: Sequence[Profile]) -> list[SiteText]:
     for (where, source, operation, kind), rates in found.items():
         for rate, names in group_by(rates, rates.__getitem__).items():
             noun = kind if rate == 1 else f"{kind}s"
-            summary = f"{listed(names)}: {units.amount(rate)} {noun} an update"
+            summary = f"{listed(names)}: {units.amount(rate)} {noun} per update"
             texts.append(SiteText(f"{summary} ({operation})", where, source))
     return texts
 

@@ -6,18 +6,21 @@ from ...analysis.estimates import Estimate
 from ...analysis.ranking import Entry, Measurement, Ranking
 from ...analysis.series import Phase
 from ...store.verdict import SHARED_CAUSES
-from .. import units
+from .. import headline, units
 from ..data import ReportData
 from ..wording import ONE_PROCESS, listed
 from .model import Cell, TextTable, claim_cell, ratio_cell, time_cell
 
-_MARKS = {"†": "Fails other scenarios.", "‡": "Disagrees with another implementation."}
+_MARKS = {
+    "†": "marks one that fails a test scenario.",
+    "‡": "marks one whose value differs from another implementation's.",
+}
 
 _LOOPS = {
-    "no-metric": "the loop without a metric",
-    "data-only": "the data flow alone",
-    "plain-read": "only reading the inputs",
-    "plain-sort": "only sorting the scores",
+    "no-metric": "is the loop without a metric",
+    "data-only": "only delivers the batches",
+    "plain-read": "only reads the inputs",
+    "plain-sort": "only sorts the scores",
 }
 
 
@@ -77,8 +80,8 @@ def loop_notes(rankings: Iterable[Ranking]) -> list[str]:
     """Return a note that explains the rows that are not implementations, if there are any."""
     unranked = (e.contender for ranking in rankings for e in ranking.entries if e.samples and not e.ranked)
     loops = {contender.label: contender.role for contender in unranked}
-    meanings = "; ".join(f"{label} is {_LOOPS[role]}" for label, role in loops.items())
-    return [f"For scale: {meanings}."] if loops else []
+    meanings = "; ".join(f"{label} {_LOOPS[role]}" for label, role in loops.items())
+    return [f"Some rows compute no metric, and are there for comparison: {meanings}."] if loops else []
 
 
 def by_added_share(ranking: Ranking) -> list[tuple[Entry, Estimate, Estimate]]:
@@ -94,43 +97,44 @@ def added(ranking: Ranking) -> TextTable:
         time = units.duration_interval(seconds.value, *seconds.interval or ())
         percent = units.percent_interval(share.value, *share.interval or ())
         rows.append([Cell(row_label(entry)), Cell(time, seconds.value), Cell(percent, share.value)])
-    columns = ("implementation", "time a step [95%]", "share of a step [95%]")
-    return TextTable(
-        "What update() adds to the loop without a metric", columns, rows, marks_key(ranking.ranked())
-    )
+    columns = ("implementation", "time per step [95%]", "share of a step [95%]")
+    return TextTable("What update() adds to a step of the loop", columns, rows, marks_key(ranking.ranked()))
 
 
 def memory_floor(ranking: Ranking) -> TextTable:
     ratios = [(entry, entry.phases["update"].over_plain_read) for entry in ranking.ranked("update")]
     rows = [[Cell(row_label(entry)), ratio_cell(ratio)] for entry, ratio in ratios if ratio]
-    columns = ("implementation", "over a plain read [95%]")
-    return TextTable("One update() against the memory floor", columns, rows, marks_key(ranking.ranked()))
+    columns = ("implementation", "times as long [95%]")
+    title = "One update(), compared with only reading its inputs"
+    return TextTable(title, columns, rows, marks_key(ranking.ranked()))
 
 
 def against_sort(ranking: Ranking) -> TextTable:
     ratios = [(entry, entry.phases["total"].over_plain_sort) for entry in ranking.ranked()]
     rows = [[Cell(row_label(entry)), ratio_cell(ratio)] for entry, ratio in ratios if ratio]
-    columns = ("implementation", "over a plain sort [95%]")
-    return TextTable("A round against one sort of its scores", columns, rows, marks_key(ranking.ranked()))
+    columns = ("implementation", "times as long [95%]")
+    title = "One round, compared with only sorting its scores"
+    return TextTable(title, columns, rows, marks_key(ranking.ranked()))
 
 
 def winners(data: ReportData) -> TextTable:
-    rows = []
+    rows: list[list[Cell]] = []
+    named: list[Entry] = []
     for ranking in data.rankings:
         case = Cell(data.heading(ranking.case))
-        if not (best := ranking.fastest.get("total")):
-            rows.append([case, Cell("none is correct and timed", tone="bad")])
+        if not (lead := headline.lead_in(ranking)):
+            rows.append([case, Cell("none is both correct and timed", tone="bad")])
             continue
-        first = ranking.ranked()[0]
-        unsure = best.lead is not None and best.lead.interval is None
-        ties = "unknown from one launch" if unsure else listed(best.ties)
-        winner = [Cell(row_label(first)), time_cell(first.phases["total"].round.typical)]
-        rows.append([case, *winner, Cell(best.runner_up or ""), ratio_cell(best.lead), Cell(ties)])
-    columns = ("case", "lowest time", "a round", "runner-up", "lead [95%]", "tied with")
-    rows = rows if any(ranking.fastest for ranking in data.rankings) else []
-    notes = marks_key(ranking.ranked()[0] for ranking in data.rankings if ranking.fastest.get("total"))
+        named += filter(None, (lead.winner, lead.over))
+        winner = [Cell(row_label(lead.winner)), time_cell(lead.winner.phases["total"].round.typical)]
+        ties = listed(entry.contender.label for entry in lead.ties)
+        ties = "unknown from one launch" if lead.kind == "unsure" else ties
+        over = Cell(row_label(lead.over) if lead.over else "")
+        rows.append([case, *winner, ratio_cell(lead.ratio), over, Cell(ties)])
+    columns = ("case", "lowest time", "one round", "lead [95%]", "over", "tied with")
+    notes = [" ".join(headline.legend(data)), *marks_key(named)]
     return TextTable(
-        "The fastest correct implementation of each case", columns, rows, notes
+        "The fastest correct implementation of each case", columns, rows if named else [], notes
     ).without_empty_columns()
 
 
@@ -163,7 +167,7 @@ def _unranked_row(entry: Entry) -> list[Cell] | None:
         return None
     name, verdict = Cell(entry.contender.label), entry.verdict
     if verdict is None:
-        return [name, Cell("not reached", tone="quiet")]
+        return [name, Cell("not reached before the run ended", tone="quiet")]
     if verdict.cause in SHARED_CAUSES:
         return [name, Cell("not ranked: the case itself failed", tone="bad")]
     if verdict.failed:
@@ -185,7 +189,7 @@ def _notes(ranking: Ranking, phase: Phase) -> Iterator[str]:
 
 def _daggers(ranking: Ranking) -> Iterator[str]:
     for entry in ranking.ranked():
-        if scenarios := listed((failure.scenario for failure in entry.scenario_failures), 4):
+        if scenarios := headline.failed_scenarios(entry):
             yield f"† {entry.contender.label} is right here, but fails {scenarios}."
         if entry.verdict and (others := listed(entry.verdict.disagrees_with, 4)):
             yield f"‡ {entry.contender.label} disagrees with {others}, and no reference says which is right."

@@ -27,7 +27,7 @@ def status_counts(data: ReportData) -> TextTable:
 
     names = contenders(verdicts)
     rows = [[Cell(name), *(cell(counts[name, status], status) for status in statuses)] for name in names]
-    note = "A check is one metric in one scenario or timed case, at one world size."
+    note = "Each check tries one metric in one test scenario or timed case, at one number of ranks."
     return TextTable("Checks", ["implementation", *statuses], rows, [note])
 
 

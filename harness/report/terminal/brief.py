@@ -11,10 +11,10 @@ from rich.text import Text
 
 from ...analysis.grouping import group_by
 from ...analysis.ranking import Ranking
-from .. import conclusions, units
+from .. import conclusions, headline, units
 from ..data import ReportData
 from ..escape import printable
-from ..tables.timings import row_label
+from ..tables.timings import marks_key, row_label
 from ..units import counted
 from ..wording import listed, ranks
 from . import layout, shared
@@ -29,12 +29,13 @@ class _Row(NamedTuple):
     rival: str = ""
 
 
-_HEADINGS = _Row("", "fastest", "a round", "lead", "lead [95%]", "over")
-# A row is never wrapped. The first of these sets of columns that fits is used.
+_TIE = "tie with"
+_HEADINGS = _Row("", "fastest", "one round", "lead", "lead [95%]", "over")
+# The first of these sets of columns that fits is used. Without its column, a rival goes below its row.
 _CHOICES = (
     ("case", "fastest", "time", "lead_with_interval", "rival"),
     ("case", "fastest", "lead_with_interval", "rival"),
-    ("case", "fastest", "lead", "rival"),
+    ("case", "fastest", "lead_with_interval"),
     ("case", "fastest", "lead"),
 )
 
@@ -54,22 +55,20 @@ def _winners(data: ReportData, width: int) -> Iterator[Text]:
         if all(line.cell_len <= width for line in (header, *lines)):
             break
     yield Text(header.plain, "dim")
-    for index, line in enumerate(lines):
+    for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
         yield from layout.paragraph(titles.get(index, ""), width, "bold", hang=4)
-        yield line
+        if not row.rival or "rival" in columns:
+            yield line
+            continue
+        rival = printable(row.rival if row.lead == _TIE else f"over {row.rival}")
+        together = Text.assemble(line, " ", rival)
+        yield from [together] if together.cell_len <= width else [line, Text(f"      {rival}")]
 
 
 def _legend(data: ReportData) -> str:
     """Explain the table, and those marks beside a name that this run has."""
-    entries = [entry for ranking in data.rankings for entry in ranking.ranked()]
-    firsts = [best for ranking in data.rankings if (best := ranking.fastest.get("total"))]
-    sentences = {
-        "A round is the updates and one compute().": firsts,
-        "A tie is no detectable difference.": any(best.ties for best in firsts),
-        "† Fails a scenario.": any(entry.scenario_failures for entry in entries),
-        "‡ Disagrees with another.": any(entry.verdict and entry.verdict.disagrees_with for entry in entries),
-    }
-    return " ".join(sentence for sentence, needed in sentences.items() if needed)
+    entries = (entry for ranking in data.rankings for entry in ranking.ranked())
+    return " ".join([*headline.legend(data), *marks_key(entries)])
 
 
 def _split(titles: list[str], first: Ranking) -> tuple[str, list[str]]:
@@ -83,25 +82,18 @@ def _split(titles: list[str], first: Ranking) -> tuple[str, list[str]]:
 
 
 def _row(title: str, ranking: Ranking) -> _Row:
-    if not (best := ranking.fastest.get("total")):
+    if not (lead := headline.lead_in(ranking)):
         return _Row(title, "none is ranked")
-    first = ranking.ranked()[0]
-    labels = {entry.contender.label: row_label(entry) for entry in ranking.ranked()}
-    rival = labels[best.runner_up] if best.runner_up else ""
-    if best.lead is None:
-        lead = in_full = "the only one"
-    elif best.lead.interval is None:
-        lead = in_full = "unknown"
-    elif best.ties:
-        lead, in_full = "tie", "tie with"
-        rival = labels[best.ties[0]]
-        if len(best.ties) > 1:
-            rival += f" +{len(best.ties) - 1}"
+    rival = row_label(lead.over) if lead.over else ""
+    if lead.kind == "tie":
+        short = in_full = _TIE
+        rival = row_label(lead.ties[0]) + (f" and {len(lead.ties) - 1} more" if len(lead.ties) > 1 else "")
+    elif lead.ratio and lead.ratio.interval:
+        short, in_full = units.ratio(lead.ratio.value), units.ratio(lead.ratio.value, *lead.ratio.interval)
     else:
-        lead, in_full = units.ratio(best.lead.value), units.ratio(best.lead.value, *best.lead.interval)
-    return _Row(
-        title, row_label(first), units.duration(first.phases["total"].round.typical), lead, in_full, rival
-    )
+        short = in_full = "the only one" if lead.kind == "alone" else "unknown"
+    time = units.duration(lead.winner.phases["total"].round.typical)
+    return _Row(title, row_label(lead.winner), time, short, in_full, rival)
 
 
 def _timings(data: ReportData, width: int) -> Iterator[Text]:
@@ -109,16 +101,18 @@ def _timings(data: ReportData, width: int) -> Iterator[Text]:
         return
     yield from layout.heading("The fastest correct implementation of each case", width)
     yield from _winners(data, width)
-    if remarks := [
+    yield from layout.paragraph(_legend(data), width, "dim")
+    advice = list(shared.advice(data, width))
+    remarks = [
         *conclusions.against_baseline(data),
         *conclusions.against_sort(data),
-        *conclusions.fusing(data),
         *conclusions.host_syncs(data),
-    ]:
+    ]
+    if advice or remarks:
         yield Text()
+    yield from advice
     for remark in remarks:
         yield from layout.paragraph(remark, width, hang=2)
-    yield from layout.paragraph(_legend(data), width, "dim")
 
 
 def _checks(data: ReportData, width: int) -> Iterator[Text]:

@@ -7,7 +7,7 @@ from rich.text import Text
 from ...analysis.grouping import group_by
 from ...store import Verdict
 from ...store.verdict import left_unjudged
-from .. import conclusions
+from .. import adoption, conclusions, headline
 from ..caveats import caveats
 from ..data import ReportData
 from ..escape import printable
@@ -27,6 +27,17 @@ def audit_tables(data: ReportData, width: int) -> Iterator[Text]:
     for table in audit.tables(data):
         yield from layout.heading(table.title, width)
         yield from layout.table(table, width)
+
+
+def advice(data: ReportData, width: int) -> Iterator[Text]:
+    """Say what is undecided, and how to use the fastest. Code is never wrapped, so that it can be copied."""
+    for sentence in headline.undecided(data):
+        yield from layout.paragraph(sentence, width, hang=2)
+    if lines := adoption.lines(data):
+        yield from layout.paragraph(adoption.INTRODUCTION, width)
+        yield from (Text(f"  {line}", "cyan") for line in lines)
+    for sentence in conclusions.fusing(data):
+        yield from layout.paragraph(sentence, width, hang=2)
 
 
 def check_counts(data: ReportData, width: int) -> Iterator[Text]:
@@ -70,7 +81,7 @@ def skipped(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[
         yield from layout.paragraph(text, width, hang=2)
     if rest := [one for reason in reasons[shown:] for one in by_reason[reason]]:
         where = listed((one.scenario for one in rest), 6)
-        text = f"{counted(len(rest), 'more check')} for {len(reasons) - shown} other reasons, in {where}."
+        text = f"{len(rest)} more checks were skipped for {len(reasons) - shown} other reasons, in {where}."
         yield from layout.paragraph(text, width, hang=2)
 
 
@@ -83,9 +94,7 @@ def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iter
         yield from layout.heading(f"Failures that {who_allows}", width)
         yield from _in_a_line_each(allowed, width, "warn")
         for advice, alike in group_by((one for one in allowed if one.advice), lambda one: one.advice).items():
-            yield from layout.paragraph(
-                f"To mend {listed(one.who for one in alike)}: {advice}", width, hang=2
-            )
+            yield from layout.paragraph(f"To fix {listed(one.who for one in alike)}: {advice}", width, hang=2)
     if serious := [failure for failure in found if not failure.allowed]:
         yield from layout.heading("Failures", width)
     in_full = worth_details(serious)[: _MOST_IN_FULL_IF_VERBOSE if verbose else _MOST_IN_FULL]
@@ -98,9 +107,10 @@ def failure_list(data: ReportData, width: int, *, verbose: bool = False) -> Iter
 
 
 def _in_a_line_each(found: Iterable[FailureText], width: int, tone: Tone) -> Iterator[Text]:
-    for failure in {failure.brief: failure for failure in found}.values():
-        lines = layout.paragraph(failure.brief, width, hang=7)
-        lines[0].stylize(layout.STYLES[tone], 0, len(failure.status))
+    """Give one line to all the implementations that fail in the same way in the same places."""
+    for (status, places), alike in group_by(found, lambda one: (one.status, one.places)).items():
+        lines = layout.paragraph(f"{status:5}  {listed(one.subject for one in alike)}{places}", width, hang=7)
+        lines[0].stylize(layout.STYLES[tone], 0, len(status))
         yield from lines
 
 
@@ -111,7 +121,7 @@ def failure_in_full(failure: FailureText, details: Iterable[str], width: int) ->
     if failure.reproducer:
         yield Text.assemble("       reproduce: ", (printable(reproduce(failure.reproducer)), "cyan"))
     elif failure.reproducer_lost:
-        yield Text("       its reproducer is missing from the run's folder", "dim")
+        yield Text("       The script that reproduces this is missing from the run's folder.", "dim")
 
 
 def _shortened(text: str) -> str:

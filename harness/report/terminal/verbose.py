@@ -6,7 +6,7 @@ from functools import partial
 from rich.text import Text
 
 from ...analysis.series import PHASES
-from .. import conclusions
+from .. import conclusions, headline
 from ..data import ReportData
 from ..escape import printable
 from ..tables import profiles, timings
@@ -38,12 +38,12 @@ def _cases(data: ReportData, width: int) -> Iterator[Text]:
 def _legend(data: ReportData, *, detailed: bool) -> Iterator[str]:
     ranked = [ranking.ranked() for ranking in data.rankings]
     if any(len(entries) > 1 for entries in ranked):
-        yield "A speed-up is the baseline's time over the implementation's, paired round by round."
+        yield "A speed-up is the baseline's time divided by the implementation's time in the same round."
     if any(entry.scenario_failures for entries in ranked for entry in entries):
-        yield "† Right on the timed data, but fails a scenario: see below."
+        yield "† marks one that is right on the timed data, but fails a test scenario listed below."
     yield from timings.loop_notes(each for each in data.rankings if each.baseline)
     if any(ranked) and not detailed:
-        yield "The report has tables of update() and compute() apart."
+        yield "The report's page has separate tables for update() and compute()."
 
 
 def _profiles(data: ReportData, width: int) -> Iterator[Text]:
@@ -52,7 +52,7 @@ def _profiles(data: ReportData, width: int) -> Iterator[Text]:
         if not cases:
             continue
         records = [profile for case in cases for profile in case]
-        largest = f", the most in any of {len(cases)} cases" if len(cases) > 1 else ""
+        largest = f" (each count is the largest of {len(cases)} cases)" if len(cases) > 1 else ""
         yield from layout.heading(f"Profiles of {metric}{largest}", width)
         yield from layout.table(profiles.counts("", records), width)
         for site in profiles.sites(records):
@@ -65,11 +65,12 @@ def _profiles(data: ReportData, width: int) -> Iterator[Text]:
 
 def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
     yield from layout.heading("Summary", width)
-    for metric, paragraphs in conclusions.fastest(data).items():
+    for metric, paragraphs in headline.paragraphs(data).items():
         for paragraph in paragraphs:
             yield from layout.paragraph(f"{metric}: {paragraph}", width, hang=2)
-    for advice in (*conclusions.against_sort(data), *conclusions.fusing(data)):
-        yield from layout.paragraph(advice, width, hang=2)
+    yield from shared.advice(data, width)
+    for remark in conclusions.against_sort(data):
+        yield from layout.paragraph(remark, width, hang=2)
     yield from shared.outcome(data, width)
 
 
