@@ -16,7 +16,7 @@ from rich.console import Console
 from ..errors import UsageError
 from ..judge.finding import Finding
 from ..report.tables.audit import WAYS_OUT
-from ..report.wording import as_sentences, listed
+from ..report.wording import COMMAND_FOLLOWS, as_sentences, listed
 from ..store import Manifest, Records, Run, RunWriter
 from ..store.verdict import NOT_JUDGED
 from ..store.writer import check_free
@@ -180,7 +180,7 @@ def _judge_and_store(audit: _Audit, out: Path | None) -> Path:
     with _create_run(out, manifest) as writer:
         if recording.exists():
             shutil.move(recording, writer.folder / RECORDING)
-            notes += _next_commands(writer.folder / RECORDING)
+            notes += _next_commands(writer.folder / RECORDING, results.fusable)
         writer.append(Records(verdicts))
         writer.finish("finished", notes)
     return writer.folder
@@ -229,17 +229,22 @@ def _create_run(out: Path | None, manifest: Manifest) -> RunWriter:
     return RunWriter.create(Path(mkdtemp(prefix="metricbench-audit-")), manifest)
 
 
-def _next_commands(recording: Path) -> list[str]:
-    plugins = ["--plugin", str(recording)]
-    verify, beside = shlex.join(["metricbench", "verify", *plugins]), ""
+def _next_commands(recording: Path, fusable: list[str]) -> list[str]:
+    def note(text: str, *words: str) -> str:
+        return f"{text}:{COMMAND_FOLLOWS}{shlex.join(['metricbench', *words])}"
+
+    plugins, beside = ["--plugin", str(recording)], ""
+    test = "To test the script's metrics on their recorded batches, with uneven shards, empty ranks and more"
+    notes = [note(test, "verify", *plugins)]
     if (recording / CATALOGUE_PLUGIN).exists():
         plugins += ["--plugin", str(recording / CATALOGUE_PLUGIN)]
         beside = ", and compare them with other implementations"
-    return [
-        "To test the script's metrics on their recorded batches, with uneven shards, empty ranks and more: "
-        f"{verify}",
-        f"To time them on those batches{beside}: {shlex.join(['metricbench', 'run', *plugins])}",
-    ]
+    notes.append(note(f"To time them on those batches{beside}", "run", *plugins))
+    if fusable:
+        text = f"mb.fuse(metric) can move {listed(fusable, 6)} to a fused kernel. To measure only that gain"
+        only = ["--impl", "recorded", "--impl", "torchmetrics-fused", "--world-size", "1"]
+        notes.append(note(text, "run", *plugins, *only))
+    return notes
 
 
 def _failure(command: list[str], end: ScriptEnd, timeout: float | None) -> Finding | None:

@@ -11,7 +11,6 @@ from ..launch import JobFailed, Launcher, Rank, RankPool
 from ..launch.confinement import Confinement
 from ..libraries import library_of
 from ..plugins import building
-from ..report.wording import listed
 from ..store import Environment, MetricCost
 from ..study.machine import describe_machine
 from ..study.preload import PRELOAD
@@ -39,6 +38,8 @@ class AuditResults:
     notes: list[str] = field(default_factory=list)
     matches: dict[NumberId, Match] = field(default_factory=dict)
     """What the recording says of each reported number that comes from one of the metrics."""
+    fusable: list[str] = field(default_factory=list)
+    """The metrics that `mb.fuse` covers."""
 
     def add_matches(self, matches: dict[NumberId, Match]) -> None:
         for number, match in matches.items():
@@ -101,11 +102,8 @@ def judge_recording(
         saving.write_plugin(recording, saved)
         with suppress(JobFailed):
             candidates = {name: saved[name] for name in of_torchmetrics}
-            if fused := _write_alternatives(free, launcher, recording, matches, candidates):
-                results.notes.append(
-                    f"mb.fuse(metric) can move {listed(labels[name] for name in fused)} to a fused kernel, "
-                    "with the same values. The `metricbench run` command below measures the gain."
-                )
+            fused = _write_alternatives(free, launcher, recording, matches, candidates)
+            results.fusable = [labels[name] for name in fused]
     return results
 
 

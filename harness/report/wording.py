@@ -10,6 +10,8 @@ ONE_PROCESS = (
 NO_VALUE_COMPARED = (
     "No value could be compared, since each one changes from run to run or is neither numbers nor text."
 )
+COMMAND_FOLLOWS = "\n$ "
+"""Comes before a command that ends a note. A terminal shows that unwrapped, so that it can be copied."""
 
 
 def listed(names: Iterable[str], most: int | None = None, *, conjunction: str = "and") -> str:

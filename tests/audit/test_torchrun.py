@@ -254,7 +254,7 @@ def test_verify_and_run_take_the_recording(faulty, tmp_path):
         "timing = { launches = 1, rounds = 1 }\nverify.scenarios = []\nprofile.enabled = false"
     )
     (note,) = (note for note in faulty.run.manifest.notes if note.startswith("To time them"))
-    words = [*shlex.split(note.partition(": metricbench run ")[2]), "--metric", "MetricCollection"]
+    words = [*shlex.split(note.partition("$ metricbench run ")[2]), "--metric", "MetricCollection"]
     words += ["--world-size", "2", "--device", "cpu", "--impl", "recorded", "--impl", "cpu-tensor"]
     words += ["--impl", "torchmetrics-fused"]
     assert metricbench("run", str(tmp_path / "brief.toml"), *words, "--out", str(tmp_path / "run")) == 0

@@ -14,7 +14,8 @@ _LONGEST_VALUE, _MOST_ALIKE, _MOST_KEYS, _MOST_NUMBERS = 20, 3, 6, 30
 _VERDICTS: dict[Status, tuple[str, Tone]] = {"pass": ("right", "good"), "skipped": ("not judged", "warn")}
 WAYS_OUT = {
     "rows-repeated": "give each rank its shard without padding. In place of a DistributedSampler, use "
-    "Subset(dataset, range(rank, len(dataset), world_size)). Split a stream between its ranks and workers.",
+    "Subset(dataset, range(rank, len(dataset), world_size)). A rank may then have one batch fewer, so call "
+    "no collective inside the loop. For a stream, give each rank and worker its own part.",
     "rows-dropped": "count every row. Turn drop_last off in the DataLoader and its sampler, cut no rows off, "
     "call update() inside the loop, and call reset() outside it.",
     "same-rows": "either gather the rows or let the metric merge the ranks, but not both. In torchmetrics, "
@@ -29,7 +30,8 @@ WAYS_OUT = {
     "log the object itself, and not what it returns.",
     "depends-on-ranks": "add up sums and counts over all ranks, count every row once, and keep each "
     "prediction with its own label.",
-    "depends-on-batch-size": "add up sums and counts over the batches, and divide once at the end.",
+    "depends-on-batch-size": "add up sums and counts over the batches, and divide once at the end. "
+    "In a meter, weigh each batch's mean by its number of rows.",
     "models-differ": "broadcast rank 0's buffers before evaluating, or use SyncBatchNorm.",
     "hang": "have every rank make the same collective calls, even after its own data has run out.",
 }

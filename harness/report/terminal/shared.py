@@ -15,7 +15,7 @@ from ..failures import FailureText, failures, reproduce, without_exceptions, wor
 from ..tables import audit, verdicts
 from ..tables.model import Tone
 from ..units import counted
-from ..wording import listed
+from ..wording import COMMAND_FOLLOWS, listed
 from . import layout
 
 _MOST_IN_FULL, _MOST_IN_FULL_IF_VERBOSE = 6, 40
@@ -132,7 +132,10 @@ def notes(data: ReportData, width: int) -> Iterator[Text]:
     if found := caveats(data):
         yield from layout.heading("Notes", width)
     for caveat in found:
-        yield from layout.paragraph(caveat, width, "yellow", hang=2)
+        text, _, command = caveat.partition(COMMAND_FOLLOWS)
+        yield from layout.paragraph(text, width, "yellow", hang=2)
+        if command:
+            yield Text(f"  {printable(command)}", "cyan")
 
 
 def outcome(data: ReportData, width: int) -> list[Text]:
