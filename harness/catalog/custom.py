@@ -97,22 +97,22 @@ class CustomDefinition(Definition):
             result = self._call(rows, params)
         except (ValueError, ArithmeticError) as error:
             # This is how scikit-learn and SciPy refuse rows on which their metric has no value.
-            return Expectation(np.nan, undefined=f"its reference raised {self._describe(error)}")
+            return Expectation(np.nan, undefined=f"the metric's reference raised {self._describe(error)}")
         except Exception as error:
             hint = ""
             if any(isinstance(one, list) for one in arguments(rows)):
-                hint = ". An argument whose shape changes between batches comes as a list of its rows"
+                hint = ". If an argument's shape changes between batches, it is passed as a list of its rows"
             raise UsageError(f"the reference of {self.name} raised {self._describe(error)}{hint}") from error
         value = value_of(result)
         if not entries(value) or unreadable(value):
             raise UsageError(
                 f"the reference of {self.name} returned {result!r:.60}. "
-                "It must return a number, an array, a text or a dictionary of them."
+                "It must return a number, an array, a string or a dictionary of them."
             )
-        undefined = "its reference gives NaN" if all_nan(value) else ""
+        undefined = "the metric's reference gives NaN" if all_nan(value) else ""
         # On finite rows, an infinity from a user's function is more likely an overflow than what is meant.
         if has_infinity(value) and not any(map(has_infinity, leaves(rows))):
-            undefined = "its reference is infinite"
+            undefined = "the metric's reference is infinite, although all inputs are finite"
         return Expectation(value, self._scale(value, rows, params), undefined)
 
     def _call(self, rows: Batch, params: Params) -> Any:
@@ -176,7 +176,10 @@ def _check_signature(name: str, kind: InputKind, reference: Callable[..., Any], 
     except (TypeError, ValueError) as error:
         raise UsageError(f'metric "{name}" must be a function that takes ({wanted}): {error}') from None
     if kind.columns == ("preds", "target") and (first := next(iter(signature.parameters))) in _TARGETS:
-        raise UsageError(f'metric "{name}" takes {first} first, but is called with ({wanted}). Swap the two.')
+        raise UsageError(
+            f'the function of metric "{name}" takes {first} first, but is called with ({wanted}). '
+            "Swap its first two parameters."
+        )
 
 
 def _fits(value: Any, default: Any) -> bool:

@@ -76,7 +76,7 @@ class Logger(NamedTuple):
 class Library:
     name = ""
     packages: tuple[str, ...] = ()
-    """The names by which it is imported."""
+    """The packages, or single modules, that define its classes of metrics."""
     distribution = ""
     """The name by which it is installed, if a run should record its version."""
     preload: tuple[str, ...] = ()

@@ -159,7 +159,7 @@ class Torchmetrics(Library):
         KnownFault(
             "torchmetrics does not see Horovod's ranks",
             "torchmetrics.Metric",
-            "torchmetrics looks for other ranks in torch.distributed alone, so under Horovod each rank keeps "
+            "torchmetrics looks for other ranks only in torch.distributed, so under Horovod each rank keeps "
             "its own value. Pass dist_sync_fn=lambda state, group: hvd.allgather_object(state) and "
             "distributed_available_fn=lambda: hvd.size() > 1",
             frozenset(),
@@ -187,7 +187,8 @@ class Torchmetrics(Library):
         KnownFault(
             "torchmetrics casts its states with the parent module",
             "torchmetrics.Metric",
-            "keep the metric out of the module that is cast, or override _apply() to keep the states' types",
+            "keep the metric outside the module on which you call .half() or .to(dtype), or override "
+            "_apply() so that the states keep their dtypes",
             frozenset({"cast"}),
             _without_casts,
             _control,
@@ -195,7 +196,7 @@ class Torchmetrics(Library):
         KnownFault(
             "torchmetrics loses its state when forward() raises",
             "torchmetrics.Metric",
-            "call update() in place of forward() wherever a batch may have no value of its own",
+            "call update() in place of forward() wherever compute() could raise on a single batch",
             frozenset({"after-exception"}),
             _forward_on_a_copy,
             partial(_control, least_rows=2),

@@ -124,10 +124,12 @@ def implementation(
 ) -> Callable[[F], F]:
     """Register a callable that turns a `Context` into an object with `reset`, `update` and `compute`.
 
-    It may also return a torchmetrics, ignite or torcheval metric. `devices` says where the inputs may be,
-    `subgroups` that it honours `ctx.group`, and `syncs` which values of `ctx.sync` it takes, default first.
-    An approximation gives the relative error that it may have as `tolerance`. Without `by_default`, it runs
-    only where it is named. With `backends`, such as `"horovod"`, it is skipped on all others.
+    It may also return a torchmetrics, ignite or torcheval metric.
+
+    `devices` lists the devices that its inputs may be on, and `backends` the back ends that it runs on, such
+    as "horovod". On any other it is skipped. Set `subgroups` if it merges over `ctx.group`. `syncs` lists
+    the values of `ctx.sync` that it takes, with the default first. For an approximation, `tolerance` is the
+    relative error to allow. With `by_default=False`, it runs only when a flag or a config names it.
 
     `variant_of` names another implementation whose code this one runs, with an option set or under another
     interface. Of several names, the first that can run counts. The summary gives the winner's lead over the
@@ -178,8 +180,8 @@ def metric(
 
     `inputs` names the kind of batch, and may be left out for a metric that has `batches` or a workload.
     `params` gives the defaults of the reference's keyword arguments.
-    Two promises make the checks stricter: `fixed_size`, that a state of constant size is enough, and
-    `counts`, that the inputs are only compared and counted.
+    Two promises make the checks stricter. `fixed_size=True` promises that a state of constant size is enough,
+    and `counts=True` that the metric only compares and counts its inputs.
     """
     _check_name("metric", name)
     if inputs is not None:
@@ -206,12 +208,16 @@ def batches(metric: str, *, split: bool = True, shipped: bool = False) -> Callab
     A batch is a tuple of arguments for `update()`, a dictionary of keyword arguments, or one argument. With
     `split`, scenarios may cut a batch along the first dimension that its arguments share.
 
-    With an implementation of your own, batches also take over a name that metricbench has come to ship, such
-    as "wer". `shipped` says that you mean the shipped metric, with its reference and implementations.
+    If the metric's name was added after version 0.1, as "wer" was, and you also register an implementation of
+    it, it becomes a metric of your own. With `shipped=True`, the batches are for the shipped metric instead,
+    with its reference and implementations.
     """
     _check_name("metric", metric)
     if shipped and metric not in catalog.DEFINITIONS:
-        raise UsageError(f'no shipped metric "{metric}". {suggest(metric, catalog.DEFINITIONS)}')
+        raise UsageError(
+            f'shipped=True was given, but there is no shipped metric "{metric}". '
+            f"{suggest(metric, catalog.DEFINITIONS)}"
+        )
     module = _calling_module()
 
     def register(load: F) -> F:
@@ -227,9 +233,11 @@ def batches(metric: str, *, split: bool = True, shipped: bool = False) -> Callab
 
 
 def workload(name: str, *, inputs: str | None = None) -> Callable[[F], F]:
-    """Register a function that sets up, and returns one that yields a pass of `update()`'s inputs.
+    """Register your own model and data as a source of the batches that metrics are timed on.
 
-    It feeds the metrics of the input kind `inputs`. Without that, it feeds those that have no input kind.
+    The function takes a `Context`, sets up the model and the data, and returns a second function. Each call
+    of that one makes one pass over the data, and yields the inputs of `update()` for each batch.
+    The workload feeds the metrics whose kind of input is `inputs`, or by default those that have no kind.
     """
     _check_name("workload", name)
     kind = OWN if inputs is None else input_kind(inputs)
@@ -303,7 +311,7 @@ def find_workload(name: str) -> UserWorkload:
 
 def _check_name(kind: str, name: object) -> None:
     if not isinstance(name, str) or not name.strip():
-        raise UsageError(f"the name of a {kind} must be a string that is not empty, not {name!r}")
+        raise UsageError(f"the name of the {kind} must be a non-empty string, not {name!r}")
 
 
 def _as_tuple(names: Iterable[str]) -> tuple[str, ...]:

@@ -26,8 +26,8 @@ def test_any_choice_among_tied_losses_passes(order):
         (rows([2, 3, 5]), "loss: the relative error"),
         (rows([2, 1, 3]), "loss: the relative error"),
         (rows([1, 2, 2]), "at [2] repeats"),
-        (rows([1, 2, 3]) | {"image": IMAGE[[1, 3, 2]]}, "at [1] are not those of a row with that loss"),
-        (rows([2, 1, 3]) | {"loss": LOSS[[1, 2, 3]]}, "at [0] are not those"),
+        (rows([1, 2, 3]) | {"image": IMAGE[[1, 3, 2]]}, "at [1] do not belong to any input row"),
+        (rows([2, 1, 3]) | {"loss": LOSS[[1, 2, 3]]}, "at [0] do not belong"),
         (rows([1, 2]), "loss: the shape is (2,), but should be (3,)"),
     ],
 )

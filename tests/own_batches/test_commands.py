@@ -162,7 +162,7 @@ def test_a_reference_that_needs_one_shape_is_told_why_it_got_a_list():
     plugin = write(SEGMENTATION.replace("zip(preds, target)", "zip(preds.copy(order='C'), target)"))
     run = mb.verify(plugins=plugin, impls="sound", scenarios="even", world_sizes=1, quiet=True)
     assert not run.ok
-    assert "shape changes between batches comes as a list of its rows" in run.verdicts.reason[0]
+    assert "changes between batches, it is passed as a list of its rows" in run.verdicts.reason[0]
 
 
 def test_what_was_not_used_is_named_beside_the_pass(capsys):

@@ -105,7 +105,7 @@ def test_an_infinite_reference_judges_nothing_in_a_scenario_or_in_a_workload():
     define(lambda preds, target: np.inf, scale=np.inf)
     run = mb.verify(scenarios="even", workloads="metric-only", world_sizes=1, quiet=True)
     assert run.verdicts.set_index("scenario").status.to_dict() == {"even": "error", "metric-only": "error"}
-    assert all("its reference is infinite" in reason for reason in run.verdicts.reason)
+    assert all("reference is infinite" in reason for reason in run.verdicts.reason)
 
 
 def retaining(inputs, reference, formula, **promises):

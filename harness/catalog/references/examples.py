@@ -33,7 +33,9 @@ class AnySelection(Expectation):
         unused = self.eligible.copy()
         for place, fingerprint in enumerate(_fingerprints(columns)):
             if fingerprint not in unused:
-                reason = f"the image and reconstruction at [{place}] are not those of a row with that loss"
+                reason = (
+                    f"the image and reconstruction at [{place}] do not belong to any input row with that loss"
+                )
                 return Comparison(False, None, reason)
             if not unused[fingerprint]:
                 return Comparison(False, None, f"the example at [{place}] repeats an earlier one")
