@@ -39,6 +39,7 @@ def run(
     impls: Some[str] = None,
     world_sizes: Some[int | str] = None,
     workloads: Some[str] = None,
+    total_rows: Some[int | float] = None,
     predictions: File | None = None,
     columns: Mapping[str, str] | None = None,
     device: str | None = None,
@@ -67,6 +68,7 @@ def verify(
     impls: Some[str] = None,
     world_sizes: Some[int | str] = None,
     workloads: Some[str] = None,
+    total_rows: Some[int | float] = None,
     scenarios: Some[str] = None,
     predictions: File | None = None,
     columns: Mapping[str, str] | None = None,
@@ -210,7 +212,7 @@ def _refuse_if_built_early(metric: Any, setup: Setup) -> None:
 
 
 def _overrides(arguments: Mapping[str, Any]) -> Overrides:
-    names = ("plugins", "metrics", "impls", "world_sizes", "workloads", "scenarios")
+    names = ("plugins", "metrics", "impls", "world_sizes", "workloads", "total_rows", "scenarios")
     lists: dict[str, Any] = {name: _listed(name, arguments.get(name)) for name in names}
     saved: dict[str, Any] = {name: arguments.get(name) for name in ("predictions", "columns")}
     device = arguments["device"]

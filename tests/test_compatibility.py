@@ -20,7 +20,7 @@ from tests.program import metricbench
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
-_SELECTION = "plugins=None, metrics=None, impls=None, world_sizes=None, workloads=None"
+_SELECTION = "plugins=None, metrics=None, impls=None, world_sizes=None, workloads=None, total_rows=None"
 _PLACE = """predictions=None, columns=None, device=None, backend=None, out=None, resume=False, quiet=False,
     verbose=False"""
 SIGNATURES = {
@@ -48,6 +48,7 @@ SIGNATURES["assert_metric"] = SIGNATURES["verify_metric"]
 
 _SHARED = (
     "config --plugin --metric --impl --world-size --workload --predictions --column --device --backend --out"
+    " --total-rows"
 )
 FLAGS = {
     "run": f"{_SHARED} --resume --verbose",
@@ -66,7 +67,7 @@ _STUDY = "metrics impls baseline predictions columns axes timing"
 KEYS = {
     schema.Config: f"{_STUDY} plugins allow_failures device backend seed timeout verify profile gate study",
     schema.Study: f"{_STUDY} name only_on",
-    schema.Axes: f"{_AXES} sync cold_cache shape forward",
+    schema.Axes: f"{_AXES} sync cold_cache shape forward total_rows",
     schema.Timing: "launches rounds batches distinct_batches min_effect",
     schema.Verify: "scenarios world_size shrink_seconds",
     schema.Profiling: "enabled impls traces",

@@ -31,9 +31,21 @@ _WRAPPED = {"cpu": ("custom-cpu", "cpu-tensor"), "cuda": ("custom-cuda", "gpu-te
 
 def read_run(read: Callable[[str | os.PathLike[str]], Run], path: str | os.PathLike[str]) -> Run:
     run = read(path)
-    cases = list(map(_with_variants, run.manifest.cases))
+    cases = [_with_row_names(_with_variants(case)) for case in run.manifest.cases]
     run = replace(run, manifest=run.manifest.model_copy(update={"cases": cases}))
     return _count_tasks(run) if run.manifest.format_version == 1 else run
+
+
+def _with_row_names(case: Case) -> Case:
+    """Name the rows of the shipped metrics whose rows had a shape."""
+    if "row_name" in case.model_fields_set or not case.shape:
+        return case
+    from ..catalog import DEFINITIONS
+
+    if case.metric.name not in ("iou", "psnr", "perplexity", "token_accuracy"):
+        return case
+    row, item = DEFINITIONS[case.metric.name].kind.row_names(case.dims)
+    return case.model_copy(update={"row_name": row, "item_name": item})
 
 
 def _with_variants(case: Case) -> Case:

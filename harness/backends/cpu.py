@@ -39,5 +39,7 @@ class Cpu(Backend):
     def peak_bytes(self, device: torch.device, work: Callable[[], object]) -> int:
         # Never stop it: stopping crashes CPython if a gloo thread is waiting for the GIL to free a tensor.
         tracemalloc.start()
+        tracemalloc.reset_peak()
+        held = tracemalloc.get_traced_memory()[0]
         work()
-        return tracemalloc.get_traced_memory()[1]
+        return tracemalloc.get_traced_memory()[1] - held

@@ -25,6 +25,10 @@ WorldSizes = Annotated[
     list[str] | None, _option("--world-size", "N", "A number of ranks, or all: one a GPU. Repeatable.")
 ]
 Workloads = Annotated[list[str] | None, _option("--workload", "NAME", "A workload. Repeatable.")]
+TotalRows = Annotated[
+    list[str] | None,
+    _option("--total-rows", "N", "Time a round of N rows on all ranks together, such as 1e6. Repeatable."),
+]
 Scenarios = Annotated[
     list[str] | None, _option("--scenario", "NAME", "A scenario, or quick, or all. Repeatable.")
 ]

@@ -21,6 +21,7 @@ FLAGS = {
     "impls": "--impl",
     "world_sizes": "--world-size",
     "workloads": "--workload",
+    "total_rows": "--total-rows",
     "scenarios": "--scenario",
     "predictions": "--predictions",
     "columns": "--column",
@@ -41,6 +42,7 @@ class Overrides:
     impls: Sequence[str] = ()
     world_sizes: Sequence[int | str] = ()
     workloads: Sequence[str] = ()
+    total_rows: Sequence[int | float | str] = ()
     scenarios: Sequence[str] = ()
     predictions: str | os.PathLike[str] | None = None
     columns: Mapping[str, str] | None = None
@@ -167,7 +169,7 @@ def _validate_flags(overrides: Overrides) -> Config:
         columns=overrides.columns,
         device=overrides.device,
         backend=overrides.backend,
-        axes=present(world_size=overrides.world_sizes, workload=workloads),
+        axes=present(world_size=overrides.world_sizes, workload=workloads, total_rows=overrides.total_rows),
         verify=present(world_size=overrides.world_sizes, scenarios=overrides.scenarios),
     )
     return validate(content, flag)

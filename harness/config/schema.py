@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
@@ -18,7 +19,7 @@ from pydantic import (
 
 from ..backends import DEVICES, FRAMEWORKS
 from ..store import MetricSpec
-from .limits import MOST_LAUNCHES, MOST_RANKS
+from .limits import MOST_LAUNCHES, MOST_RANKS, MOST_ROWS
 
 T = TypeVar("T")
 
@@ -51,6 +52,15 @@ def _world_size(value: Any) -> int | Literal["all"]:
     if isinstance(value, str) and _lowered(value) != "all":
         raise ValueError(f'must be a whole number or "all", not {value!r:.80}')
     return "all" if isinstance(value, str) else _RANKS.validate_python(value)
+
+
+def _whole_number(value: Any) -> Any:
+    """Read `1e6`, or a flag's text such as `1_000_000`, as an integer. Leave anything else to be refused."""
+    number = value
+    if isinstance(value, str):
+        with suppress(ValueError):
+            number = float(value)
+    return int(number) if isinstance(number, float) and number.is_integer() else value
 
 
 def _shape(value: Any) -> str:
@@ -133,6 +143,8 @@ class Axes(Table):
     workload: OneOrMore[str] = ["metric-only"]
     world_size: OneOrMore[WorldSize] = [1, 2]
     batch_size: OneOrMore[Count] = [512]
+    total_rows: OneOrMore[Annotated[Count, Field(le=MOST_ROWS), BeforeValidator(_whole_number)]] | None = None
+    """The rows of a round on all ranks together. None leaves the length of a round to `timing.batches`."""
     num_classes: OneOrMore[Annotated[int, Field(strict=True, ge=2)]] = [10]
     shape: Annotated[OneOrMore[Annotated[str, PlainValidator(_shape)]] | None, BeforeValidator(_shapes)] = (
         None

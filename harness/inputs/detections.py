@@ -26,6 +26,9 @@ class DetectionInputs(ListInputs):
     usual_axes: ClassVar[Params] = {"batch_size": 8, "shape": "100", "batches": 4}
     most_rows = 257
 
+    def row_names(self, dims: tuple[int, ...]) -> tuple[str, str]:
+        return "image", "detection"
+
     def draw_rows(self, rng: Generator, rows: int, length: int, params: Params) -> Any:
         """Draw `length` detections an image. Corners are sixteenths, which float32 subtracts exactly."""
         true = rng.integers(1, min(length, _MOST_TRUE_BOXES) + 1, rows)

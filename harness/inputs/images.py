@@ -18,6 +18,9 @@ class ImageInputs(InputKind):
     usual_shape = (3, 8, 8)
     integer_params: ClassVar[Params] = {"data_range": 255.0}
 
+    def row_names(self, dims: tuple[int, ...]) -> tuple[str, str]:
+        return "image", ""
+
     def draw(self, rng: Generator, rows: int, params: Params) -> Columns:
         return self._noisy(rng, rows, params, 0.1)
 

@@ -89,6 +89,10 @@ class InputKind(ABC):
     takes_lone_rows = False
     """Whether a batch of one row may also come as that row alone, as a string does without a list."""
 
+    def row_names(self, dims: Shape) -> tuple[str, str]:
+        """Say what titles call a row of this shape and, if it is a sequence, one of its items."""
+        return "image" if len(dims) > 1 else "row", ""
+
     def least_shape(self, dims: int) -> Shape:
         """Return the fewest positions that a row of so many dimensions may have."""
         return (1,) * dims

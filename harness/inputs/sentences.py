@@ -38,6 +38,9 @@ class SentenceInputs(ListInputs):
     takes_lone_rows = True
     most_rows = 10_007
 
+    def row_names(self, dims: tuple[int, ...]) -> tuple[str, str]:
+        return "sentence", "word"
+
     def draw_rows(self, rng: Generator, rows: int, length: int, params: Params) -> Columns:
         """Draw words by Zipf's law. The predictions have a word error rate of about 0.15."""
         shares = 1 / np.arange(1, _VOCABULARY_SIZE + 1)

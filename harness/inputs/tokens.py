@@ -21,6 +21,9 @@ class TokenInputs(ClassificationInputs):
     saved_forms = (("class scores",), ("class probabilities",))
     class_names = False
 
+    def row_names(self, dims: tuple[int, ...]) -> tuple[str, str]:
+        return ("sequence", "token") if len(dims) == 1 else ("row", "")
+
     def by_position(self, columns: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
         logits, target = columns
         if logits.shape[:-1] != target.shape:

@@ -21,6 +21,7 @@ _SUBJECTS: dict[Probe, str] = {
     probes.state: "size of the state",
     probes.traced_pass: "trace",
     probes.operators_and_memory: "operators and peak memory",
+    probes.epoch_memory: "memory after all rows",
     probes.predicted_syncs: "host synchronisations",
 }
 
@@ -49,7 +50,11 @@ def profile_cases(
             for case, its_probes in jobs:
                 readings, in_group = _read_in_group_if_needed(pool, launcher, case, contender, its_probes)
                 records.extend(_profile(case, contender.label, readings, traces, in_group))
-                if launcher.backend.on_host or launcher.backend.is_lazy:
+                if (
+                    launcher.backend.on_host
+                    or launcher.backend.is_lazy
+                    or any(readings.get(probes.epoch_memory, ()))
+                ):
                     pool.discard()  # The ranks are slowed by tracemalloc, or hold this case's graphs.
     return records
 

@@ -14,6 +14,7 @@ from torch.autograd.profiler import record_function
 from ..backends import backend_for
 from ..backends.fake_cuda import DEVICE, fake_cuda
 from ..errors import Unsupported
+from ..inputs.batch import call
 from ..launch import Rank
 from ..modes.call_sites import CallSite, describe_error
 from ..plugins import registry
@@ -22,7 +23,7 @@ from ..store import Case, Contender, SyncSite
 from ..store.traces import LOOP, UPDATE
 from ..workloads.opening import build_metric, open_workload
 from ..workloads.specs import varied
-from ..workloads.workload import Workload
+from ..workloads.workload import Workload, copy_batch
 from .collectives import log_collectives
 from .graphs import count_graphs
 from .recording import Tracer, profiler, read_trace
@@ -99,7 +100,7 @@ def predicted_syncs(rank: Rank) -> Reading:
 
 
 def operators_and_memory(rank: Rank) -> Reading:
-    """Count operators, kernels and peak memory. Run it last: on a CPU, tracemalloc then slows the rank."""
+    """Count operators, kernels and peak memory. Run it late: on a CPU, tracemalloc then slows the rank."""
     metric, replay = _warmed_up(rank)
     metric.reset()
     with profiler(rank.device, memory=backend_for(rank.device).on_host) as profile:
@@ -127,6 +128,44 @@ def _allocator_peak(rank: Rank, metric: Metric, replay: Replay) -> int | None:
 
     metric.reset()
     return backend_for(rank.device).peak_bytes(rank.device, epoch)
+
+
+def epoch_memory(rank: Rank) -> Reading:
+    """Measure the state after all of the case's rows, and the peak in the `compute()` that follows.
+
+    That takes a whole pass, so it is done only where the number of rows is swept or may matter.
+    """
+    target: _ProfiledCase = rank.state[__name__]
+    if not target.case.total_rows and registry.find_definition(target.case.metric.name).fixed_size:
+        return {}
+    metric, _ = _warmed_up(rank)
+    metric.reset()
+    names = state_bytes(metric, texts=True) - state_bytes(metric)
+    target.workload.rewind()
+    for batch in rank.backend.in_steps(target.workload.stream()):
+        rank.note("update()")
+        call(metric.update, copy_batch(batch))  # A model gives new memory each time, which a metric may keep.
+    held, added = state_bytes(metric, texts=True) - names, _allocated_by_compute(rank, metric)
+    return {"epoch_state_bytes": held, "compute_peak_bytes": None if added is None else held + added}
+
+
+def _allocated_by_compute(rank: Rank, metric: Metric) -> int | None:
+    """Add up the peaks of torch's memory on the host, of Python's and NumPy's, and of the device's."""
+    host, backend = torch.device("cpu"), backend_for(rank.device)
+    on_device: int | None = 0
+
+    def compute() -> None:
+        nonlocal on_device
+        if backend.on_host:
+            _compute(rank, metric)
+        else:
+            on_device = backend.peak_bytes(rank.device, lambda: _compute(rank, metric))
+
+    with profiler(host, memory=True) as profile:
+        in_python = backend_for(host).peak_bytes(host, compute)
+    if on_device is None or in_python is None:
+        return None
+    return read_trace(profile).peak_bytes() + in_python + on_device
 
 
 def collectives(rank: Rank) -> Reading:

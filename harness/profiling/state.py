@@ -16,18 +16,21 @@ from ..plugins.contract import Context
 
 _NUMBER_BYTES = 8
 """Every Python number counts as this many bytes, so that a counter that gains a digit has not grown."""
-_NOT_STATE = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, str, bool)
+_NOT_STATE = (type, ModuleType, CodeType, FrameType, Logger, Thread, Context, ctypes.CDLL, bool)
 """The search skips these types: they are not metric state, or they refer to the rest of the process."""
 
 
-def state_bytes(metric: object) -> int:
-    """Add up the bytes of all tensors, arrays and numbers reachable from `metric`, counting each once."""
+def state_bytes(metric: object, *, texts: bool = False) -> int:
+    """Add up the bytes of all tensors, arrays and numbers reachable from `metric`, counting each once.
+
+    With `texts`, the characters of strings count too, though most strings are names and not state.
+    """
     total = 0
     seen: dict[int, object] = {}  # Holds the objects alive, so that no id is reused.
     pending = [metric]
     while pending:
         item = pending.pop()
-        if isinstance(item, _NOT_STATE) or id(item) in seen:
+        if id(item) in seen or isinstance(item, _NOT_STATE) or (isinstance(item, str) and not texts):
             continue
         if type(item) in (float, int) or isinstance(item, Number):
             total += _NUMBER_BYTES
@@ -55,6 +58,8 @@ def _size_and_parts(item: object) -> tuple[int, Iterable[object]]:
             return 0, [item._indices(), item._values()]
         # A view keeps the whole of its storage alive.
         return 0, [item.untyped_storage() if item.layout == torch.strided else item.values()]
+    if isinstance(item, str):
+        return len(item), []
     if isinstance(item, torch.UntypedStorage):
         return item.nbytes(), []
     if isinstance(item, np.ndarray):

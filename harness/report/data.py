@@ -10,9 +10,8 @@ from ..analysis.grouping import group_by
 from ..analysis.history import History, histories
 from ..analysis.ranking import Ranking, rank
 from ..store import Case, Profile, Run
-from ..store.shapes import merge_shapes
 from .environment import run_labels
-from .titles import Shapes, full_titles, short_titles
+from .titles import Sizes, full_titles, shared_title, short_titles
 
 
 @dataclass(frozen=True)
@@ -51,31 +50,31 @@ class ReportData:
         return group_by(self.run.records.profiles, lambda profile: profile.case)
 
     @cached_property
-    def shapes(self) -> Shapes:
-        """The observed shapes of each case, by its id, from the last run that has the case."""
-        found = {}
-        for run in (*self.earlier, self.run):
-            timings = group_by(run.records.timings, lambda one: one.case)
-            for case in run.cases:
-                found[case] = merge_shapes(each for one in timings.get(case, []) for each in one.input_shapes)
-        return found
+    def sizes(self) -> Sizes:
+        """The size of each case's data, by its id, from the last run that has the case."""
+        return {case: size for run in (*self.earlier, self.run) for case, size in run.sizes.items()}
 
     @cached_property
     def titles(self) -> dict[str, str]:
         """The full title of each case, by its id."""
-        return full_titles(self.run.manifest.cases, self.shapes)
+        return full_titles(self.run.manifest.cases, self.sizes)
 
     @cached_property
     def short_titles(self) -> dict[str, str]:
         """For each case's id, a title of only what sets it apart from the other cases of its metric."""
         names: dict[str, str] = {}
         for rankings in self.metrics.values():
-            names |= short_titles([ranking.case for ranking in rankings], self.shapes)
+            names |= short_titles([ranking.case for ranking in rankings], self.sizes)
         return names
+
+    def split_titles(self, cases: Sequence[Case]) -> tuple[str, dict[str, str]]:
+        """Return a title of what these cases share, and for each one's id the rest, with its ranks."""
+        own = short_titles(cases, self.sizes, always=["world_size"])
+        return shared_title(cases, self.sizes, without="world_size"), own
 
     def heading(self, case: Case) -> str:
         """Return the full title of a case, which may be of an earlier run, noting any oversubscription."""
-        title = self.titles.get(case.id) or full_titles([case], self.shapes)[case.id]
+        title = self.titles.get(case.id) or full_titles([case], self.sizes)[case.id]
         return f"{title} ({shared})" if (shared := self.oversubscription(case)) else title
 
     def oversubscription(self, case: Case) -> str:

@@ -1,115 +1,143 @@
-"""Title each case by what was run. Shapes and types are those that the metric was seen to get.
+"""Title each case by what was measured. Sizes, shapes and types are those that the metric was seen to get.
 
 A user's workload may ignore `batch_size` and `num_classes`, so the settings alone can mislead.
+
+A title is made of *parts*, each of which puts one axis or size into words:
+
+    roc_auc, metric-only, 2 ranks, 10 batches of 100,000 rows per rank, 2,000,000 rows in all, float32
 """
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from ..analysis.grouping import group_by
 from ..store import Case
 from ..store.shapes import InputShape, merge_shapes
+from ..store.sizes import DRAWN_TO_ORDER, CaseSize, case_size
 from .units import counted
 
-Shapes = Mapping[str, Sequence[InputShape]]
-"""The observed shapes, by the case's id. Older runs have none, nor has a case in which nothing was timed."""
-
-DRAWN_TO_ORDER = (
-    "metric-only",
-    "eval-loop",
-    "train-loop",
-    "ignite-engine",
-    "segmentation-loop",
-    "language-loop",
-)
-"""The workloads whose settings give the shape, where none was observed."""
+Sizes = Mapping[str, CaseSize]
+"""The size of each case's data, by the case's id. A case that is missing is titled by its settings."""
+Parts = dict[str, str]
+"""A part is empty if it does not apply, or has its usual value."""
 
 # The workload decides whether these axes apply, so their absence does not set a case apart.
 _OPTIONAL = ("dtype", "model", "predictions", "chosen_columns")
+# A case sets either its batches or its total of rows, and the other follows. A short title leaves that out.
+_IMPLIED = ("implied_batches", "implied_rows", "epochs")
 # These are named only where cases would otherwise share a title.
-_TIE_BREAKERS = ("batches", "batch_size", "num_classes", "asked_dtype")
+_SETTINGS = ("batch_size", "num_classes", "shape", "dtype", "batches", "total_rows")
+_TIE_BREAKERS = tuple(f"asked_{name}" for name in _SETTINGS)
 
 
-def full_titles(cases: Sequence[Case], shapes: Shapes) -> dict[str, str]:
-    """Give each case's id a title such as `iou, my-model, 2 ranks, 2×19×64×64, float32`."""
-    return _distinct(
-        cases, shapes, {axis for case in cases for axis in _axis_labels(case)} - set(_TIE_BREAKERS)
-    )
+def full_titles(cases: Sequence[Case], sizes: Sizes) -> dict[str, str]:
+    """Give each case's id a title that says all that is known of what was run."""
+    described = _described(cases, sizes)
+    every = {name for parts in described.values() for name in parts} - set(_TIE_BREAKERS)
+    return _distinct(cases, described, every)
 
 
-def short_titles(cases: Sequence[Case], shapes: Shapes, *, always: Iterable[str] = ()) -> dict[str, str]:
-    """Give each case's id a title of what sets it apart from the others, and of the axes in `always`."""
-    return _distinct(cases, shapes, set(always))
+def short_titles(cases: Sequence[Case], sizes: Sizes, *, always: Iterable[str] = ()) -> dict[str, str]:
+    """Give each case's id a title of what sets it apart from the others, and of the parts in `always`."""
+    return _distinct(cases, _described(cases, sizes), set(always))
 
 
-def shared_title(cases: Sequence[Case], shapes: Shapes, *, without: str = "") -> str:
-    """Make a title of what all the cases have in common, less the axis `without`."""
-    first, *others = (_labels(case, shapes.get(case.id, ())) for case in cases)
-    same = {axis for axis, text in first.items() if all(labels[axis] == text for labels in others)}
-    return _joined(first, same - {without, *_TIE_BREAKERS})
+def shared_title(cases: Sequence[Case], sizes: Sizes, *, without: str = "") -> str:
+    """Make a title of what all the cases have in common, less the part `without`."""
+    described = list(_described(cases, sizes).values())
+    same = _shared(described) - {without}
+    return _joined(described[0], same, several_ranks=any(case.world_size > 1 for case in cases))
 
 
-def series_title(cases: Sequence[Case], axis: str, shapes: Shapes) -> str:
-    """Title cases that differ in `axis` alone. A size that changes between them becomes a range."""
-    first = cases[0]
-    if axis != "world_size":  # The other axes are part of the shape.
-        first = first.model_copy(update={axis: None})
-    labels = _labels(first, merge_shapes(shape for case in cases for shape in shapes.get(case.id, ())))
-    return _joined(labels, labels.keys() - {axis, *_TIE_BREAKERS})
+def series_title(cases: Sequence[Case], axis: str, sizes: Sizes) -> str:
+    """Title cases that lie along one axis by what they share. A shape that changes becomes a range."""
+    shapes = merge_shapes(shape for case in cases for shape in _size(case, sizes).shapes)
+    described = []
+    for case in cases:
+        # Where no shape was observed, the settings give one, and it must not be the first case's alone.
+        plain = case.model_copy(update={axis: None}) if axis in ("batch_size", "num_classes") else case
+        described.append(_parts(plain, replace(_size(case, sizes), shapes=shapes)))
+    return _joined(described[0], _shared(described), several_ranks=any(case.world_size > 1 for case in cases))
 
 
-def shape_text(shapes: Sequence[InputShape]) -> str:
+def shape_text(shapes: Sequence[InputShape], row: str = "row") -> str:
     """Write shapes as `2×19×64×64`, `(23–64)×10` or `8 rows`."""
-    return " or ".join(dict.fromkeys(map(_sizes, shapes)))
+    return " or ".join(dict.fromkeys(_one_shape(shape, row) for shape in shapes))
 
 
-def _sizes(shape: InputShape) -> str:
+def _one_shape(shape: InputShape, row: str) -> str:
     if len(shape.sizes) == 1:
-        [(least, greatest)] = shape.sizes
-        return f"{least}–{greatest} rows" if least < greatest else counted(least, "row")
+        return _count(*shape.sizes[0], row, f"{row}s")
     return "×".join(f"({low}–{high})" if low < high else str(low) for low, high in shape.sizes)
 
 
-def _labels(case: Case, observed: Sequence[InputShape]) -> dict[str, str]:
-    labels = _axis_labels(case)
-    if observed or case.workload not in DRAWN_TO_ORDER:
-        types = " or ".join(dict.fromkeys(shape.dtype for shape in observed if shape.dtype))
-        labels |= {"shape": shape_text(observed), "dtype": types if case.dtype else ""}
-    settings = {"batch_size": "batch_size", "num_classes": "num_classes", "asked_dtype": "dtype"}
-    return labels | {
-        label: f"{axis}={value}" if (value := getattr(case, axis)) else "" for label, axis in settings.items()
-    }
+def _count(least: int, most: int, noun: str, plural: str) -> str:
+    if least < most:
+        return f"{least:,}–{most:,} {plural}"
+    return f"{most:,} {noun if most == 1 else plural}"
 
 
-def _distinct(cases: Sequence[Case], shapes: Shapes, always: set[str]) -> dict[str, str]:
-    described = {case.id: _labels(case, shapes.get(case.id, ())) for case in cases}
-    usual = [axis for axis in next(iter(described.values()), {}) if axis not in _TIE_BREAKERS]
+def _size(case: Case, sizes: Sizes) -> CaseSize:
+    return sizes.get(case.id) or case_size(case)
+
+
+def _described(cases: Sequence[Case], sizes: Sizes) -> dict[str, Parts]:
+    return {case.id: _parts(case, _size(case, sizes)) for case in cases}
+
+
+def _shared(described: Sequence[Parts]) -> set[str]:
+    first, *others = described
+    same = {name for name, text in first.items() if all(parts[name] == text for parts in others)}
+    return same - set(_TIE_BREAKERS)
+
+
+def _distinct(cases: Sequence[Case], described: Mapping[str, Parts], always: set[str]) -> dict[str, str]:
+    """Title each case by the parts in `always`, and by as many more as it takes to tell the cases apart."""
+    usual = [name for name in next(iter(described.values()), {}) if name not in (*_IMPLIED, *_TIE_BREAKERS)]
     shown = always | _varying(usual, list(described.values()))
-    alike = group_by(described.values(), lambda labels: _joined(labels, shown))
+
+    def title(case: Case, more: Iterable[str] = ()) -> str:
+        return _joined(described[case.id], shown.union(more), several_ranks=case.world_size > 1)
+
     names = {
-        key: _joined(labels, shown | _varying(_TIE_BREAKERS, alike[_joined(labels, shown)]))
-        for key, labels in described.items()
+        case.id: title(case, _varying(_TIE_BREAKERS, [described[one.id] for one in alike]))
+        for alike in group_by(cases, title).values()
+        for case in alike
     }
     uses = Counter(names.values())
     return {one.id: (names[one.id] or one.workload) if uses[names[one.id]] == 1 else one.id for one in cases}
 
 
-def _varying(axes: Iterable[str], described: Sequence[Mapping[str, str]]) -> set[str]:
+def _varying(names: Iterable[str], described: Sequence[Parts]) -> set[str]:
     return {
-        axis
-        for axis in axes
-        if len({labels[axis] for labels in described} - ({""} if axis in _OPTIONAL else set())) > 1
+        name
+        for name in names
+        if len({parts[name] for parts in described} - ({""} if name in _OPTIONAL else set())) > 1
     }
 
 
-def _joined(labels: Mapping[str, str], axes: set[str]) -> str:
-    return ", ".join(text for axis, text in labels.items() if text and axis in axes)
+def _joined(parts: Parts, names: set[str], *, several_ranks: bool) -> str:
+    """Join the parts with these names. The number of batches and their shape make one phrase."""
+    chosen = {name: text if name in names else "" for name, text in parts.items()}
+    batches, shape = chosen.pop("batches") + chosen.pop("implied_batches"), chosen["shape"]
+    if batches:
+        chosen["shape"] = f"{batches} of {shape}" if shape else batches
+        chosen["shape"] += " per rank" if several_ranks else ""
+    elif shape and ("metric" in names or chosen["rows"] or not shape.endswith(tuple("0123456789)"))):
+        # Only a short title gives a shape bare, and never as a number of rows, which looks like a total.
+        chosen["shape"] = f"batches of {shape}"
+    return ", ".join(filter(None, chosen.values()))
 
 
-def _axis_labels(case: Case) -> dict[str, str]:
-    """Put each axis into words. The text is empty if the axis does not apply or has its usual value."""
-    pool = case.distinct_batches or 1
+def _parts(case: Case, size: CaseSize) -> Parts:
+    types = " or ".join(dict.fromkeys(shape.dtype for shape in size.shapes if shape.dtype))
+    follows_settings = not size.shapes and case.workload in DRAWN_TO_ORDER
+    # A dataset has its number of rows, however they are cut into batches.
+    by_rows = size.total_rows is not None and bool(case.total_rows or not case.batches)
+    shapes = _shapes_by_settings(case) if follows_settings else size.shapes
+    batches, rows = _batches(case, size), _total(case, size)
     return {
         "metric": case.metric.label,
         "workload": case.workload,
@@ -118,25 +146,66 @@ def _axis_labels(case: Case) -> dict[str, str]:
         "model": f"{case.model} model" if case.model else "",
         "world_size": counted(case.world_size, "rank"),
         "threads": counted(case.threads, "thread") if case.threads > 1 else "",
-        "shape": _shape(case),
-        "dtype": case.dtype or "",
+        "batches": "" if by_rows else batches,
+        "implied_batches": batches if by_rows else "",
+        "shape": _largest_shape(shapes, case.row_name) if by_rows else shape_text(shapes, case.row_name),
+        "rows": rows if by_rows else "",
+        "implied_rows": "" if by_rows else rows,
+        "epochs": f"in each of {size.epochs} epochs" if size.epochs > 1 else "",
+        "dtype": (case.dtype if follows_settings else case.dtype and types) or "",
         "autocast": "autocast" if case.autocast else "",
         "loader": "DataLoader" if case.loader else "",
         "padding": "padded" if case.padding else "",
-        "distinct_batches": f"{pool} distinct batches" if pool > 1 else "",
+        "distinct_batches": _distinct_batches(case),
         "cold_cache": "cold cache" if case.cold_cache else "",
         "forward": "through forward()" if case.forward else "",
-        "batches": counted(case.batches, "batch", "batches") if case.batches else "",
+        **{
+            f"asked_{name}": f"{name}={value}" if (value := getattr(case, name)) else "" for name in _SETTINGS
+        },
     }
 
 
-def _shape(case: Case) -> str:
+def _batches(case: Case, size: CaseSize) -> str:
+    if size.epoch is None:
+        return ""
+    fewest, most = size.epoch.batches
+    plural = "identical batches" if case.distinct_batches == 1 and not case.total_rows else "batches"
+    if fewest == 0:
+        return f"up to {_count(most, most, 'batch', plural)}"
+    return _count(fewest, most, "batch", plural)
+
+
+def _total(case: Case, size: CaseSize) -> str:
+    if (rows := size.total_rows) is None:
+        return ""
+    return f"{_count(rows, rows, case.row_name, f'{case.row_name}s')}{_row_length(case)} in all"
+
+
+def _row_length(case: Case) -> str:
+    """Say how long a sequence is. The shape of a list of sentences does not show that."""
+    return f" of {counted(case.dims[0], case.item_name)}" if case.item_name and case.dims else ""
+
+
+def _shapes_by_settings(case: Case) -> list[InputShape]:
     """Give the shape of the first input. Maps have their classes second, and sequences last."""
+    if not case.batch_size:
+        return []
     classes = [case.num_classes] if case.num_classes else []
-    sizes = [*case.dims, *classes] if case.classes_last else [*classes, *case.dims]
-    if case.batch_size:
-        return "×".join(map(str, [case.batch_size, *sizes])) if sizes else counted(case.batch_size, "row")
-    parts = [f"{one} classes" for one in classes]
-    if case.dims:
-        parts.append("×".join(map(str, case.dims)))
-    return ", ".join(parts)
+    row = [*case.dims, *classes] if case.classes_last else [*classes, *case.dims]
+    is_list = case.item_name and not case.classes_last
+    sizes = [case.batch_size] if is_list else [case.batch_size, *row]
+    return [InputShape(sizes=tuple(zip(sizes, sizes, strict=True)))]
+
+
+def _largest_shape(shapes: Sequence[InputShape], row: str) -> str:
+    """Write the shape of a dataset's whole batches, as in `up to 64×10`. Its last batch may be shorter."""
+    whole = [InputShape(sizes=((one.sizes[0][1],) * 2, *one.sizes[1:])) for one in shapes]
+    return f"up to {shape_text(whole, row)}" if shapes else ""
+
+
+def _distinct_batches(case: Case) -> str:
+    """Say how many batches differ, unless all do or `_batches` has called them identical."""
+    pool = case.distinct_batches
+    if pool is None or (pool == 1 and not case.total_rows):
+        return ""
+    return "one batch repeated" if pool == 1 else f"{pool:,} distinct batches"

@@ -72,6 +72,12 @@ class Case(Record):
     world_size: int
     threads: int = 1
     batch_size: int | None = None
+    total_rows: int | None = None
+    """The rows of an epoch on all ranks together, if they were asked for. `batches` follows from them."""
+    row_name: str = "row"
+    """What titles call one row, such as "image"."""
+    item_name: str = ""
+    """What `shape` counts in a row that is a sequence, such as "word"."""
     num_classes: int | None = None
     shape: str | None = None
     """The pixels or tokens in a row, such as "512x1024"."""
@@ -84,6 +90,7 @@ class Case(Record):
     padding: bool | None = None
     batches: int | None = None
     distinct_batches: int | None = None
+    """With `total_rows`, None means that all differ. A repeated batch would have more ties than real data."""
     cold_cache: bool | None = None
     forward: bool | None = None
     """Whether each batch goes through `forward()`, in place of `update()`."""
@@ -118,6 +125,11 @@ class Case(Record):
         return tuple(map(int, self.shape.split("x"))) if self.shape else ()
 
     @property
+    def pool_size(self) -> int:
+        """The number of different batches that `metric-only` draws on a rank."""
+        return self.distinct_batches or (self.batches if self.total_rows else None) or 1
+
+    @property
     def axes(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in AXES}
 
@@ -127,6 +139,7 @@ AXES = (
     "world_size",
     "threads",
     "batch_size",
+    "total_rows",
     "num_classes",
     "shape",
     "dtype",

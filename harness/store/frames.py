@@ -15,6 +15,7 @@ _KEYS = ("metric", "impl", "sync", "contender", "role", "case", "study", "device
 _SAMPLE = ("launch", "round", "position", "phase", "seconds", "device_seconds", "updates", "input_bytes")
 _COUNTS = (
     "batch_size",
+    "total_rows",
     "num_classes",
     "batches",
     "distinct_batches",

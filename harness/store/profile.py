@@ -44,6 +44,10 @@ class Profile(Record):
     peak_memory_bytes: int | None = None
     first_input_bytes: int | None = None
     """The size of the first argument, such as the scores, in all the updates that led to that peak."""
+    epoch_state_bytes: int | None = None
+    """The state after all of a case's rows. Only a sweep of rows, or a metric that may keep them, has it."""
+    compute_peak_bytes: int | None = None
+    """That state, plus the most that the `compute()` after those rows had allocated at any moment."""
     device_idle_share: float | None = None
     process_group: bool | None = None
     """Whether the ranks had a process group. In runs that lack this field they had, needed or not."""

@@ -18,6 +18,7 @@ from .losses import TaskStates, check_tasks
 from .manifest import FORMAT_VERSION, Manifest
 from .profile import Profile
 from .records import JOURNAL, MANIFEST, PROFILES, SAMPLES, VERDICTS, Records
+from .sizes import CaseSize, case_size
 from .timings import Timings
 from .verdict import Verdict
 
@@ -41,21 +42,21 @@ class Run:
         """A frame with a row for each implementation and scenario or timed case."""
         from .frames import verdicts
 
-        return verdicts(self.records.verdicts, self.cases)
+        return verdicts(self.records.verdicts, self._counted_cases)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
         """A frame with a row for each round and phase."""
         from .frames import samples
 
-        return samples(self.records.timings, self.cases)
+        return samples(self.records.timings, self._counted_cases)
 
     @cached_property
     def profiles(self) -> pd.DataFrame:
         """A frame with a row for each implementation and timed case."""
         from .frames import profiles
 
-        return profiles(self.records.profiles, self.cases)
+        return profiles(self.records.profiles, self._counted_cases)
 
     @cached_property
     def costs(self) -> pd.DataFrame:
@@ -67,6 +68,22 @@ class Run:
     @cached_property
     def cases(self) -> dict[str, Case]:
         return {case.id: case for case in self.manifest.cases}
+
+    @cached_property
+    def sizes(self) -> dict[str, CaseSize]:
+        """How much data each case was timed on, by its id."""
+        timings: dict[str, list[Timings]] = {name: [] for name in self.cases}
+        for one in self.records.timings:
+            timings[one.case].append(one)
+        return {name: case_size(case, timings[name]) for name, case in self.cases.items()}
+
+    @cached_property
+    def _counted_cases(self) -> dict[str, Case]:
+        """The cases as the frames show them: `total_rows` is what the metric got, asked for or not."""
+        totals = {name: size.total_rows for name, size in self.sizes.items()}
+        return {
+            name: case.model_copy(update={"total_rows": totals[name]}) for name, case in self.cases.items()
+        }
 
     @property
     def ok(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from .epochs import EpochSize
 from .record import Record
 from .shapes import InputShape
 
@@ -36,6 +37,8 @@ class Timings(Record):
     """The mean size of one update's inputs on one rank."""
     input_shapes: list[InputShape] = []
     """What the updates were given, on all ranks. Older runs did not record it."""
+    epoch: EpochSize | None = None
+    """How much the metric was given before each `compute()`. Version 0.1 did not record it."""
     positions: list[int]
     """The contender's place in each round's order."""
     update: Spans

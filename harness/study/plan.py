@@ -14,6 +14,7 @@ from ..inputs.kind import count_classes
 from ..inputs.own import OwnBatches
 from ..store import Case, Contender, Subject, file_name
 from ..workloads.specs import OWN_BATCHES, SPECS, WorkloadSpec, estimated_bytes
+from . import total_rows
 from .inventory import Inventory
 from .selection import Selected, scenarios, select, with_saved_predictions
 
@@ -21,7 +22,7 @@ Kind = Literal["run", "verify"]
 
 _RANK_BYTES = 64 << 20
 """The memory that a rank takes beyond the pages that it shares with the fork server."""
-_PREFIXES = {"world_size": "w", "batch_size": "b", "num_classes": "c", "batches": "n"}
+_PREFIXES = {"world_size": "w", "batch_size": "b", "num_classes": "c", "batches": "n", "total_rows": "rows"}
 _USUAL = {"threads": 1, "distinct_batches": 1}
 
 
@@ -43,6 +44,7 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
     timed = kind == "run" or _names_a_workload(request)
     selected, notes = with_saved_predictions(request, inventory, selected) if timed else (selected, [])
     cases = _cases(request, inventory, selected, kind, notes) if timed else []
+    notes += total_rows.notes_on_fixed_sizes(request, selected, cases)
     chosen = scenarios(request, "quick" if kind == "run" else "all")
     device = inventory.environment.device
     subjects = {
@@ -109,8 +111,8 @@ def _ignored_padding(selected: list[Selected], timed: bool) -> Iterator[str]:
 def _names_a_workload(request: Request) -> bool:
     written = [request.written, *request.written.study]
     flags = request.overrides
-    return bool(flags.workloads or flags.predictions or flags.columns) or any(
-        "workload" in one.axes.model_fields_set for one in written
+    return bool(flags.workloads or flags.total_rows or flags.predictions or flags.columns) or any(
+        {"workload", "total_rows"} & one.axes.model_fields_set for one in written
     )
 
 
@@ -149,6 +151,7 @@ def _points(
         **study.axes.model_dump(),
         "world_size": _ranks(study.axes.world_size, inventory),
         "shape": study.axes.shape or ["x".join(map(str, definition.usual_shape)) or None],
+        "total_rows": study.axes.total_rows or [None],
         "batches": [study.timing.batches],
         "distinct_batches": [study.timing.distinct_batches],
         "predictions": [study.predictions and shown_path(study.predictions)],
@@ -171,7 +174,7 @@ def _points(
     if "shape" in axes:
         axes["shape"] = [definition.kind.timed_shape(_shape(request, one, spec, s)) for s in axes["shape"]]
     for point in product(*map(dict.fromkeys, axes.values())):
-        yield dict(zip(axes, point, strict=True))
+        yield total_rows.with_batches(request, one, spec, dict(zip(axes, point, strict=True)))
 
 
 def _model(request: Request, inventory: Inventory, one: Selected, spec: WorkloadSpec, name: str) -> str:
@@ -211,6 +214,8 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
         roles += ("plain-sort",)
     if clash := [contender.label for contender in one.contenders if contender.label in roles]:
         raise UsageError(f'"{clash[0]}" names one of the baselines. Give your implementation another name.')
+    dims = tuple(map(int, axes["shape"].split("x"))) if axes.get("shape") else ()
+    row_name, item_name = inventory.definitions[one.metric.name].kind.row_names(dims)
     case = Case(
         id=_case_id(one.metric.label, axes),
         study=one.study.name,
@@ -221,6 +226,8 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
         file_rows=one.workloads[axes["workload"]].file_rows,
         oracle=inventory.definitions[one.metric.name].oracle,
         classes_last=inventory.definitions[one.metric.name].kind.class_axis == -1,
+        row_name=row_name,
+        item_name=item_name,
         seed=request.config.seed,
         **one.study.timing.of_a_case(),
         **axes,
@@ -234,6 +241,9 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
 
 def _case_id(label: str, axes: dict[str, Any]) -> str:
     parts = [file_name(label)]
+    if axes.get("total_rows"):  # The total decides the batches, and by default they all differ.
+        distinct = axes["distinct_batches"]
+        axes = axes | {"batches": None, "distinct_batches": distinct and f"d{distinct}"}
     for name, value in axes.items():
         if value is None or value is False or value == _USUAL.get(name):
             continue
@@ -265,5 +275,5 @@ def _check_limits(request: Request, inventory: Inventory, plan: Plan) -> None:
             raise UsageError(
                 f"{request.place('axes')}: {case.id} needs about {needed / 2**30:,.0f} GiB of memory, "
                 f"and the machine has {machine.memory_bytes / 2**30:,.0f}. Lower batch_size, num_classes, "
-                "shape, batches or world_size."
+                f"shape, {'total_rows' if case.total_rows else 'batches'} or world_size."
             )

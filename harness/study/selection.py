@@ -195,6 +195,8 @@ def _workloads(
         feeding = [name for name, kind in inventory.workloads.items() if kind == OWN.name]
     if request.overrides.workloads or request.overrides.predictions:
         return named
+    if request.overrides.total_rows and request.given is None and "digits" in named:
+        return {}  # The default config's study of a fixed dataset says nothing about the number of rows.
     if definition.kind is OWN or (
         isinstance(batches, OwnBatches) and not definition.takes_drawn_rows(batches)
     ):

@@ -12,6 +12,7 @@ from ..judge.finding import Finding, of_all_ranks
 from ..launch import Group, JobFailed
 from ..launch.confinement import Blocked
 from ..store import Case, Contender, Timings, Verdict
+from ..store.epochs import EpochSize
 from ..store.shapes import InputShape, merge_shapes
 from . import worker
 from .cards import CardLog
@@ -61,6 +62,7 @@ class CaseRunner:
         self._updates: list[int] = []
         self._input_bytes: list[float] = []
         self._input_shapes: list[InputShape] = []
+        self._epochs: set[EpochSize] = set()
         self._gpus = CardLog(group, case.device, partial(self._call, None))
 
         self._process_group: bool = self._call(None, worker.clear)[0]
@@ -99,6 +101,7 @@ class CaseRunner:
                 updates=updates,
                 input_bytes=None if samples.contender.role == "data-only" else input_bytes,
                 input_shapes=self._input_shapes if samples.contender.role == "metric" else [],
+                epoch=EpochSize.of_repeats(list(self._epochs)) if self._epochs else None,
                 positions=samples.positions,
                 update=_with_priming_stalls(samples.times),
                 compute=spans(samples, "compute"),
@@ -135,6 +138,7 @@ class CaseRunner:
             self._updates.append(max(turn.updates for turn in turns))
             self._input_bytes.append(sum(turn.input_bytes or 0 for turn in turns) / updates)
         self._input_shapes = merge_shapes(chain(self._input_shapes, *(turn.input_shapes for turn in turns)))
+        self._epochs.update(map(EpochSize.of_ranks, zip(*(turn.epochs for turn in turns), strict=True)))
         spans_by_rank = zip(*(astuple(turn.times) for turn in turns), strict=True)
         slowest: list[Any] = [None if None in spans else max(spans) for spans in spans_by_rank]
         return Times(*slowest)

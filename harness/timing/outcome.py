@@ -6,6 +6,7 @@ from typing import Any
 from ..inputs.batch import Rows
 from ..judge.finding import Finding
 from ..store import Case, Contender, Records, Status, Verdict, file_name
+from ..store.epochs import EpochSize
 from ..store.shapes import InputShape
 
 
@@ -45,6 +46,8 @@ class Turn:
     """The size of all the updates' inputs together, or None if they were not recorded."""
     findings: list[Finding | Unjudged]
     input_shapes: list[InputShape] = field(default_factory=list)
+    epochs: list[EpochSize] = field(default_factory=list)
+    """This rank's part of each epoch."""
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import cycle, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..inputs.batch import Batch, arguments, count_bytes, leaves
+from ..inputs.batch import Batch, arguments, count_bytes, count_rows, leaves
 from ..inputs.tensors import identical
+from ..store.epochs import EpochSize
 from ..store.shapes import InputShape
 from ..workloads.fixed import FixedBatches
 from ..workloads.one_hot import OneHotBatches
@@ -48,6 +48,13 @@ class InputRecorder(ABC):
         """Describe the batches that the metric was given in the last epoch."""
         return as_ranges(map(first_input, self.inputs))
 
+    def epoch_size(self) -> EpochSize:
+        """Count the batches and the rows that the metric was given in the last epoch."""
+        rows = list(map(count_rows, self.inputs))
+        return EpochSize(
+            batches=(len(rows), len(rows)), rows=None if None in rows else sum(filter(None, rows))
+        )
+
     def updates_done(self) -> None:  # noqa: B027 - only reused buffers need it
         """Do untimed work after the updates and before the compute."""
 
@@ -57,17 +64,25 @@ class FixedRecorder(InputRecorder):
 
     def __init__(self, workload: FixedBatches) -> None:
         self._schedule = workload.schedule
-        self._given = workload.pool[: len(workload.schedule)]
-        self.inputs = list(islice(cycle(map(copy_batch, self._given)), len(workload.schedule)))
+        self._pool = workload.pool
+        self._first_uses: dict[int, int] = {}
+        for position, index in enumerate(workload.order):
+            self._first_uses.setdefault(index, position)
+        copies = {index: copy_batch(workload.pool[index]) for index in self._first_uses}
+        self.inputs = [copies[index] for index in workload.order]
 
     def follow(self, batches: Iterable[Batch]) -> Iterable[Batch]:
         return batches
 
     def spare(self) -> Batch | None:
-        return detach_batch(self._given[0]) if self._given else None
+        return detach_batch(self._pool[next(iter(self._first_uses))]) if self._first_uses else None
 
     def changed(self) -> tuple[int, int] | None:
-        return _first_change(self._schedule[: len(self._given)], self.inputs)
+        positions = list(self._first_uses.values())
+        change = _first_change(
+            [self._schedule[at] for at in positions], [self.inputs[at] for at in positions]
+        )
+        return change and (positions[change[0]], change[1])
 
 
 class LiveRecorder(InputRecorder):

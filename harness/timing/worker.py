@@ -15,6 +15,7 @@ from ..launch import Rank
 from ..plugins import registry
 from ..plugins.contract import Metric
 from ..store import Case, Contender
+from ..store.epochs import EpochSize
 from ..store.shapes import InputShape
 from ..workloads.fixed import FixedBatches
 from ..workloads.opening import build_metric, open_workload
@@ -95,6 +96,7 @@ class TimingWorker:
             return self._data_turn()
         findings: list[Finding | Unjudged] = []
         shapes: list[InputShape] = []
+        epochs: list[EpochSize] = []
         updates = input_bytes = 0
 
         def check(value: Any) -> None:
@@ -102,6 +104,7 @@ class TimingWorker:
             updates += len(self._recorder.inputs)
             input_bytes += self._recorder.input_bytes()
             shapes.extend(self._recorder.input_shapes())
+            epochs.append(self._recorder.epoch_size())
             findings.append(self._judge(value, contender))
 
         stopwatch = Stopwatch(self._rank, self._recorder, check)
@@ -116,7 +119,7 @@ class TimingWorker:
             times = replace(times, reset=None)
         if contender.role not in ("metric", "plain-sort"):
             times = replace(times, compute=None, device_compute=None)
-        return Turn(times, updates, input_bytes, findings, shapes)
+        return Turn(times, updates, input_bytes, findings, shapes, epochs)
 
     def _data_turn(self) -> Turn:
         """Time the loading of the data alone. It makes no predictions, so there is nothing to judge."""

@@ -20,7 +20,7 @@ from ..plugins.own_batches import load_batches
 from ..store import Case
 from . import saved
 from .one_hot import OneHotBatches
-from .shards import shard
+from .shards import dataset_rows, shard
 from .workload import KeywordFeeding, Workload, copy_batch, detach_batch
 
 _MOST_POOLED_BYTES = 128 << 20
@@ -29,11 +29,17 @@ _COPIES = 4
 
 
 class FixedBatches(Workload):
-    """Cycles through a pool of batches, the same ones in every pass."""
+    """Cycles through a pool of batches, the same ones in every pass. A `last` batch then follows once."""
 
-    def __init__(self, pool: list[Batch], updates: int, padded_rows: int = 0) -> None:
-        self.pool = pool
-        self.schedule = list(islice(cycle(pool), updates))
+    def __init__(
+        self, pool: list[Batch], updates: int, padded_rows: int = 0, *, last: Batch | None = None
+    ) -> None:
+        self.pool = pool if last is None else [*pool, last]
+        self.order = list(islice(cycle(range(len(pool))), updates))
+        """The index in the pool of each update's batch."""
+        if last is not None:
+            self.order.append(len(pool))
+        self.schedule = [self.pool[index] for index in self.order]
         self.padded_rows = padded_rows
 
     def stream(self) -> Iterable[Batch]:
@@ -46,8 +52,7 @@ class FixedBatches(Workload):
                 if isinstance(leaf, Tensor):
                     leaf.sum()
         # New objects on the same memory, or a cache keyed by a tensor's identity would look fast.
-        batches = islice(cycle(self.pool), len(self.schedule))
-        self.schedule[:] = [detach_batch(batch) for batch in batches]
+        self.schedule[:] = [detach_batch(self.pool[index]) for index in self.order]
 
 
 class FixedOwnBatches(KeywordFeeding, FixedBatches):
@@ -68,15 +73,18 @@ def own_batches(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
 def metric_only(case: Case, kind: InputKind, ctx: Context) -> FixedBatches:
     assert case.batch_size is not None
     assert case.batches is not None
-    distinct, dtype = case.distinct_batches or 1, case.dtype or "float32"
+    distinct, dtype = case.pool_size, case.dtype or "float32"
     rng = np.random.default_rng([case.seed, ctx.rank])
-    pool: list[Batch] = [
-        draw_batch(kind, rng, (case.batch_size, *case.dims), case.params, dtype, ctx.device)
-        for _ in range(min(distinct, case.batches))
-    ]
+
+    def draw(rows: int) -> Batch:
+        return draw_batch(kind, rng, (rows, *case.dims), case.params, dtype, ctx.device)
+
+    share = len(range(ctx.rank, dataset_rows(case, ctx), ctx.world_size))
+    whole_batches, rows_left = divmod(share, case.batch_size)
+    pool = [draw(case.batch_size) for _ in range(min(distinct, whole_batches))]
     # No round reaches these. They are there to push the others out of the cache.
-    pool += [copy_batch(pool[0]) for _ in range(distinct - len(pool))]
-    return FixedBatches(pool, case.batches)
+    pool += [copy_batch(pool[0]) for _ in range(distinct - case.batches if pool else 0)]
+    return FixedBatches(pool, whole_batches, last=draw(rows_left) if rows_left else None)
 
 
 def predictions(case: Case, kind: InputKind, ctx: Context) -> Workload:

@@ -20,7 +20,9 @@ class Shard:
 
 
 def dataset_rows(case: Case, ctx: Context) -> int:
-    """Count the rows of a loop's dataset. With `padding`, all ranks but the first are one row short."""
+    """Count the rows of all ranks. With `padding` and no `total_rows`, all ranks but the first lack one."""
+    if case.total_rows:
+        return case.total_rows
     assert case.batch_size is not None
     assert case.batches is not None
     missing = ctx.world_size - 1 if case.padding else 0

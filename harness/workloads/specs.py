@@ -35,7 +35,7 @@ class WorkloadSpec:
 
 
 def _loop(summary: str, *, needs_group: bool = False) -> WorkloadSpec:
-    axes = ("batch_size", "num_classes", "model", "autocast", "loader", "padding", "batches", "forward")
+    axes = tuple(axis for axis in _DENSE_AXES if axis != "shape")
     return WorkloadSpec(summary, CLASSIFIER_KINDS, axes, ("no-metric", "data-only"), needs_group=needs_group)
 
 
@@ -47,6 +47,7 @@ _DENSE_AXES = (
     "autocast",
     "loader",
     "padding",
+    "total_rows",
     "batches",
     "forward",
 )
@@ -60,6 +61,7 @@ SPECS = {
             "num_classes",
             "shape",
             "dtype",
+            "total_rows",
             "batches",
             "distinct_batches",
             "cold_cache",
@@ -108,7 +110,7 @@ SPECS = {
 USER_SPEC = WorkloadSpec(
     "Your own model and data.",
     ALL_KINDS,
-    ("batch_size", "num_classes", "dtype", "autocast", "batches"),
+    ("batch_size", "num_classes", "dtype", "autocast", "total_rows", "batches"),
     ("no-metric",),
 )
 
@@ -134,7 +136,8 @@ def varied(case: Case) -> Case:
     while prod(sizes) * (case.num_classes or 2) > _MOST_VARIED_NUMBERS and max(sizes) > 1:
         sizes[sizes.index(max(sizes))] = max(sizes) // 2
     shape = {"batch_size": sizes[0], "shape": "x".join(map(str, sizes[1:])) or None}
-    return case.model_copy(update=shape | dict.fromkeys(("batches", "distinct_batches"), VARIED_BATCHES))
+    length = {"total_rows": None, "batches": VARIED_BATCHES, "distinct_batches": VARIED_BATCHES}
+    return case.model_copy(update=shape | length)
 
 
 def estimated_bytes(case: Case, definition: Definition) -> int:
@@ -147,7 +150,7 @@ def estimated_bytes(case: Case, definition: Definition) -> int:
     joined = 0 if definition.summed else 3 * case.world_size * batches * batch
     if case.workload == "metric-only":
         # Each distinct batch is held twice, so that a change to it shows.
-        distinct = max(case.distinct_batches or 1, VARIED_BATCHES if numbers <= _MOST_VARIED_NUMBERS else 1)
+        distinct = max(case.pool_size, VARIED_BATCHES if numbers <= _MOST_VARIED_NUMBERS else 1)
         return joined + 2 * distinct * batch
     if case.model is None:
         return 0

@@ -17,7 +17,7 @@ from tests.records import verdict
 from tests.report.runs import simple, stored
 from tests.report.test_write import WITHOUT_TORCH
 
-CASE = "accuracy, metric-only, 2 ranks, 64×10, float32"
+CASE = "accuracy, metric-only, 2 ranks, 4 identical batches of 64×10 per rank, 512 rows in all, float32"
 
 
 def texts(svg):

@@ -49,6 +49,46 @@ def test_an_axis_multiplies_only_the_cases_that_it_applies_to(plan):
     ]
 
 
+def test_total_rows_decides_the_batches_and_leaves_a_fixed_dataset_alone(plan):
+    text = """metrics = "mse"
+    axes = { workload = ["metric-only", "digits"], batch_size = 100, total_rows = [201, 1e3] }"""
+    found = plan(text)
+    assert {case.id: (case.batches, case.pool_size) for case in found.cases} == {
+        "mse-metric-only-w1-b100-float32-rows201": (3, 3),
+        "mse-metric-only-w1-b100-float32-rows1000": (10, 10),
+        "mse-metric-only-w2-b100-float32-rows201": (2, 2),
+        "mse-metric-only-w2-b100-float32-rows1000": (5, 5),
+        "mse-digits-w1-b100": (None, 1),
+        "mse-digits-w2-b100": (None, 1),
+    }
+    assert found.notes == ["total_rows has no effect on digits, whose data has a fixed number of rows."]
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"), [("", {"total_rows": ["5_120"]}), ("[[study]]\naxes.total_rows = 5120", {})]
+)
+def test_total_rows_overrides_inherited_batches_and_keeps_a_chosen_pool(plan, text, flags):
+    text = f"timing = {{ batches = 3, distinct_batches = 1 }}\n{text}"
+    (case,) = plan(text, metrics=["mse"], world_sizes=[1], **flags).cases
+    assert (case.id, case.batches, case.pool_size) == ("mse-metric-only-w1-b512-float32-rows5120-d1", 10, 1)
+
+
+def test_the_flag_total_rows_leaves_the_digits_out_of_the_default_study(inventory):
+    found = make_plan(read(None, Overrides(total_rows=["1e4"])), inventory, "run")
+    assert {(case.workload, case.total_rows) for case in found.cases} == {("metric-only", 10_000)}
+
+
+def test_rows_are_named_by_what_they_are(plan):
+    cases = plan(metrics=["accuracy", "iou", "perplexity", "wer", "coco_map"], world_sizes=[1]).cases
+    assert [(case.row_name, case.item_name) for case in cases] == [
+        ("row", ""),
+        ("image", ""),
+        ("sequence", "token"),
+        ("sentence", "word"),
+        ("image", "detection"),
+    ]
+
+
 def test_the_sync_axis_multiplies_only_the_implementations_that_have_strategies(plan):
     text = 'impls = ["cpu-tensor", "ignite"]\naxes.sync = ["packed", "rank-zero"]'
     assert labels(plan(text).cases[0]) == [
@@ -146,6 +186,15 @@ def test_without_a_config_a_plug_in_chooses_the_metrics_and_verify_keeps_to_it(i
         ('metrics = [{ name = "f1", num_classes = 4 }]', {"workloads": ["digits"]}, "data has 10 classes"),
         ("", {"workloads": ["predictions"]}, "name the saved predictions"),
         ("", {"metrics": ["worst_examples"], "workloads": ["eval-loop"]}, "there is nothing to run"),
+        ("axes.total_rows = 64\ntiming.batches = 2", {}, "timing.batches: cannot be set together with"),
+        ("axes.total_rows = 64\n[[study]]\ntiming.batches = 2", {}, "study[0].timing.batches: cannot be"),
+        ("axes.total_rows = 1.5", {}, "axes.total_rows[0]: must be a whole number, not 1.5."),
+        ("", {"total_rows": ["many"]}, "--total-rows: must be a whole number, not 'many'."),
+        ("", {"total_rows": [1]}, "--total-rows: 1 is too few for 2 ranks."),
+        ("", {"total_rows": [1e9]}, "make 1,953,125 batches on a rank"),
+        ("axes.batch_size = 1_000_000", {"total_rows": [1e10]}, "total_rows or world_size."),
+        ("", {"total_rows": [1025], "workloads": ["train-loop"]}, "one training step more"),
+        ("", {"total_rows": [64], "workloads": ["digits"]}, "digits has a fixed number of rows."),
         ("axes.world_size = 200", {}, "more than 128 a node"),
         ("axes.batch_size = 2_000_000_000", {}, "GiB of memory"),
         ("timing = { launches = 1000, rounds = 1000 }", {}, "timed rounds"),

@@ -12,7 +12,7 @@ from math import ceil
 from ...analysis.ranking import Ranking
 from ...store import file_name
 from ..data import ReportData
-from . import comparisons, correctness, history, samples, scaling, timeline
+from . import comparisons, correctness, history, samples, scaling, timeline, total_rows
 from .palette import Palette
 from .panel import Panel, Panels
 from .rendering import FORMATS, MOST_PANELS, RenderedFigure, compose, figure_style, render
@@ -40,6 +40,16 @@ _TOPICS = {
         "Against the same loop without a metric, in the same rounds.",
     ),
     "scaling": ("Scaling", "Cases that differ in one axis alone, on logarithmic scales."),
+    "rows-time": (
+        "Time against rows",
+        "Cases that differ only in their total number of rows. Both scales are logarithmic, so a line that "
+        "rises tenfold over ten times the rows means a constant cost for each row.",
+    ),
+    "rows-memory": (
+        "Memory against rows",
+        "A flat line is a state of fixed size, and a rising one is a metric that keeps its rows. Tensors, "
+        "NumPy arrays and Python's values are counted, but not memory that compiled code allocates itself.",
+    ),
     "drift": ("Drift", "What moves all rows together is the machine, and cancels in the paired ratios."),
     "correctness": (
         "Correctness",
@@ -140,6 +150,8 @@ def panels(data: ReportData) -> Panels:
         "phases": each_case(comparisons.phases),
         "added": each_case(comparisons.added),
         "scaling": {metric: scaling.scaling(rankings, data, palette) for metric, rankings in metrics},
+        "rows-time": {metric: total_rows.times(rankings, data, palette) for metric, rankings in metrics},
+        "rows-memory": {metric: total_rows.memory(rankings, data, palette) for metric, rankings in metrics},
         "drift": each_case(samples.drift),
         "correctness": correctness.matrices(data),
         "error": {"": correctness.errors(data, palette)},

@@ -128,7 +128,7 @@ def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palett
         subtitle += f" * Has {listed(filter(None, shared.values()))}."
     rows = [data.short_titles[case] + (" *" if hardware else "") for case, hardware in shared.items()]
     legend = [(name, palette[label]) for label, name in names.items()]
-    title = shared_title([each.case for each in data.metrics[metric]], data.shapes)
+    title = shared_title([each.case for each in data.metrics[metric]], data.sizes)
     xlabel = plotting.SPEEDUP_LABEL
     return Panel(title, subtitle, draw, xlabel, rows=rows, legend=legend, row_height=height, name=metric)
 

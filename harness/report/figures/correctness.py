@@ -51,7 +51,7 @@ def matrices(data: ReportData) -> dict[str, list[Panel]]:
 def errors(data: ReportData, palette: Palette) -> Iterator[Panel]:
     """Plot error against time for each metric and dtype, in its largest case where any result is inexact."""
     largest: dict[tuple[str, str | None], Ranking] = {}
-    for ranking in sorted(data.rankings, key=_rows):
+    for ranking in sorted(data.rankings, key=lambda one: data.sizes[one.case.id].total_rows or 0):
         known = [error for _, error in _known_errors(ranking)]
         if len(known) > 1 and any(known):
             largest[ranking.case.metric.label, ranking.case.dtype] = ranking
@@ -127,8 +127,3 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
     legend = [(row_label(entry), palette[entry.contender.label]) for entry, _, _ in points]
     xlabel = f"typical time of {phase_label(ranking, 'total')}"
     return Panel(title, subtitle, draw, xlabel, "relative error", legend=legend, name=ranking.case.id)
-
-
-def _rows(ranking: Ranking) -> int:
-    case = ranking.case
-    return case.world_size * (case.batch_size or 1) * (case.batches or 1)

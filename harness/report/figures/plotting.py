@@ -44,6 +44,26 @@ def log_scale(axes: Axes, which: Literal["x", "y"], values: Iterable[float], for
     _set_ticks(axes, which, _log_ticks(*limits), formatter)
 
 
+def time_scale(axes: Axes, seconds: Iterable[float]) -> None:
+    log_scale(axes, "y", seconds, time_tick)
+
+
+def size_scale(axes: Axes, sizes: Iterable[float]) -> None:
+    """Give the y axis a logarithmic scale of bytes, with ticks at powers of two."""
+    values = list(sizes)
+    low, high = math.floor(math.log2(min(values) / 1.1)), math.ceil(math.log2(max(values) * 1.1))
+    axes.set(yscale="log", ylim=(2.0**low, 2.0**high))
+    axes.yaxis.set_minor_locator(NullLocator())
+    powers = range(max(low, 0), high + 1)
+    choices = ([2.0**power for power in powers if power % stride == 0] for stride in (1, 2, 5, 10))
+    _set_ticks(axes, "y", choices, size_tick)
+
+
+def size_tick(size: float) -> str:
+    number, unit = units.size(size).split()
+    return f"{float(number):g} {unit}"
+
+
 def linear_ticks(axes: Axes, limits: tuple[float, float], formatter: Formatter) -> None:
     axes.set_xlim(limits)
     _set_ticks(axes, "x", _even_ticks(*limits), formatter)

@@ -22,6 +22,8 @@ _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "state_bytes": ("state", units.size),
     "state_bytes_per_row": ("growth per row", lambda count: units.size(count) if count else "none"),
     "peak_memory_bytes": ("peak memory", units.size),
+    "epoch_state_bytes": ("state after all rows", units.size),
+    "compute_peak_bytes": ("peak in their compute()", units.size),
     "device_idle_share": ("device idle", units.percent),
 }
 _USUALLY_ZERO = ("collectives_per_update", "state_bytes_per_row")

@@ -46,8 +46,8 @@ def _winners(data: ReportData, width: int) -> Iterator[Text]:
     rows: list[_Row] = []
     titles: dict[int, str] = {}
     for rankings in groups.values():
-        titles[len(rows)], distinct = _split([data.titles[one.case.id] for one in rankings], rankings[0])
-        rows += [_row(f"  {title}", ranking) for title, ranking in zip(distinct, rankings, strict=True)]
+        titles[len(rows)], distinct = data.split_titles([one.case for one in rankings])
+        rows += [_row(f"  {distinct[ranking.case.id]}", ranking) for ranking in rankings]
     for choice in _CHOICES:
         columns = [name for name in choice if any(getattr(row, name) for row in rows)]
         cells = [[Text(printable(getattr(row, name))) for name in columns] for row in (_HEADINGS, *rows)]
@@ -69,16 +69,6 @@ def _legend(data: ReportData) -> str:
     """Explain the table, and those marks beside a name that this run has."""
     entries = (entry for ranking in data.rankings for entry in ranking.ranked())
     return " ".join([*headline.legend(data), *marks_key(entries)])
-
-
-def _split(titles: list[str], first: Ranking) -> tuple[str, list[str]]:
-    """Split the cases' titles into what all share, and what is left of each, which has its ranks at least."""
-    parts = [title.split(", ") for title in titles]
-    shared = [part for part in parts[0] if all(part in distinct for distinct in parts)]
-    shared = [part for part in shared if part != ranks([first.case.world_size])]
-    return ", ".join(shared), [
-        ", ".join(part for part in distinct if part not in shared) for distinct in parts
-    ]
 
 
 def _row(title: str, ranking: Ranking) -> _Row:
