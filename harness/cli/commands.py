@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from ..config import Request
 
 app = Typer(
-    help="Is a PyTorch metric right on every rank, and what does it cost?",
-    epilog="Exit codes: 0 fine; 1 a failure, regression or machine fault; 2 bad input; 130 interrupted.",
+    help="Check that a PyTorch metric is right on every rank of a distributed job, and measure its cost.",
+    epilog=(
+        "The exit code is 0 if all is well, 1 for a failure, a regression or a fault of the machine, 2 for "
+        "bad input, 3 if an audit could not judge some number, and 130 after Ctrl-C."
+    ),
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -58,7 +61,12 @@ def run(
     resume: options.Resume = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Verify, time, profile and report."""
+    """Compare implementations of a metric for correctness and speed.
+
+    It checks each implementation's values, times and profiles those that are right, and writes a report with
+    figures to a new folder under results/. With no config it compares accuracy and MSE, or the metrics of
+    your plug-ins. Flags override the config. `metricbench list` shows the names that they take.
+    """
     request = _request(locals())
     from .nodes import run_on_all_nodes
 
@@ -83,7 +91,12 @@ def verify(
     resume: options.Resume = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Check correctness alone, in every scenario at 1, 2 and 3 ranks."""
+    """Check that a metric gives the right value, without timing it.
+
+    It plays scenarios, such as uneven shards or a rank that gets no data, in real jobs of 1, 2 and 3 ranks. A
+    failure comes with a script that reproduces it. With no config it checks your plug-ins' implementations,
+    or else all those of accuracy and MSE. `metricbench list` shows the scenarios.
+    """
     request = _request(locals(), fallback=None)
     from .nodes import run_on_all_nodes
 
@@ -93,27 +106,53 @@ def verify(
 @app.command(context_settings={"allow_interspersed_args": False})
 def audit(
     command: Annotated[
-        list[str] | None, Argument(metavar="-- COMMAND ...", help="What runs your script.")
+        list[str] | None,
+        Argument(
+            metavar="-- COMMAND ...", help="The command that starts your script, as you usually type it."
+        ),
     ] = None,
     out: options.Out = None,
     rerun: Annotated[
         bool,
-        Option("--rerun", help="Judge every reported number by running the script three more times."),
+        Option(
+            "--rerun",
+            help="Run the script up to three more times, to judge numbers that no metric object computed.",
+        ),
     ] = False,
     one_process: Annotated[
-        str | None, Option(metavar="CMD", help="For --rerun: the command that runs it in one process.")
+        str | None,
+        Option(
+            metavar="CMD",
+            help="With --rerun: the command that runs the script in one process.",
+        ),
     ] = None,
     timeout: Annotated[
-        float | None, Option(metavar="SECONDS", help="Kill a run of the script that takes longer.")
+        float | None,
+        Option(metavar="SECONDS", help="Stop the script if one run of it takes longer than this."),
     ] = None,
     allow: Annotated[
         list[str] | None,
-        Option(metavar="CAUSE", help="Accept findings of a cause, or not-judged. Repeatable."),
+        Option(
+            metavar="CAUSE",
+            help=(
+                'Do not fail on findings with this cause. "not-judged" accepts numbers that could not be '
+                "judged. Repeat the flag for several."
+            ),
+        ),
     ] = None,
-    max_gb: Annotated[float, Option(metavar="N", help="The most gigabytes to record.")] = 4,
+    max_gb: Annotated[
+        float, Option(metavar="N", help="Record at most this many gigabytes of the metrics' inputs.")
+    ] = 4,
     verbose: options.Verbose = False,
 ) -> None:
-    """Run an evaluation script as it is, and judge the numbers that it reports."""
+    """Check the numbers that your evaluation script reports.
+
+    The script runs unchanged. The audit says whether each number that it prints or logs is right, and which
+    rows were repeated or never seen. For example:
+
+    \b
+      metricbench audit --rerun -- torchrun --nproc-per-node 2 eval.py
+    """
     from ..audit.command import AuditOptions, run_audit
 
     chosen = AuditOptions(max_gb, rerun, one_process, timeout, allow or [])
@@ -122,7 +161,12 @@ def audit(
 
 @app.command()
 def check(
-    base: Annotated[str, Option(metavar="REF_OR_DIR", help="A git ref or a folder to compare with.")],
+    base: Annotated[
+        str,
+        Option(
+            metavar="REF_OR_DIR", help="The version to compare with: a git ref such as main, or a folder."
+        ),
+    ],
     config: options.Config = None,
     plugins: options.Plugins = None,
     metrics: options.Metrics = None,
@@ -135,12 +179,19 @@ def check(
     device: options.Device = None,
     backend: options.Backend = None,
     base_python: Annotated[
-        str | None, Option(metavar="EXE", help="Run the base with another environment's Python.")
+        str | None,
+        Option(
+            metavar="EXE", help="Run the base with this Python, as when you test an upgrade of a library."
+        ),
     ] = None,
     strict: options.Strict = False,
     out: options.Out = None,
 ) -> None:
-    """Fail if the working tree is worse than a base."""
+    """Fail if your metric has become wrong or slower, for use in CI.
+
+    It verifies the code in your working tree and an earlier version of it, the base, and times the two in
+    turns on this machine.
+    """
     request = _request(locals())
     from rich.console import Console
 
@@ -154,7 +205,9 @@ def check(
 
 @app.command()
 def history(
-    commits: Annotated[str, Argument(metavar="A..B", help="A range of commits, such as v1.0..main.")],
+    commits: Annotated[
+        str, Argument(metavar="A..B", help="The range of commits to search, such as v1.0..main.")
+    ],
     config: options.Config = None,
     plugins: options.Plugins = None,
     metrics: options.Metrics = None,
@@ -167,15 +220,23 @@ def history(
     device: options.Device = None,
     backend: options.Backend = None,
     every_commit: Annotated[
-        bool, Option("--every-commit", help="Measure each commit that changed a used file.")
+        bool,
+        Option(
+            "--every-commit",
+            help="Measure every commit that changed a file which the metric uses, and do not bisect.",
+        ),
     ] = False,
     strict: options.Strict = False,
     out: options.Out = None,
     resume: Annotated[
-        bool, Option("--resume", help="Finish or extend the history in --out, or the latest one.")
+        bool, Option("--resume", help="Continue an earlier search: the one in --out, or else the latest.")
     ] = False,
 ) -> None:
-    """Name the commits at which a metric became slower, faster or wrong."""
+    """Find the commits that made a metric slower, faster or wrong.
+
+    It compares commits of the range with each other, as `metricbench check` does, and leaves your working
+    tree as it is.
+    """
     request = _request(locals())
     from rich.console import Console
 
@@ -204,7 +265,10 @@ def compare(
     strict: options.Strict = False,
     out: options.Out = None,
 ) -> None:
-    """Apply the rules of check to two stored runs."""
+    """Fail if a stored run is worse than an earlier one.
+
+    It applies the rules of `metricbench check` to the stored results, and measures nothing anew.
+    """
     from rich.console import Console
 
     from ..gate import commands as gate
@@ -219,7 +283,10 @@ app.command()(report)
 
 @app.command("list")
 def list_(plugins: options.Plugins = None) -> None:
-    """Show the metrics, implementations and all other names."""
+    """List the metrics, implementations, workloads and other names.
+
+    These are the names that flags and configs take. With --plugin, the list includes your own.
+    """
     request = _request({"plugins": plugins, "device": "cpu"}, fallback=None)
     from .listing import show
 
@@ -230,7 +297,10 @@ def list_(plugins: options.Plugins = None) -> None:
 def doctor(
     plugins: options.Plugins = None, device: options.Device = None, backend: options.Backend = None
 ) -> None:
-    """Say what this machine will skip, and how to enable it."""
+    """Show which implementations work on this machine.
+
+    It tries each implementation once. For one that cannot run here, it says why and how to enable it.
+    """
     request = _request(locals(), fallback=None)
     from .doctor import diagnose
 

@@ -44,13 +44,13 @@ def _describe(machine: Environment) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
     return (
         f"CPU: {machine.cpu}, {units.counted(machine.cores, 'core')}, {units.size(machine.memory_bytes)}\n"
-        f"GPU: {', '.join(machine.gpus) or 'none in use, so ranks run on the CPU'}\n{versions}\n"
+        f"GPU: {', '.join(machine.gpus) or 'none in use, so ranks run on the CPU'}\nVersions: {versions}\n"
     )
 
 
 def _two_ranks(launcher: Launcher) -> tuple[_State, str]:
     try:
-        return "ready", f"over {launcher.run(2, try_collectives)[0]}"
+        return "ready", f"two processes can exchange tensors over {launcher.run(2, try_collectives)[0]}"
     except JobFailed as failed:
         return "broken", failed.failure.reason
     except MachineFault as fault:

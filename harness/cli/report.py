@@ -18,26 +18,46 @@ def _text(metavar: str, meaning: str) -> object:
 
 def report(
     runs: Annotated[
-        list[Path], Argument(metavar="RUN...", help="Stored runs, oldest first, or one history.")
+        list[Path],
+        Argument(
+            metavar="RUN...",
+            help="The folder of a run or a history. Give several runs, oldest first, to compare them.",
+        ),
     ],
     out: options.Out = None,
     figure: Annotated[
-        str | None, _text("NAME", "Write only this figure. An unknown name lists the names.")
+        str | None,
+        _text("NAME", "Write only this figure, as PNG, SVG and PDF. An unknown name prints all names."),
     ] = None,
-    table: Annotated[str | None, _text("NAME", "Write only this table, as LaTeX and Markdown.")] = None,
-    title: Annotated[str | None, _text("TEXT", "A title for the figure, table or tracker's run.")] = None,
-    to: Annotated[str | None, _text("clearml|mlflow", "Also send the run to this tracker.")] = None,
+    table: Annotated[
+        str | None,
+        _text("NAME", "Write only this table, as LaTeX and Markdown. An unknown name prints all names."),
+    ] = None,
+    title: Annotated[
+        str | None, _text("TEXT", "Your own title for the figure, the table, or the run in the tracker.")
+    ] = None,
+    to: Annotated[
+        str | None, _text("clearml|mlflow", "Also send the results to this experiment tracker.")
+    ] = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Redraw the report from stored records, write one item of it, or send it to a tracker."""
+    """Redraw a run's report, or export one figure or table.
+
+    It reads the stored results and measures nothing anew. A single figure or table goes into the folder
+    RUN/items, or into --out.
+    """
     _check_flags({"--figure": figure, "--table": table, "--to": to}, title)
     from ..store.history import HISTORY
 
     if out and (figure, table) != (None, None) and out.suffix in _FORMATS and not out.is_dir():
-        raise UsageError(f"--out {out}: give a folder. The item's files are named after the item.")
+        raise UsageError(
+            f"--out {out}: give a folder, not a file. The files in it get the figure's or table's name."
+        )
     if histories := [folder for folder in runs if (folder / HISTORY).is_file()]:
         if len(runs) > 1 or to is not None:
-            raise UsageError(f"{histories[0]}: holds a history. Give it alone, and without --to.")
+            raise UsageError(
+                f"{histories[0]}: holds a history. Give it alone, without other runs and without --to."
+            )
         _history(runs[0], out, figure, table, title)
     elif figure is None and table is None:
         _whole(runs, out, to, title, verbose)
@@ -50,7 +70,7 @@ def _check_flags(choices: dict[str, str | None], title: str | None) -> None:
     if len(given) > 1:
         raise UsageError(f"{given[0]} and {given[1]} cannot be used together. Run the command once for each.")
     if title is not None and not given:
-        raise UsageError("--title needs --figure, --table or --to.")
+        raise UsageError("--title needs --figure, --table or --to, to say what it is the title of.")
 
 
 def _whole(runs: list[Path], out: Path | None, tracker: str | None, title: str | None, verbose: bool) -> None:

@@ -15,11 +15,11 @@ from .limits import MOST_CONFIG_BYTES
 _COMMON_MISTAKES = (
     (r"\0", "Save the file as UTF-8."),
     (r"[\u2018\u2019\u201c\u201d]", 'Use straight quotes ("), not curly ones.'),
-    (r"[\u00a0\u2007\u202f\u200b\u3000\ufeff]", "The line holds an invisible or no-break space."),
+    (r"[\u00a0\u2007\u202f\u200b\u3000\ufeff]", "The line holds an invisible or no-break space. Retype it."),
     (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
-    (r'"[^"]*\\', "Write a path with / or in single quotes, since \\ starts an escape."),
-    (r"^\s*[\w-]+\s*:", "Write key = value."),
-    (r"=\s*\d+,\d", "Write a decimal point, and a list in [brackets]."),
+    (r'"[^"]*\\', "In double quotes \\ starts an escape. Write the path with / or in single quotes."),
+    (r"^\s*[\w-]+\s*:", "Write key = value, with = in place of the colon."),
+    (r"=\s*\d+,\d", "Write a decimal point in a number, and put a list in [brackets]."),
     (r"=\s*\[?\s*(?!true|false)[A-Za-z]", "Put text in double quotes."),
 )
 
@@ -38,7 +38,9 @@ def locate(config: str | os.PathLike[str]) -> Path:
     if str(config).lower() in known:
         return known[str(config).lower()]
     if os.path.isdir(path):  # noqa: PTH112
-        raise UsageError(f"{config}: is a folder. Give a TOML file, or one of: {', '.join(known)}.")
+        raise UsageError(
+            f"{config}: is a folder. Give a TOML file, or the name of a shipped config: {', '.join(known)}."
+        )
     if path.suffix or len(path.parts) > 1:
         raise UsageError(f"{config}: no such file.")
     raise UsageError(f'no file or shipped config "{config}". {suggest(str(config), known)}')

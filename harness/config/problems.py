@@ -36,7 +36,7 @@ def validate(content: dict[str, Any], place: Callable[[Sequence[str | int]], str
     if kind == "extra_forbidden":
         cause = _unknown_key(location)
     elif kind == "too_short":
-        cause = "is empty. List at least one, or leave the key out."
+        cause = "is empty. List at least one value, or leave the key out."
     elif kind == "model_type" and "metrics" in location:
         cause = f"must be a metric's name or a table, not {given!r}."
     elif kind in _EXPECTED:

@@ -68,7 +68,7 @@ def _shape(value: Any) -> str:
     text = "x".join(map(repr, value)) if isinstance(value, list | tuple) else str(value)
     text = re.sub(r"\s*[xX×]\s*", "x", text.strip())
     if not re.fullmatch(r"[1-9][0-9]{0,9}(x[1-9][0-9]{0,9}){0,3}", text):
-        raise ValueError(f'must be up to four sizes, as in "512x1024", not {value!r:.80}')
+        raise ValueError(f'must be one to four sizes joined by x, as in "512x1024", not {value!r:.80}')
     return text
 
 
@@ -76,7 +76,7 @@ def _shapes(value: Any) -> Any:
     """Refuse a list of numbers, which could be one shape or several."""
     if isinstance(value, list | tuple) and len(value) > 1 and all(isinstance(one, int) for one in value):
         one, several = "x".join(map(str, value)), ", ".join(f'"{size}"' for size in value)
-        raise ValueError(f'write "{one}" for one shape, or [{several}] for several')
+        raise ValueError(f'is ambiguous. Write "{one}" for one shape, or [{several}] for several')
     return value
 
 

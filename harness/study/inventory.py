@@ -78,8 +78,9 @@ def take_inventory(launcher: Launcher, sources: Sources, config: Config) -> Inve
     for info in first.implementations:
         if info.metric not in definitions:
             raise UsageError(
-                f'implementation "{info.name}" is registered for "{info.metric}", which is no metric. '
-                f"{suggest(info.metric, definitions)} A new one is defined with @mb.batches or @mb.metric."
+                f'implementation "{info.name}" is registered for "{info.metric}", but no metric has that '
+                f"name. {suggest(info.metric, definitions)} Define a new metric with @mb.batches or "
+                "@mb.metric."
             )
     return replace(
         first,
@@ -155,7 +156,10 @@ def code_under_test() -> list[Path]:
 
 def _check_alike(first: Inventory, other: Inventory, node: int) -> None:
     if changed := changed_files(first.sources, other.sources):
-        raise UsageError(f"node {node} has other code than node 0: {', '.join(changed)}. Copy it over.")
+        raise UsageError(
+            f"node {node} has other code than node 0: {', '.join(changed)}. Copy the same files to every "
+            "node."
+        )
     ours, theirs = ({"device": one.device, **one.versions} for one in (first.environment, other.environment))
     for name in ours | theirs:
         if ours.get(name) != theirs.get(name):

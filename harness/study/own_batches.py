@@ -55,7 +55,8 @@ def find_own_data(request: Request, launcher: Launcher, inventory: Inventory, pl
                 data.batches[metric.label] = own
         if definition.kind is OWN and metric.label not in data.batches:
             raise UsageError(
-                f'metric "{metric.name}" has no rows to run on. Give it @mb.batches, a workload or `inputs`.'
+                f'metric "{metric.name}" has no rows to run on. Give it batches with @mb.batches, a '
+                "workload with @mb.workload, or a kind of input with @mb.metric(inputs=...)."
             )
     metrics = {one.metric.name for one in plan.subjects}
     metrics |= {case.metric.name for case in plan.cases if case.workload == OWN_BATCHES}
@@ -95,7 +96,8 @@ def try_in_one_process(launcher: Launcher, inventory: Inventory, plan: Plan, dat
             else:
                 if problems:
                     raise UsageError(
-                        f"{label}, {problems[0].rstrip('.')}. Mend that first: no ranks were tried."
+                        f"{label}, {problems[0].rstrip('.')}. Fix that first: it fails in one process, so no "
+                        " distributed job was started."
                     )
     return notes
 

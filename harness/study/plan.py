@@ -57,12 +57,15 @@ def make_plan(request: Request, inventory: Inventory, kind: Kind) -> Plan:
         usual_sizes.append(2)  # Two ranks on the only card are no use for timing, but do show merging.
     world_sizes = sorted(set(_ranks(request.config.verify.world_size or usual_sizes, inventory)))
     if not cases and (timed or not (subjects and chosen)):
-        reason = notes[0] if notes else f"No study, implementation or scenario applies on {device}."
+        reason = (
+            notes[0] if notes else f"No study, implementation or scenario applies to the device {device}."
+        )
         raise UsageError(f"{request.given or request.name}: there is nothing to run. {reason}")
     if "long-stream" in chosen:
         notes += [
-            f"{one.metric.label} is not tried in long-stream, where float32 sums and counts fail. If a state "
-            "of constant size is enough for it, give @mb.metric fixed_size=True."
+            f"{one.metric.label} is not tried in long-stream, the scenario that gives so many rows that "
+            "float32 sums and counts fail. If its state does not grow with the rows, give @mb.metric "
+            "fixed_size=True."
             for one in selected
             if (definition := inventory.definitions[one.metric.name]).kind.columns
             and not (definition.known_limits or definition.fixed_size)
@@ -101,7 +104,7 @@ def _taken_names(inventory: Inventory, selected: list[Selected]) -> Iterator[str
 def _ignored_padding(selected: list[Selected], timed: bool) -> Iterator[str]:
     for one in (one for one in selected if True in one.study.axes.padding):
         if not timed:
-            yield "padding = true has no effect, since verify checks a workload only where one is named."
+            yield "padding = true has no effect, since verify runs no workload unless you name one."
             continue
         for name in (name for name, spec in one.workloads.items() if "padding" not in spec.axes):
             why = "shards its own rows" if name not in SPECS else "has no dataset to shard"
@@ -125,7 +128,7 @@ def _cases(
         for workload, spec in one.workloads.items():
             if definition.inputs not in spec.inputs:
                 notes.append(
-                    f"{workload} has no {definition.inputs} inputs, so {one.metric.label} is not run on it."
+                    f"{one.metric.label} is not run on {workload}, which has no {definition.inputs} inputs."
                 )
                 continue
             for axes in _points(request, inventory, one, spec):
@@ -136,8 +139,9 @@ def _cases(
                 cases[case.id] = earlier.model_copy(update={"contenders": tuple(contenders.values())})
                 if len(cases) > limits.MOST_CASES:
                     raise UsageError(
-                        f"{request.place('axes')}: these make over {limits.MOST_CASES:,} cases, the most "
-                        "that a run takes. Split the config, or list what you need as [[study]] tables."
+                        f"{request.place('axes')}: the combinations make over {limits.MOST_CASES:,} cases, "
+                        "which is the limit. Split the config, or list the cases you need as [[study]] "
+                        "tables."
                     )
     return list(cases.values())
 
@@ -168,7 +172,7 @@ def _points(
     axes["num_classes"] = _classes(inventory, one, spec, values["num_classes"])
     if "uint8" in axes.get("dtype", ()) and definition.kind.columns and not definition.kind.integer_params:
         place = request.place("axes", "dtype", study=one.study_index)
-        raise UsageError(f"{place}: only images can be uint8, and {one.metric.label} takes none.")
+        raise UsageError(f"{place}: only images can be uint8, and {one.metric.label} does not take images.")
     if "model" in axes:
         axes["model"] = [_model(request, inventory, one, spec, name) for name in axes["model"]]
     if "shape" in axes:
@@ -213,7 +217,7 @@ def _case(request: Request, inventory: Inventory, one: Selected, axes: dict[str,
     if "plain-read" in roles and inventory.definitions[one.metric.name].kind.ranks_scores:
         roles += ("plain-sort",)
     if clash := [contender.label for contender in one.contenders if contender.label in roles]:
-        raise UsageError(f'"{clash[0]}" names one of the baselines. Give your implementation another name.')
+        raise UsageError(f'"{clash[0]}" is the name of a baseline loop. Give your implementation another.')
     dims = tuple(map(int, axes["shape"].split("x"))) if axes.get("shape") else ()
     row_name, item_name = inventory.definitions[one.metric.name].kind.row_names(dims)
     case = Case(
@@ -260,7 +264,8 @@ def _check_limits(request: Request, inventory: Inventory, plan: Plan) -> None:
     if -(-largest // machine.nodes) > limits.MOST_RANKS_A_NODE:
         raise UsageError(
             f"{request.place('axes', 'world_size')}: {largest} ranks on {machine.nodes} node(s) is more than "
-            f"{limits.MOST_RANKS_A_NODE} a node. Ask for fewer, or start more nodes with torchrun."
+            f"{limits.MOST_RANKS_A_NODE} ranks on each node. Ask for fewer, or start more nodes with "
+            "torchrun."
         )
     rounds = sum(len(case.contenders) * case.launches * case.rounds for case in plan.cases)
     if rounds > limits.MOST_ROUNDS:
@@ -274,6 +279,6 @@ def _check_limits(request: Request, inventory: Inventory, plan: Plan) -> None:
         if needed > machine.memory_bytes:
             raise UsageError(
                 f"{request.place('axes')}: {case.id} needs about {needed / 2**30:,.0f} GiB of memory, "
-                f"and the machine has {machine.memory_bytes / 2**30:,.0f}. Lower batch_size, num_classes, "
-                f"shape, {'total_rows' if case.total_rows else 'batches'} or world_size."
+                f"and the machine has {machine.memory_bytes / 2**30:,.0f} GiB. Lower batch_size, "
+                f"num_classes, shape, {'total_rows' if case.total_rows else 'batches'} or world_size."
             )

@@ -5,8 +5,9 @@ from ..launch import JobFailed, Launcher
 from .plan import Plan
 
 _ADVICE = (
-    "No implementation was run. NCCL_DEBUG=INFO shows more. Common causes are a small /dev/shm (docker's "
-    "--shm-size), faulty peer-to-peer transfers (NCCL_P2P_DISABLE=1), and a card that admits one process only"
+    "No implementation was run. Set NCCL_DEBUG=INFO to see more. Common causes are a small /dev/shm (raise "
+    "docker's --shm-size), faulty peer-to-peer transfers (try NCCL_P2P_DISABLE=1), and a GPU that admits "
+    "only one process"
 )
 
 

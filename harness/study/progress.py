@@ -43,7 +43,7 @@ class Progress:
 
     def show(self, task: Task, detail: str = "") -> None:
         total, seconds = self._totals[task.stage], self._clock() - self._started
-        count = f"{task.stage} {min(self._done[task.stage] + 1, total)}/{total}"
+        count = f"{task.stage} {min(self._done[task.stage] + 1, total)} of {total}"
         place = f"{seconds // 60:.0f}:{int(seconds) % 60:02} {count}: {task.title}"
         in_full = Text(
             printable(f"{place}: {detail}" if detail else place), no_wrap=True, overflow="ellipsis"

@@ -77,7 +77,7 @@ def conclude(folder: Path, console: Console, trouble: str | None, *, verbose: bo
         if fault and not trouble:
             raise MachineFault(
                 f"the results are whole in {folder}, but their report cannot be drawn: {fault}. "
-                "`metricbench report` or --resume draws it"
+                "Once that is fixed, `metricbench report` or --resume draws it"
             ) from error
         # A full disk must not hide why the run stopped.
         if not (trouble and (fault or isinstance(error, OSError | UsageError))):

@@ -208,7 +208,10 @@ def _check_labels(selected: list[Selected]) -> None:
     seen: dict[str, MetricSpec] = {}
     for one in selected:
         if seen.setdefault(one.metric.label, one.metric) != one.metric:
-            raise UsageError(f'{one.place}: another metric is called "{one.metric.label}" too. Set a label.')
+            raise UsageError(
+                f'{one.place}: another metric is called "{one.metric.label}" too. '
+                'Set a label on one of them, as in { name = "f1", average = "micro", label = "f1-micro" }.'
+            )
 
 
 def _check_impls_take_part(request: Request, inventory: Inventory, selected: list[Selected]) -> None:
@@ -246,7 +249,8 @@ def with_saved_predictions(
         if (path := one.study.predictions) is None:
             place = request.place("axes", "workload", study=one.study_index)
             raise UsageError(
-                f'{place}: name the saved predictions, with predictions = "FILE" or --predictions.'
+                f"{place}: this workload reads a file, so name the saved predictions, with --predictions "
+                'FILE or predictions = "FILE".'
             )
         definition, others = inventory.definitions[one.metric.name], dict(one.workloads)
         spec, params = others.pop(_PREDICTIONS), {**definition.defaults, **one.metric.params}
@@ -255,7 +259,7 @@ def with_saved_predictions(
         except UsageError as error:
             refusals.append(error)
             name = one.metric.name
-            notes.append(f"{path.name}: {name} is not run on it. --metric {name} says why.")
+            notes.append(f"{path.name}: {name} is not run on it. To see why, pass --metric {name}.")
             kept += [replace(one, workloads=others)] if others else []
         else:
             notes += found.notes

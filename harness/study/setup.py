@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from ..launch.cluster import Cluster
 
 _NOT_IN_THE_COMMAND = (
-    "The command line lacks the metrics' parameters. To repeat the run, put them in a config."
+    "The command that is recorded for this run lacks the metrics' parameters, since no flag takes them. "
+    "To repeat the run from a shell, put them in a config."
 )
 
 

@@ -37,7 +37,7 @@ def try_implementation(rank: Rank, metric: str, impl: str) -> str | None:
     params = definition.resolve({"num_classes": 10} if kind.has_classes else {})
     try:
         if not kind.columns and metric not in REGISTRY.batches:
-            raise Unsupported("runs only on a workload of its own. Try it with `metricbench verify`.")
+            raise Unsupported("takes its batches from your workload, which doctor does not run. Use verify.")
         made = build(entry, context(rank.device, params, sync=choose_sync(entry, None)))
         made.reset()
         if kind.columns:

@@ -54,7 +54,7 @@ _DENSE_AXES = (
 
 SPECS = {
     "metric-only": WorkloadSpec(
-        "Seeded synthetic batches, already on the device, and nothing but the metric.",
+        "Random batches that are already on the device, so that only the metric is timed.",
         ALL_KINDS,
         (
             "batch_size",
@@ -70,26 +70,27 @@ SPECS = {
         ("plain-read",),
     ),
     "digits": WorkloadSpec(
-        "A small network, trained on the spot, evaluated on held-out handwritten digits.",
+        "A small trained network on 599 handwritten digits, which never split evenly among the ranks.",
         tuple(name for name, kind in INPUT_KINDS.items() if kind.model),
         ("batch_size", "loader", "padding"),
         ("no-metric", "data-only"),
         num_classes=10,
     ),
-    "eval-loop": _loop("A forward pass on 32×32 images, then the update."),
+    "eval-loop": _loop("A model's forward pass on 32×32 images, and then the metric's update."),
     "train-loop": _loop(
-        "A DistributedDataParallel training step on 32×32 images, then the update.", needs_group=True
+        "A DistributedDataParallel training step on 32×32 images, and then the metric's update.",
+        needs_group=True,
     ),
-    "ignite-engine": _loop("The evaluation loop in an ignite Engine, for two epochs."),
+    "ignite-engine": _loop("The same as eval-loop, but run by an ignite Engine for two epochs."),
     "segmentation-loop": WorkloadSpec(
-        "A fully convolutional network's forward pass, then the update with a score for each pixel.",
+        "A segmentation network's forward pass, and then an update with the scores of every pixel.",
         tuple(name for name in CLASSIFIER_KINDS if INPUT_KINDS[name].any_shape and name != "tokens"),
         _DENSE_AXES,
         ("no-metric", "data-only"),
         usual={"batch_size": 2, "num_classes": 19, "shape": "64x64", "batches": 4},
     ),
     "language-loop": WorkloadSpec(
-        "A causal transformer's forward pass, then the update with its shifted logits.",
+        "A language model's forward pass, and then an update with its logits for each next token.",
         ("tokens",),
         _DENSE_AXES,
         ("no-metric", "data-only"),
@@ -103,7 +104,7 @@ SPECS = {
         (),
     ),
     OWN_BATCHES: WorkloadSpec(
-        "The batches that a plug-in gives with @mb.batches.", (*ALL_KINDS, OWN.name), ("batches",), ()
+        "The batches that your plug-in registers with @mb.batches.", (*ALL_KINDS, OWN.name), ("batches",), ()
     ),
 }
 

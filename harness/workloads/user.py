@@ -35,8 +35,8 @@ class UserLoop(KeywordFeeding):
         self._one_pass = entry.set_up(ctx)
         if not callable(self._one_pass):
             raise UsageError(
-                f"{self._name} returned {_describe(self._one_pass)}. It must set up, and then return a "
-                "function that yields one pass of batches each time it is called."
+                f"{self._name} returned {_describe(self._one_pass)}. It must do its set-up, and then "
+                "return a function that yields one pass of batches each time it is called."
             )
         self._restore_generators = backend_for(ctx.device).save_generator(ctx.device)
 
@@ -57,8 +57,8 @@ class UserLoop(KeywordFeeding):
         for index, yielded in enumerate(batches):
             if index == _MOST_BATCHES:
                 raise UsageError(
-                    f"{self._name} has yielded {_MOST_BATCHES:,} batches and goes on. A pass must end, as "
-                    'after ctx.params["batches"].'
+                    f"{self._name} has yielded {_MOST_BATCHES:,} batches and has not stopped. A pass must "
+                    'end, for example after ctx.params["batches"] batches.'
                 )
             yield self._checked(yielded, index)
 

@@ -171,9 +171,11 @@ def test_a_data_flow_that_takes_no_time_does_not_crowd_the_scale(tmp_path, secon
     costs = {"data-only": (seconds, None)}  # On top of a step of 1 ms.
     found = panels(stored(tmp_path, cases, *(timed(one, costs) for one in cases)))
     assert (
-        ("data-only" in found["times"][0].rows) == ("data-only" in dict(found["scaling"][0].legend)) == drawn
+        ("data-only" in found["times"][0].rows)
+        == ("only loading the data" in dict(found["scaling"][0].legend))
+        == drawn
     )
-    assert ("The data flow alone takes " in found["times"][0].subtitle) != drawn
+    assert ("Only loading the data takes " in found["times"][0].subtitle) != drawn
 
 
 def test_figures_of_a_metric_without_a_reference_say_so_and_explain_their_marks(tmp_path):

@@ -181,7 +181,7 @@ def test_without_a_config_a_plug_in_chooses_the_metrics_and_verify_keeps_to_it(i
         ('verify.scenarios = "tie"', {}, 'verify.scenarios[0]: no scenario "tie".'),
         ('metrics = "gmrae"\nimpls = ["ignite", "torcheval"]', {}, 'no implementation "torcheval" of gmrae.'),
         ('metrics = [{ name = "f1", averge = "micro" }]', {}, 'metrics[0]: f1 has no parameter "averge".'),
-        ('metrics = ["f1", { name = "f1", average = "micro" }]', {}, "Set a label."),
+        ('metrics = ["f1", { name = "f1", average = "micro" }]', {}, "Set a label on one of them"),
         ('metrics = "top_k_accuracy"\naxes.num_classes = 3', {}, "c.toml: metrics[0]: "),
         ('metrics = [{ name = "f1", num_classes = 4 }]', {"workloads": ["digits"]}, "data has 10 classes"),
         ("", {"workloads": ["predictions"]}, "name the saved predictions"),
@@ -195,7 +195,7 @@ def test_without_a_config_a_plug_in_chooses_the_metrics_and_verify_keeps_to_it(i
         ("axes.batch_size = 1_000_000", {"total_rows": [1e10]}, "total_rows or world_size."),
         ("", {"total_rows": [1025], "workloads": ["train-loop"]}, "one training step more"),
         ("", {"total_rows": [64], "workloads": ["digits"]}, "digits has a fixed number of rows."),
-        ("axes.world_size = 200", {}, "more than 128 a node"),
+        ("axes.world_size = 200", {}, "more than 128 ranks on each node"),
         ("axes.batch_size = 2_000_000_000", {}, "GiB of memory"),
         ("timing = { launches = 1000, rounds = 1000 }", {}, "timed rounds"),
         pytest.param(

@@ -55,7 +55,7 @@ def test_the_api_takes_columns_and_verbose(capsys):
     assert run.verdicts[["metric", "expected"]].values.tolist() == [["accuracy", pytest.approx(3 / 5)]]
     text = " ".join(capsys.readouterr().out.split())
     assert "correct, but not timed" in text
-    assert "pets.csv: mse is not run on it. --metric mse says why." in text
+    assert "pets.csv: mse is not run on it. To see why, pass --metric mse." in text
 
 
 def test_sentences_are_scored_on_every_row_once_although_the_ranks_are_padded(capsys):

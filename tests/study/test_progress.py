@@ -29,7 +29,7 @@ def test_a_log_gets_few_lines_that_fit_and_name_each_stage():
     lines = logged(300).splitlines()
     assert len(lines) <= 6
     assert max(map(len, lines)) <= 80
-    assert lines[0].startswith("0:00 timing 1/10: a-long-title")
+    assert lines[0].startswith("0:00 timing 1 of 10: a-long-title")
     assert {line.split()[1] for line in lines} == set(STAGES)
 
 
@@ -42,11 +42,11 @@ def test_a_long_run_is_never_silent_for_over_five_minutes():
 def test_verbose_logs_the_whole_step_every_ten_seconds():
     lines = logged(300, verbose=True).splitlines()
     assert len(lines) >= 30
-    assert lines[1] == f"0:10 timing 2/10: {'a-long-title-' * 8}: launch 1 of 5"
+    assert lines[1] == f"0:10 timing 2 of 10: {'a-long-title-' * 8}: launch 1 of 5"
 
 
 def test_a_terminal_gets_one_line_that_is_redrawn_and_then_erased():
     text = logged(60, terminal=True)
-    assert "0:59 verifying 19/19" in text
+    assert "0:59 verifying 19 of 19" in text
     assert text.count("\n") == 1
     assert text.endswith("\x1b[1A\x1b[2K")

@@ -51,4 +51,4 @@ def test_padding_without_a_workload_is_told(tmp_path):
     _, notes = verify(
         tmp_path, 'metrics = "mae"\nimpls = "plain"\nverify.scenarios = "even"\naxes.padding = true'
     )
-    assert "padding = true has no effect, since verify checks a workload only where one is named" in notes
+    assert "padding = true has no effect, since verify runs no workload unless you name one" in notes

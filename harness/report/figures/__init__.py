@@ -21,45 +21,66 @@ from .text_layout import subset_font
 _TOPICS = {
     "before-after": (
         "Before and after",
-        "Times from different moments cannot be compared, so each run is measured by an implementation that "
-        "was timed in the same rounds.",
+        "A machine's speed drifts, so times from different runs cannot be compared directly. Each run is "
+        "shown as speed-ups over one implementation that all the runs timed.",
     ),
-    "overview": ("At a glance", "Every case of each metric. Further right is faster."),
-    "times": ("Times", "Every raw sample, on a logarithmic scale. A sample is the slowest rank's wall time."),
+    "overview": (
+        "At a glance",
+        "Each row is one case, and each marker one implementation. A marker further to the right is faster.",
+    ),
+    "times": (
+        "Times",
+        "Each dot is one timed round, on a logarithmic scale. A round's time is the wall time of its slowest "
+        "rank.",
+    ),
     "speedup": (
         "Speed-up",
-        "Ratios are paired round by round. The intervals are across launches, and hold together for all "
-        "comparisons of a case.",
+        "Each implementation is compared with the baseline in the same rounds. The bars show how much that "
+        "ratio varies between launches, which are fresh sets of processes. They are wide enough that all "
+        "bars of a case hold together with 95% confidence.",
     ),
     "phases": (
         "Update against compute",
-        "An epoch has many updates and one compute(), which syncs the ranks.",
+        "An epoch calls update() for every batch, but compute() only once. compute() is where the ranks' "
+        "states are merged.",
     ),
     "added": (
         "What the metric adds to a loop",
-        "Against the same loop without a metric, in the same rounds.",
+        "Each loop is compared with the same loop without a metric, which was timed in the same rounds.",
     ),
-    "scaling": ("Scaling", "Cases that differ in one axis alone, on logarithmic scales."),
+    "scaling": (
+        "Scaling",
+        "Each plot joins cases that differ only in their ranks, their batch size or their classes. Both "
+        "scales are logarithmic.",
+    ),
     "rows-time": (
         "Time against rows",
-        "Cases that differ only in their total number of rows. Both scales are logarithmic, so a line that "
-        "rises tenfold over ten times the rows means a constant cost for each row.",
+        "Each plot joins cases that differ only in their total number of rows. Both scales are logarithmic.",
     ),
     "rows-memory": (
         "Memory against rows",
         "A flat line is a state of fixed size, and a rising one is a metric that keeps its rows. Tensors, "
         "NumPy arrays and Python's values are counted, but not memory that compiled code allocates itself.",
     ),
-    "drift": ("Drift", "What moves all rows together is the machine, and cancels in the paired ratios."),
+    "drift": (
+        "Drift",
+        "Each line follows one implementation's time from round to round. Where all lines move together, the "
+        "machine's speed changed. That does not affect the speed-ups, which compare within a round.",
+    ),
     "correctness": (
         "Correctness",
-        "Implementation by scenario. The last columns are the timed workloads, if any.",
+        "Each cell is the outcome of one implementation in one scenario. If workloads were timed, the last "
+        "columns give the outcome on their data.",
     ),
-    "error": ("Error against speed", "The largest error on any rank. All of these are within the tolerance."),
+    "error": (
+        "Error against speed",
+        "The height is an implementation's largest relative error on any rank. All these errors are small "
+        "enough to pass.",
+    ),
     "timeline": (
         "Timelines",
-        "From a launch that was not timed, since the profiler slows every call. Between the marks, the "
-        "workload runs or the rank waits.",
+        "The profiler slows every call, so these come from separate processes that were not timed. In the "
+        "gaps between the marks, the workload runs or the rank waits.",
     ),
 }
 

@@ -49,7 +49,7 @@ def speedup(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
         return plotting.claim_note(entry.phases["total"].claim, _speedup(entry).value)
 
     names, notes = list(map(row_label, entries)), list(map(note, entries))
-    subtitle = f"Over {ranking.baseline}, for {phase_label(ranking, 'total')}."
+    subtitle = f"Speed-up over {ranking.baseline}, for {phase_label(ranking, 'total')}."
     subtitle += plotting.tie_key(notes) + footnote(ranking)
     return Panel(title, subtitle, draw, plotting.SPEEDUP_LABEL, rows=names, notes=notes)
 
@@ -70,7 +70,7 @@ def phases(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
     return Panel(
         title,
-        f"Typical times of {phase_label(ranking, 'update')} / one compute().{footnote(ranking)}",
+        f"The typical time of {phase_label(ranking, 'update')}, and of one compute().{footnote(ranking)}",
         draw,
         xlabel="time of one call",
         rows=list(map(row_label, entries)),
@@ -97,7 +97,7 @@ def added(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     step = units.duration(bare.phases["update"].call.typical)
     notes = [f"{units.percent(share.value, signed=True)}, {units.duration(s.value)}" for _, share, s in found]
     subtitle = f"Without a metric a step takes {step}.{footnote(ranking)}"
-    xlabel = "added to a step, with its 95% interval"
+    xlabel = "time added to a step, with its 95% interval"
     return Panel(title, subtitle, draw, xlabel, rows=list(map(row_label, entries)), notes=notes)
 
 
@@ -122,10 +122,10 @@ def _overview(metric: str, rankings: Sequence[Ranking], data: ReportData, palett
 
     shared = {ranking.case.id: data.oversubscription(ranking.case) for ranking in rankings}
     baselines = listed(ranking.baseline or "" for ranking in rankings)
-    subtitle = f"Speed-up over {baselines}, for updates and compute() together."
+    subtitle = f"Speed-up over {baselines}, for the updates and compute() together."
     subtitle = " ".join([subtitle, *marks_key(entry for each in rankings for entry in each.ranked())])
     if any(shared.values()):
-        subtitle += f" * Has {listed(filter(None, shared.values()))}."
+        subtitle += f" * This case has {listed(filter(None, shared.values()))}."
     rows = [data.short_titles[case] + (" *" if hardware else "") for case, hardware in shared.items()]
     legend = [(name, palette[label]) for label, name in names.items()]
     title = shared_title([each.case for each in data.metrics[metric]], data.sizes)

@@ -87,7 +87,7 @@ def _matrix(title: str, verdicts: Sequence[Verdict], columns: Sequence[str]) -> 
     sizes = {verdict.world_size for verdict in verdicts}
     subtitle = f"The worst outcome at {ranks(sizes)}." if len(sizes) > 1 else f"At {ranks(sizes)}."
     if len(cells) < len(rows) * len(columns):
-        subtitle += " White: not run."
+        subtitle += " A white cell was not run."
     oracles = {verdict.oracle for verdict in verdicts if verdict.status != "skipped"}
     if "one-process" in oracles:
         subtitle += (
@@ -122,7 +122,7 @@ def _errors(title: str, ranking: Ranking, palette: Palette) -> Panel:
             axes.plot(time, error or zero, **palette[entry.contender.label].points)
 
     oracle = "the float64 reference" if ranking.case.oracle == "reference" else "itself in one process"
-    subtitle = f"Each against {oracle}, on the timed data. Lower left is better."
+    subtitle = f"Each is compared with {oracle}, on the timed data. The lower left is best."
     subtitle = " ".join([subtitle, *marks_key(entry for entry, _, _ in points)])
     legend = [(row_label(entry), palette[entry.contender.label]) for entry, _, _ in points]
     xlabel = f"typical time of {phase_label(ranking, 'total')}"

@@ -39,9 +39,12 @@ def change(title: str, history: History, labels: list[str], palette: Palette) ->
     if history.unjudged:
         subtitle = f"Not compared: {history.unjudged}."
     elif relative:
-        subtitle = f"Over {history.anchor} in the same run. On the right, the last run against the first."
+        subtitle = (
+            f"Speed-up over {history.anchor} within each run. The note on the right compares the last run "
+            "with the first."
+        )
     else:
-        subtitle = "With no second implementation as a yardstick, a change may be the machine's."
+        subtitle = "No second implementation was timed for comparison, so a change may be due to the machine."
     notes = [_note(history, name, relative=relative) for name in history.points]
     legend = list(zip(labels[:-1], earlier, strict=True))
     return Panel(

@@ -91,7 +91,11 @@ def claim_note(claim: Claim | None, ratio: float) -> str:
 
 
 def tie_key(notes: Iterable[str]) -> str:
-    return " Tie: no detectable difference." if any(note.startswith("tie:") for note in notes) else ""
+    return (
+        " A tie means that no difference could be detected."
+        if any(note.startswith("tie:") for note in notes)
+        else ""
+    )
 
 
 def extent(estimates: Iterable[Estimate]) -> list[float]:

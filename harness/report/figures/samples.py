@@ -26,7 +26,7 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     entries, left_out = timed_entries(ranking, "total"), ""
     if data_flow := negligible_data_flow(ranking):
         entries = [entry for entry in entries if entry is not data_flow]
-        left_out = f" The data flow alone takes {units.duration(data_flow.phases['total'].round.typical)}."
+        left_out = f" Only loading the data takes {units.duration(data_flow.phases['total'].round.typical)}."
     summaries = [entry.phases["total"].round for entry in entries]
     rounds = [_thinned(_rounds(entry)) for entry in entries]
 
@@ -51,7 +51,7 @@ def spread(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
     shown = f"{_MOST_POINTS} of {count} rounds" if count > _MOST_POINTS else f"each round (n = {count})"
     return Panel(
         title,
-        f"Mean ± std, and a dot for {shown}.{left_out}{footnote(ranking)}",
+        f"The mean ± standard deviation, with a dot for {shown}.{left_out}{footnote(ranking)}",
         draw,
         xlabel=f"time of {phase_label(ranking, 'total')}",
         rows=[row_label(entry) for entry in entries],
@@ -86,9 +86,10 @@ def drift(title: str, ranking: Ranking, palette: Palette) -> Panel | None:
 
     return Panel(
         title,
-        "A row is cut at half and twice its median, given on the right. Dotted lines part the launches.",
+        "Each line shows a round's time, from half to twice the median that is given on the right. Dotted "
+        "lines separate the launches.",
         draw,
-        xlabel="round, in the order taken",
+        xlabel="rounds, in the order in which they ran",
         rows=[entry.contender.label for entry in entries],
         notes=[units.duration(median) for median in medians],
         row_height=0.23,
@@ -107,7 +108,7 @@ def negligible_data_flow(ranking: Ranking) -> Entry | None:
 def footnote(ranking: Ranking) -> str:
     """Name the case's failures and explain the marks, so that a panel can be shown alone."""
     failed = [entry.contender.label for entry in ranking.entries if entry.verdict and entry.verdict.failed]
-    text = f" Failed, and not ranked: {listed(failed, 4)}." if failed else ""
+    text = f" Not shown, since it failed here: {listed(failed, 4)}." if failed else ""
     return " ".join([text, *marks_key(ranking.ranked())])
 
 

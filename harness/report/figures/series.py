@@ -106,7 +106,9 @@ class Series:
         ):
             sentences.append(f"Not drawn where it failed: {failed}.")
         if shared:
-            sentences.append(f"* Has {listed(shared.values())}, so its time is no measure of scaling.")
+            sentences.append(
+                f"* This case has {listed(shared.values())}, so its time is no measure of scaling."
+            )
         title = series_title(cases, self.axis, self.data.sizes)
         xlabel = _axis_label(self.axis, cases[0])
         return Panel(
