@@ -135,7 +135,7 @@ def _parts(case: Case, size: CaseSize) -> Parts:
     types = " or ".join(dict.fromkeys(shape.dtype for shape in size.shapes if shape.dtype))
     follows_settings = not size.shapes and case.workload in DRAWN_TO_ORDER
     # A dataset has its number of rows, however they are cut into batches.
-    by_rows = size.total_rows is not None and bool(case.total_rows or not case.batches)
+    by_rows = bool(case.total_rows or not case.batches)
     shapes = _shapes_by_settings(case) if follows_settings else size.shapes
     batches, rows = _batches(case, size), _total(case, size)
     return {

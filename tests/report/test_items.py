@@ -34,7 +34,7 @@ def test_the_command_writes_one_panel_under_the_users_title_without_torch(full, 
     assert sorted(tmp_path.glob("paper/[!.]*")) == sorted(tmp_path / file for file in done.stdout.split())
     shown = texts(tmp_path / f"paper/{name}.svg")
     assert title in shown
-    assert [text.partition(".")[0] for text in shown if text.startswith("accuracy")] == [CASE]
+    assert " ".join(shown).count(f"{CASE}.") == 1
 
 
 def test_a_title_goes_above_several_panels_which_keep_theirs(full, tmp_path):
@@ -60,7 +60,9 @@ def test_a_table_keeps_its_label_and_says_what_was_run_under_the_users_title(tmp
     report([run.path], table="times", title=r"50% \faster?")
     name = f"times.{run.manifest.cases[0].id}"
     source = (tmp_path / f"items/{name}.tex").read_text()
-    assert r"\caption{50\% \textbackslash{}faster? accuracy, metric-only, 2 ranks, 64$\times$10" in source
+    assert (
+        r"\caption{50\% \textbackslash{}faster? accuracy, metric-only, 2 ranks, 4 identical batches" in source
+    )
     assert re.findall(r"\\label\{(.*?)\}", source) == [f"tab:{name}"]
     assert (tmp_path / f"items/{name}.md").read_text().startswith("**50% \\\\faster?**\n\n| implementation |")
     assert not (tmp_path / "report").exists()

@@ -47,7 +47,7 @@ def test_the_default_study_fits_in_70_lines_of_80_columns(monkeypatch, on_a_term
 
 def test_a_case_has_one_line_with_the_fastest_and_its_lead(tmp_path):
     text = printed(simple(tmp_path, {"custom-cpu": (1e-5, 1e-5), "ignite": (1e-4, 1e-4)}), 80)
-    assert "\naccuracy, metric-only, 4 identical batches of 64×10 per rank, float32\n" in text
+    assert "\naccuracy, metric-only, 4 identical batches of 64×10 per rank, 512 rows in all," in text
     assert re.search(
         r"^  2 ranks +custom-cpu +(59|60)\.\d µs +(9\.9\d|10\.\d)× \[\S+, \S+\] +ignite$", text, re.M
     )
