@@ -26,7 +26,7 @@ class Group:
 def groups(verdicts: Sequence[Verdict]) -> list[Group]:
     """Group those verdicts of one case that have a value. The largest group comes first, or the reference's.
 
-    The reference has several groups if the verdicts are on different batches.
+    The reference has several groups if the verdicts are on different batches or by different definitions.
     """
     valued = [one for one in verdicts if one.rank_values and (one.random or one.expected is not None)]
     found = _mutual([one for one in valued if one.oracle != "reference"])
@@ -36,13 +36,16 @@ def groups(verdicts: Sequence[Verdict]) -> list[Group]:
         left = [one for one in left if one not in alike]
         wrong = [one for one in alike if not is_right(one)]
         elements = {name: element for one in wrong for name, element in one.expected_elements.items()}
-        reference = alike[0].model_copy(update={"expected_elements": elements})
+        definition = next((one.definition for one in alike if one.definition), None)
+        reference = alike[0].model_copy(update={"expected_elements": elements, "definition": definition})
         found += [Group(list(filter(is_right, alike)), reference), *_mutual(wrong)]
     return found
 
 
 def differ(verdicts: Sequence[Verdict]) -> bool:
     """Tell whether a value in one case is not the reference's or, without one, not another contender's."""
+    if len({one.definition for one in verdicts if one.definition}) > 1:
+        return True
     return any(
         _opponents(one) or (one.oracle == "reference" and one.expected is not None and not is_right(one))
         for one in verdicts

@@ -51,7 +51,7 @@ def check_values(metric: str, params: Params, *, binary_labels: bool = False) ->
                 f"{metric}: k = {checked['k']} is more than num_classes = {checked['num_classes']}. "
                 "Choose a smaller k, or more classes."
             )
-    for name, choices in (("average", averages_of(metric)), ("border", BORDERS)):
+    for name, choices in (("average", averages_of(metric)), ("border", (*BORDERS, "either"))):
         if name in params:
             _check_choice(metric, name, params[name], choices)
     return checked

@@ -35,6 +35,7 @@ class Finding:
     elements: dict[str, Any] = field(default_factory=dict)
     expected_elements: dict[str, Any] = field(default_factory=dict)
     other_definition: str | None = None
+    definition: str | None = None
     left_out: list[str] = field(default_factory=list)
     """The names of the entries that were not compared."""
     random: bool = False

@@ -1,4 +1,4 @@
-"""The expectation for a metric that libraries define in several ways. Reproducers embed it."""
+"""The expectations for a metric that libraries define in several ways. Reproducers embed them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -37,3 +37,31 @@ class ChosenDefinition(Expectation):
             if Expectation.compare(replace(self, value=value), result).passed:
                 return setting
         return None
+
+
+@dataclass(frozen=True)
+class AnyDefinition(Expectation):
+    """A number by any of several definitions, so that libraries which follow different ones all pass."""
+
+    definitions: Mapping[str, float] = field(kw_only=True)
+    """The value for each setting, such as `border=valid`."""
+
+    def deciding(self, computed: Any) -> Expectation:
+        return self._by(next(iter(self._errors(computed))))
+
+    def compare(self, result: Any) -> Comparison:
+        return self.deciding(result).compare(result)
+
+    def followed(self, result: Any) -> str | None:
+        """Return the setting that gives this result, or None if the definitions are too close to tell."""
+        (nearest, error), *others = self._errors(result).items()
+        return nearest if all(other > 4 * error for _, other in others) else None
+
+    def _by(self, setting: str) -> Expectation:
+        return Expectation(self.definitions[setting], self.scale, tolerance=self.tolerance)
+
+    def _errors(self, result: Any) -> dict[str, float]:
+        """Return the result's error by each definition, the smallest first."""
+        found = {setting: self._by(setting).compare(result).error for setting in self.definitions}
+        errors = {setting: float("inf") if error is None else error for setting, error in found.items()}
+        return dict(sorted(errors.items(), key=lambda item: item[1]))

@@ -206,6 +206,6 @@ def _largest_shape(shapes: Sequence[InputShape], row: str) -> str:
 def _distinct_batches(case: Case) -> str:
     """Say how many batches differ, unless all do or `_batches` has called them identical."""
     pool = case.distinct_batches
-    if pool is None or (pool == 1 and not case.total_rows):
+    if pool in (None, case.batches) or (pool == 1 and not case.total_rows):
         return ""
     return "one batch repeated" if pool == 1 else f"{pool:,} distinct batches"

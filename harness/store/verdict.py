@@ -86,6 +86,8 @@ class Verdict(Record):
     """The same elements of the reference's value."""
     other_definition: str | None = None
     """In a timed case: the definition that a wrong value follows, such as `border="reflect"`."""
+    definition: str | None = None
+    """In a timed case that accepts several definitions: the one that a right value follows."""
     distributed: bool | None = None
     """Whether the fault vanishes in one process on the same rows; None if that was not tried."""
     first_rank: int | None = None

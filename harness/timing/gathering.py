@@ -17,7 +17,7 @@ from ..inputs.tensors import float_types, narrowest, to_numpy
 from ..judge.differences import elements_at, largest_differences
 from ..judge.expectation import Expectation
 from ..judge.finding import Finding, judge_value
-from ..judge.other_definitions import ChosenDefinition
+from ..judge.other_definitions import AnyDefinition, ChosenDefinition
 from ..judge.row_order import over_ranks
 from ..judge.values import without
 from ..launch import Rank
@@ -50,6 +50,8 @@ class Expected:
         finding = judge_value(value, self.expectation.loosened(tolerance), unpadded)
         if finding.status == "wrong":
             finding = self._with_difference(finding, value)
+        elif isinstance(self.expectation, AnyDefinition):
+            finding = replace(finding, definition=self.expectation.followed(value))
         return replace(finding, repeated_rows=self.repeated_rows)
 
     def _with_difference(self, finding: Finding, value: Any) -> Finding:

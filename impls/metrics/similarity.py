@@ -18,7 +18,7 @@ from .table import register
 
 TAPS = 11
 """The height and width of a window."""
-MARGINS = {"valid": 0, "reflect": TAPS // 2}
+MARGINS = {"valid": 0, "reflect": TAPS // 2, "either": 0}
 """For each `border`, the pixels by which an image is mirrored at its edges."""
 
 _BELL = [math.exp(-0.5 * ((tap - TAPS // 2) / 1.5) ** 2) for tap in range(TAPS)]

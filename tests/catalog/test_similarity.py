@@ -8,6 +8,7 @@ from metricbench import UsageError
 from metricbench.catalog import DEFINITIONS
 from metricbench.inputs import pieces
 from metricbench.judge.finding import judge_value
+from metricbench.timing.gathering import Expected
 
 from .cases import expect, value
 
@@ -35,6 +36,20 @@ def test_it_is_scikit_images_on_plain_and_on_hard_images(border):
             batch = images(*shape, change=change)
             expected = by_scikit_image(*batch, border=border)
             assert value("ssim", *batch, border=border) == pytest.approx(expected, abs=1e-11)
+
+
+def test_either_border_passes_and_is_named_but_no_value_between_them():
+    batch = images(2, 1, 14, 16)
+    expected = Expected(expect("ssim", *batch, border="either"))
+    valid, reflect = (by_scikit_image(*batch, border=border) for border in ("valid", "reflect"))
+    found = [expected.judge(one) for one in (valid, reflect + 1e-6, (valid + reflect) / 2, np.nan, None)]
+    assert [(one.status, one.definition) for one in found] == [
+        ("pass", "border=valid"),
+        ("pass", "border=reflect"),
+        *[("wrong", None)] * 3,
+    ]
+    assert (found[1].expected, found[1].error) == pytest.approx((reflect, 1e-6))
+    assert Expected(expect("ssim", batch[0], batch[0], border="either")).judge(1.0).definition is None
 
 
 def test_only_mirrored_images_may_be_smaller_than_a_window():

@@ -109,7 +109,7 @@ def test_a_scaling_figure_gives_the_range_of_its_shapes(tmp_path):
     [
         (
             {"batch_size": 100_000, "batches": 10, "distinct_batches": 10},
-            "10 batches of 100,000 rows, 1,000,000 rows in all, float32, 10 distinct batches",
+            "10 batches of 100,000 rows, 1,000,000 rows in all, float32",
         ),
         (
             {"total_rows": 1000, "batches": 16, "distinct_batches": None},

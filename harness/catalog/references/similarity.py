@@ -10,7 +10,7 @@ from ...errors import UsageError
 from ...inputs.common import same_shape
 from ...inputs.whole_images import WINDOW
 from ...judge.expectation import Expectation
-from ...judge.other_definitions import ChosenDefinition
+from ...judge.other_definitions import AnyDefinition, ChosenDefinition
 from ..columns import Floats
 from ..parameters import BORDERS, DefaultRange
 from ..totals import Totals, add_up
@@ -25,7 +25,7 @@ def by_image(preds: Any, target: Any, data_range: float, border: str) -> Totals:
     if preds.dtype == object:
         return _of_listed_images(preds, target, data_range, border)
     preds, target = same_shape(("preds", "target"), preds, target)
-    least = WINDOW if border == "valid" else _REACH + 1
+    least = _REACH + 1 if border == "reflect" else WINDOW
     if preds.ndim != 4 or min(preds.shape[2:]) < least:
         raise UsageError(
             f'border="{border}" needs (N, C, H, W) images of at least {least}×{least} pixels, but a batch '
@@ -49,11 +49,14 @@ def by_image(preds: Any, target: Any, data_range: float, border: str) -> Totals:
 
 def ssim(totals: Totals, data_range: float, border: str) -> Expectation:
     values = {one: totals[one] / totals["rows"] for one in BORDERS}
-    if isinstance(data_range, DefaultRange) and np.isfinite(values[border]):
+    value = values.get(border, values["valid"])
+    if isinstance(data_range, DefaultRange) and np.isfinite(value):
         implied_range(totals)
+    # A window's index lies between -1 and 1, and these may cancel. So the scale is 1.
+    if border == "either":
+        return AnyDefinition(value, scale=1.0, definitions={f"border={one}": values[one] for one in BORDERS})
     others = {f'border="{one}"': values[one] for one in BORDERS if one != border and np.isfinite(values[one])}
-    # A window's index lies between -1 and 1, and these may cancel.
-    return ChosenDefinition(values[border], scale=1.0, setting=f'border="{border}"', others=others)
+    return ChosenDefinition(value, scale=1.0, setting=f'border="{border}"', others=others)
 
 
 def _of_listed_images(preds: Any, target: Any, data_range: float, border: str) -> Totals:

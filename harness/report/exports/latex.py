@@ -10,7 +10,7 @@ _PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
 # This keeps a table at its natural width, but shrinks one that is wider than the line.
 _FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _MOST_ROWS = 40
-_LONGEST_CELL = 28
+_LONGEST_CELL = 34
 
 
 def tables(sections: Sequence[Section]) -> str:

@@ -49,6 +49,8 @@ def row_label(entry: Entry) -> str:
     label, verdict = entry.contender.label, entry.verdict
     if entry.contender.tolerance and verdict and verdict.error is not None:
         label += f" (error {verdict.error:.1e})"
+    if verdict and verdict.definition:
+        label += f" ({verdict.definition})"
     return " ".join([label, *_marks(entry)])
 
 

@@ -49,6 +49,8 @@ def rows(ranking: Ranking) -> list[Row]:
         letter = _letter(number) if number < len(compared) else ""
         if right := group.reference:
             remark = Cell("on other batches than the rows above" if found else "")
+            if right.definition:
+                remark = Cell(f"with {right.definition}")
             found.append(Row(REFERENCE, letter, parts(right.expected), right.expected_elements, remark))
         others = [one for one in everyone if one not in group.members]
         found += [
@@ -210,6 +212,8 @@ def _notes(
 ) -> Iterator[str]:
     if ranking.case.oracle != "reference":
         yield "Those in one group agree with each other. There is no reference to say which group is right."
+    elif any(one.definition for one in _verdicts(ranking)):
+        yield "There is a reference for each of the metric's definitions. Those in its group agree with it."
     elif len({row.group for row in found}) < len(found):
         yield "Those in the reference's group agree with it. Those in any other group agree with each other."
     if any(row.elements for row in found):
