@@ -78,7 +78,8 @@ def against_sort(data: ReportData) -> list[str]:
         memory = {
             one.contender: one.peak_memory_bytes / one.first_input_bytes
             for one in data.profiles.get(ranking.case.id, [])
-            if one.peak_memory_bytes and one.first_input_bytes
+            # That peak is of a few updates. A sweep of rows has figures of the memory for all of them.
+            if one.peak_memory_bytes and one.first_input_bytes and not ranking.case.total_rows
         }
         times = {e.contender.label: t for e in ranking.ranked() if (t := e.phases["total"].over_plain_sort)}
         clauses = []

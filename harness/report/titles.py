@@ -125,8 +125,8 @@ def _joined(parts: Parts, names: set[str], *, several_ranks: bool) -> str:
     if batches:
         chosen["shape"] = f"{batches} of {shape}" if shape else batches
         chosen["shape"] += " per rank" if several_ranks else ""
-    elif shape and ("metric" in names or chosen["rows"] or not shape.endswith(tuple("0123456789)"))):
-        # Only a short title gives a shape bare, and never as a number of rows, which looks like a total.
+    elif shape and ("metric" in names or " " in shape):
+        # Only a short title gives a shape bare, and never one such as `512 rows`, which looks like a total.
         chosen["shape"] = f"batches of {shape}"
     return ", ".join(filter(None, chosen.values()))
 

@@ -23,7 +23,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "state_bytes_per_row": ("growth per row", lambda count: units.size(count) if count else "none"),
     "peak_memory_bytes": ("peak memory", units.size),
     "epoch_state_bytes": ("state after all rows", units.size),
-    "compute_peak_bytes": ("peak in their compute()", units.size),
+    "compute_peak_bytes": ("peak in compute() after all rows", units.size),
     "device_idle_share": ("device idle", units.percent),
 }
 _USUALLY_ZERO = ("collectives_per_update", "state_bytes_per_row")
@@ -53,6 +53,8 @@ def counts(title: str, profiles: Sequence[Profile]) -> TextTable:
             columns["state (fixed size)" if field == "state_bytes" and fixed else heading] = cells
     by_note = group_by(profiles, lambda profile: profile.note)
     notes = [f"{listed(one.contender for one in some)}: {note}" for note, some in by_note.items() if note]
+    if any(profile.epoch_state_bytes is not None for profile in profiles):
+        notes.append('The columns that do not say "after all rows" come from a few updates only.')
     return TextTable(title, list(columns), list(zip(*columns.values(), strict=True)), notes)
 
 

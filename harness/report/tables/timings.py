@@ -56,8 +56,9 @@ def row_label(entry: Entry) -> str:
 
 def marks_key(entries: Iterable[Entry]) -> list[str]:
     """Explain the marks that `row_label` gives these entries."""
+    entries = list(entries)
     used = {mark for entry in entries for mark in _marks(entry)}
-    return [f"{mark} {meaning}" for mark, meaning in _MARKS.items() if mark in used]
+    return [*_definitions_key(entries), *(f"{mark} {text}" for mark, text in _MARKS.items() if mark in used)]
 
 
 def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -> TextTable:
@@ -72,7 +73,7 @@ def times(ranking: Ranking, phase: Phase = "total", *, explained: bool = True) -
     title = phase_label(ranking, phase).replace("a round", "A round").replace("one", "One")
     notes = list(_notes(ranking, phase))
     if explained and phase == "total":
-        notes += [*_daggers(ranking), *loop_notes([ranking])]
+        notes += [*_definitions_key(ranking.ranked()), *_daggers(ranking), *loop_notes([ranking])]
     elif explained:
         notes += marks_key(ranking.ranked())
     return TextTable(title, columns, rows, notes).without_empty_columns()
@@ -138,6 +139,11 @@ def winners(data: ReportData) -> TextTable:
     return TextTable(
         "The fastest correct implementation of each case", columns, rows if named else [], notes
     ).without_empty_columns()
+
+
+def _definitions_key(entries: Iterable[Entry]) -> Iterator[str]:
+    if len({one.verdict.definition for one in entries if one.verdict and one.verdict.definition}) > 1:
+        yield "The values differ, because each follows the definition that is given beside its name."
 
 
 def _marks(entry: Entry) -> Iterator[str]:
