@@ -59,7 +59,7 @@ def test_list_shows_which_implementation_has_which_metric(capsys, monkeypatch):
     column = next(int(key) for key, rest in lines.items() if rest == ["[b]mine"])
     assert (lines["gmrae"][column], lines["mse"][column]) == ("x", ".")
     assert {"digits", "survey"} <= set(lines)
-    assert lines["even*"][:2] == ["Equal", "batches"]
+    assert lines["even*"][:2] == ["Every", "rank"]
 
 
 def test_doctor_says_what_will_be_skipped_and_why(capsys, monkeypatch):

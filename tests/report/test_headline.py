@@ -95,7 +95,7 @@ def test_nobody_is_ranked_in_any_case(tmp_path, count, where):
 
 @pytest.mark.parametrize("title", ["in all weathers", "both cases"])
 def test_a_cases_title_is_not_reworded_where_nobody_is_ranked(tmp_path, title):
-    good, bad = case(impls=["ignite"]), case(impls=["ignite"], workload=title)
+    good, bad = (case(impls=["ignite"], workload=name) for name in ("mine", title))
     run = stored(tmp_path, [good, bad], timed(good), timed(bad, statuses={"ignite": "wrong"}))
     assert f"both correct and timed in 1 of 2 cases ({title}), so none is ranked." in answer(run)
 
