@@ -1,5 +1,6 @@
 """A file's columns and class names, from the flags to the ranks and the output."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,7 @@ def test_the_flags_reach_the_ranks_and_the_output_states_the_classes(capsys):
     assert run.manifest.command[-4:] == flags.split()[-4:]
     assert 'pets.csv: preds is read from "probability" and target is read from "groundtruth"' in text
     assert "the classes are numbered cat = 0, dog = 1" in text
+    assert re.search(r"Values on the 5 rows of pets.csv.* roc_auc 0.833333 the reference", text)
     assert "correct, but not timed" not in text
 
 
@@ -63,6 +65,8 @@ def test_sentences_are_scored_on_every_row_once_although_the_ranks_are_padded(ca
     Path("padded.toml").write_text(f"{BRIEF}axes.padding = true\n")
     run = mb.verify("padded.toml", predictions="heard.csv", metrics="wer")
     assert run.verdicts[["status", "expected"]].values.tolist() == [["pass", pytest.approx(5 / 10)]]
+    text = " ".join(capsys.readouterr().out.split())
+    assert re.search(r"Values on the 3 rows of heard.csv.* wer 0.571429 the reference", text)
 
 
 def test_studies_that_read_other_columns_have_their_own_cases(plan):

@@ -8,7 +8,7 @@ from ..data import ReportData
 from ..environment import machine
 from ..escape import markdown, markdown_block
 from ..failures import failures
-from ..tables import audit, history, timings
+from ..tables import audit, history, timings, values
 from ..tables.contents import Section
 from ..tables.model import TextTable
 
@@ -21,7 +21,7 @@ def summary(data: ReportData) -> str:
     text = ""
     for block in _summary(data):
         if len(text) + len(block) > _LONGEST_SUMMARY:
-            return f"{text}There is more in `index.html` and `tables.md`.\n"
+            return f"{text}This summary is cut short. The rest is in `index.html` and `tables.md`.\n"
         text += f"{block}\n\n"
     return text[:-1]
 
@@ -51,7 +51,8 @@ def _summary(data: ReportData) -> Iterator[str]:
     for failure in failures(data):
         if not failure.allowed:
             yield markdown_block("\n       ".join([failure.headline, *failure.details]))
-    shown = (*audit.tables(data), timings.winners(data), *history.before_and_after(data))
+    shown = [*audit.tables(data), *values.for_summary(data), timings.winners(data)]
+    shown += history.before_and_after(data)
     yield from (one_table(table) for table in shown if table.rows)
 
 

@@ -19,7 +19,7 @@ from ..data import ReportData
 from ..escape import printable
 from ..failures import failures, reproduce
 from ..figures import Topic
-from ..tables import audit, contents, history, profiles, timings, verdicts
+from ..tables import audit, contents, history, profiles, timings, values, verdicts
 from ..units import counted
 from .svg import data_url
 
@@ -50,6 +50,7 @@ def render(
         faults=conclusions.faults(data),
         caveats=caveats(data),
         audit=audit.tables(data),
+        value_tables=values.for_summary(data),
         topics=topics,
         winners=timings.winners(data),
         changes=history.before_and_after(data),

@@ -17,7 +17,7 @@ from ..escape import printable
 from ..tables.timings import marks_key, row_label
 from ..units import counted
 from ..wording import listed, ranks
-from . import layout, shared
+from . import layout, shared, values
 
 
 class _Row(NamedTuple):
@@ -137,6 +137,7 @@ SECTIONS = (
     _checks,
     shared.skipped,
     shared.failure_list,
+    values.section,
     shared.notes,
     _outcome,
 )

@@ -11,7 +11,7 @@ from ..data import ReportData
 from ..escape import printable
 from ..tables import profiles, timings
 from ..tables.model import TextTable
-from . import layout, shared
+from . import layout, shared, values
 
 _MOST_IN_DETAIL = 2
 
@@ -89,6 +89,7 @@ SECTIONS: tuple[Callable[[ReportData, int], Iterator[Text]], ...] = (
     shared.check_counts,
     partial(shared.skipped, verbose=True),
     partial(shared.failure_list, verbose=True),
+    partial(values.section, verbose=True),
     shared.notes,
     _conclusions,
 )
