@@ -30,12 +30,17 @@ import metricbench as mb
 from metricbench.reproduce import build_recorded
 '''
 _REGISTRATION = """
-mb.implementation({name!r}, name={impl!r}, devices={devices!r})(
+mb.implementation({name!r}, name={impl!r}, devices={devices!r}, usage={usage!r})(
     lambda ctx: {expression}
 )
 """
+_FUSED_RUNS = """
+# For each metric, the implementations above whose code mb.fuse runs.
+FUSED_RUNS = {!r}
+"""
 _FUSED = """
-mb.implementation({name!r}, name="torchmetrics-fused")(
+mb.implementation({name!r}, name="torchmetrics-fused", usage="mb.fuse(metric)",
+                  variant_of=FUSED_RUNS.get({name!r}, ()))(
     lambda ctx: mb.fuse(build_recorded(ctx, __file__, {stem!r}))
 )
 """
@@ -81,11 +86,11 @@ def describe(matches: Matches) -> str:
 
 def plugin_source(rank: Rank, by_name: dict[str, Matches]) -> str:
     """Write a plug-in that registers the matches' implementations under the recorded metrics' names."""
-    devices = {(one.metric, one.name): one.devices for one in registry.implementations()}
-    parts = [_PLUGIN]
+    shipped = {(one.metric, one.name): one for one in registry.implementations()}
+    parts, fused_runs = [_PLUGIN], {}
     for name, matches in by_name.items():
         for impl in _IMPLS:
-            if not all((one.metric, impl) in devices for one in matches.values()):
+            if not all((one.metric, impl) in shipped for one in matches.values()):
                 continue
             calls = {}
             for key, (metric, params) in matches.items():
@@ -96,12 +101,16 @@ def plugin_source(rank: Rank, by_name: dict[str, Matches]) -> str:
                     building.create(metric, impl, device=rank.device, **params)
             members = ", ".join(f"{key!r}: {call}" for key, call in calls.items())
             expression = calls.get("", f"{{{members}}}")
+            devices, usage = shipped[metric, impl].devices, expression.replace("ctx.device", "{device}")
             parts.append(
                 _REGISTRATION.format(
-                    name=name, impl=impl, devices=devices[metric, impl], expression=expression
+                    name=name, impl=impl, devices=devices, usage=usage, expression=expression
                 )
             )
-    return "".join(parts)
+        fused = [shipped.get((one.metric, "torchmetrics-fused")) for one in matches.values()]
+        first, *others = (one.variant_of if one else () for one in fused)
+        fused_runs[name] = tuple(impl for impl in first if all(impl in other for other in others))
+    return "".join([*parts, _FUSED_RUNS.format(fused_runs)])
 
 
 def compile_kernels(rank: Rank) -> None:

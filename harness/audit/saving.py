@@ -24,7 +24,6 @@ import torch.distributed as dist
 
 from ..backends import CPU
 from ..catalog import DEFINITIONS
-from ..config.request import FOLDER_PLUGIN
 from ..errors import Unsupported
 from ..inputs.batch import Batch, call, count_bytes
 from ..inputs.own import MOST_BYTES, OwnBatches
@@ -36,6 +35,7 @@ from ..plugins import building, registry
 from ..plugins.adapters import adapt
 from ..plugins.contract import Context
 from ..plugins.sources import is_recording
+from ..store.manifest import FOLDER_PLUGIN
 from .events import Origin
 from .logs import RecordedJob, read_bytes
 from .replay import read_batch

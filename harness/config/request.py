@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from ..errors import UsageError, suggest
 from ..inputs import INPUT_KINDS
 from ..store import MetricSpec
+from ..store.manifest import FOLDER_PLUGIN
 from . import files
 from .problems import key_path, validate
 from .schema import Config, Study
@@ -28,8 +29,6 @@ FLAGS = {
     "device": "--device",
     "backend": "--backend",
 }
-FOLDER_PLUGIN = "recorded_metrics.py"
-"""The plug-in within an audit's recording, for which the folder's name may stand."""
 _OVERRIDE_OF_AXIS = {"world_size": "world_sizes", "workload": "workloads"}
 
 

@@ -54,6 +54,7 @@ class Implementation:
     backends: tuple[str, ...] | None = None
     """The back ends that it runs on. None means all."""
     variant_of: tuple[str, ...] = ()
+    usage: str | None = None
     copied: bool = False
     """Whether this rank got it as a pickled copy from a script or a notebook, and so cannot import it."""
     plugin: Path | None = None
@@ -121,6 +122,7 @@ def implementation(
     by_default: bool = True,
     backends: Iterable[str] | None = None,
     variant_of: Iterable[str] = (),
+    usage: str | None = None,
 ) -> Callable[[F], F]:
     """Register a callable that turns a `Context` into an object with `reset`, `update` and `compute`.
 
@@ -134,6 +136,9 @@ def implementation(
     `variant_of` names another implementation whose code this one runs, with an option set or under another
     interface. Of several names, the first that can run counts. The summary gives the winner's lead over the
     fastest implementation that is not its variant.
+
+    `usage` is the Python expression that builds it in your own program, with `{device}` for the device. If it
+    wins, the summary prints that in place of a call of `create`.
     """
     check_tolerance(tolerance)
     _check_name("metric", metric)
@@ -141,6 +146,10 @@ def implementation(
     devices, syncs, originals = _as_tuple(devices), _as_tuple(syncs), _as_tuple(variant_of)
     for original in originals:
         _check_name("implementation", original)
+    if usage is not None and not (isinstance(usage, str) and usage.strip() and usage.isprintable()):
+        raise UsageError(
+            f'implementation "{name}": usage must be one line of Python as a string, not {usage!r}'
+        )
     if not devices or not set(devices) <= set(DEVICES):
         raise UsageError(
             f'implementation "{name}": devices must be among {", ".join(DEVICES)}, not {devices}'
@@ -156,7 +165,18 @@ def implementation(
         if not callable(factory):
             raise UsageError(f'implementation "{name}" must be a class or function that takes a Context')
         entry = Implementation(
-            metric, name, factory, devices, subgroups, syncs, module, tolerance, by_default, only, originals
+            metric,
+            name,
+            factory,
+            devices,
+            subgroups,
+            syncs,
+            module,
+            tolerance,
+            by_default,
+            only,
+            originals,
+            usage,
         )
         table = _SHIPPED_IMPLEMENTATIONS if entry.shipped else REGISTRY.implementations
         taken = table.get((metric, name))

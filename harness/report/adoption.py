@@ -4,11 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from keyword import iskeyword
+from pathlib import PurePath
 from typing import Any
 
 from ..analysis.grouping import group_by
 from ..analysis.ranking import Entry, Ranking
 from ..store import Case, Contender
+from ..store.manifest import FOLDER_PLUGIN
 from .data import ReportData
 from .escape import printable
 from .headline import Lead, failed_scenarios, leads
@@ -21,21 +23,28 @@ _Won = tuple[Ranking, Lead]
 
 def lines(data: ReportData) -> list[str]:
     """Return as few lines as give every contested case its winner, or a variant that is as fast."""
-    if data.run.manifest.kind != "run":
+    manifest = data.run.manifest
+    if manifest.kind != "run":
         return []
+    plugins = [PurePath(file) for file in manifest.config.get("plugins", ())]
     found = []
-    for rankings in data.metrics.values():
+    for metric, rankings in data.metrics.items():
         contested = [(ranking, lead) for ranking, lead in leads(rankings) if lead.kind != "alone"]
         for cases in group_by(contested, lambda won: won[0].case.num_classes).values():
             for entry, won in _fewest_winners(cases):
-                remarks = [*_extent(data, won, len(cases)), *_doubts(entry, won)]
-                comment = f"  # {printable('; '.join(remarks))}" if remarks else ""
-                found.append(statement(won[0][0].case, entry.contender) + comment)
-    return found
+                named = [metric] if entry.contender.usage and len(data.metrics) > 1 else []
+                remarks = [*named, *_extent(data, won, len(cases)), *_doubts(entry, won)]
+                if code := statement(won[0][0].case, entry.contender, plugins):
+                    found.append(printable(f"{code}  # {'; '.join(remarks)}" if remarks else code))
+    return list(dict.fromkeys(found))
 
 
-def statement(case: Case, contender: Contender) -> str:
-    """Return code that assigns the contender to `metric`. Every name from the run is quoted or checked."""
+def statement(case: Case, contender: Contender, plugins: Sequence[PurePath] = ()) -> str | None:
+    """Return code that assigns the contender to `metric`, or None if it takes an audit's recording."""
+    if contender.usage:
+        return f"metric = {contender.usage.replace('{device}', _literal(case.device))}"
+    if contender.registered_in and any(file.name == FOLDER_PLUGIN for file in plugins):
+        return None
     arguments = {**case.params, **({} if case.device == "cpu" else {"device": case.device})}
     if contender.names_sync:
         arguments["sync"] = contender.sync
@@ -46,7 +55,8 @@ def statement(case: Case, contender: Contender) -> str:
     plain = [f"{name}={_literal(value)}" for name, value in arguments.items() if _is_name(name)]
     odd = {name: value for name, value in arguments.items() if not _is_name(name)}
     given = ", ".join([*map(_literal, names), *plain, *([f"**{odd!a}"] if odd else [])])
-    return f"{_import(contender.registered_in)}metric = mb.{function}({given})"
+    imports = _imports(contender.registered_in, plugins) if contender.registered_in else ()
+    return "; ".join([*imports, f"metric = mb.{function}({given})"])
 
 
 def _fewest_winners(cases: Sequence[_Won]) -> Iterator[tuple[Entry, list[_Won]]]:
@@ -90,13 +100,13 @@ def _doubts(entry: Entry, won: Sequence[_Won]) -> Iterator[str]:
         yield f"it ties with {listed((one.contender.label for lead in tied for one in lead.ties), 2)}{where}"
 
 
-def _import(module: str | None) -> str:
-    """Import the module that registers a user's implementation. A script or a notebook has it already."""
-    if module in (None, "__main__"):
-        return ""
-    return (
-        f"import {module}; " if all(map(_is_name, module.split("."))) else f"__import__({_literal(module)}); "
-    )
+def _imports(module: str, plugins: Sequence[PurePath]) -> Iterator[str]:
+    """Register a user's implementation as the run did. Its metric may be defined in any of the plug-ins."""
+    if folders := list(dict.fromkeys(str(file.parent) for file in plugins if file.parent.parts)):
+        yield f"import sys; sys.path += [{', '.join(map(_literal, folders))}]"
+    for name in dict.fromkeys([*(file.stem for file in plugins), module]):
+        if name != "__main__":  # A script or a notebook has registered its own already.
+            yield f"import {name}" if all(map(_is_name, name.split("."))) else f"__import__({_literal(name)})"
 
 
 def _is_name(text: str) -> bool:

@@ -119,7 +119,7 @@ class FailureText:
             self.where = ranks([first.world_size])
             self.subject, self.places = name_of(first), f", on {self.where}"
             self.headline = f"{self.status:5}  {self.subject}{self.places}"
-            self.also = self.also and f"It fails in this way {len(failed.verdicts)} times."
+            self.also = self.also and f"fails in this way {len(failed.verdicts)} times"
         self.allowed = failed.allowed
         self.advice = None if first.inherited else first.remedy
         """The remedy for a library's own failure, which its users need even if the config allows that."""

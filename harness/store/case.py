@@ -40,6 +40,8 @@ class Contender(Record):
     """The implementations whose code it runs on this device, in the order in which it tries them."""
     registered_in: str | None = None
     """For a user's implementation, the module to import in order to register it."""
+    usage: str | None = None
+    """The expression that builds it in a user's program, if it declares one."""
 
     @property
     def name(self) -> str:

@@ -8,6 +8,8 @@ from .cost import MetricCost
 from .record import Record
 
 FORMAT_VERSION = 2
+FOLDER_PLUGIN = "recorded_metrics.py"
+"""The plug-in within an audit's recording, for which the folder's name may stand."""
 
 State = Literal["running", "finished", "interrupted", "damaged"]
 

@@ -37,6 +37,7 @@ class ImplementationInfo:
     backends: tuple[str, ...] | None = None
     variant_of: tuple[str, ...] = ()
     registered_in: str | None = None
+    usage: str | None = None
 
     def takes_part_unnamed(self, backend: str) -> bool:
         """One of ours that is made for another back end is left out. A user's is reported as skipped."""

@@ -153,6 +153,7 @@ def _contenders(
                     replaces_shipped=info.replaces_shipped,
                     variant_of=_originals(info, infos, inventory.environment.device),
                     registered_in=info.registered_in,
+                    usage=info.usage,
                 )
             )
     return tuple(contenders)

@@ -46,7 +46,7 @@ def test_a_fault_fails_its_scenario_with_the_values_and_a_reproducer(project):
         [
             "*test_mine[[]uneven-rows[]]*",
             "wrong  mean-of-means  mae  2 ranks, uneven-rows",
-            "*rank 0: *rank 1: *expected: *",
+            "*rank 0 got *rank 1 got *the expected value is *",
             "       reproduce: python *.py",
             "*Captured *.py call*",
         ]

@@ -26,9 +26,11 @@ def built(line):
     return names["metric"]
 
 
-def won_by(contender, folder, metric=TOP_2):
+def won_by(contender, folder, metric=TOP_2, plugins=()):
     only = make_case(metric, contenders=(contender, Contender(label="ignite", impl="ignite")), num_classes=3)
-    return stored(folder, [only], timed(only, {contender.label: SAME}, noise=1e-4))
+    return stored(
+        folder, [only], timed(only, {contender.label: SAME}, noise=1e-4), config={"plugins": list(plugins)}
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,13 +67,22 @@ def test_the_line_of_a_users_winner_imports_its_plug_in(tmp_path, monkeypatch, m
         "    lambda ctx: types.SimpleNamespace(reset=dict, update=dict, compute=lambda: dict(ctx.params))\n"
         ")\n"
     )
-    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(registry.REGISTRY, "implementations", {})
     mine = Contender(label="module (yours)", impl="module", replaces_shipped=True, registered_in=module)
-    (line,) = adoption.lines(ReportData(won_by(mine, tmp_path / "run")))
+    (line,) = adoption.lines(ReportData(won_by(mine, tmp_path / "run", plugins=[f"{tmp_path}/{module}.py"])))
     assert built(line).compute().items() >= {"k": 2, "num_classes": 3}.items()
     assert registry.find_implementation("top_k_accuracy", "module").registered_in == module
     del sys.modules[module]
+
+
+@pytest.mark.parametrize(
+    ("usage", "lines"), [(None, []), ("{'mine': Mine({device})}", ["metric = {'mine': Mine(\"cpu\")}"])]
+)
+def test_a_recording_is_never_imported_and_a_declared_usage_is_printed(tmp_path, usage, lines):
+    winner = Contender(label="mine", impl="mine", registered_in="catalogue", usage=usage)
+    run = won_by(winner, tmp_path, plugins=["recording/recorded_metrics.py", "recording/catalogue.py"])
+    assert adoption.lines(ReportData(run)) == lines
 
 
 def test_a_gpu_case_names_its_device():
