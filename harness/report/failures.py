@@ -74,6 +74,8 @@ def details(verdict: Verdict) -> list[str]:
 
 def _values(verdict: Verdict) -> list[str]:
     """Say what the ranks got and what was expected, in one line if that is short."""
+    if verdict.judged_by == "rerun":  # Its reason has each run's value, and says whether one is true.
+        return []
     got = "got" if verdict.status == "wrong" else "finished and got"
     ranks = enumerate(verdict.rank_values)
     parts = [f"rank {rank} {got} {format_value(value)}" for rank, value in ranks if value is not None]
