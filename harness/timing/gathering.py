@@ -22,7 +22,7 @@ from ..judge.row_order import over_ranks
 from ..judge.values import without
 from ..launch import Rank
 from ..plugins import registry
-from ..store import Case
+from ..store import Case, plain
 from ..workloads.repeats import count_repeats, sample_epoch
 from ..workloads.specs import OWN_BATCHES, SPECS
 from .outcome import Unjudged
@@ -52,6 +52,8 @@ class Expected:
             finding = self._with_difference(finding, value)
         elif isinstance(self.expectation, AnyDefinition):
             finding = replace(finding, definition=self.expectation.followed(value))
+            if finding.definition and isinstance(self.unpadded, AnyDefinition):
+                finding = replace(finding, unpadded=plain(self.unpadded.definitions[finding.definition]))
         return replace(finding, repeated_rows=self.repeated_rows)
 
     def _with_difference(self, finding: Finding, value: Any) -> Finding:

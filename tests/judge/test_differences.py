@@ -4,7 +4,7 @@ import pytest
 from metricbench.judge.differences import elements_at, largest_differences
 from metricbench.judge.expectation import Expectation
 from metricbench.judge.finding import Finding
-from metricbench.judge.other_definitions import ChosenDefinition
+from metricbench.judge.other_definitions import AnyDefinition, ChosenDefinition
 from metricbench.timing.consistency import Value, with_disagreements
 from metricbench.timing.gathering import Expected
 from tests.records import verdict
@@ -41,6 +41,12 @@ def test_a_wrong_value_in_a_timed_case_says_how_it_differs():
     assert (found.elements, found.expected_elements) == ({"[9]": 2}, {"[9]": 1})
     chosen = Expected(ChosenDefinition(0.9, setting="this", others={"that": 0.8}))
     assert [chosen.judge(np.array(one)).other_definition for one in (0.9, 0.8, 0.7)] == [None, "that", None]
+
+
+def test_the_value_without_padding_is_by_the_definition_that_was_followed():
+    padded, true = (AnyDefinition(a, definitions={"a": a, "b": b}) for a, b in ((0.9, 0.5), (0.8, 0.4)))
+    found = Expected(padded, true).judge(np.array(0.5))
+    assert (found.definition, found.unpadded) == ("b", 0.4)
 
 
 def test_rivals_keep_the_values_that_were_compared_and_the_elements_in_which_any_differ():

@@ -1,5 +1,6 @@
 """A plug-in's own batches and workloads in `verify`, `run`, `check`, `--resume` and pytest."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -134,7 +135,10 @@ def test_run_times_and_profiles_on_them_and_marks_those_that_disagree(data, work
     assert set(run.profiles.collectives_per_compute) == {1}
     assert set(run.profiles.host_syncs_per_update) == {1}
     assert run.verdicts.query("scenario == 'even' and status != 'pass'").impl.tolist() == ["local"]
-    assert "bytes ‡" in capsys.readouterr().out
+    text = capsys.readouterr().out
+    assert "bytes ‡" in text
+    groups = dict(re.findall(r"^(mine|twin|bytes) +([AB]) +\d", text, re.MULTILINE))
+    assert groups == {"mine": "A", "twin": "A", "bytes": "B"}
 
 
 def test_a_workload_supplies_the_batches_and_no_flat_rows_are_given_to_a_metric_of_maps():

@@ -226,6 +226,14 @@ def test_the_value_on_a_file_is_given_once_and_without_padding():
     )
 
 
+def test_each_accepted_definition_has_its_value_on_a_file():
+    verdicts = {name: gave(value, definition=name) for name, value in {"valid": 0.9, "reflect": 0.8}.items()}
+    assert saved_values((SAVED, verdicts))[1] == [
+        ["accuracy", "0.9", "the reference, with valid"],
+        ["accuracy", "0.8", "the reference, with reflect"],
+    ]
+
+
 def test_without_a_reference_each_value_on_a_file_says_whose_it_is():
     fields, verdicts = rivals(a=1.0, b=1.0, c={"low": 0.25, "high": 0.5})
     verdicts["d"] = wrong(0.1, 3.0)

@@ -42,7 +42,9 @@ def whole_files(data: ReportData) -> list[WholeFile]:
     found: list[WholeFile] = []
     rankings = (one for one in data.rankings if one.case.predictions)
     for ranking in sorted(rankings, key=lambda one: one.case.world_size):
-        found += [one for one in _of_case(ranking) if not any(_repeats(one, other) for other in found)]
+        for one in _of_case(ranking):
+            if not any(_repeats(one, other) for other in found):
+                found.append(one)
     return found
 
 
@@ -51,6 +53,8 @@ def _of_case(ranking: Ranking) -> Iterator[WholeFile]:
     for group in agreement.groups([entry.verdict for entry in ranking.entries if entry.verdict]):
         if group.reference:
             verdict, source = group.reference, "the reference"
+            if verdict.definition:
+                source += f", with {verdict.definition}"
         elif case.oracle == "reference":
             continue
         else:
@@ -61,8 +65,6 @@ def _of_case(ranking: Ranking) -> Iterator[WholeFile]:
                 source += ", in one process"
         if (value := _on_each_row_once(case, verdict)) is not None:
             yield WholeFile(case, value, source)
-            if group.reference:
-                return
 
 
 def _on_each_row_once(case: Case, verdict: Verdict) -> Any:
