@@ -112,11 +112,9 @@ def _repeated_rows(data: ReportData) -> Iterator[str]:
                 if worst.padding_error
                 else f"changes {metric}"
             )
-            yield (
-                f"The sampler's padding repeats {rows} of {where}, and {moved}: "
-                f"it is {format_value(worst.expected)} with the padding, and {format_value(worst.unpadded)} "
-                "with every row once."
-            )
+            padded, true = format_value(worst.expected), format_value(worst.unpadded)
+            both = f": it is {padded} with the padding, and {true} with every row once"
+            yield f"The sampler's padding repeats {rows} of {where}, and {moved}{both if padded != true else ''}."
 
 
 def _oversubscribed(data: ReportData) -> Iterator[str]:
