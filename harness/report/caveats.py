@@ -114,7 +114,8 @@ def _repeated_rows(data: ReportData) -> Iterator[str]:
             )
             padded, true = format_value(worst.expected), format_value(worst.unpadded)
             both = f": it is {padded} with the padding, and {true} with every row once"
-            yield f"The sampler's padding repeats {rows} of {where}, and {moved}{both if padded != true else ''}."
+            shown = both if padded != true else ""  # Large arrays are abridged, and may then read the same.
+            yield f"The sampler's padding repeats {rows} of {where}, and {moved}{shown}."
 
 
 def _oversubscribed(data: ReportData) -> Iterator[str]:
