@@ -13,7 +13,7 @@ METRICBENCH = $(PYTHON) -m metricbench
 
 BASE ?= HEAD
 
-.PHONY: bench bytecode check calibrate history-check manual-check microbench gpu-check install-check scale-check versions-check backends-check test quick lint types tree
+.PHONY: bench bytecode check calibrate history-check manual-check microbench gpu-check install-check assert-check scale-check versions-check backends-check test quick lint types tree
 
 bench: bytecode
 	@$(METRICBENCH) run $(CONFIG) $(ARGS)
@@ -39,6 +39,9 @@ gpu-check:
 
 install-check: $(READY)
 	$(PYTHON) tests/checks/install.py $(ARGS)
+
+assert-check: bytecode
+	$(PYTHON) tests/checks/assertion.py
 
 scale-check: $(READY)
 	$(PYTHON) tests/checks/scale.py

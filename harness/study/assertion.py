@@ -39,26 +39,26 @@ _EXCUSED = frozenset(fault.name for one in LIBRARIES for fault in one.faults if 
 def assert_passes(setup: Setup, out: Path | None, *, quiet: bool, verbose: bool) -> Run:
     """Verify the plan's one subject, and return the run or raise `AssertionError`.
 
-    Without `out`, the run goes to a temporary folder. After a pass, that lasts as long as this process.
+    Without `out`, the run goes to a temporary folder. That outlasts this process only if the error names it.
     """
     __tracebackhide__ = True
     from .runner import execute  # Imports torch.
 
     folder = out or Path(tempfile.mkdtemp(prefix="metricbench-run-"))
-    problems: list[str] = []
+    has_reproducers = False
     try:
         with RunWriter.create(folder, setup.manifest) as writer:
             status = Console(stderr=True, quiet=quiet or not verbose)
             trouble = execute(replace(setup, allowed_causes=_EXCUSED), writer, status, verbose=verbose)
         console = Console(quiet=quiet or not verbose)
         run = conclude(folder, console, trouble, verbose=verbose) if out or verbose else load(folder)
-        problems = _problems(run, setup, trouble)
+        has_reproducers = any(one.reproducer and not one.allowed for one in run.records.verdicts)
     finally:
-        if not out and not problems:
+        if not (out or has_reproducers):
             atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
     summary = list(_summary(run, setup))
-    if problems:
+    if problems := _problems(run, setup, trouble):
         inherited = [f"Also, but not a failure: {text}" for text in _inherited_faults(run, setup)]
         raise AssertionError("\n\n".join([*problems, *inherited, printable("\n".join(summary), lines=True)]))
     for text in _inherited_faults(run, setup):
