@@ -69,7 +69,9 @@ def test_a_run_names_the_shapes_that_it_timed(in_tmp_path):
     """)
     run = mb.run("maps.toml", quiet=True, device="cpu")
     titles = ReportData(run).titles.values()
-    assert [title.split(", ")[3] for title in titles] == ["2×5×6×4", "2×6×4×5", "2×5"]
+    assert [title.split(", ")[3] for title in titles] == [
+        f"2 identical batches of {shape}" for shape in ("2×5×6×4", "2×6×4×5", "2×5")
+    ]
     assert {(one.contender, one.status, one.reason) for one in run.records.verdicts} == {
         ("module", "pass", ""),
         ("cpu-tensor", "skipped", "has no forward()"),
