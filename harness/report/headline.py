@@ -76,11 +76,16 @@ def legend(data: ReportData) -> list[str]:
     return sentences
 
 
-def undecided(data: ReportData) -> list[str]:
-    """Say what a tie for first place means. Every output prints this right after the fastest."""
-    if not any(lead.kind == "tie" for _, lead in leads(data.rankings)):
-        return []
-    return ["A tie means that no difference between the times could be detected."]
+def undecided(data: ReportData, most: int | None = None) -> list[str]:
+    """Say what a tie means, and what would decide each undecided case, or only the first `most` of them."""
+    tied = [ranking for ranking, lead in leads(data.rankings) if lead.kind == "tie"]
+    still_open = sorted((one for one in data.rankings if one.undecided), key=lambda one: one not in tied)
+    sentences = [_what_would_decide(data, ranking) for ranking in still_open[:most]]
+    if rest := len(still_open) - len(sentences):
+        sentences[-1] += f" The report lists {units.counted(rest, 'more undecided case')}."
+    if any(not ranking.undecided for ranking in tied):
+        sentences.append("A tie means that no difference between the times could be detected.")
+    return sentences
 
 
 def paragraphs(data: ReportData) -> dict[str, list[str]]:
@@ -92,6 +97,21 @@ def paragraphs(data: ReportData) -> dict[str, list[str]]:
         groups = sorted(group_by(rankings, _result).values(), key=len, reverse=True)
         found[metric] = [_paragraph(data, cases, len(rankings)) for cases in groups]
     return found
+
+
+def _what_would_decide(data: ReportData, ranking: Ranking) -> str:
+    question = ranking.undecided[0]
+    assert question.lead.interval
+    low, high = units.bounds(question.lead.value, *question.lead.interval)
+    way_out = (
+        f"Setting timing.launches = {question.needed} would probably decide it."
+        if question.needed
+        else "The times are too noisy for more launches to decide it. Use a quieter machine, or more batches."
+    )
+    return (
+        f"Undecided ({data.titles[ranking.case.id]}): after {question.launches} launches, {question.ahead} "
+        f"could be {low} to {high} times as fast as {question.behind}. {way_out}"
+    )
 
 
 def _shared_code(found: Sequence[tuple[Ranking, Lead]]) -> str:

@@ -81,6 +81,9 @@ def discover(
         prepare=sources.load, preload=preload, timeout=config.timeout, python=python, cluster=cluster
     )
     launcher = launcher.replace(hide_gpus=config.device == "cpu", confinement=sources.confinement())
+    several_ranks = any(size != 1 for study in config.studies() for size in study.axes.world_size)
+    if several_ranks and (sources.plugins or sources.registered) and not cluster:
+        launcher.replace(distinct_hashes=True).start_servers()
     inventory = take_inventory(launcher, sources, config)
     users_code = any(not info.shipped for info in inventory.implementations)
     machine = inventory.environment

@@ -151,7 +151,26 @@ def test_a_tie_with_other_code_is_not_hidden_by_a_variant(tmp_path):
     assert "tie for first" in answer(run)
     assert "mine" in answer(run)
     for text in printed(run, 120), printed(run, 120, verbose=True), summary(ReportData(run)):
-        assert headline.undecided(ReportData(run))[0] in text
+        assert headline.undecided(ReportData(run))[0] in " ".join(text.replace("\\", "").split())
+
+
+def test_an_undecided_case_says_what_would_decide_it(tmp_path):
+    cases = [case(impls=TWINS, world_size=size) for size in (1, 2)]
+    costs = {"python-float": (1e-5, 1e-5), "cpu-tensor": (1.1e-5, 1.1e-5)}
+    run = stored(tmp_path, cases, *(timed(one, costs, noise=0.2) for one in cases))
+    data = ReportData(run)
+    sentences = headline.undecided(data)
+    for sentence, ranking in zip(sentences, data.rankings, strict=True):
+        found = re.fullmatch(
+            r"Undecided \(accuracy, .+\): after (\d+) launches, \S+ could be (\S+) to (\S+) times as fast "
+            r"as \S+\. Setting timing\.launches = (\d+) would probably decide it\.",
+            sentence,
+        )
+        launches, low, high, needed = map(float, found.groups())
+        assert low < 1 < high
+        assert ranking.case.launches == launches < needed
+    assert f"{sentences[0]} The report lists 1 more undecided case." in " ".join(printed(run, 120).split())
+    assert sentences[1] in " ".join(printed(run, 120, verbose=True).split())
 
 
 def test_variants_alone_are_compared_with_each_other(tmp_path):

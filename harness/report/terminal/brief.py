@@ -92,7 +92,7 @@ def _timings(data: ReportData, width: int) -> Iterator[Text]:
     yield from layout.heading("The fastest correct implementation of each case", width)
     yield from _winners(data, width)
     yield from layout.paragraph(_legend(data), width, "dim")
-    advice = list(shared.advice(data, width))
+    advice = list(shared.advice(data, width, most_undecided=1))
     remarks = [
         *conclusions.against_baseline(data),
         *conclusions.against_sort(data),

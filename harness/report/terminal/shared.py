@@ -29,9 +29,9 @@ def audit_tables(data: ReportData, width: int) -> Iterator[Text]:
         yield from layout.table(table, width)
 
 
-def advice(data: ReportData, width: int) -> Iterator[Text]:
+def advice(data: ReportData, width: int, most_undecided: int | None = None) -> Iterator[Text]:
     """Say what is undecided, and how to use the fastest. Code is never wrapped, so that it can be copied."""
-    for sentence in headline.undecided(data):
+    for sentence in headline.undecided(data, most_undecided):
         yield from layout.paragraph(sentence, width, hang=2)
     if lines := adoption.lines(data):
         yield from layout.paragraph(adoption.INTRODUCTION, width)
