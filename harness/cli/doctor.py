@@ -10,7 +10,6 @@ from ..config import Request
 from ..errors import MachineFault
 from ..launch import JobFailed, Launcher
 from ..report import units
-from ..report.escape import printable
 from ..report.tables.model import Cell, Tone
 from ..report.terminal import layout
 from ..store import Environment
@@ -34,7 +33,7 @@ def diagnose(request: Request) -> bool:
         rows.append((name, *_implementation(launcher, first)))
     console = Console()
     for line in _describe(inventory.environment).split("\n"):
-        layout.write([Text(printable(line))], console)
+        layout.write(layout.paragraph(line, console.width, hang=2) or [Text()], console)
     cells = [[Cell(name), Cell(state, tone=_TONES[state]), Cell(detail)] for name, state, detail in rows]
     layout.write(layout.descriptions(cells, console.width), console)
     return all(state != "broken" for _, state, _ in rows)

@@ -53,9 +53,10 @@ class AnyDefinition(Expectation):
         return self.deciding(result).compare(result)
 
     def followed(self, result: Any) -> str | None:
-        """Return the setting that gives this result, or None if the definitions are too close to tell."""
+        """Return the setting nearest to the result, or None if it passes and could be by another too."""
         (nearest, error), *others = self._errors(result).items()
-        return nearest if all(other > 4 * error for _, other in others) else None
+        unclear = self.compare(result).passed and any(other <= 4 * error for _, other in others)
+        return None if unclear else nearest
 
     def _by(self, setting: str) -> Expectation:
         return Expectation(self.definitions[setting], self.scale, tolerance=self.tolerance)

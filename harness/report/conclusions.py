@@ -71,6 +71,20 @@ def fusing(data: ReportData) -> list[str]:
     return [f"To keep your torchmetrics object, call mb.fuse(metric). Its updates get {listed(gains, 4)}."]
 
 
+def memory_for_all_rows(data: ReportData) -> list[str]:
+    """Give the peak memory in `compute()` for the largest case of each metric whose rows were swept."""
+    sentences = []
+    for rankings in data.metrics.values():
+        if not (swept := [one.case for one in rankings if one.case.total_rows]):
+            continue
+        case = max(swept, key=lambda one: (one.total_rows, one.world_size))
+        profiles = data.profiles.get(case.id, [])
+        peaks = sorted((one.compute_peak_bytes, one.contender) for one in profiles if one.compute_peak_bytes)
+        if sizes := "; ".join(f"{name} {units.size(peak)}" for peak, name in peaks):
+            sentences.append(f"Peak memory in compute(), state included, for {data.heading(case)}: {sizes}.")
+    return sentences
+
+
 def against_sort(data: ReportData) -> list[str]:
     """Compare the fastest of each case that ranks scores, and the fastest with a profile, with one sort."""
     sentences = []

@@ -87,7 +87,7 @@ class Verdict(Record):
     other_definition: str | None = None
     """In a timed case: the definition that a wrong value follows, such as `border="reflect"`."""
     definition: str | None = None
-    """In a timed case that accepts several definitions: the one that a right value follows."""
+    """In a timed case that accepts several definitions: the one that the value was compared with."""
     distributed: bool | None = None
     """Whether the fault vanishes in one process on the same rows; None if that was not tried."""
     first_rank: int | None = None

@@ -50,7 +50,7 @@ class Expected:
         finding = judge_value(value, self.expectation.loosened(tolerance), unpadded)
         if finding.status == "wrong":
             finding = self._with_difference(finding, value)
-        elif isinstance(self.expectation, AnyDefinition):
+        if isinstance(self.expectation, AnyDefinition):
             finding = replace(finding, definition=self.expectation.followed(value))
             if finding.definition and isinstance(self.unpadded, AnyDefinition):
                 finding = replace(finding, unpadded=plain(self.unpadded.definitions[finding.definition]))

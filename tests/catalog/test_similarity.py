@@ -42,11 +42,14 @@ def test_either_border_passes_and_is_named_but_no_value_between_them():
     batch = images(2, 1, 14, 16)
     expected = Expected(expect("ssim", *batch, border="either"))
     valid, reflect = (by_scikit_image(*batch, border=border) for border in ("valid", "reflect"))
-    found = [expected.judge(one) for one in (valid, reflect + 1e-6, (valid + reflect) / 2, np.nan, None)]
+    found = [
+        expected.judge(one) for one in (valid, reflect + 1e-6, 0.6 * reflect + 0.4 * valid, np.nan, None)
+    ]
     assert [(one.status, one.definition) for one in found] == [
         ("pass", "border=valid"),
         ("pass", "border=reflect"),
-        *[("wrong", None)] * 3,
+        ("wrong", "border=reflect"),
+        *[("wrong", "border=valid")] * 2,
     ]
     assert (found[1].expected, found[1].error) == pytest.approx((reflect, 1e-6))
     assert Expected(expect("ssim", batch[0], batch[0], border="either")).judge(1.0).definition is None

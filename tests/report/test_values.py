@@ -249,3 +249,14 @@ def test_without_a_reference_each_value_on_a_file_says_whose_it_is():
             ["accuracy", "[4, 0.3]", "e (partly random)"],
         ],
     )
+
+
+def test_right_values_by_different_definitions_are_shown_with_a_reference_each():
+    verdicts = {"a": gave(0.9, definition="border=valid"), "b": gave(0.8, definition="border=reflect")}
+    (ranking,) = data_of(({}, verdicts)).rankings
+    assert [(row[0], row[1], row[-1]) for row in values.of_case(ranking).texts()[1:]] == [
+        ("the reference", "A", "with border=valid"),
+        ("a", "A", "right"),
+        ("the reference", "B", "with border=reflect"),
+        ("b", "B", "right"),
+    ]

@@ -10,7 +10,7 @@ from metricbench.report.data import ReportData
 from metricbench.report.titles import full_titles
 from metricbench.store.epochs import EpochSize
 from metricbench.store.sizes import case_size
-from tests.report.runs import case, profiled, stored, timed
+from tests.report.runs import case, printed, profiled, stored, timed
 from tests.report.test_figures import plot
 from tests.timing.cases import live_case, mse_case
 from tests.timing.cases import timed as really_timed
@@ -96,7 +96,9 @@ def test_time_and_memory_are_drawn_against_the_rows(tmp_path):
     for one in cases:
         sizes = {"epoch_state_bytes": 4 * one.total_rows, "compute_peak_bytes": 20 * one.total_rows}
         parts.append(replace(profiled(one, "torchmetrics", **sizes), files={}))
-    found = figures.by_name(ReportData(stored(tmp_path, cases, *parts)))
+    run = stored(tmp_path, cases, *parts)
+    assert "100,000 rows in all, float32: torchmetrics 1.91 MiB." in " ".join(printed(run, 80).split())
+    found = figures.by_name(ReportData(run))
     (whole, _), (state, peak) = found["rows-time"], found["rows-memory"]
     assert whole.title == state.title == "roc_auc, metric-only, 2 ranks, batches of up to 100 rows, float32"
     assert state.xlabel == "rows on all ranks together"

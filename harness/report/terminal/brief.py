@@ -96,6 +96,7 @@ def _timings(data: ReportData, width: int) -> Iterator[Text]:
     remarks = [
         *conclusions.against_baseline(data),
         *conclusions.against_sort(data),
+        *conclusions.memory_for_all_rows(data),
         *conclusions.host_syncs(data),
     ]
     if advice or remarks:

@@ -69,7 +69,7 @@ def _conclusions(data: ReportData, width: int) -> Iterator[Text]:
         for paragraph in paragraphs:
             yield from layout.paragraph(f"{metric}: {paragraph}", width, hang=2)
     yield from shared.advice(data, width)
-    for remark in conclusions.against_sort(data):
+    for remark in (*conclusions.against_sort(data), *conclusions.memory_for_all_rows(data)):
         yield from layout.paragraph(remark, width, hang=2)
     yield from shared.outcome(data, width)
 
