@@ -77,6 +77,8 @@ class Comparison(Record):
     commit: str
     full: bool
     """If not, it is a quick one, whose inconclusive timings got no further launches."""
+    brief: bool = False
+    """Whether its inconclusive timings got only a share of the gate's time budget."""
     only: list[tuple[str, str]] = []
     """For a retiming, the cases and contenders that it timed. It ran no scenario and took no counts."""
     checks: int = 1

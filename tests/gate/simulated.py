@@ -22,6 +22,8 @@ from tests.records import make_case, make_manifest
 CASE = make_case("mse", ["mine"], world_size=1)
 SCENARIO = "empty-rank, world size 2"
 THRESHOLD = 0.05
+BRIEF_LOOKS = 3
+"""The looks that a brief comparison's share of the budget lasts for."""
 
 
 def commit_id(number):
@@ -82,6 +84,7 @@ class Repository:
             "base": commit_id(base),
             "commit": commit_id(commit),
             "full": wanted.full,
+            "brief": wanted.brief,
             "only": sorted(wanted.only),
             "checks": wanted.checks,
             "used": ["mine.py"],
@@ -118,12 +121,12 @@ class Repository:
 
     def _times(self, wanted):
         base, commit, full = wanted.base, wanted.commit, wanted.full
-        rng = np.random.default_rng([self.seed, base, commit, full + bool(wanted.only)])
+        rng = np.random.default_rng([self.seed, base, commit, full + wanted.brief + bool(wanted.only)])
         rule = DecisionRule(THRESHOLD, 2 * wanted.checks, LOOKS)
         slowdown = sum(math.log(factor) for at, factor in self.factors.items() if base < at <= commit)
         for phase, truth in (("update", slowdown), ("compute", 0.0)):
             launches = truth + self.noise * rng.standard_t(5, launches_at(LOOKS - 1, 5)) / math.sqrt(5 / 3)
-            for look in range(LOOKS if full else 1):
+            for look in range(BRIEF_LOOKS if wanted.brief else LOOKS if full else 1):
                 change = Mean.of(launches[: launches_at(look, 5)])
                 if (outcome := rule.decide(change, THRESHOLD)) != "inconclusive":
                     break

@@ -115,6 +115,15 @@ def test_doubt_that_comes_from_noise_is_settled_without_whole_checks():
     assert purposes["confirmation"] + purposes["doubt"] + purposes["drift"] < 15
 
 
+def test_timings_that_are_hopelessly_noisy_do_not_use_up_the_budget_at_every_commit():
+    budgets = 0
+    for seed in range(10):
+        repository = Repository(11, seed, noise=0.3)
+        assert any(note.startswith("Noise may hide") for note in repository.search().notes)
+        budgets += sum(wanted.share_of_budget for wanted in repository.made)
+    assert budgets / 10 < 2.5  # One of them is the check of the ends.
+
+
 def test_a_range_that_ends_in_commits_that_do_not_import_has_steps_and_no_verdict():
     repository = Repository(100, factors={88: 1.2}, unimportable=range(89, 101))
     assert repository.steps() == [("slower", 88)]

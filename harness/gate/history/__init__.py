@@ -3,7 +3,8 @@
 Terms:
     start       The range's first commit. Commits are numbered from it, so it is commit 0.
     comparison  One `check` of a commit against an earlier one. A *quick* one stops at its first look, and a
-                *full* one goes on while a timing is inconclusive.
+                *full* one goes on while a timing is inconclusive. Most full ones are *brief*: they get only a
+                share of the gate's time budget, which a very noisy timing would use up each time.
     probe       A comparison with the start. It gives the commit's ratios, and steers the search.
     retiming    A comparison of two probed commits that only times the cases in which their probes were too
                 noisy to tell. It costs a fraction of a check, and only steers the search too.

@@ -31,6 +31,7 @@ _PURPOSES: dict[Purpose, str] = {
     "doubt": "comparing two commits directly",
     "retiming": "timing noisy cases again",
     "confirmation": "checking a suspected commit",
+    "settling": "checking a suspected commit for longer",
     "drift": "looking for a gradual change",
 }
 _SILENT_SECONDS = 30.0

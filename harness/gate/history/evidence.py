@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ...analysis.estimates import Estimate, Mean
+from ...analysis.estimates import ALPHA, Estimate, Mean
 from ...analysis.looks import LOOKS
 from ...store.history import Comparison, Observation, Place
 from ..result import CheckOutcome
@@ -210,9 +210,14 @@ def has_changed(observation: Observation) -> bool:
 
 
 def seems_changed(observation: Observation) -> bool:
-    """Like `has_changed`, but also true of an inconclusive timing whose estimate is beyond the threshold."""
-    beyond = observation.log_ratio and abs(observation.log_ratio[0]) > math.log1p(observation.threshold)
-    return has_changed(observation) or bool(beyond)
+    """Like `has_changed`, but also true of an inconclusive timing that `stands_out`."""
+    log_ratio, limit = observation.log_ratio, math.log1p(observation.threshold)
+    return has_changed(observation) or (log_ratio is not None and stands_out(Mean(*log_ratio), limit))
+
+
+def stands_out(change: Mean, limit: float) -> bool:
+    """Tell whether a change is beyond the limit, and would be significant if it were the only one tested."""
+    return abs(change.value) > max(limit, change.margin(ALPHA / 2))
 
 
 def _reading(observation: Observation) -> Reading:

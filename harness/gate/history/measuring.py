@@ -75,7 +75,12 @@ class CommitChecker:
         pair = wanted.base, wanted.commit
         base_id, commit_id = (self._range.commits[number].id for number in pair)
         found = Comparison(
-            base=base_id, commit=commit_id, full=wanted.full, only=sorted(wanted.only), checks=wanted.checks
+            base=base_id,
+            commit=commit_id,
+            full=wanted.full,
+            brief=wanted.brief,
+            only=sorted(wanted.only),
+            checks=wanted.checks,
         )
         with self._open(pair[0]) as base, self._open(pair[1]) as commit:
 
@@ -107,9 +112,9 @@ class CommitChecker:
     def _check(
         self, wanted: Wanted, base: Base, commit: Base, out: Path, tell: Callable[[str], None]
     ) -> tuple[GateReport, set[str]]:
-        request, caution = self._request, Caution(checks=wanted.checks)
-        if not wanted.full:
-            request = request.with_config(gate=request.config.gate.model_copy(update={"budget_seconds": 0.0}))
+        caution, gate = Caution(checks=wanted.checks), self._request.config.gate
+        budget = gate.budget_seconds * wanted.share_of_budget
+        request = self._request.with_config(gate=gate.model_copy(update={"budget_seconds": budget}))
         if wanted.only:
             request = request.with_config(
                 profile=request.config.profile.model_copy(update={"enabled": False})
@@ -120,7 +125,7 @@ class CommitChecker:
         if wanted.only:
             both = _only_timing(both, wanted.only)
         # A comparison that names a commit runs all afresh, lest one chance failure of the start decide it.
-        is_probe = base is self._start and wanted.purpose not in ("confirmation", "retiming")
+        is_probe = base is self._start and wanted.purpose not in ("confirmation", "settling", "retiming")
         earlier = self._start_run if is_probe else None
         before, after = live.measure(
             both,

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from ...analysis.estimates import ALPHA, Mean
 from ...store.history import Place
-from .evidence import Evidence, Level, Pair, Reading, has_changed, lies_within, seems_changed
+from .evidence import Evidence, Level, Pair, Reading, has_changed, lies_within, seems_changed, stands_out
 
 SURVEY = 12
 """The probes that are spread over the suspects before any change has been seen."""
@@ -25,7 +25,7 @@ _ALIKE = 0.6
 _RULED_OUT = 2.0
 
 Difference = Literal["alike", "unclear", "different"]
-Purpose = Literal["ends", "survey", "bisection", "doubt", "retiming", "confirmation", "drift"]
+Purpose = Literal["ends", "survey", "bisection", "doubt", "retiming", "confirmation", "settling", "drift"]
 
 
 class Wanted(NamedTuple):
@@ -41,6 +41,17 @@ class Wanted(NamedTuple):
     def full(self) -> bool:
         return self.purpose not in ("survey", "bisection")
 
+    @property
+    def brief(self) -> bool:
+        return self.purpose in ("doubt", "retiming", "confirmation")
+
+    @property
+    def share_of_budget(self) -> float:
+        """Noise may call for a brief comparison after each probe of the survey, so they share one budget."""
+        if self.brief:
+            return 1 / SURVEY
+        return 1.0 if self.full else 0.0
+
 
 def next_comparison(evidence: Evidence, asked: Pair, *, every_commit: bool = False) -> Wanted | None:
     """Return the comparison to make next, or None if the search has ended. `asked` decides the exit code."""
@@ -49,6 +60,7 @@ def next_comparison(evidence: Evidence, asked: Pair, *, every_commit: bool = Fal
         _survey(evidence, every_commit),
         _last_usable(evidence),
         _steps(evidence),
+        (Wanted(*step.pair, "settling") for step in evidence.unsettled),
         _drifts(evidence),
     )
     for wanted in stages:
@@ -67,8 +79,10 @@ def _is_made(wanted: Wanted, evidence: Evidence) -> bool:
         retiming = evidence.retimings.get((wanted.base, wanted.commit))
         return retiming is not None and wanted.only.issubset(retiming.only)
     made = evidence.full.get((wanted.base, wanted.commit))
+    if made is None or (made.brief and not wanted.brief):
+        return False
     # One that shared its error rate is slower to fail than `check`, and so cannot give the exit code.
-    return made is not None and (wanted.purpose != "ends" or made.checks == 1)
+    return wanted.purpose != "ends" or made.checks == 1
 
 
 def _survey(evidence: Evidence, every_commit: bool) -> Iterator[Wanted]:
@@ -134,7 +148,7 @@ def _difference(earlier: Reading, later: Reading) -> Difference:
     if isinstance(earlier, str) or isinstance(later, str):
         return "alike" if earlier == later else "different"
     change, limit = _change(earlier, later)
-    if abs(change.value) > max(limit, change.margin(ALPHA / 2)):
+    if stands_out(change, limit):
         return "different"
     if abs(change.value) <= _ALIKE * limit and abs(change.value) + change.margin(ALPHA) <= _RULED_OUT * limit:
         return "alike"

@@ -185,13 +185,20 @@ def _notes(commits: Range, evidence: Evidence) -> Iterator[str]:
             "broke afterwards. Those commits were compared with each other instead. That finds the steps, "
             "but gives no ratios to plot."
         )
-    for (base, commit), one in (evidence.retimings | evidence.full).items():
+    noisy: dict[str, Observation] = {}
+    for (base, commit), one in sorted((evidence.retimings | evidence.full).items()):
         span = f"{one.base[:7]}..{one.commit[:7]}"
         if one.problem and base:
             yield f"A change may be hidden in {span}, since one of these two commits {one.problem}"
         if (base, commit) != commits.asked and (left := _left_inconclusive(one)):
-            who = f"{subject(left.contender, left.metric)} in {place(left.where)}"
-            yield f"Noise may hide a change in {span}, for {who}: {left.detail}."
+            noisy[span] = left
+    for timing, spans in group_by(noisy, lambda span: noisy[span].place).items():
+        who = f"{timing.what}() of {subject(timing.contender, timing.metric)} in {place(timing.where)}"
+        yield (
+            f"Noise may hide a change of {who}, within {listed(spans, _NAMES_SHOWN)}. "
+            f"In {spans[0]}, {noisy[spans[0]].detail}. A quieter machine or a larger "
+            "gate.budget_seconds would show more."
+        )
 
 
 def _unconfirmed(evidence: Evidence) -> list[str]:
