@@ -31,7 +31,7 @@ class _Count(NamedTuple):
 
 
 _SYNCS = _Count("host synchronisations an update", "host synchronisations per update()")
-_PREDICTED_SYNCS = _Count(f"predicted {_SYNCS.what}", f"{_SYNCS.words} that are predicted for a GPU")
+_PREDICTED_SYNCS = _Count(f"predicted {_SYNCS.what}", f"{_SYNCS.words}, as predicted for a GPU,")
 _READS = _Count("host reads an update", "reads to the host (such as .item()) per update()")
 _UPDATE_COLLECTIVES = _Count("collectives an update", "collective calls per update()")
 _COMPUTE_COLLECTIVES = _Count("collectives a compute", "collective calls per compute()")
@@ -334,5 +334,5 @@ def _added(old: Sequence[SyncSite], new: Sequence[SyncSite]) -> str:
 
     added = [site for site in new if count(new, site.source) > count(old, site.source)]
     return "".join(
-        dict.fromkeys(f"; there are more at {site.where}: {site.source or site.operation}" for site in added)
+        dict.fromkeys(f"; added at {site.where}: {site.source or site.operation}" for site in added)
     )

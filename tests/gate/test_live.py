@@ -87,7 +87,7 @@ def test_one_added_item_fails_without_a_gpu_and_its_line_is_shown(project):
     project.write({"mine.py": plugin(update="self.sums[0].item()")})
     (failure,) = failures(project.check())
     assert failure["what"] == "predicted host synchronisations an update"
-    assert failure["detail"].count("rose from 0 on the base to 1; there are more at ") == 1
+    assert failure["detail"].count("rose from 0 on the base to 1; added at ") == 1
     assert failure["detail"].endswith("self.sums[0].item()")
 
 

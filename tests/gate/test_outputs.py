@@ -36,7 +36,7 @@ def test_a_slowdown_is_in_every_output_and_a_users_name_stays_text(tmp_path):
     page = MarkdownIt().enable("table").render(files[".md"])
     assert "<h2>metricbench: Failed against" in page
     assert "[red]a|b&lt;/td&gt;&lt;script&gt; `x`" in page
-    assert (page.count("</td>"), "<script>" in page, "@all" in page) == (16, False, False)
+    assert (page.count("</td>"), "<script>" in page, "@all" in page) == (14, False, False)
     suites = ElementTree.fromstring(files[".xml"])
     assert (suites.get("tests"), suites.get("failures")) == ("5", "2")
     assert suites.find(".//testcase[failure]").get("classname") == f"time.accuracy.{shown}"

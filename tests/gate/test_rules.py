@@ -141,7 +141,7 @@ def test_an_added_synchronisation_is_shown_by_its_line_although_the_others_moved
     base = with_counts(host_syncs_per_update=1, sync_sites=[site(5, "a.item()")])
     new = with_counts(host_syncs_per_update=2, sync_sites=[site(5, "b.item()"), site(6, "a.item()")])
     (failure,) = compare_live(base, new, strict=False).failures
-    assert failure.detail.endswith("rose from 1 on the base to 2; there are more at mine.py:5: b.item()")
+    assert failure.detail.endswith("rose from 1 on the base to 2; added at mine.py:5: b.item()")
 
 
 def test_stored_runs_are_judged_by_ratios_and_the_blind_spot_is_named():

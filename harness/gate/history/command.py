@@ -133,12 +133,9 @@ class _Progress:
 
     def end(self, comparison: Comparison) -> None:
         observations = comparison.observations
-        found = dict.fromkeys(
-            one.outcome for one in observations if has_changed(one) or one.outcome == "inconclusive"
-        )
-        text = comparison.problem or ", ".join(found) or "same"
-        if text == "inconclusive" and not comparison.full:
-            text = "no clear change"
+        found = dict.fromkeys(one.outcome for one in observations if has_changed(one))
+        unclear = any(one.outcome == "inconclusive" for one in observations)
+        text = comparison.problem or ", ".join(found) or ("no clear change" if unclear else "same")
         ratios = [one.ratio.value for one in observations if one.ratio and one.what == "update"]
         if ratios:
             extremes = dict.fromkeys(map(units.ratio, (min(ratios), max(ratios))))

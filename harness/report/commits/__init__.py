@@ -27,7 +27,7 @@ def show(history: CommitHistory, console: Console) -> None:
         lines += (line for text in texts for line in layout.paragraph(text, width, indent=2, hang=2))
     word, sentence = wording.outcome(history)
     style = {"Passed": "bold green", "Failed": "bold red"}.get(word, "bold yellow")
-    layout.write([*lines, Text(), Text(escape.printable(f"{word}. {sentence}"), style)], console)
+    layout.write([*lines, Text(), *layout.paragraph(f"{word}. {sentence}", width, style)], console)
 
 
 def write(history: CommitHistory, folder: Path, out: Path | None = None) -> Path:
