@@ -22,7 +22,7 @@ from ..store import Run
 from ..store.records import MANIFEST
 from .result import Check, CheckOutcome, GateResult, Rule
 
-_TIME_COLUMNS = ("Implementation and case", "Call", "Base", "New", "New / base", "Launches", "Outcome")
+_TIME_COLUMNS = ("Implementation and case", "Call", "Outcome", "Base", "New", "New / base", "Launches")
 _TIME_NOTE = (
     "Base and New are the time of one call. The brackets hold the confidence interval of their ratio. "
     "A launch is one timing in freshly started processes."
@@ -96,11 +96,11 @@ def _time_table(result: GateResult) -> TextTable:
         [
             Cell(f"{check.contender}, {check.where}"),
             Cell(f"{timing.phase}()"),
+            Cell(check.outcome, tone=_TONES.get(check.outcome, "")),
             time_cell(timing.base_seconds),
             time_cell(timing.new_seconds),
             ratio_cell(timing.ratio),
             Cell(str(timing.launches), timing.launches),
-            Cell(check.outcome, tone=_TONES.get(check.outcome, "")),
         ]
         for check in _worst_first(result.checks)
         if (timing := check.timing)
