@@ -13,6 +13,8 @@ from .tables.timings import is_loop
 from .units import counted
 from .wording import format_value, listed, ranks
 
+PREDICTED_SYNCS = "Host synchronisations are predicted with a fake CUDA device, not measured on a GPU."
+
 _PLACEMENTS = {"python-float", "cpu-tensor", "gpu-tensor"}
 _LONGEST_DIFFERENCE = 160
 _NOTABLE_COST = 1.1
@@ -138,9 +140,8 @@ def _placement(data: ReportData) -> Iterator[str]:
         for ranking in data.rankings
     ):
         yield (
-            "These loops ran on a CPU, where state placement cannot matter: a metric's state is on the same "
-            "device wherever it is kept. The times differ only by Python and tensor operations, and do not "
-            "predict those on a GPU."
+            "These loops ran on a CPU, where state placement cannot matter. The placements differ only in "
+            "Python and tensor code, and their times do not predict a GPU's."
         )
 
 
@@ -224,7 +225,7 @@ def _single_launch(data: ReportData) -> Iterator[str]:
 
 def _predicted(data: ReportData) -> Iterator[str]:
     if any(profile.host_syncs_basis == "predicted" for profile in data.run.records.profiles):
-        yield "Host synchronisations are predicted with a fake CUDA device, not measured on a GPU."
+        yield PREDICTED_SYNCS
     if scenarios := listed(
         one.scenario for one in data.run.records.verdicts if one.reason.startswith(PREDICTED)
     ):

@@ -113,10 +113,14 @@ def against_sort(data: ReportData) -> list[str]:
 def host_syncs(data: ReportData) -> list[str]:
     """Name the implementations whose updates wait for the device, and say how that is known."""
     waiting = (profile for profile in data.run.records.profiles if profile.host_syncs_per_update)
+    sentences = {
+        True: "On a GPU, update() would wait for the device in {}. "
+        "That is predicted without a GPU, not measured.",
+        False: "update() was seen to wait for the device in {}.",
+    }
     return [
-        f"{'On a GPU, update() would wait' if basis == 'predicted' else 'update() waits'} for the device in "
-        f"{listed(profile.contender for profile in profiles)} ({basis})."
-        for basis, profiles in group_by(waiting, lambda profile: profile.host_syncs_basis).items()
+        sentences[predicted].format(listed(profile.contender for profile in profiles))
+        for predicted, profiles in group_by(waiting, lambda one: one.host_syncs_basis == "predicted").items()
     ]
 
 
@@ -148,8 +152,8 @@ def faults(data: ReportData) -> list[str]:
     sentences = []
     for name, verdicts in sorted(failed.items(), key=lambda item: all(each.allowed for each in item[1])):
         clauses = [
-            f"{verb} for {listed((each.metric for each in some), 3)} "
-            f"({listed((each.scenario for each in some), 3)}; {ranks(each.world_size for each in some)})"
+            f"{verb} for {listed((each.metric for each in some), 3)} {_places(some)}, "
+            f"at {ranks(each.world_size for each in some)}"
             for status, verb in _VERBS.items()
             if (some := [each for each in verdicts if each.status == status])
         ]
@@ -157,7 +161,7 @@ def faults(data: ReportData) -> list[str]:
         bases = [each.inherited for each in verdicts if each.inherited]
         share = "All" if len(bases) == len(verdicts) else "Part"
         inherited = f" {share} of this comes from its base class, {listed(bases)}." if bases else ""
-        sentences.append(f"{name} {'; '.join(clauses)}.{inherited}{allowed}")
+        sentences.append(f"{name} {'. It '.join(clauses)}.{inherited}{allowed}")
     return sentences
 
 
@@ -215,6 +219,15 @@ def not_compared(verdicts: Iterable[Verdict]) -> list[str]:
         why = "so they were checked only for hangs, crashes and errors"
         sentences.append(f"These metrics give random values, {why}: {listed(wholly, 4)}.")
     return sentences
+
+
+def _places(verdicts: Sequence[Verdict]) -> str:
+    """Name where checks ran, as in `in the scenario even and on the workload digits`."""
+    by_kind = group_by(verdicts, lambda one: "on the workload" if one.case else "in the scenario")
+    names = {kind: dict.fromkeys(one.scenario for one in some) for kind, some in by_kind.items()}
+    return " and ".join(
+        f"{kind}{'s' if len(some) > 1 else ''} {listed(some, 3)}" for kind, some in names.items()
+    )
 
 
 def _is_variant(entry: Entry, other: Entry) -> bool:

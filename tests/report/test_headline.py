@@ -49,7 +49,7 @@ def test_the_quickest_is_not_ranked_if_it_failed(tmp_path, status):
     assert answer(run).startswith("ignite is the fastest correct implementation")
     assert "custom-cpu" not in answer(run)
     [fault] = conclusions.faults(ReportData(run))
-    assert re.fullmatch(r"custom-cpu .* for accuracy \(metric-only; 2 ranks\)\.", fault)
+    assert re.fullmatch(r"custom-cpu .* for accuracy on the workload metric-only, at 2 ranks\.", fault)
 
 
 def test_a_winner_that_fails_a_harder_scenario_is_ranked_with_the_failure_beside_it(tmp_path):

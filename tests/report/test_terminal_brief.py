@@ -10,7 +10,7 @@ from rich.console import Console
 
 from metricbench import store
 from metricbench.report import headline, terminal
-from metricbench.report.caveats import caveats
+from metricbench.report.caveats import PREDICTED_SYNCS, caveats
 from metricbench.report.data import ReportData
 from metricbench.report.wording import ONE_PROCESS
 from metricbench.store import RankState, Records
@@ -96,12 +96,13 @@ def test_failures_skips_and_notes_are_all_there(full):
         "hang torchmetrics: accuracy (one-rank-updates)",
         "custom-cuda (3 checks of accuracy in metric-only): it was skipped",
         "ignite † ",
-        "On a GPU, update() would wait for the device in python-float (predicted).",
-        *caveats(ReportData(full)),
+        "On a GPU, update() would wait for the device in python-float. That is predicted without a GPU",
+        *(caveat for caveat in caveats(ReportData(full)) if caveat != PREDICTED_SYNCS),
         "Failed. ",
         f"Details: metricbench report {full.path} --verbose",
     ]
     assert [part for part in expected if part not in text] == []
+    assert PREDICTED_SYNCS in printed(full, 120, verbose=True)
 
 
 @pytest.mark.parametrize("state", ["finished", "interrupted"])

@@ -8,7 +8,7 @@ from ...analysis.grouping import group_by
 from ...store import Verdict
 from ...store.verdict import left_unjudged
 from .. import adoption, conclusions, headline
-from ..caveats import caveats
+from ..caveats import PREDICTED_SYNCS, caveats
 from ..data import ReportData
 from ..escape import printable
 from ..failures import FailureText, failures, reproduce, without_exceptions, worth_details
@@ -128,8 +128,9 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]} … (more in the report)"
 
 
-def notes(data: ReportData, width: int) -> Iterator[Text]:
-    if found := caveats(data):
+def notes(data: ReportData, width: int, *, verbose: bool = False) -> Iterator[Text]:
+    # The brief summary has no profiles, and its sentence on waiting says itself what is predicted.
+    if found := [caveat for caveat in caveats(data) if verbose or caveat != PREDICTED_SYNCS]:
         yield from layout.heading("Notes", width)
     for caveat in found:
         text, _, command = caveat.partition(COMMAND_FOLLOWS)

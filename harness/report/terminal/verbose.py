@@ -90,6 +90,6 @@ SECTIONS: tuple[Callable[[ReportData, int], Iterator[Text]], ...] = (
     partial(shared.skipped, verbose=True),
     partial(shared.failure_list, verbose=True),
     partial(values.section, verbose=True),
-    shared.notes,
+    partial(shared.notes, verbose=True),
     _conclusions,
 )
