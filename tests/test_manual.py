@@ -137,6 +137,16 @@ def test_no_file_holds_the_markers_of_a_merge_conflict():
     assert [file for file in sources if marker.search(b"\n" + file.read_bytes())] == []
 
 
+@pytest.mark.parametrize("name", [name for name in PAGES if name != "docs/architecture.md"])
+def test_a_page_opens_with_its_purpose_and_an_example_with_its_output(name):
+    text = PAGES[name].read_text()
+    assert re.match(r"# .+\n\n(?![#|>!<]|```|[-*] |\d+\. )\S", text), "no paragraph follows the title"
+    prose = BLOCK.sub(lambda block: " " * len(block[0]), text)
+    headings = [heading.start() for heading in re.finditer("^## ", prose, re.MULTILINE)]
+    opening = [block for block in blocks(text[: [*headings, None, None][1]]) if not block.not_run]
+    assert any(command.shows_output for block in opening for command in block.commands)
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.+)$", BLOCK.sub("", page.read_text()), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
