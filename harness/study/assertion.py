@@ -1,6 +1,7 @@
 """Carries out `mb.assert_metric`: verifies one metric, and passes or fails as a test does."""
 
 import atexit
+import re
 import shutil
 import tempfile
 import warnings
@@ -29,6 +30,7 @@ from .setup import Setup
 
 _UNWRAPPED = 10_000
 """A width at which no line is wrapped, since pytest also puts the message into XML and logs."""
+_OUR_FRAME = re.compile(r'^  File "metricbench/(?!impls/).*\n(    .*\n)*', re.MULTILINE)
 _CALLER = 3
 """The stack level, seen from `assert_passes`, of the code that has called `mb.assert_metric`."""
 _QUICK = [name for name in NAMES if SCENARIOS[name].quick]
@@ -73,10 +75,11 @@ def assert_passes(setup: Setup, out: Path | None, *, quiet: bool, verbose: bool)
 
 
 def as_text(failure: FailureText) -> str:
-    """Write a failure as a run's summary does, together with what its scenario does and the stack."""
+    """Write a failure as a run's summary does, with what its scenario does and the metric's stack."""
     scenario = SCENARIOS.get(failure.scenario or "")
     about = [f"scenario: {scenario.summary}"] if scenario else []
-    lines = failure_in_full(failure, [*about, *failure.essentials, *failure.stack.splitlines()], _UNWRAPPED)
+    stack = _OUR_FRAME.sub("", failure.stack).splitlines()
+    lines = failure_in_full(failure, [*about, *failure.essentials, *stack], _UNWRAPPED)
     return "\n".join(line.plain for line in lines)
 
 

@@ -133,7 +133,9 @@ def test_a_fault_behind_an_inherited_one_fails_with_a_reproducer_that_gets_past_
 
 
 def test_a_fault_in_a_later_program_of_the_same_scenario_fails():
-    assert "hang  yours  StaleAfterReset  2 ranks, empty-rank" in failure(StaleAfterReset(), "empty-rank")
+    message = failure(StaleAfterReset(), "empty-rank")
+    assert "hang  yours  StaleAfterReset  2 ranks, empty-rank" in message
+    assert ("in _sync_dist" in message, 'File "metricbench/' in message) == (True, False), message
 
 
 def test_a_remedy_that_helps_excuses_nothing_if_the_minimal_subclass_is_sound(monkeypatch):

@@ -84,7 +84,7 @@ def test_paths_are_relative_to_the_test_file(project, pytester):
     ("arguments", "message"),
     [
         ('plugin="sound.py"', 'the marker has no argument "plugin". Did you mean "plugins"?'),
-        ('"mae", "sound"', "the marker takes one config*"),
+        ('"mae", "sound"', "the marker takes only a config*"),
         ('plugins="sound.py", scenarios="evn"', 'scenarios: no scenario "evn". Did you mean "even"?'),
         ('plugins="sound.py", world_sizes=0', "world_sizes is 0*"),
         ('plugins="sound.py", scenarios=[]', "scenarios is *"),
