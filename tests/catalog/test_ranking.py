@@ -50,7 +50,7 @@ def test_an_absent_class_is_in_no_average_and_has_no_value_of_its_own():
         value("multiclass_roc_auc", scores, labels) * 6 / 7
     )
     assert not with_zero.passed
-    assert "which counts an absent class as 0; leaving that class out gives" in with_zero.reason
+    assert "counting an absent class as 0; leaving that class out gives" in with_zero.reason
     by_class = expect("multiclass_roc_auc", scores, labels, average="none")
     assert (by_class.defined, np.isnan(by_class.value).tolist()) == (False, [True] + [False] * 6)
     assert not expect("multiclass_roc_auc", scores, labels * 0).defined

@@ -66,9 +66,7 @@ def _averaged(columns: Iterable[tuple[Any, Any]], average: Average) -> Expectati
     if known.all():
         return Expectation(value, scale=scale)
     others = {
-        f"which counts an absent class as {filler}": np.average(
-            np.where(known, areas, filler), weights=weights
-        )
+        f"counting an absent class as {filler}": np.average(np.where(known, areas, filler), weights=weights)
         for filler in (0, 0.5)
     }
     return ChosenDefinition(value, scale=scale, setting="leaving that class out", others=others)
