@@ -13,6 +13,14 @@ def file_of(module: str) -> Path | None:
     return Path(file).resolve() if file else None
 
 
+def import_root(module: str) -> Path | None:
+    """Return the folder from which a loaded module can be imported by its name, if there is one."""
+    if (file := file_of(module)) is None:
+        return None
+    path, names = file.parent if file.stem == "__init__" else file.with_suffix(""), module.split(".")
+    return path.parents[len(names) - 1] if list(path.parts[-len(names) :]) == names else None
+
+
 def module_files() -> dict[str, str]:
     """Return the absolute path of each loaded module that has one."""
     # By __dict__, because lazy modules answer getattr by importing.

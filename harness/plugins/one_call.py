@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
@@ -14,6 +15,7 @@ from ..backends import DEVICES
 from ..errors import UsageError
 from ..inputs.own import OwnBatches
 from ..launch.pickling import dumps
+from ..module_paths import import_root
 from ..store import YOURS
 from .built_early import bring_up_to_date, find_notes
 from .contract import Context
@@ -54,7 +56,8 @@ def registry_of(
     module = caller if module.startswith("metricbench.") else module  # As for an object from mb.create.
     devices = ("cpu",) if device == "cpu" else DEVICES
     entry = Implementation(name, IMPL, _factory(metric, is_instance), devices, False, (), module, tolerance)
-    implementations = {(name, IMPL): entry}
+    by_name = _pickle_by_name(entry.factory, {module, caller}, folder / "factory.pickle")
+    implementations = {(name, IMPL): replace(entry, by_name=by_name)}
     if is_instance and find_notes(metric):
         factory = partial(_build_up_to_date, entry.factory)
         implementations[name, UP_TO_DATE] = replace(entry, name=UP_TO_DATE, factory=factory)
@@ -80,6 +83,22 @@ def _factory(metric: Any, is_instance: bool) -> Callable[[Context], Any]:
         return made
 
     return build
+
+
+def _pickle_by_name(factory: object, modules: set[str], file: Path) -> tuple[Path, tuple[Path, ...]] | None:
+    """Make `Implementation.by_name`, unless a reproducer could not import one of these modules."""
+    roots = []
+    for name in sorted(modules - {"__main__"}):
+        # To import a module that makes this call as it loads would make the call again.
+        loading = getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False)
+        if loading or (root := import_root(name)) is None:
+            return None
+        roots.append(root)
+    try:
+        file.write_bytes(dumps(factory))
+    except Exception:  # A copy may still be possible. If not, sending it to the ranks says why.
+        return None
+    return file, tuple(roots)
 
 
 def _build_up_to_date(build: Callable[[Context], Any], ctx: Context) -> Any:

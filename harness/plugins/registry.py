@@ -57,6 +57,9 @@ class Implementation:
     usage: str | None = None
     copied: bool = False
     """Whether this rank got it as a pickled copy from a script or a notebook, and so cannot import it."""
+    by_name: tuple[Path, tuple[Path, ...]] | None = None
+    """For reproducers: a file with a pickle of `factory` that only names the user's classes, and the folders
+    to import those from. A rank's copy holds their code, and so would never see a fix."""
     plugin: Path | None = None
     """The plug-in whose loading registered it, which may have been in a module that the plug-in imports."""
 

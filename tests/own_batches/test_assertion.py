@@ -1,6 +1,10 @@
 """`mb.assert_metric` fails for the metric's own faults and for a run that shows too little."""
 
+import importlib.util
+import inspect
 import re
+import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -89,6 +93,22 @@ def test_a_failure_holds_the_finding_and_a_reproducer_that_shows_it(run_script):
     assert not list(Path().iterdir())
     code, output = run_script(Path(re.search(r"reproduce: python (.*)", message)[1]).read_text())
     assert (code[:6], "got" in output) == ("FAILED", True), output
+
+
+def test_a_reproducer_passes_once_the_metrics_file_is_mended(run_script, monkeypatch, tmp_path):
+    source = inspect.getsource(Unmerged)
+    header = "import torch\nfrom torcheval.metrics import Metric as TorchevalMetric\n"
+    (file := tmp_path / "evals" / "totals.py").parent.mkdir()
+    file.write_text(header + source)
+    # As pytest's importlib mode does, this leaves the folder off sys.path.
+    spec = importlib.util.spec_from_file_location("evals.totals", file)
+    monkeypatch.setitem(sys.modules, spec.name, module := importlib.util.module_from_spec(spec))
+    monkeypatch.setitem(sys.modules, "evals", types.ModuleType("evals"))
+    spec.loader.exec_module(module)
+    script = Path(re.search(r"reproduce: python (.*)", failure(module.Unmerged()))[1]).read_text()
+    file.write_text(f"{header}{source}\n{inspect.getsource(Merged)}\nUnmerged = Merged\n")
+    code, output = run_script(script)
+    assert (code, "passed" in output) == (None, True), output
 
 
 def test_the_faults_of_torchmetrics_are_warnings_with_their_remedies():

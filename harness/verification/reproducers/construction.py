@@ -5,13 +5,13 @@ import sys
 import sysconfig
 import textwrap
 import zlib
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...launch import JobFailed, Launcher, Rank
 from ...launch.pickling import dumps
 from ...libraries import LIBRARIES, library_of
+from ...module_paths import import_root
 from ...plugins import building, registry
 from ...store import Subject
 from .inlining import Inliner
@@ -70,7 +70,9 @@ def _of_a_rank(rank: Rank, subject: Subject, params: dict[str, object], may_buil
 def _of_this_process(entry: registry.Implementation, subject: Subject) -> Construction:
     """Embed a pickled copy of what a script, a test or a notebook has registered."""
     construction = _through_metricbench("load_factory()", entry, subject)
-    packed = textwrap.wrap(base64.b64encode(zlib.compress(dumps(entry.factory))).decode(), 100)
+    file, roots = entry.by_name or (None, ())
+    pickled = file.read_bytes() if file else dumps(entry.factory)
+    packed = textwrap.wrap(base64.b64encode(zlib.compress(pickled)).decode(), 100)
     construction.imports |= {"import base64", "import pickle", "import zlib"}
     construction.definitions = [
         "def load_factory():\n"
@@ -81,7 +83,7 @@ def _of_this_process(entry: registry.Implementation, subject: Subject) -> Constr
         "    packed = (\n" + "".join(f'        "{line}"\n' for line in packed) + "    )\n"
         "    return pickle.loads(zlib.decompress(base64.b64decode(packed)))"
     ]
-    construction.preparation = [_search_path(getattr(entry.factory, "__module__", ""), entry.module)]
+    construction.preparation = [_search_path(getattr(entry.factory, "__module__", entry.module), *roots)]
     return construction
 
 
@@ -91,12 +93,9 @@ def _through_metricbench(arguments: str, entry: registry.Implementation, subject
     return Construction(f"build(ctx, {arguments})", imports, sync=sync)
 
 
-def _search_path(*modules: str) -> str:
+def _search_path(module: str, *roots: Path) -> str:
     """Write a line that lets the script import what this process can, beyond what is installed."""
-    folders = [Path(entry).resolve() for entry in sys.path]
-    for module in modules:
-        with suppress(KeyError, AttributeError, TypeError, IndexError):
-            folders.append(Path(sys.modules[module].__file__ or "").resolve().parents[module.count(".")])
+    folders = [*(Path(entry).resolve() for entry in sys.path), *filter(None, [import_root(module)]), *roots]
     installed = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib")]
     added = [one for one in folders if one.is_dir() and not any(map(one.is_relative_to, installed))]
     return f"sys.path[:0] = {list(dict.fromkeys(map(str, added)))!r}"
