@@ -135,7 +135,9 @@ def paired(base: Run, new: Run, threshold: float, caution: Caution = USUAL) -> l
             change = rule.change(times, least)
             checks.append(_timing_check(case, entry, phase, seconds, change, len(times.counted), rule))
         else:
-            checks.append(_inconclusive(case, entry, phase, "the two sides did not time the same updates"))
+            checks.append(
+                _inconclusive(case, entry, phase, "the two sides timed different numbers of updates")
+            )
     return checks
 
 
@@ -179,7 +181,7 @@ def anchored(base: Run, new: Run, threshold: float) -> tuple[list[Check], list[s
                     check = _timing_check(after.case, entry, phase, seconds, was.minus(now), launches, rule)
                     own = _log_ratio(entry.phases[phase].call.typical, seconds)
                     if _anchor_moved(check, own, before.entry(anchor.label), after.entry(anchor.label)):
-                        reason = f"its own time does not show the change, and {anchor.label}'s was unsteady"
+                        reason = f"the change lies mostly in the time of the baseline, {anchor.label}"
                         check = _inconclusive(after.case, entry, phase, reason)
                     checks.append(check)
         if not is_library(anchor):
@@ -208,7 +210,7 @@ def _log_ratio(new: float, old: float) -> float:
 def _suspect_anchor(case: Case, anchor: Contender, checks: Sequence[Check]) -> list[Check]:
     """Mark an anchor under test as inconclusive if others gained on it, which is how its slowdown shows."""
     gains = [check for check in checks if check.where == case.id and check.outcome == "faster"]
-    reason = "it is the baseline and others gained on it, so it may have become slower"
+    reason = "it serves as the baseline, and the others now look faster, so it may itself have become slower"
     return [
         Check("time", case.metric.label, anchor.label, case.id, phase, "inconclusive", reason)
         for phase in dict.fromkeys(check.what for check in gains)

@@ -108,8 +108,9 @@ def _what_would_decide(data: ReportData, ranking: Ranking) -> str:
         if question.needed
         else "The times are too noisy for more launches to decide it. Use a quieter machine, or more batches."
     )
+    case = ", ".join(filter(None, (ranking.case.metric.label, data.short_titles[ranking.case.id])))
     return (
-        f"Undecided ({data.titles[ranking.case.id]}): after {question.launches} launches, {question.ahead} "
+        f"Undecided ({case}): after {question.launches} launches, {question.ahead} "
         f"could be {low} to {high} times as fast as {question.behind}. {way_out}"
     )
 

@@ -146,5 +146,7 @@ class Precheck:
 def _blame_workload(failure: CaseFailed) -> CaseFailed:
     if failure.status == "skipped":
         return failure
-    reason = f"not the implementation's fault, as the workload fails with no metric too: {failure.reason}"
+    reason = (
+        f"this is not the implementation's fault: the workload fails with no metric too. {failure.reason}"
+    )
     return replace(failure, status="error", reason=reason, evidence=failure.evidence | {"cause": WORKLOAD})

@@ -145,7 +145,7 @@ def _without_culprit(failure: CaseFailed) -> CaseFailed:
     """Reword a failure that no contender shows alone. Any of them may be its cause, so none can be ranked."""
     moment = f"the turn of {failure.label}" if failure.label else "its set-up"
     reason = (
-        f"no implementation fails alone, but their shared launch did, in {moment} ({failure}). One of them "
-        "disturbs another or fails only now and then; run fewer together to find out which"
+        f"no implementation fails alone, but the launch that they shared failed in {moment} ({failure}). "
+        "Either one of them disturbs another, or one fails only now and then. Run fewer together to find it"
     )
     return replace(failure, status="error", reason=reason, evidence={"cause": SHARED_LAUNCH})
