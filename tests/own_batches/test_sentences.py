@@ -141,4 +141,4 @@ def test_the_cases_of_sentences(axes, sizes):
     plan = set_up(request).plan
     assert [(case.batch_size, case.shape, case.batches) for case in plan.cases] == sizes
     assert {one.role for case in plan.cases for one in case.contenders} == {"metric"}
-    assert "digits has no sentences inputs, so cer is not run on it." in plan.notes
+    assert "cer is not run on digits, which has no sentences inputs." in plan.notes

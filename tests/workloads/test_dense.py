@@ -81,8 +81,8 @@ def test_a_run_names_the_shapes_that_it_timed(in_tmp_path):
 @pytest.mark.parametrize(
     ("axes", "words"),
     [
-        ("shape = [512, 1024]", r'write "512x1024" for one shape, or \["512", "1024"\] for several'),
-        ('shape = "0x4"', "must be up to four sizes"),
+        ("shape = [512, 1024]", r'Write "512x1024" for one shape, or \["512", "1024"\] for several'),
+        ('shape = "0x4"', "must be one to four sizes"),
         ('workload = "segmentation-loop", shape = 64', 'takes a shape such as "64x64"'),
         ('workload = "segmentation-loop", model = "gpt2"', "runs small or resnet18, and not gpt2"),
     ],

@@ -25,7 +25,7 @@ def test_only_the_rows_that_are_asked_for_become_scores():
 
 
 def test_a_stray_label_does_not_set_the_number_of_classes():
-    with pytest.raises(UsageError, match=r"preds\[1\] is 500000000, but so many classes"):
+    with pytest.raises(UsageError, match=r"preds\[1\] is 500000000, but a label this large"):
         OneHot.of(column("preds", 0, 500_000_000), column("target", 0, 1), None, None)
 
 
