@@ -86,6 +86,7 @@ class Undecided:
     launches: int
     needed: int | None
     """The launches in all that would probably decide it; None if it takes over `MOST_LAUNCHES`."""
+    for_first_place: bool
 
 
 @dataclass(frozen=True)
@@ -293,7 +294,8 @@ def _undecided(
         change = Mean.of(launches)
         if not _is_decided(change, change.margin(ALPHA / 2 * share / comparisons), limit):
             lead = change.estimate(comparisons / share).exp()
-            yield Undecided(*labels, lead, len(launches), _launches_needed(change, comparisons, limit))
+            needed = _launches_needed(change, comparisons, limit)
+            yield Undecided(*labels, lead, len(launches), needed, for_first_place=ahead is first)
 
 
 def _is_decided(change: Mean, margin: float, limit: float) -> bool:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import monotonic
 
 from ..analysis.looks import LOOKS, launches_at
-from ..analysis.ranking import rank_cases
+from ..analysis.ranking import Undecided, rank_cases
 from ..store import Case
 from .sides import CaseState, Side
 
 _HOPE = 2
-"""The launches that a question needs are a rough guess, so it is given up only at this multiple of those that
-the budget can buy."""
+"""The launches that a question needs are a guess, so it is given up at this many times those in reach."""
+_LARGE_RATIO = 1.25
+"""Away from first place, a question is worth further launches only if it could hide a ratio this large."""
 
 
 class StoppingRule:
@@ -63,14 +64,14 @@ class StoppingRule:
         return case.budget_seconds - self.further_seconds[case.id]
 
     def look(self) -> None:
-        """Settle each case that is decided, or that the rest of its budget has no hope of deciding."""
+        """Settle each case that has no open question which matters, and which its budget could decide."""
         cases = [one.case for one in self.states.values() if self.labels(one.case)]
         if not (cases := [case for case in cases if self.seconds_left(case) > 0]):
             return
         for ranking in rank_cases(cases, self.sides[-1].records()):
             case, state = ranking.case, self.states[ranking.case.id]
             within_reach = state.launches + self.seconds_left(case) / self._launch_seconds[case.id]
-            if all((one.needed or math.inf) > _HOPE * within_reach for one in ranking.undecided):
+            if not any(_is_worth_launches(one, within_reach) for one in ranking.undecided):
                 state.settled = set(self.labels(case))
 
     def after_case(self) -> None:
@@ -103,3 +104,9 @@ class StoppingRule:
             cases = "1 case" if len(behind) == 1 else f"{len(behind)} cases"
             return f"timing, further launch {launch}, to decide {cases}"
         return f"timing, launch {launch} of {max(self.first_launches(state.case) for state in behind)}"
+
+
+def _is_worth_launches(question: Undecided, within_reach: float) -> bool:
+    low, high = question.lead.interval or (0.0, math.inf)
+    matters = question.for_first_place or high > _LARGE_RATIO or low < 1 / _LARGE_RATIO
+    return matters and (question.needed or math.inf) <= _HOPE * within_reach

@@ -76,6 +76,12 @@ def test_equals_are_shown_to_be_as_fast_as_each_other(play):
     assert 1 / 1.03 <= low < high <= 1.03
 
 
+def test_away_from_first_place_only_a_difference_that_could_be_large_gets_launches(play):
+    launches, ranking = play(EQUAL | {"kernel": 0.001}, 0.015)
+    assert (launches, [one.for_first_place for one in ranking.undecided]) == (5, [False])
+    assert play({"torchmetrics": 1.5, "mine": 1.0, "kernel": 0.001}, 0.15)[0] > 5
+
+
 def test_repeated_looks_keep_the_error_rate(play):
     """Only one of the three phases can err here, so the rate is a third of 5%."""
     found = Counter(
