@@ -17,12 +17,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import torch
 from pydantic import BaseModel
 from rich.console import Console
 from typer import BadParameter, Option, echo, run
 
+import metricbench as mb
 from metricbench import config, study, timing
 from metricbench.analysis.estimates import Mean
 from metricbench.analysis.ranking import rank
@@ -35,6 +37,7 @@ from metricbench.store import Run, load
 from metricbench.store.writer import replace_file
 from metricbench.study.folders import new_folder
 from metricbench.study.setup import current_commit
+from metricbench.timing import allocator
 from tests.checks import plants
 from tests.checks.plants import PLUGIN, Files
 
@@ -45,7 +48,8 @@ _USUAL_SECONDS, _FINE_SECONDS = 45, 180
 _FINE_THRESHOLD, _FINE_SLOWDOWN = 0.015, 0.03
 _SIZE_TOLERANCE = 0.005
 """How far a plant of real work may be from the slowdown that it stands for."""
-_LARGE_BATCHES = 'axes = { workload = "metric-only", world_size = 1, batch_size = 262144 }\n'
+_LARGE_ROWS = 2**19
+_LARGE_BATCHES = f'axes = {{ workload = "metric-only", world_size = 1, batch_size = {_LARGE_ROWS} }}\n'
 
 TargetResult = tuple[bool, str]
 """Whether a target was met, and a sentence with the figures."""
@@ -74,7 +78,7 @@ class Trial(BaseModel):
 
 
 class Plant(BaseModel):
-    """An amount of real work, and the share of an update that it was measured to add within one process."""
+    """An amount of real work, and the share of an update that it was measured to add in a bare loop."""
 
     amount: int
     slowdown: float
@@ -100,10 +104,7 @@ class GateExperiment:
     fine_config: str | None = None
     """The config that the fine threshold is added to. None means the default config and its threshold."""
     workloads: tuple[str, ...] = ()
-
-    @property
-    def count(self) -> int:
-        return 20 if self.slowdown else 40
+    count: int = 20
 
     def run(self, number: int) -> Trial:
         fine = self.fine_config is not None
@@ -222,16 +223,37 @@ def size_plant(measure: Callable[[int], float], amount: int) -> Plant:
     return Plant(amount=best, slowdown=measure(best))
 
 
-def _added_share(statement: str, settings: str, amount: int) -> float:
-    """Time the plain update() and the slower one in the same process, where they share a memory layout."""
-    with _written({"work": plants.beside_plain(statement.format(amount=amount))}) as folder:
-        (folder / "size.toml").write_text(settings)
-        request = _request(folder / "size.toml", folder / "work" / PLUGIN, ["mine", "twin"], ("metric-only",))
-        setup = study.set_up(request)
-        case = setup.plan.cases[0].model_copy(update={"launches": 12, "rounds": 40})
-        times = collect(timing.time_cases(setup.launcher, [case], lambda text: None).timings)
-    slower, plain = (times[case.id, name].phases["update"] for name in ("twin", "mine"))
-    return math.expm1(statistics.fmean(log_ratios(slower, plain)))
+def added_share(statement: str, rows: int) -> float:
+    """Measure what a statement adds to update() in a bare loop, so that the gate does not size its own test.
+
+    Where the code and the batch lie in memory shifts the result, so it is the mean of several fresh starts.
+    """
+    return statistics.fmean(_ratio_in_turns(statement, rows) for _ in range(10)) - 1
+
+
+def _ratio_in_turns(statement: str, rows: int) -> float:
+    """Let both versions update the same object with the same batch, in turns, for half a second."""
+    versions: list[dict[str, Any]] = [{}, {}]
+    for names, extra in zip(versions, ("", statement), strict=True):
+        exec(plants.metric_source(extra), names)
+    metric, batch = (
+        versions[0]["Metric"](mb.Context(device=torch.device("cpu"))),
+        torch.randn(2, rows).unbind(),
+    )
+
+    def turn(update: Callable[..., None]) -> float:
+        start = time.perf_counter()
+        for _ in range(20):
+            update(metric, *batch)
+        return time.perf_counter() - start
+
+    torch.set_num_threads(1)
+    allocator.settle()
+    ratios, end = [], time.monotonic() + 0.5
+    while time.monotonic() < end:
+        plain, slower = (turn(names["Metric"].update) for names in versions)
+        ratios.append(slower / plain)
+    return statistics.median(ratios)
 
 
 def make_experiment(
@@ -242,12 +264,14 @@ def make_experiment(
 
     def waiting(title: str, share: float, every: int = 1) -> GateExperiment:
         base, change = (plants.busy_wait(one, every) for one in (0.0, share))
-        return GateExperiment(title, base, lambda _: change, share, workloads=workloads)
+        return GateExperiment(title, base, lambda _: change, share, None, workloads, 20 if share else 40)
 
-    def working(what: str, statement: str, settings: str, guess: int) -> GateExperiment:
+    def working(
+        what: str, work: Callable[[int], str], guess: int, rows: int, settings: str
+    ) -> GateExperiment:
         if part not in log.plants:
-            log.plants[part] = size_plant(lambda amount: _added_share(statement, settings, amount), guess)
-        change = plants.plain(statement.format(amount=log.plants[part].amount))
+            log.plants[part] = size_plant(lambda amount: added_share(work(amount), rows), guess)
+        change = plants.plain(work(log.plants[part].amount))
         return GateExperiment(f"{fine}, {what}", plants.plain(), lambda _: change, _FINE_SLOWDOWN, settings)
 
     match part:
@@ -261,24 +285,28 @@ def make_experiment(
             return CoverageExperiment(workloads)
         case Part.FINE_IDENTICAL:
             return GateExperiment(
-                f"{fine}, identical code", plants.plain(), lambda _: plants.plain(), 0.0, default
+                f"{fine}, identical code", plants.plain(), lambda _: plants.plain(), 0.0, default, count=40
             )
         case Part.FINE_MOVED:
             return GateExperiment(
                 f"{fine}, code that was moved about", plants.plain(), plants.moved, 0.0, default
             )
         case Part.FINE_PYTHON:
-            return working("more work in Python", plants.MORE_PYTHON, default, 20)
+            return working("more work in Python", plants.more_python, 6, 512, default)
         case Part.FINE_MEMORY:
             return working(
-                "a further pass over part of a large batch", plants.MORE_MEMORY, _LARGE_BATCHES, 60_000
+                "a further pass over part of a large batch",
+                plants.more_memory,
+                100_000,
+                _LARGE_ROWS,
+                _LARGE_BATCHES,
             )
 
 
 def main(
     part: Annotated[list[Part] | None, Option(help="Run only this part; repeatable.")] = None,
     trials: Annotated[
-        int | None, Option(min=1, help="Trials per part. Default: 40, or 20 slowdowns.")
+        int | None, Option(min=1, help="Trials per part. Default: 40 of identical code, or 20.")
     ] = None,
     slowdown: Annotated[float, Option(min=0.01, help="The busy wait to plant, as a fraction.")] = 0.1,
     workload: Annotated[list[str] | None, Option(help="Whole commands ignore this; repeatable.")] = None,
@@ -318,7 +346,7 @@ def _targets(part: Part, experiment: GateExperiment | CoverageExperiment, log: L
         yield (
             abs(plant.slowdown - _FINE_SLOWDOWN) <= _SIZE_TOLERANCE,
             (
-                f"  The work of {part} adds {plant.slowdown:.2%} to an update within one process "
+                f"  The work of {part} adds {plant.slowdown:.2%} to an update in a bare loop "
                 f"(target: {_FINE_SLOWDOWN:.0%}, give or take {100 * _SIZE_TOLERANCE} points)."
             ),
         )

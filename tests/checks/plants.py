@@ -38,7 +38,6 @@ _HELPERS = (
     "def squared_errors(preds, target):\n    return (preds.double() - target.double()).square_().sum()\n",
 )
 _METRIC = """
-@mb.implementation("mse", name={name!r})
 class Metric(mb.StatefulMetric):
     def __init__(self, ctx):
         super().__init__(ctx, {{"errors": mb.State(0.0), "rows": mb.State(0)}})
@@ -51,11 +50,7 @@ class Metric(mb.StatefulMetric):
     def finish(self, state):
         return state["errors"] / state["rows"]
 """
-
-MORE_PYTHON = "for _ in range({amount}): assert preds is not None and target is not None"
-"""Work for the interpreter, as further checks of the arguments are."""
-MORE_MEMORY = "preds[:{amount}].sum()"
-"""A further pass over a part of the batch."""
+_REGISTER = '\n\nmb.implementation("mse", name="mine")(Metric)\n'
 
 PLUGIN = "calibrated.py"
 Files = dict[str, str]
@@ -66,14 +61,23 @@ def busy_wait(slowdown: float, every: int = 1) -> Files:
     return {PLUGIN: _BUSY_WAIT.format(slowdown=slowdown, every=every)}
 
 
-def plain(extra: str = "") -> Files:
+def more_python(amount: int) -> str:
+    """Return work for the interpreter: further checks of the arguments."""
+    return "; ".join(["assert preds.ndim == target.ndim"] * amount)
+
+
+def more_memory(amount: int) -> str:
+    """Return a further pass over this many rows of the batch."""
+    return f"preds[:{amount}].sum()"
+
+
+def metric_source(extra: str = "") -> str:
     """Write an MSE as a user would. `extra` is a further statement in update()."""
-    return {PLUGIN: "\n\n".join([_IMPORTS, *_HELPERS, _METRIC.format(name="mine", extra=extra)])}
+    return "\n\n".join([_IMPORTS, *_HELPERS, _METRIC.format(extra=extra)])
 
 
-def beside_plain(extra: str) -> Files:
-    """Put both versions into one plug-in, so that one process can time them. The slower is called `twin`."""
-    return {PLUGIN: plain()[PLUGIN] + _METRIC.format(name="twin", extra=extra)}
+def plain(extra: str = "") -> Files:
+    return {PLUGIN: metric_source(extra) + _REGISTER}
 
 
 def moved(seed: int) -> Files:
@@ -85,7 +89,7 @@ def moved(seed: int) -> Files:
         return f"{name} = [bytes(size) for size in range({rng.randrange(300)})]\n\n\ndef _{name}(): pass\n"
 
     here, there = rng.sample(_HELPERS, 2)
-    parts = [here, _METRIC.format(name="mine", extra=""), *(unused() for _ in range(rng.randrange(1, 9)))]
+    parts = [here, _METRIC.format(extra="") + _REGISTER, *(unused() for _ in range(rng.randrange(1, 9)))]
     imports = f"{_IMPORTS}from moved_away import {there.split()[1].partition('(')[0]}\n"
     return {
         PLUGIN: "\n\n".join([imports, *rng.sample(parts, len(parts))]),

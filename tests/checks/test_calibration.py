@@ -79,7 +79,7 @@ def test_moved_code_differs_in_each_trial_and_makes_the_same_calls(tmp_path, mon
     versions = [plants.moved(seed) for seed in range(4)]
     assert len({files[plants.PLUGIN] for files in versions}) == 4
     assert all(calls(files) == calls(plants.plain()) for files in versions)
-    assert calls(plants.plain(plants.MORE_MEMORY.format(amount=2))) != calls(plants.plain())
+    assert calls(plants.plain(plants.more_memory(2))) != calls(plants.plain())
 
 
 @pytest.mark.parametrize("guess", [1, 20, 5000])
@@ -105,12 +105,12 @@ def test_an_interrupted_calibration_sums_up_what_it_has_and_goes_on_from_there(t
     ):
         with pytest.raises(KeyboardInterrupt):
             calibration.main(out=tmp_path)
-        assert "29 of 240 trials" in capsys.readouterr().out
+        assert "29 of 220 trials" in capsys.readouterr().out
         with pytest.raises(SystemExit, match="1"):
             calibration.main(out=tmp_path)
         with pytest.raises(BadParameter, match="was made with"):
             calibration.main(slowdown=0.2, out=tmp_path)
-    assert (len(made), sized.call_count) == (241, 2)
+    assert (len(made), sized.call_count) == (221, 2)
     missed = [line for line in capsys.readouterr().out.splitlines() if line.startswith("MISSED")]
     assert missed[0].startswith("MISSED Planted 10% on one update in 200: caught in 17 of 20")
     assert ["adds 5.00% to an update" in line for line in missed] == [False, True, True]
