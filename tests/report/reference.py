@@ -18,7 +18,7 @@ def make(source, target):
     scripts = {verdict.reproducer for verdict in verdicts if verdict.reproducer}
     records = Records(
         verdicts=verdicts,
-        timings=run.records.timings,
+        timings=list(map(_in_whole_nanoseconds, run.records.timings)),
         profiles=[profile.model_copy(update={"traces": []}) for profile in run.records.profiles],
         files={name: (source / name).read_bytes() for name in scripts},
     )
@@ -27,6 +27,14 @@ def make(source, target):
     report.write([store.load(target)], lean=True)
     return _checked(
         target, (source.resolve(), Path.cwd(), Path.home(), Path(sys.prefix), Path(sys.base_prefix))
+    )
+
+
+def _in_whole_nanoseconds(timings):
+    """The clock counts nanoseconds. Further digits come from subtracting floats, and only take space."""
+    spans = ("update", "compute", "reset", "device_update", "device_compute")
+    return timings.model_copy(
+        update={name: [round(one, 9) for one in getattr(timings, name)] for name in spans}
     )
 
 

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from pandas.testing import assert_frame_equal
 
 from metricbench import store
 from tests.records import verdict
@@ -12,7 +13,7 @@ def test_the_copy_keeps_the_records_and_has_a_lean_report(tmp_path):
     only, copy = case(), tmp_path / "copy"
     run = stored(tmp_path / "run", [only], timed(only), profiled(only, "ignite"))
     reference.make(run.path, copy)
-    assert store.load(copy).samples.equals(run.samples)
+    assert_frame_equal(store.load(copy).samples, run.samples, rtol=0, atol=1e-9)
     assert not (copy / "traces").exists()
     assert {file.name for file in copy.glob("report/**/*.*")} == {
         "index.html",
