@@ -1,6 +1,7 @@
 import math
 import runpy
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -27,6 +28,7 @@ def met(part, trials):
 def loaded(files, folder):
     for name, text in files.items():
         (folder / name).write_text(text)
+    import_module("metricbench.impls")  # Under the patch, the shipped ones would never be registered.
     with patch("metricbench.implementation", lambda *_, **__: lambda made: made):
         return runpy.run_path(str(folder / plants.PLUGIN))
 
