@@ -7,6 +7,7 @@ through a plain `for` loop. Exits with 1 if `metric-only` misses the target.
 """
 
 import sys
+from itertools import product
 from statistics import median
 from time import perf_counter
 
@@ -19,6 +20,7 @@ from metricbench.workloads.opening import open_workload
 
 TARGET_SECONDS = 0.5e-6
 ROUNDS = 300
+RECORDERS = {"a shipped loop": LiveRecorder, "a user's workload": ReusedRecorder}
 IDLE = Contender(label="idle", impl="idle")
 
 
@@ -41,15 +43,15 @@ def register():
     mb.implementation("nothing", name="idle")(Idle)
 
 
-def idle_case(batches):
+def idle_case(batches, rows=512, classes=10):
     return Case(
         id="harness-cost",
         metric=MetricSpec(name="nothing", label="nothing"),
         device="cpu",
         workload="metric-only",
         world_size=1,
-        batch_size=512,
-        num_classes=10,
+        batch_size=rows,
+        num_classes=classes,
         dtype="float32",
         batches=batches,
         distinct_batches=1,
@@ -86,11 +88,10 @@ def main():
             runner = CaseRunner(group, case, [IDLE], 0)
             costs.append(added_seconds(group, case, lambda runner=runner: runner.round()["idle"].update))
             print(f"metric-only, {case.batches} updates a round: {costs[-1] * 1e6:+.3f} µs an update")
-        for name, recorder in (("a shipped loop", LiveRecorder), ("a user's workload", ReusedRecorder)):
-            copying = added_seconds(
-                group, idle_case(20), lambda recorder=recorder: group.call(bare_loop, recorder)[0]
-            )
-            print(f"left in the span by copying 512×10 predictions in {name}: {copying * 1e6:+.1f} µs a step")
+        for case, (name, recorder) in product((idle_case(20), idle_case(2, 128, 50_257)), RECORDERS.items()):
+            copying = added_seconds(group, case, lambda recorder=recorder: group.call(bare_loop, recorder)[0])
+            scores = f"{case.batch_size}×{case.num_classes} predictions"
+            print(f"left in the span by copying {scores} in {name}: {copying * 1e6:+.1f} µs a step")
     return int(max(costs) >= TARGET_SECONDS)
 
 
