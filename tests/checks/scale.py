@@ -1,4 +1,4 @@
-"""`make scale-check`: what a job costs to start, and how a run grows, and the memory that large inputs take."""
+"""`make scale-check`: what a job costs to start, how a run grows, and the memory of large inputs."""
 
 import statistics
 import subprocess
