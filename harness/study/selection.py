@@ -75,15 +75,15 @@ def profiled(request: Request, inventory: Inventory) -> set[str] | None:
     }
 
 
+def _loosely(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
 def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
     """Return the known name that `name` means. Case, outer spaces and `_` for `-` matter only in a tie."""
-
-    def loosely(text: str) -> str:
-        return text.strip().lower().replace("_", "-")
-
     if name in known:
         return name
-    if len(alike := [other for other in known if loosely(other) == loosely(name)]) == 1:
+    if len(alike := [other for other in known if _loosely(other) == _loosely(name)]) == 1:
         return alike[0]
     raise UsageError(f'{place}: no {kind} "{name}". {suggest(name, known)}')
 
@@ -101,7 +101,9 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
         place = request.place("metrics", index, study=study)
         name = _match(spec.name, [*inventory.definitions, "all"], "metric", place)
         if name not in inventory.definitions:
-            yield from ((MetricSpec(name=each, label=each), place) for each in inventory.definitions)
+            listed = {_loosely(one.name) for one in asked if one.label == one.name}
+            others = (each for each in inventory.definitions if _loosely(each) not in listed)
+            yield from ((MetricSpec(name=each, label=each), place) for each in others)
             continue
         definition = inventory.definitions[name]
         classes = {"num_classes": definition.min_classes(spec.params)}

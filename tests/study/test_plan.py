@@ -49,6 +49,17 @@ def test_an_axis_multiplies_only_the_cases_that_it_applies_to(plan):
     ]
 
 
+def test_a_metric_listed_beside_all_takes_the_place_of_its_default_unless_it_has_a_label(plan, inventory):
+    text = """impls = "cpu-tensor"
+    metrics = [
+        "all", { name = "SSIM", border = "either" }, { name = "f1", average = "micro", label = "micro" },
+    ]"""
+    specs = {one.metric.label: one.metric.params for one in plan(text, "verify").subjects}
+    assert specs.keys() == {*inventory.definitions, "micro"}
+    assert (specs["ssim"]["border"], specs["micro"]["average"]) == ("either", "micro")
+    assert specs["f1"].get("average") != "micro"
+
+
 def test_total_rows_decides_the_batches_and_leaves_a_fixed_dataset_alone(plan):
     text = """metrics = "mse"
     axes = { workload = ["metric-only", "digits"], batch_size = 100, total_rows = [201, 1e3] }"""
