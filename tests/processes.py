@@ -12,8 +12,7 @@ import psutil
 def running(command, folder, **options):
     """Its output goes to `output.txt` in `folder`. Whatever is left of it at the end is killed."""
     with (folder / "output.txt").open("w") as output:
-        # A shell starts background jobs with SIGINT ignored, and their children would inherit that.
-        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        options["preexec_fn"] = _heed_signals
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, **options)
     try:
         yield process
@@ -23,6 +22,12 @@ def running(command, folder, **options):
                 with suppress(psutil.Error):
                     member.kill()
             process.wait()
+
+
+def _heed_signals():
+    """A background job ignores SIGINT, and one under nohup SIGHUP. Their children would inherit that."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def descendants(process):
