@@ -26,6 +26,7 @@ from ..report.wording import ONE_PROCESS, listed, ranks
 from ..store import Run, RunWriter, Verdict, load
 from ..verification.scenarios import NAMES, SCENARIOS
 from .run import conclude
+from .selection import normalised
 from .setup import Setup
 
 _UNWRAPPED = 10_000
@@ -100,7 +101,7 @@ def _problems(run: Run, setup: Setup, trouble: str | None) -> list[str]:
 
 def _gaps(verdicts: Sequence[Verdict], setup: Setup) -> Iterator[str]:
     """Say what a pass would promise and the run has not shown."""
-    named = {one.strip().lower().replace("_", "-") for one in setup.request.config.verify.scenarios or ()}
+    named = {normalised(one) for one in setup.request.config.verify.scenarios or ()}
     needed = [one for one in setup.plan.scenarios if one in named or SCENARIOS[one].ordinary_rows]
     skipped = [one for one in verdicts if one.status == "skipped" and one.scenario in needed]
     yield from _skips(skipped)

@@ -75,7 +75,8 @@ def profiled(request: Request, inventory: Inventory) -> set[str] | None:
     }
 
 
-def _loosely(name: str) -> str:
+def normalised(name: str) -> str:
+    """Return a name in lower case, without outer spaces, and with `-` for `_`."""
     return name.strip().lower().replace("_", "-")
 
 
@@ -83,7 +84,7 @@ def _match(name: str, known: Collection[str], kind: str, place: str) -> str:
     """Return the known name that `name` means. Case, outer spaces and `_` for `-` matter only in a tie."""
     if name in known:
         return name
-    if len(alike := [other for other in known if _loosely(other) == _loosely(name)]) == 1:
+    if len(alike := [other for other in known if normalised(other) == normalised(name)]) == 1:
         return alike[0]
     raise UsageError(f'{place}: no {kind} "{name}". {suggest(name, known)}')
 
@@ -97,12 +98,16 @@ def _metrics(request: Request, inventory: Inventory, study: int) -> Iterator[tup
     if asked is None:
         users = [info.metric for info in inventory.implementations if not info.shipped]
         asked = [MetricSpec(name=name, label=name) for name in dict.fromkeys(users or _DEFAULT_METRICS)]
-    for index, spec in enumerate(asked):
-        place = request.place("metrics", index, study=study)
-        name = _match(spec.name, [*inventory.definitions, "all"], "metric", place)
+    places = [request.place("metrics", index, study=study) for index in range(len(asked))]
+    known = [*inventory.definitions, "all"]
+    matched = [
+        (spec, _match(spec.name, known, "metric", place), place)
+        for spec, place in zip(asked, places, strict=True)
+    ]
+    listed = {name for spec, name, _ in matched if spec.label == spec.name}
+    for spec, name, place in matched:
         if name not in inventory.definitions:
-            listed = {_loosely(one.name) for one in asked if one.label == one.name}
-            others = (each for each in inventory.definitions if _loosely(each) not in listed)
+            others = (each for each in inventory.definitions if each not in listed)
             yield from ((MetricSpec(name=each, label=each), place) for each in others)
             continue
         definition = inventory.definitions[name]
